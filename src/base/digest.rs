@@ -1,0 +1,38 @@
+//! Hashes and random ids.
+
+use sha2::{Digest, Sha256};
+
+use super::error::{Context, Result};
+
+fn hex(bytes: &[u8]) -> String {
+    let digit = |n: u8| char::from(b"0123456789abcdef"[usize::from(n)]);
+    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+}
+
+/// A 96-bit hash of several parts. Pane marks hold these, so the method must never change.
+pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.as_ref().len() as u64).to_le_bytes());
+        hasher.update(part.as_ref());
+    }
+    hex(&hasher.finalize()[..12])
+}
+
+/// The hash of a value's JSON form.
+pub fn digest_json(value: &impl serde::Serialize) -> String {
+    // Only maps with keys that are no strings fail to serialise, and the project has none.
+    digest([serde_json::to_vec(value).unwrap_or_default()])
+}
+
+pub fn random_hex<const BYTES: usize>() -> Result<String> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).context(|| "get random bytes".into())?;
+    Ok(hex(&bytes))
+}
+
+/// A version 4 UUID, the form that agents want for a conversation id.
+pub fn random_uuid() -> Result<String> {
+    let h = random_hex::<16>()?;
+    Ok(format!("{}-{}-4{}-a{}-{}", &h[..8], &h[8..12], &h[13..16], &h[17..20], &h[20..]))
+}

@@ -1,0 +1,83 @@
+//! The one error type, and the exit codes of the contract.
+
+use std::fmt;
+
+/// How a command ended. Later variants outrank earlier ones when several agents report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Done,
+    Changes,
+    Unproven,
+    Failed,
+    Usage,
+}
+
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Exit::Done => 0,
+            Exit::Failed => 1,
+            Exit::Usage => 2,
+            Exit::Unproven => 3,
+            Exit::Changes => 4,
+        }
+    }
+}
+
+/// What failed, why, and what to do next.
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub exit: Exit,
+    pub message: String,
+    pub hints: Vec<String>,
+    /// Rendered text that is printed before the message, such as a manifest's diagnostics.
+    pub detail: Option<String>,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { exit: Exit::Failed, message: message.into(), hints: Vec::new(), detail: None }
+    }
+
+    /// Bad usage or a bad manifest. Only for errors that are raised before anything is touched.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::failed(message).with_exit(Exit::Usage)
+    }
+
+    pub fn with_exit(self, exit: Exit) -> Self {
+        Self { exit, ..self }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Names the step that a lower-level error interrupted.
+pub trait Context<T> {
+    fn context(self, step: impl FnOnce() -> String) -> Result<T>;
+}
+
+impl<T, E: fmt::Display> Context<T> for std::result::Result<T, E> {
+    fn context(self, step: impl FnOnce() -> String) -> Result<T> {
+        self.map_err(|cause| {
+            let error = Error::failed(format!("cannot {}: {cause}", step()));
+            if error.message.contains("No space left") || error.message.contains("disk is full") {
+                error.hint("free some space on that disk, then run the command again")
+            } else {
+                error
+            }
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! Helpers for text that people read, or that comes from a screen.
+
+/// `text` with LF line ends, and no control characters but LF and tab.
+pub fn without_controls(text: &str) -> String {
+    if !text.chars().any(|c| c.is_control() && c != '\n' && c != '\t') {
+        return text.to_owned();
+    }
+    let unix = text.replace("\r\n", "\n").replace('\r', "\n");
+    unix.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
+}
+
+pub fn last_lines(text: &str, count: usize) -> &str {
+    let start = text.rmatch_indices('\n').nth(count.saturating_sub(1)).map_or(0, |(at, _)| at + 1);
+    &text[start..]
+}
+
+/// `text` on one line, cut to `most` characters.
+pub fn one_line(text: &str, most: usize) -> String {
+    let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let mut line: String = chars.by_ref().take(most).collect();
+    if chars.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// The known word that `typed` is most likely a slip for.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed: String = typed.chars().take(100).flat_map(char::to_lowercase).collect();
+    let limit = (typed.chars().count() / 3).max(1);
+    let distance = |word: &str| strsim::osa_distance(&typed, &word.to_lowercase());
+    let close = known.into_iter().filter(|word| word.len() <= 100).map(|word| (distance(word), word));
+    let begins_alike =
+        |word: &str| typed.len() > 2 && word.len() > 2 && (word.starts_with(&typed) || typed.starts_with(word));
+    close.filter(|&(d, word)| d <= limit || begins_alike(word)).min_by_key(|&(d, _)| d).map(|(_, word)| word)
+}
+
+/// "did you mean", or else the words to choose from.
+pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let known: Vec<&str> = known.into_iter().collect();
+    match nearest(typed, known.iter().copied()) {
+        Some(word) => Some(format!("did you mean `{word}`?")),
+        None if known.is_empty() => None,
+        None => Some(format!("choose from: {}", one_line(&list(known.iter().take(40)), 300))),
+    }
+}

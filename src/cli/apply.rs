@@ -1,0 +1,119 @@
+//! The front for `apply`.
+
+use super::args;
+use super::console::{Console, eprint, print, print_json};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::text::{count, one_line};
+use crate::converge::Outcome;
+use crate::manifest::{Overrides, find};
+use crate::ops::Watcher;
+use crate::ops::apply::{self, Applied, Options};
+use crate::report;
+use crate::site::Site;
+use crate::state::record::Wanted;
+use crate::team::layout::Size;
+
+pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
+    let options = Options { patience: args.wait.patience(), ..options(&args.plan, console)? };
+    if args.dry_run {
+        let proposal = apply::dry_run(&options, console)?;
+        if console.json {
+            print_json(&report::plan::json(&proposal))
+        } else {
+            print(report::plan::text(&proposal, true))
+        }
+        return Ok(Exit::Done);
+    }
+    let applied = apply::apply(&options, console)?;
+    Ok(show(&applied, console))
+}
+
+fn show(Applied { proposal, outcome, site }: &Applied, console: &mut Console) -> Exit {
+    let unchanged = proposal.plan.actions.is_empty();
+    if !unchanged && !console.json {
+        console.clear();
+        print("");
+    }
+    show_outcome(outcome, site, unchanged, || report::plan::json(proposal), console);
+    let (team, agents) = (&site.card.name, count(proposal.team.agents.len(), "agent"));
+    let say = |line: String| if console.json || outcome.exit() != Exit::Done { eprint(line) } else { print(line) };
+    match outcome.exit() {
+        Exit::Done if !outcome.waited => {
+            say(format!("Team {team} has its panes. Nothing is proven; `ensemble status {team}` shows how it goes."))
+        }
+        Exit::Done if unchanged || console.json => {}
+        Exit::Done => say(format!("Team {team} is up with {agents}. `ensemble attach --team {team}` goes there.")),
+        Exit::Failed => say(format!("Team {team} is not as declared: something failed.")),
+        _ if outcome.timed_out => say(format!("Team {team} is not proven: the time is up.")),
+        _ => say(format!("Team {team} is not proven.")),
+    }
+    outcome.exit()
+}
+
+/// `document` gives the JSON that the outcome is added to.
+pub fn show_outcome(
+    outcome: &Outcome,
+    site: &Site,
+    brief: bool,
+    document: impl FnOnce() -> serde_json::Value,
+    console: &mut Console,
+) {
+    console.clear();
+    let (results, troubles) = report::outcome::text(outcome, site, brief);
+    if console.json {
+        let mut document = document();
+        report::outcome::add_json(&mut document, outcome, site);
+        print_json(&document);
+    } else if !results.is_empty() {
+        print(results.join("\n"));
+    }
+    if !troubles.is_empty() {
+        eprint(troubles.join("\n"));
+    }
+}
+
+fn options(args: &args::Plan, console: &mut Console) -> Result<Options> {
+    let terminal = terminal_size::terminal_size_of(std::io::stdout())
+        .and_then(|(width, height)| format!("{}x{}", width.0, height.0).parse::<Size>().ok());
+    Ok(Options {
+        manifest: find::manifest(args.file.as_deref())?,
+        overrides: from_flags(&args.overrides).over(from_variables(console)?),
+        reset: args.reset,
+        flags: Wanted { force: args.force, ..Wanted::default() },
+        terminal,
+        ..Options::default()
+    })
+}
+
+pub fn from_flags(args: &args::Overrides) -> Overrides {
+    let args::Overrides { name, task, vars, min_cols, min_rows, max_columns } = args;
+    Overrides {
+        name: name.clone(),
+        task: task.clone(),
+        vars: vars.iter().cloned().collect(),
+        min_cols: *min_cols,
+        min_rows: *min_rows,
+        max_columns: *max_columns,
+    }
+}
+
+fn from_variables(console: &mut Console) -> Result<Overrides> {
+    let mut number = |key: &str| {
+        let value = std::env::var_os(key).filter(|value| !value.is_empty())?;
+        let value = value.to_string_lossy();
+        value
+            .trim()
+            .parse::<u32>()
+            .inspect_err(|_| {
+                console
+                    .warn(&format!("{key} is `{}`, which is no whole number, so it is skipped", one_line(&value, 40)))
+            })
+            .ok()
+    };
+    let (min_cols, min_rows, max_columns) =
+        (number("ENSEMBLE_MIN_COLS"), number("ENSEMBLE_MIN_ROWS"), number("ENSEMBLE_MAX_COLUMNS"));
+    if max_columns == Some(0) {
+        return Err(Error::usage("ENSEMBLE_MAX_COLUMNS must be at least 1").hint("unset it for no limit"));
+    }
+    Ok(Overrides { min_cols, min_rows, max_columns, ..Overrides::default() })
+}

@@ -1,0 +1,158 @@
+//! The command line. Its doc comments are the help.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::base::names::{NAME_RULE, TeamName};
+use crate::base::time::parse_duration;
+use crate::converge::Patience;
+
+/// Run a team of AI coding agents in tmux, as a team.toml declares it.
+#[derive(Parser)]
+#[command(name = "ensemble", version, max_term_width = 110)]
+#[command(
+    after_help = "Exit codes: 0 done and proven, 1 failed, 2 bad usage or manifest, 3 not proven or held back, 4 --check found changes."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Trace what ensemble does on standard error; twice for more [also: ENSEMBLE_LOG=debug|trace]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Global options")]
+    pub verbose: u8,
+    /// Print no colours or other escape codes [also: NO_COLOR]
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub no_color: bool,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make the running team match its manifest
+    Apply(Apply),
+    /// Show a team's agents
+    Status {
+        /// A manifest or a team's name [default: ENSEMBLE_TEAM, else the manifest nearby]
+        #[arg(value_name = "TEAM|FILE", conflicts_with = "team")]
+        target: Option<PathBuf>,
+        #[command(flatten)]
+        team: Team,
+    },
+    /// Go to the team's tmux session, or to one agent
+    Attach {
+        agent: Option<String>,
+        #[command(flatten)]
+        team: Team,
+    },
+    /// Send an agent its brief again; `all` sends only the unproven briefs
+    Redeliver {
+        #[arg(value_name = "AGENT|all")]
+        agent: String,
+        #[command(flatten)]
+        team: Team,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// End a team, and every process that it started
+    Down {
+        /// A manifest or a team's name [default: ENSEMBLE_TEAM, else the manifest nearby]
+        #[arg(value_name = "TEAM|FILE", conflicts_with = "team")]
+        target: Option<PathBuf>,
+        #[command(flatten)]
+        team: Team,
+        /// Also end agents that are in a turn, at a question or holding a draft
+        #[arg(long)]
+        force: bool,
+        /// List what would be closed, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Wait this long for agents to finish their turns
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        timeout: Option<Duration>,
+    },
+}
+
+#[derive(Args)]
+pub struct Team {
+    /// The team's name [default: ENSEMBLE_TEAM, else the manifest nearby, else the only team running]
+    #[arg(long, value_name = "NAME")]
+    pub team: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Wait {
+    /// Return once the panes exist, with nothing proven
+    #[arg(long)]
+    pub no_wait: bool,
+    /// How long to wait [default: 2m, but only 3s for a dialog, a draft or a held-back kill]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+}
+
+impl Wait {
+    pub fn patience(&self) -> Patience {
+        if self.no_wait { Patience::None } else { self.timeout.map_or(Patience::Usual, Patience::Timeout) }
+    }
+}
+
+#[derive(Args)]
+pub struct Apply {
+    #[command(flatten)]
+    pub plan: Plan,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub wait: Wait,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    /// The manifest [default: team.toml, team.yaml or team.yml, here or above]
+    pub file: Option<PathBuf>,
+    /// Also restart or kill agents that are in a turn, at a question or holding a draft
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub overrides: Overrides,
+    /// Drop the overrides of earlier applies
+    #[arg(long, help_heading = OVERRIDES)]
+    pub reset: bool,
+}
+
+const OVERRIDES: &str = "Overrides, which stay with the team until `down` or --reset";
+
+#[derive(Args)]
+#[command(next_help_heading = OVERRIDES)]
+pub struct Overrides {
+    /// The team's name
+    #[arg(long, value_parser = team_name)]
+    pub name: Option<TeamName>,
+    /// The text for {{ task }}
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub task: Option<String>,
+    /// The text for {{ vars.NAME }}
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub vars: Vec<(String, String)>,
+    /// The least width of a grid column [also: ENSEMBLE_MIN_COLS]
+    #[arg(long, value_name = "N")]
+    pub min_cols: Option<u32>,
+    /// The least height of a stacked grid pane [also: ENSEMBLE_MIN_ROWS]
+    #[arg(long, value_name = "N")]
+    pub min_rows: Option<u32>,
+    /// The most columns in a grid window [also: ENSEMBLE_MAX_COLUMNS]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_columns: Option<u32>,
+}
+
+fn team_name(text: &str) -> Result<TeamName, &'static str> {
+    TeamName::parse(text).ok_or(NAME_RULE)
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}

@@ -1,0 +1,74 @@
+//! The command line: a thin front on `ops`.
+
+mod apply;
+mod args;
+mod console;
+mod team;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+
+use crate::base::error::{Exit, Result};
+use crate::converge::Patience;
+use crate::ops::select::Target;
+use crate::ops::{attach, down};
+use args::{Cli, Command};
+use console::Console;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cli.no_color {
+        anstream::ColorChoice::Never.write_global();
+    }
+    let mut console = Console::new(cli.json, start_tracing(cli.verbose));
+    let exit = run(cli.command, &mut console).unwrap_or_else(|error| {
+        console.clear();
+        console::print_error(&error);
+        error.exit
+    });
+    ExitCode::from(exit.code())
+}
+
+fn run(command: Command, console: &mut Console) -> Result<Exit> {
+    let choose = |team: args::Team| Target::choose(team.team.as_deref());
+    match command {
+        Command::Apply(args) => apply::apply(&args, console),
+        Command::Status { target, team } => team::status(&Target::choose(target.or(team.team).as_deref())?, console),
+        Command::Attach { agent, team } => {
+            attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)
+        }
+        Command::Redeliver { agent, team, wait } => team::redeliver(&choose(team)?, &agent, wait.patience(), console),
+        Command::Down { target, team, force, dry_run, timeout } => {
+            let options =
+                down::Options { force, dry_run, patience: timeout.map_or(Patience::Usual, Patience::Timeout) };
+            team::down(&Target::choose(target.or(team.team).as_deref())?, &options, console)
+        }
+    }
+}
+
+/// Returns whether tracing is on.
+fn start_tracing(verbose: u8) -> bool {
+    let from_variable = std::env::var("ENSEMBLE_LOG").ok().filter(|level| !level.is_empty());
+    let named = |level: String| {
+        level
+            .rsplit('=')
+            .next()
+            .filter(|level| *level != "1")
+            .and_then(|level| level.parse().ok())
+            .unwrap_or(LevelFilter::DEBUG)
+    };
+    let level = match verbose {
+        0 => from_variable.map_or(LevelFilter::OFF, named),
+        1 => LevelFilter::DEBUG,
+        _ => LevelFilter::TRACE,
+    };
+    level != LevelFilter::OFF
+        && tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .try_init()
+            .is_ok()
+}

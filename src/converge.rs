@@ -1,0 +1,202 @@
+//! The one loop: take the team's lock, observe, plan, execute, release. Waiting happens outside the lock.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::AgentName;
+use crate::base::time::Time;
+use crate::execute::execute;
+use crate::observe::{Snapshot, observe};
+use crate::plan::verdict::{Finding, Standing, Verdict, verdicts};
+use crate::plan::{Plan, Request, plan};
+use crate::process;
+use crate::site::{self, Site};
+use crate::state::record::Stage;
+use crate::state::{Card, Lock};
+use crate::team::Team;
+use crate::tmux::Listing;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a dialog, a draft or a turn in the way is given to pass, when no timeout was asked for.
+const GRACE: Duration = Duration::from_secs(3);
+const FIRST_PAUSE: Duration = Duration::from_millis(4);
+const LONGEST_PAUSE: Duration = Duration::from_millis(80);
+/// A plan that is carried out this often with no effect is an error.
+const MOST_REPEATS: u32 = 5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Patience {
+    /// Do what is due, and wait for nothing.
+    None,
+    #[default]
+    Usual,
+    /// Wait this long for anything, even for a person to answer a dialog.
+    Timeout(Duration),
+}
+
+/// One observation, and what follows from it.
+pub struct Pass {
+    pub team: Rc<Team>,
+    pub snapshot: Snapshot,
+    pub plan: Plan,
+    pub verdicts: Vec<Verdict>,
+}
+
+impl Pass {
+    /// Changes nothing.
+    pub fn take(site: &mut Site, team: Rc<Team>, listing: Listing, request: &Request) -> Result<Pass> {
+        let now = Time::now();
+        let snapshot = observe(site, &team, listing, now)?;
+        let plan = plan(&team, &snapshot, now, request);
+        let verdicts = verdicts(&team, &snapshot, &plan, now, request);
+        Ok(Pass { team, snapshot, plan, verdicts })
+    }
+}
+
+pub struct Outcome {
+    pub last: Pass,
+    /// False if the run returned without waiting, so that nothing new is proven.
+    pub waited: bool,
+    pub timed_out: bool,
+}
+
+impl Outcome {
+    pub fn exit(&self) -> Exit {
+        let counts =
+            |verdict: &&Verdict| self.waited || matches!(verdict.finding, Finding::Held(_) | Finding::ActionFailed(_));
+        let exit =
+            self.last.verdicts.iter().filter(counts).map(|verdict| verdict.finding.exit()).max().unwrap_or(Exit::Done);
+        exit.max(if self.timed_out && !self.last.plan.placements.is_empty() { Exit::Unproven } else { Exit::Done })
+    }
+}
+
+pub struct Run<'a> {
+    pub site: &'a mut Site,
+    pub request: Request,
+    pub patience: Patience,
+    /// The agents to wait for and report on. `None` is all of them.
+    pub focus: Option<Vec<AgentName>>,
+}
+
+impl Run<'_> {
+    /// Converges, beginning with a pass that was taken under `lock`. `watch` sees the verdicts of every pass.
+    pub fn converge(&mut self, lock: Lock, first: Pass, watch: &mut dyn FnMut(&[Verdict])) -> Result<Outcome> {
+        let deadline =
+            Instant::now() + if let Patience::Timeout(timeout) = self.patience { timeout } else { DEFAULT_TIMEOUT };
+        let (mut lock, mut pass, mut pause) = (lock, first, FIRST_PAUSE);
+        let (mut last_plan, mut repeats, mut acted_once) = (Plan::default(), 0, false);
+        let mut unchanged: Option<(Vec<Verdict>, Instant)> = None;
+        // What an earlier run left uncertain gets one look. Only this run's own deliveries are waited for.
+        let mut given_up: Vec<AgentName> = pass
+            .verdicts
+            .iter()
+            .filter(|verdict| verdict.finding == Finding::Uncertain)
+            .map(|verdict| verdict.agent.clone())
+            .collect();
+        loop {
+            pass.verdicts.retain(|verdict| self.focus.as_ref().is_none_or(|focus| focus.contains(&verdict.agent)));
+            watch(&pass.verdicts);
+            let timed_out = acted_once && Instant::now() >= deadline;
+            if timed_out {
+                give_up_on_evidence(&mut pass);
+                self.record(&pass)?;
+                return Ok(Outcome { last: pass, waited: true, timed_out });
+            }
+            let renames = pass.plan.actions.iter().any(|action| matches!(action, crate::plan::Action::Rename { .. }));
+            let acted = self.act(&mut pass)?;
+            drop(lock);
+            acted_once = !renames;
+
+            if matches!(self.patience, Patience::None) && !renames {
+                pass.verdicts = verdicts(&pass.team, &pass.snapshot, &pass.plan, Time::now(), &self.request);
+                return Ok(Outcome { last: pass, waited: false, timed_out });
+            } else if acted {
+                repeats = if pass.plan == last_plan { repeats + 1 } else { 0 };
+                if repeats >= MOST_REPEATS {
+                    return Err(Error::failed("tmux does not keep the changes that ensemble makes")
+                        .hint("a hook in its configuration may undo them; -v shows each call"));
+                }
+                (last_plan, pause, unchanged) = (pass.plan, FIRST_PAUSE, None);
+            } else {
+                given_up.retain(|name| {
+                    pass.verdicts.iter().any(|verdict| verdict.agent == *name && verdict.finding == Finding::Uncertain)
+                });
+                let since = match unchanged.take() {
+                    Some((verdicts, since)) if verdicts == pass.verdicts => since,
+                    _ => Instant::now(),
+                };
+                if self.is_settled(&pass.verdicts, &given_up, since) {
+                    return Ok(Outcome { last: pass, waited: true, timed_out });
+                }
+                unchanged = Some((pass.verdicts, since));
+                std::thread::sleep(pause.min(deadline.saturating_duration_since(Instant::now())));
+                pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+            }
+            (lock, pass) = self.next(&pass.team)?;
+        }
+    }
+
+    fn is_settled(&self, verdicts: &[Verdict], given_up: &[AgentName], unchanged_since: Instant) -> bool {
+        let waits_for_people = matches!(self.patience, Patience::Timeout(_)) || unchanged_since.elapsed() < GRACE;
+        verdicts.iter().all(|verdict| match verdict.finding.standing() {
+            Standing::Proven | Standing::Failed => true,
+            Standing::Pending => false,
+            Standing::Stuck => {
+                !waits_for_people || verdict.finding == Finding::LeftToApply || given_up.contains(&verdict.agent)
+            }
+        })
+    }
+
+    /// Later passes follow the stored generation, so that racing applies agree on the newest one.
+    fn next(&mut self, team: &Rc<Team>) -> Result<(Lock, Pass)> {
+        let lock = self.site.dir.lock()?;
+        let is_closing = team.agents.is_empty();
+        let card = Card::read(&self.site.dir)?.filter(|card| card.id == self.site.card.id);
+        let stored = self.site.ledger.generation()?.map(|generation| generation.team);
+        let team = match card.zip(stored) {
+            _ if is_closing => team.clone(),
+            Some((card, stored)) if card.up && !stored.agents.is_empty() => {
+                self.site.card = card;
+                stored
+            }
+            _ => return Err(Error::failed(format!("team {} was taken down meanwhile", self.site.card.name))),
+        };
+        let listing = site::list(&self.site.tmux, Some(&self.site.card))?;
+        Ok((lock, Pass::take(self.site, team, listing, &self.request)?))
+    }
+
+    fn record(&self, pass: &Pass) -> Result<()> {
+        self.site
+            .ledger
+            .save(pass.snapshot.agents.values().filter(|seen| seen.learned).map(|seen| (&seen.name, &seen.history)))
+    }
+
+    /// Stores what the pass learned, and does what is due. Returns whether anything was.
+    pub fn act(&mut self, pass: &mut Pass) -> Result<bool> {
+        self.record(pass)?;
+        let is_due = pass.plan.is_due();
+        if is_due {
+            tracing::debug!(actions = pass.plan.actions.len(), steps = ?pass.plan.steps, placements = pass.plan.placements.len(), "due");
+            let done = execute(self.site, &pass.team, &mut pass.snapshot, &pass.plan)?;
+            self.request.launched.extend(done.launched);
+            self.request.failed.extend(done.failed);
+        }
+        let server = pass.snapshot.server.filter(|&pid| self.site.card.server.is_none_or(|known| known.pid != pid));
+        if let Some(server) = server.filter(|_| !pass.team.agents.is_empty()).and_then(process::inspect) {
+            self.site.card.server = Some(server.id);
+            self.site.card.write(&self.site.dir)?;
+        }
+        Ok(is_due)
+    }
+}
+
+fn give_up_on_evidence(pass: &mut Pass) {
+    for verdict in pass.verdicts.iter_mut().filter(|verdict| verdict.finding == Finding::AwaitsEvidence) {
+        verdict.finding = Finding::Uncertain;
+        let Some(seen) = pass.snapshot.agents.get_mut(&verdict.agent) else { continue };
+        let submitted = seen.history.deliveries.iter_mut().filter(|delivery| delivery.stage() == Stage::Submitted);
+        submitted.for_each(|delivery| delivery.progress.stage = Stage::Uncertain);
+        seen.learned = true;
+    }
+}

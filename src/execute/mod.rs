@@ -1,0 +1,126 @@
+//! Carries out the part of a plan that is due. It decides nothing, and stores each intent before it acts.
+
+mod keys;
+mod launch;
+mod place;
+mod stop;
+
+use std::collections::BTreeMap;
+
+use crate::base::error::Result;
+use crate::base::names::AgentName;
+use crate::base::os_text::encode;
+use crate::base::time::Time;
+use crate::observe::{Seen, Snapshot};
+use crate::plan::{Action, Plan, Step};
+use crate::site::Site;
+use crate::state::record::{History, Stage};
+use crate::team::Team;
+use crate::tmux::mark;
+use crate::tmux::script::{Line, Script, tmux};
+
+/// What became of a plan's launches and kills. One agent's failure does not stop the others.
+#[derive(Default)]
+pub struct Done {
+    pub launched: Vec<AgentName>,
+    pub failed: BTreeMap<AgentName, String>,
+}
+
+struct Executor<'a> {
+    site: &'a mut Site,
+    team: &'a Team,
+    snapshot: &'a mut Snapshot,
+    now: Time,
+    done: Done,
+}
+
+/// The caller holds the team's lock, and has held it since before `snapshot` was taken.
+pub fn execute(site: &mut Site, team: &Team, snapshot: &mut Snapshot, plan: &Plan) -> Result<Done> {
+    let renames: Vec<_> = plan
+        .actions
+        .iter()
+        .filter_map(|action| if let Action::Rename { from, to } = action { Some((from, to)) } else { None })
+        .collect();
+    if !renames.is_empty() {
+        // The next pass finds the agents under their new names, and does the rest.
+        return renames.into_iter().try_for_each(|(from, to)| site.ledger.rename(from, to)).map(|()| Done::default());
+    }
+    let mut executor = Executor { site, team, snapshot, now: Time::now(), done: Done::default() };
+    executor.keep_books(plan)?;
+    executor.send_keys(plan)?;
+    executor.stop(plan)?;
+    let starts = executor.prepare_launches(plan)?;
+    executor.place(plan, &starts)?;
+    executor.retire(plan)?;
+    Ok(executor.done)
+}
+
+/// Keeps a copy of the card in tmux, for when the state folder is lost.
+pub fn copy_card(site: &Site, snapshot: &Snapshot) -> Result<()> {
+    let mut script = Script::for_server(snapshot.server);
+    snapshot.session.iter().for_each(|session| script.line(mark_session(site, session.id)));
+    site.tmux.run(&script).map(drop)
+}
+
+fn mark_session(site: &Site, session: crate::base::names::SessionId) -> Line {
+    tmux!("set-option", "-t", session, mark::SESSION, mark::session_mark(session, &site.card.id)).then(tmux!(
+        "set-option",
+        "-t",
+        session,
+        mark::CARD,
+        encode(site.card.to_json())
+    ))
+}
+
+impl Executor<'_> {
+    fn seen_mut(&mut self, name: &AgentName) -> &mut Seen {
+        self.snapshot.agents.entry(name.clone()).or_insert_with(|| Seen::new(name.clone(), History::default()))
+    }
+
+    fn save<'n>(&self, names: impl IntoIterator<Item = &'n AgentName>) -> Result<()> {
+        self.site.ledger.save(
+            names.into_iter().filter_map(|name| self.snapshot.agents.get(name)).map(|seen| (&seen.name, &seen.history)),
+        )
+    }
+
+    fn script(&self) -> Script {
+        Script::for_server(self.snapshot.server)
+    }
+
+    /// The steps that touch only the ledger. A brief for an agent that is being launched is queued with the launch.
+    fn keep_books(&mut self, plan: &Plan) -> Result<()> {
+        let mut touched = Vec::new();
+        for (name, step) in &plan.steps {
+            match step {
+                Step::Withdraw => self.seen_mut(name).history.retire(|delivery| delivery.stage() == Stage::Queued),
+                Step::Want(wanted) => self.seen_mut(name).history.record.wanted = *wanted,
+                _ => continue,
+            }
+            touched.push(name);
+        }
+        let launching: std::collections::HashSet<&AgentName> = plan.launches().map(|launch| &launch.agent).collect();
+        for deliver in plan.delivers().filter(|deliver| !deliver.queued && !launching.contains(&deliver.agent)) {
+            self.queue_brief(&deliver.agent)?;
+            touched.push(&deliver.agent);
+        }
+        self.save(touched)
+    }
+
+    fn queue_brief(&mut self, name: &AgentName) -> Result<()> {
+        let brief = self.team.agents.get(name).and_then(|agent| agent.brief.as_ref());
+        brief.map_or(Ok(()), |brief| self.seen_mut(name).history.queue_brief(brief))
+    }
+
+    fn retire(&mut self, plan: &Plan) -> Result<()> {
+        let killed = plan
+            .kills()
+            .filter(|kill| kill.wait.is_none() && !kill.is_double && !self.done.failed.contains_key(&kill.agent));
+        let killed: Vec<&AgentName> = killed.map(|kill| &kill.agent).collect();
+        for name in &killed {
+            let history = &mut self.seen_mut(name).history;
+            (history.record.retired, history.record.wanted, history.record.restarts) = (true, None, 0);
+            history.retire(|delivery| delivery.stage() == Stage::Queued);
+        }
+        self.save(killed)
+    }
+}

@@ -1,0 +1,89 @@
+//! The command line of one launch.
+
+use std::path::Path;
+
+use super::Kind;
+use crate::manifest::template;
+use crate::team::Agent;
+use crate::team::spec::Command;
+
+/// Which conversation a launch opens.
+#[derive(Clone, Copy, Debug)]
+pub enum Opening<'a> {
+    Start(&'a str),
+    Resume(&'a str),
+}
+
+pub fn launch_argv(agent: &Agent, kind: Option<&Kind>, cwd: &Path, opening: Opening<'_>) -> Vec<String> {
+    let spec = &agent.spec;
+    let args = match kind {
+        Some(kind) => kind_args(agent, kind, cwd, opening),
+        None => spec.args.clone(),
+    };
+    let program: Vec<String> = match spec.command.as_ref().or(kind.and_then(|kind| kind.command.as_ref())) {
+        Some(Command::Direct(words)) => words.clone(),
+        Some(Command::Shell(line)) if args.is_empty() => vec!["/bin/sh".into(), "-c".into(), line.clone()],
+        Some(Command::Shell(line)) => {
+            let line = if line.contains("$@") { line.clone() } else { format!("{} \"$@\"", line.trim_end()) };
+            vec!["/bin/sh".into(), "-c".into(), line, "sh".into()]
+        }
+        None => Vec::new(),
+    };
+    program.into_iter().chain(args).collect()
+}
+
+fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, opening: Opening<'_>) -> Vec<String> {
+    let spec = &agent.spec;
+    let (conversation, opening_args) = match opening {
+        Opening::Start(id) => (id, &kind.start),
+        Opening::Resume(id) => (id, &kind.resume),
+    };
+    let cwd = cwd.to_string_lossy();
+    let fill = |word: &String| {
+        template::fill(word, |name| match name {
+            "conversation" => Some(conversation.to_owned()),
+            "model" => spec.model.clone(),
+            "cwd" => Some(cwd.to_string()),
+            "cwd_quoted" => serde_json::to_string(&cwd).ok(),
+            _ => None,
+        })
+    };
+    let usual_model = ["--model".to_owned(), "{{ model }}".to_owned()];
+    let model = spec.model.as_ref().map(|_| kind.model.as_deref().unwrap_or(&usual_model));
+    let permissions = spec.permissions.and_then(|level| kind.permission_args(level));
+    let trust = kind.trust.as_deref().filter(|_| agent.conduct.trust);
+
+    // Codex refuses a switch that is given twice.
+    let standing = kind.args.as_deref().unwrap_or_default();
+    let is_switch =
+        |at: usize| standing[at].starts_with("--") && standing.get(at + 1).is_none_or(|next| next.starts_with('-'));
+    let standing = standing.iter().enumerate().filter(|&(at, word)| !(is_switch(at) && spec.args.contains(word)));
+
+    let own = standing.map(|(_, word)| word).chain([model, permissions, trust].into_iter().flatten().flatten());
+    own.map(fill).chain(spec.args.iter().cloned()).chain(opening_args.iter().flatten().map(fill)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn argv(keys: &str, opening: Opening<'_>) -> Vec<String> {
+        let team = crate::testing::team(&format!("[agents.a]\n{keys}"));
+        let agent = &team.agents["a"];
+        let kind = agent.spec.kind.as_ref().and_then(|name| Kind::resolve(name, None));
+        launch_argv(agent, kind.as_ref(), Path::new("/a \"b\""), opening)
+    }
+
+    #[test]
+    fn a_wrapper_gets_the_arguments_of_its_kind() {
+        let argv = argv("kind = 'claude'\ncommand = 'nice claude'\nmodel = 'opus'", Opening::Resume("ID"));
+        assert_eq!(argv, ["/bin/sh", "-c", "nice claude \"$@\"", "sh", "--model", "opus", "--resume", "ID"]);
+    }
+
+    #[test]
+    fn codex_gets_its_folder_quoted_and_no_switch_twice() {
+        let argv = argv("kind = 'codex'\ntrust = true\nargs = ['--no-daemon']", Opening::Start(""));
+        assert!(argv.contains(&r#"projects={"/a \"b\""={trust_level="trusted"}}"#.to_owned()), "{argv:?}");
+        assert_eq!(argv.iter().filter(|word| *word == "--no-daemon").count(), 1);
+    }
+}

@@ -1,0 +1,153 @@
+//! Problems in a manifest, gathered and then shown with their source lines.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use super::find;
+use super::tree::{Node, Place, Value};
+use crate::base::digest::digest;
+use crate::base::error::Error;
+use crate::base::text::{count, one_line};
+
+/// More than anyone reads. It also bounds the time that a hostile file can take.
+const MOST_SHOWN: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub at: Place,
+    pub message: String,
+    pub help: Option<String>,
+    pub is_warning: bool,
+}
+
+impl Problem {
+    pub fn new(at: Place, message: impl Into<String>) -> Self {
+        Self { at, message: message.into(), help: None, is_warning: false }
+    }
+
+    pub fn help(self, help: impl Into<Option<String>>) -> Self {
+        Self { help: help.into(), ..self }
+    }
+
+    pub fn hint(self, help: &str) -> Self {
+        self.help(help.to_owned())
+    }
+}
+
+#[derive(Default)]
+pub struct Diagnostics {
+    sources: Vec<(PathBuf, String)>,
+    problems: Vec<Problem>,
+    /// Defaults and counted copies meet the same problem many times.
+    known: HashSet<(Place, String)>,
+}
+
+impl Diagnostics {
+    pub fn add_source(&mut self, path: &Path, text: String) -> u32 {
+        self.sources.push((path.to_owned(), text));
+        u32::try_from(self.sources.len() - 1).unwrap_or(u32::MAX)
+    }
+
+    pub fn text(&self, file: u32) -> &str {
+        self.sources.get(file as usize).map_or("", |(_, text)| text)
+    }
+
+    /// Every file that was read, with a hash of its text.
+    pub fn sources(&self) -> Vec<(PathBuf, String)> {
+        self.sources.iter().map(|(path, text)| (path.clone(), digest([text]))).collect()
+    }
+
+    /// Where `needle` is written inside `at`, else `at`.
+    pub fn narrow(&self, at: Place, needle: &str) -> Place {
+        let found = self.text(at.file).get(at.span()).and_then(|text| text.find(needle));
+        found
+            .map_or(at, |offset| Place::new(at.file, at.span().start + offset..at.span().start + offset + needle.len()))
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.problems.len() >= MOST_SHOWN && self.has_errors()
+    }
+
+    pub fn push(&mut self, problem: Problem) {
+        let room = if problem.is_warning { self.problems.len() < MOST_SHOWN / 2 } else { !self.is_full() };
+        if room && self.known.insert((problem.at, problem.message.clone())) {
+            self.problems.push(problem);
+        }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.problems.iter().any(|problem| !problem.is_warning)
+    }
+
+    /// Whether a key of this table was refused. What is then missing from it is no problem of its own.
+    pub fn has_error_in(&self, table: &Node) -> bool {
+        let Value::Table(keys) = &table.value else { return false };
+        keys.values().any(|key| self.problems.iter().any(|p| !p.is_warning && (key.key_at == p.at || key.holds(p.at))))
+    }
+
+    pub fn to_error(&self) -> Error {
+        let name = self.sources.first().map(|(path, _)| find::shown(path)).unwrap_or_default();
+        let errors = count(self.problems.iter().filter(|problem| !problem.is_warning).count(), "problem");
+        let more = if self.is_full() { "at least " } else { "" };
+        Error { detail: self.render(), ..Error::usage(format!("{name} has {more}{errors}")) }
+    }
+
+    /// In the order of the files, with colours that the output stream strips if it must.
+    pub fn render(&self) -> Option<String> {
+        let mut problems: Vec<&Problem> = self.problems.iter().collect();
+        problems.sort_by_key(|problem| problem.at);
+        (!problems.is_empty()).then(|| problems.into_iter().map(|problem| self.render_one(problem) + "\n\n").collect())
+    }
+
+    fn render_one(&self, problem: &Problem) -> String {
+        let text = self.text(problem.at.file);
+        let name = self.sources.get(problem.at.file as usize).map(|(path, _)| find::shown(path)).unwrap_or_default();
+        let boundary = |offset: usize| (0..=offset.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
+        let start = boundary(problem.at.span().start.min(text.trim_end_matches('\n').len()));
+        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line_end = text[start..].find('\n').map_or(text.len(), |at| start + at);
+        let line_end = boundary(line_end.min(start + 400));
+        let end = boundary(problem.at.span().end).clamp(start, line_end);
+        let line = 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..line_start]).count();
+
+        let level = if problem.is_warning { Level::WARNING } else { Level::ERROR };
+        let mut group = annotate_snippets::Group::with_title(level.primary_title(one_line(&problem.message, 400)));
+        if start - line_start > 2000 {
+            let column = 1 + text[line_start..start].chars().count();
+            group = group.element(annotate_snippets::Origin::path(name).line(line).char_column(column));
+        } else {
+            let mark = AnnotationKind::Primary.span(start - line_start..end - line_start);
+            group = group
+                .element(Snippet::source(&text[line_start..line_end]).path(name).line_start(line).annotation(mark));
+        }
+        if let Some(help) = &problem.help {
+            group = group.element(Level::HELP.message(one_line(help, 400)));
+        }
+        Renderer::styled().render(&[group])
+    }
+}
+
+/// The usual reasons why a line that looks right does not parse.
+pub fn lookalike_help(line: &str) -> Option<String> {
+    let help = if line.contains(['“', '”', '‘', '’', '„', '«', '»']) {
+        "this line has curly quotes; use straight ones, \" or '"
+    } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}', '\u{3000}', '\u{202f}', '\u{2009}']) {
+        "this line has a non-breaking or invisible space; type it again with plain spaces"
+    } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
+        "this is a marker of a merge conflict; resolve the conflict"
+    } else if line.starts_with("```") {
+        "this is a Markdown code fence; remove it"
+    } else {
+        return None;
+    };
+    Some(help.to_owned())
+}
+
+pub fn line_at(text: &str, offset: usize) -> &str {
+    let bytes = text.as_bytes();
+    let offset = offset.min(text.len());
+    let start = memchr::memrchr(b'\n', &bytes[..offset]).map_or(0, |at| at + 1);
+    &text[start..memchr::memchr(b'\n', &bytes[offset..]).map_or(text.len(), |at| offset + at)]
+}

@@ -1,0 +1,106 @@
+//! From a manifest file to a validated `Team`. Nothing later checks it again.
+//!
+//! `source` decodes a file; `toml_tree` and `yaml_tree` read it into one `tree` with positions; `check` compares the
+//! tree with the schema of `raw`; `resolve` gives it its meaning. Problems are gathered along the way.
+
+mod check;
+mod diagnostic;
+mod env_file;
+pub mod find;
+mod raw;
+mod resolve;
+pub mod source;
+pub mod template;
+mod toml_tree;
+mod tree;
+mod yaml_tree;
+
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, Result};
+use crate::base::names::TeamName;
+use diagnostic::Diagnostics;
+pub use raw::schema;
+pub use resolve::{Inputs, Overrides, Resolved, Scrutiny};
+use source::{Files, ReadError};
+use tree::Node;
+
+pub const MAX_MANIFEST: usize = 4 << 20;
+pub const MAX_PROMPT: usize = 1 << 20;
+pub const MAX_AGENTS: usize = 1000;
+
+/// Whether `STEM.local.toml` is merged over the manifest.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Local {
+    Merge,
+    Ignore,
+}
+
+/// A manifest that has been parsed, but not yet given its meaning.
+pub struct Manifest {
+    /// Absolute, with the folder's links resolved: a team is found by this.
+    pub path: PathBuf,
+    /// The local file that was merged in.
+    pub local: Option<PathBuf>,
+    tree: Node,
+    raw: raw::Manifest,
+    diagnostics: Diagnostics,
+}
+
+impl Manifest {
+    pub fn load(path: &Path, files: &dyn Files, local: Local) -> Result<Manifest> {
+        let mut diagnostics = Diagnostics::default();
+        let missing = || Error::usage(format!("there is no manifest at {}", find::shown(path))).hint(find::INIT_HINT);
+        let mut tree = parse(path, files, &mut diagnostics)?.ok_or_else(missing)?;
+        let mut merged = None;
+        for path in find::local_files(path).into_iter().filter(|_| local == Local::Merge) {
+            if let Some(over) = parse(&path, files, &mut diagnostics)? {
+                tree.merge(over);
+                merged = Some(path);
+                break;
+            }
+        }
+        let raw = check::read(&tree, &mut diagnostics)?;
+        Ok(Manifest { path: path.to_owned(), local: merged, tree, raw, diagnostics })
+    }
+
+    /// The manifest's `name`, else FOLDER for `team.*`, else FOLDER-STEM.
+    pub fn name(&self) -> TeamName {
+        self.raw.name.as_deref().and_then(TeamName::parse).unwrap_or_else(|| find::default_name(&self.path))
+    }
+
+    pub fn socket(&self) -> Option<&str> {
+        self.raw.tmux.as_ref()?.socket.as_deref()
+    }
+
+    /// Every problem is reported in the one error.
+    pub fn resolve(self, inputs: &Inputs<'_>) -> Result<Resolved> {
+        resolve::resolve(self, inputs)
+    }
+}
+
+fn parse(path: &Path, files: &dyn Files, diagnostics: &mut Diagnostics) -> Result<Option<Node>> {
+    let name = find::shown(path);
+    let text = match source::read_text(files, path, MAX_MANIFEST) {
+        Ok(text) => text,
+        Err(ReadError::Missing) => return Ok(None),
+        Err(ReadError::TooLarge) => {
+            return Err(Error::usage(format!("{name} is over the limit of 4 MiB for a manifest"))
+                .hint("move long prompts into files, and name them with `prompt_file`"));
+        }
+        Err(error) => return Err(Error::usage(format!("cannot read {name}: {error}"))),
+    };
+    let file = diagnostics.add_source(path, text);
+    let text = diagnostics.text(file);
+    let is_yaml = path.extension().is_some_and(|e| e.eq_ignore_ascii_case("yaml") || e.eq_ignore_ascii_case("yml"));
+    match if is_yaml { yaml_tree::parse(text, file) } else { toml_tree::parse(text, file) } {
+        Ok(tree) => Ok(Some(tree)),
+        Err(problems) => {
+            problems.into_iter().for_each(|problem| diagnostics.push(problem));
+            Err(diagnostics.to_error())
+        }
+    }
+}

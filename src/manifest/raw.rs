@@ -1,0 +1,188 @@
+//! The manifest as it is written. The doc comments here are the descriptions in the JSON Schema.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::kinds::{Kind, Pattern};
+use crate::team::shape::Preset;
+use crate::team::spec::Permissions;
+
+const NAME: &str = "^[A-Za-z0-9][A-Za-z0-9_-]*$";
+
+/// A team of AI coding agents and plain processes that ensemble runs in tmux.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "ensemble team manifest", extend("required" = ["agents"]))]
+pub struct Manifest {
+    /// The team's name, and its tmux session's. Default: the folder's name for team.*, else FOLDER-STEM.
+    #[schemars(pattern(NAME), length(max = 64))]
+    pub name: Option<String>,
+    /// What the team is to do: `{{ task }}` in text. --task overrides it.
+    pub task: Option<String>,
+    /// Values for `{{ vars.NAME }}` in text. --var NAME=VALUE overrides one.
+    pub vars: Option<IndexMap<String, Scalar>>,
+    /// Any agent key, for every agent that it can apply to.
+    pub defaults: Option<Agent>,
+    /// The agents, by name.
+    #[schemars(with = "IndexMap<String, Agent>")]
+    #[schemars(extend("propertyNames" = {"pattern": NAME, "maxLength": 64, "not": {"enum": ["all", "user"]}}))]
+    pub agents: Option<IndexMap<String, Agent>>,
+    /// Agent programs that ensemble does not know, and changes to those that it does.
+    #[schemars(extend("propertyNames" = {"pattern": NAME, "maxLength": 64}))]
+    pub kinds: Option<IndexMap<String, Kind>>,
+    /// Windows with a layout of their own. Agents in none of them fill the grid.
+    #[schemars(extend("propertyNames" = {"pattern": NAME, "maxLength": 64}))]
+    pub windows: Option<IndexMap<String, Window>>,
+    /// The grid: columns of two panes, overflowing into new windows.
+    pub layout: Option<Layout>,
+    /// Which tmux server the team runs on.
+    pub tmux: Option<Tmux>,
+}
+
+/// An agent with a kind, or a plain process.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Agent {
+    /// claude, codex, gemini, aider, opencode, cline, hermes, agy, or one under [kinds]. Without it, a plain process.
+    #[schemars(extend("examples" = ["claude", "codex", "gemini", "aider", "opencode", "cline", "hermes", "agy"]))]
+    pub kind: Option<String>,
+    /// A list is run directly, a string by `sh -c`. With `kind`, it replaces the kind's program.
+    pub command: Option<Command>,
+    /// More arguments for the program.
+    pub args: Option<Vec<Scalar>>,
+    /// The model, passed by the kind's own flag.
+    pub model: Option<String>,
+    /// The working folder. Default: the manifest's folder.
+    pub cwd: Option<String>,
+    /// Variables for the agent. Values may use `{{ env.NAME }}`.
+    pub env: Option<IndexMap<String, Scalar>>,
+    /// One or more files of KEY=value lines. `env` outranks them.
+    pub env_file: Option<OneOrMany>,
+    /// What the agent may do without asking. Default: the program's own setting.
+    pub permissions: Option<Permissions>,
+    /// The agent's brief.
+    pub prompt: Option<String>,
+    /// A file that holds the agent's brief.
+    pub prompt_file: Option<String>,
+    /// Copies, named NAME-1, NAME-2 and so on. 0 turns the agent off.
+    pub count: Option<u32>,
+    /// Start once these agents are ready.
+    pub after: Option<OneOrMany>,
+    /// For a plain process: a regex that its screen matches once it is ready.
+    pub ready: Option<Pattern>,
+    /// For a plain process without `ready`: how long it must live to count as started.
+    #[schemars(extend("default" = "100ms"))]
+    pub settle: Option<String>,
+    /// Trust the working folder, so that the agent does not ask.
+    #[schemars(extend("default" = false))]
+    pub trust: Option<bool>,
+    /// The time between the polite exit, TERM and KILL.
+    #[schemars(extend("default" = "2s"))]
+    pub stop_timeout: Option<String>,
+}
+
+/// One tmux window. Give `panes`, `columns` or `rows`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Window {
+    /// Agents, laid out by `layout`.
+    pub panes: Option<Vec<String>>,
+    /// The tmux preset for `panes`.
+    #[schemars(extend("default" = "tiled"))]
+    pub layout: Option<Preset>,
+    /// Columns from left to right, each with its agents from top to bottom.
+    pub columns: Option<Vec<OneOrMany>>,
+    /// Rows from top to bottom, each with its agents from left to right.
+    pub rows: Option<Vec<OneOrMany>>,
+    /// Each column's width in percent. Default: equal.
+    #[schemars(inner(range(min = 1, max = 100)))]
+    pub widths: Option<Vec<u32>>,
+    /// Each row's height in percent. Default: equal.
+    #[schemars(inner(range(min = 1, max = 100)))]
+    pub heights: Option<Vec<u32>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Layout {
+    /// COLUMNSxROWS. Default: the terminal's size when the team was created, else 200x50.
+    #[schemars(pattern(r"^ *[0-9]+ *[xX×] *[0-9]+ *$"))]
+    pub size: Option<String>,
+    /// The least width of a column. A window holds width / min_cols columns.
+    #[schemars(extend("default" = 60))]
+    pub min_cols: Option<u32>,
+    /// A column holds one pane, not two, if half the height is less than this.
+    #[schemars(extend("default" = 20))]
+    pub min_rows: Option<u32>,
+    /// The most columns in a window. Default: no limit.
+    #[schemars(range(min = 1))]
+    pub max_columns: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Tmux {
+    /// The name of a private server, as for `tmux -L`. Default: the server that `tmux` would use.
+    #[schemars(pattern("^[A-Za-z0-9_][A-Za-z0-9_.-]*$"))]
+    pub socket: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Command {
+    Shell(String),
+    Direct(Vec<Scalar>),
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl OneOrMany {
+    pub fn items(&self) -> &[String] {
+        match self {
+            OneOrMany::One(item) => std::slice::from_ref(item),
+            OneOrMany::Many(items) => items,
+        }
+    }
+}
+
+/// Text that may be written as a number or as true or false.
+#[derive(Clone, Serialize)]
+pub struct Scalar(pub String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => Ok(Self(text)),
+            value if value.is_number() || value.is_boolean() => Ok(Self(value.to_string())),
+            _ => Err(serde::de::Error::custom("expected text, a number, true or false")),
+        }
+    }
+}
+
+impl JsonSchema for Scalar {
+    fn schema_name() -> Cow<'static, str> {
+        "Scalar".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "number", "boolean"]})
+    }
+}
+
+/// The JSON Schema of a manifest. Draft 7, which every editor's TOML and YAML support reads.
+pub fn schema() -> serde_json::Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let mut schema = settings.into_generator().into_root_schema_for::<Manifest>().to_value();
+    // YAML needs somewhere to define anchors.
+    schema["patternProperties"] = serde_json::json!({"^x-": {"description": "Ignored: a place for YAML anchors."}});
+    schema
+}

@@ -1,0 +1,195 @@
+//! Gives a raw manifest its meaning: defaults, copies, templates, files, and every check that a schema cannot make.
+
+mod agent;
+mod environment;
+mod roster;
+mod tables;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::diagnostic::{Diagnostics, Problem};
+use super::source::Files;
+use super::tree::{Node, Place};
+use super::{Manifest, raw};
+use crate::base::digest::digest;
+use crate::base::error::Result;
+use crate::base::names::{AgentName, NAME_RULE, TeamName, is_name};
+use crate::base::os_text::StoredPath;
+use crate::base::text::one_line;
+use crate::kinds::Kind;
+use crate::team::Team;
+use crate::team::spec::locate;
+
+/// How much of this machine a manifest is checked against.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scrutiny {
+    /// It is about to run: variables and env files are read, and programs and folders must exist.
+    Run,
+    /// `validate`: no secret is read, and a missing program or folder is a warning.
+    Validate,
+    /// A review: the result is the same on any machine.
+    Review,
+}
+
+/// Values from flags and variables. They stay with a team until `down` or `apply --reset`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Overrides {
+    pub name: Option<TeamName>,
+    pub task: Option<String>,
+    pub vars: BTreeMap<String, String>,
+    pub min_cols: Option<u32>,
+    pub min_rows: Option<u32>,
+    pub max_columns: Option<u32>,
+}
+
+impl Overrides {
+    pub fn over(self, mut kept: Overrides) -> Overrides {
+        kept.vars.extend(self.vars);
+        Overrides {
+            name: self.name.or(kept.name),
+            task: self.task.or(kept.task),
+            vars: kept.vars,
+            min_cols: self.min_cols.or(kept.min_cols),
+            min_rows: self.min_rows.or(kept.min_rows),
+            max_columns: self.max_columns.or(kept.max_columns),
+        }
+    }
+
+    /// Each as the manifest key that it replaces.
+    pub fn listed(&self) -> Vec<(String, String)> {
+        let number = |number: Option<u32>| number.map(|number| number.to_string());
+        let keys = [
+            ("name", self.name.as_ref().map(TeamName::to_string)),
+            ("task", self.task.clone()),
+            ("layout.min_cols", number(self.min_cols)),
+            ("layout.min_rows", number(self.min_rows)),
+            ("layout.max_columns", number(self.max_columns)),
+        ];
+        let vars = self.vars.iter().map(|(name, value)| (format!("vars.{name}"), value.clone()));
+        keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).chain(vars).collect()
+    }
+}
+
+pub struct Inputs<'a> {
+    pub files: &'a dyn Files,
+    pub scrutiny: Scrutiny,
+    pub overrides: &'a Overrides,
+    pub environment: &'a BTreeMap<OsString, OsString>,
+}
+
+/// A valid manifest. It holds secrets, so only `team` gives something that may be stored or shown.
+pub struct Resolved {
+    team: Team,
+    /// Each agent's declared variables.
+    pub env: BTreeMap<AgentName, BTreeMap<String, String>>,
+    /// The declared values that came from the environment or an env file.
+    pub secret_values: BTreeSet<String>,
+    /// The manifest, its local file and its prompt files, each with a hash of its text.
+    pub sources: Vec<(PathBuf, String)>,
+    pub env_files: Vec<PathBuf>,
+    pub warnings: Option<String>,
+}
+
+impl Resolved {
+    /// The team, with each declared value replaced by its salted hash.
+    pub fn team(&self, salt: &str) -> Team {
+        let mut team = self.team.clone();
+        for (name, agent) in &mut team.agents {
+            let declared = self.env.get(name).into_iter().flatten();
+            agent.spec.env = declared.map(|(key, value)| (key.clone(), digest([salt, key, value]))).collect();
+        }
+        team
+    }
+}
+
+struct Resolver<'a> {
+    inputs: &'a Inputs<'a>,
+    tree: &'a Node,
+    raw: &'a raw::Manifest,
+    diagnostics: Diagnostics,
+    team: Team,
+    home: PathBuf,
+    /// Bytes of text that the team may still take. Copies and templates can multiply a small file.
+    text_left: usize,
+    prompt_files: HashMap<PathBuf, Option<u32>>,
+    env_files: HashMap<PathBuf, Vec<(String, String)>>,
+    secret_values: BTreeSet<String>,
+    found_programs: HashMap<(String, PathBuf, Option<String>), bool>,
+}
+
+pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolved> {
+    let name = inputs.overrides.name.clone().unwrap_or_else(|| manifest.name());
+    let Manifest { path, tree, raw, diagnostics, .. } = manifest;
+    let mut resolver = Resolver {
+        inputs,
+        tree: &tree,
+        raw: &raw,
+        diagnostics,
+        team: Team::empty(name, StoredPath(path)),
+        home: inputs
+            .environment
+            .get(&OsString::from("HOME"))
+            .map(PathBuf::from)
+            .or_else(std::env::home_dir)
+            .unwrap_or_default(),
+        text_left: text::MAX_TEAM_TEXT,
+        prompt_files: HashMap::new(),
+        env_files: HashMap::new(),
+        secret_values: BTreeSet::new(),
+        found_programs: HashMap::new(),
+    };
+    if let Some(name) = &raw.name {
+        resolver.check_name("team", name, tree.near("name").at);
+    }
+    resolver.values();
+    resolver.kinds();
+    resolver.grid();
+    resolver.socket();
+    let roster = resolver.roster();
+    let env = resolver.agents(&roster);
+    resolver.check_cycles(&roster);
+    resolver.windows(&roster);
+
+    let Resolver { team, diagnostics, secret_values, env_files, .. } = resolver;
+    if diagnostics.has_errors() {
+        return Err(diagnostics.to_error());
+    }
+    let (sources, warnings) = (diagnostics.sources(), diagnostics.render());
+    Ok(Resolved { team, env, secret_values, sources, env_files: env_files.into_keys().collect(), warnings })
+}
+
+impl Resolver<'_> {
+    fn problem(&mut self, problem: Problem) {
+        self.diagnostics.push(problem);
+    }
+
+    fn check_name(&mut self, of: &str, name: &str, at: Place) -> bool {
+        if !is_name(name) {
+            let help = super::diagnostic::lookalike_help(name).unwrap_or(NAME_RULE.to_owned());
+            self.problem(Problem::new(at, format!("`{}` is no valid {of} name", one_line(name, 80))).help(help));
+        }
+        is_name(name)
+    }
+
+    fn locate(&self, path: &str) -> PathBuf {
+        locate(path, self.team.folder(), &self.home)
+    }
+
+    fn kind(&self, name: &str) -> Option<Kind> {
+        Kind::resolve(name, self.team.kinds.get(name))
+    }
+
+    /// One spelling for each path, so that `./src/` for `src` restarts nobody.
+    fn normal_path(&self, path: &str) -> String {
+        let path = Path::new(path);
+        let inside = path.strip_prefix(self.team.folder()).ok().filter(|_| self.inputs.scrutiny != Scrutiny::Review);
+        let parts = inside.unwrap_or(path).components().filter(|part| *part != std::path::Component::CurDir);
+        parts.collect::<PathBuf>().to_string_lossy().into_owned()
+    }
+}

@@ -1,0 +1,142 @@
+//! Which agents there are: names, counted copies, and the order that `after` asks for.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::Resolver;
+use crate::base::digest::digest_json;
+use crate::base::names::AgentName;
+use crate::base::text::{one_line, suggestion};
+use crate::manifest::MAX_AGENTS;
+use crate::manifest::diagnostic::Problem;
+use crate::manifest::tree::{Node, Place, Value};
+
+#[derive(Default)]
+pub struct Roster {
+    /// Each table under `[agents]`, with its copies.
+    pub groups: IndexMap<String, Vec<AgentName>>,
+    pub group_of: HashMap<AgentName, String>,
+}
+
+impl Resolver<'_> {
+    pub fn roster(&mut self) -> Roster {
+        let mut roster = Roster::default();
+        let (raw, agents) = (self.raw, self.tree.near("agents"));
+        if self.tree.get("agents").is_none_or(|agents| matches!(agents.value, Value::Null))
+            && !self.diagnostics.has_errors()
+        {
+            self.problem(
+                Problem::new(agents.key_at, "the manifest has no `agents`")
+                    .hint("add a table such as [agents.lead] with kind = \"claude\""),
+            );
+        }
+        let mut taken: HashMap<String, String> = HashMap::new();
+        for (group, keys) in raw.agents.iter().flatten() {
+            let node = agents.near(group);
+            if ["all", "user"].contains(&group.to_lowercase().as_str()) {
+                self.problem(
+                    Problem::new(node.key_at, format!("`{group}` is a reserved name"))
+                        .hint("commands use `all` and `user` as addresses; choose another"),
+                );
+                continue;
+            }
+            let count = keys.count.or(raw.defaults.as_ref().and_then(|defaults| defaults.count));
+            if roster.group_of.len() + count.unwrap_or(1) as usize > MAX_AGENTS {
+                let at = node.get("count").map_or(node.key_at, |count| count.at);
+                self.problem(Problem::new(at, "the team is over the limit of 1,000 agents"));
+                break;
+            }
+            let copies: Vec<String> = (1..=count.unwrap_or(0)).map(|index| format!("{group}-{index}")).collect();
+            if !std::iter::once(group).chain(&copies).all(|name| self.claim(name, node.key_at, &mut taken)) {
+                continue;
+            }
+            if count == Some(0) {
+                self.team.turned_off.insert(group.clone(), digest_json(keys));
+            }
+            let names = if count.is_some() { &copies[..] } else { std::slice::from_ref(group) };
+            let names: Vec<AgentName> = names.iter().filter_map(|name| AgentName::parse(name)).collect();
+            roster.group_of.extend(names.iter().map(|name| (name.clone(), group.clone())));
+            roster.groups.insert(group.clone(), names);
+        }
+        roster
+    }
+
+    fn claim(&mut self, name: &str, at: Place, taken: &mut HashMap<String, String>) -> bool {
+        let problem = match taken.insert(name.to_lowercase(), name.to_owned()) {
+            None => return self.check_name("agent", name, at),
+            Some(other) if other == name => Problem::new(at, format!("two agents are named `{name}`"))
+                .hint("`count` names its copies NAME-1, NAME-2 and so on"),
+            Some(other) => Problem::new(at, format!("the names `{other}` and `{name}` differ only in case"))
+                .hint("rename one of them"),
+        };
+        self.problem(problem);
+        false
+    }
+
+    /// The agents that a name in a list stands for. `node` is the list.
+    pub fn members(&mut self, roster: &Roster, name: &str, node: &Node) -> Vec<AgentName> {
+        if let Some(copies) = roster.groups.get(name) {
+            return copies.clone();
+        }
+        if let Some((name, _)) = roster.group_of.get_key_value(name) {
+            return vec![name.clone()];
+        }
+        // A copy of an agent that is turned off is no slip, and an agent with a problem has been reported.
+        let off = name
+            .rsplit_once('-')
+            .is_some_and(|(group, index)| index.parse::<u32>().is_ok() && self.team.turned_off.contains_key(group));
+        let agents_unread = self.raw.agents.is_none();
+        if !off && !agents_unread && self.tree.near("agents").get(name).is_none() && !self.diagnostics.is_full() {
+            let known = roster.groups.iter().flat_map(|(group, copies)| {
+                std::iter::once(group.as_str())
+                    .chain(copies.iter().map(|copy| &**copy).filter(move |copy| copy != group))
+            });
+            self.problem(
+                Problem::new(node.item(name).at, format!("unknown agent `{}`", one_line(name, 80)))
+                    .help(suggestion(name, known)),
+            );
+        }
+        Vec::new()
+    }
+
+    pub fn check_cycles(&mut self, roster: &Roster) {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Visit {
+            New,
+            OnPath,
+            Done,
+        }
+        let agents = &self.team.agents;
+        let mut visits = vec![Visit::New; agents.len()];
+        let mut cycles = Vec::new();
+        for first in 0..agents.len() {
+            // Each entry is an agent, and how many of its `after` have been followed.
+            let mut path = if visits[first] == Visit::New { vec![(first, 0)] } else { Vec::new() };
+            while let Some((agent, followed)) = path.last_mut() {
+                let next = agents[*agent].conduct.after.get(*followed);
+                visits[*agent] = if next.is_some() { Visit::OnPath } else { Visit::Done };
+                *followed += 1;
+                match next.map(|name| agents.get_index_of(name)) {
+                    None => drop(path.pop()),
+                    Some(Some(next)) if visits[next] == Visit::New => path.push((next, 0)),
+                    Some(Some(next)) if visits[next] == Visit::OnPath && cycles.len() < 10 => {
+                        let cycle = path.iter().map(|step| step.0).skip_while(|&step| step != next).chain([next]);
+                        cycles
+                            .push(cycle.filter_map(|step| Some(agents.get_index(step)?.0.clone())).collect::<Vec<_>>());
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+        for cycle in cycles {
+            let group = cycle.first().and_then(|name| roster.group_of.get(name)).map_or("", String::as_str);
+            let names: Vec<&str> = cycle.iter().map(|name| &**name).collect();
+            let problem = Problem::new(
+                self.tree.near("agents").near(group).near("after").at,
+                format!("`after` forms a cycle: {}", names.join(" -> ")),
+            );
+            self.problem(problem.hint("none of these could ever start; remove one `after`"));
+        }
+    }
+}

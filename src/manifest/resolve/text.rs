@@ -1,0 +1,108 @@
+//! Templates in the manifest's text, and the values that they may use.
+
+use std::ffi::OsStr;
+
+use super::{Resolver, Scrutiny};
+use crate::base::text::{nearest, suggestion};
+use crate::manifest::diagnostic::Problem;
+use crate::manifest::tree::Place;
+use crate::manifest::{MAX_PROMPT, template};
+
+pub const MAX_TEAM_TEXT: usize = 32 << 20;
+
+/// What a piece of text may refer to, beside `team`, `task` and `vars`.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    pub agent: Option<(&'a str, u32)>,
+    pub env: bool,
+}
+
+impl Resolver<'_> {
+    pub fn values(&mut self) {
+        let overrides = self.inputs.overrides;
+        let declared = self.raw.vars.iter().flatten().map(|(name, value)| (name, &value.0));
+        self.team.values =
+            declared.chain(&overrides.vars).map(|(name, value)| (format!("vars.{name}"), value.clone())).collect();
+        let task = match (&overrides.task, &self.raw.task) {
+            (None, Some(task)) => Some(self.expand(task, self.tree.near("task").at, Scope::default())),
+            (given, _) => given.clone(),
+        };
+        // A variable that only an unused task mentions has no effect through which its edit could show.
+        self.team.used_values.clear();
+        self.team.values.extend(task.map(|task| ("task".to_owned(), task)));
+    }
+
+    /// `text` with its placeholders filled. `at` is where it was written.
+    pub fn expand(&mut self, text: &str, at: Place, scope: Scope<'_>) -> String {
+        if self.text_left == 0 {
+            return String::new();
+        }
+        let filled = template::fill_at(text, MAX_PROMPT, |name, span| {
+            // `${{ env.X }}` is how prompts quote a GitHub workflow.
+            if name.starts_with("env.") && !scope.env && text[..span.start].ends_with('$') {
+                return None;
+            }
+            self.value(name, scope).unwrap_or_else(|(message, help)| {
+                if !self.diagnostics.is_full() {
+                    let at = self.diagnostics.narrow(at, &text[span]);
+                    self.problem(Problem::new(at, message).help(help));
+                }
+                None
+            })
+        });
+        self.text_left = self.text_left.saturating_sub(filled.len() + 32);
+        if filled.len() > MAX_PROMPT {
+            self.problem(Problem::new(at, "this text is over the limit of 1 MiB for a prompt or any other value"));
+            return String::new();
+        } else if self.text_left == 0 {
+            self.problem(Problem::new(at, "with all their copies, the team's texts are over the limit of 32 MiB"));
+        } else if filled.contains('\0') {
+            self.problem(Problem::new(at, "this text holds a NUL character, which no program can be given"));
+        }
+        filled
+    }
+
+    fn value(&mut self, name: &str, scope: Scope<'_>) -> Result<Option<String>, (String, Option<String>)> {
+        if let Some(value) = self.team.values.get(name) {
+            self.team.used_values.insert(name.to_owned());
+            return Ok(Some(value.clone()));
+        }
+        let running = self.inputs.scrutiny == Scrutiny::Run;
+        match (name, name.split_once('.')) {
+            _ if self.diagnostics.is_full() => Ok(None),
+            ("team", _) => Ok(Some(self.team.name.to_string())),
+            ("agent", _) => Ok(scope.agent.map(|(name, _)| name.to_owned())),
+            ("index", _) => Ok(scope.agent.map(|(_, index)| index.to_string())),
+            ("task", _) if running => Err((
+                "this text uses the task, but there is none".into(),
+                Some("set `task` in the manifest, or pass --task".into()),
+            )),
+            (_, Some(("vars", variable))) => {
+                let known = self.team.values.keys().filter_map(|key| key.strip_prefix("vars."));
+                let help = suggestion(variable, known)
+                    .unwrap_or(format!("set it under [vars], or pass --var {variable}=VALUE"));
+                Err((format!("unknown variable `{name}`"), Some(help)))
+            }
+            (_, Some(("env", _))) if !scope.env => Err((
+                format!("`{name}` can be used only in values under `env`, so that secrets reach no screen or argv"),
+                Some(r#"to keep the braces as text, write {{ "{{" }} for the first two"#.into()),
+            )),
+            (_, Some(("env", variable))) if running => match self.inputs.environment.get(OsStr::new(variable)) {
+                Some(value) => {
+                    let value =
+                        value.to_str().ok_or_else(|| (format!("the value of {variable} is not UTF-8"), None))?;
+                    self.secret_values.insert(value.to_owned());
+                    Ok(Some(value.to_owned()))
+                }
+                None => {
+                    let near = nearest(variable, self.inputs.environment.keys().filter_map(|key| key.to_str()));
+                    let help = near.map_or(format!("export {variable} before you run ensemble"), |near| {
+                        format!("did you mean `{near}`?")
+                    });
+                    Err((format!("the environment has no variable `{variable}`"), Some(help)))
+                }
+            },
+            _ => Ok(None),
+        }
+    }
+}

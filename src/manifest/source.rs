@@ -1,0 +1,85 @@
+//! Reads the files that people write, however their editor saved them.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// Where a manifest and its prompt files come from: the disk, or a git revision.
+pub trait Files {
+    /// At most the first `most` bytes.
+    fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>>;
+}
+
+pub struct Disk;
+
+impl Files for Disk {
+    fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(most as u64).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReadError {
+    Missing,
+    TooLarge,
+    NotText { line: usize },
+    Other(String),
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            ReadError::Missing => f.write_str("there is no such file"),
+            ReadError::TooLarge => f.write_str("it is too large"),
+            ReadError::NotText { line } => write!(f, "line {line} is not UTF-8 text; save the file as UTF-8"),
+            ReadError::Other(cause) => f.write_str(cause),
+        }
+    }
+}
+
+/// The file as text of at most `limit` bytes, with LF line ends and no byte order mark.
+pub fn read_text(files: &dyn Files, path: &Path, limit: usize) -> Result<String, ReadError> {
+    // UTF-16 with CRLF can take four bytes for one.
+    let most = 4 * limit + 4;
+    let bytes = files.read(path, most + 1).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => ReadError::Missing,
+        _ => ReadError::Other(error.to_string()),
+    })?;
+    if bytes.len() > most {
+        return Err(ReadError::TooLarge);
+    }
+    Some(decode(bytes)?).filter(|text| text.len() <= limit).ok_or(ReadError::TooLarge)
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String, ReadError> {
+    let bad_after = |good: &[u8]| ReadError::NotText { line: 1 + good.iter().filter(|&&byte| byte == b'\n').count() };
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks::<2>();
+        let mut text = String::new();
+        for c in char::decode_utf16(pairs.iter().copied().map(unit)) {
+            text.push(c.map_err(|_| bad_after(text.as_bytes()))?);
+        }
+        if odd.is_empty() { Ok(text) } else { Err(bad_after(text.as_bytes())) }
+    };
+    let mut text = match bytes.as_slice() {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes)
+            .map_err(|error| bad_after(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?,
+    };
+    if let Some(at) = text.find('\0') {
+        return Err(bad_after(&text.as_bytes()[..at]));
+    }
+    let marks = text.len() - text.trim_start_matches('\u{feff}').len();
+    text.drain(..marks);
+    if text.contains('\r') {
+        // Converting a CRLF file twice leaves CR CR LF.
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+    }
+    // DOS tools end a file with Ctrl-Z.
+    text.truncate(text.trim_end_matches('\u{1a}').len());
+    Ok(text)
+}

@@ -1,0 +1,89 @@
+//! TOML text to a tree.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use toml::de::{DeTable, DeValue};
+
+use super::check::{MAX_VALUES, too_many_values};
+use super::diagnostic::{Problem, line_at, lookalike_help};
+use super::tree::{Node, Place, Value};
+
+pub fn parse(text: &str, file: u32) -> Result<Node, Vec<Problem>> {
+    if is_too_intricate(text) {
+        return Err(vec![too_many_values(Place::new(file, 0..0))]);
+    }
+    let (table, errors) = DeTable::parse_recoverable(text);
+    if errors.is_empty() {
+        return Ok(node(DeValue::Table(table.into_inner()), file, 0..0, 0..0));
+    }
+    // One slip makes the parser stumble several times on its line.
+    let mut lines = HashSet::new();
+    let mut errors: Vec<&toml::de::Error> = errors.iter().collect();
+    errors.sort_by_key(|error| error.span().map(|span| span.start));
+    let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+    let first_on_line =
+        errors.into_iter().take(1000).filter(|error| lines.insert(line_at(text, start(error)).as_ptr()));
+    Err(first_on_line.map(|error| explain(text, file, error)).collect())
+}
+
+/// The parser takes hundreds of bytes for each value, so values are counted before it runs.
+fn is_too_intricate(text: &str) -> bool {
+    use toml_parser::lexer::TokenKind::{Comma, Comment, Dot, Equals, LeftSquareBracket, Newline, Whitespace};
+    let (mut values, mut tokens) = (0, 0);
+    for token in toml_parser::Source::new(text).lex() {
+        values += usize::from(matches!(token.kind(), Equals | Comma | Dot | LeftSquareBracket));
+        tokens += if matches!(token.kind(), Whitespace | Newline | Comment) { 1 } else { 2 };
+    }
+    values > MAX_VALUES || tokens > 12 * MAX_VALUES
+}
+
+fn explain(text: &str, file: u32, error: &toml::de::Error) -> Problem {
+    let span = error.span().unwrap_or_default();
+    let line = line_at(text, span.start);
+    let at = Place::new(file, span.clone());
+    if error.message().starts_with("duplicate key") {
+        let key = text.get(span).unwrap_or_default();
+        return Problem::new(at, format!("duplicate key `{key}`")).hint("it is given earlier too; keep one of the two");
+    }
+    let help = lookalike_help(line).or_else(|| {
+        let key_end = line.find([':', '=']).filter(|_| !line.trim_start().starts_with('['));
+        let help = if key_end.is_some_and(|at| line[at..].starts_with(':')) {
+            "TOML has `key = value`; a YAML manifest needs a name that ends in .yaml"
+        } else if error.message().contains("escape") || error.message().contains("unicode") {
+            "in \"double quotes\" a backslash starts an escape; put a regex or a path in 'single quotes'"
+        } else {
+            return None;
+        };
+        Some(help.to_owned())
+    });
+    Problem::new(at, error.message()).help(help)
+}
+
+fn node(value: DeValue<'_>, file: u32, at: Range<usize>, key_at: Range<usize>) -> Node {
+    let value = match value {
+        DeValue::String(text) => Value::Text(text.into_owned()),
+        DeValue::Integer(number) => match i64::from_str_radix(number.as_str(), number.radix()) {
+            Ok(number) => Value::Integer(number),
+            Err(_) => Value::Literal(number.to_string()),
+        },
+        DeValue::Float(number) => Value::Literal(number.as_str().to_owned()),
+        DeValue::Boolean(value) => Value::Bool(value),
+        DeValue::Datetime(date) => Value::Literal(date.to_string()),
+        DeValue::Array(items) => {
+            let item = |item: toml::Spanned<DeValue<'_>>| {
+                let span = item.span();
+                node(item.into_inner(), file, span.clone(), span)
+            };
+            Value::List(items.into_iter().map(item).collect())
+        }
+        DeValue::Table(table) => {
+            let entries = table.into_iter().map(|(key, value)| {
+                let (key_at, at) = (key.span(), value.span());
+                (key.into_inner().into_owned(), node(value.into_inner(), file, at, key_at))
+            });
+            Value::Table(Box::new(entries.collect()))
+        }
+    };
+    Node { value, at: Place::new(file, at), key_at: Place::new(file, key_at) }
+}

@@ -1,0 +1,160 @@
+//! What an agent is doing, from its screen and from what its program says.
+
+use std::time::Duration;
+
+use super::{Activity, Life, Refusal, Seen};
+use crate::base::digest::digest;
+use crate::base::names::PaneId;
+use crate::base::time::Time;
+use crate::kinds::Kind;
+use crate::kinds::echo::{Pasted, squeeze};
+use crate::kinds::screen::Reading;
+use crate::process::Ending;
+use crate::state::TeamDir;
+use crate::state::record::{Delivery, Stage};
+use crate::team::{Agent, Team};
+use crate::tmux::{Depth, Screen};
+use crate::transcript::LiveStatus;
+
+/// For this long after a paste into an empty input box, whatever is in the box is taken to be that paste.
+const JUST_PASTED: Duration = Duration::from_secs(5);
+/// `busy_at` is stored at most this often.
+const BUSY_GRAIN: Duration = Duration::from_secs(1);
+
+/// Plain processes that are up need no reading, which keeps a pass over them to one call of tmux.
+pub fn screen_needed(seen: &Seen, team: &Team) -> Option<(PaneId, Depth)> {
+    let awaits_line =
+        || !seen.was_ready() && team.agents.get(&seen.name).is_some_and(|agent| agent.conduct.ready.is_some());
+    let depth = match (&seen.life, &seen.kind) {
+        (Life::Ended(_), _) => Depth::History,
+        (_, Some(kind)) if kind.program.is_some() => Depth::InputBox,
+        (_, Some(_)) => Depth::Screen,
+        (_, None) if awaits_line() => Depth::History,
+        (_, None) => return None,
+    };
+    Some((seen.pane.as_ref()?.id, depth))
+}
+
+pub fn screen_hash(screen: &Screen) -> String {
+    digest([squeeze(&screen.text)])
+}
+
+pub fn judge(seen: &mut Seen, agent: Option<&Agent>, status: Option<LiveStatus>, dir: &TeamDir, now: Time) {
+    read_death_notice(seen);
+    let is_watched = seen.kind.as_ref().is_some_and(|kind| kind.ready.is_some());
+    let is_ready = match seen.life {
+        Life::Gone => false,
+        _ if !is_watched => seen.was_ready() || plain_is_ready(seen, agent, dir, now),
+        // Nobody may have seen it ready, but with no brief owed, its exit is the user's doing.
+        Life::Ended(ending) => {
+            ending == Ending::Status(0)
+                && seen.history.queued().is_none()
+                && seen.launch().is_some_and(|launch| now.since(launch.at) > JUST_PASTED)
+        }
+        Life::Running(_) => {
+            let activity = activity(seen, status, now);
+            seen.life = Life::Running(activity);
+            let spoke =
+                seen.last_entry.as_ref().is_some_and(|entry| entry.time >= seen.launch().map(|launch| launch.at));
+            spoke || matches!(activity, Activity::Ready | Activity::Draft { .. })
+        }
+    };
+    if is_ready && !is_watched && seen.is_running() {
+        seen.life = Life::Running(Activity::Plain);
+    }
+    let Some(launch) = &mut seen.history.record.launch else { return };
+    if is_ready {
+        launch.ready_at.get_or_insert(now);
+    }
+    if seen.life == Life::Running(Activity::Busy) && launch.busy_at.is_none_or(|at| now.since(at) > BUSY_GRAIN) {
+        launch.busy_at = Some(now);
+    }
+    // A program whose transcript is read says for itself whether there is anything to resume.
+    if let Some(conversation) = seen.history.record.conversation.as_mut().filter(|_| is_ready) {
+        conversation.begun |= seen.kind.as_ref().is_some_and(|kind| kind.program.is_none());
+    }
+}
+
+/// tmux writes a last line into a dead pane. Version 3.2a tells a signal nowhere else.
+fn read_death_notice(seen: &mut Seen) {
+    let (Life::Ended(ending), Some(screen)) = (&mut seen.life, &mut seen.screen) else { return };
+    let start = screen.text.rfind('\n').map_or(0, |at| at + 1);
+    let Some(notice) = screen.text[start..].strip_prefix("Pane is dead") else { return };
+    if *ending == Ending::Unknown {
+        *ending = match notice.split([' ', '(', ',']).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
+            ["signal", signal, ..] => Ending::by_signal(signal),
+            ["status", status, ..] => status.parse().map_or(Ending::Unknown, Ending::Status),
+            _ => Ending::Unknown,
+        };
+        seen.history
+            .record
+            .launch
+            .iter_mut()
+            .filter_map(|launch| launch.ended.as_mut())
+            .for_each(|ended| ended.0 = *ending);
+    }
+    screen.text.truncate(screen.text[..start].trim_end().len());
+}
+
+fn plain_is_ready(seen: &mut Seen, agent: Option<&Agent>, dir: &TeamDir, now: Time) -> bool {
+    let Some(launch) = &mut seen.history.record.launch else { return false };
+    match (agent.and_then(|agent| agent.conduct.ready.as_ref()), seen.life) {
+        (Some(ready), _) => seen.screen.as_ref().is_some_and(|screen| ready.by_line().is_match(&screen.text)),
+        (None, Life::Ended(ending)) => ending == Ending::Status(0),
+        // Its life is counted from when the launcher became the program.
+        (None, _) if dir.order(&launch.id).exists() => {
+            launch.at = now;
+            false
+        }
+        (None, _) => now.since(launch.at) >= agent.map_or(Duration::ZERO, |agent| agent.conduct.settle),
+    }
+}
+
+fn activity(seen: &mut Seen, status: Option<LiveStatus>, now: Time) -> Activity {
+    let (Some(kind), Some(screen), Some(launch)) = (&seen.kind, &seen.screen, seen.launch()) else {
+        return Activity::Unreadable;
+    };
+    let sent = seen.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
+    let payload = sent.map(|sent| sent.payload(kind)).unwrap_or_default();
+    let pasted = Pasted(&payload);
+    let draft = |input: Option<&str>| Activity::Draft {
+        ours: sent.is_some_and(|sent| is_ours(sent, pasted, input, screen, now)),
+    };
+    let activity = match (kind.read(screen, pasted), status) {
+        (Reading::Blocked, _) | (_, Some(LiveStatus::Blocked)) => Activity::Blocked,
+        (Reading::Busy, _) | (_, Some(LiveStatus::Busy)) => Activity::Busy,
+        (Reading::Ready, _) => Activity::Ready,
+        (Reading::Input(text), _)
+            if !text.trim().is_empty() && (launch.ready_at.is_some() || !is_placeholder(kind, text)) =>
+        {
+            draft(Some(text))
+        }
+        _ if launch.ready_at.is_none() => Activity::Starting,
+        (Reading::NoMatch, _) if kind.input.is_none() => draft(None),
+        _ => Activity::Unreadable,
+    };
+    if let Some(message) =
+        kind.shows_login_error(screen, pasted).filter(|_| activity == Activity::Busy || kind.program.is_none())
+    {
+        seen.refusal = Some(Refusal { message, is_login: true });
+    }
+    activity
+}
+
+/// Codex draws its box before it is ready. Without colours, nothing else tells its placeholder from a draft.
+fn is_placeholder(kind: &Kind, text: &str) -> bool {
+    kind.ready.as_ref().is_some_and(|ready| ready.text().contains(text.trim()))
+}
+
+/// `input` is the text in the input box, for a kind that can tell.
+fn is_ours(sent: &Delivery, pasted: Pasted<'_>, input: Option<&str>, screen: &Screen, now: Time) -> bool {
+    let progress = &sent.progress;
+    match (progress.stage, input) {
+        (Stage::Queued | Stage::Pasting | Stage::Confirmed | Stage::Failed, _) => false,
+        (Stage::Pasted, None) => true,
+        (Stage::Pasted, Some(_)) if now.since(progress.pasted_at) < JUST_PASTED => true,
+        // The terminal has moved on to a new line, so Enter was taken and what shows is only an echo.
+        (_, None) if screen.cursor_column == 0 => false,
+        _ => pasted.ends(input.unwrap_or(&screen.text)) || progress.screen_at_enter == Some(screen_hash(screen)),
+    }
+}

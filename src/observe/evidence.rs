@@ -1,0 +1,97 @@
+//! How far each delivery has come. Only something observed moves one to `confirmed`.
+
+use std::time::Duration;
+
+use super::{Activity, Life, Refusal, Seen};
+use crate::base::time::Time;
+use crate::kinds::echo::Pasted;
+use crate::state::record::Stage;
+use crate::transcript::{Trace, is_login_error};
+
+/// After this long without evidence a delivery is uncertain. Evidence that comes later still counts.
+const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
+
+/// The pane's mark is set in the same step as a paste or an Enter, so it says which of them happened.
+pub fn follow_keys(seen: &mut Seen) {
+    let on_pane = seen.pane.as_ref().map(|pane| pane.mark.as_ref().and_then(|mark| mark.sent.clone()));
+    let launch = seen.launch().map(|launch| launch.id.clone());
+    for delivery in seen.history.deliveries.iter_mut().filter(|delivery| !delivery.progress.retired) {
+        let progress = &mut delivery.progress;
+        let on_pane = on_pane.as_ref().filter(|_| progress.launch == launch);
+        let enters =
+            on_pane.and_then(Option::as_ref).filter(|(token, _)| *token == delivery.token).map(|(_, enters)| *enters);
+        progress.enters = enters.unwrap_or(progress.enters);
+        progress.stage = match (progress.stage, enters) {
+            (Stage::Queued | Stage::Pasting, Some(0)) => Stage::Pasted,
+            (Stage::Queued | Stage::Pasting | Stage::Pasted, Some(1..)) => Stage::Submitted,
+            (Stage::Pasting, None) if on_pane.is_some() => Stage::Queued,
+            (Stage::Pasting, None) => Stage::Uncertain,
+            (stage, _) => stage,
+        };
+    }
+    if let Some(newest) = seen.history.sent().map(|sent| sent.token.clone()) {
+        seen.history.retire(|delivery| delivery.stage() != Stage::Queued && delivery.token != newest);
+    }
+}
+
+pub fn weigh(seen: &mut Seen, now: Time) {
+    let (Some(kind), Some(sent)) = (&seen.kind, seen.history.sent()) else { return };
+    if sent.stage() == Stage::Confirmed && sent.progress.answered {
+        return;
+    }
+    let (token, mut progress) = (sent.token.clone(), sent.progress.clone());
+    let launch = seen.launch().filter(|launch| progress.launch.as_ref() == Some(&launch.id));
+    let transcript =
+        seen.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+    let mut trace = Trace::default();
+    if let (Some(program), Some(transcript)) = (kind.program, transcript) {
+        trace = program.trace(transcript, progress.transcript_length, &token);
+    } else if let (Some(launch), Some(screen)) = (launch, &seen.screen) {
+        let payload = sent.payload(kind);
+        let receipts = kind.receipts(screen, Pasted(&payload));
+        // Receipts scroll off the top, so only one that the old ones don't end with is new.
+        let is_new = progress.receipts.as_ref().is_some_and(|before| !before.ends_with(&receipts));
+        if !is_new {
+            progress.receipts = Some(receipts);
+        }
+        // A program's own transcript is awaited, unless a wrapper may be hiding it.
+        let may_use_screen = kind.program.is_none() || launch.spec.as_ref().is_some_and(|spec| spec.command.is_some());
+        trace.taken = progress.enters > 0 && (is_new || (may_use_screen && kind.shows_busy(screen, Pasted(&payload))));
+        // With no transcript and no regex for a refused login, there is nothing more to wait for.
+        trace.answered = trace.taken && kind.program.is_none() && kind.login_error.is_none();
+    }
+
+    let refused =
+        launch.is_some() && progress.enters > 0 && seen.refusal.as_ref().is_some_and(|refusal| refusal.is_login);
+    let waited = now.since(progress.pasted_at.max(progress.entered_at)) > EVIDENCE_WAIT;
+    let is_lost = launch.is_none() || !seen.is_running();
+    if seen.life == Life::Running(Activity::Draft { ours: true }) {
+        progress.shown_at.get_or_insert(now);
+    }
+    progress.answered = trace.answered;
+    progress.stage = match progress.stage {
+        _ if trace.answered => Stage::Confirmed,
+        _ if trace.error.is_some() || refused => Stage::Failed,
+        Stage::Failed => Stage::Failed,
+        _ if trace.taken => Stage::Confirmed,
+        Stage::Pasted | Stage::Submitted if is_lost => Stage::Uncertain,
+        Stage::Pasted if seen.life == Life::Running(Activity::Blocked) => Stage::Pasted,
+        Stage::Pasted
+            if waited && kind.input.is_some() && seen.life != Life::Running(Activity::Draft { ours: true }) =>
+        {
+            Stage::Uncertain
+        }
+        Stage::Submitted if waited => Stage::Uncertain,
+        stage => stage,
+    };
+    let newly_confirmed = progress.stage == Stage::Confirmed && sent.stage() != Stage::Confirmed;
+    if let Some(message) = trace.error.filter(|_| seen.refusal.is_none() && launch.is_some()) {
+        seen.refusal = Some(Refusal { is_login: is_login_error(&message), message });
+    }
+    if newly_confirmed {
+        progress.confirmed_at = now;
+        seen.history.record.conversation.iter_mut().for_each(|conversation| conversation.begun = true);
+        seen.history.record.launch.iter_mut().for_each(|launch| launch.busy_at = Some(now));
+    }
+    seen.history.progress_mut(&token).into_iter().for_each(|stored| *stored = progress.clone());
+}

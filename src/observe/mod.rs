@@ -1,0 +1,42 @@
+//! Finds out what is: tmux, processes, transcripts and the ledger become one `Snapshot`. It changes nothing.
+//!
+//! What it learns, such as evidence for a delivery, is in the histories that it returns. The loop stores those.
+
+mod activity;
+mod evidence;
+mod ownership;
+mod snapshot;
+mod talk;
+
+use std::collections::HashMap;
+
+use crate::base::error::Result;
+use crate::base::names::PaneId;
+use crate::base::time::Time;
+use crate::site::Site;
+use crate::team::Team;
+use crate::tmux::{Depth, Listing, Screen};
+pub use activity::screen_hash;
+pub use snapshot::*;
+
+/// `listing` must be newer than the last write to the ledger, which holding the team's lock ensures.
+pub fn observe(site: &mut Site, team: &Team, listing: Listing, now: Time) -> Result<Snapshot> {
+    let stored = site.ledger.generation()?.filter(|_| site.card.up).map(|generation| generation.team);
+    let histories = site.ledger.histories()?;
+    let mut snapshot = ownership::sort_out(&site.card, team, listing, &histories, now);
+    snapshot.stored = stored;
+
+    let wanted: Vec<(PaneId, Depth)> = snapshot.all().filter_map(|seen| activity::screen_needed(seen, team)).collect();
+    let mut screens: HashMap<PaneId, Screen> = site.tmux.capture(snapshot.server, &wanted)?;
+    for seen in snapshot.agents.values_mut().chain(&mut snapshot.doubles) {
+        seen.screen = seen.pane.as_ref().and_then(|pane| screens.remove(&pane.id));
+        let status = talk::follow(seen);
+        evidence::follow_keys(seen);
+        activity::judge(seen, team.agents.get(&seen.name), status, &site.dir, now);
+        evidence::weigh(seen, now);
+        seen.learned = histories.get(&seen.name) != Some(&seen.history);
+        let is_marked = |pane: &OwnPane| pane.mark == mark_for(&site.card, &seen.name, &seen.history);
+        seen.stale_mark = seen.is_running() && !seen.pane.as_ref().is_some_and(is_marked);
+    }
+    Ok(snapshot)
+}

@@ -1,0 +1,237 @@
+//! What one observation found.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::base::names::{AgentName, PaneId, SessionId, WindowId};
+use crate::base::time::Time;
+use crate::kinds::Kind;
+use crate::process::Ending;
+use crate::state::Card;
+use crate::state::record::{History, Launch, Stage};
+use crate::team::Team;
+use crate::team::layout::Size;
+use crate::tmux::Screen;
+use crate::tmux::mark::{BriefMark, Claim, Label, Mark};
+use crate::transcript::{Entry, Event};
+
+/// An agent is `waiting` for this long after its turn, and then `idle`.
+pub const RECENT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// The generation that the team runs.
+    pub stored: Option<Rc<Team>>,
+    /// The terminal's size when the team was created.
+    pub size: Size,
+    pub server: Option<i32>,
+    pub session: Option<Session>,
+    /// The name for the team's session, if one must be made.
+    pub free_session_name: String,
+    /// Every window that holds a pane of the team.
+    pub windows: Vec<SeenWindow>,
+    pub agents: BTreeMap<AgentName, Seen>,
+    /// Second panes of an agent, which a crash can leave.
+    pub doubles: Vec<Seen>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub id: SessionId,
+    pub name: String,
+    pub attached: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct SeenWindow {
+    pub id: WindowId,
+    pub in_session: bool,
+    pub label: Option<Label>,
+    /// Foreign panes too, in the order of their indexes.
+    pub panes: Vec<PaneId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OwnPane {
+    pub id: PaneId,
+    pub pid: i32,
+    pub input_off: bool,
+    pub mark_text: String,
+    pub mark: Option<Mark>,
+}
+
+/// One agent that has a pane or a record.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub name: AgentName,
+    pub history: History,
+    /// The history differs from the ledger's.
+    pub learned: bool,
+    pub pane: Option<OwnPane>,
+    /// Its pane's mark is missing, or behind its history.
+    pub stale_mark: bool,
+    pub life: Life,
+    /// The kind that it was launched as.
+    pub kind: Option<Kind>,
+    pub screen: Option<Screen>,
+    /// The last thing that happened in its conversation.
+    pub last_entry: Option<Entry>,
+    pub resumable: Resumable,
+    /// What it said when its model refused a turn.
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub message: String,
+    pub is_login: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Life {
+    /// It has no pane.
+    Gone,
+    /// Its pane is dead.
+    Ended(Ending),
+    Running(Activity),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activity {
+    Starting,
+    /// It has started, and there is no way to tell more: a plain process.
+    Plain,
+    Ready,
+    Busy,
+    Blocked,
+    /// There is text in its input box: our own paste, or a human's.
+    Draft {
+        ours: bool,
+    },
+    /// Its screen is none that its kind knows, or could not be read.
+    Unreadable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Resumable {
+    Yes,
+    /// Nothing has been said yet.
+    NotBegun,
+    Gone,
+}
+
+/// An agent's state in the words of the contract.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Starting,
+    Working,
+    Blocked,
+    Waiting,
+    Idle,
+    Error,
+    Exited,
+    Stopped,
+    Unknown,
+}
+
+impl Snapshot {
+    pub fn all(&self) -> impl Iterator<Item = &Seen> {
+        self.agents.values().chain(&self.doubles)
+    }
+}
+
+impl Seen {
+    pub fn new(name: AgentName, history: History) -> Seen {
+        let (life, resumable) = (Life::Gone, Resumable::NotBegun);
+        Seen {
+            name,
+            history,
+            learned: false,
+            pane: None,
+            stale_mark: false,
+            life,
+            kind: None,
+            screen: None,
+            last_entry: None,
+            resumable,
+            refusal: None,
+        }
+    }
+
+    pub fn launch(&self) -> Option<&Launch> {
+        self.history.record.launch.as_ref()
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.life, Life::Running(_))
+    }
+
+    pub fn was_ready(&self) -> bool {
+        self.launch().is_some_and(|launch| launch.ready_at.is_some())
+    }
+
+    /// How its process ended, even if its pane has been closed since.
+    pub fn ending(&self) -> Option<Ending> {
+        self.launch()?.ended.map(|(ending, _)| ending).filter(|_| !self.is_running())
+    }
+
+    /// It ended by itself, having done what it was started for, or by Ctrl-C.
+    pub fn is_finished(&self) -> bool {
+        let by_itself = self.launch().is_some_and(|launch| launch.stopping.is_none()) && !self.history.record.retired;
+        by_itself
+            && self
+                .ending()
+                .is_some_and(|ending| ending.is_ctrl_c() || (ending == Ending::Status(0) && self.was_ready()))
+    }
+
+    pub fn state(&self, now: Time) -> State {
+        let ended_turn = match &self.last_entry {
+            Some(entry) => {
+                entry.time.filter(|_| matches!(entry.event, Event::Ended(_) | Event::Interrupted | Event::Prompt(_)))
+            }
+            None => self.launch().and_then(|launch| launch.busy_at),
+        };
+        match self.life {
+            Life::Gone if self.launch().is_none() && self.history.record.wanted.is_some() => State::Starting,
+            Life::Gone if self.launch().is_none() || self.history.record.retired => State::Stopped,
+            Life::Gone | Life::Ended(_) => State::Exited,
+            Life::Running(Activity::Blocked) => State::Blocked,
+            Life::Running(_) if self.refusal.is_some() => State::Error,
+            Life::Running(Activity::Starting) => State::Starting,
+            Life::Running(Activity::Plain | Activity::Busy) => State::Working,
+            Life::Running(Activity::Unreadable) => State::Unknown,
+            Life::Running(_) if ended_turn.is_some_and(|time| now.since(time) <= RECENT) => State::Waiting,
+            Life::Running(Activity::Ready | Activity::Draft { .. }) => State::Idle,
+        }
+    }
+}
+
+/// The mark that the pane of an agent with this history should have.
+pub fn mark_for(card: &Card, name: &AgentName, history: &History) -> Option<Mark> {
+    let launch = history.record.launch.as_ref()?;
+    let sent = history.sent();
+    Some(Mark {
+        claim: Claim {
+            team: card.name.clone(),
+            team_id: card.id.clone(),
+            agent: name.clone(),
+            launch: launch.id.clone(),
+        },
+        manifest: card.manifest.to_path_buf(),
+        fingerprint: launch.fingerprint.clone(),
+        kind: launch.kind.clone(),
+        conversation: history.record.conversation.as_ref().map(|conversation| conversation.id.clone()),
+        brief: sent.map(|sent| BriefMark {
+            token: sent.token.clone(),
+            hash: sent.progress.brief.clone(),
+            proven: sent.stage() == Stage::Confirmed,
+        }),
+        sent: sent
+            .filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id))
+            .map(|sent| (sent.token.clone(), sent.progress.enters)),
+    })
+}

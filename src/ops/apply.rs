@@ -1,0 +1,242 @@
+//! `apply`, and its dry run.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::Watcher;
+use crate::base::error::{Error, Result};
+use crate::base::names::{TeamId, TeamName};
+use crate::base::os_text::StoredPath;
+use crate::base::text::list;
+use crate::converge::{Outcome, Pass, Patience, Run};
+use crate::execute::copy_card;
+use crate::manifest::source::Disk;
+use crate::manifest::{Inputs, Local, Manifest, Overrides, Resolved, Scrutiny, find};
+use crate::plan::{Plan, Request};
+use crate::site::{self, Found, Site};
+use crate::state::environment::{Environments, Variables};
+use crate::state::record::Wanted;
+use crate::state::{Card, Ledger, Lock, TeamDir};
+use crate::team::Team;
+use crate::team::layout::Size;
+use crate::tmux::Tmux;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub manifest: PathBuf,
+    pub overrides: Overrides,
+    /// Drop the overrides that have stayed with the team.
+    pub reset: bool,
+    pub flags: Wanted,
+    pub patience: Patience,
+    pub terminal: Option<Size>,
+}
+
+/// A plan, with what a reader needs to know beside it.
+pub struct Proposal {
+    pub team: Rc<Team>,
+    /// The team that it replaces.
+    pub stored: Option<Rc<Team>>,
+    pub plan: Plan,
+    pub size: Size,
+    pub local_file: Option<String>,
+    pub overrides: Overrides,
+    /// What the plan was made against, if that is not the running team.
+    pub against: Option<String>,
+    pub notes: Vec<String>,
+}
+
+pub struct Applied {
+    pub proposal: Proposal,
+    pub outcome: Outcome,
+    pub site: Site,
+}
+
+/// A manifest that is valid on this machine, with the overrides that are in force.
+struct Loaded {
+    name: TeamName,
+    socket: Option<String>,
+    local: Option<PathBuf>,
+    overrides: Overrides,
+    resolved: Resolved,
+    notes: Vec<String>,
+}
+
+/// The first pass, before anything has been changed.
+struct Prepared {
+    site: Site,
+    /// The card as it will be once the plan is accepted.
+    card: Card,
+    resolved: Resolved,
+    pass: Pass,
+    proposal: Proposal,
+}
+
+pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal> {
+    let loaded = load(options, None)?;
+    Ok(prepare(options, loaded, None, watcher)?.proposal)
+}
+
+pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
+    let loaded = load(options, None)?;
+    let lock = TeamDir::of(&loaded.name)?.lock()?;
+    let Prepared { mut site, card, resolved, pass, proposal } = prepare(options, loaded, Some(&lock), watcher)?;
+    watcher.planned(&proposal);
+    store(&mut site, card, &resolved, &pass)?;
+    let mut run = Run { site: &mut site, request: request(options), patience: options.patience, focus: None };
+    let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
+    Ok(Applied { proposal, outcome, site })
+}
+
+fn request(options: &Options) -> Request {
+    Request { flags: options.flags, ..Request::default() }
+}
+
+fn variables() -> Variables {
+    std::env::vars_os().collect()
+}
+
+/// `kept` are the overrides that have stayed with the team, if they are known better than from its card on disk.
+fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
+    let manifest = Manifest::load(&options.manifest, &Disk, Local::Merge)?;
+    let (card, notes) = running_team(options, &manifest)?;
+    let kept = kept.or(card.as_ref().map(|card| &card.overrides)).cloned().unwrap_or_default();
+    // The name says which team this is, so it cannot be reset.
+    let overrides = options.overrides.clone().over(if options.reset {
+        Overrides { name: kept.name, ..Overrides::default() }
+    } else {
+        kept
+    });
+    let name = overrides.name.clone().unwrap_or_else(|| manifest.name());
+    let (socket, local) = (manifest.socket().map(str::to_owned), manifest.local.clone());
+    let resolved = manifest.resolve(&Inputs {
+        files: &Disk,
+        scrutiny: Scrutiny::Run,
+        overrides: &overrides,
+        environment: &variables(),
+    })?;
+    Tmux::require_program()?;
+    Ok(Loaded { name, socket, local, overrides, resolved, notes })
+}
+
+/// The card of the team that this manifest runs as. A name given by `--name` stays with the team like any override.
+fn running_team(options: &Options, manifest: &Manifest) -> Result<(Option<Card>, Vec<String>)> {
+    let name = options.overrides.name.clone().unwrap_or_else(|| manifest.name());
+    let card = Card::read(&TeamDir::of(&name)?)?
+        .filter(|card| card.up && (*card.manifest == manifest.path || !card.manifest.exists()));
+    if card.is_some() || options.overrides.name.is_some() {
+        return Ok((card, Vec::new()));
+    }
+    let (mut named, renamed): (Vec<Card>, Vec<Card>) =
+        super::select::cards_of(&manifest.path)?.into_iter().partition(|card| card.overrides.name.is_some());
+    if named.len() > 1 {
+        let names = list(named.iter().map(|card| &card.name));
+        return Err(Error::usage(format!("{} runs as several teams: {names}", find::shown(&manifest.path)))
+            .hint("choose one with --name"));
+    }
+    let note = |card: &Card| {
+        format!("this manifest also runs as team {0}, under its earlier name; `ensemble down {0}` ends that", card.name)
+    };
+    Ok((named.pop(), renamed.iter().map(note).collect()))
+}
+
+fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Prepared> {
+    let (dir, path) = (TeamDir::of(&loaded.name)?, &options.manifest);
+    let Found { card: old, tmux, listing } = site::find(&dir, &loaded.name, Some(path), loaded.socket.as_deref())?;
+    let is_other = |card: &Card| *card.manifest != *path && card.manifest.exists();
+    let running = old.as_ref().filter(|card| card.up);
+    if let Some(card) = running {
+        if is_other(card) {
+            return Err(conflict(card, path));
+        }
+        // They were recovered from tmux, or another apply has just changed them.
+        if !options.reset && options.overrides.clone().over(card.overrides.clone()) != loaded.overrides {
+            loaded = load(options, Some(&card.overrides))?;
+        }
+    }
+    let card = Card {
+        format: Card::FORMAT,
+        id: running.map_or_else(TeamId::random, |card| Ok(card.id.clone()))?,
+        name: loaded.name.clone(),
+        manifest: StoredPath(path.clone()),
+        socket: StoredPath(tmux.socket.clone()),
+        server: running.filter(|card| *card.socket == tmux.socket).and_then(|card| card.server),
+        size: running.map(|card| card.size).or(options.terminal).unwrap_or_default(),
+        overrides: loaded.overrides.clone(),
+        up: true,
+    };
+    let is_takeover = old.as_ref().is_some_and(is_other);
+    let ledger = match lock {
+        Some(lock) => Ledger::open(&dir, lock)?,
+        None if is_takeover => Ledger::absent(),
+        None => Ledger::read(&dir)?,
+    };
+    if is_takeover {
+        ledger.forget_agents()?;
+    }
+    ledger.damage.iter().for_each(|damage| watcher.warn(damage));
+    let mut site = Site { dir, card: Card { up: running.is_some(), ..card.clone() }, tmux, ledger };
+    let team = Rc::new(loaded.resolved.team(&card.id));
+    let pass = Pass::take(&mut site, team.clone(), listing, &request(options))?;
+
+    let mut notes = loaded.notes;
+    let snapshot = &pass.snapshot;
+    if snapshot.stored.is_none() && site.ledger.damage.is_none() && snapshot.all().any(|seen| seen.pane.is_some()) {
+        watcher.warn("the team's ledger is missing, so the team is read from its panes' marks");
+    }
+    if snapshot.session.is_none() && snapshot.free_session_name != *team.name && !pass.plan.windows.is_empty() {
+        notes.push(format!(
+            "a tmux session named {} exists and is not this team's, so the team takes {}",
+            team.name, snapshot.free_session_name
+        ));
+    }
+    if loaded.socket.is_some() && site.tmux.socket != Tmux::wanted(loaded.socket.as_deref()).socket {
+        notes.push(
+            "the team stays on the tmux server that it runs on; `[tmux] socket` counts again after `down`".into(),
+        );
+    }
+    let local_file = loaded.local.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
+    let size = team.grid.size.unwrap_or(card.size);
+    let proposal = Proposal {
+        team,
+        stored: pass.snapshot.stored.clone(),
+        plan: pass.plan.clone(),
+        size,
+        local_file,
+        overrides: loaded.overrides,
+        against: None,
+        notes,
+    };
+    Ok(Prepared { site, card, resolved: loaded.resolved, pass, proposal })
+}
+
+fn conflict(card: &Card, path: &Path) -> Error {
+    Error::usage(format!(
+        "team {} already runs from {}, and this is {}",
+        card.name,
+        card.manifest.display(),
+        path.display()
+    ))
+    .hint(format!("run this one under another name with --name, or end the other with `ensemble down {}`", card.name))
+}
+
+/// Makes the plan's team the stored one. An apply with nothing new writes nothing.
+fn store(site: &mut Site, card: Card, resolved: &Resolved, pass: &Pass) -> Result<()> {
+    site.card = card;
+    if Card::read(&site.dir)?.as_ref() != Some(&site.card) {
+        site.card.write(&site.dir)?;
+        copy_card(site, &pass.snapshot)?;
+    }
+    let is_new = pass.snapshot.stored.as_ref() != Some(&pass.team);
+    let starting: std::collections::HashSet<_> = pass.plan.launches().map(|launch| &launch.agent).collect();
+    if is_new || !starting.is_empty() || !Environments::exist(&site.dir) {
+        let environments = Environments::read(&site.dir);
+        environments
+            .updated(&variables(), &resolved.env, &resolved.secret_values, |name| starting.contains(name))
+            .write(&site.dir)?;
+    }
+    if is_new {
+        site.ledger.store_generation(pass.team.clone())?;
+    }
+    Ok(())
+}

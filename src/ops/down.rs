@@ -1,0 +1,81 @@
+//! `down`: converge on a team with no agents, then make sure that nothing of it is left.
+
+use std::rc::Rc;
+
+use super::Watcher;
+use super::select::{Opened, Target};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::text::list;
+use crate::converge::{Outcome, Pass, Patience, Run};
+use crate::plan::{Kill, Request};
+use crate::process::family::{self, Family};
+use crate::site::Site;
+use crate::state::record::Wanted;
+use crate::state::{Card, TeamDir};
+use crate::team::{DEFAULT_STOP_TIMEOUT, Team};
+
+pub struct Options {
+    pub force: bool,
+    pub dry_run: bool,
+    pub patience: Patience,
+}
+
+pub struct Closed {
+    pub site: Site,
+    /// What the first pass found to close.
+    pub kills: Vec<Kill>,
+    /// `None` for a dry run.
+    pub outcome: Option<Outcome>,
+}
+
+/// `None` if the team was not up.
+pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Result<Option<Closed>> {
+    let dir = TeamDir::of(&target.name)?;
+    if !dir.path().exists() && target.find()?.card.is_none() {
+        return Ok(None);
+    }
+    let lock = if options.dry_run { None } else { Some(dir.lock()?) };
+    let Some(Opened { mut site, team, listing }) = target.open(lock.as_ref(), watcher)? else { return Ok(None) };
+    let nobody = Rc::new(Team { kinds: team.kinds.clone(), ..Team::empty(team.name.clone(), team.manifest.clone()) });
+    let request = Request { flags: Wanted { force: options.force, ..Wanted::default() }, ..Request::default() };
+    let pass = Pass::take(&mut site, nobody.clone(), listing, &request)?;
+    let kills = pass.plan.kills().cloned().collect();
+    let Some(lock) = lock else { return Ok(Some(Closed { site, kills, outcome: None })) };
+
+    site.ledger.store_generation(nobody)?;
+    let mut run = Run { site: &mut site, request, patience: options.patience, focus: None };
+    let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
+    if outcome.exit() == Exit::Done {
+        finish(&mut site, outcome.last.snapshot.server)?;
+    }
+    Ok(Some(Closed { site, kills, outcome: Some(outcome) }))
+}
+
+fn finish(site: &mut Site, server: Option<i32>) -> Result<()> {
+    let _lock = site.dir.lock()?;
+    let is_closing = site.ledger.generation()?.is_none_or(|generation| generation.team.agents.is_empty());
+    if !is_closing
+        || Card::read(&site.dir)?.is_some_and(|card| card.up && card.id != site.card.id && site.card.server.is_some())
+    {
+        return Err(Error::failed(format!("team {} was applied again while it went down", site.card.name)));
+    }
+    // This finds what no record tells of, such as the strays of a launch from before a lost ledger.
+    let mut rest = [Family {
+        root: None,
+        marker: format!("{}/", site.card.id),
+        members: Vec::new(),
+        patience: DEFAULT_STOP_TIMEOUT,
+        asked: false,
+    }];
+    family::list_members(&mut rest, server)?;
+    family::end(&mut rest, server)?;
+    site.dir.remove_secrets()?;
+    if !rest[0].members.is_empty() {
+        let pids = list(rest[0].members.iter().map(|member| member.pid));
+        return Err(
+            Error::failed(format!("the team's processes {pids} outlived KILL")).hint("run `ensemble down` again")
+        );
+    }
+    site.card = Card { up: false, server: None, overrides: Default::default(), ..site.card.clone() };
+    site.card.write(&site.dir)
+}

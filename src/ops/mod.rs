@@ -1,0 +1,18 @@
+//! The operations behind the commands. They print nothing: a front shows what they return.
+
+pub mod apply;
+pub mod attach;
+pub mod down;
+pub mod redeliver;
+pub mod select;
+pub mod status;
+
+use crate::plan::verdict::Verdict;
+
+/// What a front is told while an operation runs.
+pub trait Watcher {
+    /// Before anything is changed.
+    fn planned(&mut self, _proposal: &apply::Proposal) {}
+    fn progress(&mut self, verdicts: &[Verdict]);
+    fn warn(&mut self, warning: &str);
+}

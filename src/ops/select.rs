@@ -1,0 +1,183 @@
+//! Finds the team that a command is about. None of this needs the manifest to be valid, or to exist.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::Watcher;
+use crate::base::error::{Error, Result};
+use crate::base::names::{AgentName, NAME_RULE, TeamName};
+use crate::base::text::{list, suggestion};
+use crate::manifest::source::Disk;
+use crate::manifest::{Inputs, Local, Manifest, Scrutiny, find};
+use crate::site::{self, Found, Site};
+use crate::state::{self, Card, Ledger, Lock, TeamDir};
+use crate::team::Team;
+use crate::tmux::{Listing, Tmux};
+
+/// A team as the user pointed at it. It need not be up.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub name: TeamName,
+    /// If it was found by its manifest, a team of that name from another manifest is not it.
+    pub manifest: Option<PathBuf>,
+    socket: Option<String>,
+}
+
+/// A team that is up, as it is now.
+pub struct Opened {
+    pub site: Site,
+    pub team: Rc<Team>,
+    pub listing: Listing,
+}
+
+/// The cards of the teams that are up. One that cannot be read is left for its own commands to report.
+pub fn cards() -> Result<Vec<Card>> {
+    Ok(state::team_dirs()?.iter().filter_map(|dir| Card::read(dir).ok()?).filter(|card| card.up).collect())
+}
+
+pub fn cards_of(manifest: &Path) -> Result<Vec<Card>> {
+    Ok(cards()?.into_iter().filter(|card| *card.manifest == *manifest).collect())
+}
+
+/// The names of the teams that are up, by their cards or by their marks on the usual server.
+pub fn running() -> Result<BTreeSet<TeamName>> {
+    let marked = Tmux::wanted(None).list()?.panes.into_iter().filter_map(|pane| Some(pane.claim?.team));
+    Ok(cards()?.into_iter().map(|card| card.name).chain(marked).collect())
+}
+
+impl Target {
+    /// `given` is a team's name or a manifest. Without it: `ENSEMBLE_TEAM`, else the manifest nearby.
+    pub fn nearby(given: Option<&Path>) -> Result<Option<Target>> {
+        let from_variable = std::env::var_os("ENSEMBLE_TEAM").filter(|name| !name.is_empty()).map(PathBuf::from);
+        let Some(given) = given.or(from_variable.as_deref()) else {
+            return find::nearby()?.map(Target::of_manifest).transpose();
+        };
+        match given.to_str().and_then(TeamName::parse) {
+            Some(name)
+                if TeamDir::of(&name)?.path().exists() || !(given.is_file() || find::in_folder(given)?.is_some()) =>
+            {
+                let manifest =
+                    find::nearby().ok().flatten().and_then(|path| Manifest::load(&path, &Disk, Local::Merge).ok());
+                let socket = manifest
+                    .filter(|manifest| manifest.name() == name)
+                    .and_then(|manifest| manifest.socket().map(str::to_owned));
+                Ok(Some(Target { name, manifest: None, socket }))
+            }
+            None if !given.exists() && given.extension().is_none() && given.components().count() < 2 => {
+                Err(Error::usage(format!("`{}` is neither a team's name nor a manifest", given.display()))
+                    .hint(NAME_RULE))
+            }
+            _ => Target::of_manifest(find::manifest(Some(given))?).map(Some),
+        }
+    }
+
+    /// Like `nearby`, else the only team that runs.
+    pub fn choose(given: Option<&Path>) -> Result<Target> {
+        if let Some(target) = Target::nearby(given)? {
+            return Ok(target);
+        }
+        let mut names = running()?;
+        match (names.len(), names.first()) {
+            (2.., _) => Err(Error::usage(format!("several teams run: {}", list(&names)))
+                .hint("name one, or go to its manifest's folder")),
+            _ => names.pop_first().map(|name| Target { name, manifest: None, socket: None }).ok_or_else(|| {
+                Error::usage("no team runs, and there is no manifest here or above")
+                    .hint("`ensemble apply team.toml` starts one")
+            }),
+        }
+    }
+
+    fn of_manifest(path: PathBuf) -> Result<Target> {
+        let manifest = Manifest::load(&path, &Disk, Local::Merge).ok();
+        let socket = manifest.as_ref().and_then(|manifest| manifest.socket().map(str::to_owned));
+        let declared = manifest.map_or_else(|| find::default_name(&path), |manifest| manifest.name());
+        let mut names: BTreeSet<TeamName> = cards_of(&path)?.into_iter().map(|card| card.name).collect();
+        if names.is_empty() {
+            let marks = Tmux::wanted(socket.as_deref())
+                .list()
+                .unwrap_or_default()
+                .panes
+                .into_iter()
+                .filter_map(|pane| pane.mark);
+            names = marks.filter(|mark| mark.manifest == path).map(|mark| mark.claim.team).collect();
+        }
+        if names.len() > 1 && !names.contains(&declared) {
+            return Err(Error::usage(format!("{} runs as several teams: {}", find::shown(&path), list(&names)))
+                .hint("name one"));
+        }
+        let name = if names.len() == 1 { names.pop_first().unwrap_or(declared) } else { declared };
+        Ok(Target { name, manifest: Some(path), socket })
+    }
+
+    pub fn find(&self) -> Result<Found> {
+        let mut found =
+            site::find(&TeamDir::of(&self.name)?, &self.name, self.manifest.as_deref(), self.socket.as_deref())?;
+        // A manifest that has moved is still its team's.
+        let is_it = |card: &Card| {
+            self.manifest
+                .as_ref()
+                .is_none_or(|path| *card.manifest == **path || (!card.manifest.exists() && path.exists()))
+        };
+        found.card = found.card.filter(is_it);
+        Ok(found)
+    }
+
+    /// With a lock, the ledger is opened for writing.
+    pub fn open(&self, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Option<Opened>> {
+        let Found { card, tmux, listing } = self.find()?;
+        let Some(card) = card.filter(|card| card.up) else { return Ok(None) };
+        let dir = TeamDir::of(&self.name)?;
+        let mut ledger = lock.map_or_else(|| Ledger::read(&dir), |lock| Ledger::open(&dir, lock))?;
+        ledger.damage.iter().for_each(|damage| watcher.warn(damage));
+        let team = match ledger.generation()? {
+            Some(generation) => generation.team,
+            None => Rc::new(without_ledger(&card)),
+        };
+        Ok(Some(Opened { site: Site { dir, card, tmux, ledger }, team, listing }))
+    }
+
+    /// Takes the lock of a team that is up and has its ledger, in order to steer it.
+    pub fn lock(&self, watcher: &mut dyn Watcher) -> Result<(Lock, Opened)> {
+        let dir = TeamDir::of(&self.name)?;
+        let lost = || {
+            Error::failed(format!("team {} has lost its ledger", self.name))
+                .hint("`ensemble apply` rebuilds it from the panes, and restarts nobody")
+        };
+        if Card::read(&dir)?.is_none() {
+            return Err(if self.find()?.card.is_some() { lost() } else { self.not_running() });
+        }
+        let lock = dir.lock()?;
+        let mut opened = self.open(Some(&lock), watcher)?.ok_or_else(|| self.not_running())?;
+        opened.site.ledger.generation()?.ok_or_else(lost)?;
+        Ok((lock, opened))
+    }
+
+    pub fn not_running(&self) -> Error {
+        let names: Vec<TeamName> = cards().unwrap_or_default().into_iter().map(|card| card.name).collect();
+        let other = suggestion(&self.name, names.iter().map(|name| &**name)).filter(|_| self.manifest.is_none());
+        Error::usage(format!("team {} is not running", self.name))
+            .hint(other.unwrap_or("`ensemble apply` starts it".into()))
+    }
+}
+
+/// With no stored generation, the manifest still says how to read its own kinds, if it can be read.
+fn without_ledger(card: &Card) -> Team {
+    let inputs = Inputs {
+        files: &Disk,
+        scrutiny: Scrutiny::Review,
+        overrides: &card.overrides,
+        environment: &Default::default(),
+    };
+    let resolved = Manifest::load(&card.manifest, &Disk, Local::Merge).and_then(|manifest| manifest.resolve(&inputs));
+    let kinds = resolved.map(|resolved| resolved.team("").kinds).unwrap_or_default();
+    Team { kinds, ..Team::empty(card.name.clone(), card.manifest.clone()) }
+}
+
+/// The agents that `name` stands for: one, or a counted group.
+pub fn agents(team: &Team, name: &str) -> Result<Vec<AgentName>> {
+    Some(team.named(name)).filter(|agents| !agents.is_empty()).ok_or_else(|| {
+        let error = Error::usage(format!("team {} has no agent `{name}`", team.name));
+        suggestion(name, team.agents.keys().map(|name| &**name)).into_iter().fold(error, Error::hint)
+    })
+}

@@ -1,0 +1,198 @@
+//! What a plan consists of. An action and its reason are separate things.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::base::names::{AgentName, PaneId, Token, WindowId, WindowName};
+use crate::kinds::screen::TrustKey;
+use crate::process::Ending;
+use crate::state::record::Wanted;
+use crate::team::layout::{Size, Window};
+use crate::team::shape::Shape;
+use crate::team::spec::Change;
+
+/// Who asks, and with which flags.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub scope: Scope,
+    pub flags: Wanted,
+    /// Agents that this run has launched. It launches none twice.
+    pub launched: BTreeSet<AgentName>,
+    /// Agents for which an action of this run failed, and why. Nothing more is tried for them.
+    pub failed: BTreeMap<AgentName, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Scope {
+    /// Every difference: `apply` and `down`.
+    #[default]
+    Everything,
+    /// Only what has already been asked for. Drift and held-back kills wait for the next `apply`.
+    Upkeep,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// What `--dry-run` lists, including what must wait.
+    pub actions: Vec<Action>,
+    /// The windows that will be made or changed, as they will end up.
+    pub windows: Vec<Window>,
+    /// Windows whose layout is left alone, because they hold a pane that is not theirs.
+    pub untiled: Vec<WindowName>,
+    /// The keys and bookkeeping that are due now.
+    pub steps: Vec<(AgentName, Step)>,
+    /// Where panes go now.
+    pub placements: Vec<Placement>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Launch(Launch),
+    Deliver(Deliver),
+    Kill(Kill),
+    Arrange {
+        window: WindowName,
+        shape: Shape,
+    },
+    /// `count` was added or removed, and the running agent goes on under another name.
+    Rename {
+        from: AgentName,
+        to: AgentName,
+    },
+    Update {
+        agent: Option<AgentName>,
+        change: Change,
+    },
+}
+
+/// A create, or a restart if it has a pane to replace.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub agent: AgentName,
+    pub pane: Option<PaneId>,
+    pub window: Option<WindowName>,
+    pub cause: Cause,
+    pub opening: Opening,
+    pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    New,
+    PaneGone,
+    /// The keys that changed. Empty if only a hash of the old ones is known.
+    Edited(Vec<Change>),
+    Ended(Ending),
+    /// An earlier stop or start was cut short.
+    Unfinished,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Opening {
+    /// A plain process has no conversation.
+    Plain,
+    Fresh(Fresh),
+    Resume(String),
+}
+
+/// Why there is no conversation to go on with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fresh {
+    NoneYet,
+    Asked,
+    /// There is one from before `down`, which `--resume` would take.
+    Ended,
+    Moved,
+    KindCannotResume,
+    Gone,
+    BriefFailed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deliver {
+    pub agent: AgentName,
+    /// The brief that this replaces. Empty if only its hash is known.
+    pub replaces: Option<String>,
+    /// It is in the ledger already, and waits for the agent.
+    pub queued: bool,
+    /// It must wait for a launch that is not due.
+    pub after_launch: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kill {
+    pub agent: AgentName,
+    pub pane: Option<PaneId>,
+    pub is_double: bool,
+    pub wait: Option<Wait>,
+}
+
+/// Why an action is not due.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wait {
+    After(AgentName),
+    Held(Hold),
+    NextApply,
+}
+
+/// The work that a kill would lose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    Turn,
+    Question,
+    Draft,
+    Unreadable,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Paste(Token),
+    Enter(Token),
+    Trust(TrustKey),
+    Mark,
+    /// Drop a queued brief that the manifest no longer has.
+    Withdraw,
+    /// Remember, or forget, that a launch waits.
+    Want(Option<Wanted>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placement {
+    pub name: WindowName,
+    /// Only the panes that exist or are being made.
+    pub shape: Shape,
+    /// The window to use. Without one, a new window is made.
+    pub host: Option<WindowId>,
+    /// Whether the host's whole layout may be set.
+    pub tile: bool,
+    pub size: Size,
+    /// A new window, or a new `size` in the manifest.
+    pub resize: bool,
+    pub stamp: String,
+}
+
+impl Plan {
+    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
+        self.actions.iter().filter_map(|action| if let Action::Launch(launch) = action { Some(launch) } else { None })
+    }
+
+    pub fn kills(&self) -> impl Iterator<Item = &Kill> {
+        self.actions.iter().filter_map(|action| if let Action::Kill(kill) = action { Some(kill) } else { None })
+    }
+
+    pub fn delivers(&self) -> impl Iterator<Item = &Deliver> {
+        self.actions
+            .iter()
+            .filter_map(|action| if let Action::Deliver(deliver) = action { Some(deliver) } else { None })
+    }
+
+    /// Whether the executor has anything to do now. Updates take effect when the generation is stored.
+    pub fn is_due(&self) -> bool {
+        let is_due = |action: &Action| match action {
+            Action::Launch(Launch { wait, .. }) | Action::Kill(Kill { wait, .. }) => wait.is_none(),
+            Action::Deliver(deliver) => !deliver.queued && !deliver.after_launch,
+            Action::Rename { .. } => true,
+            Action::Arrange { .. } | Action::Update { .. } => false,
+        };
+        !self.steps.is_empty() || !self.placements.is_empty() || self.actions.iter().any(is_due)
+    }
+}

@@ -1,0 +1,90 @@
+//! Which briefs are owed, and which key may go into a pane now.
+
+use std::time::Duration;
+
+use super::{Deliver, Inputs, Launch, Opening, Step};
+use crate::base::names::AgentName;
+use crate::base::time::Time;
+use crate::kinds::Kind;
+use crate::observe::{Activity, Life, Seen};
+use crate::state::record::{Delivery, Stage, brief_hash};
+use crate::team::Agent;
+
+const MOST_ENTERS: u8 = 4;
+/// The wait before the first repeat of Enter. Each later one is longer by as much.
+const ENTER_RETRY: Duration = Duration::from_millis(500);
+/// How long a paste is given to show, or to raise a dialog, in a kind whose input box can't be read.
+const ECHO_WAIT: Duration = Duration::from_millis(150);
+const MOST_TRUST_KEYS: u8 = 8;
+/// A key must have had its effect on the dialog before the next is chosen.
+const TRUST_KEY_GAP: Duration = Duration::from_millis(400);
+
+pub fn deliver(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, launch: Option<&Launch>) -> Option<Deliver> {
+    let hash = brief_hash(agent.brief.as_ref()?);
+    let seen = inputs.seen.get(name);
+    if launch.is_none() && !seen.is_some_and(|seen| seen.is_running()) {
+        return None;
+    }
+    let is_fresh = launch.is_some_and(|launch| !matches!(launch.opening, Opening::Resume(_)));
+    let history = seen.filter(|_| !is_fresh).map(|seen| &seen.history);
+    let sent = history.and_then(|history| history.sent());
+    let queued = history.and_then(|history| history.queued()).is_some_and(|queued| queued.progress.brief == hash);
+    (queued || sent.is_none_or(|sent| sent.progress.brief != hash)).then(|| Deliver {
+        agent: name.clone(),
+        replaces: sent.filter(|sent| sent.progress.brief != hash).map(|sent| sent.text.clone()),
+        queued,
+        after_launch: launch.is_some_and(|launch| launch.wait.is_some()),
+    })
+}
+
+/// At most one step for an agent in a pass: each is chosen from a screen that the one before would change.
+pub fn step(inputs: &Inputs<'_>, seen: &Seen, agent: &Agent, launch: Option<&Launch>) -> Option<Step> {
+    let wanted = agent.brief.as_deref().map(brief_hash);
+    if let Some(queued) = seen.history.queued().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref()) {
+        // Queueing a changed brief withdraws this one by itself.
+        let is_replaced = wanted.is_some() && seen.history.sent().map(|sent| &sent.progress.brief) != wanted.as_ref();
+        return (!is_replaced && queued.stage() == Stage::Queued).then_some(Step::Withdraw);
+    }
+    let may_type = launch.is_none()
+        && !inputs.request.failed.contains_key(&seen.name)
+        && seen.pane.as_ref().is_some_and(|pane| !pane.input_off);
+    let key = seen.kind.as_ref().filter(|_| may_type).and_then(|kind| key(seen, kind, agent, inputs.now));
+    key.or(seen.stale_mark.then_some(Step::Mark))
+}
+
+fn key(seen: &Seen, kind: &Kind, agent: &Agent, now: Time) -> Option<Step> {
+    let (Life::Running(activity), Some(launch)) = (seen.life, seen.launch()) else { return None };
+    if activity == Activity::Blocked {
+        let (keys, last) = launch.trust_keys;
+        let may_answer = agent.conduct.trust
+            && launch.ready_at.is_none()
+            && keys < MOST_TRUST_KEYS
+            && now.since(last) >= TRUST_KEY_GAP;
+        return kind.trust_key(seen.screen.as_ref()?).filter(|_| may_answer).map(Step::Trust);
+    }
+    let sent = seen.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
+    if let Some(sent) = sent.filter(|sent| is_enter_due(sent, activity, kind, now)) {
+        return Some(Step::Enter(sent.token.clone()));
+    }
+    let in_flight = sent.is_some_and(|sent| matches!(sent.stage(), Stage::Pasted | Stage::Submitted));
+    let has_loaded = !launch.resumed || launch.ready_at.is_some_and(|at| now.since(at) >= kind.resume_delay());
+    let queued = seen.history.queued().filter(|_| activity == Activity::Ready && !in_flight && has_loaded);
+    queued.map(|queued| Step::Paste(queued.token.clone()))
+}
+
+fn is_enter_due(sent: &Delivery, activity: Activity, kind: &Kind, now: Time) -> bool {
+    let progress = &sent.progress;
+    let since_paste = now.since(progress.pasted_at);
+    let tries = progress.enters.saturating_sub(progress.enters_forgiven);
+    match activity {
+        // A program counts that delay from when it has read the paste, which under load is later.
+        _ if now.since(progress.shown_at.unwrap_or(progress.pasted_at)) < kind.enter_delay() => false,
+        Activity::Draft { ours: true } => {
+            tries < MOST_ENTERS && now.since(progress.entered_at) >= ENTER_RETRY * u32::from(tries)
+        }
+        // Such a kind may not echo at all, or may have begun on the first lines.
+        Activity::Ready => sent.stage() == Stage::Pasted && kind.input.is_none() && since_paste >= ECHO_WAIT,
+        Activity::Busy => sent.stage() == Stage::Pasted && kind.input.is_none(),
+        _ => false,
+    }
+}

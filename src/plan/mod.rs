@@ -1,0 +1,86 @@
+//! The planner: from the desired team and a snapshot to actions. It does no I/O, and is told the time.
+
+mod action;
+mod delivery;
+pub mod ideal;
+mod lifecycle;
+mod placement;
+mod updates;
+pub mod verdict;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+
+use crate::base::names::AgentName;
+use crate::base::time::Time;
+use crate::observe::{Seen, Snapshot};
+use crate::team::Team;
+pub use action::*;
+
+/// The planner's inputs, with each desired agent paired with what runs under its name.
+struct Inputs<'a> {
+    team: &'a Team,
+    snapshot: &'a Snapshot,
+    now: Time,
+    request: &'a Request,
+    seen: HashMap<&'a AgentName, &'a Seen>,
+}
+
+pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> Plan {
+    let inputs = Inputs { team, snapshot, now, request, seen: pair(team, snapshot) };
+    let layout = team.layout(inputs.size());
+    let mut launches = lifecycle::launches(&inputs, &layout);
+    let kills = lifecycle::kills(&inputs);
+    let mut plan = placement::place(&inputs, &layout, &launches, &kills);
+    let arranges = std::mem::take(&mut plan.actions);
+
+    for (name, agent) in &team.agents {
+        let (seen, launch) = (inputs.seen.get(name).copied(), launches.remove(name));
+        let deliver = delivery::deliver(&inputs, name, agent, launch.as_ref());
+        let steps = lifecycle::want(&inputs, seen, launch.as_ref())
+            .into_iter()
+            .chain(seen.and_then(|seen| delivery::step(&inputs, seen, agent, launch.as_ref())));
+        plan.steps.extend(steps.map(|step| (name.clone(), step)));
+        plan.actions.extend(
+            seen.filter(|seen| seen.name != *name)
+                .map(|seen| Action::Rename { from: seen.name.clone(), to: name.clone() }),
+        );
+        plan.actions.extend(launch.map(Action::Launch).into_iter().chain(deliver.map(Action::Deliver)));
+    }
+    plan.actions.extend(kills.into_iter().map(Action::Kill).chain(arranges));
+    let updates = updates::updates(&inputs, &plan);
+    plan.actions.extend(updates);
+    plan
+}
+
+/// Adding `count` keeps the running agent as the first copy, and removing it keeps the first copy.
+fn pair<'a>(team: &'a Team, snapshot: &'a Snapshot) -> HashMap<&'a AgentName, &'a Seen> {
+    let present =
+        |name: &str| snapshot.agents.get(name).filter(|seen| seen.pane.is_some() || !seen.history.record.retired);
+    let was_copy = |name: &str| {
+        snapshot.stored.as_ref().is_none_or(|stored| stored.agents.get(name).is_none_or(|agent| agent.group.is_some()))
+    };
+    let mut taken = HashSet::new();
+    let pairs = team.agents.iter().filter_map(|(name, agent)| {
+        let seen = present(name).or_else(|| {
+            let earlier = match &agent.group {
+                Some(group) => Some(group.to_string()).filter(|group| **name == format!("{group}-1")),
+                None => Some(format!("{name}-1")).filter(|copy| was_copy(copy)),
+            };
+            present(
+                &earlier
+                    .filter(|earlier| !team.agents.contains_key(earlier.as_str()) && taken.insert(earlier.clone()))?,
+            )
+        });
+        Some((name, seen.or(snapshot.agents.get(name))?))
+    });
+    pairs.collect()
+}
+
+impl Inputs<'_> {
+    fn size(&self) -> crate::team::layout::Size {
+        self.team.grid.size.unwrap_or(self.snapshot.size)
+    }
+}

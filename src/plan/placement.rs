@@ -1,0 +1,137 @@
+//! Which windows must change, and which existing window each one becomes.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Action, Inputs, Kill, Launch, Placement, Plan, Scope};
+use crate::base::digest::digest_json;
+use crate::base::names::{AgentName, PaneId, WindowId, WindowName};
+use crate::observe::SeenWindow;
+use crate::team::layout::{Size, Window};
+use crate::team::shape::Shape;
+
+/// A user's resizing leaves this as it is, and so is no drift. An edit of the layout changes it.
+pub fn stamp(shape: &Shape, size: Size) -> String {
+    format!("{}-{size}", digest_json(shape))
+}
+
+/// The layout's part of a plan: where panes go now, and how the windows will end up once every launch is done.
+pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentName, Launch>, kills: &[Kill]) -> Plan {
+    let panes: HashMap<&AgentName, PaneId> =
+        inputs.seen.iter().filter_map(|(&name, seen)| Some((name, seen.pane.as_ref()?.id))).collect();
+    let doomed: HashSet<PaneId> =
+        kills.iter().filter(|kill| kill.wait.is_none()).filter_map(|kill| kill.pane).collect();
+    let own: HashSet<PaneId> = inputs.snapshot.all().filter_map(|seen| Some(seen.pane.as_ref()?.id)).collect();
+    let placed = panes.values().copied().collect();
+    let world = World { windows: &inputs.snapshot.windows, panes, placed, doomed, own, size: inputs.size() };
+
+    let (eventual, untiled) = world.changes(layout, |name| launches.contains_key(name));
+    let mut placements = match launches.values().all(|launch| launch.wait.is_none()) {
+        true => eventual.clone(),
+        false => world.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0,
+    };
+    let has_new = |placement: &Placement| placement.shape.panes().iter().any(|name| !world.panes.contains_key(name));
+    placements.retain(|placement| inputs.request.scope == Scope::Everything || has_new(placement));
+
+    // A window of new panes only is part of their creation.
+    let moves =
+        |placement: &&Placement| {
+            placement.shape.panes().iter().any(|name| {
+                world.panes.get(name).is_some_and(|pane| placement.tile || !world.holds(placement.host, *pane))
+            })
+        };
+    let arrange =
+        |placement: &Placement| Action::Arrange { window: placement.name.clone(), shape: placement.shape.clone() };
+    let actions = eventual.iter().filter(|placement| moves(placement) || !has_new(placement)).map(arrange).collect();
+    let windows = eventual
+        .into_iter()
+        .filter(|placement| placement.tile)
+        .map(|Placement { name, shape, .. }| Window { name, shape })
+        .collect();
+    Plan { actions, windows, untiled, placements, steps: Vec::new() }
+}
+
+struct World<'a> {
+    windows: &'a [SeenWindow],
+    /// The panes of the agents that stay.
+    panes: HashMap<&'a AgentName, PaneId>,
+    placed: HashSet<PaneId>,
+    doomed: HashSet<PaneId>,
+    own: HashSet<PaneId>,
+    size: Size,
+}
+
+impl World<'_> {
+    fn holds(&self, window: Option<WindowId>, pane: PaneId) -> bool {
+        self.windows.iter().any(|seen| Some(seen.id) == window && seen.panes.contains(&pane))
+    }
+
+    /// Foreign panes, and our own whose kill is held back.
+    fn has_guest(&self, window: &SeenWindow) -> bool {
+        window.panes.iter().any(|pane| !self.placed.contains(pane) && !self.doomed.contains(pane))
+    }
+
+    fn changes(&self, layout: &[Window], is_coming: impl Fn(&AgentName) -> bool) -> (Vec<Placement>, Vec<WindowName>) {
+        let present = |window: &Window| {
+            Some((window.name.clone(), window.shape.keeping(|name| self.panes.contains_key(name) || is_coming(name))?))
+        };
+        let wanted: Vec<(WindowName, Shape)> = layout.iter().filter_map(present).collect();
+        let (mut placements, mut untiled) = (Vec::new(), Vec::new());
+        for ((name, shape), host) in wanted.iter().zip(self.hosts(&wanted)) {
+            let stamp = stamp(shape, self.size);
+            let label = host.and_then(|host| host.label.as_ref());
+            let members: Option<Vec<PaneId>> = shape.panes().iter().map(|name| self.panes.get(name).copied()).collect();
+            let tile = host.is_none_or(|host| !self.has_guest(host));
+            let is_named = label.is_some_and(|label| label.name == *name);
+            let is_stamped = label.is_some_and(|label| label.stamp == stamp);
+            let is_done = match host.zip(members) {
+                Some((host, members)) if tile => is_named && is_stamped && host.panes == members,
+                Some((host, members)) => is_named && members.iter().all(|pane| host.panes.contains(pane)),
+                None => false,
+            };
+            if !tile && !is_stamped {
+                untiled.push(name.clone());
+            }
+            if !is_done {
+                let resize = label
+                    .is_none_or(|label| !label.stamp.is_empty() && !label.stamp.ends_with(&format!("-{}", self.size)));
+                let stamp = if tile { stamp } else { String::new() };
+                placements.push(Placement {
+                    name: name.clone(),
+                    shape: shape.clone(),
+                    host: host.map(|host| host.id),
+                    tile,
+                    size: self.size,
+                    resize,
+                    stamp,
+                });
+            }
+        }
+        (placements, untiled)
+    }
+
+    /// tmux closes a window with its last pane, so a host must hold a pane of ours that stays until the others are in.
+    fn hosts(&self, wanted: &[(WindowName, Shape)]) -> Vec<Option<&SeenWindow>> {
+        let usable = || self.windows.iter().filter(|window| window.in_session);
+        let window_of: HashMap<PaneId, &SeenWindow> =
+            usable().flat_map(|window| window.panes.iter().map(move |&pane| (pane, window))).collect();
+        let leaves_last = |window: &&SeenWindow| {
+            window.panes.iter().any(|pane| self.own.contains(pane) && !self.placed.contains(pane))
+        };
+        let with_leavers: Vec<&SeenWindow> = usable().filter(leaves_last).collect();
+        let with_members = |shape: &Shape| -> Vec<&SeenWindow> {
+            shape.panes().iter().filter_map(|name| window_of.get(self.panes.get(name)?).copied()).collect()
+        };
+        let labelled = |(name, shape): &(WindowName, Shape)| {
+            with_members(shape)
+                .into_iter()
+                .chain(with_leavers.iter().copied())
+                .find(|window| window.label.as_ref().is_some_and(|label| label.name == *name))
+        };
+        let mut hosts: Vec<Option<&SeenWindow>> = wanted.iter().map(labelled).collect();
+        let mut taken: HashSet<WindowId> = hosts.iter().flatten().map(|host| host.id).collect();
+        for (host, (_, shape)) in hosts.iter_mut().zip(wanted).filter(|(host, _)| host.is_none()) {
+            *host = with_members(shape).into_iter().find(|window| !self.has_guest(window) && taken.insert(window.id));
+        }
+        hosts
+    }
+}

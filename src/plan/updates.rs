@@ -1,0 +1,116 @@
+//! Edits that change only the stored team. With these, no edit is missing from a plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Action, Inputs, Plan};
+use crate::base::names::AgentName;
+use crate::team::Team;
+use crate::team::spec::Change;
+
+/// An edit that already shows through another action of `plan` is not listed again.
+pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
+    let new = inputs.team;
+    let Some(old) = inputs
+        .snapshot
+        .stored
+        .as_deref()
+        .filter(|old| !std::ptr::eq(*old, new) && *old != new && !new.agents.is_empty())
+    else {
+        return Vec::new();
+    };
+    let mut updates = agent_updates(old, new, plan);
+    let has_effect = !plan.actions.is_empty() || !updates.is_empty();
+    let is_used = |key: &str| has_effect && (new.used_values.contains(key) || old.used_values.contains(key));
+    let mut changes: Vec<Change> =
+        differences(&old.values, &new.values).into_iter().filter(|change| !is_used(&change.key)).collect();
+
+    for name in old.kinds.keys().chain(new.kinds.keys()).collect::<BTreeSet<_>>() {
+        let has_agent = |team: &Team| team.agents.values().any(|agent| agent.spec.kind.as_ref() == Some(name));
+        // It comes or goes with its agents.
+        if has_agent(old) != has_agent(new) && old.kinds.contains_key(name) != new.kinds.contains_key(name) {
+            continue;
+        }
+        let key = format!("kinds.{name}");
+        let restarts = |change: &Change| {
+            change.key == format!("{key}.command") && has_agent(new) && plan.launches().next().is_some()
+        };
+        changes.extend(
+            table_changes(&key, &old.kinds.get(name), &new.kinds.get(name))
+                .into_iter()
+                .filter(|change| !restarts(change)),
+        );
+    }
+    if !plan.actions.iter().any(|action| matches!(action, Action::Arrange { .. })) {
+        changes.extend(table_changes("layout", &old.grid, &new.grid));
+        if plan.windows.is_empty()
+            && plan.kills().next().is_none()
+            && !plan.actions.iter().any(|action| matches!(action, Action::Rename { .. }))
+        {
+            let shapes = |team: &Team| {
+                team.windows
+                    .iter()
+                    .map(|window| (format!("windows.{}", window.name), window.shape.to_string()))
+                    .collect()
+            };
+            changes.extend(differences(&shapes(old), &shapes(new)));
+        }
+    }
+    changes.extend(Change::shown("tmux.socket", old.socket.clone(), new.socket.clone()));
+    for name in old.turned_off.keys().chain(new.turned_off.keys()).collect::<BTreeSet<_>>() {
+        if old.named(name).is_empty() && new.named(name).is_empty() {
+            changes.extend(Change::hidden(
+                format!("agents.{name} (turned off)"),
+                old.turned_off.get(name),
+                new.turned_off.get(name),
+            ));
+        }
+    }
+    let path = |team: &Team| Some(team.manifest.display().to_string());
+    changes.extend(Change::shown("manifest", path(old), path(new)));
+    updates.extend(changes.into_iter().map(|change| Action::Update { agent: None, change }));
+    updates
+}
+
+fn agent_updates(old: &Team, new: &Team, plan: &Plan) -> Vec<Action> {
+    let delivered: BTreeSet<&AgentName> = plan.delivers().map(|deliver| &deliver.agent).collect();
+    let mut updates = Vec::new();
+    for (name, agent, before) in
+        new.agents.iter().filter_map(|(name, agent)| Some((name, agent, old.agents.get(name)?)))
+    {
+        let mut changes = Vec::new();
+        if before.conduct != agent.conduct {
+            changes = table_changes("", &before.conduct, &agent.conduct);
+        }
+        if !delivered.contains(name) {
+            changes.extend(Change::hidden("prompt".to_owned(), before.brief.as_ref(), agent.brief.as_ref()));
+        }
+        updates.extend(changes.into_iter().map(|change| Action::Update { agent: Some(name.clone()), change }));
+    }
+    updates
+}
+
+/// Compares two tables key by key, so that a key added to one later is covered with no more code.
+fn table_changes(prefix: &str, old: &impl Serialize, new: &impl Serialize) -> Vec<Change> {
+    fn flatten(key: &str, value: Value, into: &mut BTreeMap<String, String>) {
+        match value {
+            Value::Null => {}
+            Value::Object(table) => table
+                .into_iter()
+                .for_each(|(name, value)| flatten(format!("{key}.{name}").trim_start_matches('.'), value, into)),
+            Value::String(text) => drop(into.insert(key.to_owned(), text)),
+            value => drop(into.insert(key.to_owned(), value.to_string())),
+        }
+    }
+    let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
+    flatten(prefix, serde_json::to_value(old).unwrap_or_default(), &mut before);
+    flatten(prefix, serde_json::to_value(new).unwrap_or_default(), &mut after);
+    differences(&before, &after)
+}
+
+fn differences(old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Vec<Change> {
+    let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    keys.into_iter().filter_map(|key| Change::shown(key, old.get(key).cloned(), new.get(key).cloned())).collect()
+}

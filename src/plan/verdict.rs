@@ -1,0 +1,171 @@
+//! How each agent stands: proven, still to be waited for, or neither. Like the planner, this does no I/O.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::{Hold, Launch, Plan, Request, Wait};
+use crate::base::error::Exit;
+use crate::base::names::AgentName;
+use crate::base::time::Time;
+use crate::observe::{Activity, Life, Refusal, Seen, Snapshot};
+use crate::process::Ending;
+use crate::state::record::{Delivery, Stage};
+use crate::team::Team;
+
+/// How long the first answer to a brief is waited for, so that a revoked key shows.
+const FIRST_ANSWER: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    Running,
+    Ready,
+    Briefed,
+    /// The brief was taken, and the wait for an answer is over.
+    Unanswered,
+    Finished(Ending),
+
+    Starting,
+    Stopping,
+    /// It waits for another agent, and stands as that one does.
+    After(AgentName, Standing),
+    QueuedBehindTurn,
+    Sending,
+    AwaitsEvidence,
+    AwaitsAnswer,
+
+    /// What keeps a brief from being pasted, or the agent from becoming ready.
+    Hindered(Hold),
+    InputOff,
+    Held(Hold),
+    Uncertain,
+    LeftToApply,
+
+    Died {
+        ending: Option<Ending>,
+        was_ready: bool,
+    },
+    Refused(Option<Refusal>),
+    ActionFailed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Proven,
+    /// It goes on by itself.
+    Pending,
+    /// Only a person, or the end of a turn, can change it.
+    Stuck,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub agent: AgentName,
+    pub finding: Finding,
+}
+
+impl Finding {
+    pub fn standing(&self) -> Standing {
+        use Finding::*;
+        match self {
+            Running | Ready | Briefed | Unanswered | Finished(_) => Standing::Proven,
+            Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
+            After(_, standing) => *standing,
+            Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply => Standing::Stuck,
+            Died { .. } | Refused(_) | ActionFailed(_) => Standing::Failed,
+        }
+    }
+
+    /// What it makes of the exit code, once the waiting is over.
+    pub fn exit(&self) -> Exit {
+        match self.standing() {
+            _ if *self == Finding::AwaitsAnswer => Exit::Done,
+            Standing::Proven => Exit::Done,
+            Standing::Pending | Standing::Stuck => Exit::Unproven,
+            Standing::Failed => Exit::Failed,
+        }
+    }
+}
+
+/// One for each agent of the team, then one for each that should be gone and is not.
+pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, request: &Request) -> Vec<Verdict> {
+    let launches: HashMap<&AgentName, &Launch> = plan.launches().map(|launch| (&launch.agent, launch)).collect();
+    let owed: HashMap<&AgentName, bool> = plan.delivers().map(|deliver| (&deliver.agent, deliver.queued)).collect();
+    let finding = |name: &AgentName| match (request.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
+        (Some(cause), ..) => Finding::ActionFailed(cause.clone()),
+        (_, Some(launch), _) => waiting(&launch.wait, Finding::Starting),
+        (_, _, Some(seen)) if owed.get(name) != Some(&false) => of_agent(seen, request.launched.contains(name), now),
+        _ => Finding::Sending,
+    };
+    let mut findings: HashMap<&AgentName, Finding> = team.agents.keys().map(|name| (name, finding(name))).collect();
+    for name in team.agents.keys() {
+        let chain = std::iter::successors(findings.get(name), |finding| {
+            if let Finding::After(other, _) = finding { findings.get(other) } else { None }
+        });
+        let root = chain.last().map_or(Standing::Pending, Finding::standing).max(Standing::Pending);
+        if let Some(Finding::After(_, standing)) = findings.get_mut(name) {
+            *standing = root;
+        }
+    }
+    let kept = team.agents.keys().filter_map(|name| Some((name, findings.remove(name)?)));
+    let leaving = plan.kills().map(|kill| (&kill.agent, waiting(&kill.wait, Finding::Stopping)));
+    let failed = request
+        .failed
+        .iter()
+        .filter(|(name, _)| !team.agents.contains_key(*name))
+        .map(|(name, cause)| (name, Finding::ActionFailed(cause.clone())));
+    kept.chain(leaving).chain(failed).map(|(name, finding)| Verdict { agent: name.clone(), finding }).collect()
+}
+
+fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {
+    match wait {
+        None => due,
+        Some(Wait::After(other)) => Finding::After(other.clone(), Standing::Pending),
+        Some(Wait::Held(hold)) => Finding::Held(*hold),
+        Some(Wait::NextApply) => Finding::LeftToApply,
+    }
+}
+
+fn of_agent(seen: &Seen, launched_now: bool, now: Time) -> Finding {
+    let (sent, queued) = (seen.history.sent(), seen.history.queued());
+    let Life::Running(activity) = seen.life else {
+        let is_unproven = sent.is_some_and(|sent| sent.stage() != Stage::Confirmed);
+        return match seen.ending() {
+            Some(ending)
+                if seen.is_finished() && !(launched_now && (queued.is_some() || is_unproven || !seen.was_ready())) =>
+            {
+                if is_unproven {
+                    Finding::Uncertain
+                } else {
+                    Finding::Finished(ending)
+                }
+            }
+            ending => Finding::Died { ending, was_ready: seen.was_ready() },
+        };
+    };
+    let hindrance = match activity {
+        Activity::Blocked => Some(Finding::Hindered(Hold::Question)),
+        Activity::Draft { ours: false } => Some(Finding::Hindered(Hold::Draft)),
+        Activity::Unreadable => Some(Finding::Hindered(Hold::Unreadable)),
+        _ => seen.pane.as_ref().filter(|pane| pane.input_off).map(|_| Finding::InputOff),
+    };
+    match (queued, sent.map(Delivery::stage)) {
+        (_, Some(Stage::Pasting | Stage::Pasted)) => hindrance.unwrap_or(Finding::Sending),
+        (None, Some(Stage::Submitted)) => Finding::AwaitsEvidence,
+        (Some(_), _) if activity == Activity::Starting => Finding::Starting,
+        (Some(_), _) if activity == Activity::Busy => Finding::QueuedBehindTurn,
+        (Some(_), _) => hindrance.unwrap_or(Finding::Sending),
+        (None, Some(Stage::Failed)) => Finding::Refused(seen.refusal.clone()),
+        _ if seen.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => Finding::Refused(seen.refusal.clone()),
+        (None, Some(Stage::Uncertain)) => Finding::Uncertain,
+        _ if !seen.was_ready() && activity == Activity::Blocked => Finding::Hindered(Hold::Question),
+        _ if !seen.was_ready() => Finding::Starting,
+        _ => match sent.map(|sent| &sent.progress) {
+            Some(progress) if progress.answered => Finding::Briefed,
+            Some(progress) if now.since(progress.confirmed_at) < FIRST_ANSWER => Finding::AwaitsAnswer,
+            Some(_) => Finding::Unanswered,
+            None if activity == Activity::Plain => Finding::Running,
+            None => Finding::Ready,
+        },
+    }
+}

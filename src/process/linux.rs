@@ -1,0 +1,98 @@
+//! Processes on Linux, from /proc.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use super::{Ending, Process, ProcessId};
+
+/// Start times count from the boot, so the same pid and time can come up again after one.
+static BOOT: LazyLock<u64> = LazyLock::new(|| {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    id.get(..8).and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0)
+});
+
+fn folder(pid: i32) -> PathBuf {
+    Path::new("/proc").join(pid.to_string())
+}
+
+pub fn inspect(pid: i32) -> Option<Process> {
+    let mut buffer = [0; 1200];
+    let length = File::open(folder(pid).join("stat")).ok()?.read(&mut buffer).ok()?;
+    parse_stat(pid, &String::from_utf8_lossy(&buffer[..length]))
+}
+
+fn parse_stat(pid: i32, stat: &str) -> Option<Process> {
+    // The name may hold spaces and brackets.
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+    let fields: Vec<&str> = fields.split_ascii_whitespace().collect();
+    let field = |number: usize| fields.get(number - 3).copied();
+    // A process whose main thread has ended shows as a zombie while its other threads run.
+    let ended = matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1");
+    let ending = ended.then(|| match field(52).and_then(|status| status.parse::<i32>().ok()) {
+        Some(status) if libc::WIFSIGNALED(status) => Ending::Signal(libc::WTERMSIG(status)),
+        Some(status) => Ending::Status(libc::WEXITSTATUS(status)),
+        None => Ending::Unknown,
+    });
+    let id = ProcessId { pid, started: field(22)?.parse().ok()?, boot: *BOOT };
+    Some(Process {
+        id,
+        parent: field(4)?.parse().ok()?,
+        session: field(6)?.parse().ok()?,
+        name: name.to_owned(),
+        ending,
+    })
+}
+
+/// One that ends during the scan is skipped.
+pub fn all() -> io::Result<Vec<Process>> {
+    let pids = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    Ok(pids.filter_map(inspect).collect())
+}
+
+pub fn children(pid: i32) -> Vec<i32> {
+    match fs::read_to_string(folder(pid).join(format!("task/{pid}/children"))) {
+        Ok(list) => list.split_ascii_whitespace().filter_map(|child| child.parse().ok()).collect(),
+        // Not every kernel has that file.
+        Err(_) => all()
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|process| process.parent == pid)
+            .map(|process| process.id.pid)
+            .collect(),
+    }
+}
+
+/// NUL-separated, and only for this user's processes.
+pub fn environment(pid: i32) -> Option<Vec<u8>> {
+    let folder = folder(pid);
+    (folder.metadata().ok()?.uid() == nix::unistd::geteuid().as_raw()).then(|| fs::read(folder.join("environ")).ok())?
+}
+
+pub fn open_files(pid: i32) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder(pid).join("fd")).into_iter().flatten();
+    entries.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect()
+}
+
+/// Orphans of the agent's children then stay its descendants, whatever session or environment they take.
+pub fn become_subreaper() {
+    let _ = nix::sys::prctl::set_child_subreaper(true);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_fields_and_a_zombie_tells_its_ending() {
+        let stat = format!("9 (a) Z 1 (b) Z 7 9 8 {}1 0 555 {}9\n", "0 ".repeat(13), "0 ".repeat(29));
+        let process = parse_stat(9, &stat).unwrap();
+        assert_eq!(
+            (process.name.as_str(), process.parent, process.session, process.id.started),
+            ("a) Z 1 (b", 7, 8, 555)
+        );
+        assert_eq!(process.ending, Some(Ending::Signal(9)));
+    }
+}

@@ -1,0 +1,71 @@
+//! Processes on macOS, from libproc and sysctl.
+
+use std::io;
+use std::mem::{MaybeUninit, size_of};
+use std::path::PathBuf;
+
+use nix::unistd::{Pid, getsid};
+
+use super::{Process, ProcessId};
+
+/// `None` for a zombie too: the system keeps no such record of one.
+pub fn inspect(pid: i32) -> Option<Process> {
+    let mut info = MaybeUninit::<libc::proc_bsdinfo>::zeroed();
+    let size = i32::try_from(size_of::<libc::proc_bsdinfo>()).ok()?;
+    // SAFETY: the buffer has the size that is passed, and all zeroes are a valid `proc_bsdinfo`.
+    let (filled, info) = unsafe {
+        (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, info.as_mut_ptr().cast(), size), info.assume_init())
+    };
+    (filled == size).then_some(())?;
+    let name: Vec<u8> = info.pbi_comm.iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0).collect();
+    Some(Process {
+        id: ProcessId { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, boot: 0 },
+        parent: i32::try_from(info.pbi_ppid).ok()?,
+        session: getsid(Some(Pid::from_raw(pid))).map_or(0, Pid::as_raw),
+        name: String::from_utf8_lossy(&name).into_owned(),
+        ending: None,
+    })
+}
+
+/// One that ends during the scan is skipped.
+pub fn all() -> io::Result<Vec<Process>> {
+    // Pids on macOS end at 99,998.
+    let mut pids = vec![0_i32; 100_000];
+    let size = i32::try_from(pids.len() * size_of::<i32>()).unwrap_or(i32::MAX);
+    // SAFETY: the buffer has the size that is passed.
+    let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size) };
+    pids.truncate(usize::try_from(count).map_err(|_| io::Error::last_os_error())?);
+    Ok(pids.into_iter().filter_map(inspect).collect())
+}
+
+pub fn children(pid: i32) -> Vec<i32> {
+    all()
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|process| process.parent == pid)
+        .map(|process| process.id.pid)
+        .collect()
+}
+
+/// NUL-separated. The system gives it only for this user's processes.
+pub fn environment(pid: i32) -> Option<Vec<u8>> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
+    let mut buffer = vec![0_u8; 1 << 20];
+    let mut length = buffer.len();
+    // SAFETY: `name` has three items, and the buffer has the length that is passed.
+    let status =
+        unsafe { libc::sysctl(name.as_mut_ptr(), 3, buffer.as_mut_ptr().cast(), &mut length, std::ptr::null_mut(), 0) };
+    (status == 0).then_some(())?;
+    // The number of arguments, the program's path, padding, the arguments, then the environment.
+    let (count, rest) = buffer.get(..length)?.split_first_chunk::<4>()?;
+    let words = rest.split(|&byte| byte == 0).skip(1).skip_while(|word| word.is_empty());
+    Some(words.skip(usize::try_from(i32::from_ne_bytes(*count)).ok()?).collect::<Vec<_>>().join(&0))
+}
+
+/// Not read on macOS. Callers fall back on searching by content.
+pub fn open_files(_pid: i32) -> Vec<PathBuf> {
+    Vec::new()
+}
+
+/// macOS has no subreaper.
+pub fn become_subreaper() {}

@@ -1,0 +1,108 @@
+//! The system's processes. A process is known by its pid and start time together, never by its pid alone.
+
+pub mod family;
+pub mod launcher;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod system;
+
+use std::fmt;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+pub use system::{all, children, environment, inspect, open_files};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: i32,
+    /// In the system's own unit. Comparable only within one `boot`.
+    pub started: u64,
+    pub boot: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub id: ProcessId,
+    pub parent: i32,
+    pub session: i32,
+    pub name: String,
+    /// For a zombie, how it ended.
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ending {
+    Status(i32),
+    Signal(i32),
+    Unknown,
+}
+
+impl Ending {
+    /// From a signal's number or name, as tmux gives it.
+    pub fn by_signal(signal: &str) -> Ending {
+        let named = || format!("SIG{}", signal.to_uppercase()).parse::<Signal>().ok().map(|signal| signal as i32);
+        signal.parse().ok().or_else(named).map_or(Ending::Unknown, Ending::Signal)
+    }
+
+    pub fn is_ctrl_c(self) -> bool {
+        matches!(self, Ending::Signal(libc::SIGINT) | Ending::Status(130))
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Ending::Status(status) => write!(f, "exited with status {status}"),
+            Ending::Signal(number) => match Signal::try_from(number) {
+                Ok(signal) => write!(f, "was ended by signal {number} ({signal})"),
+                Err(_) => write!(f, "was ended by signal {number}"),
+            },
+            Ending::Unknown => f.write_str("ended"),
+        }
+    }
+}
+
+impl ProcessId {
+    pub fn is_alive(self) -> bool {
+        inspect(self.pid).is_some_and(|process| process.id == self && process.ending.is_none())
+    }
+
+    /// Does nothing if the pid now belongs to another process.
+    pub fn signal(self, signal: Signal) {
+        if self.pid > 1 && self.is_alive() {
+            tracing::debug!(pid = self.pid, %signal, "signal");
+            let _ = kill(Pid::from_raw(self.pid), signal);
+        }
+    }
+}
+
+/// The value of one variable in the environment that a process of this user started with.
+pub fn variable(pid: i32, key: &str) -> Option<std::ffi::OsString> {
+    use std::os::unix::ffi::OsStringExt;
+    let block = environment(pid)?;
+    let value =
+        block.split(|&byte| byte == 0).find_map(|pair| pair.strip_prefix(key.as_bytes())?.strip_prefix(b"="))?;
+    Some(std::ffi::OsString::from_vec(value.to_vec()))
+}
+
+/// `root` and its descendants down to a few levels, nearest first: an agent behind its wrappers.
+pub fn nearest_first(root: i32) -> impl Iterator<Item = i32> {
+    let mut queue = std::collections::VecDeque::from([(root, 0)]);
+    let mut last: Option<(i32, u8)> = None;
+    std::iter::from_fn(move || {
+        if let Some((pid, depth)) = last.filter(|&(_, depth)| depth < 4) {
+            queue.extend(children(pid).into_iter().map(|child| (child, depth + 1)));
+        }
+        last = queue.pop_front();
+        last.map(|(pid, _)| pid)
+    })
+}
+
+/// Keeps this process alive when its own terminal closes.
+pub fn ignore_hangups() {
+    // SAFETY: ignoring a signal installs no handler.
+    let _ = unsafe { nix::sys::signal::signal(Signal::SIGHUP, nix::sys::signal::SigHandler::SigIgn) };
+}

@@ -1,0 +1,193 @@
+//! The words for a plan's actions. Text, JSON and Markdown all use these.
+
+use similar::TextDiff;
+
+use crate::base::names::AgentName;
+use crate::base::text::{list, one_line};
+use crate::ops::apply::Proposal;
+use crate::plan::{Action, Cause, Deliver, Fresh, Hold, Kill, Launch, Opening, Wait};
+use crate::team::spec::Change;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Create,
+    Deliver,
+    Restart,
+    Kill,
+    Arrange,
+    Update,
+}
+
+impl Verb {
+    pub fn word(self) -> &'static str {
+        ["create", "deliver", "restart", "kill", "arrange", "update"][self as usize]
+    }
+
+    pub fn sign(self) -> char {
+        ['+', '>', '~', '-', '=', '*'][self as usize]
+    }
+}
+
+pub struct Row {
+    pub verb: Verb,
+    /// `agent`, `window` or `key`, and its name.
+    pub subject: (&'static str, String),
+    pub reason: String,
+    pub changes: Vec<Change>,
+    /// A unified diff of the brief.
+    pub diff: Vec<String>,
+    pub is_first_brief: bool,
+    pub resumes: Option<bool>,
+    pub held: bool,
+}
+
+impl Row {
+    fn new(verb: Verb, subject: (&'static str, impl ToString), reason: String) -> Row {
+        let subject = (subject.0, one_line(&subject.1.to_string(), 200));
+        Row {
+            verb,
+            subject,
+            reason,
+            changes: Vec::new(),
+            diff: Vec::new(),
+            is_first_brief: false,
+            resumes: None,
+            held: false,
+        }
+    }
+}
+
+pub fn rows(proposal: &Proposal) -> Vec<Row> {
+    let row = |action: &Action| match action {
+        Action::Launch(action) => launch(action, proposal),
+        Action::Deliver(action) => deliver(action, proposal),
+        Action::Kill(action) => {
+            let why = format!("no longer in {}", one_line(&proposal.team.file_name(), 100));
+            let is_off = proposal.team.turned_off.keys().any(|group| is_copy_or_self(&action.agent, group));
+            kill(action, if is_off { "turned off" } else { &why }, proposal.against.is_none())
+        }
+        Action::Arrange { window, shape } => Row::new(Verb::Arrange, ("window", window), shape.to_string()),
+        Action::Rename { from, to } => Row::new(Verb::Update, ("agent", to), format!("{from} goes on under this name")),
+        Action::Update { agent, change } => {
+            let row = match agent {
+                Some(agent) => Row::new(Verb::Update, ("agent", agent), change.to_string()),
+                None => Row::new(Verb::Update, ("key", &change.key), change.edit.to_string()),
+            };
+            Row { changes: vec![change.clone()], ..row }
+        }
+    };
+    proposal.plan.actions.iter().map(row).collect()
+}
+
+fn is_copy_or_self(agent: &AgentName, group: &str) -> bool {
+    agent
+        .strip_prefix(group)
+        .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(|index| index.parse::<u32>().is_ok()))
+}
+
+pub fn hold(hold: Hold) -> &'static str {
+    match hold {
+        Hold::Turn => "it is in a turn",
+        Hold::Question => "it is at a dialog or a question",
+        Hold::Draft => "its input box holds a draft",
+        Hold::Unreadable => "its screen is none that its kind knows",
+    }
+}
+
+fn wait(wait: &Option<Wait>) -> Option<String> {
+    match wait.as_ref()? {
+        Wait::After(other) => Some(format!("after {other}")),
+        Wait::Held(why) => Some(format!("held back without --force, since {}", hold(*why))),
+        Wait::NextApply => None,
+    }
+}
+
+fn launch(action: &Launch, proposal: &Proposal) -> Row {
+    let spec = proposal.team.agents.get(&action.agent).map(|agent| agent.spec.clone()).unwrap_or_default();
+    let what = match (&spec.kind, &spec.command) {
+        (Some(kind), _) => kind.clone(),
+        (None, command) => one_line(&command.as_ref().map(ToString::to_string).unwrap_or_default(), 80),
+    };
+    let place = action.pane.is_none().then(|| format!("{what}, in window {}", list(&action.window)));
+    let cause = match &action.cause {
+        Cause::New => None,
+        Cause::PaneGone => Some("its pane is gone".to_owned()),
+        Cause::Edited(changes) if changes.is_empty() => Some("how it is launched has changed".to_owned()),
+        Cause::Edited(changes) => Some(list(changes)),
+        Cause::Ended(ending) => Some(format!("it {ending}")),
+        Cause::Unfinished => Some("an earlier start or stop was cut short".to_owned()),
+    };
+    let opening = match action.opening {
+        Opening::Plain => None,
+        Opening::Resume(_) => Some("resumes its conversation"),
+        Opening::Fresh(Fresh::NoneYet) => Some("fresh"),
+        Opening::Fresh(Fresh::Asked) => Some("fresh, as asked"),
+        Opening::Fresh(Fresh::Ended) => Some("fresh (--resume goes on with its earlier conversation)"),
+        Opening::Fresh(Fresh::Moved) => Some("fresh, since its kind or folder changed"),
+        Opening::Fresh(Fresh::KindCannotResume) => Some("fresh, since its kind can't go on with a conversation"),
+        Opening::Fresh(Fresh::Gone) => Some("fresh, since its conversation is gone"),
+        Opening::Fresh(Fresh::BriefFailed) => Some("fresh, since its first turn failed"),
+    };
+    let reason: Vec<String> =
+        [place, cause, opening.map(str::to_owned), wait(&action.wait)].into_iter().flatten().collect();
+    let changes = match &action.cause {
+        Cause::Edited(changes) => changes.clone(),
+        Cause::New => spec.changes_from(&Default::default()),
+        _ => Vec::new(),
+    };
+    Row {
+        changes,
+        resumes: opening.map(|_| matches!(action.opening, Opening::Resume(_))),
+        held: matches!(action.wait, Some(Wait::Held(_))),
+        ..Row::new(
+            if action.pane.is_some() { Verb::Restart } else { Verb::Create },
+            ("agent", &action.agent),
+            reason.join("; "),
+        )
+    }
+}
+
+fn deliver(action: &Deliver, proposal: &Proposal) -> Row {
+    let brief = |team: &crate::team::Team| team.agents.get(&action.agent).and_then(|agent| agent.brief.clone());
+    // An agent that starts fresh gets the whole brief, and a reviewer still wants to see what was edited in it.
+    let new = brief(&proposal.team).unwrap_or_default();
+    let old = action.replaces.clone().or_else(|| brief(proposal.stored.as_ref()?).filter(|old| *old != new));
+    let reason = match (&action.replaces, &old) {
+        (Some(_), _) => "prompt changed",
+        (None, Some(_)) => "its brief, with the prompt changed",
+        (None, None) => "its brief",
+    };
+    let reason = if action.queued { format!("{reason}; queued until it is ready") } else { reason.to_owned() };
+    let diff = diff(old.as_deref().unwrap_or_default(), &new);
+    Row { diff, is_first_brief: old.is_none(), ..Row::new(Verb::Deliver, ("agent", &action.agent), reason) }
+}
+
+pub fn kill(action: &Kill, why: &str, show_pane: bool) -> Row {
+    let why = if action.is_double { "a second pane of this agent" } else { why };
+    let pane = action.pane.map_or("it has no pane".to_owned(), |pane| format!("pane {pane}"));
+    let reason: Vec<String> =
+        [Some(why.to_owned()), Some(pane).filter(|_| show_pane), wait(&action.wait)].into_iter().flatten().collect();
+    Row { held: action.wait.is_some(), ..Row::new(Verb::Kill, ("agent", &action.agent), reason.join("; ")) }
+}
+
+fn diff(old: &str, new: &str) -> Vec<String> {
+    /// The time for a diff can grow with the square of this. A time limit would make the result depend on the machine.
+    const MOST_LINES: usize = 20_000;
+    let (old, new): (Vec<&str>, Vec<&str>) = (old.lines().collect(), new.lines().collect());
+    let same_start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let same_end =
+        old[same_start..].iter().rev().zip(new[same_start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let (cut, added) = (&old[same_start..old.len() - same_end], &new[same_start..new.len() - same_end]);
+    if old.is_empty() || cut.len() + added.len() > MOST_LINES {
+        return cut.iter().map(|line| format!("-{line}")).chain(added.iter().map(|line| format!("+{line}"))).collect();
+    }
+    let diff = TextDiff::from_slices(&old, &new);
+    let mut lines = Vec::new();
+    for hunk in diff.unified_diff().context_radius(3).iter_hunks() {
+        let header = hunk.header().to_string();
+        let is_whole = hunk.iter_changes().filter(|change| change.old_index().is_some()).count() == old.len();
+        lines.extend(Some(header).filter(|_| !is_whole));
+        lines.extend(hunk.iter_changes().map(|change| format!("{}{}", change.tag(), change.value())));
+    }
+    lines
+}

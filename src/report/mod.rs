@@ -1,0 +1,49 @@
+//! Turns results into text and JSON. Text carries colours, which the output stream strips where it must.
+
+mod describe;
+pub mod outcome;
+mod picture;
+pub mod plan;
+pub mod status;
+
+use std::fmt::Display;
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
+
+/// The number in every JSON document. It changes only if a field is removed or changes its meaning.
+pub const JSON_FORMAT: u32 = 1;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const GREY: Style = AnsiColor::BrightBlack.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+pub type Cell = (Style, String);
+
+/// Rows with their columns lined up, one line for each.
+pub fn aligned(rows: &[Vec<Cell>]) -> Vec<String> {
+    let mut widths: Vec<usize> = Vec::new();
+    for row in rows {
+        widths.resize(widths.len().max(row.len()), 0);
+        widths.iter_mut().zip(row).for_each(|(width, (_, text))| *width = text.width().max(*width));
+    }
+    let line = |row: &Vec<Cell>| {
+        let last = row.iter().rposition(|(_, text)| !text.is_empty()).unwrap_or(0);
+        let padding =
+            |index: usize, text: &str| " ".repeat(if index == last { 0 } else { widths[index] - text.width() + 2 });
+        row.iter()
+            .enumerate()
+            .take(last + 1)
+            .map(|(index, (style, text))| paint(*style, text) + &padding(index, text))
+            .collect()
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,151 @@
+//! How a run went: a line for each agent, and for those in trouble their screen and what to do next.
+
+use anstyle::Style;
+use serde_json::{Value, json};
+
+use super::{BOLD, GREEN, GREY, PLAIN, RED, YELLOW, aligned, describe, paint};
+use crate::base::error::Exit;
+use crate::base::text::{last_lines, one_line};
+use crate::converge::Outcome;
+use crate::plan::Hold;
+use crate::plan::verdict::{Finding, Standing, Verdict};
+use crate::site::Site;
+use crate::state::environment::Environments;
+
+const SCREEN_LINES: usize = 15;
+
+pub fn words(finding: &Finding) -> String {
+    match finding {
+        Finding::Running => "running".into(),
+        Finding::Ready => "ready".into(),
+        Finding::Briefed => "has its brief".into(),
+        Finding::Unanswered | Finding::AwaitsAnswer => "brief taken, no answer yet".into(),
+        Finding::Finished(ending) => format!("finished: it {ending}"),
+        Finding::Starting => "starting, not ready yet".into(),
+        Finding::Stopping => "stopping".into(),
+        Finding::After(other, Standing::Failed) => format!("not started: it comes after {other}, which failed"),
+        Finding::After(other, _) => format!("waits for {other}"),
+        Finding::QueuedBehindTurn => "its brief is queued until its turn ends".into(),
+        Finding::Sending => "sending its brief".into(),
+        Finding::AwaitsEvidence => "brief submitted, no evidence yet".into(),
+        Finding::Hindered(hold) => format!("blocked: {}", describe::hold(*hold)),
+        Finding::InputOff => "blocked: input to its pane is turned off".into(),
+        Finding::Held(hold) => format!("held back: {}", describe::hold(*hold)),
+        Finding::Uncertain => "uncertain: its brief was sent, but there is no evidence that it was taken".into(),
+        Finding::LeftToApply => "differs from the stored team".into(),
+        Finding::Died { ending: None, .. } => "failed: its pane was closed".into(),
+        Finding::Died { ending: Some(ending), was_ready: true } => format!("failed: it {ending}"),
+        Finding::Died { ending: Some(ending), .. } => format!("failed: it {ending} before it was ready"),
+        Finding::Refused(Some(refusal)) if refusal.is_login => "failed: its login or key is refused".into(),
+        Finding::Refused(_) => "failed: its model refused the brief".into(),
+        Finding::ActionFailed(cause) => format!("failed: {cause}"),
+    }
+}
+
+pub fn sign(finding: &Finding) -> (Style, &'static str) {
+    match finding.standing() {
+        Standing::Proven => (GREEN, "✓"),
+        Standing::Pending => (GREY, "·"),
+        Standing::Stuck => (YELLOW, "!"),
+        Standing::Failed => (RED, "✗"),
+    }
+}
+
+fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String> {
+    let command = |verb: &str| format!("`ensemble {verb} {agent} --team {team}`");
+    let (attach, redeliver) = (command("attach"), command("redeliver"));
+    Some(match finding {
+        Finding::Finished(_) => format!("{} runs it again", command("start")),
+        Finding::Starting => format!(
+            "look with {attach}; if it is only slow, apply again or raise --timeout; if it is up, check its `ready` regex"
+        ),
+        Finding::QueuedBehindTurn | Finding::Sending => "apply again to wait for it, or raise --timeout".into(),
+        Finding::Hindered(Hold::Draft) => format!("send or clear the draft ({attach}), then apply again"),
+        Finding::Hindered(_) => {
+            format!("answer it yourself ({attach}), then apply again; ensemble types into no dialog")
+        }
+        Finding::InputOff => "turn it on with tmux's `select-pane -e`, then apply again".into(),
+        Finding::Held(_) => {
+            "run the command again when it is free, pass --timeout to wait for that, or --force to end it now".into()
+        }
+        Finding::Uncertain | Finding::AwaitsEvidence => {
+            format!("look with {attach}; if it does not have the brief, {redeliver} sends it again")
+        }
+        Finding::LeftToApply => "run `ensemble apply`".into(),
+        Finding::Died { .. } | Finding::ActionFailed(_) => "mend the cause, then run the command again".into(),
+        Finding::Refused(_) => format!(
+            "mend the key under `env` or `env_file` and apply again; or log in there ({attach}), then {redeliver}"
+        ),
+        _ => return None,
+    })
+}
+
+struct Entry<'a> {
+    verdict: &'a Verdict,
+    screen: Vec<String>,
+    next: Option<String>,
+}
+
+/// Screens are quoted without the team's secrets, which a dialog or a crash may show.
+fn entries<'a>(outcome: &'a Outcome, site: &Site) -> Vec<Entry<'a>> {
+    let secrets = std::cell::LazyCell::new(|| Environments::read(&site.dir).secret_values());
+    let entry = |verdict: &'a Verdict| {
+        let is_trouble = verdict.finding.exit() != Exit::Done
+            && !matches!(verdict.finding, Finding::After(..) | Finding::ActionFailed(_));
+        let screen = outcome
+            .last
+            .snapshot
+            .agents
+            .get(&verdict.agent)
+            .and_then(|seen| seen.screen.as_ref())
+            .filter(|_| is_trouble);
+        let screen = screen.map(|screen| {
+            let text = secrets.iter().fold(screen.text.clone(), |text, secret| text.replace(secret, "[secret]"));
+            let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+            last_lines(&lines.join("\n"), SCREEN_LINES).lines().map(|line| line.chars().take(400).collect()).collect()
+        });
+        Entry { verdict, screen: screen.unwrap_or_default(), next: next_step(verdict, &site.card.name) }
+    };
+    let is_known = |verdict: &&Verdict| {
+        outcome.waited || matches!(verdict.finding, Finding::Held(_) | Finding::ActionFailed(_) | Finding::Finished(_))
+    };
+    outcome.last.verdicts.iter().filter(is_known).map(entry).collect()
+}
+
+pub fn line_cells(verdict: &Verdict) -> Vec<super::Cell> {
+    let (style, sign) = sign(&verdict.finding);
+    vec![(style, sign.to_owned()), (BOLD, verdict.agent.to_string()), (PLAIN, one_line(&words(&verdict.finding), 400))]
+}
+
+/// The results, for standard output, and the troubles, for standard error. `brief` leaves out the agents that are fine.
+pub fn text(outcome: &Outcome, site: &Site, brief: bool) -> (Vec<String>, Vec<String>) {
+    let entries = entries(outcome, site);
+    let (mut results, mut troubles) = (Vec::new(), Vec::new());
+    for (entry, line) in
+        entries.iter().zip(aligned(&entries.iter().map(|entry| line_cells(entry.verdict)).collect::<Vec<_>>()))
+    {
+        let into = if entry.verdict.finding.exit() == Exit::Done { &mut results } else { &mut troubles };
+        if !brief || !matches!(entry.verdict.finding, Finding::Running | Finding::Ready | Finding::Briefed) {
+            into.push(format!("  {line}"));
+            into.extend(entry.screen.iter().map(|line| format!("       {} {line}", paint(GREY, "│"))));
+            into.extend(entry.next.iter().map(|next| format!("       {} {next}", paint(BOLD, "next:"))));
+        }
+    }
+    (results, troubles)
+}
+
+/// Adds the outcome's fields to a JSON document.
+pub fn add_json(document: &mut Value, outcome: &Outcome, site: &Site) {
+    let agent = |Entry { verdict, screen, next }: Entry<'_>| {
+        let result = match verdict.finding.exit() {
+            Exit::Done => "proven",
+            Exit::Failed => "failed",
+            _ => "unproven",
+        };
+        json!({"name": verdict.agent, "result": result, "detail": words(&verdict.finding), "screen": screen, "next": next})
+    };
+    document["exit"] = json!(outcome.exit().code());
+    document["waited"] = json!(outcome.waited);
+    document["session"] = json!(outcome.last.snapshot.session.as_ref().map(|session| &session.name));
+    document["agents"] = entries(outcome, site).into_iter().map(agent).collect();
+}

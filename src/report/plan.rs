@@ -1,0 +1,141 @@
+//! A plan as text and as JSON.
+
+use std::collections::BTreeMap;
+
+use anstyle::Style;
+use serde_json::{Value, json};
+
+use super::describe::{self, Row, Verb};
+use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, picture};
+use crate::base::text::{list, one_line};
+use crate::ops::apply::Proposal;
+use crate::plan::Kill;
+
+fn style(verb: Verb) -> Style {
+    match verb {
+        Verb::Create => GREEN,
+        Verb::Restart => YELLOW,
+        Verb::Kill => RED,
+        Verb::Deliver | Verb::Arrange | Verb::Update => CYAN,
+    }
+}
+
+pub(super) fn summary(rows: &[Row]) -> String {
+    let mut counts: BTreeMap<Verb, usize> = BTreeMap::new();
+    rows.iter().for_each(|row| *counts.entry(row.verb).or_default() += 1);
+    match counts.is_empty() {
+        true => "No changes.".to_owned(),
+        false => format!("Plan: {}.", list(counts.iter().map(|(verb, count)| format!("{count} to {}", verb.word())))),
+    }
+}
+
+/// What shaped the plan beside the manifest, and what it leaves alone.
+pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
+    let local = proposal.local_file.iter().map(|file| format!("{file} is merged over {}", proposal.team.file_name()));
+    let overrides = proposal
+        .overrides
+        .listed()
+        .into_iter()
+        .map(|(key, value)| format!("override: {key} = {}", one_line(&value, 200)));
+    let untiled = proposal
+        .plan
+        .untiled
+        .iter()
+        .map(|window| format!("window {window} holds a pane that is not in its layout, so it is not re-tiled"));
+    local
+        .chain(overrides)
+        .chain(untiled)
+        .chain(proposal.notes.iter().cloned())
+        .map(|note| one_line(&note, 400))
+        .collect()
+}
+
+fn action_lines(rows: &[Row]) -> Vec<String> {
+    let cells = |row: &Row| {
+        vec![
+            (style(row.verb), format!("{} {:7}", row.verb.sign(), row.verb.word())),
+            (BOLD, format!("{} ", row.subject.1)),
+            (PLAIN, row.reason.clone()),
+        ]
+    };
+    let mut lines = Vec::new();
+    for (row, line) in rows.iter().zip(aligned(&rows.iter().map(cells).collect::<Vec<_>>())) {
+        lines.push(format!("  {line}"));
+        for line in row.diff.iter().filter(|_| !row.is_first_brief) {
+            let style = [('+', GREEN), ('-', RED), ('@', CYAN)]
+                .into_iter()
+                .find(|(sign, _)| line.starts_with(*sign))
+                .map_or(GREY, |found| found.1);
+            lines.push(format!("        {}", paint(style, line)));
+        }
+    }
+    lines
+}
+
+pub fn text(proposal: &Proposal, with_pictures: bool) -> String {
+    let rows = describe::rows(proposal);
+    let mut blocks =
+        vec![notes(proposal).iter().map(|note| paint(GREY, format!("note: {note}"))).collect(), action_lines(&rows)];
+    for window in proposal.plan.windows.iter().filter(|_| with_pictures) {
+        let title = format!("  window {}", paint(BOLD, &window.name));
+        let drawing: Vec<String> =
+            picture::draw(&window.shape, proposal.size).iter().map(|line| format!("  {line}")).collect();
+        blocks.push(if drawing.is_empty() {
+            vec![format!("{title}: {}", window.shape)]
+        } else {
+            [vec![title], drawing].concat()
+        });
+    }
+    blocks.push(vec![summary(&rows)]);
+    blocks.iter().filter(|block| !block.is_empty()).map(|block| block.join("\n")).collect::<Vec<_>>().join("\n\n")
+}
+
+fn action_json(row: &Row) -> Value {
+    let mut action = json!({"action": row.verb.word(), row.subject.0: row.subject.1, "reason": row.reason});
+    if !row.changes.is_empty() {
+        action["changes"] = json!(row.changes);
+    }
+    if !row.diff.is_empty() {
+        action["diff"] = json!(row.diff.join("\n"));
+    }
+    if let Some(resumes) = row.resumes {
+        action["resumes"] = json!(resumes);
+    }
+    if row.held {
+        action["held"] = json!(true);
+    }
+    action
+}
+
+pub fn json(proposal: &Proposal) -> Value {
+    let window =
+        |window: &crate::team::layout::Window| json!({"name": window.name, "layout": window.shape.to_string()});
+    json!({
+        "format": JSON_FORMAT,
+        "team": proposal.team.name,
+        "actions": describe::rows(proposal).iter().map(action_json).collect::<Value>(),
+        "windows": proposal.plan.windows.iter().map(window).collect::<Value>(),
+        "local_file": proposal.local_file,
+        "overrides": proposal.overrides.listed().into_iter().collect::<BTreeMap<_, _>>(),
+        "notes": notes(proposal),
+    })
+}
+
+fn closing(kills: &[Kill]) -> Vec<Row> {
+    kills.iter().map(|kill| describe::kill(kill, "the team goes down", true)).collect()
+}
+
+pub fn down_text(kills: &[Kill]) -> String {
+    let rows = closing(kills);
+    action_lines(&rows)
+        .into_iter()
+        .chain([String::new(), summary(&rows)])
+        .collect::<Vec<_>>()
+        .join("\n")
+        .trim_start_matches('\n')
+        .to_owned()
+}
+
+pub fn down_json(team: &str, kills: &[Kill]) -> Value {
+    json!({"format": JSON_FORMAT, "team": team, "actions": closing(kills).iter().map(action_json).collect::<Value>()})
+}

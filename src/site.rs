@@ -1,0 +1,102 @@
+//! Where a team lives: its state folder, its card, its ledger and its tmux server.
+
+use std::path::Path;
+use std::time::Duration;
+
+use crate::base::error::{Error, Result};
+use crate::base::names::{TeamId, TeamName};
+use crate::base::os_text::{StoredPath, decode};
+use crate::state::{Card, Ledger, TeamDir};
+use crate::tmux::script::{Script, tmux};
+use crate::tmux::{Listing, Pane, Tmux, mark};
+
+pub struct Site {
+    pub dir: TeamDir,
+    pub card: Card,
+    pub tmux: Tmux,
+    pub ledger: Ledger,
+}
+
+/// What a search for a team by name found.
+pub struct Found {
+    /// The card on disk, else one made from the panes' marks. It may be that of a team that is down.
+    pub card: Option<Card>,
+    pub tmux: Tmux,
+    pub listing: Listing,
+}
+
+/// A running team stays on the server that it has. Any other is looked for on `socket`, the manifest's.
+pub fn find(dir: &TeamDir, name: &TeamName, manifest: Option<&Path>, socket: Option<&str>) -> Result<Found> {
+    let card = Card::read(dir)?;
+    let up = card.as_ref().filter(|card| card.up);
+    let tmux = Tmux::wanted(socket);
+    if let Some(card) = up.filter(|card| *card.socket != tmux.socket) {
+        let tmux = Tmux::at(card.socket.to_path_buf());
+        let listing = list(&tmux, Some(card))?;
+        if has_panes(&listing, &card.id) {
+            return Ok(Found { card: Some(card.clone()), tmux, listing });
+        }
+    }
+    let listing = list(&tmux, up)?;
+    if up.is_some_and(|card| has_panes(&listing, &card.id)) {
+        return Ok(Found { card, tmux, listing });
+    }
+    // Another state folder may run a team of this name from another manifest. That one is not ours to take.
+    let manifest = manifest.or(up.map(|card| &*card.manifest));
+    let is_ours = |pane: &&Pane| pane.mark.as_ref().is_none_or(|mark| Some(&*mark.manifest) == manifest);
+    let mut named: Vec<&Pane> =
+        listing.panes.iter().filter(|pane| pane.claim.as_ref().is_some_and(|claim| claim.team == *name)).collect();
+    named.sort_by_key(|pane| pane.mark.is_none());
+    let recovered = match named.iter().copied().find(is_ours).or(named.first().copied().filter(|_| up.is_none())) {
+        Some(pane) => recover(&tmux, &listing, pane, manifest)?,
+        None => None,
+    };
+    Ok(Found { card: recovered.or(card), tmux, listing })
+}
+
+pub fn has_panes(listing: &Listing, team: &TeamId) -> bool {
+    listing.panes.iter().any(|pane| pane.claim.as_ref().is_some_and(|claim| claim.team_id == *team))
+}
+
+/// A cleaner of /tmp can remove the socket of a server that still runs. Its agents are then unknown, not absent.
+pub fn list(tmux: &Tmux, card: Option<&Card>) -> Result<Listing> {
+    let listing = tmux.list()?;
+    let other = card
+        .filter(|card| *card.socket == tmux.socket)
+        .and_then(|card| card.server)
+        .filter(|server| Some(server.pid) != listing.server);
+    let Some(server) = other else { return Ok(listing) };
+    // A server that was told to exit closes its socket a moment before it ends.
+    for _ in 0..100 {
+        if !server.is_alive() {
+            return Ok(listing);
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Err(Error::failed(format!(
+        "the team's tmux server (pid {}) still runs, but its socket {} is gone",
+        server.pid,
+        tmux.socket.display()
+    ))
+    .hint(format!("`kill -USR1 {}` makes it create the socket again", server.pid)))
+}
+
+fn recover(tmux: &Tmux, listing: &Listing, pane: &Pane, manifest: Option<&Path>) -> Result<Option<Card>> {
+    let Some(claim) = &pane.claim else { return Ok(None) };
+    let mut script = Script::for_server(listing.server);
+    script.line(tmux!("show-options", "-qv", "-t", pane.session, mark::CARD));
+    let copy = decode(tmux.run(&script)?.output.trim());
+    let copy = serde_json::from_slice::<Card>(copy.as_encoded_bytes()).ok().filter(|copy| copy.id == claim.team_id);
+    let manifest = pane.mark.as_ref().map(|mark| &*mark.manifest).or(manifest).unwrap_or(Path::new(""));
+    Ok(Some(Card {
+        format: Card::FORMAT,
+        id: claim.team_id.clone(),
+        name: claim.team.clone(),
+        manifest: StoredPath(manifest.to_owned()),
+        socket: StoredPath(tmux.socket.clone()),
+        server: None,
+        size: copy.as_ref().map_or(pane.window_size, |copy| copy.size),
+        overrides: copy.map(|copy| copy.overrides).unwrap_or_default(),
+        up: true,
+    }))
+}

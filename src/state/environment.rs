@@ -1,0 +1,136 @@
+//! The one private file that holds what later starts need: each agent's inherited and declared variables.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::TeamDir;
+use crate::base::error::Result;
+use crate::base::names::AgentName;
+use crate::base::os_text::{decode, encode};
+use crate::process::launcher::PANE_VARIABLES;
+
+pub type Variables = BTreeMap<OsString, OsString>;
+
+/// Variables of the calling terminal, shell and ensemble, which would mislead an agent in a pane.
+const NOT_INHERITED: [&str; 24] = [
+    "COLUMNS",
+    "LINES",
+    "TERMCAP",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "_",
+    "STY",
+    "WINDOWID",
+    "VTE_VERSION",
+    "WT_SESSION",
+    "TERM_SESSION_ID",
+    "ITERM_SESSION_ID",
+    "KITTY_WINDOW_ID",
+    "WEZTERM_PANE",
+    "GPG_TTY",
+    "ENSEMBLE_TEAM",
+    "ENSEMBLE_AGENT",
+    "ENSEMBLE_LAUNCH",
+    "ENSEMBLE_LOG",
+    "ENSEMBLE_TOKEN",
+    "ENSEMBLE_MIN_COLS",
+    "ENSEMBLE_MIN_ROWS",
+    "ENSEMBLE_MAX_COLUMNS",
+];
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Environments {
+    /// Percent-encoded. Agents that one `apply` started share one.
+    inherited: Vec<BTreeMap<String, String>>,
+    agents: BTreeMap<AgentName, Entry>,
+    /// The declared values that came from the environment or an env file.
+    secrets: BTreeSet<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    inherited: usize,
+    declared: BTreeMap<String, String>,
+}
+
+pub(super) fn file(dir: &TeamDir) -> PathBuf {
+    dir.path().join("environment.json")
+}
+
+impl Environments {
+    pub fn read(dir: &TeamDir) -> Environments {
+        std::fs::read(file(dir)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    }
+
+    pub fn exist(dir: &TeamDir) -> bool {
+        file(dir).exists()
+    }
+
+    pub fn write(&self, dir: &TeamDir) -> Result<()> {
+        super::replace_private(&file(dir), &serde_json::to_vec(self).unwrap_or_default())
+    }
+
+    /// The same with new declared values. Agents that are new or `starting` inherit `ours`; the rest keep what they had.
+    pub fn updated(
+        &self,
+        ours: &Variables,
+        declared: &BTreeMap<AgentName, BTreeMap<String, String>>,
+        secrets: &BTreeSet<String>,
+        starting: impl Fn(&AgentName) -> bool,
+    ) -> Environments {
+        let passes = |key: &OsString| {
+            key.to_str().is_none_or(|key| !NOT_INHERITED.contains(&key) && !PANE_VARIABLES.contains(&key))
+        };
+        let ours: BTreeMap<String, String> =
+            ours.iter().filter(|(key, _)| passes(key)).map(|(key, value)| (encode(key), encode(value))).collect();
+        // Old secrets may still be on the screen of an agent whose restart is held back.
+        let mut next = Environments { secrets: secrets | &self.secrets, ..Environments::default() };
+        for (name, declared) in declared {
+            let kept =
+                self.agents.get(name).filter(|_| !starting(name)).and_then(|entry| self.inherited.get(entry.inherited));
+            let own = kept.unwrap_or(&ours);
+            let inherited = next.inherited.iter().position(|other| other == own).unwrap_or_else(|| {
+                next.inherited.push(own.clone());
+                next.inherited.len() - 1
+            });
+            next.agents.insert(name.clone(), Entry { inherited, declared: declared.clone() });
+        }
+        next
+    }
+
+    pub fn of(&self, agent: &AgentName) -> Option<Variables> {
+        let entry = self.agents.get(agent)?;
+        let inherited = self.inherited.get(entry.inherited)?.iter().map(|(key, value)| (decode(key), decode(value)));
+        Some(inherited.chain(entry.declared.iter().map(|(key, value)| (key.into(), value.into()))).collect())
+    }
+
+    /// Values to hide where an agent's screen is quoted, longest first. Very short ones would hide ordinary words.
+    pub fn secret_values(&self) -> Vec<String> {
+        let is_telling = |key: &str| {
+            ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH", "DSN", "COOKIE"]
+                .iter()
+                .any(|word| key.to_uppercase().contains(word))
+        };
+        let inherited = self
+            .inherited
+            .iter()
+            .flatten()
+            .filter(|(key, _)| is_telling(key))
+            .map(|(_, value)| decode(value).to_string_lossy().into_owned());
+        let declared = self
+            .agents
+            .values()
+            .flat_map(|entry| &entry.declared)
+            .filter(|(key, _)| is_telling(key))
+            .map(|(_, value)| value.clone());
+        let all: BTreeSet<String> = inherited.chain(declared).chain(self.secrets.iter().cloned()).collect();
+        let mut values: Vec<String> =
+            all.iter().flat_map(|value| value.lines()).filter(|line| line.len() >= 6).map(str::to_owned).collect();
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        values
+    }
+}

@@ -1,0 +1,261 @@
+//! The team's SQLite ledger: generations, agents' records and deliveries. No transaction outlasts one call.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use rusqlite::types::Type;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
+use serde::de::DeserializeOwned;
+
+use super::record::{Delivery, History};
+use super::{Lock, TeamDir, card};
+use crate::base::error::{Context, Error, Result};
+use crate::base::names::{AgentName, Token};
+use crate::base::time::Time;
+use crate::team::Team;
+
+/// Each step takes the ledger from the format of its index to the next. A released step never changes.
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE generations (number INTEGER PRIMARY KEY, time INTEGER NOT NULL, team TEXT NOT NULL);
+    CREATE TABLE agents (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE deliveries (
+        id INTEGER PRIMARY KEY, token TEXT NOT NULL UNIQUE, time INTEGER NOT NULL, agent TEXT NOT NULL,
+        live INTEGER NOT NULL, progress TEXT NOT NULL, text TEXT NOT NULL);
+    CREATE INDEX live_deliveries ON deliveries (id) WHERE live;
+"];
+const GENERATIONS_KEPT: i64 = 10;
+
+/// The desired team as one `apply` stored it.
+#[derive(Clone, Debug)]
+pub struct Generation {
+    pub number: i64,
+    pub team: Rc<Team>,
+}
+
+pub struct Ledger {
+    /// `None` if there is no ledger to read.
+    db: Option<Connection>,
+    path: PathBuf,
+    newest: Option<Generation>,
+    /// Why the ledger that was there could not be used.
+    pub damage: Option<String>,
+}
+
+enum Fault {
+    Damaged(String),
+    Other(Error),
+}
+
+impl Ledger {
+    pub fn absent() -> Ledger {
+        Ledger { db: None, path: PathBuf::new(), newest: None, damage: None }
+    }
+
+    /// For reading. A missing or damaged ledger reads as empty.
+    pub fn read(dir: &TeamDir) -> Result<Ledger> {
+        let path = dir.path().join("ledger.db");
+        match path.exists().then(|| Self::connect(&path, false)) {
+            None => Ok(Ledger::absent()),
+            Some(Ok(ledger)) => Ok(ledger),
+            Some(Err(Fault::Damaged(cause))) => Ok(Ledger { damage: Some(damage(&path, &cause)), ..Ledger::absent() }),
+            Some(Err(Fault::Other(error))) => Err(error),
+        }
+    }
+
+    /// For writing. It takes the lock because racing first opens can fail to switch to WAL.
+    /// A damaged ledger is set aside, and a new one is filled from the panes' marks.
+    pub fn open(dir: &TeamDir, _lock: &Lock) -> Result<Ledger> {
+        let path = dir.path().join("ledger.db");
+        let connect = || {
+            if !path.exists() {
+                // A log that outlived its database must not be replayed into the new one.
+                ["db-wal", "db-shm"]
+                    .into_iter()
+                    .for_each(|ending| _ = std::fs::remove_file(path.with_extension(ending)));
+                super::write_private(&path, b"").map_err(Fault::Other)?;
+            }
+            Self::connect(&path, true)
+        };
+        match connect() {
+            Ok(ledger) => Ok(ledger),
+            Err(Fault::Other(error)) => Err(error),
+            Err(Fault::Damaged(cause)) => {
+                std::fs::rename(&path, path.with_extension("db.damaged"))
+                    .context(|| format!("set {} aside", path.display()))?;
+                match connect() {
+                    Ok(ledger) => Ok(Ledger {
+                        damage: Some(damage(&path, &cause) + "; it is kept as ledger.db.damaged"),
+                        ..ledger
+                    }),
+                    Err(Fault::Other(error)) => Err(error),
+                    Err(Fault::Damaged(cause)) => Err(Error::failed(damage(&path, &cause))),
+                }
+            }
+        }
+    }
+
+    fn connect(path: &Path, writing: bool) -> Result<Ledger, Fault> {
+        let fault = |error: rusqlite::Error| match (&error, error.sqlite_error_code()) {
+            (rusqlite::Error::FromSqlConversionFailure(..), _)
+            | (_, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown)) => {
+                Fault::Damaged(error.to_string())
+            }
+            _ => Fault::Other(failure(path, error)),
+        };
+        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+            .map_err(fault)?;
+        db.busy_timeout(Duration::from_secs(10)).map_err(fault)?;
+        let format: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(fault)?;
+        let steps =
+            MIGRATIONS.get(format as usize..).ok_or_else(|| Fault::Other(card::newer_format(path, format.into())))?;
+        if !steps.is_empty() {
+            if !writing {
+                return Ok(Ledger::absent());
+            }
+            let migration =
+                format!("BEGIN IMMEDIATE; {} PRAGMA user_version = {}; COMMIT;", steps.concat(), MIGRATIONS.len());
+            // There is nothing to lose yet when the journal is switched, so that needs no wait for the disk.
+            db.execute_batch(&format!(
+                "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {migration}"
+            ))
+            .map_err(fault)?;
+        }
+        // NORMAL survives any crash of a process. A loss of power, which ends the agents too, may undo the last writes.
+        db.execute_batch("PRAGMA synchronous = NORMAL").map_err(fault)?;
+        let newest = newest_generation(&db, None).map_err(fault)?;
+        histories(&db).map_err(fault)?;
+        Ok(Ledger { db: Some(db), path: path.to_owned(), newest, damage: None })
+    }
+
+    fn with<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.db.as_ref().map_or(Ok(T::default()), work).map_err(|error| failure(&self.path, error))
+    }
+
+    fn transaction(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
+        self.with(|db| {
+            let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
+            work(db)?;
+            transaction.commit()
+        })
+    }
+
+    pub fn generation(&mut self) -> Result<Option<Generation>> {
+        if self.db.is_some() {
+            self.newest = self.with(|db| newest_generation(db, self.newest.as_ref()))?;
+        }
+        Ok(self.newest.clone())
+    }
+
+    pub fn store_generation(&mut self, team: Rc<Team>) -> Result<()> {
+        let number = self.newest.as_ref().map_or(1, |newest| newest.number + 1);
+        self.transaction(|db| {
+            db.execute("INSERT INTO generations VALUES (?, ?, ?)", params![number, Time::now().0, to_json(&*team)])?;
+            db.execute("DELETE FROM generations WHERE number <= ?", [number - GENERATIONS_KEPT]).map(drop)
+        })?;
+        self.newest = Some(Generation { number, team });
+        Ok(())
+    }
+
+    pub fn histories(&self) -> Result<BTreeMap<AgentName, History>> {
+        self.with(histories)
+    }
+
+    /// Stores records and deliveries, all or none.
+    pub fn save<'a>(&self, histories: impl IntoIterator<Item = (&'a AgentName, &'a History)>) -> Result<()> {
+        let mut histories = histories.into_iter().peekable();
+        if histories.peek().is_none() {
+            return Ok(());
+        }
+        self.transaction(|db| {
+            let mut agent = db.prepare_cached("INSERT OR REPLACE INTO agents VALUES (?, ?)")?;
+            let mut delivery = db.prepare_cached(
+                "INSERT INTO deliveries (token, time, agent, live, progress, text) VALUES (?, ?, ?, ?, ?, ?)
+                 ON CONFLICT (token) DO UPDATE SET agent = excluded.agent, live = excluded.live, progress = excluded.progress",
+            )?;
+            for (name, history) in histories {
+                agent.execute(params![&**name, to_json(&history.record)])?;
+                for Delivery { token, text, progress } in &history.deliveries {
+                    delivery.execute(params![&**token, Time::now().0, &**name, !progress.retired, to_json(progress), text])?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    pub fn rename(&self, from: &AgentName, to: &AgentName) -> Result<()> {
+        self.transaction(|db| {
+            db.execute("UPDATE deliveries SET live = 0 WHERE live AND agent = ?", [&**to])?;
+            db.execute("UPDATE deliveries SET agent = ?2 WHERE live AND agent = ?1", [&**from, &**to])?;
+            db.execute("UPDATE OR REPLACE agents SET name = ?2 WHERE name = ?1", [&**from, &**to]).map(drop)
+        })
+    }
+
+    /// Another manifest has taken the name of a team that is down. None of the old conversations are its own.
+    pub fn forget_agents(&self) -> Result<()> {
+        self.transaction(|db| db.execute_batch("DELETE FROM agents; UPDATE deliveries SET live = 0 WHERE live"))
+    }
+}
+
+fn damage(path: &Path, cause: &str) -> String {
+    format!("the ledger {} is damaged ({cause}), so the team is read from its panes' marks", path.display())
+}
+
+fn failure(path: &Path, error: rusqlite::Error) -> Error {
+    let message = Error::failed(format!("cannot use the ledger {}: {error}", path.display()));
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+            message.hint("if the disk is full, free some space and run the command again")
+        }
+        _ => message,
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+fn unreadable(column: usize, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> rusqlite::Error {
+    rusqlite::Error::FromSqlConversionFailure(column, Type::Text, cause.into())
+}
+
+fn text<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a str> {
+    row.get_ref(column)?.as_str().map_err(|error| unreadable(column, error))
+}
+
+fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+    serde_json::from_str(text(row, column)?).map_err(|error| unreadable(column, error))
+}
+
+fn newest_generation(db: &Connection, known: Option<&Generation>) -> rusqlite::Result<Option<Generation>> {
+    let mut query =
+        db.prepare_cached("SELECT number, iif(number = ?, NULL, team) FROM generations ORDER BY number DESC LIMIT 1")?;
+    let read = |row: &Row<'_>| match (row.get(0)?, known) {
+        (number, Some(known)) if number == known.number => Ok(known.clone()),
+        (number, _) => Ok(Generation { number, team: Rc::new(from_json(row, 1)?) }),
+    };
+    query.query_row([known.map(|known| known.number)], read).optional()
+}
+
+fn histories(db: &Connection) -> rusqlite::Result<BTreeMap<AgentName, History>> {
+    let name = |row: &Row<'_>| AgentName::parse(text(row, 0)?).ok_or_else(|| unreadable(0, "no agent's name"));
+    // One transaction, so that a reader without the team's lock sees both tables at the same moment.
+    let _snapshot = db.unchecked_transaction()?;
+    let mut agents = db.prepare_cached("SELECT name, record FROM agents")?;
+    let agents =
+        agents.query_map([], |row| Ok((name(row)?, History { record: from_json(row, 1)?, deliveries: Vec::new() })))?;
+    let mut histories: BTreeMap<AgentName, History> = agents.collect::<rusqlite::Result<_>>()?;
+    let mut deliveries =
+        db.prepare_cached("SELECT agent, token, text, progress FROM deliveries WHERE live ORDER BY id")?;
+    let mut rows = deliveries.query([])?;
+    while let Some(row) = rows.next()? {
+        let token = Token::parse(text(row, 1)?).ok_or_else(|| unreadable(1, "no token"))?;
+        histories.entry(name(row)?).or_default().deliveries.push(Delivery {
+            token,
+            text: row.get(2)?,
+            progress: from_json(row, 3)?,
+        });
+    }
+    Ok(histories)
+}

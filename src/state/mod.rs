@@ -1,0 +1,150 @@
+//! What ensemble keeps on disk: one private folder for each team.
+
+mod card;
+pub mod environment;
+mod ledger;
+pub mod record;
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::base::error::{Context, Error, Result};
+use crate::base::names::{LaunchId, TeamName};
+pub use card::Card;
+pub use ledger::Ledger;
+
+const LOCK_WAIT: Duration = Duration::from_secs(60);
+
+/// `ENSEMBLE_STATE_DIR`, else `$XDG_STATE_HOME/ensemble`.
+pub fn root() -> Result<PathBuf> {
+    let variable = |key: &str| std::env::var_os(key).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let xdg = || {
+        variable("XDG_STATE_HOME")
+            .filter(|path| path.is_absolute())
+            .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+    };
+    let root = variable("ENSEMBLE_STATE_DIR").or_else(|| Some(xdg()?.join("ensemble")));
+    let root =
+        root.ok_or_else(|| Error::usage("there is no home folder to keep state in").hint("set ENSEMBLE_STATE_DIR"))?;
+    std::path::absolute(&root).context(|| format!("find {}", root.display()))
+}
+
+/// Every team that has a folder, up or down.
+pub fn team_dirs() -> Result<Vec<TeamDir>> {
+    let teams = root()?.join("teams");
+    let mut paths: Vec<PathBuf> = match fs::read_dir(&teams) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        entries => {
+            entries.context(|| format!("read {}", teams.display()))?.flatten().map(|entry| entry.path()).collect()
+        }
+    };
+    paths.sort();
+    Ok(paths.into_iter().filter(|path| path.is_dir()).map(TeamDir).collect())
+}
+
+#[derive(Clone, Debug)]
+pub struct TeamDir(PathBuf);
+
+/// Held until it is dropped, or its process dies.
+pub struct Lock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
+
+impl TeamDir {
+    pub fn of(team: &TeamName) -> Result<TeamDir> {
+        Ok(TeamDir(root()?.join("teams").join(&**team)))
+    }
+
+    pub fn at(path: &Path) -> TeamDir {
+        TeamDir(path.to_owned())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Launchers wait while this file is locked.
+    pub fn gate(&self) -> PathBuf {
+        self.0.join("gate")
+    }
+
+    /// Files that live for a moment: launchers' orders, and text on its way to tmux.
+    pub fn transit(&self) -> PathBuf {
+        self.0.join("transit")
+    }
+
+    /// The launcher removes its order as it starts the agent.
+    pub fn order(&self, launch: &LaunchId) -> PathBuf {
+        self.transit().join(&**launch)
+    }
+
+    /// The team's lock. Whoever observes in order to act holds it until the acting is done.
+    pub fn lock(&self) -> Result<Lock> {
+        self.lock_file(&self.0.join("lock"), LOCK_WAIT)?.ok_or_else(|| {
+            Error::failed(format!(
+                "another ensemble has held the lock in {} for {} s",
+                self.0.display(),
+                LOCK_WAIT.as_secs()
+            ))
+            .hint("wait for it, or end it if it is stopped or stuck")
+        })
+    }
+
+    pub fn close_gate(&self) -> Result<Option<Lock>> {
+        self.lock_file(&self.gate(), Duration::from_secs(5))
+    }
+
+    fn lock_file(&self, path: &Path, wait: Duration) -> Result<Option<Lock>> {
+        let deadline = Instant::now() + wait;
+        loop {
+            let file = private_file(path, false).context(|| format!("open {}", path.display()))?;
+            match file.try_lock() {
+                // The folder may have been removed while we waited, and a lock on a removed file excludes nobody.
+                Ok(())
+                    if file.metadata().ok().map(|own| own.ino()) == path.metadata().ok().map(|named| named.ino()) =>
+                {
+                    return Ok(Some(Lock(file)));
+                }
+                Err(TryLockError::Error(error)) => return Err(error).context(|| format!("lock {}", path.display())),
+                _ if Instant::now() >= deadline => return Ok(None),
+                _ => std::thread::sleep(Duration::from_millis(2)),
+            }
+        }
+    }
+
+    /// Removes everything that may hold a secret.
+    pub fn remove_secrets(&self) -> Result<()> {
+        let file = environment::file(self);
+        let removals = [fs::remove_file(&file), fs::remove_file(draft_of(&file)), fs::remove_dir_all(self.transit())];
+        let failure =
+            removals.into_iter().filter_map(Result::err).find(|error| error.kind() != io::ErrorKind::NotFound);
+        failure.map_or(Ok(()), Err).context(|| format!("remove the private files in {}", self.0.display()))
+    }
+}
+
+/// Opens a file that only its owner can read, making it and its folders if need be.
+fn private_file(path: &Path, truncate: bool) -> io::Result<File> {
+    let open = || OpenOptions::new().write(true).create(true).truncate(truncate).mode(0o600).open(path);
+    match (open(), path.parent()) {
+        (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            open()
+        }
+        (file, _) => file,
+    }
+}
+
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    private_file(path, true).and_then(|mut file| file.write_all(bytes)).context(|| format!("write {}", path.display()))
+}
+
+fn draft_of(path: &Path) -> PathBuf {
+    path.with_extension("new")
+}
+
+/// A reader sees the old content or the new, never a part.
+fn replace_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_private(&draft_of(path), bytes)?;
+    fs::rename(draft_of(path), path).context(|| format!("write {}", path.display()))
+}

@@ -1,0 +1,211 @@
+//! What the ledger remembers of one agent. A new field needs a default, so that older ledgers still open.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::digest::digest;
+use crate::base::error::Result;
+use crate::base::names::{LaunchId, Token};
+use crate::base::os_text::StoredPath;
+use crate::base::time::{self, Time};
+use crate::kinds::Kind;
+use crate::process::{Ending, ProcessId};
+use crate::team::DEFAULT_STOP_TIMEOUT;
+use crate::team::spec::Spec;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    pub record: Record,
+    /// Oldest first: those still on their way, and the last brief of this conversation.
+    pub deliveries: Vec<Delivery>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub launch: Option<Launch>,
+    pub conversation: Option<Conversation>,
+    /// A launch that was asked for, and has had to wait.
+    pub wanted: Option<Wanted>,
+    /// It was removed from the team, or the team went down. Its conversation is kept for `--resume`.
+    pub retired: bool,
+    pub restarts: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wanted {
+    pub fresh: bool,
+    pub resume: bool,
+    pub force: bool,
+}
+
+/// One start of the agent. Stored before its pane is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub id: LaunchId,
+    /// `None` if the launch is known only from its pane's mark.
+    pub spec: Option<Spec>,
+    pub fingerprint: String,
+    pub kind: Option<String>,
+    /// The manifest's keys for that kind. They are needed to read and stop the agent after it has left the manifest.
+    pub kind_keys: Option<Kind>,
+    #[serde(with = "time::as_text")]
+    pub stop_timeout: Duration,
+    /// Where its program keeps transcripts.
+    pub program_home: Option<StoredPath>,
+    pub resumed: bool,
+    pub at: Time,
+    pub process: Option<ProcessId>,
+    pub ready_at: Option<Time>,
+    /// When it was last seen in a turn.
+    pub busy_at: Option<Time>,
+    pub ended: Option<(Ending, Time)>,
+    /// Set before it is stopped, with the processes that were listed then.
+    pub stopping: Option<Vec<ProcessId>>,
+    /// How many keys have gone into its trust dialog, and when the last did.
+    pub trust_keys: (u8, Time),
+}
+
+impl Launch {
+    pub fn new(id: LaunchId, fingerprint: String, kind: Option<String>, at: Time) -> Launch {
+        Launch {
+            id,
+            spec: None,
+            fingerprint,
+            kind,
+            kind_keys: None,
+            stop_timeout: DEFAULT_STOP_TIMEOUT,
+            program_home: None,
+            resumed: false,
+            at,
+            process: None,
+            ready_at: None,
+            busy_at: None,
+            ended: None,
+            stopping: None,
+            trust_keys: (0, Time(0)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conversation {
+    pub id: String,
+    pub transcript: Option<StoredPath>,
+    /// There has been something to resume.
+    pub begun: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delivery {
+    pub token: Token,
+    pub text: String,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    #[default]
+    Queued,
+    /// The intent to paste is stored. The pane's mark tells whether the paste happened.
+    Pasting,
+    Pasted,
+    Submitted,
+    Confirmed,
+    Uncertain,
+    /// The agent took it, and its model refused the turn.
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub stage: Stage,
+    /// The hash of the brief that this delivers.
+    pub brief: String,
+    /// An earlier brief was sent in this conversation.
+    pub replaces: bool,
+    /// The launch that it was pasted into.
+    pub launch: Option<LaunchId>,
+    pub pasted_at: Time,
+    /// When the paste was first seen in the input box.
+    pub shown_at: Option<Time>,
+    pub enters: u8,
+    /// Enters before this many don't count against the retries. `redeliver` raises it.
+    pub enters_forgiven: u8,
+    pub entered_at: Time,
+    /// A hash of the screen, with our text in the input box, before the last Enter.
+    pub screen_at_enter: Option<String>,
+    /// Hashes of the receipts that were on the screen before the paste.
+    pub receipts: Option<Vec<String>>,
+    /// How long the transcript was before the paste.
+    pub transcript_length: u64,
+    pub confirmed_at: Time,
+    pub answered: bool,
+    /// No longer of interest to the planner, only as history.
+    pub retired: bool,
+}
+
+pub fn brief_hash(text: &str) -> String {
+    digest([text])
+}
+
+impl Delivery {
+    pub fn of_brief(text: &str, replaces: bool) -> Result<Delivery> {
+        let progress = Progress { brief: brief_hash(text), replaces, ..Progress::default() };
+        Ok(Delivery { token: Token::random()?, text: text.to_owned(), progress })
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.progress.stage
+    }
+
+    /// What is pasted. The header makes `!cmd` and `/exit` plain text, and its id finds the prompt in a transcript.
+    pub fn payload(&self, kind: &Kind) -> String {
+        let what = if self.progress.replaces {
+            "new brief from user, which replaces your last brief"
+        } else {
+            "brief from user"
+        };
+        format!("[ensemble: {what}, id {}]\n{}{}", self.token, self.text, kind.trailer.as_deref().unwrap_or(" "))
+    }
+}
+
+impl History {
+    pub fn live(&self) -> impl DoubleEndedIterator<Item = &Delivery> {
+        self.deliveries.iter().filter(|delivery| !delivery.progress.retired)
+    }
+
+    pub fn queued(&self) -> Option<&Delivery> {
+        self.live().find(|delivery| delivery.stage() == Stage::Queued)
+    }
+
+    /// The newest delivery that has been pasted, or may have been.
+    pub fn sent(&self) -> Option<&Delivery> {
+        self.live().rfind(|delivery| delivery.stage() != Stage::Queued)
+    }
+
+    pub fn retire(&mut self, which: impl Fn(&Delivery) -> bool) {
+        self.deliveries
+            .iter_mut()
+            .filter(|delivery| which(delivery))
+            .for_each(|delivery| delivery.progress.retired = true);
+    }
+
+    /// Queues a brief in place of any that is still queued.
+    pub fn queue_brief(&mut self, text: &str) -> Result<()> {
+        self.retire(|delivery| delivery.stage() == Stage::Queued);
+        let replaces =
+            self.sent().is_some_and(|sent| sent.progress.replaces || sent.progress.brief != brief_hash(text));
+        self.deliveries.push(Delivery::of_brief(text, replaces)?);
+        Ok(())
+    }
+
+    pub fn progress_mut(&mut self, token: &Token) -> Option<&mut Progress> {
+        self.deliveries.iter_mut().find(|delivery| delivery.token == *token).map(|delivery| &mut delivery.progress)
+    }
+}

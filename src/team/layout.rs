@@ -1,0 +1,126 @@
+//! Which agent sits in which window.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Team;
+use super::shape::{Shape, Strip};
+use crate::base::names::{AgentName, WindowName};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Size {
+    pub width: u32,
+    pub height: u32,
+}
+
+impl Default for Size {
+    fn default() -> Self {
+        Self { width: 200, height: 50 }
+    }
+}
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // tmux refuses a window of more than 10,000 cells a side.
+        let side = |side: &str| side.trim().parse().ok().filter(|cells| (2..=10_000).contains(cells));
+        let size = text.split_once(['x', 'X', '×']).and_then(|(w, h)| Some(Size { width: side(w)?, height: side(h)? }));
+        size.ok_or_else(|| "a size is COLUMNSxROWS, each from 2 to 10000, like \"200x50\"".to_owned())
+    }
+}
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Size> for String {
+    fn from(size: Size) -> String {
+        size.to_string()
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}", self.width, self.height)
+    }
+}
+
+/// The rules for agents that are in no declared window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grid {
+    pub size: Option<Size>,
+    pub min_cols: u32,
+    pub min_rows: u32,
+    pub max_columns: Option<u32>,
+}
+
+impl Default for Grid {
+    fn default() -> Self {
+        Self { size: None, min_cols: 60, min_rows: 20, max_columns: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub name: WindowName,
+    pub shape: Shape,
+}
+
+impl Grid {
+    fn shapes(&self, agents: &[AgentName], size: Size) -> Vec<Shape> {
+        // Whatever the minimums say, a pane needs one cell and a border.
+        let per_column = if size.height / 2 < self.min_rows || size.height < 3 { 1 } else { 2 };
+        let wanted = size.width.checked_div(self.min_cols).unwrap_or(u32::MAX);
+        let columns = wanted.min(self.max_columns.unwrap_or(u32::MAX)).min(size.width.div_ceil(2)).max(1);
+        let column = |panes: &[AgentName]| Strip { panes: panes.to_vec(), share: 1 };
+        let window = |panes: &[AgentName]| Shape::Columns(panes.chunks(per_column).map(column).collect());
+        agents.chunks(per_column * columns as usize).map(window).collect()
+    }
+}
+
+impl Team {
+    /// Every window: the declared ones, then the grid's.
+    pub fn layout(&self, size: Size) -> Vec<Window> {
+        let placed: HashSet<&AgentName> = self.windows.iter().flat_map(|window| window.shape.panes()).collect();
+        let rest: Vec<AgentName> = self.agents.keys().filter(|name| !placed.contains(name)).cloned().collect();
+        let declared: HashSet<&WindowName> = self.windows.iter().map(|window| &window.name).collect();
+        let free_names = (1..).map(WindowName::of_grid).filter(|name| !declared.contains(name));
+        let grid =
+            self.grid.shapes(&rest, size).into_iter().zip(free_names).map(|(shape, name)| Window { name, shape });
+        self.windows.iter().cloned().chain(grid).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grid(grid: Grid, size: &str, agents: &str) -> Vec<String> {
+        let agents: Vec<_> = agents.chars().map(|name| AgentName::parse(&name.to_string()).unwrap()).collect();
+        grid.shapes(&agents, size.parse().unwrap()).iter().map(Shape::to_string).collect()
+    }
+
+    #[test]
+    fn a_small_terminal() {
+        let default = Grid::default;
+        assert_eq!(grid(default(), "50x30", "ab"), ["a", "b"]);
+        assert_eq!(grid(Grid { min_cols: 25, ..default() }, "50x30", "ab"), ["a | b"]);
+        assert_eq!(grid(Grid { min_cols: 0, ..default() }, "50x30", "ab"), ["a | b"]);
+        assert_eq!(grid(Grid { min_rows: 0, ..default() }, "50x30", "ab"), ["a, b"]);
+    }
+
+    #[test]
+    fn columns_fill_top_then_bottom_and_overflow() {
+        assert_eq!(grid(Grid::default(), "200x50", "abcdefg"), ["a, b | c, d | e, f", "g"]);
+        assert_eq!(grid(Grid { max_columns: Some(2), ..Grid::default() }, "200x50", "abcdef"), ["a, b | c, d", "e, f"]);
+    }
+}

@@ -1,0 +1,110 @@
+//! The desired team: a manifest after validation. It holds no secret, and is stored whole as a generation.
+
+pub mod layout;
+pub mod shape;
+pub mod spec;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::base::names::{AgentName, TeamName};
+use crate::base::os_text::StoredPath;
+use crate::base::time;
+use crate::kinds::{Kind, Pattern};
+use layout::{Grid, Window};
+use spec::Spec;
+
+pub const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
+pub const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Team {
+    pub name: TeamName,
+    pub manifest: StoredPath,
+    pub agents: IndexMap<AgentName, Agent>,
+    /// Only the keys that the manifest gives, so that an upgrade of the built-in kinds changes no team.
+    pub kinds: BTreeMap<String, Kind>,
+    pub windows: Vec<Window>,
+    pub grid: Grid,
+    pub socket: Option<String>,
+    /// `task` and `vars.X`.
+    pub values: BTreeMap<String, String>,
+    /// The keys of `values` that some text uses. An edit of those shows in a plan through its effect.
+    pub used_values: BTreeSet<String>,
+    /// A hash of each agent that `count = 0` turns off, so that a plan shows an edit of it.
+    pub turned_off: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    /// The name under `[agents]`, if this is one of its counted copies.
+    pub group: Option<AgentName>,
+    pub spec: Spec,
+    pub brief: Option<String>,
+    pub conduct: Conduct,
+}
+
+/// The agent keys that can change without a restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conduct {
+    pub after: Vec<AgentName>,
+    pub ready: Option<Pattern>,
+    #[serde(with = "time::as_text")]
+    pub settle: Duration,
+    pub trust: bool,
+    #[serde(with = "time::as_text")]
+    pub stop_timeout: Duration,
+}
+
+impl Default for Conduct {
+    fn default() -> Self {
+        Self {
+            after: Vec::new(),
+            ready: None,
+            settle: DEFAULT_SETTLE,
+            trust: false,
+            stop_timeout: DEFAULT_STOP_TIMEOUT,
+        }
+    }
+}
+
+impl Team {
+    /// A team with no agents: what `down` converges to.
+    pub fn empty(name: TeamName, manifest: StoredPath) -> Self {
+        Self {
+            name,
+            manifest,
+            agents: IndexMap::new(),
+            kinds: BTreeMap::new(),
+            windows: Vec::new(),
+            grid: Grid::default(),
+            socket: None,
+            values: BTreeMap::new(),
+            used_values: BTreeSet::new(),
+            turned_off: BTreeMap::new(),
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.manifest.parent().unwrap_or(Path::new("/"))
+    }
+
+    pub fn file_name(&self) -> String {
+        self.manifest.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// The keys that the manifest gives for an agent's kind.
+    pub fn declared_kind(&self, spec: &Spec) -> Option<&Kind> {
+        self.kinds.get(spec.kind.as_ref()?)
+    }
+
+    /// The agent of that name, or the copies of that counted group.
+    pub fn named(&self, name: &str) -> Vec<AgentName> {
+        let is_named = |own: &AgentName, agent: &Agent| &**own == name || agent.group.as_deref() == Some(name);
+        self.agents.iter().filter(|(own, agent)| is_named(own, agent)).map(|(own, _)| own.clone()).collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! Claude Code: `sessions/PID.json` while it runs, and `projects/FOLDER/ID.jsonl`.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::content::Content;
+use super::{Entry, Event, Live, LiveStatus};
+use crate::base::time::Time;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Session {
+    session_id: String,
+    cwd: Option<String>,
+    proc_start: Option<String>,
+    status: Option<String>,
+}
+
+pub fn live(home: &Path, pid: i32) -> Option<Live> {
+    let session: Session =
+        serde_json::from_slice(&std::fs::read(home.join(format!("sessions/{pid}.json"))).ok()?).ok()?;
+    // A killed Claude leaves its file behind, for a later process with the same pid to be mistaken by.
+    let started = session.proc_start.and_then(|ticks| ticks.parse::<u64>().ok()).filter(|_| cfg!(target_os = "linux"));
+    if started.is_some() && started != crate::process::inspect(pid).map(|process| process.id.started) {
+        return None;
+    }
+    let status = match session.status.as_deref() {
+        Some("busy") => Some(LiveStatus::Busy),
+        Some("waiting") => Some(LiveStatus::Blocked),
+        Some("idle") => Some(LiveStatus::Idle),
+        _ => None,
+    };
+    let transcript = session.cwd.map(|cwd| project(home, &cwd).join(format!("{}.jsonl", session.session_id)));
+    Some(Live { transcript: transcript.filter(|file| file.exists()), conversation: Some(session.session_id), status })
+}
+
+/// Claude names the folder after the working folder, by UTF-16 units, and shortens long names with a hash.
+fn project(home: &Path, cwd: &str) -> PathBuf {
+    let letter = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let mut name: String = cwd.encode_utf16().map(letter).collect();
+    if name.len() > 200 {
+        let hash =
+            cwd.encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into())).unsigned_abs();
+        let digits = std::iter::successors(Some(hash), |rest| Some(rest / 36).filter(|&rest| rest > 0));
+        let digits: Vec<char> = digits.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
+        name.truncate(200);
+        name.extend(std::iter::once('-').chain(digits.into_iter().rev()));
+    }
+    home.join("projects").join(name)
+}
+
+pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
+    let files =
+        super::entries(&home.join("projects")).into_iter().map(|project| project.join(format!("{conversation}.jsonl")));
+    files.into_iter().find(|file| file.exists())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    #[serde(rename = "type")]
+    kind: String,
+    timestamp: Option<String>,
+    message: Option<Message>,
+    attachment: Option<Attachment>,
+    #[serde(default)]
+    is_sidechain: bool,
+    #[serde(default)]
+    is_meta: bool,
+    #[serde(default)]
+    is_api_error_message: bool,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(default)]
+    content: Content,
+    stop_reason: Option<String>,
+    model: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Attachment {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    prompt: Content,
+}
+
+impl Row {
+    pub fn entry(self) -> Option<Entry> {
+        let event = match (self.kind.as_str(), self.message) {
+            _ if self.is_sidechain || self.is_meta => return None,
+            ("user", Some(Message { content, .. })) => match content.text {
+                text if text.starts_with("[Request interrupted by user") => Event::Interrupted,
+                _ if content.has_tool_result => Event::Progress,
+                // Slash commands and `!` commands start no turn.
+                text if ["<command-", "<local-command-", "<bash-"].iter().any(|tag| text.starts_with(tag)) => {
+                    return None;
+                }
+                text => Event::Prompt(text),
+            },
+            ("assistant", Some(Message { content, stop_reason, model })) => {
+                match (content.tool_call, stop_reason.as_deref()) {
+                    _ if self.is_api_error_message => Event::Error(content.text),
+                    // Claude closes a turn that a crash cut short with an answer of its own making.
+                    _ if model.as_deref() == Some("<synthetic>") => Event::Interrupted,
+                    (Some(tool), _) => Event::ToolCall(tool),
+                    (None, None | Some("tool_use")) => Event::Said(content.text),
+                    (None, Some(_)) => Event::Ended(content.text),
+                }
+            }
+            // A prompt that arrives during a tool call joins the running turn, and has no `user` record.
+            ("attachment", _) => {
+                Event::Prompt(self.attachment.filter(|attachment| attachment.kind == "queued_command")?.prompt.text)
+            }
+            ("progress", _) => Event::Progress,
+            _ => return None,
+        };
+        Some(Entry { time: self.timestamp.as_deref().and_then(Time::parse), event })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_folder_is_named_by_utf16_units() {
+        assert_eq!(project(Path::new("/h"), "/a.b_c d/é日🙂"), Path::new("/h/projects/-a-b-c-d-----"));
+    }
+}

@@ -1,0 +1,72 @@
+//! Gemini: `tmp/PROJECT/chats/session-TIME-ID8.jsonl`, made at launch. It has no record for the end of a turn.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::content::Content;
+use super::{Entry, Event, entries, file_name, lines};
+use crate::base::time::Time;
+use crate::kinds::Program;
+
+pub fn transcripts(home: &Path) -> Vec<PathBuf> {
+    let files = entries(&home.join("tmp")).into_iter().flat_map(|project| entries(&project.join("chats")));
+    files.filter(|file| file_name(file).starts_with("session-") && file_name(file).ends_with(".jsonl")).collect()
+}
+
+/// A resume can leave a second, empty file with the same id.
+pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
+    let ending = format!("-{}.jsonl", conversation.get(..8)?);
+    let named = transcripts(home).into_iter().filter(|file| file_name(file).ends_with(&ending));
+    let spoken = named.filter(|file| Program::Gemini.last_entry(file).is_some());
+    spoken
+        .filter(|file| conversation_in(file).as_deref() == Some(conversation))
+        .max_by_key(|file| super::modified(file))
+}
+
+/// `None` for a subagent's transcript.
+pub fn conversation_in(transcript: &Path) -> Option<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Header {
+        session_id: String,
+        kind: Option<String>,
+    }
+    let header = lines::forwards(&File::open(transcript).ok()?, 0, |line| Some(line.parse::<Header>()))??;
+    header.kind.is_none_or(|kind| kind == "main").then_some(header.session_id)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    #[serde(rename = "type")]
+    kind: String,
+    timestamp: Option<String>,
+    #[serde(default)]
+    content: Content,
+    #[serde(default)]
+    tool_calls: Vec<ToolCall>,
+}
+
+#[derive(Deserialize)]
+struct ToolCall {
+    name: String,
+}
+
+impl Row {
+    pub fn entry(mut self) -> Option<Entry> {
+        let text = self.content.text;
+        let event = match (self.kind.as_str(), self.tool_calls.pop()) {
+            ("user", _) if self.content.has_tool_result => Event::Progress,
+            ("user", _) if !text.starts_with("<session_context>") => Event::Prompt(text),
+            ("gemini", Some(call)) => Event::ToolCall(call.name),
+            ("gemini", None) if text.is_empty() => Event::Said(text),
+            ("gemini", None) => Event::Ended(text),
+            ("error", _) if text.contains("API Error") => Event::Error(text),
+            ("info", _) if text.starts_with("Request cancelled") => Event::Interrupted,
+            _ => return None,
+        };
+        Some(Entry { time: self.timestamp.as_deref().and_then(Time::parse), event })
+    }
+}

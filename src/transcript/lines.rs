@@ -1,0 +1,126 @@
+//! The lines of a JSONL file, in either direction, in constant memory however long the file or a line is.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use serde::de::DeserializeOwned;
+
+const BLOCK: u64 = 64 << 10;
+
+pub struct Line<'a> {
+    file: &'a File,
+    range: Range<u64>,
+    /// Its bytes, if it lies within the block that was last read.
+    bytes: Option<&'a [u8]>,
+}
+
+impl<'a> Line<'a> {
+    fn new(file: &'a File, range: Range<u64>, block: &'a [u8], block_start: u64) -> Self {
+        let within = |at: u64| usize::try_from(at.checked_sub(block_start)?).ok();
+        let bytes = within(range.start).zip(within(range.end)).and_then(|(start, end)| block.get(start..end));
+        Self { file, range, bytes }
+    }
+
+    /// `None` for a line that is torn, corrupt or of another shape.
+    pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
+        match self.bytes {
+            Some(bytes) => serde_json::from_slice(bytes).ok(),
+            None => {
+                serde_json::from_reader(BufReader::new(Section { file: self.file, range: self.range.clone() })).ok()
+            }
+        }
+    }
+}
+
+struct Section<'a> {
+    file: &'a File,
+    range: Range<u64>,
+}
+
+impl Read for Section<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let most = usize::try_from(self.range.end - self.range.start).unwrap_or(usize::MAX).min(buffer.len());
+        let read = self.file.read_at(&mut buffer[..most], self.range.start)?;
+        self.range.start += read as u64;
+        Ok(read)
+    }
+}
+
+fn read_block(file: &File, range: Range<u64>, block: &mut Vec<u8>) -> Option<()> {
+    block.resize(usize::try_from(range.end - range.start).ok()?, 0);
+    file.read_exact_at(block, range.start).ok()
+}
+
+/// Visits lines from the last to the first until `visit` gives something, or `reach` bytes have been gone through.
+pub fn backwards<T>(file: &File, reach: u64, mut visit: impl FnMut(&Line<'_>) -> Option<T>) -> Option<T> {
+    let length = file.metadata().ok()?.len();
+    let (mut block, mut block_end, mut line_end) = (Vec::new(), length, length);
+    while block_end > 0 && length - block_end < reach {
+        // What is wanted is nearly always in the last few lines.
+        let block_start = block_end.saturating_sub(if block_end == length { BLOCK / 4 } else { BLOCK });
+        read_block(file, block_start..block_end, &mut block)?;
+        let starts = memchr::memrchr_iter(b'\n', &block).map(|at| block_start + at as u64 + 1);
+        for start in starts.chain((block_start == 0).then_some(0)) {
+            if start < line_end
+                && let Some(found) = visit(&Line::new(file, start..line_end, &block, block_start))
+            {
+                return Some(found);
+            }
+            line_end = start.saturating_sub(1);
+        }
+        block_end = block_start;
+    }
+    None
+}
+
+/// Visits lines from byte `from` on until `visit` gives something. A file that is now shorter is read from its start.
+pub fn forwards<T>(file: &File, from: u64, mut visit: impl FnMut(&Line<'_>) -> Option<T>) -> Option<T> {
+    let length = file.metadata().ok()?.len();
+    let mut line_start = if from <= length { from } else { 0 };
+    let (mut block, mut block_start) = (Vec::new(), line_start);
+    while block_start < length {
+        let block_end = length.min(block_start + BLOCK);
+        read_block(file, block_start..block_end, &mut block)?;
+        let ends = memchr::memchr_iter(b'\n', &block).map(|at| block_start + at as u64);
+        for end in ends.chain((block_end == length).then_some(length)) {
+            if line_start < end
+                && let Some(found) = visit(&Line::new(file, line_start..end, &block, block_start))
+            {
+                return Some(found);
+            }
+            line_start = end + 1;
+        }
+        block_start = block_end;
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(48))]
+        #[test]
+        fn both_directions_see_every_whole_line(
+            lengths in prop::collection::vec(prop_oneof![0..40usize, 16_370..16_390usize, 65_500..140_000usize], 0..6),
+            tail in prop_oneof![Just(""), Just("\n"), Just("\n\"torn"), Just("\n\n\u{0}\u{0}\n")],
+        ) {
+            let mut file = tempfile::tempfile().unwrap();
+            let lines: Vec<String> = lengths.iter().map(|&length| format!("\"{}\"", "x".repeat(length))).collect();
+            write!(file, "{}{tail}", lines.join("\n")).unwrap();
+            let (mut ahead, mut back) = (Vec::new(), Vec::new());
+            forwards::<()>(&file, 0, |line| { ahead.extend(line.parse::<String>().map(|text| text.len())); None });
+            backwards::<()>(&file, u64::MAX, |line| { back.extend(line.parse::<String>().map(|text| text.len())); None });
+            back.reverse();
+            prop_assert_eq!(&ahead, &lengths);
+            prop_assert_eq!(&back, &lengths);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Reads the files that Claude Code, Codex and Gemini keep: which conversation a process has, and what was said in it.
+
+mod claude;
+mod codex;
+mod content;
+mod gemini;
+mod lines;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::base::time::Time;
+use crate::kinds::{Pattern, Program};
+use lines::Line;
+
+/// One record of a transcript that says something about the conversation. Bookkeeping records give none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub time: Option<Time>,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Prompt(String),
+    /// Text from the model, with the turn going on.
+    Said(String),
+    ToolCall(String),
+    /// A tool's result, or another sign of work that is no output of the model.
+    Progress,
+    /// The turn ended, perhaps with a last answer.
+    Ended(String),
+    Interrupted,
+    Error(String),
+}
+
+/// What the program itself says of a running process.
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    pub conversation: Option<String>,
+    pub transcript: Option<PathBuf>,
+    pub status: Option<LiveStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LiveStatus {
+    Idle,
+    Busy,
+    Blocked,
+}
+
+/// What became of one prompt.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trace {
+    pub taken: bool,
+    pub answered: bool,
+    /// The error that came instead of an answer.
+    pub error: Option<String>,
+}
+
+pub fn is_login_error(message: &str) -> bool {
+    static LOGIN: LazyLock<Pattern> = LazyLock::new(|| {
+        Pattern::new(
+            r"(?i-u)\b40[13]\b|/login|not logged in|unauthori[sz]ed|unauthenticated|authentication|api[ _-]?key|missing environment variable",
+        )
+    });
+    LOGIN.is_match(message)
+}
+
+impl Program {
+    /// The folder in which the program keeps its files, for a process with these variables.
+    pub fn home(self, variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
+        let path = |key: &str| variable(key).filter(|value| !value.is_empty()).map(PathBuf::from);
+        match self {
+            Program::Claude => path("CLAUDE_CONFIG_DIR").or_else(|| Some(path("HOME")?.join(".claude"))),
+            Program::Codex => path("CODEX_HOME").or_else(|| Some(path("HOME")?.join(".codex"))),
+            Program::Gemini => Some(path("GEMINI_CLI_HOME").or_else(|| path("HOME"))?.join(".gemini")),
+        }
+    }
+
+    /// `pid` is the program's process, or a wrapper around it.
+    pub fn live(self, home: &Path, pid: i32) -> Live {
+        let mut pids = crate::process::nearest_first(pid);
+        match self {
+            Program::Claude => pids.find_map(|pid| claude::live(home, pid)),
+            Program::Codex => pids.find_map(codex::live),
+            Program::Gemini => None,
+        }
+        .unwrap_or_default()
+    }
+
+    pub fn transcript_of(self, home: &Path, conversation: &str) -> Option<PathBuf> {
+        match self {
+            Program::Claude => claude::transcript_of(home, conversation),
+            Program::Codex => codex::transcript_of(home, conversation),
+            Program::Gemini => gemini::transcript_of(home, conversation),
+        }
+    }
+
+    /// The conversation that holds a prompt with this token, among those written to since then.
+    pub fn search(self, home: &Path, token: &str, since: Time) -> Live {
+        let files = match self {
+            // Its session file always names the conversation.
+            Program::Claude => Vec::new(),
+            Program::Codex => codex::transcripts(home).take(50).collect(),
+            Program::Gemini => gemini::transcripts(home),
+        };
+        let recent = files.into_iter().filter(|file| modified(file).is_some_and(|time| time.0 + 2000 >= since.0));
+        let mut holding = recent.filter(|file| self.trace(file, 0, token).taken);
+        let found = holding.find_map(|file| {
+            Some((
+                if self == Program::Codex { codex::conversation_in(&file) } else { gemini::conversation_in(&file) }?,
+                file,
+            ))
+        });
+        let (conversation, transcript) = found.unzip();
+        Live { conversation, transcript, status: None }
+    }
+
+    fn entry(self, line: &Line<'_>) -> Option<Entry> {
+        match self {
+            Program::Claude => line.parse::<claude::Row>()?.entry(),
+            Program::Codex => line.parse::<codex::Row>()?.entry(),
+            Program::Gemini => line.parse::<gemini::Row>()?.entry(),
+        }
+    }
+
+    pub fn last_entry(self, transcript: &Path) -> Option<Entry> {
+        let file = File::open(transcript).ok()?;
+        lines::backwards(&file, u64::MAX, |line| self.entry(line))
+    }
+
+    /// Looks for the prompt that holds `token`, from byte `from` on, and for what followed it.
+    pub fn trace(self, transcript: &Path, from: u64, token: &str) -> Trace {
+        let mut trace = Trace::default();
+        let Ok(file) = File::open(transcript) else { return trace };
+        lines::forwards(&file, from, |line| {
+            match self.entry(line)?.event {
+                // The same text also stands in bookkeeping records, and a model can repeat it.
+                Event::Prompt(text) => trace.taken |= text.contains(token),
+                _ if !trace.taken => {}
+                Event::Said(_) | Event::ToolCall(_) | Event::Ended(_) => (trace.answered, trace.error) = (true, None),
+                Event::Error(message) => trace.error = Some(message),
+                Event::Progress | Event::Interrupted => {}
+            }
+            trace.answered.then_some(())
+        });
+        trace
+    }
+}
+
+fn modified(file: &Path) -> Option<Time> {
+    file.metadata().and_then(|metadata| metadata.modified()).ok().map(Time::from)
+}
+
+/// The entries of a folder, last name first.
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort_by(|a, b| b.cmp(a));
+    paths
+}
+
+fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}

@@ -1,0 +1,137 @@
+#!/usr/bin/env python3
+"""Offline stand-in for the Messages API, for driving the real Claude Code TUI.
+
+usage: mock_anthropic.py PORT LOG.jsonl [DUMP_DIR]      (listens on 127.0.0.1 only)
+
+Directives, each on a line of its own in the newest user text:
+  RUN: <shell command>   answer with a Bash tool call; end the turn on its result
+  TOOL: <name> <json>    call the offered tool whose name ends in <name> (for MCP)
+  SLOW: <seconds>        wait before answering
+  FAIL: <http status>    answer with that error (every retry too)
+  FAIL: <status> noretry the same, with the header x-should-retry: false
+Log: one JSON line per request. kind = prompt | tool_result | side | other.
+"side" is a request without tools (title generation etc.): directives are ignored.
+`text` is the last block the user wrote; `blocks` is every text block since the
+last assistant message, including those the client injects.
+"""
+import json, os, re, sys, threading, time, uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PORT, LOG = int(sys.argv[1]), sys.argv[2]
+DUMP = sys.argv[3] if len(sys.argv) > 3 else None
+LOCK = threading.Lock()
+ERRORS = {400: "invalid_request_error", 401: "authentication_error", 403: "permission_error",
+          404: "not_found_error", 429: "rate_limit_error", 529: "overloaded_error"}
+
+
+def log(**row):
+    with LOCK, open(LOG, "a", encoding="utf-8") as f:
+        f.write(json.dumps({"t": time.time(), **row}) + "\n")
+
+
+def newest(messages):
+    """(role, text) pairs and tool results that follow the last assistant message."""
+    start = max((i + 1 for i, m in enumerate(messages) if m["role"] == "assistant"), default=0)
+    texts, results = [], []
+    for m in messages[start:]:
+        content = m["content"]
+        for b in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            if b.get("type") == "text":
+                texts.append((m["role"], b["text"]))
+            elif b.get("type") == "tool_result":
+                results.append(b.get("content"))
+    return texts, results
+
+
+def directive(name, text):
+    m = re.search(r"^%s: (.+)$" % name, text, re.M)
+    return m and m.group(1).strip()
+
+
+def tool_call(orders, tools):
+    """The (tool name, arguments) that a RUN or TOOL line asks for, or None."""
+    if run := directive("RUN", orders):
+        return "Bash", {"command": run, "description": "mock command"}
+    if spec := directive("TOOL", orders):
+        suffix, args = spec.split(" ", 1)
+        return next(((t["name"], json.loads(args)) for t in tools if t["name"].endswith(suffix)), None)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+    def send(self, status, body, ctype="application/json", headers=()):
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        try:
+            self.send_response(status)
+            for k, v in [("content-type", ctype), ("content-length", len(data)), *headers]:
+                self.send_header(k, str(v))
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(data)
+        except OSError:  # the client was interrupted
+            self.close_connection = True
+
+    def do_GET(self):
+        log(kind="other", method=self.command, path=self.path)
+        self.send(200 if self.path in ("/", "/api/hello") else 404, {})
+
+    do_HEAD = do_GET
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        path = self.path.split("?")[0]
+        if path != "/v1/messages":
+            log(kind="other", method="POST", path=self.path)
+            counting = path.endswith("/count_tokens")
+            return self.send(200 if counting else 404, {"input_tokens": 10} if counting else {})
+        req = json.loads(raw)
+        if DUMP:
+            with open(os.path.join(DUMP, "%d.json" % time.time_ns()), "wb") as f:
+                f.write(raw)
+        texts, results = newest(req["messages"])
+        own = [t for r, t in texts if r == "user" and not t.lstrip().startswith("<system-reminder>")]
+        text = own[-1] if own else ""
+        kind = "side" if not req.get("tools") else "tool_result" if results and not text else "prompt"
+        log(kind=kind, text=text, blocks=[t for _, t in texts], results=results, model=req.get("model"),
+            session=self.headers.get("x-claude-code-session-id"), messages=len(req["messages"]))
+        orders = text if kind == "prompt" else ""
+        if "revoked" in self.headers.get("x-api-key", "") + self.headers.get("authorization", ""):
+            orders = "FAIL: 401"
+        if slow := directive("SLOW", orders):
+            time.sleep(float(slow))
+        if fail := directive("FAIL", orders):
+            status = int(fail.split()[0])
+            error = {"type": ERRORS.get(status, "api_error"), "message": "mock error %d" % status}
+            return self.send(status, {"type": "error", "error": error},
+                             headers=[("x-should-retry", "false")] if "noretry" in fail else [])
+        if call := tool_call(orders, req.get("tools", [])):
+            (name, args), stop = call, "tool_use"
+            block = {"type": "tool_use", "id": "toolu_" + uuid.uuid4().hex[:24], "name": name, "input": args}
+            empty, delta = {**block, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(args)}
+        else:
+            reply = {"side": '{"title": "Mock title"}', "tool_result": "MOCK-TOOL-DONE"}.get(
+                kind, "MOCK-REPLY to %d chars" % len(text))
+            block, stop = {"type": "text", "text": reply}, "end_turn"
+            empty, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
+        usage = {"input_tokens": 100, "output_tokens": 7,
+                 "cache_creation_input_tokens": 20, "cache_read_input_tokens": 30}
+        msg = {"id": "msg_" + uuid.uuid4().hex[:24], "type": "message", "role": "assistant", "model": req.get("model"),
+               "content": [block], "stop_reason": stop, "stop_sequence": None, "usage": usage}
+        if not req.get("stream"):
+            return self.send(200, msg)
+        events = [
+            {"type": "message_start", "message": {**msg, "content": [], "stop_reason": None}},
+            {"type": "content_block_start", "index": 0, "content_block": empty},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": None}, "usage": {"output_tokens": 7}},
+            {"type": "message_stop"},
+        ]
+        self.send(200, "".join("event: %s\ndata: %s\n\n" % (e["type"], json.dumps(e)) for e in events), "text/event-stream")
+
+
+ThreadingHTTPServer(("127.0.0.1", PORT), Handler).serve_forever()

@@ -1,0 +1,149 @@
+#!/usr/bin/env python3
+"""Offline stand-in for the OpenAI Responses API and the Gemini API (stdlib only).
+
+usage: mock_openai_gemini.py PORT LOG.jsonl [DUMP_DIR]
+
+Lines in the newest user text steer the reply:
+  RUN: <command>       answer with the CLI's shell tool call, end the turn on its result
+  ESCALATE: <command>  the same, but ask Codex for approval to leave its sandbox
+  TOOL: <name> <json>  call the offered tool whose name ends in <name> (for MCP)
+  SLOW: <seconds>      delay the reply
+  FAIL: <status>       answer with that HTTP error
+Log `kind`: prompt (a user turn), tool_result, aux (title, routing and the like).
+"""
+import itertools, json, os, re, sys, threading, time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PORT, LOG = int(sys.argv[1]), sys.argv[2]
+DUMP = sys.argv[3] if len(sys.argv) > 3 else None
+serial, lock = itertools.count(1), threading.Lock()
+
+
+def directive(name, text):
+    m = re.search(rf"^{name}: (.+)$", text, re.M)
+    return m and m.group(1).strip()
+
+
+def fill(schema):
+    """The smallest value that fits a JSON schema."""
+    if "enum" in schema:
+        return schema["enum"][0]
+    kind = str(schema.get("type", "string")).lower()
+    if kind == "object":
+        return {k: fill(v) for k, v in schema.get("properties", {}).items()}
+    return {"array": [], "integer": 1, "number": 1, "boolean": False}.get(kind, "mock")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def record(self, **row):
+        with lock, open(LOG, "a") as f:
+            f.write(json.dumps({"t": time.time(), "path": self.path, **row}) + "\n")
+
+    def send(self, status, body, ctype="application/json"):
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        try:
+            self.send_response(status)
+            self.send_header("Content-Type", ctype)
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data)
+        except OSError:
+            pass  # the CLI gave up on the request
+
+    def do_GET(self):
+        self.record(kind="get")
+        self.send(404, {"error": {"code": 404, "message": "not mocked"}})
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        self.n = next(serial)
+        if DUMP:
+            with open(os.path.join(DUMP, f"{self.n}.json"), "w") as f:
+                json.dump(body, f)
+        if ":countTokens" in self.path:
+            self.send(200, {"totalTokens": 100})
+        elif "/responses" in self.path:
+            self.openai(body)
+        else:
+            self.gemini(body)
+
+    def delay_or_fail(self, text):
+        time.sleep(float(directive("SLOW", text) or 0))
+        key = self.headers.get("Authorization", "") + self.headers.get("x-goog-api-key", "")
+        status = 401 if "revoked" in key else int(directive("FAIL", text) or 0)
+        if status:
+            self.send(status, {"error": {"code": status, "message": f"mock error {status}"}})
+        return bool(status)
+
+    def openai(self, body):
+        items = body.get("input", [])
+        users = ["".join(c.get("text", "") for c in i["content"]) for i in items if i.get("role") == "user"]
+        text = users[-1] if users else ""
+        last = next((i for i in reversed(items) if i.get("role") != "developer"), {})
+        schema = ((body.get("text") or {}).get("format") or {}).get("schema")
+        kind = "aux" if schema else "tool_result" if last.get("type", "").endswith("_output") else "prompt"
+        self.record(api="openai", n=self.n, kind=kind, text=text, users=len(users), model=body.get("model"),
+                    session=body.get("prompt_cache_key"), result=last.get("output"))
+        reply = json.dumps(fill(schema)) if schema else f"mock reply {self.n}"
+        item = {"type": "message", "role": "assistant", "id": f"msg_{self.n}",
+                "content": [{"type": "output_text", "text": reply}]}
+        if kind == "prompt":
+            if self.delay_or_fail(text):
+                return
+            call = None
+            if cmd := directive("RUN", text):
+                call = {"name": "exec_command"}, {"cmd": cmd}
+            elif cmd := directive("ESCALATE", text):
+                call = {"name": "exec_command"}, {"cmd": cmd, "sandbox_permissions": "require_escalated",
+                                                  "justification": "mock asks for approval"}
+            elif spec := directive("TOOL", text):
+                name, args = spec.split(" ", 1)
+                for tool in body.get("tools", []):
+                    for inner in tool.get("tools", [tool]):
+                        if inner.get("name", "").endswith(name):
+                            space = {} if inner is tool else {"namespace": tool["name"]}
+                            call = {"name": inner["name"], **space}, json.loads(args)
+            if call:
+                item = {"type": "function_call", "id": f"fc_{self.n}", "call_id": f"call_{self.n}",
+                        "arguments": json.dumps(call[1]), **call[0]}
+        usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+        events = [{"type": "response.created", "response": {"id": f"resp_{self.n}"}},
+                  {"type": "response.output_item.done", "output_index": 0, "item": item},
+                  {"type": "response.completed", "response": {"id": f"resp_{self.n}", "usage": usage}}]
+        self.send(200, "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events), "text/event-stream")
+
+    def gemini(self, body):
+        users = [c.get("parts", []) for c in body.get("contents", []) if c.get("role") == "user"]
+        parts = users[-1] if users else []
+        texts = [p["text"] for p in parts if "text" in p and not p["text"].startswith("<session_context>")]
+        text = "".join(texts)
+        result = [p["functionResponse"] for p in parts if "functionResponse" in p]
+        config = body.get("generationConfig", {})
+        schema = config.get("responseJsonSchema") or config.get("responseSchema")
+        stream = ":streamGenerateContent" in self.path
+        kind = "aux" if schema or not stream else "tool_result" if result else "prompt"
+        self.record(api="gemini", n=self.n, kind=kind, text=text, parts=len(texts), users=len(users), result=result or None)
+        part = {"text": json.dumps(fill(schema)) if schema else f"mock reply {self.n}"}
+        if kind == "prompt":
+            if self.delay_or_fail(texts[-1] if texts else ""):
+                return
+            if cmd := directive("RUN", text):
+                part = {"functionCall": {"name": "run_shell_command", "args": {"command": cmd}}}
+            elif spec := directive("TOOL", text):
+                name, args = spec.split(" ", 1)
+                for tool in body.get("tools", []):
+                    for decl in tool.get("functionDeclarations", []):
+                        if decl["name"].endswith(name):
+                            part = {"functionCall": {"name": decl["name"], "args": json.loads(args)}}
+        out = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP", "index": 0}],
+               "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}}
+        if stream:
+            self.send(200, f"data: {json.dumps(out)}\r\n\r\n", "text/event-stream")
+        else:
+            self.send(200, out)
+
+
+ThreadingHTTPServer(("127.0.0.1", PORT), Handler).serve_forever()
