@@ -203,7 +203,7 @@ mod tests {
     #[test]
     fn the_hash_in_existing_pane_marks_stays_the_same() {
         let spec = Spec { kind: Some("claude".into()), model: Some("opus".into()), ..Spec::default() };
-        assert_eq!(spec.fingerprint(), "PIN");
+        assert_eq!(spec.fingerprint(), "ee8aafeb-fc76ddd40c0328d40dca4d31");
     }
 
     #[test]

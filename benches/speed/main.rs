@@ -1,0 +1,22 @@
+//! Speed and memory, each as a ratio to a baseline that is measured in the same run. Run it with `scripts/bench`.
+//!
+//! Contenders take turns, and each figure is a median. Every round checks that the work was really done.
+
+#![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod applying;
+mod measure;
+
+fn main() {
+    let benchmarks: &[(&str, fn())] = &[("cold", applying::cold), ("no-op", applying::no_op), ("real", applying::real)];
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, run) in
+        benchmarks.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))
+    {
+        println!("{name}");
+        run();
+    }
+}

@@ -1,0 +1,154 @@
+//! A scripted agent with a raw terminal and bracketed paste, like the real ones. It appends what happens to it to
+//! `$HOME/TEAM.AGENT.log`, one JSON value to a line.
+//!
+//! Flags: `--dialog` (starts at one), `--dialog-on-paste`, `--mute` (prints no receipt), `--swallow N` (ignores N
+//! Enters), `--die-on-paste`, `--session ID`, `--resume ID`, `--model NAME`. A prompt that holds `WORK` keeps it busy,
+//! and one that holds `ASK` raises a dialog. Either lasts until the file `$HOME/TEAM.AGENT.go` appears.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
+use serde_json::json;
+
+#[derive(PartialEq)]
+enum Mode {
+    Ready,
+    Busy,
+    Dialog,
+}
+
+struct Agent {
+    args: Vec<String>,
+    files: PathBuf,
+    mode: Mode,
+    input: Vec<u8>,
+    pasting: bool,
+    taken: u32,
+    swallow: u32,
+}
+
+fn main() -> io::Result<()> {
+    let variable = |key: &str| std::env::var(key).unwrap_or_default();
+    let home = PathBuf::from(variable("HOME"));
+    let files = home.join(format!("{}.{}.", variable("ENSEMBLE_TEAM"), variable("ENSEMBLE_AGENT")) + "log");
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let mut agent = Agent { args, files, mode: Mode::Ready, input: Vec::new(), pasting: false, taken: 0, swallow: 0 };
+    agent.swallow = agent.value("--swallow").and_then(|count| count.parse().ok()).unwrap_or(0);
+    agent.mode = if agent.has("--dialog") { Mode::Dialog } else { Mode::Ready };
+    agent.log(json!({"start": agent.args}))?;
+    if let Some(id) = agent.value("--session") {
+        fs::write(home.join(format!("{id}.conversation")), "")?;
+    }
+    if agent.value("--resume").is_some_and(|id| !home.join(format!("{id}.conversation")).exists()) {
+        println!("No conversation found");
+        std::process::exit(1);
+    }
+    let mut raw = tcgetattr(io::stdin())?;
+    cfmakeraw(&mut raw);
+    tcsetattr(io::stdin(), SetArg::TCSANOW, &raw)?;
+    print!("\x1b[?2004h");
+    agent.run()
+}
+
+impl Agent {
+    fn has(&self, flag: &str) -> bool {
+        self.args.iter().any(|arg| arg == flag)
+    }
+
+    fn value(&self, flag: &str) -> Option<&String> {
+        self.args.iter().skip_while(|arg| *arg != flag).nth(1)
+    }
+
+    fn log(&self, event: serde_json::Value) -> io::Result<()> {
+        OpenOptions::new().create(true).append(true).open(&self.files)?.write_all(format!("{event}\n").as_bytes())
+    }
+
+    fn run(&mut self) -> io::Result<()> {
+        let stdin = io::stdin();
+        let mut buffer = vec![0; 1 << 16];
+        loop {
+            self.draw()?;
+            while poll(
+                &mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)],
+                (self.mode != Mode::Ready).then_some(10_u16),
+            )
+            .unwrap_or(0)
+                == 0
+            {
+                if self.mode != Mode::Ready && fs::remove_file(self.files.with_extension("go")).is_ok() {
+                    self.mode = Mode::Ready;
+                    self.draw()?;
+                }
+            }
+            let length = nix::unistd::read(stdin.as_fd(), &mut buffer)?;
+            if length == 0 {
+                return Ok(());
+            }
+            if self.mode == Mode::Dialog {
+                self.log(json!({"dialog_keys": String::from_utf8_lossy(&buffer[..length])}))?;
+                continue;
+            }
+            for &byte in &buffer[..length] {
+                self.key(byte)?;
+            }
+        }
+    }
+
+    fn key(&mut self, byte: u8) -> io::Result<()> {
+        match byte {
+            b'\r' if !self.pasting => return self.enter(),
+            3 if !self.pasting => std::process::exit(130),
+            21 if !self.pasting => self.input.clear(),
+            _ => self.input.push(byte),
+        }
+        if self.input.ends_with(if self.pasting { b"\x1b[201~" } else { b"\x1b[200~" }) {
+            self.input.truncate(self.input.len() - 6);
+            self.pasting = !self.pasting;
+            if !self.pasting {
+                self.log(json!({"paste": self.input.len()}))?;
+                if self.has("--die-on-paste") {
+                    std::process::exit(9);
+                } else if self.has("--dialog-on-paste") {
+                    self.mode = Mode::Dialog;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self) -> io::Result<()> {
+        self.log(json!({"enter": true}))?;
+        if self.swallow > 0 || self.input.is_empty() {
+            self.swallow = self.swallow.saturating_sub(1);
+            return Ok(());
+        }
+        let text = String::from_utf8_lossy(&std::mem::take(&mut self.input)).into_owned();
+        if text == "/quit" {
+            self.log(json!({"quit": true}))?;
+            std::process::exit(0);
+        }
+        self.taken += u32::from(!self.has("--mute"));
+        if text.contains("WORK") {
+            self.mode = Mode::Busy;
+        } else if text.contains("ASK") {
+            self.mode = Mode::Dialog;
+        }
+        self.log(json!({"prompt": text}))
+    }
+
+    fn draw(&self) -> io::Result<()> {
+        let input = String::from_utf8_lossy(&self.input[self.input.len().saturating_sub(60)..]).replace('\n', " ");
+        let last = match self.mode {
+            Mode::Ready => format!("READY> {input}"),
+            Mode::Busy => "thinking".to_owned(),
+            Mode::Dialog => "Allow this? [y/n]".to_owned(),
+        };
+        let receipt = if self.taken > 0 { format!("GOT {}\r\n", self.taken) } else { String::new() };
+        let mut out = io::stdout().lock();
+        out.write_all(format!("\x1b[H\x1b[2Jscripted agent\r\n{receipt}{last}").as_bytes()).and_then(|()| out.flush())
+    }
+}

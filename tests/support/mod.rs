@@ -1,0 +1,327 @@
+//! A world of its own for each test: a cleared environment, a scratch HOME and its own tmux server.
+
+#![allow(dead_code, reason = "the tests and the benchmark each use a part")]
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+pub mod lab;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const ENSEMBLE: &str = env!("CARGO_BIN_EXE_ensemble");
+
+pub struct World {
+    root: tempfile::TempDir,
+    pub home: PathBuf,
+    /// The folder that commands run in. Its team is `app`.
+    pub dir: PathBuf,
+    pub env: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pane {
+    pub id: String,
+    pub pid: i32,
+    pub session: String,
+    pub window: String,
+    /// Left, top, width and height.
+    pub rect: [u32; 4],
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Ran {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Ran { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Ran {
+        assert_eq!(self.code, code, "\n--- stdout\n{}--- stderr\n{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Ran {
+        assert!(
+            self.out.contains(text) || self.err.contains(text),
+            "no {text:?} in\n--- stdout\n{}--- stderr\n{}",
+            self.out,
+            self.err
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    /// Each action of a JSON plan as `verb subject`.
+    #[track_caller]
+    pub fn actions(&self) -> Vec<String> {
+        let subject =
+            |action: &Value| ["agent", "window", "key"].iter().find_map(|key| action[key].as_str()).unwrap().to_owned();
+        self.json()["actions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|action| format!("{} {}", action["action"].as_str().unwrap(), subject(action)))
+            .collect()
+    }
+}
+
+/// The manifest's table for the scripted agent's kind, `bot`.
+pub fn bot_kind() -> String {
+    let program = Path::new(ENSEMBLE).with_file_name("examples").join("scripted-agent");
+    assert!(program.exists(), "{} is not built: run scripts/test, or `cargo build --examples`", program.display());
+    format!(
+        "[kinds.bot]\ncommand = [{program:?}]\nready = 'READY>\\s*$'\nbusy = 'thinking'\nblocked = 'Allow this\\?'\nreceipt = 'GOT \\d+'\n\
+         exit = '/quit'\nstart = ['--session', '{{{{ conversation }}}}']\nresume = ['--resume', '{{{{ conversation }}}}']\n"
+    )
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn is_alive(pid: i32) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
+    !state.trim_ascii().is_empty() && !state.trim_ascii().starts_with(b"Z")
+}
+
+pub fn signal(pid: i32, signal: nix::sys::signal::Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), signal).unwrap();
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
+    let mut files: Vec<PathBuf> =
+        entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
+    files.retain(|file| file.is_file());
+    files.sort();
+    files
+}
+
+impl World {
+    pub fn new() -> World {
+        // macOS's own temporary folder is too long for a socket's path.
+        World::under(if cfg!(target_os = "macos") { "/tmp".into() } else { std::env::temp_dir() })
+    }
+
+    pub fn under(parent: PathBuf) -> World {
+        let root = tempfile::tempdir_in(parent).unwrap();
+        let base = root.path().canonicalize().unwrap();
+        let [home, dir, tmp, bin] = ["home", "app", "tmp", "bin"].map(|name| base.join(name));
+        [&home, &dir, &tmp, &bin].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        let text = |path: &Path| path.to_str().unwrap().to_owned();
+        let env = [
+            ("HOME", text(&home)),
+            ("PATH", format!("{}:{}", text(&bin), std::env::var("PATH").unwrap())),
+            ("TMPDIR", text(&tmp)),
+            ("TMUX_TMPDIR", text(&tmp)),
+            ("ENSEMBLE_STATE_DIR", text(&base.join("state"))),
+            ("SHELL", "/bin/sh".into()),
+            ("LANG", "C.UTF-8".into()),
+            ("TERM", "xterm".into()),
+        ];
+        World { root, home, dir, env: env.into_iter().map(|(key, value)| (key.to_owned(), value)).collect() }
+    }
+
+    pub fn base(&self) -> PathBuf {
+        self.root.path().canonicalize().unwrap()
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.base().join("state")
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) {
+        self.unset(key);
+        self.env.push((key.to_owned(), value.to_owned()));
+    }
+
+    pub fn unset(&mut self, key: &str) {
+        self.env.retain(|(own, _)| own != key);
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.dir.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.dir.join(name)).unwrap_or_default()
+    }
+
+    /// Writes team.toml, with the kind `bot` if it is used.
+    pub fn manifest(&self, text: &str) {
+        self.write("team.toml", format!("{text}\n{}", if text.contains("'bot'") { bot_kind() } else { String::new() }));
+    }
+
+    #[track_caller]
+    pub fn edit(&self, from: &str, to: &str) {
+        let text = self.read("team.toml");
+        assert!(text.contains(from), "no {from:?} in {text}");
+        self.write("team.toml", text.replacen(from, to, 1));
+    }
+
+    /// Puts a shell script first on PATH.
+    pub fn program(&self, name: &str, script: &str) -> PathBuf {
+        // A file that this process had open for writing while another thread forked could not be run.
+        let path = self.base().join("bin").join(name);
+        let written = Command::new("sh")
+            .args(["-c", "printf '#!/bin/sh\\n%s\\n' \"$1\" >\"$0\""])
+            .arg(&path)
+            .arg(script)
+            .status();
+        assert!(written.unwrap().success());
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.env.iter().cloned()).current_dir(&self.dir).stdin(Stdio::null());
+        command
+    }
+
+    /// Runs ensemble. `line` is split as a shell would.
+    pub fn run(&self, line: &str) -> Ran {
+        self.command(ENSEMBLE).args(shlex::split(line).unwrap()).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> Ran {
+        self.run(line).exits(0)
+    }
+
+    pub fn spawn(&self, line: &str) -> Child {
+        self.command(ENSEMBLE)
+            .args(shlex::split(line).unwrap())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    }
+
+    #[track_caller]
+    pub fn plan(&self) -> Vec<String> {
+        self.ok("apply --dry-run --json").actions()
+    }
+
+    pub fn try_tmux(&self, line: &str) -> Ran {
+        self.command("tmux").arg("-u").args(shlex::split(line).unwrap()).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn tmux(&self, line: &str) -> String {
+        self.try_tmux(line).exits(0).out.trim_end().to_owned()
+    }
+
+    pub fn panes(&self) -> Vec<Pane> {
+        let format = "'#{pane_id} #{pane_pid} #{session_name} #{window_name} #{pane_left} #{pane_top} #{pane_width} #{pane_height}'";
+        let pane = |line: &str| {
+            let words: Vec<&str> = line.split(' ').collect();
+            let rect = [4, 5, 6, 7].map(|at| words[at].parse().unwrap());
+            Pane {
+                id: words[0].into(),
+                pid: words[1].parse().unwrap(),
+                session: words[2].into(),
+                window: words[3].into(),
+                rect,
+            }
+        };
+        self.try_tmux(&format!("list-panes -a -F {format}")).out.lines().map(pane).collect()
+    }
+
+    /// The agent's entry in `status --json`.
+    #[track_caller]
+    pub fn agent(&self, name: &str) -> Value {
+        let status = self.ok("status --json").json();
+        status["agents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|agent| agent["name"] == name)
+            .unwrap_or_else(|| panic!("no {name} in {status}"))
+            .clone()
+    }
+
+    #[track_caller]
+    pub fn pane(&self, agent: &str) -> Pane {
+        let id = self.agent(agent)["pane"].clone();
+        self.panes().into_iter().find(|pane| id == pane.id).unwrap_or_else(|| panic!("{agent} has no pane"))
+    }
+
+    pub fn screen(&self, pane: &str) -> String {
+        self.try_tmux(&format!("capture-pane -p -J -t {pane}")).out
+    }
+
+    #[track_caller]
+    pub fn await_state(&self, agent: &str, state: &str) {
+        wait_until(&format!("{agent} is {state}"), || self.agent(agent)["state"] == state);
+    }
+
+    /// What a scripted agent of the team `app` logged under `key`.
+    pub fn logged(&self, agent: &str, key: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.home.join(format!("app.{agent}.log"))).unwrap_or_default();
+        log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()?.get(key).cloned()).collect()
+    }
+
+    /// The prompts that a scripted agent took, without their header line and trailing space.
+    pub fn prompts(&self, agent: &str) -> Vec<String> {
+        let body = |prompt: &Value| Some(prompt.as_str()?.split_once('\n')?.1.strip_suffix(' ')?.to_owned());
+        self.logged(agent, "prompt").iter().map(|prompt| body(prompt).unwrap_or(prompt.to_string())).collect()
+    }
+
+    /// Ends a scripted agent's turn or dialog.
+    pub fn release(&self, agent: &str) {
+        fs::write(self.home.join(format!("app.{agent}.go")), "").unwrap();
+    }
+
+    /// The pid that a process wrote into a file, once it has.
+    #[track_caller]
+    pub fn pid_in(&self, file: &str) -> i32 {
+        wait_until(&format!("{file} holds a pid"), || self.read(file).ends_with('\n'));
+        self.read(file).trim().parse().unwrap()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.base().join("bin/tmux"));
+        self.dir = self.base();
+        if std::thread::panicking() {
+            self.panes().iter().for_each(|pane| eprintln!("--- {pane:?}\n{}", self.screen(&pane.id).trim_end()));
+        }
+        for team in self.state().join("teams").read_dir().into_iter().flatten().flatten() {
+            let _ = self.command(ENSEMBLE).args(["down", "--force"]).arg(team.file_name()).output();
+        }
+        let sockets = self.base().join(format!("tmp/tmux-{}", nix::unistd::getuid()));
+        for socket in sockets.read_dir().into_iter().flatten().flatten() {
+            let _ = self.command("tmux").arg("-S").arg(socket.path()).arg("kill-server").output();
+        }
+    }
+}
