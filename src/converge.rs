@@ -72,6 +72,7 @@ impl Outcome {
 }
 
 pub struct Run<'a> {
+    complaint: Option<String>,
     pub site: &'a mut Site,
     pub request: Request,
     pub patience: Patience,
@@ -79,7 +80,21 @@ pub struct Run<'a> {
     pub focus: Option<Vec<AgentName>>,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    pub fn new(site: &'a mut Site, request: Request, patience: Patience, focus: Option<Vec<AgentName>>) -> Self {
+        Run { complaint: None, site, request, patience, focus }
+    }
+
+    fn no_effect(&self) -> Error {
+        match &self.complaint {
+            Some(said) if said.contains("space") || said.contains("too small") => {
+                crate::tmux::failed(said).hint("the window is too small for its panes: enlarge the attached terminal, or spread them over more windows")
+            }
+            Some(said) => crate::tmux::failed(said),
+            None => Error::failed("tmux does not keep the changes that ensemble makes").hint("a hook in its configuration may undo them; -v shows each call"),
+        }
+    }
+
     /// Converges, beginning with a pass that was taken under `lock`. `watch` sees the verdicts of every pass.
     pub fn converge(&mut self, lock: Lock, first: Pass, watch: &mut dyn FnMut(&[Verdict])) -> Result<Outcome> {
         let deadline =
@@ -114,8 +129,7 @@ impl Run<'_> {
             } else if acted {
                 repeats = if pass.plan == last_plan { repeats + 1 } else { 0 };
                 if repeats >= MOST_REPEATS {
-                    return Err(Error::failed("tmux does not keep the changes that ensemble makes")
-                        .hint("a hook in its configuration may undo them; -v shows each call"));
+                    return Err(self.no_effect());
                 }
                 (last_plan, pause, unchanged) = (pass.plan, FIRST_PAUSE, None);
             } else {
@@ -181,6 +195,7 @@ impl Run<'_> {
             let done = execute(self.site, &pass.team, &mut pass.snapshot, &pass.plan)?;
             self.request.launched.extend(done.launched);
             self.request.failed.extend(done.failed);
+            self.complaint = done.complaint;
         }
         let server = pass.snapshot.server.filter(|&pid| self.site.card.server.is_none_or(|known| known.pid != pid));
         if let Some(server) = server.filter(|_| !pass.team.agents.is_empty()).and_then(process::inspect) {

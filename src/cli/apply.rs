@@ -42,6 +42,7 @@ fn show(Applied { proposal, outcome, site }: &Applied, console: &mut Console) ->
             say(format!("Team {team} has its panes. Nothing is proven; `ensemble status {team}` shows how it goes."))
         }
         Exit::Done if unchanged || console.json => {}
+        Exit::Done if proposal.team.agents.is_empty() => say(format!("Team {team} has no agents.")),
         Exit::Done => say(format!("Team {team} is up with {agents}. `ensemble attach --team {team}` goes there.")),
         Exit::Failed => say(format!("Team {team} is not as declared: something failed.")),
         _ if outcome.timed_out => say(format!("Team {team} is not proven: the time is up.")),

@@ -126,6 +126,9 @@ impl Executor<'_> {
 
     fn mend_mark(&self, name: &AgentName, pane: &OwnPane) -> Line {
         let mut line = self.mark_text(name, pane).map(|text| set_mark(pane, &text)).unwrap_or_default();
+        if pane.mark.as_ref().is_some_and(|mark| mark.claim.agent != *name && mark.kind.is_none()) {
+            line = line.then(tmux!("select-pane", "-t", pane.id, "-T", name));
+        }
         if pane.mark.is_none() {
             // The `apply` that made this pane was cut short.
             line = line.then(tmux!("set-option", "-p", "-t", pane.id, "remain-on-exit", "on"));

@@ -24,6 +24,8 @@ use crate::tmux::script::{Line, Script, tmux};
 pub struct Done {
     pub launched: Vec<AgentName>,
     pub failed: BTreeMap<AgentName, String>,
+    /// What tmux said of a command that it did not carry out.
+    pub complaint: Option<String>,
 }
 
 struct Executor<'a> {

@@ -11,7 +11,7 @@ use super::{Executor, mark_session};
 use crate::base::error::Result;
 use crate::base::names::{AgentName, PaneId, WindowId};
 use crate::observe::{OwnPane, Session};
-use crate::plan::{Placement, Plan};
+use crate::plan::{Placement, Plan, cramped};
 use crate::process;
 use crate::team::layout::Size;
 use crate::team::shape::Shape;
@@ -55,7 +55,7 @@ impl Executor<'_> {
             self.finish_window(placement, window, &scene, &doomed, &mut script);
         }
         let reply = self.site.tmux.run(&script)?;
-        tracing::debug!(complaint = ?reply.complaint.or(scene.complaint), "placed");
+        self.done.complaint = scene.complaint.or(reply.complaint);
         self.save(starts.keys())
     }
 
@@ -254,7 +254,7 @@ impl Executor<'_> {
             |name: &AgentName| scene.of_agent.get(name).filter(|pane| pane.window == window).map(|pane| pane.id);
         let shape = placement.shape.keeping(|name| pane_of(name).is_some());
         let wanted: Vec<PaneId> = shape.iter().flat_map(Shape::panes).filter_map(pane_of).collect();
-        let mut line = Line::default();
+        let (mut line, mut stamp) = (Line::default(), String::new());
         let tiled = shape
             .as_ref()
             .zip(panes.first())
@@ -266,20 +266,20 @@ impl Executor<'_> {
                     order.swap(at, index);
                 }
             }
+            stamp.clone_from(&placement.stamp);
             let layout = match (shape, shape.tiling(first.window_size)) {
                 (Shape::Preset(preset, _), _) => preset.name().to_owned(),
                 (_, Some(tiling)) => layout_string(&tiling),
-                // An attached terminal has made the window too small for the shape.
-                (_, None) => "tiled".to_owned(),
+                (_, None) => {
+                    stamp = cramped(&stamp);
+                    "tiled".to_owned()
+                }
             };
             line = line.then(tmux!("select-layout", "-t", window, layout));
             line =
                 line.then(first_active(panes, doomed).map(|pane| tmux!("select-pane", "-t", pane)).unwrap_or_default());
         }
-        let label = Label {
-            name: placement.name.clone(),
-            stamp: if tiled.is_some() { placement.stamp.clone() } else { String::new() },
-        };
+        let label = Label { name: placement.name.clone(), stamp };
         if placement.host.is_some()
             && panes
                 .first()

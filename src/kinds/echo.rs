@@ -20,17 +20,29 @@ fn tail(text: &str, chars: usize) -> String {
 pub struct Pasted<'a>(pub &'a str);
 
 impl Pasted<'_> {
-    /// Whether `screen[found]` stands between the same words as it does in the pasted text.
-    pub fn surrounds(self, screen: &str, found: &Range<usize>) -> bool {
+    /// Whether the words before `screen[found]`, and those after it, are the same as around it in the pasted text.
+    fn agrees(self, screen: &str, found: &Range<usize>) -> (bool, bool) {
         let matched = squeeze(&screen[found.clone()]);
         if matched.is_empty() || self.0.is_empty() {
-            return false;
+            return (false, false);
         }
         let pasted = squeeze(self.0);
         let before = tail(&screen[..found.start], CONTEXT);
         let after: String = screen[found.end..].chars().filter(|c| c.is_alphanumeric()).take(CONTEXT).collect();
-        let agrees = |context: &str, joined: String| context.chars().count() == CONTEXT && pasted.contains(&joined);
-        agrees(&before, format!("{before}{matched}")) || agrees(&after, format!("{matched}{after}"))
+        let is_whole = |context: &str| context.chars().count() == CONTEXT;
+        let runs_on = |at: usize| {
+            let rest: String = pasted[at + matched.len()..].chars().take(CONTEXT).collect();
+            after.starts_with(&rest) && (is_whole(&rest) || pasted[..at].ends_with(&before))
+        };
+        (
+            is_whole(&before) && pasted.contains(&format!("{before}{matched}")),
+            pasted.match_indices(&matched).any(|(at, _)| runs_on(at)),
+        )
+    }
+
+    /// Whether `screen[found]` is surely an echo. A brief may quote a dialog, so agreement on one side is not enough.
+    pub fn surrounds(self, screen: &str, found: &Range<usize>) -> bool {
+        self.agrees(screen, found) == (true, true)
     }
 
     /// Whether `screen[found]` could be an echo. Evidence must pass this stricter test.
@@ -42,7 +54,7 @@ impl Pasted<'_> {
         let whole_line = self.0.lines().any(|own| own.contains(matched) && line.contains(own.trim()));
         // At the top of the screen, the words that led up to an echo have scrolled away.
         let at_top = start == 0 && self.0.contains(line.trim());
-        whole_line || at_top || self.surrounds(screen, found)
+        whole_line || at_top || self.agrees(screen, found) != (false, false)
     }
 
     /// Whether the text in an input box ends as the pasted text does, or with a program's stand-in for a long paste.
@@ -79,6 +91,14 @@ mod tests {
     fn the_same_words_elsewhere_are_no_echo() {
         assert!(!echoes("> When you are done, say GOT 1\n> GOT 2\nworking on it\nGOT 1\nREADY>", "GOT 1"));
         assert!(!echoes("> GOT 2\nGOT 3", "GOT 3"));
+    }
+
+    #[test]
+    fn a_dialog_that_the_brief_quotes_is_still_a_dialog() {
+        let pasted = Pasted("[ensemble: brief]\nIf a tool asks 'Allow this? Type yes or no to go on', wait.");
+        let surrounds = |screen: &str| pasted.surrounds(screen, &screen.find("Allow").map(|at| at..at + 11).unwrap());
+        assert!(surrounds("[ensemble: brief]\n> If a tool asks 'Allow this? Type yes or no to go on', wait."));
+        assert!(!surrounds("Allow this? Type yes or no to go on\n>"));
     }
 
     #[test]

@@ -64,9 +64,9 @@ kind_keys! {
     /// The least time between a paste and its Enter.
     #[schemars(extend("default" = "0ms"))]
     enter_delay: String,
-    /// The least time between `ready` and the first paste into a resumed conversation.
+    /// How long `ready` must keep matching after a start, for a program that shows its input box too early.
     #[schemars(extend("default" = "0ms"))]
-    resume_delay: String,
+    ready_delay: String,
     /// Pasted after every prompt, so that its last word opens no completion.
     #[schemars(extend("default" = " "))]
     trailer: String,
@@ -108,7 +108,8 @@ pub enum Program {
 
 static BUILT_IN: LazyLock<BTreeMap<String, Kind>> = LazyLock::new(|| {
     let mut kinds: BTreeMap<String, Kind> =
-        toml::from_str(include_str!("builtin.toml")).expect("builtin.toml is part of the source, and a test reads it");
+        toml::from_str(concat!(include_str!("builtin.toml"), include_str!("others.toml")))
+            .expect("these files are part of the source, and a test reads them");
     for (name, program) in [("claude", Program::Claude), ("codex", Program::Codex), ("gemini", Program::Gemini)] {
         kinds.entry(name.to_owned()).or_default().program = Some(program);
     }
@@ -132,8 +133,8 @@ impl Kind {
         delay(&self.enter_delay)
     }
 
-    pub fn resume_delay(&self) -> Duration {
-        delay(&self.resume_delay)
+    pub fn ready_delay(&self) -> Duration {
+        delay(&self.ready_delay)
     }
 
     pub fn permission_args(&self, level: Permissions) -> Option<&[String]> {
@@ -190,7 +191,7 @@ mod tests {
         for (name, kind) in BUILT_IN.iter() {
             assert!(kind.command.is_some() && kind.ready.is_some(), "{name}");
             kind.patterns().for_each(|(key, pattern)| assert_eq!(pattern.check(), Ok(()), "{name}.{key}"));
-            [&kind.enter_delay, &kind.resume_delay]
+            [&kind.enter_delay, &kind.ready_delay]
                 .into_iter()
                 .flatten()
                 .for_each(|d| assert!(parse_duration(d).is_ok()));

@@ -53,6 +53,8 @@ pub fn judge(seen: &mut Seen, agent: Option<&Agent>, status: Option<LiveStatus>,
         }
         Life::Running(_) => {
             let activity = activity(seen, status, now);
+            let activity = once_loaded(seen, activity, now);
+            seen.would_cut_line = would_cut_line(seen);
             seen.life = Life::Running(activity);
             let spoke =
                 seen.last_entry.as_ref().is_some_and(|entry| entry.time >= seen.launch().map(|launch| launch.at));
@@ -141,6 +143,41 @@ fn activity(seen: &mut Seen, status: Option<LiveStatus>, now: Time) -> Activity 
     activity
 }
 
+/// Holds back a first `ready` until the program's own files show that it has loaded, or else its kind's delay is over.
+fn once_loaded(seen: &mut Seen, activity: Activity, now: Time) -> Activity {
+    /// Nobody has watched this start, and it is long past.
+    const LONG_AGO: Duration = Duration::from_secs(60);
+    let record = &mut seen.history.record;
+    let (Some(kind), Some(launch)) = (&seen.kind, &mut record.launch) else { return activity };
+    if launch.ready_at.is_some() || activity != Activity::Ready || kind.ready_delay().is_zero() {
+        launch.looks_ready_since = None;
+        return activity;
+    }
+    let files = kind.program.zip(launch.program_home.as_ref()).zip(record.conversation.as_ref());
+    let loaded_at = files.and_then(|((program, home), talk)| program.loaded_at(home, &talk.id, launch.resumed));
+    // The screen was read after `now`, so it is no older than what the file tells of.
+    let has_loaded = loaded_at.is_some_and(|at| launch.at <= at && at < now);
+    let has_lasted = now.since(*launch.looks_ready_since.get_or_insert(now)) >= kind.ready_delay();
+    if has_loaded || has_lasted || now.since(launch.at) > LONG_AGO + kind.ready_delay() {
+        activity
+    } else {
+        Activity::Starting
+    }
+}
+
+/// A terminal in line mode silently cuts a line at the size of its buffer.
+fn would_cut_line(seen: &Seen) -> bool {
+    use nix::sys::termios::{LocalFlags, tcgetattr};
+    use std::os::unix::fs::OpenOptionsExt;
+    const LONGEST: usize = if cfg!(target_os = "linux") { 4080 } else { 1008 };
+    let is_in_line_mode = |screen: &Screen| {
+        let tty = std::fs::File::options().read(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(&screen.tty);
+        tty.ok().and_then(|tty| tcgetattr(tty).ok()).is_some_and(|modes| modes.local_flags.contains(LocalFlags::ICANON))
+    };
+    seen.history.queued().is_some_and(|queued| queued.text.lines().any(|line| line.len() > LONGEST))
+        && seen.screen.as_ref().is_some_and(is_in_line_mode)
+}
+
 /// Codex draws its box before it is ready. Without colours, nothing else tells its placeholder from a draft.
 fn is_placeholder(kind: &Kind, text: &str) -> bool {
     kind.ready.as_ref().is_some_and(|ready| ready.text().contains(text.trim()))
@@ -151,10 +188,9 @@ fn is_ours(sent: &Delivery, pasted: Pasted<'_>, input: Option<&str>, screen: &Sc
     let progress = &sent.progress;
     match (progress.stage, input) {
         (Stage::Queued | Stage::Pasting | Stage::Confirmed | Stage::Failed, _) => false,
-        (Stage::Pasted, None) => true,
-        (Stage::Pasted, Some(_)) if now.since(progress.pasted_at) < JUST_PASTED => true,
+        (Stage::Pasted, _) if !progress.disturbed && now.since(progress.pasted_at) < JUST_PASTED => true,
         // The terminal has moved on to a new line, so Enter was taken and what shows is only an echo.
-        (_, None) if screen.cursor_column == 0 => false,
+        (_, None) if progress.enters > 0 && screen.cursor_column == 0 => false,
         _ => pasted.ends(input.unwrap_or(&screen.text)) || progress.screen_at_enter == Some(screen_hash(screen)),
     }
 }

@@ -68,6 +68,9 @@ pub fn weigh(seen: &mut Seen, now: Time) {
     if seen.life == Life::Running(Activity::Draft { ours: true }) {
         progress.shown_at.get_or_insert(now);
     }
+    progress.disturbed |= progress.enters == 0
+        && (seen.life == Life::Running(Activity::Blocked)
+            || (seen.life == Life::Running(Activity::Ready) && progress.shown_at.is_some()));
     progress.answered = trace.answered;
     progress.stage = match progress.stage {
         _ if trace.answered => Stage::Confirmed,
@@ -75,10 +78,12 @@ pub fn weigh(seen: &mut Seen, now: Time) {
         Stage::Failed => Stage::Failed,
         _ if trace.taken => Stage::Confirmed,
         Stage::Pasted | Stage::Submitted if is_lost => Stage::Uncertain,
-        Stage::Pasted if seen.life == Life::Running(Activity::Blocked) => Stage::Pasted,
-        Stage::Pasted
-            if waited && kind.input.is_some() && seen.life != Life::Running(Activity::Draft { ours: true }) =>
-        {
+        Stage::Pasted if matches!(seen.life, Life::Running(Activity::Blocked | Activity::Draft { ours: true })) => {
+            Stage::Pasted
+        }
+        // The text is not in the input box. Only a kind that may not echo at all still gets its Enter.
+        Stage::Pasted if progress.disturbed => Stage::Uncertain,
+        Stage::Pasted if waited && (kind.input.is_some() || seen.life != Life::Running(Activity::Ready)) => {
             Stage::Uncertain
         }
         Stage::Submitted if waited => Stage::Uncertain,

@@ -53,6 +53,7 @@ pub fn sort_out(
         .map(|panes| SeenWindow {
             id: panes[0].window,
             in_session: in_session(&panes[0]),
+            size: panes[0].window_size,
             label: Label::parse(&panes[0].window_mark, panes[0].window, &card.id),
             panes: panes.iter().map(|pane| pane.id).collect(),
         });

@@ -49,6 +49,7 @@ pub struct Session {
 pub struct SeenWindow {
     pub id: WindowId,
     pub in_session: bool,
+    pub size: Size,
     pub label: Option<Label>,
     /// Foreign panes too, in the order of their indexes.
     pub panes: Vec<PaneId>,
@@ -73,6 +74,8 @@ pub struct Seen {
     pub pane: Option<OwnPane>,
     /// Its pane's mark is missing, or behind its history.
     pub stale_mark: bool,
+    /// Its terminal would cut a line of the delivery that is queued.
+    pub would_cut_line: bool,
     pub life: Life,
     /// The kind that it was launched as.
     pub kind: Option<Kind>,
@@ -153,6 +156,7 @@ impl Seen {
             learned: false,
             pane: None,
             stale_mark: false,
+            would_cut_line: false,
             life,
             kind: None,
             screen: None,

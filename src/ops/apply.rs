@@ -83,7 +83,7 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     let Prepared { mut site, card, resolved, pass, proposal } = prepare(options, loaded, Some(&lock), watcher)?;
     watcher.planned(&proposal);
     store(&mut site, card, &resolved, &pass)?;
-    let mut run = Run { site: &mut site, request: request(options), patience: options.patience, focus: None };
+    let mut run = Run::new(&mut site, request(options), options.patience, None);
     let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
     Ok(Applied { proposal, outcome, site })
 }

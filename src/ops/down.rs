@@ -31,7 +31,7 @@ pub struct Closed {
 /// `None` if the team was not up.
 pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Result<Option<Closed>> {
     let dir = TeamDir::of(&target.name)?;
-    if !dir.path().exists() && target.find()?.card.is_none() {
+    if !dir.path().exists() && target.find(watcher)?.card.is_none() {
         return Ok(None);
     }
     let lock = if options.dry_run { None } else { Some(dir.lock()?) };
@@ -43,7 +43,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     let Some(lock) = lock else { return Ok(Some(Closed { site, kills, outcome: None })) };
 
     site.ledger.store_generation(nobody)?;
-    let mut run = Run { site: &mut site, request, patience: options.patience, focus: None };
+    let mut run = Run::new(&mut site, request, options.patience, None);
     let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
     if outcome.exit() == Exit::Done {
         finish(&mut site, outcome.last.snapshot.server)?;

@@ -46,7 +46,7 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut d
 
     let listing = site::list(&site.tmux, Some(&site.card))?;
     let pass = Pass::take(&mut site, team, listing, &request)?;
-    let mut run = Run { site: &mut site, request, patience, focus: Some(agents) };
+    let mut run = Run::new(&mut site, request, patience, Some(agents));
     let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
     Ok((site, outcome))
 }

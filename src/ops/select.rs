@@ -110,7 +110,7 @@ impl Target {
         Ok(Target { name, manifest: Some(path), socket })
     }
 
-    pub fn find(&self) -> Result<Found> {
+    pub fn find(&self, watcher: &mut dyn Watcher) -> Result<Found> {
         let mut found =
             site::find(&TeamDir::of(&self.name)?, &self.name, self.manifest.as_deref(), self.socket.as_deref())?;
         // A manifest that has moved is still its team's.
@@ -119,13 +119,19 @@ impl Target {
                 .as_ref()
                 .is_none_or(|path| *card.manifest == **path || (!card.manifest.exists() && path.exists()))
         };
-        found.card = found.card.filter(is_it);
+        if let Some(other) = found.card.take_if(|card| !is_it(card)).filter(|card| card.up) {
+            watcher.warn(&format!(
+                "a team named {} runs from another manifest, {}; give its name to mean that one",
+                other.name,
+                other.manifest.display()
+            ));
+        }
         Ok(found)
     }
 
     /// With a lock, the ledger is opened for writing.
     pub fn open(&self, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Option<Opened>> {
-        let Found { card, tmux, listing } = self.find()?;
+        let Found { card, tmux, listing } = self.find(watcher)?;
         let Some(card) = card.filter(|card| card.up) else { return Ok(None) };
         let dir = TeamDir::of(&self.name)?;
         let mut ledger = lock.map_or_else(|| Ledger::read(&dir), |lock| Ledger::open(&dir, lock))?;
@@ -145,7 +151,7 @@ impl Target {
                 .hint("`ensemble apply` rebuilds it from the panes, and restarts nobody")
         };
         if Card::read(&dir)?.is_none() {
-            return Err(if self.find()?.card.is_some() { lost() } else { self.not_running() });
+            return Err(if self.find(watcher)?.card.is_some() { lost() } else { self.not_running() });
         }
         let lock = dir.lock()?;
         let mut opened = self.open(Some(&lock), watcher)?.ok_or_else(|| self.not_running())?;

@@ -6,6 +6,7 @@ use super::{Deliver, Inputs, Launch, Opening, Step};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::kinds::Kind;
+use crate::kinds::screen::TrustKey;
 use crate::observe::{Activity, Life, Seen};
 use crate::state::record::{Delivery, Stage, brief_hash};
 use crate::team::Agent;
@@ -55,21 +56,24 @@ pub fn step(inputs: &Inputs<'_>, seen: &Seen, agent: &Agent, launch: Option<&Lau
 fn key(seen: &Seen, kind: &Kind, agent: &Agent, now: Time) -> Option<Step> {
     let (Life::Running(activity), Some(launch)) = (seen.life, seen.launch()) else { return None };
     if activity == Activity::Blocked {
-        let (keys, last) = launch.trust_keys;
-        let may_answer = agent.conduct.trust
-            && launch.ready_at.is_none()
-            && keys < MOST_TRUST_KEYS
-            && now.since(last) >= TRUST_KEY_GAP;
-        return kind.trust_key(seen.screen.as_ref()?).filter(|_| may_answer).map(Step::Trust);
+        return trust_key(seen, agent).filter(|_| now.since(launch.trust_keys.1) >= TRUST_KEY_GAP).map(Step::Trust);
     }
     let sent = seen.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
     if let Some(sent) = sent.filter(|sent| is_enter_due(sent, activity, kind, now)) {
         return Some(Step::Enter(sent.token.clone()));
     }
     let in_flight = sent.is_some_and(|sent| matches!(sent.stage(), Stage::Pasted | Stage::Submitted));
-    let has_loaded = !launch.resumed || launch.ready_at.is_some_and(|at| now.since(at) >= kind.resume_delay());
-    let queued = seen.history.queued().filter(|_| activity == Activity::Ready && !in_flight && has_loaded);
+    let queued = seen.history.queued().filter(|_| activity == Activity::Ready && !in_flight && !seen.would_cut_line);
     queued.map(|queued| Step::Paste(queued.token.clone()))
+}
+
+/// The next key for the one dialog that is ever answered, if the agent is at it and the manifest says to trust.
+pub fn trust_key(seen: &Seen, agent: &Agent) -> Option<TrustKey> {
+    let launch = seen.launch().filter(|_| agent.conduct.trust && seen.life == Life::Running(Activity::Blocked))?;
+    seen.kind
+        .as_ref()?
+        .trust_key(seen.screen.as_ref()?)
+        .filter(|_| launch.ready_at.is_none() && launch.trust_keys.0 < MOST_TRUST_KEYS)
 }
 
 fn is_enter_due(sent: &Delivery, activity: Activity, kind: &Kind, now: Time) -> bool {
@@ -83,6 +87,7 @@ fn is_enter_due(sent: &Delivery, activity: Activity, kind: &Kind, now: Time) -> 
             tries < MOST_ENTERS && now.since(progress.entered_at) >= ENTER_RETRY * u32::from(tries)
         }
         // Such a kind may not echo at all, or may have begun on the first lines.
+        _ if progress.disturbed => false,
         Activity::Ready => sent.stage() == Stage::Pasted && kind.input.is_none() && since_paste >= ECHO_WAIT,
         Activity::Busy => sent.stage() == Stage::Pasted && kind.input.is_none(),
         _ => false,

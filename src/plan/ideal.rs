@@ -21,6 +21,7 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
         let mut seen = SeenWindow {
             id,
             in_session: true,
+            size,
             label: Some(Label { name: window.name, stamp: stamp(&window.shape, size) }),
             panes: Vec::new(),
         };

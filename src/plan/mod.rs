@@ -18,6 +18,7 @@ use crate::base::time::Time;
 use crate::observe::{Seen, Snapshot};
 use crate::team::Team;
 pub use action::*;
+pub use placement::cramped;
 
 /// The planner's inputs, with each desired agent paired with what runs under its name.
 struct Inputs<'a> {

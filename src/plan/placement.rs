@@ -14,6 +14,11 @@ pub fn stamp(shape: &Shape, size: Size) -> String {
     format!("{}-{size}", digest_json(shape))
 }
 
+/// An attached terminal can make a window too small for its shape. It is then tiled, and tried again once it has grown.
+pub fn cramped(stamp: &str) -> String {
+    format!("cramped-{stamp}")
+}
+
 /// The layout's part of a plan: where panes go now, and how the windows will end up once every launch is done.
 pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentName, Launch>, kills: &[Kill]) -> Plan {
     let panes: HashMap<&AgentName, PaneId> =
@@ -82,7 +87,10 @@ impl World<'_> {
             let members: Option<Vec<PaneId>> = shape.panes().iter().map(|name| self.panes.get(name).copied()).collect();
             let tile = host.is_none_or(|host| !self.has_guest(host));
             let is_named = label.is_some_and(|label| label.name == *name);
-            let is_stamped = label.is_some_and(|label| label.stamp == stamp);
+            let is_stamped = label.is_some_and(|label| {
+                label.stamp == stamp
+                    || (label.stamp == cramped(&stamp) && host.is_some_and(|host| shape.tiling(host.size).is_none()))
+            });
             let is_done = match host.zip(members) {
                 Some((host, members)) if tile => is_named && is_stamped && host.panes == members,
                 Some((host, members)) => is_named && members.iter().all(|pane| host.panes.contains(pane)),

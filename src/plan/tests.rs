@@ -92,6 +92,7 @@ fn drift(snapshot: &mut Snapshot, (what, whom): (u8, usize)) {
                 5 => windows.push(SeenWindow {
                     id: WindowId(500 + windows.len() as u32),
                     in_session: whom % 2 == 0,
+                    size: Default::default(),
                     label: None,
                     panes: vec![pane],
                 }),
@@ -168,7 +169,13 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
             placement.shape.panes().iter().map(|name| snapshot.agents[*name].pane.as_ref().unwrap().id).collect();
         let host = placement.host.unwrap_or_else(|| WindowId(id()));
         if placement.host.is_none() {
-            snapshot.windows.push(SeenWindow { id: host, in_session: true, label: None, panes: Vec::new() });
+            snapshot.windows.push(SeenWindow {
+                id: host,
+                in_session: true,
+                size: Default::default(),
+                label: None,
+                panes: Vec::new(),
+            });
         }
         for window in &mut snapshot.windows {
             window.panes.retain(|pane| !members.contains(pane));

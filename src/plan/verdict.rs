@@ -45,6 +45,7 @@ pub enum Finding {
         was_ready: bool,
     },
     Refused(Option<Refusal>),
+    LineTooLong,
     ActionFailed(String),
 }
 
@@ -72,7 +73,7 @@ impl Finding {
             Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
             After(_, standing) => *standing,
             Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply => Standing::Stuck,
-            Died { .. } | Refused(_) | ActionFailed(_) => Standing::Failed,
+            Died { .. } | Refused(_) | LineTooLong | ActionFailed(_) => Standing::Failed,
         }
     }
 
@@ -94,6 +95,11 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
     let finding = |name: &AgentName| match (request.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
         (Some(cause), ..) => Finding::ActionFailed(cause.clone()),
         (_, Some(launch), _) => waiting(&launch.wait, Finding::Starting),
+        (_, _, Some(seen))
+            if team.agents.get(name).is_some_and(|agent| super::delivery::trust_key(seen, agent).is_some()) =>
+        {
+            Finding::Starting
+        }
         (_, _, Some(seen)) if owed.get(name) != Some(&false) => of_agent(seen, request.launched.contains(name), now),
         _ => Finding::Sending,
     };
@@ -153,6 +159,7 @@ fn of_agent(seen: &Seen, launched_now: bool, now: Time) -> Finding {
         (_, Some(Stage::Pasting | Stage::Pasted)) => hindrance.unwrap_or(Finding::Sending),
         (None, Some(Stage::Submitted)) => Finding::AwaitsEvidence,
         (Some(_), _) if activity == Activity::Starting => Finding::Starting,
+        (Some(_), _) if activity == Activity::Ready && seen.would_cut_line => Finding::LineTooLong,
         (Some(_), _) if activity == Activity::Busy => Finding::QueuedBehindTurn,
         (Some(_), _) => hindrance.unwrap_or(Finding::Sending),
         (None, Some(Stage::Failed)) => Finding::Refused(seen.refusal.clone()),

@@ -38,6 +38,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Died { ending: Some(ending), .. } => format!("failed: it {ending} before it was ready"),
         Finding::Refused(Some(refusal)) if refusal.is_login => "failed: its login or key is refused".into(),
         Finding::Refused(_) => "failed: its model refused the brief".into(),
+        Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
         Finding::ActionFailed(cause) => format!("failed: {cause}"),
     }
 }
@@ -61,7 +62,7 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
         ),
         Finding::QueuedBehindTurn | Finding::Sending => "apply again to wait for it, or raise --timeout".into(),
         Finding::Hindered(Hold::Draft) => format!("send or clear the draft ({attach}), then apply again"),
-        Finding::Hindered(_) => {
+        Finding::Hindered(Hold::Question | Hold::Turn) => {
             format!("answer it yourself ({attach}), then apply again; ensemble types into no dialog")
         }
         Finding::InputOff => "turn it on with tmux's `select-pane -e`, then apply again".into(),
@@ -70,6 +71,10 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
         }
         Finding::Uncertain | Finding::AwaitsEvidence => {
             format!("look with {attach}; if it does not have the brief, {redeliver} sends it again")
+        }
+        Finding::LineTooLong => "break the brief into lines of under 1,000 bytes, then apply again".into(),
+        Finding::Hindered(Hold::Unreadable) => {
+            format!("look with {attach}; a dialog may be open, or the pane too small for its input box")
         }
         Finding::LeftToApply => "run `ensemble apply`".into(),
         Finding::Died { .. } | Finding::ActionFailed(_) => "mend the cause, then run the command again".into(),

@@ -108,19 +108,23 @@ impl Environments {
         Some(inherited.chain(entry.declared.iter().map(|(key, value)| (key.into(), value.into()))).collect())
     }
 
-    /// Values to hide where an agent's screen is quoted, longest first. Very short ones would hide ordinary words.
+    /// Values to hide where an agent's screen is quoted, longest first. Short ones would hide ordinary words, and
+    /// paths and the variables that describe the user's session would hide what went wrong.
     pub fn secret_values(&self) -> Vec<String> {
-        let is_telling = |key: &str| {
-            ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH", "DSN", "COOKIE"]
-                .iter()
-                .any(|word| key.to_uppercase().contains(word))
+        const TELLING: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"];
+        const OPEN: [&str; 8] = ["USER", "LOGNAME", "HOSTNAME", "LANG", "LANGUAGE", "EDITOR", "VISUAL", "PAGER"];
+        let is_telling = |key: &str| TELLING.iter().any(|word| key.to_uppercase().contains(word));
+        let is_open = |key: &str, value: &str| {
+            value.len() < 8
+                || value.starts_with('/')
+                || OPEN.contains(&key)
+                || key.starts_with("LC_")
+                || key.starts_with("XDG_")
         };
-        let inherited = self
-            .inherited
-            .iter()
-            .flatten()
-            .filter(|(key, _)| is_telling(key))
-            .map(|(_, value)| decode(value).to_string_lossy().into_owned());
+        let inherited =
+            self.inherited.iter().flatten().map(|(key, value)| (key, decode(value).to_string_lossy().into_owned()));
+        let inherited =
+            inherited.filter(|(key, value)| is_telling(key) || !is_open(key, value)).map(|(_, value)| value);
         let declared = self
             .agents
             .values()

@@ -59,6 +59,8 @@ pub struct Launch {
     pub at: Time,
     pub process: Option<ProcessId>,
     pub ready_at: Option<Time>,
+    /// Since when it has looked ready, while its kind's `ready_delay` runs.
+    pub looks_ready_since: Option<Time>,
     /// When it was last seen in a turn.
     pub busy_at: Option<Time>,
     pub ended: Option<(Ending, Time)>,
@@ -82,6 +84,7 @@ impl Launch {
             at,
             process: None,
             ready_at: None,
+            looks_ready_since: None,
             busy_at: None,
             ended: None,
             stopping: None,
@@ -134,6 +137,8 @@ pub struct Progress {
     pub pasted_at: Time,
     /// When the paste was first seen in the input box.
     pub shown_at: Option<Time>,
+    /// Something came between the paste and its Enter, so the input box may now hold anything.
+    pub disturbed: bool,
     pub enters: u8,
     /// Enters before this many don't count against the retries. `redeliver` raises it.
     pub enters_forgiven: u8,

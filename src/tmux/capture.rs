@@ -24,6 +24,7 @@ pub struct Screen {
     pub text: String,
     pub title: String,
     pub cursor_column: usize,
+    pub tty: String,
 }
 
 impl Tmux {
@@ -38,7 +39,7 @@ impl Tmux {
                 Depth::InputBox => capture.with(["-e"]),
                 Depth::History => capture.with(["-J", "-S", "-2000"]),
             };
-            let facts = format!("{separator}#{{pane_id}} #{{cursor_x}} #{{pane_title}}");
+            let facts = format!("{separator}#{{pane_id}} #{{cursor_x}} #{{pane_tty}} #{{pane_title}}");
             script.line(tmux!("display-message", "-p", "-t", pane, facts).then(capture));
         }
         let reply = self.run(&script)?;
@@ -53,12 +54,13 @@ impl Tmux {
 
 fn parse(block: &str) -> Option<(PaneId, Screen)> {
     let (facts, screen) = block.split_once('\n')?;
-    let mut facts = facts.splitn(3, ' ');
+    let mut facts = facts.splitn(4, ' ');
     let (pane, cursor_column) = (PaneId::parse(facts.next()?)?, facts.next()?.parse().ok()?);
+    let tty = facts.next()?.to_owned();
     let mut style = Style::default();
     let lines: Vec<String> = screen.lines().map(|line| style.plain(line)).collect();
     let text = lines.join("\n").trim_end_matches('\n').to_owned();
-    Some((pane, Screen { text, title: facts.next().unwrap_or_default().trim().to_owned(), cursor_column }))
+    Some((pane, Screen { text, title: facts.next().unwrap_or_default().trim().to_owned(), cursor_column, tty }))
 }
 
 /// Attributes carry over from line to line.

@@ -15,11 +15,14 @@ pub fn transcripts(home: &Path) -> Vec<PathBuf> {
     files.filter(|file| file_name(file).starts_with("session-") && file_name(file).ends_with(".jsonl")).collect()
 }
 
+pub fn files_of(home: &Path, conversation: &str) -> Vec<PathBuf> {
+    let ending = format!("-{}.jsonl", conversation.get(..8).unwrap_or(conversation));
+    transcripts(home).into_iter().filter(|file| file_name(file).ends_with(&ending)).collect()
+}
+
 /// A resume can leave a second, empty file with the same id.
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
-    let ending = format!("-{}.jsonl", conversation.get(..8)?);
-    let named = transcripts(home).into_iter().filter(|file| file_name(file).ends_with(&ending));
-    let spoken = named.filter(|file| Program::Gemini.last_entry(file).is_some());
+    let spoken = files_of(home, conversation).into_iter().filter(|file| Program::Gemini.last_entry(file).is_some());
     spoken
         .filter(|file| conversation_in(file).as_deref() == Some(conversation))
         .max_by_key(|file| super::modified(file))

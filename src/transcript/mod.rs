@@ -99,6 +99,15 @@ impl Program {
         }
     }
 
+    /// When the program last wrote what it writes on having loaded this conversation. Only Gemini needs this.
+    pub fn loaded_at(self, home: &Path, conversation: &str, resumed: bool) -> Option<Time> {
+        match self {
+            Program::Gemini if resumed => modified(&gemini::transcript_of(home, conversation)?),
+            Program::Gemini => gemini::files_of(home, conversation).iter().filter_map(|file| modified(file)).max(),
+            Program::Claude | Program::Codex => None,
+        }
+    }
+
     /// The conversation that holds a prompt with this token, among those written to since then.
     pub fn search(self, home: &Path, token: &str, since: Time) -> Live {
         let files = match self {

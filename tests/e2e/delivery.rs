@@ -170,3 +170,26 @@ fn nothing_is_pasted_into_a_dead_pane() {
     world.run("apply").exits(1).says("signal 9");
     assert_eq!((world.panes().len(), world.tmux("list-buffers").as_str()), (2, ""));
 }
+
+#[test]
+fn a_draft_that_took_the_place_of_our_paste_is_not_sent() {
+    let world = bot("args = ['--dialog-on-paste']");
+    world.edit("exit = '/quit'", "enter_delay = '1s'");
+    world.run("apply --timeout 3s").exits(3).says("Allow this?");
+    world.release("a");
+    world.await_state("a", "idle");
+    world.tmux("send-keys -t %0 C-u my-own-words");
+    wait_until("the draft shows", || world.screen("%0").contains("READY> my-own-words"));
+    world.run("apply").exits(3).says("uncertain");
+    world.run("down --timeout 0").exits(3).says("holds a draft");
+    assert!(world.logged("a", "enter").is_empty());
+}
+
+#[test]
+fn a_line_that_the_terminal_would_cut_is_not_pasted() {
+    let world = World::new();
+    let kind = "[kinds.lines]\ncommand = 'printf \"READY> \"; cat >typed'\nready = 'READY>$'";
+    world.manifest(&format!("[agents.a]\nkind = 'lines'\nprompt = '{}'\n{kind}", "x".repeat(6000)));
+    world.run("apply").exits(1).says("would cut a long line");
+    assert_eq!(world.read("typed"), "");
+}

@@ -74,6 +74,8 @@ fn a_revoked_key_is_never_green_and_a_new_one_mends_it() {
     world.unset("ANTHROPIC_API_KEY");
     let keys =
         |key: &str| world.write(".env", format!("ANTHROPIC_AUTH_TOKEN={key}\nMOCK_KEY={key}\nGEMINI_API_KEY={key}"));
+    // In a narrow pane the programs word the error differently.
+    world.edit("[defaults]", "[layout]\nsize = '100x60'\nmin_cols = 40\n[defaults]");
     keys("revoked-key");
     for _ in 0..2 {
         let result = world.run("apply --json").exits(1).json();

@@ -59,9 +59,10 @@ fn a_secret_reaches_its_agent_and_nothing_else() {
 #[test]
 fn a_secret_that_a_dying_process_prints_is_not_repeated() {
     let mut world = World::new();
-    world.set("API_KEY", "s3cr3t-inherited");
+    world.set("DATABASE", "s3cr3t-inherited");
     world.write(".env", "URL=s3cr3t-file");
-    world.manifest("[agents.a]\nenv_file = '.env'\ncommand = 'echo bad key $API_KEY for $URL; exit 1'\nsettle = '30s'");
+    world
+        .manifest("[agents.a]\nenv_file = '.env'\ncommand = 'echo bad key $DATABASE for $URL; exit 1'\nsettle = '30s'");
     world.run("apply").exits(1).says("bad key [secret] for [secret]");
     world.write(".env", "s3cr3t-with-no-key");
     assert!(!world.run("apply").exits(2).says(".env:1").err.contains(SECRET));

@@ -18,7 +18,7 @@ impl Resolver<'_> {
             let node = self.tree.near("kinds").near(name);
             self.check_name("kind", name, node.key_at);
             kind.patterns().for_each(|(key, pattern)| self.check_pattern(pattern, node.near(key).at));
-            for (key, delay) in [("enter_delay", &kind.enter_delay), ("resume_delay", &kind.resume_delay)] {
+            for (key, delay) in [("enter_delay", &kind.enter_delay), ("ready_delay", &kind.ready_delay)] {
                 delay.iter().for_each(|delay| _ = self.duration(delay, node.near(key).at));
             }
             self.team.kinds.insert(name.clone(), kind.clone());
