@@ -45,6 +45,6 @@ impl Memory<'_> {
 pub fn team(toml: &str) -> Team {
     Memory(&[("team.toml", toml.as_bytes())])
         .resolve()
-        .unwrap_or_else(|error| panic!("{}\n{toml}", error.detail.unwrap_or(error.message)))
+        .unwrap_or_else(|error| panic!("{}\n{toml}", error.detail.map_or(error.message, |detail| detail.text)))
         .team("")
 }

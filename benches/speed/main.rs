@@ -9,9 +9,16 @@ mod support;
 
 mod applying;
 mod measure;
+mod planning;
 
 fn main() {
-    let benchmarks: &[(&str, fn())] = &[("cold", applying::cold), ("no-op", applying::no_op), ("real", applying::real)];
+    let benchmarks: &[(&str, fn())] = &[
+        ("cold", applying::cold),
+        ("no-op", applying::no_op),
+        ("real", applying::real),
+        ("plan", planning::plan),
+        ("refusal", planning::refusal),
+    ];
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, run) in
         benchmarks.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))

@@ -30,8 +30,14 @@ pub struct Error {
     pub exit: Exit,
     pub message: String,
     pub hints: Vec<String>,
-    /// Rendered text that is printed before the message, such as a manifest's diagnostics.
-    pub detail: Option<String>,
+    pub detail: Option<Box<Detail>>,
+}
+
+/// A manifest's problems, which are shown before the error's message.
+#[derive(Clone, Debug)]
+pub struct Detail {
+    pub text: String,
+    pub json: Vec<serde_json::Value>,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -3,28 +3,60 @@
 use super::args;
 use super::console::{Console, eprint, print, print_json};
 use crate::base::error::{Error, Exit, Result};
+use crate::base::shell;
 use crate::base::text::{count, one_line};
 use crate::converge::Outcome;
 use crate::manifest::{Overrides, find};
-use crate::ops::Watcher;
 use crate::ops::apply::{self, Applied, Options};
+use crate::ops::saved::{self, SavedPlan};
+use crate::ops::{Watcher, review};
 use crate::report;
 use crate::site::Site;
 use crate::state::record::Wanted;
 use crate::team::layout::Size;
 
-pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
-    let options = Options { patience: args.wait.patience(), ..options(&args.plan, console)? };
-    if args.dry_run {
-        let proposal = apply::dry_run(&options, console)?;
-        if console.json {
-            print_json(&report::plan::json(&proposal))
-        } else {
-            print(report::plan::text(&proposal, true))
+pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> Result<Exit> {
+    console.choose_format(review.format)?;
+    let proposal = match &review.against {
+        Some(against) => {
+            review::against(&find::manifest(args.file.as_deref())?, against, &from_flags(&args.overrides))?
         }
-        return Ok(Exit::Done);
+        None => {
+            let options = options(args, console)?;
+            let proposal = apply::dry_run(&options, console)?;
+            review.out.iter().try_for_each(|file| saved::save(&proposal, &options, file))?;
+            proposal
+        }
+    };
+    match (console.json, console.markdown) {
+        (true, _) => print_json(&report::plan::json(&proposal)),
+        (_, true) => print(report::markdown::markdown(&proposal)),
+        _ => print(report::plan::text(&proposal, true)),
     }
-    let applied = apply::apply(&options, console)?;
+    if let Some(file) = &review.out {
+        eprint(format!(
+            "Saved. `ensemble apply --plan {}` carries out exactly this.",
+            shell::quote(&file.to_string_lossy())
+        ));
+    }
+    Ok(if review.check && !proposal.plan.actions.is_empty() { Exit::Changes } else { Exit::Done })
+}
+
+pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
+    let review = &args.review;
+    if args.dry_run {
+        return plan(&args.plan, review, console);
+    } else if review.against.is_some() || review.check || review.out.is_some() {
+        return Err(Error::usage("--against, --check and --out are for a plan that is only shown")
+            .hint("use `ensemble plan`, or add --dry-run"));
+    }
+    console.choose_format(review.format)?;
+    let options = match &args.saved {
+        Some(file) => SavedPlan::read(file)?
+            .options(args.plan.file.as_deref().map(|file| find::manifest(Some(file))).transpose()?),
+        None => options(&args.plan, console)?,
+    };
+    let applied = apply::apply(&Options { patience: args.wait.patience(), ..options }, console)?;
     Ok(show(&applied, console))
 }
 

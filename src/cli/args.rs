@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::base::names::{NAME_RULE, TeamName};
 use crate::base::time::parse_duration;
 use crate::converge::Patience;
+use crate::ops::init::TEMPLATES;
 
 /// Run a team of AI coding agents in tmux, as a team.toml declares it.
 #[derive(Parser)]
@@ -24,6 +25,9 @@ pub struct Cli {
     /// Print no colours or other escape codes [also: NO_COLOR]
     #[arg(long, global = true, help_heading = "Global options")]
     pub no_color: bool,
+    /// Print colours even into a pipe, or for --against
+    #[arg(long, global = true, conflicts_with = "no_color", help_heading = "Global options")]
+    pub color: bool,
     /// Print the result as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
@@ -33,6 +37,30 @@ pub struct Cli {
 pub enum Command {
     /// Make the running team match its manifest
     Apply(Apply),
+    /// Show what apply would do, and change nothing
+    Plan {
+        #[command(flatten)]
+        plan: Plan,
+        #[command(flatten)]
+        review: Review,
+    },
+    /// Write a manifest to start from, for the agents found on PATH
+    Init {
+        /// Where to write it [default: team.toml]
+        file: Option<PathBuf>,
+        /// Which example to start from
+        #[arg(long, value_name = "NAME", default_value = "pair", value_parser = TEMPLATES.map(|(name, _)| name))]
+        template: String,
+    },
+    /// Report every problem in a manifest
+    Validate {
+        /// The manifest [default: team.toml, team.yaml or team.yml, here or above]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
+    /// Print the manifest's JSON Schema
+    Schema,
     /// Show a team's agents
     Status {
         /// A manifest or a team's name [default: ENSEMBLE_TEAM, else the manifest nearby]
@@ -100,16 +128,46 @@ impl Wait {
 
 #[derive(Args)]
 pub struct Apply {
-    #[command(flatten)]
-    pub plan: Plan,
     /// Show the plan, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Carry out a plan from `plan --out`, or refuse if it is stale
+    #[arg(long = "plan", value_name = "FILE", conflicts_with_all = ["dry_run", "force", "reset", "Overrides"])]
+    pub saved: Option<PathBuf>,
     #[command(flatten)]
     pub wait: Wait,
+    #[command(flatten)]
+    pub plan: Plan,
+    #[command(flatten)]
+    pub review: Review,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Markdown,
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Review")]
+pub struct Review {
+    /// How to print the plan [default: text]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Plan against a team that runs that version of the manifest; needs no tmux, secrets or state
+    #[arg(long, value_name = "FILE|GIT-REV")]
+    pub against: Option<PathBuf>,
+    /// Exit 4 if there are changes
+    #[arg(long)]
+    pub check: bool,
+    /// Save the plan, for `apply --plan`
+    #[arg(long, value_name = "FILE", conflicts_with = "against")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[group(skip)]
 pub struct Plan {
     /// The manifest [default: team.toml, team.yaml or team.yml, here or above]
     pub file: Option<PathBuf>,

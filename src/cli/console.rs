@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::time::Instant;
 
+use super::args::Format;
 use crate::base::error::Error;
 use crate::base::names::AgentName;
 use crate::base::text::{one_line, without_controls};
@@ -31,13 +32,14 @@ pub fn eprint(text: impl Display) {
 pub fn print_error(error: &Error) {
     let hints: String =
         error.hints.iter().map(|hint| format!("\n  {} {}", paint(BOLD, "hint:"), without_controls(hint))).collect();
-    let detail = error.detail.as_deref().unwrap_or_default();
+    let detail = error.detail.as_ref().map_or("", |detail| &detail.text);
     eprint(format!("{detail}{} {}{hints}", paint(RED.bold(), "error:"), without_controls(&error.message)));
 }
 
 /// Live lines on a terminal, and a plain line for each change anywhere else.
 pub struct Console {
     pub json: bool,
+    pub markdown: bool,
     /// The terminal's columns and rows, if lines can be redrawn.
     live: Option<(usize, usize)>,
     drawn: usize,
@@ -53,7 +55,22 @@ impl Console {
             && anstream::AutoStream::choice(&stderr) != anstream::ColorChoice::Never;
         let size = terminal_size::terminal_size_of(&stderr)
             .map_or((80, 24), |(width, height)| (width.0.into(), height.0.into()));
-        Console { json, live: can_redraw.then_some(size), drawn: 0, told: HashMap::new(), started: Instant::now() }
+        Console {
+            json,
+            markdown: false,
+            live: can_redraw.then_some(size),
+            drawn: 0,
+            told: HashMap::new(),
+            started: Instant::now(),
+        }
+    }
+
+    pub fn choose_format(&mut self, format: Option<Format>) -> Result<(), Error> {
+        if self.json && format.is_some_and(|format| format != Format::Json) {
+            return Err(Error::usage("--json and --format ask for different formats").hint("give one of them"));
+        }
+        (self.json, self.markdown) = (self.json || format == Some(Format::Json), format == Some(Format::Markdown));
+        Ok(())
     }
 
     /// Takes the live lines off the screen.
@@ -101,7 +118,11 @@ impl Watcher for Console {
     fn planned(&mut self, proposal: &Proposal) {
         if !self.json {
             self.clear();
-            print(report::plan::text(proposal, false));
+            print(if self.markdown {
+                report::markdown::markdown(proposal)
+            } else {
+                report::plan::text(proposal, false)
+            });
         }
     }
 

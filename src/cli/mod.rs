@@ -3,6 +3,7 @@
 mod apply;
 mod args;
 mod console;
+mod manifest;
 mod team;
 
 use std::process::ExitCode;
@@ -19,7 +20,11 @@ use console::Console;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    if cli.no_color {
+    // A plan for review is the same bytes on a terminal as in a pipe.
+    let is_review = matches!(&cli.command, Command::Plan { review, .. } | Command::Apply(args::Apply { review, .. }) if review.against.is_some());
+    if cli.color {
+        anstream::ColorChoice::Always.write_global();
+    } else if cli.no_color || is_review {
         anstream::ColorChoice::Never.write_global();
     }
     let mut console = Console::new(cli.json, start_tracing(cli.verbose));
@@ -35,6 +40,15 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
     let choose = |team: args::Team| Target::choose(team.team.as_deref());
     match command {
         Command::Apply(args) => apply::apply(&args, console),
+        Command::Plan { plan, review } => apply::plan(&plan, &review, console),
+        Command::Init { file, template } => manifest::init(file.as_deref(), &template, console),
+        Command::Validate { file, overrides } => {
+            manifest::validate(file.as_deref(), &apply::from_flags(&overrides), console)
+        }
+        Command::Schema => {
+            console::print_json(&crate::manifest::schema());
+            Ok(Exit::Done)
+        }
         Command::Status { target, team } => team::status(&Target::choose(target.or(team.team).as_deref())?, console),
         Command::Attach { agent, team } => {
             attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)

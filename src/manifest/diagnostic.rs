@@ -8,7 +8,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use super::find;
 use super::tree::{Node, Place, Value};
 use crate::base::digest::digest;
-use crate::base::error::Error;
+use crate::base::error::{Detail, Error};
 use crate::base::text::{count, one_line};
 
 /// More than anyone reads. It also bounds the time that a hostile file can take.
@@ -91,17 +91,18 @@ impl Diagnostics {
         let name = self.sources.first().map(|(path, _)| find::shown(path)).unwrap_or_default();
         let errors = count(self.problems.iter().filter(|problem| !problem.is_warning).count(), "problem");
         let more = if self.is_full() { "at least " } else { "" };
-        Error { detail: self.render(), ..Error::usage(format!("{name} has {more}{errors}")) }
+        Error { detail: self.render().map(Box::new), ..Error::usage(format!("{name} has {more}{errors}")) }
     }
 
     /// In the order of the files, with colours that the output stream strips if it must.
-    pub fn render(&self) -> Option<String> {
+    pub fn render(&self) -> Option<Detail> {
         let mut problems: Vec<&Problem> = self.problems.iter().collect();
         problems.sort_by_key(|problem| problem.at);
-        (!problems.is_empty()).then(|| problems.into_iter().map(|problem| self.render_one(problem) + "\n\n").collect())
+        let (texts, json): (String, Vec<_>) = problems.into_iter().map(|problem| self.render_one(problem)).unzip();
+        (!json.is_empty()).then_some(Detail { text: texts, json })
     }
 
-    fn render_one(&self, problem: &Problem) -> String {
+    fn render_one(&self, problem: &Problem) -> (String, serde_json::Value) {
         let text = self.text(problem.at.file);
         let name = self.sources.get(problem.at.file as usize).map(|(path, _)| find::shown(path)).unwrap_or_default();
         let boundary = |offset: usize| (0..=offset.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
@@ -112,10 +113,19 @@ impl Diagnostics {
         let end = boundary(problem.at.span().end).clamp(start, line_end);
         let line = 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..line_start]).count();
 
+        let column = 1 + text[line_start..start].chars().count();
+        let json = serde_json::json!({
+            "level": if problem.is_warning { "warning" } else { "error" },
+            "file": name,
+            "line": line,
+            "column": column,
+            "message": problem.message,
+            "help": problem.help,
+        });
+
         let level = if problem.is_warning { Level::WARNING } else { Level::ERROR };
         let mut group = annotate_snippets::Group::with_title(level.primary_title(one_line(&problem.message, 400)));
         if start - line_start > 2000 {
-            let column = 1 + text[line_start..start].chars().count();
             group = group.element(annotate_snippets::Origin::path(name).line(line).char_column(column));
         } else {
             let mark = AnnotationKind::Primary.span(start - line_start..end - line_start);
@@ -125,7 +135,7 @@ impl Diagnostics {
         if let Some(help) = &problem.help {
             group = group.element(Level::HELP.message(one_line(help, 400)));
         }
-        Renderer::styled().render(&[group])
+        (Renderer::styled().render(&[group]) + "\n\n", json)
     }
 }
 

@@ -9,6 +9,7 @@ mod env_file;
 pub mod find;
 mod raw;
 mod resolve;
+pub mod revision;
 pub mod source;
 pub mod template;
 mod toml_tree;
@@ -69,7 +70,11 @@ impl Manifest {
 
     /// The manifest's `name`, else FOLDER for `team.*`, else FOLDER-STEM.
     pub fn name(&self) -> TeamName {
-        self.raw.name.as_deref().and_then(TeamName::parse).unwrap_or_else(|| find::default_name(&self.path))
+        self.declared_name().unwrap_or_else(|| find::default_name(&self.path))
+    }
+
+    pub fn declared_name(&self) -> Option<TeamName> {
+        self.raw.name.as_deref().and_then(TeamName::parse)
     }
 
     pub fn socket(&self) -> Option<&str> {
@@ -82,6 +87,7 @@ impl Manifest {
     }
 }
 
+/// `None` if there is no such file. After a syntax error the rest of a file cannot be trusted, so that ends the run.
 fn parse(path: &Path, files: &dyn Files, diagnostics: &mut Diagnostics) -> Result<Option<Node>> {
     let name = find::shown(path);
     let text = match source::read_text(files, path, MAX_MANIFEST) {
@@ -96,11 +102,7 @@ fn parse(path: &Path, files: &dyn Files, diagnostics: &mut Diagnostics) -> Resul
     let file = diagnostics.add_source(path, text);
     let text = diagnostics.text(file);
     let is_yaml = path.extension().is_some_and(|e| e.eq_ignore_ascii_case("yaml") || e.eq_ignore_ascii_case("yml"));
-    match if is_yaml { yaml_tree::parse(text, file) } else { toml_tree::parse(text, file) } {
-        Ok(tree) => Ok(Some(tree)),
-        Err(problems) => {
-            problems.into_iter().for_each(|problem| diagnostics.push(problem));
-            Err(diagnostics.to_error())
-        }
-    }
+    let (tree, problems) = if is_yaml { yaml_tree::parse(text, file) } else { toml_tree::parse(text, file) };
+    problems.into_iter().for_each(|problem| diagnostics.push(problem));
+    tree.map(Some).ok_or_else(|| diagnostics.to_error())
 }

@@ -69,6 +69,7 @@ pub struct Agent {
     /// A file that holds the agent's brief.
     pub prompt_file: Option<String>,
     /// Copies, named NAME-1, NAME-2 and so on. 0 turns the agent off.
+    #[schemars(range(max = 1000))]
     pub count: Option<u32>,
     /// Start once these agents are ready.
     pub after: Option<OneOrMany>,

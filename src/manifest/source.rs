@@ -46,6 +46,7 @@ pub fn read_text(files: &dyn Files, path: &Path, limit: usize) -> Result<String,
     let most = 4 * limit + 4;
     let bytes = files.read(path, most + 1).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => ReadError::Missing,
+        io::ErrorKind::FileTooLarge => ReadError::TooLarge,
         _ => ReadError::Other(error.to_string()),
     })?;
     if bytes.len() > most {

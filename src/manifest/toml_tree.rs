@@ -9,14 +9,13 @@ use super::check::{MAX_VALUES, too_many_values};
 use super::diagnostic::{Problem, line_at, lookalike_help};
 use super::tree::{Node, Place, Value};
 
-pub fn parse(text: &str, file: u32) -> Result<Node, Vec<Problem>> {
+pub fn parse(text: &str, file: u32) -> (Option<Node>, Vec<Problem>) {
     if is_too_intricate(text) {
-        return Err(vec![too_many_values(Place::new(file, 0..0))]);
+        return (None, vec![too_many_values(Place::new(file, 0..0))]);
     }
     let (table, errors) = DeTable::parse_recoverable(text);
-    if errors.is_empty() {
-        return Ok(node(DeValue::Table(table.into_inner()), file, 0..0, 0..0));
-    }
+    let is_sound = errors.iter().all(|error| error.message().starts_with("duplicate key"));
+    let tree = is_sound.then(|| node(DeValue::Table(table.into_inner()), file, 0..0, 0..0));
     // One slip makes the parser stumble several times on its line.
     let mut lines = HashSet::new();
     let mut errors: Vec<&toml::de::Error> = errors.iter().collect();
@@ -24,7 +23,7 @@ pub fn parse(text: &str, file: u32) -> Result<Node, Vec<Problem>> {
     let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
     let first_on_line =
         errors.into_iter().take(1000).filter(|error| lines.insert(line_at(text, start(error)).as_ptr()));
-    Err(first_on_line.map(|error| explain(text, file, error)).collect())
+    (tree, first_on_line.map(|error| explain(text, file, error)).collect())
 }
 
 /// The parser takes hundreds of bytes for each value, so values are counted before it runs.

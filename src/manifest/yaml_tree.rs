@@ -16,22 +16,23 @@ use super::tree::{Node, Place, Value};
 
 const OVER_BUDGET: &str = "over budget";
 
-pub fn parse(text: &str, file: u32) -> Result<Node, Vec<Problem>> {
+pub fn parse(text: &str, file: u32) -> (Option<Node>, Vec<Problem>) {
     if is_too_intricate(text) {
-        return Err(vec![too_many_values(Place::new(file, 0..0))]);
+        return (None, vec![too_many_values(Place::new(file, 0..0))]);
     }
     // The first reading finds the structure. Only a second, which knows it, can ask for a number as it was typed.
     let first = Reader::new(text, file);
-    let mut tree = first.read(None)?;
-    if first.met_number.get() {
-        tree = Reader::new(text, file).read(Some(&tree))?;
+    let (mut tree, mut problems) = first.read(None);
+    if first.met_number.get() && problems.is_empty() {
+        (tree, problems) = Reader::new(text, file).read(tree.as_ref());
     }
-    let mut problems = Vec::new();
-    apply_merge_keys(&mut tree, &mut problems);
-    if matches!(tree.value, Value::Null) {
-        tree.value = Value::Table(Box::default());
+    if let Some(tree) = &mut tree {
+        apply_merge_keys(tree, &mut problems);
+        if matches!(tree.value, Value::Null) {
+            tree.value = Value::Table(Box::default());
+        }
     }
-    if problems.is_empty() { Ok(tree) } else { Err(problems) }
+    (tree, problems)
 }
 
 /// serde_yaml loads every event of a file before it hands over the first, so a flood of values is caught beforehand.
@@ -80,12 +81,11 @@ impl<'t> Reader<'t> {
         Self { text, file, values_left, bytes_left, met_number: Cell::new(false), problems: RefCell::default() }
     }
 
-    fn read(&self, known: Option<&Node>) -> Result<Node, Vec<Problem>> {
+    fn read(&self, known: Option<&Node>) -> (Option<Node>, Vec<Problem>) {
         let seed = Seed { reader: self, known, near: Place::new(self.file, 0..0) };
-        match (seed.deserialize(serde_yaml::Deserializer::from_str(self.text)), self.problems.take()) {
-            (Ok(tree), problems) if problems.is_empty() => Ok(tree),
-            (Ok(_), problems) => Err(problems),
-            (Err(error), _) => Err(vec![self.explain(&error)]),
+        match seed.deserialize(serde_yaml::Deserializer::from_str(self.text)) {
+            Ok(tree) => (Some(tree), self.problems.take()),
+            Err(error) => (None, vec![self.explain(&error)]),
         }
     }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::Watcher;
+use super::saved::SavedPlan;
 use crate::base::error::{Error, Result};
 use crate::base::names::{TeamId, TeamName};
 use crate::base::os_text::StoredPath;
@@ -30,6 +31,8 @@ pub struct Options {
     pub flags: Wanted,
     pub patience: Patience,
     pub terminal: Option<Size>,
+    /// The one plan that may be carried out.
+    pub saved: Option<SavedPlan>,
 }
 
 /// A plan, with what a reader needs to know beside it.
@@ -43,6 +46,8 @@ pub struct Proposal {
     pub overrides: Overrides,
     /// What the plan was made against, if that is not the running team.
     pub against: Option<String>,
+    /// The files that the team was read from, each with a hash of its text.
+    pub sources: Vec<(PathBuf, String)>,
     pub notes: Vec<String>,
 }
 
@@ -81,9 +86,15 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     let loaded = load(options, None)?;
     let lock = TeamDir::of(&loaded.name)?.lock()?;
     let Prepared { mut site, card, resolved, pass, proposal } = prepare(options, loaded, Some(&lock), watcher)?;
+    let mut request = request(options);
+    if let Some(saved) = &options.saved {
+        saved.check(&proposal)?;
+        let launched = pass.plan.launches().map(|launch| &launch.agent);
+        request.only = Some(launched.chain(pass.plan.kills().map(|kill| &kill.agent)).cloned().collect());
+    }
     watcher.planned(&proposal);
     store(&mut site, card, &resolved, &pass)?;
-    let mut run = Run::new(&mut site, request(options), options.patience, None);
+    let mut run = Run::new(&mut site, request, options.patience, None);
     let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
     Ok(Applied { proposal, outcome, site })
 }
@@ -205,6 +216,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         local_file,
         overrides: loaded.overrides,
         against: None,
+        sources: loaded.resolved.sources.clone(),
         notes,
     };
     Ok(Prepared { site, card, resolved: loaded.resolved, pass, proposal })

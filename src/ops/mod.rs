@@ -3,7 +3,10 @@
 pub mod apply;
 pub mod attach;
 pub mod down;
+pub mod init;
 pub mod redeliver;
+pub mod review;
+pub mod saved;
 pub mod select;
 pub mod status;
 

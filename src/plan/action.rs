@@ -15,10 +15,19 @@ use crate::team::spec::Change;
 pub struct Request {
     pub scope: Scope,
     pub flags: Wanted,
+    /// For a saved plan: the agents that it launches or kills. What drifts while it runs is not its business.
+    pub only: Option<BTreeSet<AgentName>>,
     /// Agents that this run has launched. It launches none twice.
     pub launched: BTreeSet<AgentName>,
     /// Agents for which an action of this run failed, and why. Nothing more is tried for them.
     pub failed: BTreeMap<AgentName, String>,
+}
+
+impl Request {
+    /// Whether any difference of this agent may be acted on.
+    pub fn covers(&self, agent: &AgentName) -> bool {
+        self.scope == Scope::Everything && self.only.as_ref().is_none_or(|only| only.contains(agent))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

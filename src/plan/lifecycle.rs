@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::{Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Scope, Step, Wait};
+use super::{Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait};
 use crate::base::names::{AgentName, WindowName};
 use crate::base::time::Time;
 use crate::kinds::Kind;
@@ -31,9 +31,8 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
             return None;
         }
         let flags = flags(inputs, seen);
-        let is_asked = inputs.request.scope == Scope::Everything
-            || seen.is_some_and(|seen| seen.history.record.wanted.is_some())
-            || falls_back;
+        let is_asked =
+            inputs.request.covers(name) || seen.is_some_and(|seen| seen.history.record.wanted.is_some()) || falls_back;
         let held = seen.and_then(|seen| hold(seen, inputs.now)).filter(|_| !flags.force).map(Wait::Held);
         let launch = Launch {
             agent: name.clone(),
@@ -144,9 +143,9 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
         .filter(|seen| !kept.contains(&seen.name) && (seen.pane.is_some() || !seen.history.record.retired));
     let doomed = unwanted.map(|seen| (seen, false)).chain(inputs.snapshot.doubles.iter().map(|seen| (seen, true)));
     let kill = |(seen, is_double): (&Seen, bool)| {
-        let wait = match inputs.request.scope {
-            Scope::Everything => hold(seen, inputs.now).filter(|_| !inputs.request.flags.force).map(Wait::Held),
-            Scope::Upkeep => Some(Wait::NextApply),
+        let wait = match inputs.request.covers(&seen.name) {
+            true => hold(seen, inputs.now).filter(|_| !inputs.request.flags.force).map(Wait::Held),
+            false => Some(Wait::NextApply),
         };
         Kill { agent: seen.name.clone(), pane: seen.pane.as_ref().map(|pane| pane.id), is_double, wait }
     };

@@ -132,7 +132,10 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         [place, cause, opening.map(str::to_owned), wait(&action.wait)].into_iter().flatten().collect();
     let changes = match &action.cause {
         Cause::Edited(changes) => changes.clone(),
-        Cause::New => spec.changes_from(&Default::default()),
+        Cause::New => {
+            let trust = proposal.team.agents.get(&action.agent).filter(|agent| agent.conduct.trust).map(|_| "true".to_owned());
+            spec.changes_from(&Default::default()).into_iter().chain(Change::shown("trust", None, trust)).collect()
+        }
         _ => Vec::new(),
     };
     Row {

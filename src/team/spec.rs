@@ -94,6 +94,14 @@ pub enum Hidden {
 }
 
 impl Change {
+    /// For a key of an agent that is new.
+    pub fn as_new(&self) -> String {
+        match &self.edit {
+            Edit::Shown { to, .. } => one_line(&format!("{}: {}", self.key, to.as_deref().unwrap_or_default()), 2000),
+            Edit::Hidden { .. } => one_line(&self.key, 200),
+        }
+    }
+
     pub fn hidden<T: PartialEq>(key: String, from: Option<T>, to: Option<T>) -> Option<Change> {
         let change = match (from, to) {
             (None, Some(_)) => Hidden::Added,

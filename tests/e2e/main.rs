@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod authoring;
 mod delivery;
 mod edits;
 mod layout;
@@ -12,6 +13,7 @@ mod ownership;
 mod processes;
 mod real;
 mod refusals;
+mod review;
 mod secrets;
 mod surroundings;
 mod terminal;

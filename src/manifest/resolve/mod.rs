@@ -93,7 +93,7 @@ pub struct Resolved {
     /// The manifest, its local file and its prompt files, each with a hash of its text.
     pub sources: Vec<(PathBuf, String)>,
     pub env_files: Vec<PathBuf>,
-    pub warnings: Option<String>,
+    pub warnings: Option<crate::base::error::Detail>,
 }
 
 impl Resolved {

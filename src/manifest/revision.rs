@@ -1,0 +1,82 @@
+//! A manifest and its prompt files as a git revision has them.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use super::source::{Disk, Files};
+use crate::base::child;
+use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
+
+pub struct Revision {
+    top: PathBuf,
+    commit: String,
+}
+
+fn git(folder: &Path, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
+    let output = child::run(
+        Command::new("git").arg("-C").arg(folder).args(args).env("LC_ALL", "C"),
+        input,
+        Duration::from_secs(60),
+    )?;
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err(io::Error::other(one_line(&String::from_utf8_lossy(&output.stderr), 200)))
+    }
+}
+
+impl Revision {
+    /// `name` is anything that git takes for a commit, in the repository that holds `folder`.
+    pub fn open(folder: &Path, name: &str) -> Result<Revision> {
+        let neither = |cause: String| Error::usage(format!("`{name}` is no file, and {cause}"));
+        let top = git(folder, &["rev-parse", "--show-toplevel"], b"").map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => neither("git, which could read it as a revision, was not found".into()),
+            _ => neither(format!("git finds no repository around the manifest: {error}")),
+        })?;
+        let top = Path::new(OsStr::from_bytes(top.strip_suffix(b"\n").unwrap_or(&top))).to_owned();
+        let commit =
+            git(&top, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")], b"");
+        let commit = commit.map_err(|_| {
+            neither("no revision of this repository".into()).hint("a shallow clone may lack it; `git fetch` it first")
+        })?;
+        Ok(Revision {
+            top: top.canonicalize().unwrap_or(top),
+            commit: String::from_utf8_lossy(&commit).trim().to_owned(),
+        })
+    }
+
+    /// The first line of git's answer about `path`, and the rest.
+    fn ask(&self, mode: &str, path: &Path) -> io::Result<(String, Vec<u8>)> {
+        let question = [self.commit.as_bytes(), b":", path.as_os_str().as_bytes(), b"\n"].concat();
+        let mut answer = git(&self.top, &["cat-file", mode, "--follow-symlinks"], &question)?;
+        let line: Vec<u8> = answer.drain(..memchr::memchr(b'\n', &answer).map_or(0, |at| at + 1)).collect();
+        Ok((String::from_utf8_lossy(&line).trim().to_owned(), answer))
+    }
+}
+
+impl Files for Revision {
+    fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
+        let mut plain = PathBuf::new();
+        path.components()
+            .for_each(|part| if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) });
+        // A file outside the repository has no other version.
+        let Ok(inside) = plain.strip_prefix(&self.top) else { return Disk.read(path, most) };
+        let size: usize = match self.ask("--batch-check", inside)?.0.split(' ').collect::<Vec<_>>()[..] {
+            [_, "blob", size] => size.parse().map_err(io::Error::other)?,
+            ["symlink", _] => return Disk.read(path, most),
+            [_, "tree", _] => return Err(io::ErrorKind::IsADirectory.into()),
+            _ => return Err(io::ErrorKind::NotFound.into()),
+        };
+        if size > most {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let (_, mut bytes) = self.ask("--batch", inside)?;
+        bytes.truncate(size);
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,95 @@
+//! What needs only the manifest: `validate`, and a plan against another version of it.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::apply::Proposal;
+use crate::base::error::{Error, Result};
+use crate::base::time::Time;
+use crate::manifest::revision::Revision;
+use crate::manifest::source::{Disk, Files};
+use crate::manifest::{Inputs, Local, Manifest, Overrides, Resolved, Scrutiny, find};
+use crate::observe::Snapshot;
+use crate::plan::{Request, ideal, plan};
+use crate::team::Team;
+
+pub fn validate(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {
+    let environment = std::env::vars_os().collect();
+    Manifest::load(manifest, &Disk, Local::Merge)?.resolve(&Inputs {
+        files: &Disk,
+        scrutiny: Scrutiny::Validate,
+        overrides,
+        environment: &environment,
+    })
+}
+
+/// The plan for a team that runs `against`, a file or a git revision. Nothing of this machine goes into it.
+pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result<Proposal> {
+    let team = reviewed(Manifest::load(manifest, &Disk, Local::Ignore)?, &Disk, overrides)?;
+    let name = against.to_string_lossy().into_owned();
+    let old = old_team(&team, against, overrides).map_err(|error| match error.detail {
+        Some(_) => Error { message: format!("in {name}, {}", error.message), ..error }
+            .hint("the version to plan against must be valid too"),
+        None => error,
+    })?;
+    let (snapshot, note) = match old {
+        Some(old) if old.name == team.name => (ideal::snapshot(old)?, None),
+        Some(old) => (
+            Snapshot::default(),
+            Some(format!(
+                "the name changes from {} to {}: this is a new team, and the old one runs on until its `down`",
+                old.name, team.name
+            )),
+        ),
+        None => (Snapshot::default(), Some(format!("{} does not exist in {name}", team.file_name()))),
+    };
+    Ok(Proposal {
+        plan: plan(&team, &snapshot, Time(0), &Request::default()),
+        size: team.grid.size.unwrap_or(snapshot.size),
+        team: Rc::new(team),
+        stored: snapshot.stored,
+        local_file: None,
+        overrides: overrides.clone(),
+        against: Some(if against.is_file() {
+            against.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        } else {
+            name
+        }),
+        sources: Vec::new(),
+        notes: note.into_iter().collect(),
+    })
+}
+
+fn reviewed(manifest: Manifest, files: &dyn Files, overrides: &Overrides) -> Result<Team> {
+    Ok(manifest
+        .resolve(&Inputs { files, scrutiny: Scrutiny::Review, overrides, environment: &Default::default() })?
+        .team(""))
+}
+
+fn old_team(new: &Team, against: &Path, overrides: &Overrides) -> Result<Option<Team>> {
+    let revision;
+    let (files, path): (&dyn Files, PathBuf) = if against.is_file() {
+        (&Disk, find::absolute(against)?)
+    } else {
+        revision = Revision::open(new.folder(), &against.to_string_lossy())?;
+        // team.toml may have been team.yaml.
+        let spellings = ["toml", "yaml", "yml"].map(|ending| new.manifest.with_extension(ending));
+        let exists =
+            |path: &PathBuf| !revision.read(path, 0).is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+        let Some(path) = std::iter::once(new.manifest.to_path_buf()).chain(spellings).find(exists) else {
+            return Ok(None);
+        };
+        (&revision, path)
+    };
+    let read = |given: &Overrides| {
+        let manifest = Manifest::load(&path, files, Local::Ignore)?;
+        // A copy under another file name is still this team.
+        let name =
+            overrides.name.clone().or(manifest.declared_name()).unwrap_or_else(|| find::default_name(&new.manifest));
+        reviewed(manifest, files, &Overrides { name: Some(name), ..given.clone() })
+    };
+    // Overrides are part of the change, unless the old version cannot do without them.
+    let old = read(&Overrides::default())
+        .or_else(|error| if overrides.vars.is_empty() { Err(error) } else { read(overrides) })?;
+    Ok(Some(Team { manifest: new.manifest.clone(), ..old }))
+}

@@ -1,0 +1,78 @@
+//! A plan as a comment for a pull request. Whatever comes from a manifest stands in a code span or a fence, where
+//! no markup, HTML, link or mention takes effect.
+
+use super::describe::{self, Row};
+use super::{picture, plan};
+use crate::base::text::{count, one_line};
+use crate::ops::apply::Proposal;
+
+/// GitHub refuses a comment of more than 65,536 characters.
+const MOST: usize = 60_000;
+
+fn backticks(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+}
+
+fn code(text: &str) -> String {
+    let text = one_line(text, 2000);
+    let (ticks, space) = (backticks(&text, 1), if text.contains('`') { " " } else { "" });
+    format!("{ticks}{space}{text}{space}{ticks}")
+}
+
+fn fenced(language: &str, lines: &[String]) -> String {
+    let text = lines.join("\n");
+    let ticks = backticks(&text, 3);
+    format!("{ticks}{language}\n{text}\n{ticks}")
+}
+
+fn details(row: &Row) -> Option<String> {
+    let name = code(&row.subject.1);
+    match row.verb {
+        _ if !row.diff.is_empty() => Some(format!("The brief of {name}:\n\n{}", fenced("diff", &row.diff))),
+        describe::Verb::Create if !row.changes.is_empty() => Some(format!(
+            "How {name} is launched:\n\n{}",
+            fenced("text", &row.changes.iter().map(|change| change.as_new()).collect::<Vec<_>>())
+        )),
+        _ => None,
+    }
+}
+
+pub fn markdown(proposal: &Proposal) -> String {
+    let rows = describe::rows(proposal);
+    let against = proposal.against.as_ref().map(|name| format!(" against {}", code(name))).unwrap_or_default();
+    let mut text = format!(
+        "### ensemble plan for {}{against}\n\n**{}**\n",
+        code(&proposal.team.file_name()),
+        plan::summary(&rows)
+    );
+    let notes = plan::notes(proposal).into_iter().map(|note| format!("\nNote: {}\n", code(&note)));
+    let action = |(index, row): (usize, &Row)| {
+        format!(
+            "{}- **{}** {}: {}\n",
+            if index == 0 { "\n" } else { "" },
+            row.verb.word(),
+            code(&row.subject.1),
+            code(&row.reason)
+        )
+    };
+    let windows = proposal.plan.windows.iter().map(|window| {
+        let drawing = Some(picture::draw(&window.shape, proposal.size)).filter(|lines| !lines.is_empty());
+        format!(
+            "Window {}:\n\n{}",
+            code(&window.name),
+            fenced("text", &drawing.unwrap_or_else(|| vec![window.shape.to_string()]))
+        )
+    });
+    let blocks = rows.iter().filter_map(details).chain(windows).map(|block| format!("\n{block}\n"));
+    let mut left_out = 0;
+    for part in notes.chain(rows.iter().enumerate().map(action)).chain(blocks) {
+        if text.len() + part.len() <= MOST { text += &part } else { left_out += 1 }
+    }
+    if left_out > 0 {
+        text += &format!(
+            "\n*{} left out, to fit in a comment. The formats text and json have everything.*\n",
+            count(left_out, "part")
+        );
+    }
+    text.trim_end().to_owned()
+}

@@ -1,0 +1,134 @@
+//! `validate`, `schema` and `init`, and the manifests that the project ships.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::support::{World, files_under};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn validator() -> jsonschema::Validator {
+    jsonschema::validator_for(&World::new().ok("schema").json()).unwrap()
+}
+
+/// Every example, and every TOML or YAML block in the docs that has agents, with its file's ending.
+fn shipped() -> Vec<(String, String)> {
+    let read = |file: &Path| fs::read_to_string(file).unwrap();
+    let examples = files_under(&Path::new(ROOT).join("examples"))
+        .into_iter()
+        .filter(|file| file.extension().is_some_and(|ending| ending == "toml"));
+    let mut manifests: Vec<(String, String)> = examples.map(|file| ("toml".into(), read(&file))).collect();
+    for page in files_under(&Path::new(ROOT).join("docs")).into_iter().chain([Path::new(ROOT).join("README.md")]) {
+        for (language, text) in read(&page).split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+        {
+            let is_manifest = (language == "toml" && !text.starts_with("# team.local"))
+                || (language == "yaml" && text.contains("\nagents:"));
+            manifests.extend(is_manifest.then(|| (language.to_owned(), text.to_owned())));
+        }
+    }
+    manifests
+}
+
+#[test]
+fn the_schema_file_is_what_the_command_prints() {
+    let stored = fs::read_to_string(Path::new(ROOT).join("schema/team.schema.json")).unwrap();
+    assert!(World::new().ok("schema").out == stored, "stale: run `cargo run -- schema >schema/team.schema.json`");
+}
+
+#[test]
+fn every_example_and_every_manifest_in_the_docs_is_valid() {
+    let (world, validator, manifests) = (World::new(), validator(), shipped());
+    world.write("prompts/worker.md", "Work.");
+    assert!(manifests.len() >= 8);
+    for (ending, text) in manifests {
+        world.write(format!("sample.{ending}"), &text);
+        world.ok(&format!("validate sample.{ending}"));
+        let document: Value = if ending == "toml" {
+            toml::from_str(&text).unwrap()
+        } else {
+            let mut yaml: serde_yaml::Value = serde_yaml::from_str(&text).unwrap();
+            yaml.apply_merge().unwrap();
+            serde_json::to_value(yaml).unwrap()
+        };
+        assert!(validator.is_valid(&document), "{text}");
+    }
+}
+
+#[test]
+fn an_independent_validator_rejects_what_a_schema_can_judge() {
+    let (world, validator) = (World::new(), validator());
+    let of_agent = [
+        "comand = 'y'",
+        "count = -1",
+        "count = 'two'",
+        "count = 1001",
+        "permissions = 'some'",
+        "args = 'x'",
+        "env.A = []",
+        "trust = 'yes'",
+        "settle = 5",
+    ];
+    let of_team = [
+        "name = 'a b'",
+        "tasks = ''",
+        "agents.all.command = 'x'",
+        "agents.'a b'.command = 'x'",
+        "layout.max_columns = 0",
+        "layout.size = 'big'",
+        "tmux.socket = '/a/path'",
+        "kinds.k.redy = 'x'",
+        "windows.w = { panes = ['a'], layout = 'nice' }",
+        "windows.w = { columns = ['a'], widths = [0] }",
+    ];
+    let samples = of_agent
+        .iter()
+        .map(|key| format!("agents.a.{key}"))
+        .chain(of_team.map(str::to_owned))
+        .map(|line| format!("agents.a.command = 'x'\n{line}"));
+    for text in samples.chain(["task = 'no agents'".into(), "[[agents]]\nkind = 'claude'".into()]) {
+        assert!(!validator.is_valid(&toml::from_str(&text).unwrap()), "{text}");
+        world.write("team.toml", &text);
+        world.run("validate").exits(2);
+    }
+}
+
+#[test]
+fn validate_needs_no_secret_and_only_warns_of_this_machine() {
+    let world = World::new();
+    world.manifest("[agents.a]\ncommand = ['not-installed']\nenv_file = 'absent.env'\nenv.KEY = '{{ env.ABSENT }}'");
+    world.ok("validate").says("warning: the program `not-installed`").says("team.toml is valid");
+    world.edit("env_file", "envfile");
+    let problems = world.run("validate --json").exits(2).json()["problems"].clone();
+    assert_eq!((&problems[1]["line"], &problems[1]["help"]), (&3.into(), &"did you mean `env_file`?".into()));
+}
+
+#[test]
+fn init_uses_the_agents_on_path_and_never_overwrites() {
+    let world = World::new();
+    world.program("gemini", "");
+    for template in ["solo", "pair", "review", "research", "debug"] {
+        world.ok(&format!("init --template {template}")).says("Found on PATH: gemini");
+        let plan = world.ok("plan").out;
+        assert!(plan.contains("gemini") && !plan.contains("claude") && !plan.contains("codex"), "{plan}");
+        assert!(
+            world.read("team.toml").starts_with("#:schema ./team.schema.json\n#")
+                && world.read("team.schema.json") == world.ok("schema").out
+        );
+        world.write("team.toml", "mine");
+        world.run("init").exits(2).says("never overwrites");
+        assert_eq!(world.read("team.toml"), "mine");
+        fs::remove_file(world.dir.join("team.toml")).unwrap();
+    }
+    world.run("init --template nope").exits(2).says("research");
+    world.write("team.yaml", "mine");
+    world.run("init").exits(2).says("team.yaml exists");
+}
+
+#[test]
+fn the_demo_team_comes_up() {
+    let world = World::new();
+    world.ok(&format!("apply '{ROOT}/examples/demo/team.toml'")).says("is up with 4 agents");
+    world.ok("down demo");
+}
