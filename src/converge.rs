@@ -8,14 +8,16 @@ use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::execute::execute;
 use crate::observe::{Snapshot, observe};
+use crate::ops::Watcher;
+use crate::plan::upkeep::need;
 use crate::plan::verdict::{Finding, Standing, Verdict, verdicts};
 use crate::plan::{Plan, Request, plan};
-use crate::process;
 use crate::site::{self, Site};
 use crate::state::record::Stage;
 use crate::state::{Card, Lock};
-use crate::team::Team;
-use crate::tmux::Listing;
+use crate::team::{Restart, Team};
+use crate::tmux::{Listing, Screen};
+use crate::{process, supervisor};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a dialog, a draft or a turn in the way is given to pass, when no timeout was asked for.
@@ -73,6 +75,8 @@ impl Outcome {
 
 pub struct Run<'a> {
     complaint: Option<String>,
+    /// The screens of the agents in `request.died`, as they died.
+    last_screens: Vec<(AgentName, Option<Screen>)>,
     pub site: &'a mut Site,
     pub request: Request,
     pub patience: Patience,
@@ -82,7 +86,7 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(site: &'a mut Site, request: Request, patience: Patience, focus: Option<Vec<AgentName>>) -> Self {
-        Run { complaint: None, site, request, patience, focus }
+        Run { complaint: None, last_screens: Vec::new(), site, request, patience, focus }
     }
 
     fn no_effect(&self) -> Error {
@@ -95,8 +99,48 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Converges, beginning with a pass that was taken under `lock`. `watch` sees the verdicts of every pass.
-    pub fn converge(&mut self, lock: Lock, first: Pass, watch: &mut dyn FnMut(&[Verdict])) -> Result<Outcome> {
+    /// Converges, beginning with a pass that was taken under `lock`. What is left to do is handed to the supervisor.
+    pub fn converge(&mut self, lock: Lock, first: Pass, watcher: &mut dyn Watcher) -> Result<Outcome> {
+        let mut outcome = self.run(lock, first, watcher)?;
+        let Pass { team, snapshot, plan, verdicts } = &mut outcome.last;
+        let mut is_needed = need(team, snapshot, plan, verdicts).is_some();
+        // A policy applies to an agent that is dead by now, too.
+        is_needed |= team.agents.iter().any(|(name, agent)| {
+            agent.conduct.restart != Restart::Never && snapshot.agents.get(name).is_some_and(|seen| seen.pane.is_some())
+        });
+        if is_needed && snapshot.all().any(|seen| seen.pane.is_some()) && !self.request.closing {
+            let lock = self.site.dir.lock()?;
+            if Card::read(&self.site.dir)?.is_some_and(|card| card.up) {
+                supervisor::ensure(self.site, &lock)?;
+            }
+        } else {
+            supervisor::wake(&self.site.dir);
+        }
+        for (name, screen) in std::mem::take(&mut self.last_screens) {
+            snapshot.agents.get_mut(&name).into_iter().for_each(|seen| seen.screen = screen.clone());
+        }
+        verdicts.retain(|verdict| self.is_in_focus(verdict));
+        Ok(outcome)
+    }
+
+    fn is_in_focus(&self, verdict: &Verdict) -> bool {
+        self.focus.as_ref().is_none_or(|focus| focus.contains(&verdict.agent))
+    }
+
+    fn note_deaths(&mut self, pass: &Pass) {
+        for Verdict { agent, finding } in
+            pass.verdicts.iter().filter(|verdict| matches!(verdict.finding, Finding::Died { .. }))
+        {
+            if self.request.launched.contains(agent)
+                && self.request.died.insert(agent.clone(), finding.clone()).is_none()
+            {
+                self.last_screens
+                    .push((agent.clone(), pass.snapshot.agents.get(agent).and_then(|seen| seen.screen.clone())));
+            }
+        }
+    }
+
+    fn run(&mut self, lock: Lock, first: Pass, watcher: &mut dyn Watcher) -> Result<Outcome> {
         let deadline =
             Instant::now() + if let Patience::Timeout(timeout) = self.patience { timeout } else { DEFAULT_TIMEOUT };
         let (mut lock, mut pass, mut pause) = (lock, first, FIRST_PAUSE);
@@ -110,13 +154,26 @@ impl<'a> Run<'a> {
             .map(|verdict| verdict.agent.clone())
             .collect();
         loop {
-            pass.verdicts.retain(|verdict| self.focus.as_ref().is_none_or(|focus| focus.contains(&verdict.agent)));
-            watch(&pass.verdicts);
+            self.note_deaths(&pass);
+            let watched: Vec<Verdict> =
+                pass.verdicts.iter().filter(|verdict| self.is_in_focus(verdict)).cloned().collect();
+            watcher.progress(&watched);
             let timed_out = acted_once && Instant::now() >= deadline;
+            if acted_once && watcher.has_had_enough() {
+                self.record(&pass)?;
+                return Ok(Outcome { last: pass, waited: false, timed_out: false });
+            }
             if timed_out {
                 give_up_on_evidence(&mut pass);
                 self.record(&pass)?;
                 return Ok(Outcome { last: pass, waited: true, timed_out });
+            }
+            for launch in pass
+                .plan
+                .launches()
+                .filter(|launch| launch.wait.is_none() && self.request.launched.contains(&launch.agent))
+            {
+                watcher.warn(&format!("{}'s conversation is gone, so it starts fresh", launch.agent));
             }
             let renames = pass.plan.actions.iter().any(|action| matches!(action, crate::plan::Action::Rename { .. }));
             let acted = self.act(&mut pass)?;
@@ -137,13 +194,13 @@ impl<'a> Run<'a> {
                     pass.verdicts.iter().any(|verdict| verdict.agent == *name && verdict.finding == Finding::Uncertain)
                 });
                 let since = match unchanged.take() {
-                    Some((verdicts, since)) if verdicts == pass.verdicts => since,
+                    Some((verdicts, since)) if verdicts == watched => since,
                     _ => Instant::now(),
                 };
-                if self.is_settled(&pass.verdicts, &given_up, since) {
+                if self.is_settled(&watched, &given_up, since) {
                     return Ok(Outcome { last: pass, waited: true, timed_out });
                 }
-                unchanged = Some((pass.verdicts, since));
+                unchanged = Some((watched, since));
                 std::thread::sleep(pause.min(deadline.saturating_duration_since(Instant::now())));
                 pause = (pause * 3 / 2).min(LONGEST_PAUSE);
             }
@@ -180,7 +237,7 @@ impl<'a> Run<'a> {
         Ok((lock, Pass::take(self.site, team, listing, &self.request)?))
     }
 
-    fn record(&self, pass: &Pass) -> Result<()> {
+    pub fn record(&self, pass: &Pass) -> Result<()> {
         self.site
             .ledger
             .save(pass.snapshot.agents.values().filter(|seen| seen.learned).map(|seen| (&seen.name, &seen.history)))
@@ -197,9 +254,13 @@ impl<'a> Run<'a> {
             self.request.failed.extend(done.failed);
             self.complaint = done.complaint;
         }
-        let server = pass.snapshot.server.filter(|&pid| self.site.card.server.is_none_or(|known| known.pid != pid));
-        if let Some(server) = server.filter(|_| !pass.team.agents.is_empty()).and_then(process::inspect) {
+        let server = pass
+            .snapshot
+            .server
+            .filter(|&pid| self.site.card.server.is_none_or(|known| known.pid != pid || !known.is_alive()));
+        if let Some(server) = server.filter(|_| !self.request.closing).and_then(process::inspect) {
             self.site.card.server = Some(server.id);
+            self.site.card.socket.0.clone_from(&self.site.tmux.socket);
             self.site.card.write(&self.site.dir)?;
         }
         Ok(is_due)

@@ -13,6 +13,7 @@ mod process;
 mod report;
 mod site;
 mod state;
+mod supervisor;
 mod team;
 #[cfg(test)]
 mod testing;
@@ -27,6 +28,8 @@ fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     match args.split_first() {
         Some((first, rest)) if first == tmux::mark::LAUNCH_COMMAND => process::launcher::run(rest),
+        Some((first, [folder])) if first == supervisor::COMMAND => supervisor::run(folder.as_ref()),
+        Some((first, [file])) if first == ops::doctor::inside::COMMAND => ops::doctor::inside::main(file.as_ref()),
         _ => cli::main(),
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::base::error::{Error, Result};
 use crate::base::names::{TeamId, TeamName};
-use crate::base::os_text::{StoredPath, decode};
+use crate::base::os_text::decode;
 use crate::state::{Card, Ledger, TeamDir};
 use crate::tmux::script::{Script, tmux};
 use crate::tmux::{Listing, Pane, Tmux, mark};
@@ -89,14 +89,8 @@ fn recover(tmux: &Tmux, listing: &Listing, pane: &Pane, manifest: Option<&Path>)
     let copy = serde_json::from_slice::<Card>(copy.as_encoded_bytes()).ok().filter(|copy| copy.id == claim.team_id);
     let manifest = pane.mark.as_ref().map(|mark| &*mark.manifest).or(manifest).unwrap_or(Path::new(""));
     Ok(Some(Card {
-        format: Card::FORMAT,
-        id: claim.team_id.clone(),
-        name: claim.team.clone(),
-        manifest: StoredPath(manifest.to_owned()),
-        socket: StoredPath(tmux.socket.clone()),
-        server: None,
         size: copy.as_ref().map_or(pane.window_size, |copy| copy.size),
         overrides: copy.map(|copy| copy.overrides).unwrap_or_default(),
-        up: true,
+        ..Card::new(claim.team_id.clone(), claim.team.clone(), manifest, &tmux.socket)
     }))
 }

@@ -10,6 +10,7 @@ mod support;
 mod applying;
 mod measure;
 mod planning;
+mod supervising;
 
 fn main() {
     let benchmarks: &[(&str, fn())] = &[
@@ -18,6 +19,8 @@ fn main() {
         ("real", applying::real),
         ("plan", planning::plan),
         ("refusal", planning::refusal),
+        ("restart", supervising::restart),
+        ("idle", supervising::idle),
     ];
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, run) in

@@ -5,9 +5,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// `word` as one word of a POSIX shell.
-pub fn quote(word: &str) -> String {
-    // A NUL is the only thing that shlex refuses, and no argument can hold one.
-    shlex::try_quote(&word.replace('\0', "")).map(Into::into).unwrap_or_default()
+pub fn quote(word: impl AsRef<OsStr>) -> String {
+    let bytes = word.as_ref().as_encoded_bytes();
+    match std::str::from_utf8(bytes) {
+        // A NUL is the only thing that shlex refuses, and no argument can hold one.
+        Ok(word) => shlex::try_quote(&word.replace('\0', "")).map(Into::into).unwrap_or_default(),
+        Err(_) => format!("\"$(printf '{}')\"", bytes.iter().map(|byte| format!("\\{byte:03o}")).collect::<String>()),
+    }
 }
 
 pub fn join<S: AsRef<str>>(words: &[S]) -> String {
@@ -22,4 +26,15 @@ pub fn find_program(program: &str, path: Option<&OsStr>, cwd: &Path) -> Option<P
     }
     let path = path.unwrap_or(OsStr::new("/usr/bin:/bin"));
     std::env::split_paths(path).map(|folder| cwd.join(folder).join(program)).find(runnable)
+}
+
+/// The program that a shell line starts with, if it plainly is one.
+pub fn first_program(line: &str) -> Option<String> {
+    const OF_THE_SHELL: [&str; 22] = [
+        ".", ":", "case", "cd", "command", "eval", "exit", "export", "for", "if", "read", "set", "source", "time",
+        "trap", "ulimit", "umask", "unset", "until", "wait", "while", "alias",
+    ];
+    let word = line.split_whitespace().find(|word| *word != "exec" && !word.contains('='))?.trim_end_matches(';');
+    (word.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c)) && !OF_THE_SHELL.contains(&word))
+        .then(|| word.to_owned())
 }

@@ -1,7 +1,7 @@
 //! The front for `apply`.
 
 use super::args;
-use super::console::{Console, eprint, print, print_json};
+use super::console::{Console, eprint, print, print_error, print_json};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::shell;
 use crate::base::text::{count, one_line};
@@ -9,7 +9,7 @@ use crate::converge::Outcome;
 use crate::manifest::{Overrides, find};
 use crate::ops::apply::{self, Applied, Options};
 use crate::ops::saved::{self, SavedPlan};
-use crate::ops::{Watcher, review};
+use crate::ops::{Watcher, review, watch};
 use crate::report;
 use crate::site::Site;
 use crate::state::record::Wanted;
@@ -34,10 +34,7 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
         _ => print(report::plan::text(&proposal, true)),
     }
     if let Some(file) = &review.out {
-        eprint(format!(
-            "Saved. `ensemble apply --plan {}` carries out exactly this.",
-            shell::quote(&file.to_string_lossy())
-        ));
+        eprint(format!("Saved. `ensemble apply --plan {}` carries out exactly this.", shell::quote(file)));
     }
     Ok(if review.check && !proposal.plan.actions.is_empty() { Exit::Changes } else { Exit::Done })
 }
@@ -56,8 +53,30 @@ pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
             .options(args.plan.file.as_deref().map(|file| find::manifest(Some(file))).transpose()?),
         None => options(&args.plan, console)?,
     };
-    let applied = apply::apply(&Options { patience: args.wait.patience(), ..options }, console)?;
-    Ok(show(&applied, console))
+    let options = Options { patience: args.wait.patience(), ..options };
+    if args.watch {
+        return watch(&options, console);
+    }
+    Ok(show(&apply::apply(&options, console)?, console))
+}
+
+fn watch(options: &Options, console: &mut Console) -> Result<Exit> {
+    let watching = format!("Watching {}. Ctrl-C leaves the team running.", find::shown(&options.manifest));
+    let ended = watch::watch(options, console, |console, event| {
+        match event {
+            watch::Event::Applied(applied) => _ = show(applied, console),
+            watch::Event::Refused(error) => {
+                console.clear();
+                print_error(&error.clone().hint("the last good team stays"));
+            }
+        }
+        eprint(report::paint(report::GREY, &watching));
+    })?;
+    eprint(match ended {
+        watch::Ended::Interrupted => "No longer watching. The team runs on.",
+        watch::Ended::TeamDown => "The team was taken down, so there is nothing to watch.",
+    });
+    Ok(Exit::Done)
 }
 
 fn show(Applied { proposal, outcome, site }: &Applied, console: &mut Console) -> Exit {
@@ -112,7 +131,7 @@ fn options(args: &args::Plan, console: &mut Console) -> Result<Options> {
         manifest: find::manifest(args.file.as_deref())?,
         overrides: from_flags(&args.overrides).over(from_variables(console)?),
         reset: args.reset,
-        flags: Wanted { force: args.force, ..Wanted::default() },
+        flags: Wanted { force: args.force, fresh: args.fresh, resume: args.resume },
         terminal,
         ..Options::default()
     })

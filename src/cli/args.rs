@@ -84,6 +84,70 @@ pub enum Command {
         #[command(flatten)]
         wait: Wait,
     },
+    /// Stop an agent until `start`; its conversation is kept
+    Stop {
+        #[command(flatten)]
+        agent: Agent,
+        /// Drop its conversation from the team, so that it starts fresh
+        #[arg(long)]
+        forget: bool,
+        /// Stop it even in a turn, at a question or with a draft
+        #[arg(long)]
+        force: bool,
+        /// Wait this long for it to finish its turn
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        timeout: Option<Duration>,
+    },
+    /// Start an agent that is stopped, finished or has failed
+    Start {
+        #[command(flatten)]
+        agent: Agent,
+        /// Begin a new conversation, with its brief
+        #[arg(long)]
+        fresh: bool,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Stop an agent and start it again
+    Restart {
+        #[command(flatten)]
+        agent: Agent,
+        /// Begin a new conversation, with its brief
+        #[arg(long)]
+        fresh: bool,
+        /// Restart it even in a turn, at a question or with a draft
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Take a running pane into the team, without restarting it
+    Adopt {
+        /// The pane's id, such as %3, or any tmux target
+        pane: String,
+        /// The agent that it becomes
+        #[arg(long = "as", value_name = "AGENT")]
+        agent: String,
+        /// Its kind [default: the manifest's, else the name's suffix, else the running program's]
+        #[arg(long)]
+        kind: Option<String>,
+        #[command(flatten)]
+        team: Team,
+    },
+    /// Check this machine, and say how to mend each fault
+    Doctor {
+        /// The manifest whose programs to check [default: the one nearby, if any]
+        file: Option<PathBuf>,
+        /// Also ask each kind one question, which uses its account
+        #[arg(long)]
+        probe: bool,
+    },
+    /// List what dead teams have left
+    Gc {
+        /// Clear it: processes first, then files
+        #[arg(long)]
+        force: bool,
+    },
     /// End a team, and every process that it started
     Down {
         /// A manifest or a team's name [default: ENSEMBLE_TEAM, else the manifest nearby]
@@ -111,6 +175,16 @@ pub struct Team {
 }
 
 #[derive(Args)]
+#[group(skip)]
+pub struct Agent {
+    /// An agent, a counted group, or `all`
+    #[arg(value_name = "AGENT")]
+    pub name: String,
+    #[command(flatten)]
+    pub team: Team,
+}
+
+#[derive(Args)]
 pub struct Wait {
     /// Return once the panes exist, with nothing proven
     #[arg(long)]
@@ -132,8 +206,11 @@ pub struct Apply {
     #[arg(long)]
     pub dry_run: bool,
     /// Carry out a plan from `plan --out`, or refuse if it is stale
-    #[arg(long = "plan", value_name = "FILE", conflicts_with_all = ["dry_run", "force", "reset", "Overrides"])]
+    #[arg(long = "plan", value_name = "FILE", conflicts_with_all = ["dry_run", "force", "fresh", "resume", "reset", "Overrides"])]
     pub saved: Option<PathBuf>,
+    /// Stay in the foreground: apply each save of the manifest and its files, and repair drift
+    #[arg(long, conflicts_with_all = ["dry_run", "saved"])]
+    pub watch: bool,
     #[command(flatten)]
     pub wait: Wait,
     #[command(flatten)]
@@ -174,6 +251,12 @@ pub struct Plan {
     /// Also restart or kill agents that are in a turn, at a question or holding a draft
     #[arg(long)]
     pub force: bool,
+    /// Agents that are started begin a new conversation, with their brief
+    #[arg(long)]
+    pub fresh: bool,
+    /// After `down`, agents go on with the conversations that they had
+    #[arg(long, conflicts_with = "fresh")]
+    pub resume: bool,
     #[command(flatten)]
     pub overrides: Overrides,
     /// Drop the overrides of earlier applies

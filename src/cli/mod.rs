@@ -3,6 +3,7 @@
 mod apply;
 mod args;
 mod console;
+mod machine;
 mod manifest;
 mod team;
 
@@ -14,7 +15,9 @@ use tracing::level_filters::LevelFilter;
 use crate::base::error::{Exit, Result};
 use crate::converge::Patience;
 use crate::ops::select::Target;
-use crate::ops::{attach, down};
+use crate::ops::{attach, down, steer};
+use crate::plan::Ask;
+use crate::state::record::Wanted;
 use args::{Cli, Command};
 use console::Console;
 
@@ -54,6 +57,39 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
             attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)
         }
         Command::Redeliver { agent, team, wait } => team::redeliver(&choose(team)?, &agent, wait.patience(), console),
+        Command::Stop { agent, forget, force, timeout } => {
+            let (flags, patience) =
+                (Wanted { force, ..Wanted::default() }, timeout.map_or(Patience::Usual, Patience::Timeout));
+            team::steer(
+                &choose(agent.team)?,
+                &agent.name,
+                &steer::Options { ask: Ask::Stop, flags, forget, patience },
+                console,
+            )
+        }
+        Command::Start { agent, fresh, wait } => {
+            let options = steer::Options {
+                ask: Ask::Start,
+                flags: Wanted { fresh, ..Wanted::default() },
+                forget: false,
+                patience: wait.patience(),
+            };
+            team::steer(&choose(agent.team)?, &agent.name, &options, console)
+        }
+        Command::Restart { agent, fresh, force, wait } => {
+            let options = steer::Options {
+                ask: Ask::Restart,
+                flags: Wanted { fresh, force, resume: false },
+                forget: false,
+                patience: wait.patience(),
+            };
+            team::steer(&choose(agent.team)?, &agent.name, &options, console)
+        }
+        Command::Adopt { pane, agent, kind, team } => {
+            team::adopt(&choose(team)?, &pane, &agent, kind.as_deref(), console)
+        }
+        Command::Doctor { file, probe } => machine::doctor(file.as_deref(), probe, console),
+        Command::Gc { force } => machine::gc(force, console),
         Command::Down { target, team, force, dry_run, timeout } => {
             let options =
                 down::Options { force, dry_run, patience: timeout.map_or(Patience::Usual, Patience::Timeout) };

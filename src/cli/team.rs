@@ -7,9 +7,10 @@ use super::console::{Console, eprint, print, print_error, print_json};
 use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::converge::Patience;
+use crate::observe::Resumable;
 use crate::ops::down::Closed;
 use crate::ops::select::Target;
-use crate::ops::{down, redeliver, status};
+use crate::ops::{adopt, down, redeliver, status, steer};
 use crate::report::{self, JSON_FORMAT};
 
 pub fn status(target: &Target, console: &mut Console) -> Result<Exit> {
@@ -35,6 +36,42 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, console: &mut C
     Ok(outcome.exit())
 }
 
+pub fn steer(target: &Target, who: &str, options: &steer::Options, console: &mut Console) -> Result<Exit> {
+    let steer::Steered { site, proposal, outcome } = steer::steer(target, who, options, console)?;
+    console.clear();
+    if !console.json {
+        report::plan::steer_text(&proposal).iter().for_each(print);
+    }
+    show_outcome(&outcome, &site, false, || report::plan::json(&proposal), console);
+    if !outcome.waited && !console.json {
+        print("Nothing is proven.");
+    }
+    Ok(outcome.exit())
+}
+
+pub fn adopt(target: &Target, pane: &str, agent: &str, kind: Option<&str>, console: &mut Console) -> Result<Exit> {
+    let adopt::Adopted { pane, agent, kind, is_declared } = adopt::adopt(target, pane, agent, kind, console)?;
+    console.clear();
+    if console.json {
+        print_json(
+            &json!({"format": JSON_FORMAT, "team": target.name, "agent": agent, "pane": pane, "kind": kind, "declared": is_declared}),
+        );
+        return Ok(Exit::Done);
+    }
+    print(format!(
+        "Pane {pane} is now {agent} ({}) of team {}, and `down` will close it.",
+        kind.as_deref().unwrap_or("a plain process"),
+        target.name
+    ));
+    print(match is_declared {
+        true => "`ensemble apply` moves it into place and sends any brief, and does not restart it.".to_owned(),
+        false => format!(
+            "Add [agents.{agent}] to the manifest to give it a place and a brief. Until then `apply` leaves it as it is."
+        ),
+    });
+    Ok(Exit::Done)
+}
+
 pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> Result<Exit> {
     let team = &target.name;
     let Some(Closed { site, kills, outcome }) = down::down(target, options, console)? else {
@@ -57,7 +94,13 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
     let closed = count(kills.len().saturating_sub(outcome.last.verdicts.len()), "agent");
     match outcome.exit() {
         Exit::Done if console.json => {}
-        Exit::Done => print(format!("Team {team} is down: {closed} closed.")),
+        Exit::Done => {
+            let can_resume = outcome.last.snapshot.all().any(|seen| {
+                seen.resumable == Resumable::Yes && seen.kind.as_ref().is_some_and(|kind| kind.resume.is_some())
+            });
+            let next = if can_resume { " The next apply starts fresh, unless it is given --resume." } else { "" };
+            print(format!("Team {team} is down: {closed} closed.{next}"));
+        }
         _ => eprint(format!("Team {team} is not down yet: {closed} closed, {} left.", outcome.last.verdicts.len())),
     }
     Ok(outcome.exit())

@@ -13,6 +13,8 @@ use crate::base::names::{AgentName, LaunchId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 use crate::kinds::{self, Kind, launch_argv};
+use crate::observe::{Activity, Life};
+use crate::plan::upkeep::HOUR;
 use crate::plan::{self, Cause, Opening, Plan};
 use crate::process::launcher::{LAUNCH_VARIABLE, Order, own_path};
 use crate::state::environment::{Environments, Variables};
@@ -99,7 +101,10 @@ impl Executor<'_> {
             self.order(&action.agent, kind.as_ref(), opening(conversation.as_deref().unwrap_or_default()), env, &id);
         let program_home = kind.and_then(|kind| kind.program?.home(|key| order.env.get(&OsString::from(key)).cloned()));
 
-        let history = &mut self.seen_mut(&action.agent).history;
+        let (now, seen) = (self.now, self.seen_mut(&action.agent));
+        // A forced restart cuts a turn short too.
+        let cut_short = resumed && (seen.was_cut_short() || seen.life == Life::Running(Activity::Busy));
+        let history = &mut seen.history;
         if !resumed {
             history.retire(|_| true);
             history.record.conversation = conversation.map(|id| Conversation { id, ..Conversation::default() });
@@ -108,13 +113,17 @@ impl Executor<'_> {
         }
         let record = &mut history.record;
         record.restarts += u32::from(!matches!(action.cause, Cause::New | Cause::Unfinished));
-        (record.retired, record.wanted) = (false, None);
+        (record.retired, record.stopped, record.gave_up, record.wanted) = (false, false, false, None);
+        record.streak = action.streak.unwrap_or(0);
+        record.automatic.retain(|&at| action.streak.is_some() && now.since(at) < HOUR);
+        record.automatic.extend(action.streak.map(|_| now));
         record.launch = Some(Launch {
             spec: Some(spec.clone()),
             kind_keys,
             stop_timeout: agent.conduct.stop_timeout,
             program_home: program_home.map(|home| StoredPath(order.cwd.join(home))),
             resumed,
+            cut_short,
             ..Launch::new(id.clone(), spec.fingerprint(), spec.kind.clone(), Time::now())
         });
         Ok((id, order))
@@ -129,7 +138,10 @@ impl Executor<'_> {
         launch: &LaunchId,
     ) -> Order {
         let agent = &self.team.agents[name];
-        let (folder, home) = (self.team.folder(), std::env::home_dir().unwrap_or_default());
+        // The supervisor has the tmux server's variables, not the user's.
+        let inherited_home =
+            env.get(&OsString::from("HOME")).filter(|_| !agent.spec.env.contains_key("HOME")).map(PathBuf::from);
+        let (folder, home) = (self.team.folder(), inherited_home.or_else(std::env::home_dir).unwrap_or_default());
         let cwd = locate(&agent.spec.cwd, folder, &home);
         // The programs compare trusted folders with the real path.
         let cwd: PathBuf = cwd.canonicalize().unwrap_or(cwd);

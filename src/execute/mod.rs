@@ -11,10 +11,10 @@ use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::os_text::encode;
 use crate::base::time::Time;
-use crate::observe::{Seen, Snapshot};
-use crate::plan::{Action, Plan, Step};
+use crate::observe::{Life, Seen, Snapshot, mark_for};
+use crate::plan::{Action, Kill, Plan, Step, Why};
 use crate::site::Site;
-use crate::state::record::{History, Stage};
+use crate::state::record::{History, Record, Stage};
 use crate::team::Team;
 use crate::tmux::mark;
 use crate::tmux::script::{Line, Script, tmux};
@@ -64,6 +64,22 @@ pub fn copy_card(site: &Site, snapshot: &Snapshot) -> Result<()> {
     site.tmux.run(&script).map(drop)
 }
 
+/// Marks a pane that is being adopted, if it is still the same and nobody's.
+pub fn claim_pane(
+    site: &Site,
+    server: Option<i32>,
+    pane: &crate::tmux::Pane,
+    name: &AgentName,
+    history: &History,
+) -> Result<()> {
+    let text = mark_for(&site.card, name, history).map(|mark| mark.text(pane.id, pane.pid)).unwrap_or_default();
+    let set = |option: &str, value: &str| tmux!("set-option", "-p", "-t", pane.id, option, value);
+    let mut script = Script::for_server(server);
+    let facts = [("pane_pid", &*pane.pid.to_string()), (mark::PANE, &pane.mark_text)];
+    script.line(set(mark::PANE, &text).then(set("remain-on-exit", "on")).only_if(pane.id, &facts, None));
+    site.tmux.run(&script).map(drop)
+}
+
 fn mark_session(site: &Site, session: crate::base::names::SessionId) -> Line {
     tmux!("set-option", "-t", session, mark::SESSION, mark::session_mark(session, &site.card.id)).then(tmux!(
         "set-option",
@@ -96,6 +112,7 @@ impl Executor<'_> {
             match step {
                 Step::Withdraw => self.seen_mut(name).history.retire(|delivery| delivery.stage() == Stage::Queued),
                 Step::Want(wanted) => self.seen_mut(name).history.record.wanted = *wanted,
+                Step::GiveUp => self.seen_mut(name).history.record.gave_up = true,
                 _ => continue,
             }
             touched.push(name);
@@ -114,15 +131,21 @@ impl Executor<'_> {
     }
 
     fn retire(&mut self, plan: &Plan) -> Result<()> {
-        let killed = plan
-            .kills()
-            .filter(|kill| kill.wait.is_none() && !kill.is_double && !self.done.failed.contains_key(&kill.agent));
-        let killed: Vec<&AgentName> = killed.map(|kill| &kill.agent).collect();
-        for name in &killed {
-            let history = &mut self.seen_mut(name).history;
-            (history.record.retired, history.record.wanted, history.record.restarts) = (true, None, 0);
-            history.retire(|delivery| delivery.stage() == Stage::Queued);
+        let killed = plan.kills().filter(|kill| {
+            kill.wait.is_none() && kill.why != Why::Double && !self.done.failed.contains_key(&kill.agent)
+        });
+        let killed: Vec<&Kill> = killed.collect();
+        for kill in &killed {
+            let seen = self.seen_mut(&kill.agent);
+            (seen.pane, seen.life) = (None, Life::Gone);
+            let record = std::mem::take(&mut seen.history.record);
+            let kept = Record { launch: record.launch, conversation: record.conversation, ..Record::default() };
+            seen.history.record = match kill.why {
+                Why::Stop => Record { stopped: true, restarts: record.restarts, ..kept },
+                _ => Record { retired: true, ..kept },
+            };
+            seen.history.retire(|delivery| delivery.stage() == Stage::Queued && kill.why != Why::Stop);
         }
-        self.save(killed)
+        self.save(killed.iter().map(|kill| &kill.agent))
     }
 }

@@ -10,7 +10,8 @@ use super::launch::Starts;
 use super::{Executor, mark_session};
 use crate::base::error::Result;
 use crate::base::names::{AgentName, PaneId, WindowId};
-use crate::observe::{OwnPane, Session};
+use crate::kinds::Kind;
+use crate::observe::{Activity, Life, OwnPane, Session};
 use crate::plan::{Placement, Plan, cramped};
 use crate::process;
 use crate::team::layout::Size;
@@ -235,7 +236,9 @@ impl Executor<'_> {
                 .launch
                 .iter_mut()
                 .for_each(|launch| launch.process = process::inspect(pane.pid).map(|process| process.id));
-            seen.pane = Some(own);
+            (seen.pane, seen.life) = (Some(own), Life::Running(Activity::Starting));
+            seen.kind =
+                seen.launch().and_then(|launch| Kind::resolve(launch.kind.as_ref()?, launch.kind_keys.as_ref()));
             self.done.launched.push(name.clone());
         }
     }

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::names::{AgentName, PaneId};
 use crate::base::text::list;
 use crate::observe::{Activity, Life, Seen};
-use crate::plan::Plan;
+use crate::plan::{Plan, Why};
 use crate::process::family::{self, Family};
 
 impl Executor<'_> {
@@ -31,6 +31,9 @@ impl Executor<'_> {
                 let _ = std::fs::remove_file(self.site.dir.order(&launch.id));
             }
         }
+        for kill in plan.kills().filter(|kill| kill.wait.is_none() && kill.why == Why::Stop) {
+            self.seen_mut(&kill.agent).history.record.stopped = true;
+        }
         self.save(victims.iter().map(|victim| victim.0))?;
         self.ask_to_exit(&victims, &mut families)?;
         family::end(&mut families, self.snapshot.server)?;
@@ -48,7 +51,9 @@ impl Executor<'_> {
 
     /// An agent whose pane is gone may have left processes, unless ensemble itself closed it.
     fn family(&self, victim: (&AgentName, Option<PaneId>)) -> Option<Family> {
-        let seen = self.victim(victim).filter(|seen| seen.pane.is_some() || !seen.history.record.retired)?;
+        let seen = self
+            .victim(victim)
+            .filter(|seen| seen.pane.is_some() || !(seen.history.record.retired || seen.history.record.stopped))?;
         let launch = seen.launch()?;
         Some(Family {
             root: launch.process,

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Kind;
 use crate::manifest::template;
 use crate::team::Agent;
-use crate::team::spec::Command;
+use crate::team::spec::{Command, Spec};
 
 /// Which conversation a launch opens.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +20,24 @@ pub fn launch_argv(agent: &Agent, kind: Option<&Kind>, cwd: &Path, opening: Open
         Some(kind) => kind_args(agent, kind, cwd, opening),
         None => spec.args.clone(),
     };
+    with_program(spec, kind, args)
+}
+
+/// The command line that asks one question and exits.
+pub fn probe_argv(spec: &Spec, kind: &Kind, question: &str) -> Vec<String> {
+    let value = |name: &str| {
+        if name == "prompt" { Some(question.to_owned()) } else { spec.model.clone().filter(|_| name == "model") }
+    };
+    let args = model_args(spec, kind).into_iter().chain(kind.probe.iter().flatten().cloned());
+    with_program(spec, Some(kind), args.map(|word| template::fill(&word, value)).collect())
+}
+
+fn model_args(spec: &Spec, kind: &Kind) -> Vec<String> {
+    let usual = || vec!["--model".to_owned(), "{{ model }}".to_owned()];
+    spec.model.as_ref().map(|_| kind.model.clone().unwrap_or_else(usual)).unwrap_or_default()
+}
+
+fn with_program(spec: &Spec, kind: Option<&Kind>, args: Vec<String>) -> Vec<String> {
     let program: Vec<String> = match spec.command.as_ref().or(kind.and_then(|kind| kind.command.as_ref())) {
         Some(Command::Direct(words)) => words.clone(),
         Some(Command::Shell(line)) if args.is_empty() => vec!["/bin/sh".into(), "-c".into(), line.clone()],
@@ -48,8 +66,7 @@ fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, opening: Opening<'_>) -> Ve
             _ => None,
         })
     };
-    let usual_model = ["--model".to_owned(), "{{ model }}".to_owned()];
-    let model = spec.model.as_ref().map(|_| kind.model.as_deref().unwrap_or(&usual_model));
+    let model = model_args(spec, kind);
     let permissions = spec.permissions.and_then(|level| kind.permission_args(level));
     let trust = kind.trust.as_deref().filter(|_| agent.conduct.trust);
 
@@ -59,7 +76,8 @@ fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, opening: Opening<'_>) -> Ve
         |at: usize| standing[at].starts_with("--") && standing.get(at + 1).is_none_or(|next| next.starts_with('-'));
     let standing = standing.iter().enumerate().filter(|&(at, word)| !(is_switch(at) && spec.args.contains(word)));
 
-    let own = standing.map(|(_, word)| word).chain([model, permissions, trust].into_iter().flatten().flatten());
+    let own =
+        standing.map(|(_, word)| word).chain([Some(&model[..]), permissions, trust].into_iter().flatten().flatten());
     own.map(fill).chain(spec.args.iter().cloned()).chain(opening_args.iter().flatten().map(fill)).collect()
 }
 

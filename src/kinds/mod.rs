@@ -3,6 +3,7 @@
 mod argv;
 pub mod echo;
 mod pattern;
+pub mod resolver;
 pub mod screen;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::time::parse_duration;
 use crate::team::spec::{Command, Permissions};
-pub use argv::{Opening, launch_argv};
+pub use argv::{Opening, launch_argv, probe_argv};
 pub use pattern::Pattern;
 
 macro_rules! kind_keys {
@@ -85,6 +86,11 @@ kind_keys! {
     trust: Vec<String>,
     /// Variables for `trust = true`.
     trust_env: BTreeMap<String, String>,
+    /// Arguments that have it answer `{{ prompt }}` on standard output and exit, for `doctor --probe`. Without them it
+    /// is asked in a pane.
+    probe: Vec<String>,
+    /// Variables for that run.
+    probe_env: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -127,6 +133,17 @@ impl Kind {
             (Some(declared), Some(built_in)) => Some(declared.over(built_in)),
             (declared, built_in) => declared.or(built_in).cloned(),
         }
+    }
+
+    /// Whether the program of a built-in kind is on PATH.
+    pub fn is_installed(name: &str) -> bool {
+        let Some(Command::Direct(words)) = BUILT_IN.get(name).and_then(|kind| kind.command.as_ref()) else {
+            return false;
+        };
+        let path = std::env::var_os("PATH");
+        words.first().is_some_and(|program| {
+            crate::base::shell::find_program(program, path.as_deref(), std::path::Path::new(".")).is_some()
+        })
     }
 
     pub fn enter_delay(&self) -> Duration {

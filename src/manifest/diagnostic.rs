@@ -90,8 +90,12 @@ impl Diagnostics {
     pub fn to_error(&self) -> Error {
         let name = self.sources.first().map(|(path, _)| find::shown(path)).unwrap_or_default();
         let errors = count(self.problems.iter().filter(|problem| !problem.is_warning).count(), "problem");
+        let only = match self.problems.iter().filter(|problem| !problem.is_warning).collect::<Vec<_>>()[..] {
+            [only] => format!(": {}", one_line(&only.message, 200)),
+            _ => String::new(),
+        };
         let more = if self.is_full() { "at least " } else { "" };
-        Error { detail: self.render().map(Box::new), ..Error::usage(format!("{name} has {more}{errors}")) }
+        Error { detail: self.render().map(Box::new), ..Error::usage(format!("{name} has {more}{errors}{only}")) }
     }
 
     /// In the order of the files, with colours that the output stream strips if it must.

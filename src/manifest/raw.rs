@@ -78,6 +78,9 @@ pub struct Agent {
     /// For a plain process without `ready`: how long it must live to count as started.
     #[schemars(extend("default" = "100ms"))]
     pub settle: Option<String>,
+    /// When the supervisor restarts the agent by itself. Whatever this says, `apply` restarts one that has failed.
+    #[schemars(extend("default" = "never"))]
+    pub restart: Option<crate::team::Restart>,
     /// Trust the working folder, so that the agent does not ask.
     #[schemars(extend("default" = false))]
     pub trust: Option<bool>,

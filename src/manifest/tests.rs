@@ -130,7 +130,7 @@ fn every_problem_is_reported_in_one_run() {
         "3:11 unknown kind `cluade` (did you mean `claude`?)",
         "4:5 unknown key `promt` (did you mean `prompt`?)",
         "7:19 unknown agent `wbe` (did you mean `web`?)",
-        "8:5 `count` cannot be negative ()",
+        "8:12 `count` cannot be negative ()",
     ];
     assert_eq!(problems("team.yaml", yaml), expected);
 }

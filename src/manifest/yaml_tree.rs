@@ -97,18 +97,26 @@ impl<'t> Reader<'t> {
             return too_many_values(at).hint("aliases count as what they expand to");
         }
         let line = line_at(self.text, offset);
-        let help = lookalike_help(line).or_else(|| {
-            let help = if line.trim_start_matches(' ').starts_with('\t') {
-                "YAML does not allow tabs in indentation; use spaces"
-            } else if line.contains(": {{") {
-                "put text that starts with `{{` in quotes"
-            } else if message.contains("mapping values are not allowed") {
-                "put text that holds `: ` in quotes, and check this line's indentation"
-            } else {
-                return None;
-            };
-            Some(help.to_owned())
-        });
+        // A slip at the end of one line often shows only on the next.
+        let line_start = line.as_ptr().addr() - self.text.as_ptr().addr();
+        let before = || {
+            lookalike_help(line_at(self.text, line_start.checked_sub(1)?))
+                .filter(|_| message.contains("mapping values"))
+        };
+        let help = lookalike_help(line)
+            .or_else(|| before().map(|help| help.replace("this line", "the line above")))
+            .or_else(|| {
+                let help = if line.trim_start_matches(' ').starts_with('\t') {
+                    "YAML does not allow tabs in indentation; use spaces"
+                } else if line.contains(": {{") {
+                    "put text that starts with `{{` in quotes"
+                } else if message.contains("mapping values are not allowed") {
+                    "put text that holds `: ` in quotes, and check this line's indentation"
+                } else {
+                    return None;
+                };
+                Some(help.to_owned())
+            });
         Problem::new(at, message.split(" at line ").next().unwrap_or(&message)).help(help)
     }
 

@@ -14,7 +14,7 @@ use crate::state::TeamDir;
 use crate::state::record::{Delivery, Stage};
 use crate::team::{Agent, Team};
 use crate::tmux::{Depth, Screen};
-use crate::transcript::LiveStatus;
+use crate::transcript::{Entry, Event, LiveStatus};
 
 /// For this long after a paste into an empty input box, whatever is in the box is taken to be that paste.
 const JUST_PASTED: Duration = Duration::from_secs(5);
@@ -68,6 +68,12 @@ pub fn judge(seen: &mut Seen, agent: Option<&Agent>, status: Option<LiveStatus>,
     if is_ready {
         launch.ready_at.get_or_insert(now);
     }
+    if let Life::Running(activity) = seen.life {
+        launch.in_turn = launch.ready_at.is_some() && matches!(activity, Activity::Busy | Activity::Blocked);
+        let is_new_turn =
+            |entry: &Entry| entry.time >= Some(launch.at) && matches!(entry.event, Event::Prompt(_) | Event::Ended(_));
+        launch.cut_short &= !seen.last_entry.as_ref().map_or(launch.busy_at.is_some(), is_new_turn);
+    }
     if seen.life == Life::Running(Activity::Busy) && launch.busy_at.is_none_or(|at| now.since(at) > BUSY_GRAIN) {
         launch.busy_at = Some(now);
     }
@@ -116,11 +122,20 @@ fn activity(seen: &mut Seen, status: Option<LiveStatus>, now: Time) -> Activity 
     let (Some(kind), Some(screen), Some(launch)) = (&seen.kind, &seen.screen, seen.launch()) else {
         return Activity::Unreadable;
     };
+    // The agent has ended, and what is left in its adopted pane is the user's shell.
+    if launch.inner.is_some_and(|inner| !inner.is_alive()) {
+        return Activity::Unreadable;
+    }
     let sent = seen.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
     let payload = sent.map(|sent| sent.payload(kind)).unwrap_or_default();
     let pasted = Pasted(&payload);
+    // A stop was cut short between the polite exit and its Enter.
+    let is_our_exit = |input: Option<&str>| {
+        launch.stopping.is_some()
+            && kind.exit.as_ref().is_some_and(|exit| input.unwrap_or(&screen.text).trim_end().ends_with(exit))
+    };
     let draft = |input: Option<&str>| Activity::Draft {
-        ours: sent.is_some_and(|sent| is_ours(sent, pasted, input, screen, now)),
+        ours: is_our_exit(input) || sent.is_some_and(|sent| is_ours(sent, pasted, input, screen, now)),
     };
     let activity = match (kind.read(screen, pasted), status) {
         (Reading::Blocked, _) | (_, Some(LiveStatus::Blocked)) => Activity::Blocked,

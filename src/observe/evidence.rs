@@ -95,7 +95,11 @@ pub fn weigh(seen: &mut Seen, now: Time) {
     }
     if newly_confirmed {
         progress.confirmed_at = now;
-        seen.history.record.conversation.iter_mut().for_each(|conversation| conversation.begun = true);
+        seen.history
+            .record
+            .conversation
+            .iter_mut()
+            .for_each(|conversation| (conversation.begun, conversation.cleared) = (true, false));
         seen.history.record.launch.iter_mut().for_each(|launch| launch.busy_at = Some(now));
     }
     seen.history.progress_mut(&token).into_iter().for_each(|stored| *stored = progress.clone());

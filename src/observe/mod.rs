@@ -24,6 +24,8 @@ pub fn observe(site: &mut Site, team: &Team, listing: Listing, now: Time) -> Res
     let stored = site.ledger.generation()?.filter(|_| site.card.up).map(|generation| generation.team);
     let histories = site.ledger.histories()?;
     let mut snapshot = ownership::sort_out(&site.card, team, listing, &histories, now);
+    // A `down` that could not write its ledger has ended the team all the same.
+    snapshot.agents.values_mut().for_each(|seen| seen.history.record.retired |= !site.card.up && seen.pane.is_none());
     snapshot.stored = stored;
 
     let wanted: Vec<(PaneId, Depth)> = snapshot.all().filter_map(|seen| activity::screen_needed(seen, team)).collect();

@@ -9,7 +9,7 @@ use crate::base::time::Time;
 use crate::kinds::Kind;
 use crate::process::{self, Ending};
 use crate::state::Card;
-use crate::state::record::{Conversation, Delivery, History, Launch, Progress, Record, Stage, brief_hash};
+use crate::state::record::{ADOPTED, Conversation, Delivery, History, Launch, Progress, Record, Stage, brief_hash};
 use crate::team::Team;
 use crate::tmux::mark::{Claim, Label, session_mark};
 use crate::tmux::{Listing, Pane};
@@ -120,18 +120,16 @@ fn attach(seen: &mut Seen, pane: &Pane, is_its_launch: bool, now: Time) {
         seen.life = Life::Ended(Ending::Unknown);
         return;
     }
-    let untold = pane.dead && pane.status.is_none() && pane.signal.is_none();
-    let process = (untold || (!pane.dead && launch.process.is_none())).then(|| process::inspect(pid)).flatten();
-    let process = process.filter(|process| launch.process.is_none_or(|known| known == process.id && known.pid == pid));
+    let process = process::inspect(pid).filter(|process| launch.process.is_none_or(|known| known == process.id));
     if !pane.dead {
         launch.process = launch.process.or(process.as_ref().map(|process| process.id));
     }
     let ending = match (pane.status, &pane.signal, process) {
-        _ if !pane.dead => None,
-        (Some(status), ..) => Some(Ending::Status(status)),
-        (_, Some(signal), _) => Some(Ending::by_signal(signal)),
+        (Some(status), ..) if pane.dead => Some(Ending::Status(status)),
+        (_, Some(signal), _) if pane.dead => Some(Ending::by_signal(signal)),
         // Debian's tmux 3.3a can miss an exit, and leave a zombie. And a live process can close its terminal.
         (_, _, Some(process)) if launch.process.is_some() || process.ending.is_some() => process.ending,
+        _ if !pane.dead => None,
         _ => Some(launch.ended.map_or(Ending::Unknown, |(ending, _)| ending)),
     };
     launch.ended = ending.map(|ending| (ending, launch.ended.map_or(now, |(_, at)| at)));
@@ -143,6 +141,10 @@ fn refresh(seen: &mut Seen, team: &Team) {
     let Some(launch) = &mut seen.history.record.launch else { return };
     if let Some(agent) = team.agents.get(&seen.name) {
         launch.stop_timeout = agent.conduct.stop_timeout;
+        seen.history.record.adopted = false;
+        if launch.fingerprint == ADOPTED && launch.kind == agent.spec.kind {
+            launch.fingerprint = agent.spec.fingerprint();
+        }
         if launch.spec.is_none() && launch.fingerprint == agent.spec.fingerprint() {
             launch.spec = Some(agent.spec.clone());
         }
@@ -158,8 +160,13 @@ fn refresh(seen: &mut Seen, team: &Team) {
     if let (None, Some(program), Some(pane)) =
         (&launch.program_home, seen.kind.as_ref().and_then(|kind| kind.program), &seen.pane)
     {
-        let variable =
-            |key: &str| if launch.ended.is_none() { process::variable(pane.pid, key) } else { std::env::var_os(key) };
+        let variable = |key: &str| {
+            if launch.ended.is_none() {
+                process::variable(launch.inner.map_or(pane.pid, |inner| inner.pid), key)
+            } else {
+                std::env::var_os(key)
+            }
+        };
         launch.program_home = program.home(variable).map(StoredPath);
     }
 }
@@ -208,7 +215,12 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
         ..Conversation::default()
     });
     History {
-        record: Record { launch: Some(launch), conversation, ..Record::default() },
+        record: Record {
+            adopted: launch.fingerprint == ADOPTED,
+            launch: Some(launch),
+            conversation,
+            ..Record::default()
+        },
         deliveries: delivery.into_iter().collect(),
     }
 }

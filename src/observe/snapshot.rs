@@ -192,6 +192,15 @@ impl Seen {
                 .is_some_and(|ending| ending.is_ctrl_c() || (ending == Ending::Status(0) && self.was_ready()))
     }
 
+    /// Its process ended in the middle of a turn, and it has had no turn since.
+    pub fn was_cut_short(&self) -> bool {
+        let Some(launch) = self.launch() else { return false };
+        let is_open = |entry: &Entry| {
+            matches!(entry.event, Event::Prompt(_) | Event::Said(_) | Event::ToolCall(_) | Event::Progress)
+        };
+        launch.cut_short || (!self.is_running() && self.last_entry.as_ref().map_or(launch.in_turn, is_open))
+    }
+
     pub fn state(&self, now: Time) -> State {
         let ended_turn = match &self.last_entry {
             Some(entry) => {
@@ -201,6 +210,7 @@ impl Seen {
         };
         match self.life {
             Life::Gone if self.launch().is_none() && self.history.record.wanted.is_some() => State::Starting,
+            Life::Gone | Life::Ended(_) if self.history.record.stopped => State::Stopped,
             Life::Gone if self.launch().is_none() || self.history.record.retired => State::Stopped,
             Life::Gone | Life::Ended(_) => State::Exited,
             Life::Running(Activity::Blocked) => State::Blocked,

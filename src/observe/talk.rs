@@ -19,6 +19,7 @@ pub fn follow(seen: &mut Seen) -> Option<LiveStatus> {
     seen.resumable = match &seen.history.record.conversation {
         _ if says_gone => Resumable::Gone,
         _ if seen.last_entry.is_some() => Resumable::Yes,
+        Some(Conversation { cleared: true, transcript: Some(file), .. }) if file.exists() => Resumable::Yes,
         Some(Conversation { begun: true, transcript: None, .. }) if program.is_none() || is_wrapped => Resumable::Yes,
         Some(Conversation { begun: true, .. }) => Resumable::Gone,
         _ => Resumable::NotBegun,
@@ -29,8 +30,14 @@ pub fn follow(seen: &mut Seen) -> Option<LiveStatus> {
 fn follow_transcript(seen: &mut Seen, program: Program) -> Option<LiveStatus> {
     let home = seen.launch()?.program_home.clone()?;
     let pid = seen.pane.as_ref().filter(|_| seen.is_running()).map(|pane| pane.pid);
-    let live = pid.map(|pid| program.live(&home, pid)).unwrap_or_default();
-    let status = live.status;
+    let last_words = || {
+        seen.launch()?
+            .process
+            .filter(|_| !seen.history.record.retired)
+            .map(|process| program.last_words(&home, process))
+    };
+    let live = pid.map(|pid| program.live(&home, pid)).or_else(last_words).unwrap_or_default();
+    let status = live.status.filter(|_| pid.is_some());
     adopt(seen, live);
     if let Some(conversation) = &mut seen.history.record.conversation
         && conversation.transcript.as_ref().is_none_or(|file| !file.exists())
@@ -68,7 +75,8 @@ fn adopt(seen: &mut Seen, live: Live) {
         .conversation
         .get_or_insert_with(|| Conversation { id: id.clone(), ..Conversation::default() });
     if conversation.id != id {
-        *conversation = Conversation { id, ..Conversation::default() };
+        *conversation =
+            Conversation { id, cleared: conversation.begun || conversation.cleared, ..Conversation::default() };
         seen.history.deliveries.iter_mut().for_each(|delivery| delivery.progress.transcript_length = 0);
     }
     if let Some(file) = live.transcript {

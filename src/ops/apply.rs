@@ -7,13 +7,12 @@ use super::Watcher;
 use super::saved::SavedPlan;
 use crate::base::error::{Error, Result};
 use crate::base::names::{TeamId, TeamName};
-use crate::base::os_text::StoredPath;
 use crate::base::text::list;
 use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::execute::copy_card;
 use crate::manifest::source::Disk;
 use crate::manifest::{Inputs, Local, Manifest, Overrides, Resolved, Scrutiny, find};
-use crate::plan::{Plan, Request};
+use crate::plan::{Cause, Plan, Request};
 use crate::site::{self, Found, Site};
 use crate::state::environment::{Environments, Variables};
 use crate::state::record::Wanted;
@@ -48,7 +47,26 @@ pub struct Proposal {
     pub against: Option<String>,
     /// The files that the team was read from, each with a hash of its text.
     pub sources: Vec<(PathBuf, String)>,
+    pub env_files: Vec<PathBuf>,
     pub notes: Vec<String>,
+}
+
+impl Proposal {
+    /// For a pass over the stored team.
+    pub fn of_stored(pass: &Pass, card: &Card) -> Proposal {
+        Proposal {
+            team: pass.team.clone(),
+            stored: None,
+            plan: pass.plan.clone(),
+            size: pass.team.grid.size.unwrap_or(card.size),
+            local_file: None,
+            overrides: card.overrides.clone(),
+            against: None,
+            sources: Vec::new(),
+            env_files: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
 }
 
 pub struct Applied {
@@ -82,6 +100,10 @@ pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal>
     Ok(prepare(options, loaded, None, watcher)?.proposal)
 }
 
+pub fn is_valid(options: &Options) -> bool {
+    load(options, None).is_ok()
+}
+
 pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     let loaded = load(options, None)?;
     let lock = TeamDir::of(&loaded.name)?.lock()?;
@@ -95,7 +117,7 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     watcher.planned(&proposal);
     store(&mut site, card, &resolved, &pass)?;
     let mut run = Run::new(&mut site, request, options.patience, None);
-    let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
+    let outcome = run.converge(lock, pass, watcher)?;
     Ok(Applied { proposal, outcome, site })
 }
 
@@ -111,6 +133,7 @@ fn variables() -> Variables {
 fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
     let manifest = Manifest::load(&options.manifest, &Disk, Local::Merge)?;
     let (card, notes) = running_team(options, &manifest)?;
+    let is_first_try = kept.is_none();
     let kept = kept.or(card.as_ref().map(|card| &card.overrides)).cloned().unwrap_or_default();
     // The name says which team this is, so it cannot be reset.
     let overrides = options.overrides.clone().over(if options.reset {
@@ -120,12 +143,22 @@ fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
     });
     let name = overrides.name.clone().unwrap_or_else(|| manifest.name());
     let (socket, local) = (manifest.socket().map(str::to_owned), manifest.local.clone());
-    let resolved = manifest.resolve(&Inputs {
+    let resolved = match manifest.resolve(&Inputs {
         files: &Disk,
         scrutiny: Scrutiny::Run,
         overrides: &overrides,
         environment: &variables(),
-    })?;
+    }) {
+        // What it lacks may be an override that was lost with the card, and that tmux still has.
+        Err(error) if card.is_none() && is_first_try => {
+            let found = site::find(&TeamDir::of(&name)?, &name, Some(&options.manifest), socket.as_deref())
+                .ok()
+                .and_then(|found| found.card);
+            let found = found.filter(|card| card.up && *card.manifest == options.manifest);
+            return found.map_or(Err(error), |card| load(options, Some(&card.overrides)));
+        }
+        resolved => resolved?,
+    };
     Tmux::require_program()?;
     Ok(Loaded { name, socket, local, overrides, resolved, notes })
 }
@@ -165,16 +198,12 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
             loaded = load(options, Some(&card.overrides))?;
         }
     }
+    let id = running.map_or_else(TeamId::random, |card| Ok(card.id.clone()))?;
     let card = Card {
-        format: Card::FORMAT,
-        id: running.map_or_else(TeamId::random, |card| Ok(card.id.clone()))?,
-        name: loaded.name.clone(),
-        manifest: StoredPath(path.clone()),
-        socket: StoredPath(tmux.socket.clone()),
         server: running.filter(|card| *card.socket == tmux.socket).and_then(|card| card.server),
         size: running.map(|card| card.size).or(options.terminal).unwrap_or_default(),
         overrides: loaded.overrides.clone(),
-        up: true,
+        ..Card::new(id, loaded.name.clone(), path, &tmux.socket)
     };
     let is_takeover = old.as_ref().is_some_and(is_other);
     let ledger = match lock {
@@ -195,6 +224,11 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     if snapshot.stored.is_none() && site.ledger.damage.is_none() && snapshot.all().any(|seen| seen.pane.is_some()) {
         watcher.warn("the team's ledger is missing, so the team is read from its panes' marks");
     }
+    if running.is_some_and(|card| card.server.is_some_and(|server| !server.is_alive()))
+        && pass.plan.launches().any(|launch| launch.cause == Cause::PaneGone)
+    {
+        notes.push("the tmux server that the team ran on is gone, so its agents are started again".into());
+    }
     if snapshot.session.is_none() && snapshot.free_session_name != *team.name && !pass.plan.windows.is_empty() {
         notes.push(format!(
             "a tmux session named {} exists and is not this team's, so the team takes {}",
@@ -207,18 +241,9 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         );
     }
     let local_file = loaded.local.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
-    let size = team.grid.size.unwrap_or(card.size);
-    let proposal = Proposal {
-        team,
-        stored: pass.snapshot.stored.clone(),
-        plan: pass.plan.clone(),
-        size,
-        local_file,
-        overrides: loaded.overrides,
-        against: None,
-        sources: loaded.resolved.sources.clone(),
-        notes,
-    };
+    let (stored, sources, env_files) =
+        (pass.snapshot.stored.clone(), loaded.resolved.sources.clone(), loaded.resolved.env_files.clone());
+    let proposal = Proposal { stored, local_file, sources, env_files, notes, ..Proposal::of_stored(&pass, &card) };
     Ok(Prepared { site, card, resolved: loaded.resolved, pass, proposal })
 }
 

@@ -8,11 +8,12 @@ use crate::base::error::{Error, Exit, Result};
 use crate::base::text::list;
 use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::plan::{Kill, Request};
-use crate::process::family::{self, Family};
+use crate::process::family;
 use crate::site::Site;
 use crate::state::record::Wanted;
 use crate::state::{Card, TeamDir};
-use crate::team::{DEFAULT_STOP_TIMEOUT, Team};
+use crate::supervisor;
+use crate::team::Team;
 
 pub struct Options {
     pub force: bool,
@@ -37,14 +38,17 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     let lock = if options.dry_run { None } else { Some(dir.lock()?) };
     let Some(Opened { mut site, team, listing }) = target.open(lock.as_ref(), watcher)? else { return Ok(None) };
     let nobody = Rc::new(Team { kinds: team.kinds.clone(), ..Team::empty(team.name.clone(), team.manifest.clone()) });
-    let request = Request { flags: Wanted { force: options.force, ..Wanted::default() }, ..Request::default() };
+    let request =
+        Request { flags: Wanted { force: options.force, ..Wanted::default() }, closing: true, ..Request::default() };
     let pass = Pass::take(&mut site, nobody.clone(), listing, &request)?;
     let kills = pass.plan.kills().cloned().collect();
     let Some(lock) = lock else { return Ok(Some(Closed { site, kills, outcome: None })) };
 
+    supervisor::stop(&site.dir, &lock);
+    site.ledger.is_optional = true;
     site.ledger.store_generation(nobody)?;
     let mut run = Run::new(&mut site, request, options.patience, None);
-    let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
+    let outcome = run.converge(lock, pass, watcher)?;
     if outcome.exit() == Exit::Done {
         finish(&mut site, outcome.last.snapshot.server)?;
     }
@@ -52,21 +56,16 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
 }
 
 fn finish(site: &mut Site, server: Option<i32>) -> Result<()> {
-    let _lock = site.dir.lock()?;
-    let is_closing = site.ledger.generation()?.is_none_or(|generation| generation.team.agents.is_empty());
-    if !is_closing
-        || Card::read(&site.dir)?.is_some_and(|card| card.up && card.id != site.card.id && site.card.server.is_some())
-    {
+    let lock = site.dir.lock()?;
+    let listing = site.tmux.list()?;
+    let is_another_life = Card::read(&site.dir)?
+        .is_some_and(|card| card.up && card.id != site.card.id && crate::site::has_panes(&listing, &card.id));
+    if is_another_life || crate::site::has_panes(&listing, &site.card.id) {
         return Err(Error::failed(format!("team {} was applied again while it went down", site.card.name)));
     }
     // This finds what no record tells of, such as the strays of a launch from before a lost ledger.
-    let mut rest = [Family {
-        root: None,
-        marker: format!("{}/", site.card.id),
-        members: Vec::new(),
-        patience: DEFAULT_STOP_TIMEOUT,
-        asked: false,
-    }];
+    supervisor::stop(&site.dir, &lock);
+    let mut rest = [super::gc::whole_team(&site.card.id)];
     family::list_members(&mut rest, server)?;
     family::end(&mut rest, server)?;
     site.dir.remove_secrets()?;

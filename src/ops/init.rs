@@ -5,10 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Context, Error, Result};
-use crate::base::shell::find_program;
 use crate::kinds::Kind;
 use crate::manifest::{self, find};
-use crate::team::spec::{Command, Permissions};
+use crate::team::spec::Permissions;
 
 /// The files in `examples/`, by name.
 pub const TEMPLATES: [(&str, &str); 5] = [
@@ -46,20 +45,13 @@ pub fn init(file: Option<&Path>, template: &str) -> Result<Written> {
     } else if manifest.extension().is_none_or(|ending| ending != "toml") {
         return Err(Error::usage("init writes TOML, so the name must end in .toml"));
     }
-    let kinds_found: Vec<&str> = KINDS.into_iter().filter(|name| is_installed(name)).collect();
+    let kinds_found: Vec<&str> = KINDS.into_iter().filter(|name| Kind::is_installed(name)).collect();
     if !write_new(&manifest, &adapt(text, &kinds_found))? {
         return Err(taken(&manifest));
     }
     let schema = manifest.with_file_name(SCHEMA_FILE);
     let schema = write_new(&schema, &format!("{:#}\n", manifest::schema()))?.then_some(schema);
     Ok(Written { manifest, schema, kinds_found })
-}
-
-fn is_installed(kind: &str) -> bool {
-    let Some(Command::Direct(words)) = Kind::resolve(kind, None).and_then(|kind| kind.command) else { return false };
-    words
-        .first()
-        .is_some_and(|program| find_program(program, std::env::var_os("PATH").as_deref(), Path::new(".")).is_some())
 }
 
 /// False if the file exists.

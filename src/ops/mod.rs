@@ -1,14 +1,19 @@
 //! The operations behind the commands. They print nothing: a front shows what they return.
 
+pub mod adopt;
 pub mod apply;
 pub mod attach;
+pub mod doctor;
 pub mod down;
+pub mod gc;
 pub mod init;
 pub mod redeliver;
 pub mod review;
 pub mod saved;
 pub mod select;
 pub mod status;
+pub mod steer;
+pub mod watch;
 
 use crate::plan::verdict::Verdict;
 
@@ -18,4 +23,8 @@ pub trait Watcher {
     fn planned(&mut self, _proposal: &apply::Proposal) {}
     fn progress(&mut self, verdicts: &[Verdict]);
     fn warn(&mut self, warning: &str);
+    /// Ends the waiting early. What is left goes to the supervisor.
+    fn has_had_enough(&mut self) -> bool {
+        false
+    }
 }

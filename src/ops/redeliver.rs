@@ -47,7 +47,7 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut d
     let listing = site::list(&site.tmux, Some(&site.card))?;
     let pass = Pass::take(&mut site, team, listing, &request)?;
     let mut run = Run::new(&mut site, request, patience, Some(agents));
-    let outcome = run.converge(lock, pass, &mut |verdicts| watcher.progress(verdicts))?;
+    let outcome = run.converge(lock, pass, watcher)?;
     Ok((site, outcome))
 }
 

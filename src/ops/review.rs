@@ -56,6 +56,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
             name
         }),
         sources: Vec::new(),
+        env_files: Vec::new(),
         notes: note.into_iter().collect(),
     })
 }

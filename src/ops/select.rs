@@ -21,7 +21,7 @@ pub struct Target {
     pub name: TeamName,
     /// If it was found by its manifest, a team of that name from another manifest is not it.
     pub manifest: Option<PathBuf>,
-    socket: Option<String>,
+    pub socket: Option<String>,
 }
 
 /// A team that is up, as it is now.
@@ -47,6 +47,10 @@ pub fn running() -> Result<BTreeSet<TeamName>> {
 }
 
 impl Target {
+    pub fn of_card(card: &Card) -> Target {
+        Target { name: card.name.clone(), manifest: None, socket: None }
+    }
+
     /// `given` is a team's name or a manifest. Without it: `ENSEMBLE_TEAM`, else the manifest nearby.
     pub fn nearby(given: Option<&Path>) -> Result<Option<Target>> {
         let from_variable = std::env::var_os("ENSEMBLE_TEAM").filter(|name| !name.is_empty()).map(PathBuf::from);
@@ -131,15 +135,29 @@ impl Target {
 
     /// With a lock, the ledger is opened for writing.
     pub fn open(&self, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Option<Opened>> {
-        let Found { card, tmux, listing } = self.find(watcher)?;
+        let Found { card, mut tmux, mut listing } = self.find(watcher)?;
         let Some(card) = card.filter(|card| card.up) else { return Ok(None) };
         let dir = TeamDir::of(&self.name)?;
-        let mut ledger = lock.map_or_else(|| Ledger::read(&dir), |lock| Ledger::open(&dir, lock))?;
+        let mut ledger = match lock.map_or_else(|| Ledger::read(&dir), |lock| Ledger::open(&dir, lock)) {
+            Err(error) if !state::is_newer_format(&error) => {
+                watcher.warn(&format!("{error}; the team is read from its panes' marks"));
+                Ledger::absent()
+            }
+            ledger => ledger?,
+        };
         ledger.damage.iter().for_each(|damage| watcher.warn(damage));
         let team = match ledger.generation()? {
             Some(generation) => generation.team,
-            None => Rc::new(without_ledger(&card)),
+            // The manifest still says how to read its own kinds.
+            None => Rc::new(Team {
+                kinds: declared(&card).map(|team| team.kinds).unwrap_or_default(),
+                ..Team::empty(card.name.clone(), card.manifest.clone())
+            }),
         };
+        if team.socket.is_some() && !site::has_panes(&listing, &card.id) {
+            tmux = Tmux::wanted(team.socket.as_deref());
+            listing = site::list(&tmux, Some(&card))?;
+        }
         Ok(Some(Opened { site: Site { dir, card, tmux, ledger }, team, listing }))
     }
 
@@ -167,17 +185,18 @@ impl Target {
     }
 }
 
-/// With no stored generation, the manifest still says how to read its own kinds, if it can be read.
-fn without_ledger(card: &Card) -> Team {
+/// The team as its manifest on disk declares it, if that can be read. It lacks what comes from the environment.
+pub fn declared(card: &Card) -> Option<Team> {
     let inputs = Inputs {
         files: &Disk,
         scrutiny: Scrutiny::Review,
         overrides: &card.overrides,
         environment: &Default::default(),
     };
-    let resolved = Manifest::load(&card.manifest, &Disk, Local::Merge).and_then(|manifest| manifest.resolve(&inputs));
-    let kinds = resolved.map(|resolved| resolved.team("").kinds).unwrap_or_default();
-    Team { kinds, ..Team::empty(card.name.clone(), card.manifest.clone()) }
+    Manifest::load(&card.manifest, &Disk, Local::Merge)
+        .and_then(|manifest| manifest.resolve(&inputs))
+        .ok()
+        .map(|resolved| resolved.team(""))
 }
 
 /// The agents that `name` stands for: one, or a counted group.

@@ -1,4 +1,4 @@
-//! `status`: one team as it is. It takes no lock, and changes nothing.
+//! `status`: one team as it is. It waits for no lock, and touches no pane.
 
 use std::path::PathBuf;
 
@@ -7,9 +7,14 @@ use super::select::{Opened, Target};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, PaneId, TeamName};
 use crate::base::time::Time;
-use crate::observe::{Activity, Life, Seen, State, observe};
+use crate::converge::{Pass, Patience, Run};
+use crate::observe::{Activity, Life, Seen, State};
+use crate::plan::upkeep::need;
+use crate::plan::{Request, Scope};
+use crate::state::environment::{Environments, quote_screen};
 use crate::state::record::{Delivery, Stage};
 use crate::state::{Card, Ledger, TeamDir};
+use crate::supervisor;
 use crate::team::Team;
 
 pub struct TeamStatus {
@@ -17,6 +22,8 @@ pub struct TeamStatus {
     pub up: bool,
     pub manifest: Option<PathBuf>,
     pub session: Option<String>,
+    pub supervisor: Option<i32>,
+    pub needs_supervisor: bool,
     pub agents: Vec<AgentStatus>,
     /// Why tmux could not be observed.
     pub fault: Option<Error>,
@@ -31,7 +38,12 @@ pub struct AgentStatus {
     pub conversation: Option<String>,
     pub delivery: Option<Stage>,
     pub restarts: u32,
+    /// False after `/clear`. `None` if it has no brief to have.
+    pub has_brief: Option<bool>,
+    pub cut_short: bool,
     pub notes: Vec<String>,
+    /// The last lines of an agent that has failed.
+    pub output: Vec<String>,
 }
 
 impl TeamStatus {
@@ -41,23 +53,41 @@ impl TeamStatus {
 }
 
 pub fn status(target: &Target, watcher: &mut dyn Watcher) -> Result<TeamStatus> {
+    let dir = TeamDir::of(&target.name)?;
+    let (name, manifest, supervisor) =
+        (target.name.clone(), target.manifest.clone(), supervisor::find(&dir).map(|process| process.pid));
     let down = TeamStatus {
-        name: target.name.clone(),
+        name,
         up: false,
-        manifest: target.manifest.clone(),
+        manifest,
         session: None,
+        supervisor,
+        needs_supervisor: false,
         agents: Vec::new(),
         fault: None,
     };
-    let dir = TeamDir::of(&target.name)?;
+    // What is seen now, such as a new conversation, may not be there to see after a crash. So it is stored if nobody is at work.
+    let lock = dir.path().join("ledger.db").exists().then(|| dir.try_lock()).flatten();
     let observed = target.open(None, watcher).and_then(|opened| {
         let Some(Opened { mut site, team, listing }) = opened else { return Ok(None) };
-        Ok(Some((observe(&mut site, &team, listing, Time::now())?, team)))
+        let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
+        let pass = Pass::take(&mut site, team, listing, &request)?;
+        if lock.is_some() && pass.snapshot.stored.is_some() {
+            let _ = Run::new(&mut site, request, Patience::None, None).record(&pass);
+        }
+        Ok(Some(pass))
     });
+    drop(lock);
     match observed {
         Ok(None) if target.manifest.is_none() && Card::read(&dir)?.is_none() => Err(target.not_running()),
         Ok(None) => Ok(down),
-        Ok(Some((snapshot, team))) => {
+        Ok(Some(Pass { team, snapshot, plan, verdicts })) => {
+            let needs_supervisor = need(&team, &snapshot, &plan, &verdicts).is_some();
+            let secrets = std::cell::LazyCell::new(|| Environments::read(&dir).secret_values());
+            let failed = |seen: &&Seen| matches!(seen.life, Life::Ended(_)) && !seen.is_finished();
+            let output = |name: &AgentName| {
+                Some(quote_screen(&snapshot.agents.get(name).filter(failed)?.screen.as_ref()?.text, &secrets, 8))
+            };
             let others = snapshot
                 .agents
                 .values()
@@ -67,10 +97,20 @@ pub fn status(target: &Target, watcher: &mut dyn Watcher) -> Result<TeamStatus> 
                 .agents
                 .keys()
                 .chain(others)
-                .map(|name| agent_status(name, &team, snapshot.agents.get(name)))
+                .map(|name| AgentStatus {
+                    output: output(name).unwrap_or_default(),
+                    ..agent_status(name, &team, snapshot.agents.get(name))
+                })
                 .collect();
             let session = snapshot.session.map(|session| session.name);
-            Ok(TeamStatus { up: true, manifest: Some(team.manifest.to_path_buf()), session, agents, ..down })
+            Ok(TeamStatus {
+                up: true,
+                manifest: Some(team.manifest.to_path_buf()),
+                session,
+                needs_supervisor,
+                agents,
+                ..down
+            })
         }
         // A failed query is unknown, never absent.
         Err(fault) => {
@@ -97,12 +137,32 @@ fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStat
         conversation: seen.and_then(|seen| Some(seen.history.record.conversation.as_ref()?.id.clone())),
         delivery: seen.and_then(|seen| seen.history.live().next_back()).map(Delivery::stage),
         restarts: seen.map_or(0, |seen| seen.history.record.restarts),
+        has_brief: team.agents.get(name).and_then(|agent| agent.brief.as_ref()).map(|_| {
+            seen.is_some_and(|seen| {
+                !is_cleared(seen) && seen.history.sent().is_some_and(|sent| sent.stage() == Stage::Confirmed)
+            })
+        }),
+        cut_short: seen.is_some_and(Seen::was_cut_short),
         notes: seen.map(notes).unwrap_or_default(),
+        output: Vec::new(),
     }
+}
+
+fn is_cleared(seen: &Seen) -> bool {
+    seen.history.sent().is_some()
+        && seen.history.record.conversation.as_ref().is_some_and(|conversation| conversation.cleared)
 }
 
 fn notes(seen: &Seen) -> Vec<String> {
     let of_life = match (seen.life, seen.ending()) {
+        _ if seen.history.record.stopped => None,
+        (_, Some(ending)) if seen.history.record.gave_up => {
+            let restarts = seen.history.record.automatic.len();
+            Some(format!(
+                "crash loop: it {ending}, and its budget is used up after {restarts} restarts; `ensemble start {}` tries again",
+                seen.name
+            ))
+        }
         (_, Some(ending)) => Some(ending.to_string()),
         (Life::Gone, _) if seen.history.record.wanted.is_some() => Some("waits for the agents in its `after`".into()),
         (Life::Gone, _) => Some("its pane is gone".into()),
@@ -114,5 +174,13 @@ fn notes(seen: &Seen) -> Vec<String> {
         .refusal
         .as_ref()
         .map(|refusal| if refusal.is_login { "its login is refused" } else { "its last turn failed" });
-    of_life.into_iter().chain(refused.map(str::to_owned)).collect()
+    let cleared = is_cleared(seen).then(|| {
+        format!("has no brief, since its conversation was cleared; `ensemble redeliver {}` sends it", seen.name)
+    });
+    let others = [
+        refused,
+        seen.was_cut_short().then_some("its last turn was cut short"),
+        seen.history.record.adopted.then_some("adopted, not in the manifest"),
+    ];
+    of_life.into_iter().chain(cleared).chain(others.into_iter().flatten().map(str::to_owned)).collect()
 }

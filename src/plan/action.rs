@@ -17,10 +17,25 @@ pub struct Request {
     pub flags: Wanted,
     /// For a saved plan: the agents that it launches or kills. What drifts while it runs is not its business.
     pub only: Option<BTreeSet<AgentName>>,
+    /// What `stop`, `start` or `restart` asks for.
+    pub asked: BTreeMap<AgentName, Ask>,
+    /// Nobody is waiting for this run, so its restarts are subject to the budget.
+    pub automatic: bool,
+    /// `down`: adopted agents go too.
+    pub closing: bool,
+    /// Agents that this run launched and saw die. That stands, even if the supervisor then restarts them.
+    pub died: BTreeMap<AgentName, super::verdict::Finding>,
     /// Agents that this run has launched. It launches none twice.
     pub launched: BTreeSet<AgentName>,
     /// Agents for which an action of this run failed, and why. Nothing more is tried for them.
     pub failed: BTreeMap<AgentName, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ask {
+    Stop,
+    Start,
+    Restart,
 }
 
 impl Request {
@@ -47,6 +62,8 @@ pub struct Plan {
     pub windows: Vec<Window>,
     /// Windows whose layout is left alone, because they hold a pane that is not theirs.
     pub untiled: Vec<WindowName>,
+    /// Adopted agents that the manifest does not declare. They are left as they are.
+    pub adopted: Vec<AgentName>,
     /// The keys and bookkeeping that are due now.
     pub steps: Vec<(AgentName, Step)>,
     /// Where panes go now.
@@ -81,6 +98,8 @@ pub struct Launch {
     pub window: Option<WindowName>,
     pub cause: Cause,
     pub opening: Opening,
+    /// For an automatic restart: how many in a row this one makes.
+    pub streak: Option<u32>,
     pub wait: Option<Wait>,
 }
 
@@ -93,6 +112,8 @@ pub enum Cause {
     Ended(Ending),
     /// An earlier stop or start was cut short.
     Unfinished,
+    /// By `start` or `restart`.
+    Asked,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,8 +152,16 @@ pub struct Deliver {
 pub struct Kill {
     pub agent: AgentName,
     pub pane: Option<PaneId>,
-    pub is_double: bool,
+    pub why: Why,
     pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Why {
+    Undeclared,
+    Stop,
+    /// A second pane of the same agent.
+    Double,
 }
 
 /// Why an action is not due.
@@ -141,6 +170,10 @@ pub enum Wait {
     After(AgentName),
     Held(Hold),
     NextApply,
+    /// An automatic restart pauses until then.
+    Backoff(crate::base::time::Time),
+    /// The budget for automatic restarts is used up.
+    GaveUp,
 }
 
 /// The work that a kill would lose.
@@ -160,6 +193,8 @@ pub enum Step {
     Mark,
     /// Drop a queued brief that the manifest no longer has.
     Withdraw,
+    /// Remember that the budget for automatic restarts is used up.
+    GiveUp,
     /// Remember, or forget, that a launch waits.
     Want(Option<Wanted>),
 }

@@ -23,7 +23,7 @@ const TRUST_KEY_GAP: Duration = Duration::from_millis(400);
 pub fn deliver(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, launch: Option<&Launch>) -> Option<Deliver> {
     let hash = brief_hash(agent.brief.as_ref()?);
     let seen = inputs.seen.get(name);
-    if launch.is_none() && !seen.is_some_and(|seen| seen.is_running()) {
+    if launch.is_none() && !seen.is_some_and(|seen| seen.is_running() && !inputs.is_stopping(seen)) {
         return None;
     }
     let is_fresh = launch.is_some_and(|launch| !matches!(launch.opening, Opening::Resume(_)));
@@ -47,6 +47,7 @@ pub fn step(inputs: &Inputs<'_>, seen: &Seen, agent: &Agent, launch: Option<&Lau
         return (!is_replaced && queued.stage() == Stage::Queued).then_some(Step::Withdraw);
     }
     let may_type = launch.is_none()
+        && !inputs.is_stopping(seen)
         && !inputs.request.failed.contains_key(&seen.name)
         && seen.pane.as_ref().is_some_and(|pane| !pane.input_off);
     let key = seen.kind.as_ref().filter(|_| may_type).and_then(|kind| key(seen, kind, agent, inputs.now));

@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::{Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait};
+use super::{Ask, Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait, Why, upkeep};
 use crate::base::names::{AgentName, WindowName};
 use crate::base::time::Time;
 use crate::kinds::Kind;
 use crate::observe::{Activity, Life, Resumable, Seen};
 use crate::state::record::{Stage, Wanted};
-use crate::team::Agent;
 use crate::team::layout::Window;
+use crate::team::{Agent, Restart};
 
 /// After Enter, an agent can be in a turn for this long before its screen shows it.
 const TURN_UNSEEN: Duration = Duration::from_secs(2);
@@ -22,25 +22,37 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         .collect();
     let launch = |(name, agent): (&AgentName, &Agent)| {
         let seen = inputs.seen.get(name).copied();
-        let cause = cause(agent, seen)?;
+        let cause = cause(inputs, agent, seen)?;
         // A resume that finds its conversation gone is followed by a fresh start, which cannot repeat.
-        let falls_back = seen.is_some_and(|seen| {
-            seen.resumable == Resumable::Gone && seen.launch().is_some_and(|launch| launch.resumed)
-        });
-        if inputs.request.failed.contains_key(name) || (inputs.request.launched.contains(name) && !falls_back) {
+        let failed_to_resume =
+            |seen: &Seen| !seen.is_running() && !seen.was_ready() && seen.launch().is_some_and(|launch| launch.resumed);
+        let falls_back = seen.is_some_and(|seen| seen.resumable == Resumable::Gone && failed_to_resume(seen));
+        let request = inputs.request;
+        if request.failed.contains_key(name) || (request.launched.contains(name) && !falls_back) {
             return None;
         }
-        let flags = flags(inputs, seen);
-        let is_asked =
-            inputs.request.covers(name) || seen.is_some_and(|seen| seen.history.record.wanted.is_some()) || falls_back;
+        let flags = flags(inputs, name, seen);
+        let is_asked = falls_back
+            || request.asked.contains_key(name)
+            || seen.is_some_and(|seen| seen.history.record.wanted.is_some());
+        let by_policy = request.automatic
+            && agent.conduct.restart != Restart::Never
+            && seen.is_some_and(|seen| matches!(seen.life, Life::Ended(_)));
+        let budgeted =
+            seen.filter(|seen| request.automatic && !is_asked && !seen.is_running() && !matches!(cause, Cause::New));
         let held = seen.and_then(|seen| hold(seen, inputs.now)).filter(|_| !flags.force).map(Wait::Held);
+        let wait = match is_asked || by_policy || request.covers(name) {
+            true => held.or(budgeted.and_then(|seen| upkeep::budget(seen, inputs.now))),
+            false => Some(Wait::NextApply),
+        };
         let launch = Launch {
             agent: name.clone(),
             pane: seen.and_then(|seen| Some(seen.pane.as_ref()?.id)),
             window: window_of.get(name).map(|&window| window.clone()),
             opening: opening(inputs, agent, seen, flags),
             cause,
-            wait: if is_asked { held } else { Some(Wait::NextApply) },
+            streak: budgeted.map(|seen| upkeep::streak(seen, inputs.now) + 1),
+            wait,
         };
         Some((name.clone(), launch))
     };
@@ -60,12 +72,17 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
 }
 
 /// A launch that had to wait keeps the flags of the command that asked for it.
-fn flags(inputs: &Inputs<'_>, seen: Option<&Seen>) -> Wanted {
-    let (asked, kept) = (inputs.request.flags, seen.and_then(|seen| seen.history.record.wanted).unwrap_or_default());
+fn flags(inputs: &Inputs<'_>, name: &AgentName, seen: Option<&Seen>) -> Wanted {
+    let is_meant = inputs.request.covers(name) || inputs.request.asked.contains_key(name);
+    let asked = if is_meant { inputs.request.flags } else { Wanted::default() };
+    let kept = seen.and_then(|seen| seen.history.record.wanted).unwrap_or_default();
     Wanted { fresh: asked.fresh || kept.fresh, resume: asked.resume || kept.resume, force: asked.force || kept.force }
 }
 
-fn cause(agent: &Agent, seen: Option<&Seen>) -> Option<Cause> {
+fn cause(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>) -> Option<Cause> {
+    if seen.is_some_and(|seen| inputs.is_stopping(seen)) {
+        return None;
+    }
     let Some((seen, launch)) = seen.and_then(|seen| Some((seen, seen.launch()?))) else { return Some(Cause::New) };
     let edit = match &launch.spec {
         Some(spec) => Some(agent.spec.changes_from(spec)).filter(|changes| !changes.is_empty()),
@@ -73,9 +90,19 @@ fn cause(agent: &Agent, seen: Option<&Seen>) -> Option<Cause> {
     };
     match (seen.life, edit) {
         (Life::Gone, _) if seen.history.record.retired => Some(Cause::New),
+        // `start` leaves a running agent as it is.
+        (Life::Running(_), _)
+            if inputs.request.asked.get(&seen.name) == Some(&Ask::Start) && !seen.history.record.stopped =>
+        {
+            None
+        }
         (_, Some(changes)) => Some(Cause::Edited(changes)),
+        _ if inputs.ask(seen) == Some(Ask::Restart) => Some(Cause::Asked),
+        _ if inputs.ask(seen) == Some(Ask::Start) && (seen.history.record.stopped || seen.is_finished()) => {
+            Some(Cause::Asked)
+        }
         _ if launch.stopping.is_some() => Some(Cause::Unfinished),
-        _ if seen.is_finished() => None,
+        _ if seen.is_finished() && agent.conduct.restart != Restart::Always => None,
         (Life::Gone, _) if launch.process.is_none() && launch.ended.is_none() => Some(Cause::Unfinished),
         (Life::Gone, _) => Some(Cause::PaneGone),
         (Life::Ended(ending), _) => Some(Cause::Ended(ending)),
@@ -135,29 +162,40 @@ pub fn hold(seen: &Seen, now: Time) -> Option<Hold> {
 }
 
 pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
+    let request = inputs.request;
     let kept: HashSet<&AgentName> = inputs.seen.values().map(|seen| &seen.name).collect();
-    let unwanted = inputs
-        .snapshot
-        .agents
-        .values()
-        .filter(|seen| !kept.contains(&seen.name) && (seen.pane.is_some() || !seen.history.record.retired));
-    let doomed = unwanted.map(|seen| (seen, false)).chain(inputs.snapshot.doubles.iter().map(|seen| (seen, true)));
-    let kill = |(seen, is_double): (&Seen, bool)| {
-        let wait = match inputs.request.covers(&seen.name) {
-            true => hold(seen, inputs.now).filter(|_| !inputs.request.flags.force).map(Wait::Held),
-            false => Some(Wait::NextApply),
-        };
-        Kill { agent: seen.name.clone(), pane: seen.pane.as_ref().map(|pane| pane.id), is_double, wait }
+    let why = |seen: &Seen| {
+        let (record, is_asked) = (&seen.history.record, request.asked.get(&seen.name) == Some(&Ask::Stop));
+        if kept.contains(&seen.name) {
+            (inputs.is_stopping(seen) && (seen.pane.is_some() || !record.stopped)).then_some(Why::Stop)
+        } else {
+            let is_spared = record.adopted && seen.pane.is_some() && !request.closing && !is_asked;
+            ((seen.pane.is_some() || !record.retired) && !is_spared).then_some(Why::Undeclared)
+        }
     };
-    doomed.filter(|(seen, _)| !inputs.request.failed.contains_key(&seen.name)).map(kill).collect()
+    let doomed = inputs.snapshot.agents.values().filter_map(|seen| Some((seen, why(seen)?)));
+    let kill = |(seen, why): (&Seen, Why)| {
+        let is_meant = request.covers(&seen.name) || (request.asked.contains_key(&seen.name) && why != Why::Double);
+        let held = hold(seen, inputs.now).filter(|_| !request.flags.force).map(Wait::Held);
+        Kill {
+            agent: seen.name.clone(),
+            pane: seen.pane.as_ref().map(|pane| pane.id),
+            why,
+            wait: if is_meant { held } else { Some(Wait::NextApply) },
+        }
+    };
+    let doubles = inputs.snapshot.doubles.iter().map(|seen| (seen, Why::Double));
+    doomed.chain(doubles).filter(|(seen, _)| !request.failed.contains_key(&seen.name)).map(kill).collect()
 }
 
 /// A launch that waits for `after` is stored, so that it goes ahead when the `apply` has returned.
 pub fn want(inputs: &Inputs<'_>, seen: Option<&Seen>, launch: Option<&Launch>) -> Option<Step> {
-    let wanted = match launch.map(|launch| &launch.wait) {
-        Some(Some(Wait::After(_))) => Some(flags(inputs, seen)),
-        Some(None) => return None,
-        None | Some(Some(Wait::Held(_) | Wait::NextApply)) => None,
+    let wanted = match launch.map(|launch| (launch, &launch.wait)) {
+        // An automatic restart is not remembered as asked for, which would take it out of its budget.
+        Some((launch, Some(Wait::After(_)))) if launch.streak.is_none() => Some(flags(inputs, &launch.agent, seen)),
+        Some((_, Some(Wait::GaveUp))) => return seen.filter(|seen| !seen.history.record.gave_up).map(|_| Step::GiveUp),
+        Some((_, None)) => return None,
+        _ => None,
     };
     (wanted != seen.and_then(|seen| seen.history.record.wanted)).then_some(Step::Want(wanted))
 }

@@ -6,6 +6,7 @@ pub mod ideal;
 mod lifecycle;
 mod placement;
 mod updates;
+pub mod upkeep;
 pub mod verdict;
 
 #[cfg(test)]
@@ -50,6 +51,11 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> P
         );
         plan.actions.extend(launch.map(Action::Launch).into_iter().chain(deliver.map(Action::Deliver)));
     }
+    let strangers = snapshot.agents.values().filter(|seen| {
+        seen.history.record.adopted && seen.pane.is_some() && !kills.iter().any(|kill| kill.agent == seen.name)
+    });
+    plan.adopted = strangers.clone().map(|seen| seen.name.clone()).collect();
+    plan.steps.extend(strangers.filter(|seen| seen.stale_mark).map(|seen| (seen.name.clone(), Step::Mark)));
     plan.actions.extend(kills.into_iter().map(Action::Kill).chain(arranges));
     let updates = updates::updates(&inputs, &plan);
     plan.actions.extend(updates);
@@ -81,6 +87,22 @@ fn pair<'a>(team: &'a Team, snapshot: &'a Snapshot) -> HashMap<&'a AgentName, &'
 }
 
 impl Inputs<'_> {
+    /// `start` and `restart` count until they have launched; a start that had to wait is remembered in the record.
+    fn ask(&self, seen: &Seen) -> Option<Ask> {
+        let asked = self
+            .request
+            .asked
+            .get(&seen.name)
+            .copied()
+            .filter(|ask| *ask == Ask::Stop || !self.request.launched.contains(&seen.name));
+        asked.or(seen.history.record.wanted.map(|_| Ask::Start))
+    }
+
+    /// Whether the agent is to have no pane, though it is in the team.
+    fn is_stopping(&self, seen: &Seen) -> bool {
+        self.ask(seen).map_or(seen.history.record.stopped && !seen.history.record.retired, |ask| ask == Ask::Stop)
+    }
+
     fn size(&self) -> crate::team::layout::Size {
         self.team.grid.size.unwrap_or(self.snapshot.size)
     }

@@ -21,11 +21,22 @@ pub fn cramped(stamp: &str) -> String {
 
 /// The layout's part of a plan: where panes go now, and how the windows will end up once every launch is done.
 pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentName, Launch>, kills: &[Kill]) -> Plan {
-    let panes: HashMap<&AgentName, PaneId> =
-        inputs.seen.iter().filter_map(|(&name, seen)| Some((name, seen.pane.as_ref()?.id))).collect();
     let doomed: HashSet<PaneId> =
         kills.iter().filter(|kill| kill.wait.is_none()).filter_map(|kill| kill.pane).collect();
+    let panes: HashMap<&AgentName, PaneId> = inputs
+        .seen
+        .iter()
+        .filter_map(|(&name, seen)| Some((name, seen.pane.as_ref()?.id)))
+        .filter(|(_, pane)| !doomed.contains(pane))
+        .collect();
     let own: HashSet<PaneId> = inputs.snapshot.all().filter_map(|seen| Some(seen.pane.as_ref()?.id)).collect();
+    let doomed_windows: HashSet<Option<WindowId>> = inputs
+        .snapshot
+        .windows
+        .iter()
+        .filter(|window| window.panes.iter().any(|pane| doomed.contains(pane)))
+        .map(|window| Some(window.id))
+        .collect();
     let placed = panes.values().copied().collect();
     let world = World { windows: &inputs.snapshot.windows, panes, placed, doomed, own, size: inputs.size() };
 
@@ -35,7 +46,9 @@ pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentNam
         false => world.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0,
     };
     let has_new = |placement: &Placement| placement.shape.panes().iter().any(|name| !world.panes.contains_key(name));
-    placements.retain(|placement| inputs.request.scope == Scope::Everything || has_new(placement));
+    let loses_pane = |placement: &Placement| doomed_windows.contains(&placement.host);
+    placements
+        .retain(|placement| inputs.request.scope == Scope::Everything || has_new(placement) || loses_pane(placement));
 
     // A window of new panes only is part of their creation.
     let moves =
@@ -52,7 +65,7 @@ pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentNam
         .filter(|placement| placement.tile)
         .map(|Placement { name, shape, .. }| Window { name, shape })
         .collect();
-    Plan { actions, windows, untiled, placements, steps: Vec::new() }
+    Plan { actions, windows, untiled, placements, ..Plan::default() }
 }
 
 struct World<'a> {

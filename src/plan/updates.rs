@@ -76,6 +76,7 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
 
 fn agent_updates(old: &Team, new: &Team, plan: &Plan) -> Vec<Action> {
     let delivered: BTreeSet<&AgentName> = plan.delivers().map(|deliver| &deliver.agent).collect();
+    let launched: BTreeSet<&AgentName> = plan.launches().map(|launch| &launch.agent).collect();
     let mut updates = Vec::new();
     for (name, agent, before) in
         new.agents.iter().filter_map(|(name, agent)| Some((name, agent, old.agents.get(name)?)))
@@ -83,6 +84,10 @@ fn agent_updates(old: &Team, new: &Team, plan: &Plan) -> Vec<Action> {
         let mut changes = Vec::new();
         if before.conduct != agent.conduct {
             changes = table_changes("", &before.conduct, &agent.conduct);
+        }
+        // It is stopped, and gets these when it is started.
+        if !launched.contains(name) {
+            changes.extend(agent.spec.changes_from(&before.spec));
         }
         if !delivered.contains(name) {
             changes.extend(Change::hidden("prompt".to_owned(), before.brief.as_ref(), agent.brief.as_ref()));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{Hold, Launch, Plan, Request, Wait};
+use super::{Hold, Launch, Plan, Request, Wait, Why};
 use crate::base::error::Exit;
 use crate::base::names::AgentName;
 use crate::base::time::Time;
@@ -23,6 +23,7 @@ pub enum Finding {
     /// The brief was taken, and the wait for an answer is over.
     Unanswered,
     Finished(Ending),
+    Stopped,
 
     Starting,
     Stopping,
@@ -45,6 +46,7 @@ pub enum Finding {
         was_ready: bool,
     },
     Refused(Option<Refusal>),
+    CrashLoop,
     LineTooLong,
     ActionFailed(String),
 }
@@ -69,11 +71,11 @@ impl Finding {
     pub fn standing(&self) -> Standing {
         use Finding::*;
         match self {
-            Running | Ready | Briefed | Unanswered | Finished(_) => Standing::Proven,
+            Running | Ready | Briefed | Unanswered | Finished(_) | Stopped => Standing::Proven,
             Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
             After(_, standing) => *standing,
             Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply => Standing::Stuck,
-            Died { .. } | Refused(_) | LineTooLong | ActionFailed(_) => Standing::Failed,
+            Died { .. } | Refused(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
         }
     }
 
@@ -94,6 +96,7 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
     let owed: HashMap<&AgentName, bool> = plan.delivers().map(|deliver| (&deliver.agent, deliver.queued)).collect();
     let finding = |name: &AgentName| match (request.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
         (Some(cause), ..) => Finding::ActionFailed(cause.clone()),
+        _ if let Some(death) = request.died.get(name) => death.clone(),
         (_, Some(launch), _) => waiting(&launch.wait, Finding::Starting),
         (_, _, Some(seen))
             if team.agents.get(name).is_some_and(|agent| super::delivery::trust_key(seen, agent).is_some()) =>
@@ -108,11 +111,15 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
         let chain = std::iter::successors(findings.get(name), |finding| {
             if let Finding::After(other, _) = finding { findings.get(other) } else { None }
         });
-        let root = chain.last().map_or(Standing::Pending, Finding::standing).max(Standing::Pending);
+        let root = chain
+            .last()
+            .map_or(Standing::Pending, |root| if *root == Finding::Stopped { Standing::Stuck } else { root.standing() })
+            .max(Standing::Pending);
         if let Some(Finding::After(_, standing)) = findings.get_mut(name) {
             *standing = root;
         }
     }
+    plan.kills().filter(|kill| kill.why == Why::Stop).for_each(|kill| drop(findings.remove(&kill.agent)));
     let kept = team.agents.keys().filter_map(|name| Some((name, findings.remove(name)?)));
     let leaving = plan.kills().map(|kill| (&kill.agent, waiting(&kill.wait, Finding::Stopping)));
     let failed = request
@@ -128,6 +135,8 @@ fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {
         None => due,
         Some(Wait::After(other)) => Finding::After(other.clone(), Standing::Pending),
         Some(Wait::Held(hold)) => Finding::Held(*hold),
+        Some(Wait::Backoff(_)) => due,
+        Some(Wait::GaveUp) => Finding::CrashLoop,
         Some(Wait::NextApply) => Finding::LeftToApply,
     }
 }
@@ -137,6 +146,7 @@ fn of_agent(seen: &Seen, launched_now: bool, now: Time) -> Finding {
     let Life::Running(activity) = seen.life else {
         let is_unproven = sent.is_some_and(|sent| sent.stage() != Stage::Confirmed);
         return match seen.ending() {
+            _ if seen.history.record.stopped => Finding::Stopped,
             Some(ending)
                 if seen.is_finished() && !(launched_now && (queued.is_some() || is_unproven || !seen.was_ready())) =>
             {

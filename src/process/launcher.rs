@@ -76,12 +76,21 @@ fn launch(args: &[OsString]) -> (u8, String) {
     )
 }
 
-/// This program's path. After an upgrade has replaced the file, that is the new one.
+/// A path that runs this very program. No path is ever stored, so upgrades and moves restart nobody.
 pub fn own_path() -> std::io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    Ok(path
-        .as_os_str()
-        .as_bytes()
-        .strip_suffix(b" (deleted)")
-        .map_or(path.clone(), |path| OsStr::from_bytes(path).into()))
+    match removed_path() {
+        Some(_) => Ok(PathBuf::from(format!("/proc/{}/exe", std::process::id()))),
+        None => std::env::current_exe(),
+    }
+}
+
+/// The program that has taken this one's place since it started.
+pub fn replacement() -> Option<PathBuf> {
+    removed_path().filter(|path| path.exists())
+}
+
+/// Linux says when a running program's file has been removed or replaced.
+fn removed_path() -> Option<PathBuf> {
+    let path = std::env::current_exe().ok().filter(|path| !path.exists())?;
+    path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map(|path| OsStr::from_bytes(path).into())
 }

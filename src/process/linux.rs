@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -69,6 +70,26 @@ pub fn children(pid: i32) -> Vec<i32> {
 pub fn environment(pid: i32) -> Option<Vec<u8>> {
     let folder = folder(pid);
     (folder.metadata().ok()?.uid() == nix::unistd::geteuid().as_raw()).then(|| fs::read(folder.join("environ")).ok())?
+}
+
+pub fn arguments(pid: i32) -> Vec<String> {
+    let bytes = fs::read(folder(pid).join("cmdline")).unwrap_or_default();
+    bytes
+        .split(|&byte| byte == 0)
+        .filter(|word| !word.is_empty())
+        .map(|word| String::from_utf8_lossy(word).into_owned())
+        .collect()
+}
+
+/// Becomes readable when the process ends. Kernels before 5.3 have none.
+pub fn exit_notice(pid: i32) -> Option<OwnedFd> {
+    // SAFETY: the call takes two integers, and a result that is not negative is a new descriptor that nothing else owns.
+    unsafe {
+        i32::try_from(libc::syscall(libc::SYS_pidfd_open, pid, 0))
+            .ok()
+            .filter(|&fd| fd >= 0)
+            .map(|fd| OwnedFd::from_raw_fd(fd))
+    }
 }
 
 pub fn open_files(pid: i32) -> Vec<PathBuf> {

@@ -49,6 +49,21 @@ pub fn children(pid: i32) -> Vec<i32> {
 
 /// NUL-separated. The system gives it only for this user's processes.
 pub fn environment(pid: i32) -> Option<Vec<u8>> {
+    start_of(pid).map(|(count, words)| words.get(count..).unwrap_or_default().join(&0))
+}
+
+pub fn arguments(pid: i32) -> Vec<String> {
+    let (count, words) = start_of(pid).unwrap_or_default();
+    words.iter().take(count).map(|word| String::from_utf8_lossy(word).into_owned()).collect()
+}
+
+/// Not used on macOS, where exits are found by looking.
+pub fn exit_notice(_pid: i32) -> Option<std::os::fd::OwnedFd> {
+    None
+}
+
+/// The number of arguments; then the arguments and the variables.
+fn start_of(pid: i32) -> Option<(usize, Vec<Vec<u8>>)> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
     let mut buffer = vec![0_u8; 1 << 20];
     let mut length = buffer.len();
@@ -59,7 +74,7 @@ pub fn environment(pid: i32) -> Option<Vec<u8>> {
     // The number of arguments, the program's path, padding, the arguments, then the environment.
     let (count, rest) = buffer.get(..length)?.split_first_chunk::<4>()?;
     let words = rest.split(|&byte| byte == 0).skip(1).skip_while(|word| word.is_empty());
-    Some(words.skip(usize::try_from(i32::from_ne_bytes(*count)).ok()?).collect::<Vec<_>>().join(&0))
+    Some((usize::try_from(i32::from_ne_bytes(*count)).ok()?, words.map(<[u8]>::to_vec).collect()))
 }
 
 /// Not read on macOS. Callers fall back on searching by content.

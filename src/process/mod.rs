@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-pub use system::{all, children, environment, inspect, open_files};
+pub use system::{all, arguments, children, environment, exit_notice, inspect, open_files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
@@ -105,4 +105,30 @@ pub fn nearest_first(root: i32) -> impl Iterator<Item = i32> {
 pub fn ignore_hangups() {
     // SAFETY: ignoring a signal installs no handler.
     let _ = unsafe { nix::sys::signal::signal(Signal::SIGHUP, nix::sys::signal::SigHandler::SigIgn) };
+}
+
+/// Ctrl-C or TERM, noted and not fatal, so that a command can leave in good order.
+pub struct Interrupt(());
+
+static INTERRUPTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+
+impl Interrupt {
+    /// A second signal ends the process as usual.
+    pub fn catch() -> Interrupt {
+        use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, sigaction};
+        extern "C" fn note(_: libc::c_int) {
+            INTERRUPTED.store(true, std::sync::atomic::Ordering::Relaxed);
+        }
+        let action =
+            SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART | SaFlags::SA_RESETHAND, SigSet::empty());
+        for signal in [Signal::SIGINT, Signal::SIGTERM] {
+            // SAFETY: the handler only stores to an atomic.
+            let _ = unsafe { sigaction(signal, &action) };
+        }
+        Interrupt(())
+    }
+
+    pub fn came(&self) -> bool {
+        INTERRUPTED.load(std::sync::atomic::Ordering::Relaxed)
+    }
 }

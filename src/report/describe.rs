@@ -5,7 +5,7 @@ use similar::TextDiff;
 use crate::base::names::AgentName;
 use crate::base::text::{list, one_line};
 use crate::ops::apply::Proposal;
-use crate::plan::{Action, Cause, Deliver, Fresh, Hold, Kill, Launch, Opening, Wait};
+use crate::plan::{Action, Cause, Deliver, Fresh, Hold, Kill, Launch, Opening, Wait, Why};
 use crate::team::spec::Change;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,6 +98,8 @@ fn wait(wait: &Option<Wait>) -> Option<String> {
     match wait.as_ref()? {
         Wait::After(other) => Some(format!("after {other}")),
         Wait::Held(why) => Some(format!("held back without --force, since {}", hold(*why))),
+        Wait::Backoff(_) => Some("after a pause".into()),
+        Wait::GaveUp => Some("not done, since it keeps crashing".into()),
         Wait::NextApply => None,
     }
 }
@@ -110,7 +112,8 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
     };
     let place = action.pane.is_none().then(|| format!("{what}, in window {}", list(&action.window)));
     let cause = match &action.cause {
-        Cause::New => None,
+        Cause::New | Cause::Asked if action.pane.is_none() => None,
+        Cause::New | Cause::Asked => Some("as asked".to_owned()),
         Cause::PaneGone => Some("its pane is gone".to_owned()),
         Cause::Edited(changes) if changes.is_empty() => Some("how it is launched has changed".to_owned()),
         Cause::Edited(changes) => Some(list(changes)),
@@ -133,7 +136,8 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
     let changes = match &action.cause {
         Cause::Edited(changes) => changes.clone(),
         Cause::New => {
-            let trust = proposal.team.agents.get(&action.agent).filter(|agent| agent.conduct.trust).map(|_| "true".to_owned());
+            let trust =
+                proposal.team.agents.get(&action.agent).filter(|agent| agent.conduct.trust).map(|_| "true".to_owned());
             spec.changes_from(&Default::default()).into_iter().chain(Change::shown("trust", None, trust)).collect()
         }
         _ => Vec::new(),
@@ -166,7 +170,11 @@ fn deliver(action: &Deliver, proposal: &Proposal) -> Row {
 }
 
 pub fn kill(action: &Kill, why: &str, show_pane: bool) -> Row {
-    let why = if action.is_double { "a second pane of this agent" } else { why };
+    let why = match action.why {
+        Why::Undeclared => why,
+        Why::Stop => "it is to be stopped",
+        Why::Double => "a second pane of this agent",
+    };
     let pane = action.pane.map_or("it has no pane".to_owned(), |pane| format!("pane {pane}"));
     let reason: Vec<String> =
         [Some(why.to_owned()), Some(pane).filter(|_| show_pane), wait(&action.wait)].into_iter().flatten().collect();

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::{BOLD, GREEN, GREY, PLAIN, RED, YELLOW, aligned, describe, paint};
 use crate::base::error::Exit;
-use crate::base::text::{last_lines, one_line};
+use crate::base::text::one_line;
 use crate::converge::Outcome;
 use crate::plan::Hold;
 use crate::plan::verdict::{Finding, Standing, Verdict};
 use crate::site::Site;
-use crate::state::environment::Environments;
+use crate::state::environment::{Environments, quote_screen};
 
 const SCREEN_LINES: usize = 15;
 
@@ -21,6 +21,8 @@ pub fn words(finding: &Finding) -> String {
         Finding::Briefed => "has its brief".into(),
         Finding::Unanswered | Finding::AwaitsAnswer => "brief taken, no answer yet".into(),
         Finding::Finished(ending) => format!("finished: it {ending}"),
+        Finding::Stopped => "stopped".into(),
+        Finding::CrashLoop => "failed: it keeps crashing, and is not restarted again".into(),
         Finding::Starting => "starting, not ready yet".into(),
         Finding::Stopping => "stopping".into(),
         Finding::After(other, Standing::Failed) => format!("not started: it comes after {other}, which failed"),
@@ -56,14 +58,16 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
     let command = |verb: &str| format!("`ensemble {verb} {agent} --team {team}`");
     let (attach, redeliver) = (command("attach"), command("redeliver"));
     Some(match finding {
-        Finding::Finished(_) => format!("{} runs it again", command("start")),
+        Finding::Finished(_) | Finding::Stopped | Finding::CrashLoop => format!("{} runs it again", command("start")),
         Finding::Starting => format!(
             "look with {attach}; if it is only slow, apply again or raise --timeout; if it is up, check its `ready` regex"
         ),
-        Finding::QueuedBehindTurn | Finding::Sending => "apply again to wait for it, or raise --timeout".into(),
-        Finding::Hindered(Hold::Draft) => format!("send or clear the draft ({attach}), then apply again"),
+        Finding::QueuedBehindTurn | Finding::Sending => {
+            "the supervisor sends it when it can; apply again to wait for that".into()
+        }
+        Finding::Hindered(Hold::Draft) => format!("send or clear the draft ({attach}); a queued brief then follows"),
         Finding::Hindered(Hold::Question | Hold::Turn) => {
-            format!("answer it yourself ({attach}), then apply again; ensemble types into no dialog")
+            format!("answer it yourself ({attach}), since ensemble types into no dialog; a queued brief then follows")
         }
         Finding::InputOff => "turn it on with tmux's `select-pane -e`, then apply again".into(),
         Finding::Held(_) => {
@@ -91,7 +95,6 @@ struct Entry<'a> {
     next: Option<String>,
 }
 
-/// Screens are quoted without the team's secrets, which a dialog or a crash may show.
 fn entries<'a>(outcome: &'a Outcome, site: &Site) -> Vec<Entry<'a>> {
     let secrets = std::cell::LazyCell::new(|| Environments::read(&site.dir).secret_values());
     let entry = |verdict: &'a Verdict| {
@@ -104,11 +107,7 @@ fn entries<'a>(outcome: &'a Outcome, site: &Site) -> Vec<Entry<'a>> {
             .get(&verdict.agent)
             .and_then(|seen| seen.screen.as_ref())
             .filter(|_| is_trouble);
-        let screen = screen.map(|screen| {
-            let text = secrets.iter().fold(screen.text.clone(), |text, secret| text.replace(secret, "[secret]"));
-            let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-            last_lines(&lines.join("\n"), SCREEN_LINES).lines().map(|line| line.chars().take(400).collect()).collect()
-        });
+        let screen = screen.map(|screen| quote_screen(&screen.text, &secrets, SCREEN_LINES));
         Entry { verdict, screen: screen.unwrap_or_default(), next: next_step(verdict, &site.card.name) }
     };
     let is_known = |verdict: &&Verdict| {

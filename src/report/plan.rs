@@ -42,9 +42,13 @@ pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
         .untiled
         .iter()
         .map(|window| format!("window {window} holds a pane that is not in its layout, so it is not re-tiled"));
+    let adopted = proposal.plan.adopted.iter().map(|agent| {
+        format!("{agent} was adopted and is not in the manifest, so it is left as it is until `stop` or `down`")
+    });
     local
         .chain(overrides)
         .chain(untiled)
+        .chain(adopted)
         .chain(proposal.notes.iter().cloned())
         .map(|note| one_line(&note, 400))
         .collect()
@@ -119,6 +123,11 @@ pub fn json(proposal: &Proposal) -> Value {
         "overrides": proposal.overrides.listed().into_iter().collect::<BTreeMap<_, _>>(),
         "notes": notes(proposal),
     })
+}
+
+/// The launches and kills of `stop`, `start` or `restart`.
+pub fn steer_text(proposal: &Proposal) -> Vec<String> {
+    action_lines(&describe::rows(proposal))
 }
 
 fn closing(kills: &[Kill]) -> Vec<Row> {

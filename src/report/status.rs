@@ -39,9 +39,15 @@ pub fn text(status: &TeamStatus) -> String {
         let state = if status.fault.is_some() { "could not be observed" } else { "is not running" };
         return format!("Team {} {state}.", status.name);
     }
+    let supervisor = match status.supervisor {
+        Some(pid) => format!("supervisor running (pid {pid})"),
+        None if status.needs_supervisor => "supervisor not running, though needed: `ensemble apply` starts it".into(),
+        None => "supervisor not running, and not needed".into(),
+    };
     let place = [
         status.manifest.as_deref().map(find::shown),
         status.session.as_ref().map(|session| format!("tmux session {session}")),
+        Some(supervisor),
     ];
     let place = one_line(&crate::base::text::list(place.into_iter().flatten()), 400);
     let word = |(style, word): (Style, &str)| (style, word.to_owned());
@@ -58,7 +64,12 @@ pub fn text(status: &TeamStatus) -> String {
     };
     let header = ["AGENT", "KIND", "STATE", "DELIVERY", "PANE"].map(|title| word((GREY, title))).to_vec();
     let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(status.agents.iter().map(row)).collect();
-    format!("Team {}  {}\n\n{}", paint(BOLD, &status.name), paint(GREY, place), aligned(&rows).join("\n"))
+    let outputs = std::iter::once(&[][..]).chain(status.agents.iter().map(|agent| &agent.output[..]));
+    let with_output = |(line, output): (String, &[String])| {
+        output.iter().fold(line, |text, line| format!("{text}\n  {} {line}", paint(GREY, "│")))
+    };
+    let lines: Vec<String> = aligned(&rows).into_iter().zip(outputs).map(with_output).collect();
+    format!("Team {}  {}\n\n{}", paint(BOLD, &status.name), paint(GREY, place), lines.join("\n"))
 }
 
 pub fn json(status: &TeamStatus) -> Value {
@@ -72,7 +83,10 @@ pub fn json(status: &TeamStatus) -> Value {
             "conversation": agent.conversation,
             "delivery": agent.delivery.map(|stage| delivery(stage).1),
             "restarts": agent.restarts,
+            "has_brief": agent.has_brief,
+            "cut_short": agent.cut_short,
             "notes": agent.notes,
+            "output": agent.output,
         })
     };
     json!({
@@ -82,6 +96,7 @@ pub fn json(status: &TeamStatus) -> Value {
         "phase": null,
         "manifest": status.manifest.as_ref().map(|path| path.to_string_lossy()),
         "session": status.session,
+        "supervisor": {"running": status.supervisor.is_some(), "pid": status.supervisor, "needed": status.needs_supervisor},
         "agents": status.agents.iter().map(agent).collect::<Value>(),
     })
 }

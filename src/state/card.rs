@@ -32,6 +32,21 @@ pub struct Card {
 impl Card {
     pub const FORMAT: u32 = 1;
 
+    pub fn new(id: TeamId, name: TeamName, manifest: &std::path::Path, socket: &std::path::Path) -> Card {
+        let (manifest, socket) = (StoredPath(manifest.to_owned()), StoredPath(socket.to_owned()));
+        Card {
+            format: Self::FORMAT,
+            id,
+            name,
+            manifest,
+            socket,
+            server: None,
+            size: Size::default(),
+            overrides: Overrides::default(),
+            up: true,
+        }
+    }
+
     /// A damaged card counts as lost: the marks in tmux can replace it.
     pub fn read(dir: &TeamDir) -> Result<Option<Card>> {
         let path = dir.path().join("team.json");
@@ -55,7 +70,13 @@ impl Card {
     }
 }
 
+const NEWER: &str = "from a newer ensemble than this one";
+
+pub fn is_newer_format(error: &Error) -> bool {
+    error.message.ends_with(NEWER)
+}
+
 pub(super) fn newer_format(path: &std::path::Path, format: u64) -> Error {
-    Error::failed(format!("{} has format {format}, from a newer ensemble than this one", path.display()))
+    Error::failed(format!("{} has format {format}, {NEWER}", path.display()))
         .hint("upgrade ensemble; nothing was changed")
 }

@@ -61,6 +61,20 @@ pub(super) fn file(dir: &TeamDir) -> PathBuf {
     dir.path().join("environment.json")
 }
 
+/// The last lines of a screen that are not blank, without the team's secrets, which a dialog or a crash may show.
+pub fn quote_screen(screen: &str, secrets: &[String], lines: usize) -> Vec<String> {
+    let text = secrets.iter().fold(screen.to_owned(), |text, secret| text.replace(secret, "[secret]"));
+    let mut last: Vec<String> = text
+        .lines()
+        .rev()
+        .filter(|line| !line.trim().is_empty())
+        .take(lines)
+        .map(|line| line.chars().take(400).collect())
+        .collect();
+    last.reverse();
+    last
+}
+
 impl Environments {
     pub fn read(dir: &TeamDir) -> Environments {
         std::fs::read(file(dir)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()

@@ -41,6 +41,8 @@ pub struct Ledger {
     newest: Option<Generation>,
     /// Why the ledger that was there could not be used.
     pub damage: Option<String>,
+    /// A failed write is no error. `down` must work on a full disk.
+    pub is_optional: bool,
 }
 
 enum Fault {
@@ -50,10 +52,10 @@ enum Fault {
 
 impl Ledger {
     pub fn absent() -> Ledger {
-        Ledger { db: None, path: PathBuf::new(), newest: None, damage: None }
+        Ledger { db: None, path: PathBuf::new(), newest: None, damage: None, is_optional: false }
     }
 
-    /// For reading. A missing or damaged ledger reads as empty.
+    /// As it is. A missing or damaged ledger reads as empty, and takes no writes.
     pub fn read(dir: &TeamDir) -> Result<Ledger> {
         let path = dir.path().join("ledger.db");
         match path.exists().then(|| Self::connect(&path, false)) {
@@ -126,7 +128,7 @@ impl Ledger {
         db.execute_batch("PRAGMA synchronous = NORMAL").map_err(fault)?;
         let newest = newest_generation(&db, None).map_err(fault)?;
         histories(&db).map_err(fault)?;
-        Ok(Ledger { db: Some(db), path: path.to_owned(), newest, damage: None })
+        Ok(Ledger { db: Some(db), path: path.to_owned(), newest, damage: None, is_optional: false })
     }
 
     fn with<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
@@ -134,11 +136,12 @@ impl Ledger {
     }
 
     fn transaction(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
-        self.with(|db| {
+        let result = self.with(|db| {
             let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
             work(db)?;
             transaction.commit()
-        })
+        });
+        if self.is_optional { Ok(()) } else { result }
     }
 
     pub fn generation(&mut self) -> Result<Option<Generation>> {
@@ -205,6 +208,11 @@ fn damage(path: &Path, cause: &str) -> String {
 fn failure(path: &Path, error: rusqlite::Error) -> Error {
     let message = Error::failed(format!("cannot use the ledger {}: {error}", path.display()));
     match error.sqlite_error_code() {
+        // SQLite often calls a full disk an I/O error.
+        _ if path.parent().and_then(super::room_left).is_some_and(|room| room < 64 << 10) => {
+            Error::failed(format!("cannot use the ledger {}: the disk is full", path.display()))
+                .hint("free some space, then run the command again")
+        }
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
             message.hint("if the disk is full, free some space and run the command again")
         }

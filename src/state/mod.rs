@@ -13,23 +13,36 @@ use std::time::{Duration, Instant};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::{LaunchId, TeamName};
-pub use card::Card;
+pub use card::{Card, is_newer_format};
 pub use ledger::Ledger;
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 /// `ENSEMBLE_STATE_DIR`, else `$XDG_STATE_HOME/ensemble`.
 pub fn root() -> Result<PathBuf> {
-    let variable = |key: &str| std::env::var_os(key).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let xdg = || {
-        variable("XDG_STATE_HOME")
-            .filter(|path| path.is_absolute())
-            .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
-    };
-    let root = variable("ENSEMBLE_STATE_DIR").or_else(|| Some(xdg()?.join("ensemble")));
+    let root = root_for(|key| {
+        std::env::var_os(key).or_else(|| std::env::home_dir().filter(|_| key == "HOME").map(Into::into))
+    });
     let root =
         root.ok_or_else(|| Error::usage("there is no home folder to keep state in").hint("set ENSEMBLE_STATE_DIR"))?;
     std::path::absolute(&root).context(|| format!("find {}", root.display()))
+}
+
+/// The state folder of a process with these variables.
+pub fn root_for(variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Option<PathBuf> {
+    let path = |key: &str| variable(key).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let xdg = || {
+        path("XDG_STATE_HOME").filter(|path| path.is_absolute()).or_else(|| Some(path("HOME")?.join(".local/state")))
+    };
+    path("ENSEMBLE_STATE_DIR").or_else(|| Some(xdg()?.join("ensemble")))
+}
+
+/// Free bytes on the disk that holds `path`.
+#[allow(clippy::useless_conversion, reason = "the types differ between systems")]
+pub fn room_left(path: &Path) -> Option<u64> {
+    nix::sys::statvfs::statvfs(path)
+        .ok()
+        .map(|disk| u64::from(disk.blocks_available()) * u64::from(disk.fragment_size()))
 }
 
 /// Every team that has a folder, up or down.
@@ -89,6 +102,16 @@ impl TeamDir {
             ))
             .hint("wait for it, or end it if it is stopped or stuck")
         })
+    }
+
+    /// The team's lock, if it is free just now.
+    pub fn try_lock(&self) -> Option<Lock> {
+        self.lock_file(&self.0.join("lock"), Duration::ZERO).ok()?
+    }
+
+    /// The claim to be the team's one supervisor.
+    pub fn lock_supervisor(&self) -> Result<Option<Lock>> {
+        self.lock_file(&self.0.join("supervisor.lock"), Duration::from_millis(200))
     }
 
     pub fn close_gate(&self) -> Result<Option<Lock>> {

@@ -30,8 +30,21 @@ pub struct Record {
     pub wanted: Option<Wanted>,
     /// It was removed from the team, or the team went down. Its conversation is kept for `--resume`.
     pub retired: bool,
+    /// It was stopped on purpose, and stays so until `start`.
+    pub stopped: bool,
+    /// It was adopted, and no applied manifest has declared it yet. `apply` leaves it alone.
+    pub adopted: bool,
     pub restarts: u32,
+    /// Automatic restarts since the last launch that was healthy, or that someone asked for.
+    pub streak: u32,
+    /// When the automatic restarts of the last hour were.
+    pub automatic: Vec<Time>,
+    /// Its budget for automatic restarts is used up.
+    pub gave_up: bool,
 }
+
+/// The fingerprint of an adopted pane, which counts as running whatever is declared for its kind.
+pub const ADOPTED: &str = "adopted";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -58,11 +71,17 @@ pub struct Launch {
     pub resumed: bool,
     pub at: Time,
     pub process: Option<ProcessId>,
+    /// In an adopted pane: the agent's own process, under the user's shell.
+    pub inner: Option<ProcessId>,
     pub ready_at: Option<Time>,
     /// Since when it has looked ready, while its kind's `ready_delay` runs.
     pub looks_ready_since: Option<Time>,
     /// When it was last seen in a turn.
     pub busy_at: Option<Time>,
+    /// It was in a turn when it was last looked at.
+    pub in_turn: bool,
+    /// The launch before it ended in the middle of a turn, and there has been no turn since.
+    pub cut_short: bool,
     pub ended: Option<(Ending, Time)>,
     /// Set before it is stopped, with the processes that were listed then.
     pub stopping: Option<Vec<ProcessId>>,
@@ -86,6 +105,9 @@ impl Launch {
             ready_at: None,
             looks_ready_since: None,
             busy_at: None,
+            inner: None,
+            in_turn: false,
+            cut_short: false,
             ended: None,
             stopping: None,
             trust_keys: (0, Time(0)),
@@ -100,6 +122,8 @@ pub struct Conversation {
     pub transcript: Option<StoredPath>,
     /// There has been something to resume.
     pub begun: bool,
+    /// It took the place of the conversation that had the brief, as after `/clear`.
+    pub cleared: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -55,9 +55,18 @@ pub struct Conduct {
     pub ready: Option<Pattern>,
     #[serde(with = "time::as_text")]
     pub settle: Duration,
+    pub restart: Restart,
     pub trust: bool,
     #[serde(with = "time::as_text")]
     pub stop_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Restart {
+    Never,
+    OnFailure,
+    Always,
 }
 
 impl Default for Conduct {
@@ -66,6 +75,7 @@ impl Default for Conduct {
             after: Vec::new(),
             ready: None,
             settle: DEFAULT_SETTLE,
+            restart: Restart::Never,
             trust: false,
             stop_timeout: DEFAULT_STOP_TIMEOUT,
         }

@@ -96,10 +96,16 @@ impl Tmux {
 
     /// The socket of the server that this process runs in.
     pub fn around_us() -> Option<PathBuf> {
+        Tmux::server_in(&std::env::var_os("TMUX")?).map(|(socket, _)| socket)
+    }
+
+    /// The socket and the server's pid in a value of the variable `TMUX`.
+    pub fn server_in(variable: &std::ffi::OsStr) -> Option<(PathBuf, i32)> {
         use std::os::unix::ffi::OsStrExt;
-        let variable = std::env::var_os("TMUX")?;
-        let socket = variable.as_bytes().rsplitn(3, |&byte| byte == b',').last()?;
-        (!socket.is_empty()).then(|| std::ffi::OsStr::from_bytes(socket).into())
+        let parts: Vec<&[u8]> = variable.as_bytes().rsplitn(3, |&byte| byte == b',').collect();
+        let socket = parts.last().filter(|socket| !socket.is_empty())?;
+        let pid = parts.get(1).and_then(|pid| std::str::from_utf8(pid).ok()?.parse().ok());
+        Some((std::ffi::OsStr::from_bytes(socket).into(), pid.unwrap_or(0)))
     }
 
     pub fn require_program() -> Result<()> {
@@ -190,6 +196,27 @@ impl Tmux {
             Some(_) => self.call_patiently(&["start-server", ";", "source-file", "-"], Some(script)),
             None => self.call(&["source-file", "-"], Some(script)),
         }
+    }
+
+    /// Has the server run a shell line, and waits for that shell. Returns tmux's complaint.
+    pub fn run_shell(&self, line: &str) -> Result<Option<String>> {
+        let mut script = Script::for_server(None);
+        script.line(script::words(["run-shell".into(), script::literal_path(Path::new(line))]));
+        Ok(self.run(&script)?.complaint)
+    }
+
+    /// The pane that a target such as `work:1.0` names.
+    pub fn pane_named(&self, target: &str) -> Result<Option<crate::base::names::PaneId>> {
+        let mut script = Script::for_server(None);
+        // display-message alone would fall back on some other pane.
+        script.line(script::words(["has-session", "-t", target]).then(script::words([
+            "display-message",
+            "-p",
+            "-t",
+            target,
+            "#{pane_id}",
+        ])));
+        Ok(crate::base::names::PaneId::parse(self.run(&script)?.output.trim()).filter(|_| !target.is_empty()))
     }
 
     /// Runs a script, and lists the panes in the same call.

@@ -18,11 +18,19 @@ struct Session {
 }
 
 pub fn live(home: &Path, pid: i32) -> Option<Live> {
+    session(home, pid, None)
+}
+
+/// `started` is when the process started, if it no longer runs.
+pub fn session(home: &Path, pid: i32, started: Option<u64>) -> Option<Live> {
     let session: Session =
         serde_json::from_slice(&std::fs::read(home.join(format!("sessions/{pid}.json"))).ok()?).ok()?;
     // A killed Claude leaves its file behind, for a later process with the same pid to be mistaken by.
-    let started = session.proc_start.and_then(|ticks| ticks.parse::<u64>().ok()).filter(|_| cfg!(target_os = "linux"));
-    if started.is_some() && started != crate::process::inspect(pid).map(|process| process.id.started) {
+    let written_by =
+        session.proc_start.and_then(|ticks| ticks.parse::<u64>().ok()).filter(|_| cfg!(target_os = "linux"));
+    if (written_by.is_some() || started.is_some())
+        && written_by != started.or_else(|| Some(crate::process::inspect(pid)?.id.started))
+    {
         return None;
     }
     let status = match session.status.as_deref() {

@@ -91,6 +91,14 @@ impl Program {
         .unwrap_or_default()
     }
 
+    /// What a process that was killed left of its session file.
+    pub fn last_words(self, home: &Path, process: crate::process::ProcessId) -> Live {
+        (self == Program::Claude)
+            .then(|| claude::session(home, process.pid, Some(process.started)))
+            .flatten()
+            .unwrap_or_default()
+    }
+
     pub fn transcript_of(self, home: &Path, conversation: &str) -> Option<PathBuf> {
         match self {
             Program::Claude => claude::transcript_of(home, conversation),

@@ -6,14 +6,19 @@
 mod support;
 
 mod authoring;
+mod crashes;
 mod delivery;
 mod edits;
 mod layout;
+mod machine;
 mod ownership;
 mod processes;
 mod real;
+mod real_resume;
 mod refusals;
 mod review;
 mod secrets;
+mod steering;
+mod supervision;
 mod surroundings;
 mod terminal;

@@ -65,7 +65,7 @@ fn down_from_inside_the_team_finishes_the_job() {
     world.manifest(&format!("[agents.a]\ncommand = 'until [ -e go ]; do sleep 0.02; done; {ENSEMBLE} down; sleep 1000'\n[agents.b]\ncommand = 'sleep 1000'"));
     world.ok("apply");
     world.write("go", "");
-    wait_until("the team is down", || world.run("status").out.contains("not running"));
+    wait_until("the team is down", || world.run("status").out.contains("app is not running"));
     assert!(world.panes().is_empty());
 }
 

@@ -85,10 +85,15 @@ impl Ran {
     }
 }
 
-/// The manifest's table for the scripted agent's kind, `bot`.
-pub fn bot_kind() -> String {
+pub fn bot_program() -> PathBuf {
     let program = Path::new(ENSEMBLE).with_file_name("examples").join("scripted-agent");
     assert!(program.exists(), "{} is not built: run scripts/test, or `cargo build --examples`", program.display());
+    program
+}
+
+/// The manifest's table for the scripted agent's kind, `bot`.
+pub fn bot_kind() -> String {
+    let program = bot_program();
     format!(
         "[kinds.bot]\ncommand = [{program:?}]\nready = 'READY>\\s*$'\nbusy = 'thinking'\nblocked = 'Allow this\\?'\nreceipt = 'GOT \\d+'\n\
          exit = '/quit'\nstart = ['--session', '{{{{ conversation }}}}']\nresume = ['--resume', '{{{{ conversation }}}}']\n"

@@ -15,7 +15,7 @@ use crate::manifest::source::{ReadError, read_text};
 use crate::manifest::tree::{Node, Place};
 use crate::manifest::{MAX_PROMPT, find, raw};
 use crate::team::spec::{Command, Spec};
-use crate::team::{Agent, Conduct, DEFAULT_SETTLE, DEFAULT_STOP_TIMEOUT};
+use crate::team::{Agent, Conduct, DEFAULT_SETTLE, DEFAULT_STOP_TIMEOUT, Restart};
 
 const NEED_A_KIND: [&str; 5] = ["prompt", "prompt_file", "model", "permissions", "trust"];
 
@@ -246,7 +246,12 @@ impl Resolver<'_> {
             return known;
         }
         let name = find::shown(&path);
-        let file = read_text(self.inputs.files, &path, MAX_PROMPT).map_err(|error| match error {
+        let text = read_text(self.inputs.files, &path, MAX_PROMPT);
+        let text =
+            text.and_then(
+                |text| if text.trim().is_empty() { Err(ReadError::Other("it is empty".into())) } else { Ok(text) },
+            );
+        let file = text.map_err(|error| match error {
             ReadError::TooLarge => Problem::new(at, format!("{name} is over the limit of 1 MiB for a prompt")),
             ReadError::Missing => Problem::new(at, format!("the prompt file {name} does not exist"))
                 .hint("paths start from the manifest's folder"),
@@ -286,6 +291,7 @@ impl Resolver<'_> {
             after: Vec::new(),
             ready: ready.filter(|_| !has_kind),
             settle: settle.filter(|_| !has_kind).unwrap_or(DEFAULT_SETTLE),
+            restart: layers.get("restart", |keys| &keys.restart).map_or(Restart::Never, |(restart, _)| *restart),
             trust: has_kind && layers.get("trust", |keys| &keys.trust).is_some_and(|(trust, _)| *trust),
             stop_timeout: stop_timeout.unwrap_or(DEFAULT_STOP_TIMEOUT),
         }

@@ -1,0 +1,87 @@
+//! The supervisor: how soon it restarts an agent, and what it costs when idle.
+
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+
+use crate::measure::{Sample, compare, ms_since};
+use crate::support::{World, signal};
+
+fn team() -> World {
+    let world = World::new();
+    world.manifest("[agents.a]\nkind = 'bot'\ncount = 20\nprompt = 'hello'\nrestart = 'on-failure'");
+    world.ok("apply");
+    world
+}
+
+/// From `begin` until the scripted agent has logged one more start.
+fn until_started(world: &World, agent: &str, begin: impl FnOnce()) -> Sample {
+    let (before, start) = (world.logged(agent, "start").len(), Instant::now());
+    begin();
+    while world.logged(agent, "start").len() == before {
+        assert!(start.elapsed() < Duration::from_secs(30), "{agent} did not start");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Sample { ms: ms_since(start), mb: 0.0 }
+}
+
+pub fn restart() {
+    let world = team();
+    let bare = format!("env ENSEMBLE_TEAM=app ENSEMBLE_AGENT=bare {}", crate::support::bot_program().display());
+    until_started(&world, "bare", || drop(world.tmux(&format!("new-session -d -s bare {bare}"))));
+    let mut agents = (1..).map(|index| format!("a-{index}"));
+    compare("a killed agent of 20 runs again", "tmux respawn-pane", 15, || {
+        let agent = agents.next().unwrap();
+        let pid = world.pane(&agent).pid;
+        let ours = until_started(&world, &agent, || signal(pid, Signal::SIGKILL));
+        world.ok("apply");
+        (ours, until_started(&world, "bare", || drop(world.tmux(&format!("respawn-pane -k -t =bare: {bare}")))))
+    });
+}
+
+/// Linux only: it reads /proc.
+pub fn idle() {
+    const WATCHED: Duration = Duration::from_secs(60);
+    let world = team();
+    let pid = world.ok("status --json").json()["supervisor"]["pid"].to_string();
+    let server = world.tmux("display -p '#{pid}'");
+    let read = |pid: &str, file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}"));
+    if read(&pid, "stat").is_err() {
+        return println!("  NOT RUN: it needs /proc");
+    }
+    // Its own time and its children's, in ticks of 10 ms.
+    let ticks = |pid: &str| {
+        read(pid, "stat")
+            .unwrap()
+            .rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(4)
+            .map(|ticks| ticks.parse::<f64>().unwrap())
+            .sum::<f64>()
+    };
+    let before = ticks(&pid) + ticks(&server);
+    std::thread::sleep(WATCHED);
+    let share = (ticks(&pid) + ticks(&server) - before) / WATCHED.as_secs_f64();
+    let peak = |pid: &str| {
+        read(pid, "status")
+            .unwrap()
+            .split("VmHWM:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            * 1024.0
+            / 1e6
+    };
+    println!(
+        "  supervisor of 20 agents, with its tmux calls: {share:.2}% of a core over {WATCHED:?}, {:.1} MB; tmux server: {:.1} MB",
+        peak(&pid),
+        peak(&server)
+    );
+}

@@ -1,0 +1,154 @@
+//! `adopt`: takes a running pane into the team, without restarting it.
+
+use std::rc::Rc;
+
+use super::Watcher;
+use super::select::{self, Opened, Target};
+use crate::base::error::{Error, Result};
+use crate::base::names::{AgentName, LaunchId, NAME_RULE, PaneId, TeamId};
+use crate::base::os_text::StoredPath;
+use crate::base::text::{list, suggestion};
+use crate::base::time::Time;
+use crate::converge::{Pass, Patience, Run};
+use crate::execute::claim_pane;
+use crate::kinds::resolver::{Resolver, program_name};
+use crate::plan::{Request, Scope};
+use crate::process;
+use crate::site::{self, Found, Site};
+use crate::state::record::{ADOPTED, History, Launch, Record};
+use crate::state::{Card, Ledger, Lock, TeamDir};
+use crate::team::Team;
+use crate::tmux::{Listing, Pane};
+
+pub struct Adopted {
+    pub pane: PaneId,
+    pub agent: AgentName,
+    pub kind: Option<String>,
+    pub is_declared: bool,
+}
+
+pub fn adopt(
+    target: &Target,
+    pane: &str,
+    agent: &str,
+    kind: Option<&str>,
+    watcher: &mut dyn Watcher,
+) -> Result<Adopted> {
+    let agent = AgentName::parse(agent).filter(|name| !["all", "user"].contains(&&**name));
+    let agent = agent.ok_or_else(|| {
+        Error::usage("that is no valid name for an agent").hint(format!("{NAME_RULE}; `all` and `user` are reserved"))
+    })?;
+    let (lock, Opened { mut site, team, listing }, is_new) = open_or_begin(target, watcher)?;
+    let pane = free_pane(&site, &listing, pane)?;
+    let snapshot = Pass::take(&mut site, team.clone(), listing.clone(), &Request::default())?.snapshot;
+    if let Some(own) = snapshot.agents.get(&agent).filter(|seen| seen.is_running()).and_then(|seen| seen.pane.as_ref())
+    {
+        return Err(Error::usage(format!("{agent} already runs, in pane {}", own.id))
+            .hint(format!("choose another name, or `ensemble stop {agent}` first")));
+    }
+    // The agent may have been added to the manifest for this very purpose, and not yet applied.
+    let on_disk = select::declared(&site.card);
+    let declaring =
+        [on_disk.as_ref(), Some(&*team)].into_iter().flatten().find(|team| team.agents.contains_key(&agent));
+    let kinds = &declaring.or(on_disk.as_ref()).unwrap_or(&team).kinds;
+    let declared = declaring.map(|team| team.agents[&agent].spec.kind.as_deref());
+    let kind = choose_kind(&agent, kind, declared, &Resolver::new(kinds), &pane)?;
+
+    let mut launch = Launch::new(LaunchId::random()?, ADOPTED.to_owned(), kind.clone(), Time(0));
+    launch.kind_keys = kind.as_ref().and_then(|kind| kinds.get(kind)).cloned();
+    launch.process = process::inspect(pane.pid).map(|process| process.id);
+    // Usually the pane's own process is the user's shell.
+    let is_program = |pid: &i32| {
+        program_name(&process::arguments(*pid)).is_some_and(|name| !["fish", "nu", "ksh", "tcsh"].contains(&name))
+    };
+    launch.inner = process::nearest_first(pane.pid)
+        .find(is_program)
+        .filter(|_| kind.is_some())
+        .and_then(process::inspect)
+        .map(|process| process.id);
+    launch.ready_at = Some(Time::now());
+    let mut history = snapshot.agents.get(&agent).map(|seen| seen.history.clone()).unwrap_or_default();
+    history.retire(|_| true);
+    let history = History { record: Record { launch: Some(launch), adopted: true, ..Record::default() }, ..history };
+
+    if is_new {
+        site.card.write(&site.dir)?;
+        site.ledger.store_generation(team.clone())?;
+    }
+    site.ledger.save([(&agent, &history)])?;
+    claim_pane(&site, listing.server, &pane, &agent, &history)?;
+    let request = Request { scope: Scope::Upkeep, ..Request::default() };
+    let listing = site::list(&site.tmux, Some(&site.card))?;
+    let pass = Pass::take(&mut site, team.clone(), listing, &request)?;
+    if pass.snapshot.agents.get(&agent).and_then(|seen| seen.pane.as_ref()).is_none_or(|own| own.id != pane.id) {
+        return Err(
+            Error::failed(format!("pane {} changed while it was being adopted", pane.id)).hint("run the command again")
+        );
+    }
+    Run::new(&mut site, request, Patience::None, None).converge(lock, pass, watcher)?;
+    Ok(Adopted { pane: pane.id, agent, kind, is_declared: declared.is_some() })
+}
+
+/// A team that is not up begins with the adopted agent alone. Its card is not yet written.
+fn open_or_begin(target: &Target, watcher: &mut dyn Watcher) -> Result<(Lock, Opened, bool)> {
+    let dir = TeamDir::of(&target.name)?;
+    let Some(manifest) = target.manifest.as_ref().filter(|path| path.exists()) else {
+        return target.lock(watcher).map(|(lock, opened)| (lock, opened, false));
+    };
+    let lock = dir.lock()?;
+    let Found { card, tmux, listing } = site::find(&dir, &target.name, Some(manifest), target.socket.as_deref())?;
+    if card.as_ref().is_some_and(|card| card.up) {
+        drop(lock);
+        return target.lock(watcher).map(|(lock, opened)| (lock, opened, false));
+    }
+    let card = Card::new(TeamId::random()?, target.name.clone(), manifest, &tmux.socket);
+    let ledger = Ledger::open(&dir, &lock)?;
+    let mut earlier = ledger.histories()?;
+    earlier.values_mut().for_each(|history| history.record.retired = true);
+    ledger.save(&earlier)?;
+    let team = Rc::new(Team::empty(card.name.clone(), StoredPath(manifest.clone())));
+    Ok((lock, Opened { site: Site { dir, card, tmux, ledger }, team, listing }, true))
+}
+
+fn free_pane(site: &Site, listing: &Listing, given: &str) -> Result<Pane> {
+    let id = PaneId::parse(given).map_or_else(|| site.tmux.pane_named(given), |id| Ok(Some(id)))?;
+    let pane = listing.panes.iter().find(|pane| Some(pane.id) == id).ok_or_else(|| {
+        Error::usage(format!("the team's tmux server has no pane `{given}`"))
+            .hint("give its id, such as %3; `tmux list-panes -a` shows them")
+    })?;
+    match &pane.claim {
+        Some(claim) => Err(Error::usage(format!("pane {} is {} of team {}", pane.id, claim.agent, claim.team))
+            .hint("only a pane that no team owns can be adopted")),
+        None if pane.dead => Err(Error::usage(format!("the process of pane {} has ended", pane.id))),
+        None => Ok(pane.clone()),
+    }
+}
+
+/// `declared` is what the manifest says of this agent, if it has it: a kind, or none for a plain process.
+fn choose_kind(
+    agent: &AgentName,
+    flag: Option<&str>,
+    declared: Option<Option<&str>>,
+    resolver: &Resolver,
+    pane: &Pane,
+) -> Result<Option<String>> {
+    match (flag, declared) {
+        (Some(flag), _) if !resolver.names().any(|name| name == flag) => Err(suggestion(flag, resolver.names())
+            .into_iter()
+            .fold(Error::usage(format!("unknown kind `{flag}`")), Error::hint)),
+        (Some(flag), Some(declared)) if declared != Some(flag) => Err(Error::usage(format!(
+            "the manifest declares {agent} as {}, not {flag}",
+            declared.unwrap_or("a plain process")
+        ))
+        .hint("drop --kind, or choose another name")),
+        (None, Some(None)) => Ok(None),
+        _ => {
+            let running = process::nearest_first(pane.pid).map(process::arguments);
+            let kind = resolver.resolve(flag.or(declared.flatten()), Some(agent), running);
+            kind.map(|kind| Some(kind.to_owned())).ok_or_else(|| {
+                Error::usage(format!("cannot tell which kind runs in pane {}", pane.id))
+                    .hint(format!("say so with --kind: {}", list(resolver.names())))
+            })
+        }
+    }
+}

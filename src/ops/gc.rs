@@ -1,0 +1,142 @@
+//! `gc`: what dead teams left. A team is dead if tmux says that it has no pane; if tmux cannot say, it is left alone.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Watcher;
+use crate::base::error::{Context, Result};
+use crate::base::names::TeamId;
+use crate::base::time::Time;
+use crate::process::family::{self, Family};
+use crate::process::launcher::LAUNCH_VARIABLE;
+use crate::process::{self, ProcessId};
+use crate::state::environment::Environments;
+use crate::state::{self, Card, Ledger, TeamDir};
+use crate::team::DEFAULT_STOP_TIMEOUT;
+use crate::tmux::Tmux;
+use crate::{site, supervisor};
+
+/// A dead team's ledger is what `apply` resumes its conversations from, so it is kept for this long.
+pub const HISTORY_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
+
+pub struct Leftover {
+    pub team: String,
+    /// Pids and program names. After `--force`, those that were ended.
+    pub processes: Vec<(i32, String)>,
+    /// The private file with the team's variables.
+    pub has_secrets: bool,
+    /// Its whole folder, once its history is old.
+    pub old_folder: Option<PathBuf>,
+    /// Those that outlived KILL. Their team's files are kept.
+    pub survivors: Vec<i32>,
+}
+
+pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
+    let (mut leftovers, mut known) = (Vec::new(), Vec::new());
+    for dir in state::team_dirs()? {
+        known.extend(Card::read(&dir).ok().flatten().map(|card| card.id));
+        match of_folder(&dir, force) {
+            Ok(leftover) => leftovers.extend(leftover),
+            Err(error) => watcher.warn(&format!("{} is left alone: {error}", dir.path().display())),
+        }
+    }
+    for (id, team) in teams_without_folder(&known)? {
+        leftovers.push(clear(team, vec![whole_team(&id)], force)?);
+    }
+    leftovers
+        .retain(|leftover| !leftover.processes.is_empty() || leftover.has_secrets || leftover.old_folder.is_some());
+    Ok(leftovers)
+}
+
+pub fn whole_team(id: &TeamId) -> Family {
+    Family { root: None, marker: format!("{id}/"), members: Vec::new(), patience: DEFAULT_STOP_TIMEOUT, asked: false }
+}
+
+fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
+    let name = dir.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+    // Read before the ledger is opened, which touches the folder.
+    let written = ["team.json", "ledger.db", "lock"]
+        .into_iter()
+        .filter_map(|file| dir.path().join(file).metadata().ok()?.modified().ok())
+        .max();
+    let is_old = written.is_some_and(|written| Time::now().since(written.into()) > HISTORY_KEPT);
+    // An apply that is making the team's first panes holds this.
+    let lock = dir.lock()?;
+    let card = Card::read(dir)?;
+    let tmux = card.as_ref().map_or_else(|| Tmux::wanted(None), |card| Tmux::at(card.socket.to_path_buf()));
+    let listing = site::list(&tmux, card.as_ref())?;
+    let histories = Ledger::read(dir)?.histories()?;
+    let records: Vec<_> = histories
+        .values()
+        .map(|history| &history.record)
+        .filter(|record| !record.retired && card.as_ref().is_some_and(|card| card.up))
+        .collect();
+    let has_panes = match &card {
+        Some(card) => site::has_panes(&listing, &card.id),
+        None => listing.panes.iter().any(|pane| pane.claim.as_ref().is_some_and(|claim| *claim.team == *name)),
+    };
+    // A team whose agents were all stopped on purpose has no pane either.
+    if has_panes || (!records.is_empty() && records.iter().all(|record| record.stopped)) {
+        return Ok(None);
+    }
+    let roots = records.iter().filter(|record| !record.stopped).filter_map(|record| record.launch.as_ref()?.process);
+    let families = card
+        .iter()
+        .flat_map(|card| roots.clone().map(Some).chain([None]).map(|root| Family { root, ..whole_team(&card.id) }));
+    let mut leftover = clear(name, families.collect(), force)?;
+    leftover.has_secrets = Environments::exist(dir);
+    leftover.old_folder = is_old.then(|| dir.path().to_owned());
+    if force && leftover.survivors.is_empty() {
+        supervisor::stop(dir, &lock);
+        dir.remove_secrets()?;
+        leftover
+            .old_folder
+            .iter()
+            .try_for_each(std::fs::remove_dir_all)
+            .context(|| format!("remove {}", dir.path().display()))?;
+    }
+    Ok(Some(leftover))
+}
+
+fn clear(team: String, mut families: Vec<Family>, force: bool) -> Result<Leftover> {
+    let members = |families: &[Family]| {
+        families.iter().flat_map(|family| &family.members).map(|id| (id.pid, *id)).collect::<BTreeMap<i32, ProcessId>>()
+    };
+    family::list_members(&mut families, None)?;
+    let processes = members(&families).into_keys().filter_map(|pid| Some((pid, process::inspect(pid)?.name))).collect();
+    if force {
+        family::end(&mut families, None)?;
+    }
+    let survivors = members(&families).into_keys().filter(|_| force).collect();
+    Ok(Leftover { team, processes, has_secrets: false, old_folder: None, survivors })
+}
+
+/// Dead teams of this state folder whose own folder is gone, by what their processes' variables say.
+fn teams_without_folder(known: &[TeamId]) -> Result<BTreeMap<TeamId, String>> {
+    let root = state::root()?;
+    let mut teams: BTreeMap<TeamId, Option<String>> = BTreeMap::new();
+    for pid in process::all().context(|| "list the processes".into())?.into_iter().map(|process| process.id.pid) {
+        let variable = |key: &str| process::variable(pid, key);
+        let Some(id) = variable(LAUNCH_VARIABLE).and_then(|marker| TeamId::parse(marker.to_str()?.split_once('/')?.0))
+        else {
+            continue;
+        };
+        if known.contains(&id) || teams.contains_key(&id) || state::root_for(variable).as_ref() != Some(&root) {
+            continue;
+        }
+        let Some((socket, server)) = variable("TMUX").and_then(|value| Tmux::server_in(&value)) else { continue };
+        let is_dead = match Tmux::at(socket).list() {
+            Ok(listing) if listing.server == Some(server) => !site::has_panes(&listing, &id),
+            // A server that has only lost its socket still runs.
+            Ok(listing) => {
+                !site::has_panes(&listing, &id)
+                    && process::inspect(server)
+                        .is_none_or(|server| server.ending.is_some() || !server.name.starts_with("tmux"))
+            }
+            Err(_) => false,
+        };
+        teams.insert(id, is_dead.then(|| variable("ENSEMBLE_TEAM").unwrap_or_default().to_string_lossy().into_owned()));
+    }
+    Ok(teams.into_iter().filter_map(|(id, name)| Some((id, name?))).collect())
+}

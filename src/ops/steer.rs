@@ -1,0 +1,63 @@
+//! `stop`, `start` and `restart`: a request about single agents, put to the one loop.
+
+use super::Watcher;
+use super::apply::Proposal;
+use super::select::{self, Opened, Target};
+use crate::base::error::{Exit, Result};
+use crate::converge::{Outcome, Pass, Patience, Run};
+use crate::plan::{Action, Ask, Request, Scope};
+use crate::site::Site;
+use crate::state::record::Wanted;
+
+pub struct Options {
+    pub ask: Ask,
+    pub flags: Wanted,
+    /// After a stop, drop the agent's conversation from the team.
+    pub forget: bool,
+    pub patience: Patience,
+}
+
+pub struct Steered {
+    pub site: Site,
+    /// Only the launches and kills that were asked for.
+    pub proposal: Proposal,
+    pub outcome: Outcome,
+}
+
+/// `who` is an agent, a counted group or `all`.
+pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Watcher) -> Result<Steered> {
+    let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
+    let histories = site.ledger.histories()?;
+    // One that was adopted, or whose kill was held back, is not in the stored team and can still be stopped.
+    let undeclared = histories.get_key_value(who).filter(|(name, history)| {
+        options.ask == Ask::Stop && !team.agents.contains_key(*name) && history.record.launch.is_some()
+    });
+    let agents = match undeclared {
+        _ if who == "all" => team.agents.keys().cloned().collect(),
+        Some((name, _)) if team.named(who).is_empty() => vec![name.clone()],
+        _ => select::agents(&team, who)?,
+    };
+    let asked = agents.iter().map(|name| (name.clone(), options.ask)).collect();
+    let request = Request { scope: Scope::Upkeep, flags: options.flags, asked, ..Request::default() };
+    let pass = Pass::take(&mut site, team, listing, &request)?;
+    let mut proposal = Proposal::of_stored(&pass, &site.card);
+    proposal.plan.actions.retain(|action| match action {
+        Action::Launch(launch) => agents.contains(&launch.agent),
+        Action::Kill(kill) => agents.contains(&kill.agent),
+        _ => false,
+    });
+    let mut run = Run::new(&mut site, request, options.patience, Some(agents.clone()));
+    let outcome = run.converge(lock, pass, watcher)?;
+
+    if options.forget && outcome.exit() == Exit::Done {
+        let _lock = site.dir.lock()?;
+        let mut histories = site.ledger.histories()?;
+        histories.retain(|name, history| agents.contains(name) && (history.record.stopped || history.record.retired));
+        for history in histories.values_mut() {
+            history.record.conversation = None;
+            history.retire(|_| true);
+        }
+        site.ledger.save(&histories)?;
+    }
+    Ok(Steered { site, proposal, outcome })
+}

@@ -1,0 +1,169 @@
+//! `apply --watch`: applies each save of the manifest, and repairs drift in between.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::Watcher;
+use super::apply::{self, Applied, Options, Proposal};
+use super::select::{Opened, Target};
+use crate::base::error::{Error, Result};
+use crate::converge::{Pass, Patience, Run};
+use crate::manifest::{Overrides, find};
+use crate::plan::verdict::Verdict;
+use crate::plan::{Action, Request};
+use crate::process::Interrupt;
+use crate::state::record::Wanted;
+use crate::state::{Card, TeamDir};
+
+/// Editors write in several steps, so a save counts once the files have been unchanged for this long.
+const QUIET: Duration = Duration::from_millis(300);
+const FILE_CHECK: Duration = Duration::from_millis(40);
+const DRIFT_CHECK: Duration = Duration::from_secs(1);
+/// Repairs in a row that left something to repair. After this many it waits for a save.
+const MOST_REPAIRS: u32 = 30;
+
+pub enum Event<'a> {
+    Applied(&'a Applied),
+    /// A save was invalid, or tmux failed. The last good team stays.
+    Refused(&'a Error),
+}
+
+pub enum Ended {
+    Interrupted,
+    TeamDown,
+}
+
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// Passes everything on to the front, and cuts a wait short for a save or for Ctrl-C.
+struct Lookout<'a, W> {
+    front: &'a mut W,
+    interrupt: Interrupt,
+    files: Vec<(PathBuf, Stamp)>,
+    changed: Option<Instant>,
+}
+
+fn stamp(file: &PathBuf) -> Stamp {
+    std::fs::metadata(file)
+        .ok()
+        .map(|metadata| (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
+}
+
+impl<W> Lookout<'_, W> {
+    fn follow(&mut self, files: impl IntoIterator<Item = PathBuf>) {
+        for file in files {
+            if !self.files.iter().any(|(known, _)| *known == file) {
+                self.files.push((file.clone(), stamp(&file)));
+            }
+        }
+    }
+
+    fn has_save(&mut self) -> bool {
+        for (file, known) in &mut self.files {
+            if std::mem::replace(known, stamp(file)) != *known {
+                self.changed = Some(Instant::now());
+            }
+        }
+        self.changed.is_some_and(|changed| changed.elapsed() >= QUIET)
+    }
+}
+
+impl<W: Watcher> Watcher for Lookout<'_, W> {
+    fn planned(&mut self, proposal: &Proposal) {
+        self.follow(proposal.sources.iter().map(|(file, _)| file).chain(&proposal.env_files).cloned());
+        self.front.planned(proposal);
+    }
+
+    fn progress(&mut self, verdicts: &[Verdict]) {
+        self.front.progress(verdicts);
+    }
+
+    fn warn(&mut self, warning: &str) {
+        self.front.warn(warning);
+    }
+
+    fn has_had_enough(&mut self) -> bool {
+        self.interrupt.came() || self.has_save()
+    }
+}
+
+/// Fails only if the first apply does.
+pub fn watch<W: Watcher>(first: &Options, front: &mut W, report: impl Fn(&mut W, Event<'_>)) -> Result<Ended> {
+    let mut lookout = Lookout { front, interrupt: Interrupt::catch(), files: Vec::new(), changed: None };
+    lookout.follow(find::local_files(&first.manifest).into_iter().chain([first.manifest.clone()]));
+    let applied = apply::apply(first, &mut lookout)?;
+    report(lookout.front, Event::Applied(&applied));
+    let (mut target, flags) =
+        (Target::of_card(&applied.site.card), Wanted { force: first.flags.force, ..Wanted::default() });
+    drop(applied);
+    let later = Options {
+        overrides: Overrides { name: first.overrides.name.clone(), ..Overrides::default() },
+        reset: false,
+        flags,
+        ..first.clone()
+    };
+    let (mut checked, mut repairs, mut invalid, mut last_error) = (Instant::now(), 0, false, String::new());
+
+    while !lookout.interrupt.came() {
+        std::thread::sleep(FILE_CHECK);
+        let (is_saved, is_check_due) = (lookout.has_save(), checked.elapsed() >= DRIFT_CHECK);
+        if !is_saved && !is_check_due {
+            continue;
+        } else if !Card::read(&TeamDir::of(&target.name)?)?.is_none_or(|card| card.up) {
+            return Ok(Ended::TeamDown);
+        }
+        // What an invalid save lacks, such as a new prompt file, may be in none of the files that are followed.
+        let result = if is_saved || (invalid && lookout.changed.is_none() && apply::is_valid(&later)) {
+            (lookout.changed, repairs, last_error) = (None, 0, String::new());
+            let result = apply::apply(&later, &mut lookout);
+            invalid = result.as_ref().is_err_and(|error| error.exit == crate::base::error::Exit::Usage);
+            result.map(Some)
+        } else if repairs < MOST_REPAIRS {
+            let result = repair(&target, flags, &mut lookout);
+            repairs = if matches!(result, Ok(Some(_))) { repairs + 1 } else { 0 };
+            if repairs == MOST_REPAIRS {
+                lookout.warn("the team keeps drifting, so it is not repaired again until the next save");
+            }
+            result
+        } else {
+            Ok(None)
+        };
+        checked = Instant::now();
+        match result {
+            Ok(Some(applied)) => {
+                target = Target::of_card(&applied.site.card);
+                report(lookout.front, Event::Applied(&applied));
+            }
+            Err(error) if error.message != last_error && !lookout.interrupt.came() => {
+                report(lookout.front, Event::Refused(&error));
+                last_error = error.message;
+            }
+            _ => {}
+        }
+    }
+    Ok(Ended::Interrupted)
+}
+
+/// Converges on the stored team, not on the file, which may be invalid or half saved. `None` if nothing was due.
+fn repair(target: &Target, flags: Wanted, watcher: &mut dyn Watcher) -> Result<Option<Applied>> {
+    let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
+    let request = Request { flags, automatic: true, ..Request::default() };
+    let mut pass = Pass::take(&mut site, team, listing, &request)?;
+    // `down` has begun.
+    if pass.team.agents.is_empty() {
+        return Ok(None);
+    }
+    let mut run = Run::new(&mut site, request, Patience::Usual, None);
+    let is_drift = |action: &Action| {
+        matches!(action, Action::Launch(launch) if launch.wait.is_none())
+            || matches!(action, Action::Kill(kill) if kill.wait.is_none())
+    };
+    if pass.plan.placements.is_empty() && !pass.plan.actions.iter().any(is_drift) {
+        return run.act(&mut pass).map(|_| None);
+    }
+    let proposal = Proposal::of_stored(&pass, &run.site.card);
+    watcher.planned(&proposal);
+    let outcome = run.converge(lock, pass, watcher)?;
+    Ok(Some(Applied { proposal, outcome, site }))
+}

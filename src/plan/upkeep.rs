@@ -1,0 +1,70 @@
+//! What happens with no command running: whether the supervisor is needed, and the budget for automatic restarts.
+
+use std::time::Duration;
+
+use super::verdict::{Finding, Standing, Verdict};
+use super::{Plan, Wait};
+use crate::base::time::Time;
+use crate::observe::{Seen, Snapshot};
+use crate::state::record::Stage;
+use crate::team::{Restart, Team};
+
+/// A launch that lived this long ends a run of crashes.
+const HEALTHY: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+pub const MOST_IN_A_ROW: u32 = 5;
+pub const MOST_IN_AN_HOUR: usize = 20;
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// The closest attention that anything in the team needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Screens,
+    At(Time),
+    Exits,
+}
+
+pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict]) -> Option<Need> {
+    let launches = plan
+        .launches()
+        .filter_map(|launch| if let Some(Wait::Backoff(time)) = launch.wait { Some(Need::At(time)) } else { None });
+    let waits = verdicts.iter().filter(|verdict| {
+        matches!(verdict.finding, Finding::After(_, Standing::Pending | Standing::Stuck) | Finding::AwaitsAnswer)
+    });
+    let of_agent = |seen: &Seen| {
+        let is_on_its_way = seen.history.live().any(|delivery| {
+            matches!(delivery.stage(), Stage::Queued | Stage::Pasting | Stage::Pasted | Stage::Submitted)
+        });
+        // Its first `ready` tells a later draft from a start, and a resume may have to fall back on a fresh start.
+        let is_starting = seen.kind.is_some() && !seen.was_ready();
+        let has_policy = team.agents.get(&seen.name).is_some_and(|agent| agent.conduct.restart != Restart::Never);
+        // These two change or choose their conversation by themselves, and say so only while they run.
+        let may_move = seen
+            .kind
+            .as_ref()
+            .and_then(|kind| kind.program)
+            .is_some_and(|program| program != crate::kinds::Program::Gemini);
+        (is_on_its_way || is_starting).then_some(Need::Screens).or((has_policy || may_move).then_some(Need::Exits))
+    };
+    let agents = snapshot.agents.values().filter(|seen| seen.is_running()).filter_map(of_agent);
+    launches.chain(waits.map(|_| Need::Screens)).chain(agents).min()
+}
+
+/// How many automatic restarts in a row have led to no healthy launch.
+pub fn streak(seen: &Seen, now: Time) -> u32 {
+    let lived = seen.launch().map(|launch| launch.ended.map_or(now, |(_, at)| at).since(launch.at));
+    if seen.was_ready() && lived >= Some(HEALTHY) { 0 } else { seen.history.record.streak }
+}
+
+/// What an automatic restart must wait for.
+pub fn budget(seen: &Seen, now: Time) -> Option<Wait> {
+    let streak = streak(seen, now);
+    let this_hour = seen.history.record.automatic.iter().filter(|&&at| now.since(at) < HOUR).count();
+    if seen.history.record.gave_up || streak >= MOST_IN_A_ROW || this_hour >= MOST_IN_AN_HOUR {
+        return Some(Wait::GaveUp);
+    }
+    // One that never got ready waits even the first time, so that the `apply` that started it sees how it died.
+    let pause = if streak == 0 && seen.was_ready() { Duration::ZERO } else { FIRST_BACKOFF * (1 << streak) };
+    let due = seen.launch().map(|launch| launch.ended.map_or(launch.at, |(_, at)| at) + pause)?;
+    (now < due).then_some(Wait::Backoff(due))
+}

@@ -1,0 +1,186 @@
+//! The supervisor's own process.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use super::sleep::{Alarms, sleep};
+use crate::base::error::{Context, Error, Result};
+use crate::base::time::Time;
+use crate::converge::{Pass, Patience, Run};
+use crate::kinds::Program;
+use crate::plan::upkeep::{Need, need};
+use crate::plan::verdict::Verdict;
+use crate::plan::{Request, Scope};
+use crate::process::{self, launcher};
+use crate::site::Site;
+use crate::state::{Card, Ledger, Lock, TeamDir, write_private};
+use crate::tmux::Tmux;
+
+/// With nothing pending, exits and commands wake it. This pass is for whatever those miss.
+const IDLE: Duration = Duration::from_secs(15);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// It gives up after this many failed passes in a row, or this many passes in a row that all had to act.
+const MOST_FAILURES: u32 = 8;
+const MOST_BUSY_PASSES: u32 = 5000;
+const LOG_LIMIT: u64 = 64 << 10;
+
+struct Supervisor {
+    dir: TeamDir,
+    /// The server that it was started for.
+    server: Option<i32>,
+    /// Agents whose action failed stay in here, untried, until a command wakes it.
+    request: Request,
+    verdicts: Vec<Verdict>,
+    changed: Instant,
+}
+
+/// The pipe and the claim to be the one supervisor. Both must be given up before the team's lock is.
+struct Post {
+    pipe: File,
+    _claim: Lock,
+}
+
+pub fn run(folder: &Path) -> ExitCode {
+    let dir = TeamDir::at(folder);
+    let _ = nix::unistd::setsid();
+    let _ = std::env::set_current_dir("/");
+    let result = take_post(&dir).and_then(|post| {
+        let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
+        let mut supervisor =
+            Supervisor { dir: dir.clone(), server: None, request, verdicts: Vec::new(), changed: Instant::now() };
+        post.map_or(Ok(()), |post| supervisor.serve(post))
+    });
+    result.inspect_err(|error| note(&dir, &format!("ended: {error}"))).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// `None` if there is a supervisor already, or no team.
+fn take_post(dir: &TeamDir) -> Result<Option<Post>> {
+    if Card::read(dir)?.is_none() {
+        return Ok(None);
+    }
+    let Some(claim) = dir.lock_supervisor()? else { return Ok(None) };
+    Ledger::read(dir)?;
+    let me = process::inspect(std::process::id().cast_signed()).map(|process| process.id);
+    write_private(&super::identity(dir), &serde_json::to_vec(&me).unwrap_or_default())?;
+    let path = super::pipe(dir);
+    let _ = nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRUSR | nix::sys::stat::Mode::S_IWUSR);
+    // Opened for writing too, so that it never reads as ended.
+    let pipe = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(&path);
+    Ok(Some(Post { pipe: pipe.context(|| format!("open {}", path.display()))?, _claim: claim }))
+}
+
+fn note(dir: &TeamDir, line: &str) {
+    let path = super::log(dir);
+    let is_full = path.metadata().is_ok_and(|metadata| metadata.len() > LOG_LIMIT);
+    let file = File::options().create(true).write(true).append(!is_full).truncate(is_full).mode(0o600).open(path);
+    let _ = file.and_then(|mut file| writeln!(file, "{} {line}", jiff::Timestamp::now()));
+}
+
+impl Supervisor {
+    fn serve(&mut self, mut post: Post) -> Result<()> {
+        let (mut failures, mut busy_passes) = (0, 0);
+        loop {
+            // Taking the lock would make the folder again.
+            if !super::pipe(&self.dir).exists() {
+                return Ok(());
+            }
+            let (lock, pass) = match self.dir.lock() {
+                Ok(lock) => (Some(lock), self.pass()),
+                Err(error) => (None, Err(error)),
+            };
+            failures = if pass.is_ok() { 0 } else { failures + 1 };
+            let alarms = match pass {
+                Ok(Some(alarms)) => alarms,
+                Err(error) if failures < MOST_FAILURES => {
+                    note(&self.dir, &error.message);
+                    Alarms { after: Duration::from_millis(250 << failures), ..Alarms::default() }
+                }
+                last => {
+                    drop(post);
+                    return last.map(drop);
+                }
+            };
+            drop(lock);
+            busy_passes = if alarms.after.is_zero() { busy_passes + 1 } else { 0 };
+            if busy_passes > MOST_BUSY_PASSES {
+                return Err(Error::failed("its actions have no effect"));
+            }
+            // Commands wait for the lock by trying it, so even a busy supervisor leaves them a gap.
+            if sleep(&mut post.pipe, &Alarms { after: alarms.after.max(Duration::from_millis(2)), ..alarms }) {
+                (self.request.failed, self.changed) = (Default::default(), Instant::now());
+                self.follow_upgrade();
+            }
+        }
+    }
+
+    /// A command has run since the program was replaced, so the new one works, and may write what this one cannot read.
+    fn follow_upgrade(&self) {
+        if let Some(program) = launcher::replacement() {
+            let error = std::process::Command::new(program).arg(super::COMMAND).arg(self.dir.path()).exec();
+            note(&self.dir, &format!("cannot run the new ensemble: {error}"));
+        }
+    }
+
+    /// One pass, under the team's lock. `None` once it is no longer needed.
+    fn pass(&mut self) -> Result<Option<Alarms>> {
+        let Some(card) = Card::read(&self.dir)?.filter(|card| card.up) else { return Ok(None) };
+        // Opened anew each time: the file may have been removed, damaged or replaced. Mending it is for `apply`.
+        let mut ledger = Ledger::read(&self.dir)?;
+        let Some(team) = ledger.generation()?.map(|generation| generation.team) else { return Ok(None) };
+        let tmux = Tmux::at(card.socket.to_path_buf());
+        let listing = tmux.list()?;
+        if listing.server.is_none() || self.server.is_some_and(|server| listing.server != Some(server)) {
+            return Ok(None);
+        }
+        self.server = listing.server;
+        let mut site = Site { dir: self.dir.clone(), card, tmux, ledger };
+        self.request.launched.clear();
+        let mut pass = Pass::take(&mut site, team, listing, &self.request)?;
+        let mut run = Run::new(&mut site, std::mem::take(&mut self.request), Patience::None, None);
+        let acted = run.act(&mut pass);
+        self.request = run.request;
+        if acted? {
+            pass.plan
+                .launches()
+                .filter(|launch| launch.wait.is_none())
+                .for_each(|launch| note(&self.dir, &format!("started {}", launch.agent)));
+            self.changed = Instant::now();
+            return Ok(Some(Alarms::default()));
+        }
+        if pass.verdicts != self.verdicts {
+            self.changed = Instant::now();
+        }
+        let alarms = need(&pass.team, &pass.snapshot, &pass.plan, &pass.verdicts).map(|need| self.alarms(&pass, need));
+        self.verdicts = pass.verdicts;
+        Ok(alarms)
+    }
+
+    fn alarms(&self, pass: &Pass, need: Need) -> Alarms {
+        let after = match need {
+            Need::Screens => (self.changed.elapsed() / 20).clamp(Duration::from_millis(10), LONGEST_POLL),
+            Need::At(time) => time.since(Time::now()).clamp(Duration::from_millis(1), IDLE),
+            Need::Exits => IDLE,
+        };
+        let running = || pass.snapshot.agents.values().filter(|seen| seen.is_running());
+        let server = pass.snapshot.server.and_then(process::inspect).map(|server| server.id);
+        let claudes =
+            running().filter(|seen| seen.kind.as_ref().is_some_and(|kind| kind.program == Some(Program::Claude)));
+        let conversations = claudes.filter_map(|seen| {
+            Some((
+                seen.launch()?.program_home.as_ref()?.to_path_buf(),
+                seen.pane.as_ref()?.pid,
+                seen.history.record.conversation.as_ref()?.id.clone(),
+            ))
+        });
+        Alarms {
+            after,
+            processes: running().filter_map(|seen| seen.launch()?.process).chain(server).collect(),
+            conversations: conversations.collect(),
+        }
+    }
+}

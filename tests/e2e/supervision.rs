@@ -1,0 +1,130 @@
+//! The supervisor, restart policies and `apply --watch`.
+
+use std::fs::File;
+
+use nix::sys::signal::Signal;
+
+use crate::support::{ENSEMBLE, World, is_alive, signal, wait_until};
+
+pub fn supervisor(world: &World) -> Option<i32> {
+    world.ok("status --json").json()["supervisor"]["pid"].as_i64().map(|pid| pid as i32)
+}
+
+fn starts(world: &World) -> usize {
+    world.read("starts").lines().count()
+}
+
+#[test]
+fn it_finishes_what_no_wait_left_and_then_ends() {
+    let world = World::new();
+    world.manifest(
+        "[agents.server]\ncommand = 'until [ -e go ]; do sleep 0.02; done; echo up; sleep 1000'\nready = 'up'\n\
+         [agents.a]\nkind = 'bot'\nprompt = 'hello'\nafter = 'server'",
+    );
+    world.ok("apply --no-wait");
+    let pid = supervisor(&world).unwrap();
+    world.ok("apply --no-wait");
+    world.ok("status").says(&format!("supervisor running (pid {pid})"));
+    world.write("go", "");
+    wait_until("it has nothing left to do", || !is_alive(pid));
+    assert_eq!(
+        (world.prompts("a"), world.agent("a")["delivery"].as_str(), supervisor(&world)),
+        (vec!["hello".into()], Some("confirmed"), None)
+    );
+}
+
+#[test]
+fn policies_restart_what_they_should_and_drift_waits_for_apply() {
+    let world = World::new();
+    let until_told = "command = 'echo {{ agent }} >>starts; until rm {{ agent }}.end 2>/dev/null; do sleep 0.02; done'";
+    world.manifest(&format!(
+        "[defaults]\nrestart = 'on-failure'\n[agents.a]\nkind = 'bot'\nprompt = 'hello'\n[agents.always]\n{until_told}\nrestart = 'always'\n\
+         [agents.ends]\n{until_told}\n[agents.never]\ncommand = 'sleep 1000'\nrestart = 'never'\n[agents.closed]\ncommand = 'sleep 1000'"
+    ));
+    world.ok("apply");
+    signal(world.pane("never").pid, Signal::SIGKILL);
+    world.tmux(&format!("kill-pane -t {}", world.pane("closed").id));
+    world.write("ends.end", "");
+    ["never", "closed", "ends"].iter().for_each(|name| world.await_state(name, "exited"));
+
+    let (first, conversation) = (world.pane("a").pid, world.agent("a")["conversation"].clone());
+    signal(first, Signal::SIGKILL);
+    world.write("always.end", "");
+    wait_until("both run again", || {
+        world.logged("a", "start").len() == 2 && world.read("starts").matches("always").count() == 2
+    });
+    assert_eq!(
+        (world.logged("a", "start")[1].clone(), world.prompts("a").len()),
+        (serde_json::json!(["--resume", conversation]), 1)
+    );
+    assert_eq!(world.plan(), ["restart never", "create closed", "arrange agents"]);
+    assert_eq!(world.agent("a")["restarts"], 1);
+}
+
+#[test]
+fn a_crash_loop_stops_and_status_says_why() {
+    let world = World::new();
+    world.manifest("[agents.a]\ncommand = 'echo >>starts; echo out of memory; [ -e mended ] || exit 3; echo up; sleep 1000'\nready = 'up'\nrestart = 'on-failure'");
+    world.run("apply").exits(1).says("out of memory");
+    wait_until("the budget is used up", || world.ok("status").out.contains("crash loop"));
+    world.ok("status").says("status 3").says("│ out of memory");
+    wait_until("the supervisor has ended", || supervisor(&world).is_none());
+    assert_eq!(starts(&world), 6);
+    world.write("mended", "");
+    world.ok("start a");
+    assert!(supervisor(&world).is_some());
+}
+
+#[test]
+fn it_ends_on_term_with_the_team_or_with_its_server_and_comes_back_on_demand() {
+    let world = World::new();
+    world.manifest("[agents.a]\ncommand = 'sleep 1000'\nrestart = 'always'");
+    let ends_by = |end: &dyn Fn(i32)| {
+        world.ok("apply");
+        let pid = supervisor(&world).unwrap();
+        end(pid);
+        wait_until("the supervisor has ended", || !is_alive(pid));
+    };
+    ends_by(&|pid| signal(pid, Signal::SIGTERM));
+    let agent = world.pane("a");
+    ends_by(&|pid| signal(pid, Signal::SIGKILL));
+    world.ok("status").says("supervisor not running, though needed");
+    assert_eq!(world.pane("a"), agent);
+    ends_by(&|_| drop(world.tmux("kill-server")));
+    assert!(world.panes().is_empty());
+    ends_by(&|pid| assert!(world.ok("down").code == 0 && !is_alive(pid)));
+}
+
+#[test]
+fn watch_applies_saves_survives_a_bad_one_and_repairs_drift() {
+    let world = World::new();
+    world.write("brief.md", "one");
+    world.manifest(
+        "[agents.a]\nkind = 'bot'\nprompt_file = 'brief.md'\n[agents.b]\ncommand = 'echo >>starts; sleep 1000'",
+    );
+    let log = File::create(world.dir.join("log")).unwrap();
+    let mut watching = world
+        .command(ENSEMBLE)
+        .args(["apply", "--watch"])
+        .stdout(log.try_clone().unwrap())
+        .stderr(log)
+        .spawn()
+        .unwrap();
+    let has_said = |words: &str| wait_until(words, || world.read("log").contains(words));
+    has_said("Watching");
+    world.write("brief.md", "tw");
+    world.write("brief.md", "two");
+    wait_until("the edit is delivered", || world.prompts("a").last().is_some_and(|last| last == "two"));
+
+    world.edit("brief.md", "later.md");
+    has_said("the last good team stays");
+    world.tmux(&format!("kill-pane -t {}", world.pane("b").id));
+    wait_until("the drift is repaired", || starts(&world) == 2);
+    world.write("later.md", "three");
+    wait_until("the new file is delivered", || world.prompts("a").last().is_some_and(|last| last == "three"));
+
+    let panes = world.panes();
+    signal(watching.id() as i32, Signal::SIGINT);
+    assert!(watching.wait().unwrap().success());
+    assert!(panes.len() == 2 && world.panes() == panes && world.prompts("a") == ["one", "two", "three"]);
+}
