@@ -14,7 +14,13 @@ Log: one JSON line per request. kind = prompt | tool_result | side | other.
 `text` is the last block the user wrote; `blocks` is every text block since the
 last assistant message, including those the client injects.
 """
-import json, os, re, sys, threading, time, uuid
+import json
+import os
+import re
+import sys
+import threading
+import time
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PORT, LOG = int(sys.argv[1]), sys.argv[2]
@@ -44,7 +50,7 @@ def newest(messages):
 
 
 def directive(name, text):
-    m = re.search(r"^%s: (.+)$" % name, text, re.M)
+    m = re.search(rf"^{name}: (.+)$", text, re.MULTILINE)
     return m and m.group(1).strip()
 
 
@@ -90,7 +96,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(200 if counting else 404, {"input_tokens": 10} if counting else {})
         req = json.loads(raw)
         if DUMP:
-            with open(os.path.join(DUMP, "%d.json" % time.time_ns()), "wb") as f:
+            with open(os.path.join(DUMP, f"{time.time_ns()}.json"), "wb") as f:
                 f.write(raw)
         texts, results = newest(req["messages"])
         own = [t for r, t in texts if r == "user" and not t.lstrip().startswith("<system-reminder>")]
@@ -105,7 +111,7 @@ class Handler(BaseHTTPRequestHandler):
             time.sleep(float(slow))
         if fail := directive("FAIL", orders):
             status = int(fail.split()[0])
-            error = {"type": ERRORS.get(status, "api_error"), "message": "mock error %d" % status}
+            error = {"type": ERRORS.get(status, "api_error"), "message": f"mock error {status}"}
             return self.send(status, {"type": "error", "error": error},
                              headers=[("x-should-retry", "false")] if "noretry" in fail else [])
         if call := tool_call(orders, req.get("tools", [])):
@@ -114,7 +120,7 @@ class Handler(BaseHTTPRequestHandler):
             empty, delta = {**block, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(args)}
         else:
             reply = {"side": '{"title": "Mock title"}', "tool_result": "MOCK-TOOL-DONE"}.get(
-                kind, "MOCK-REPLY to %d chars" % len(text))
+                kind, f"MOCK-REPLY to {len(text)} chars")
             block, stop = {"type": "text", "text": reply}, "end_turn"
             empty, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
         usage = {"input_tokens": 100, "output_tokens": 7,
@@ -131,7 +137,7 @@ class Handler(BaseHTTPRequestHandler):
             {"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": None}, "usage": {"output_tokens": 7}},
             {"type": "message_stop"},
         ]
-        self.send(200, "".join("event: %s\ndata: %s\n\n" % (e["type"], json.dumps(e)) for e in events), "text/event-stream")
+        self.send(200, "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events), "text/event-stream")
 
 
 ThreadingHTTPServer(("127.0.0.1", PORT), Handler).serve_forever()

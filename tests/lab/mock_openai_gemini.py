@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Offline stand-in for the OpenAI Responses API and the Gemini API (stdlib only).
+"""Offline stand-in for the OpenAI Responses and Chat Completions APIs and the Gemini API (stdlib only).
 
 usage: mock_openai_gemini.py PORT LOG.jsonl [DUMP_DIR]
 
@@ -8,10 +8,18 @@ Lines in the newest user text steer the reply:
   ESCALATE: <command>  the same, but ask Codex for approval to leave its sandbox
   TOOL: <name> <json>  call the offered tool whose name ends in <name> (for MCP)
   SLOW: <seconds>      delay the reply
+  DRIP: <lines>        Chat Completions only: first stream that many lines, five a second
   FAIL: <status>       answer with that HTTP error
 Log `kind`: prompt (a user turn), tool_result, aux (title, routing and the like).
+A row with "api": "chat" also has `earlier`, the user texts before the newest.
 """
-import itertools, json, os, re, sys, threading, time
+import itertools
+import json
+import os
+import re
+import sys
+import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PORT, LOG = int(sys.argv[1]), sys.argv[2]
@@ -20,7 +28,7 @@ serial, lock = itertools.count(1), threading.Lock()
 
 
 def directive(name, text):
-    m = re.search(rf"^{name}: (.+)$", text, re.M)
+    m = re.search(rf"^{name}: (.+)$", text, re.MULTILINE)
     return m and m.group(1).strip()
 
 
@@ -32,6 +40,23 @@ def fill(schema):
     if kind == "object":
         return {k: fill(v) for k, v in schema.get("properties", {}).items()}
     return {"array": [], "integer": 1, "number": 1, "boolean": False}.get(kind, "mock")
+
+
+def chat_text(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+
+def chat_call(text, tools):
+    """The function call that a RUN or TOOL line asks for, or None."""
+    names = [tool["function"]["name"] for tool in tools]
+    if cmd := directive("RUN", text):
+        shells = {"bash": {"command": cmd, "description": "mock command"}, "terminal": {"command": cmd},
+                  "run_commands": {"commands": [cmd]}}
+        return next(({"name": name, "arguments": json.dumps(shells[name])} for name in names if name in shells), None)
+    if spec := directive("TOOL", text):
+        suffix, args = spec.split(" ", 1)
+        return next(({"name": name, "arguments": args} for name in names if name.endswith(suffix)), None)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -67,6 +92,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200, {"totalTokens": 100})
         elif "/responses" in self.path:
             self.openai(body)
+        elif "/chat/completions" in self.path:
+            self.chat(body)
+        elif "contents" not in body:
+            self.do_GET()
         else:
             self.gemini(body)
 
@@ -114,6 +143,47 @@ class Handler(BaseHTTPRequestHandler):
                   {"type": "response.output_item.done", "output_index": 0, "item": item},
                   {"type": "response.completed", "response": {"id": f"resp_{self.n}", "usage": usage}}]
         self.send(200, "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events), "text/event-stream")
+
+    def chat(self, body):
+        messages = [m for m in body.get("messages", []) if m["role"] not in ("system", "developer")]
+        system = "".join(chat_text(m) for m in body.get("messages", []) if m not in messages)
+        users = [chat_text(m) for m in messages if m["role"] == "user"]
+        text, last, tools = users[-1] if users else "", messages[-1] if messages else {}, body.get("tools") or []
+        # Aider alone offers no tools in a user's turn.
+        is_turn = tools or system.startswith("Act as an expert")
+        kind = "aux" if not is_turn else "tool_result" if last.get("role") == "tool" else "prompt"
+        self.record(api="chat", n=self.n, kind=kind, text=text, users=len(users), model=body.get("model"),
+                    earlier=users[:-1], result=chat_text(last) if kind == "tool_result" else None)
+        message, finish = {"role": "assistant", "content": f"mock reply {self.n}"}, "stop"
+        if kind == "prompt":
+            if self.delay_or_fail(text):
+                return
+            if call := chat_call(text, tools):
+                calls = [{"index": 0, "id": f"call_{self.n}", "type": "function", "function": call}]
+                message, finish = {"role": "assistant", "content": None, "tool_calls": calls}, "tool_calls"
+            elif cmd := directive("RUN", text):
+                message["content"] += f"\n\n```bash\n{cmd}\n```\n"
+        head = {"id": f"chatcmpl-{self.n}", "created": int(time.time()), "model": body.get("model")}
+        # It grows with the conversation, since some programs show nothing else that differs from turn to turn.
+        usage = {"prompt_tokens": 100 * len(messages), "completion_tokens": 10, "total_tokens": 100 * len(messages) + 10}
+        if not body.get("stream"):
+            choice = {"index": 0, "message": message, "finish_reason": finish}
+            return self.send(200, {**head, "object": "chat.completion", "choices": [choice], "usage": usage})
+        head["object"] = "chat.completion.chunk"
+        lines = int(directive("DRIP", text) or 0) if kind == "prompt" else 0
+        deltas = [{"role": "assistant", "content": f"line {i} of a long answer\n\n"} for i in range(lines)] + [message]
+        chunks = [{**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
+        chunks.append({**head, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage})
+        try:
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for i, chunk in enumerate(chunks):
+                self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+                time.sleep(0.2 if i < lines else 0)
+            self.wfile.write(b"data: [DONE]\n\n")
+        except OSError:
+            pass  # the CLI gave up on the request
 
     def gemini(self, body):
         users = [c.get("parts", []) for c in body.get("contents", []) if c.get("role") == "user"]
