@@ -32,7 +32,8 @@ has_lab() {
 
 # in_lab LAB-FLAGS CARGO-COMMAND [ARG...]: cargo builds outside the lab, and runs what it built inside.
 in_lab() {
-  local runner="['$PWD/tests/lab/offline'${1:+, '$1'}]" command=$2
+  local runner="'$PWD/tests/lab/offline'" command=$2
+  [[ -z $1 ]] || runner+=", '$1'"
   shift 2
-  LAB_PATH=${LAB_PATH:-$(dirname "$(command -v tmux)")} cargo "$command" --locked --config "target.'cfg(unix)'.runner = $runner" "$@"
+  LAB_PATH=${LAB_PATH:-$(dirname "$(command -v tmux)")} cargo "$command" --locked --config "target.'cfg(unix)'.runner = [$runner]" "$@"
 }

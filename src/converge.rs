@@ -15,7 +15,7 @@ use crate::plan::{Plan, Request, plan};
 use crate::site::{self, Site};
 use crate::state::record::Stage;
 use crate::state::{Card, Lock};
-use crate::team::{Restart, Team};
+use crate::team::Team;
 use crate::tmux::{Listing, Screen};
 use crate::{process, supervisor};
 
@@ -103,11 +103,7 @@ impl<'a> Run<'a> {
     pub fn converge(&mut self, lock: Lock, first: Pass, watcher: &mut dyn Watcher) -> Result<Outcome> {
         let mut outcome = self.run(lock, first, watcher)?;
         let Pass { team, snapshot, plan, verdicts } = &mut outcome.last;
-        let mut is_needed = need(team, snapshot, plan, verdicts).is_some();
-        // A policy applies to an agent that is dead by now, too.
-        is_needed |= team.agents.iter().any(|(name, agent)| {
-            agent.conduct.restart != Restart::Never && snapshot.agents.get(name).is_some_and(|seen| seen.pane.is_some())
-        });
+        let is_needed = team.is_supervised() || need(team, snapshot, plan, verdicts).is_some();
         if is_needed && snapshot.all().any(|seen| seen.pane.is_some()) && !self.request.closing {
             let lock = self.site.dir.lock()?;
             if Card::read(&self.site.dir)?.is_some_and(|card| card.up) {
@@ -177,6 +173,10 @@ impl<'a> Run<'a> {
             }
             let renames = pass.plan.actions.iter().any(|action| matches!(action, crate::plan::Action::Rename { .. }));
             let acted = self.act(&mut pass)?;
+            // Restarts and notices must not have to wait for the end of a long apply.
+            if !acted_once && pass.team.is_supervised() && pass.snapshot.all().any(|seen| seen.pane.is_some()) {
+                supervisor::ensure(self.site, &lock)?;
+            }
             drop(lock);
             acted_once = !renames;
 
@@ -222,12 +222,11 @@ impl<'a> Run<'a> {
     /// Later passes follow the stored generation, so that racing applies agree on the newest one.
     fn next(&mut self, team: &Rc<Team>) -> Result<(Lock, Pass)> {
         let lock = self.site.dir.lock()?;
-        let is_closing = team.agents.is_empty();
         let card = Card::read(&self.site.dir)?.filter(|card| card.id == self.site.card.id);
         let stored = self.site.ledger.generation()?.map(|generation| generation.team);
         let team = match card.zip(stored) {
-            _ if is_closing => team.clone(),
-            Some((card, stored)) if card.up && !stored.agents.is_empty() => {
+            _ if self.request.closing => team.clone(),
+            Some((card, stored)) if card.up && (self.site.card.closing || !card.closing) => {
                 self.site.card = card;
                 stored
             }

@@ -6,6 +6,7 @@ mod converge;
 mod execute;
 mod kinds;
 mod manifest;
+mod monitor;
 mod observe;
 mod ops;
 mod plan;

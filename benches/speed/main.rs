@@ -8,6 +8,7 @@
 mod support;
 
 mod applying;
+mod looking;
 mod measure;
 mod planning;
 mod supervising;
@@ -21,6 +22,8 @@ fn main() {
         ("refusal", planning::refusal),
         ("restart", supervising::restart),
         ("idle", supervising::idle),
+        ("list", looking::list),
+        ("monitor", looking::monitor),
     ];
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, run) in

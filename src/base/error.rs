@@ -10,6 +10,7 @@ pub enum Exit {
     Unproven,
     Failed,
     Usage,
+    TimedOut,
 }
 
 impl Exit {
@@ -20,6 +21,7 @@ impl Exit {
             Exit::Usage => 2,
             Exit::Unproven => 3,
             Exit::Changes => 4,
+            Exit::TimedOut => 124,
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod child;
 pub mod digest;
 pub mod error;
+pub mod git;
 pub mod names;
 pub mod os_text;
 pub mod shell;

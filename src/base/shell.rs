@@ -34,7 +34,10 @@ pub fn first_program(line: &str) -> Option<String> {
         ".", ":", "case", "cd", "command", "eval", "exit", "export", "for", "if", "read", "set", "source", "time",
         "trap", "ulimit", "umask", "unset", "until", "wait", "while", "alias",
     ];
-    let word = line.split_whitespace().find(|word| *word != "exec" && !word.contains('='))?.trim_end_matches(';');
+    let word = line
+        .split_whitespace()
+        .find(|word| !["exec", "env"].contains(word) && !word.contains('='))?
+        .trim_end_matches(';');
     (word.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c)) && !OF_THE_SHELL.contains(&word))
         .then(|| word.to_owned())
 }

@@ -9,6 +9,11 @@ pub fn without_controls(text: &str) -> String {
     unix.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
 }
 
+/// `text` without colour codes and the like, whose remains would be noise once the control characters are gone.
+pub fn without_escapes(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
 pub fn last_lines(text: &str, count: usize) -> &str {
     let start = text.rmatch_indices('\n').nth(count.saturating_sub(1)).map_or(0, |(at, _)| at + 1);
     &text[start..]

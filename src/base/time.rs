@@ -24,6 +24,13 @@ impl Time {
     }
 }
 
+/// RFC 3339, in UTC.
+impl std::fmt::Display for Time {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.0}", jiff::Timestamp::from_millisecond(self.0).unwrap_or_default())
+    }
+}
+
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
         Self(0) + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()

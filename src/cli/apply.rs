@@ -131,7 +131,7 @@ fn options(args: &args::Plan, console: &mut Console) -> Result<Options> {
         manifest: find::manifest(args.file.as_deref())?,
         overrides: from_flags(&args.overrides).over(from_variables(console)?),
         reset: args.reset,
-        flags: Wanted { force: args.force, fresh: args.fresh, resume: args.resume },
+        flags: Wanted { force: args.force, fresh: args.fresh, resume: args.resume, restart: false },
         terminal,
         ..Options::default()
     })

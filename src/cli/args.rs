@@ -14,7 +14,7 @@ use crate::ops::init::TEMPLATES;
 #[derive(Parser)]
 #[command(name = "ensemble", version, max_term_width = 110)]
 #[command(
-    after_help = "Exit codes: 0 done and proven, 1 failed, 2 bad usage or manifest, 3 not proven or held back, 4 --check found changes."
+    after_help = "Exit codes: 0 done and proven, 1 failed, 2 bad usage or manifest, 3 not proven or held back, 4 --check found changes, 124 wait timed out."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -61,13 +61,46 @@ pub enum Command {
     },
     /// Print the manifest's JSON Schema
     Schema,
-    /// Show a team's agents
+    /// Show a team's agents; without a team, list the teams
     Status {
         /// A manifest or a team's name [default: ENSEMBLE_TEAM, else the manifest nearby]
         #[arg(value_name = "TEAM|FILE", conflicts_with = "team")]
         target: Option<PathBuf>,
         #[command(flatten)]
         team: Team,
+        /// `tmux` gives one short line for the status bar [default: text]
+        #[arg(long)]
+        format: Option<StatusFormat>,
+    },
+    /// Show every Claude Code, Codex and Gemini process of this user
+    List,
+    /// Watch a team, or all agents, full-screen
+    Monitor {
+        #[command(flatten)]
+        team: Team,
+        /// Every agent of this user, as in `list` [default where there is no team]
+        #[arg(long, conflicts_with = "team")]
+        all: bool,
+    },
+    /// Print an agent's conversation, or a plain process's output
+    Logs {
+        agent: String,
+        #[command(flatten)]
+        team: Team,
+        /// Go on printing until the agent ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Wait until an agent is ready, or has ended
+    Wait {
+        #[command(flatten)]
+        agent: Agent,
+        /// What to wait for
+        #[arg(long = "for", value_name = "WHAT", default_value = "ready")]
+        until: crate::ops::wait::Until,
+        /// Exit 124 after this long [default: no limit]
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        timeout: Option<Duration>,
     },
     /// Go to the team's tmux session, or to one agent
     Attach {
@@ -185,6 +218,7 @@ pub struct Agent {
 }
 
 #[derive(Args)]
+#[group(skip)]
 pub struct Wait {
     /// Return once the panes exist, with nothing proven
     #[arg(long)]
@@ -224,6 +258,13 @@ pub enum Format {
     Text,
     Json,
     Markdown,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum StatusFormat {
+    Text,
+    Json,
+    Tmux,
 }
 
 #[derive(Args)]

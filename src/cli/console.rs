@@ -29,6 +29,14 @@ pub fn eprint(text: impl Display) {
     let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
+/// For output whose colours do not depend on being a terminal.
+pub fn wants_colour() -> bool {
+    match anstream::ColorChoice::global() {
+        anstream::ColorChoice::Auto => std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        choice => choice != anstream::ColorChoice::Never,
+    }
+}
+
 pub fn print_error(error: &Error) {
     let hints: String =
         error.hints.iter().map(|hint| format!("\n  {} {}", paint(BOLD, "hint:"), without_controls(hint))).collect();

@@ -3,6 +3,7 @@
 mod apply;
 mod args;
 mod console;
+mod look;
 mod machine;
 mod manifest;
 mod team;
@@ -52,7 +53,13 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
             console::print_json(&crate::manifest::schema());
             Ok(Exit::Done)
         }
-        Command::Status { target, team } => team::status(&Target::choose(target.or(team.team).as_deref())?, console),
+        Command::Status { target, team, format } => look::status(target.or(team.team).as_deref(), format, console),
+        Command::List => look::list(console),
+        Command::Monitor { team, all } => look::monitor(team.team.as_deref(), all),
+        Command::Logs { agent, team, follow } => look::logs(&choose(team)?, &agent, follow, console),
+        Command::Wait { agent, until, timeout } => {
+            look::wait(&choose(agent.team)?, &agent.name, until, timeout, console)
+        }
         Command::Attach { agent, team } => {
             attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)
         }
@@ -79,7 +86,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Restart { agent, fresh, force, wait } => {
             let options = steer::Options {
                 ask: Ask::Restart,
-                flags: Wanted { fresh, force, resume: false },
+                flags: Wanted { fresh, force, ..Wanted::default() },
                 forget: false,
                 patience: wait.patience(),
             };

@@ -3,26 +3,15 @@
 use serde_json::json;
 
 use super::apply::show_outcome;
-use super::console::{Console, eprint, print, print_error, print_json};
+use super::console::{Console, eprint, print, print_json};
 use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::converge::Patience;
 use crate::observe::Resumable;
 use crate::ops::down::Closed;
 use crate::ops::select::Target;
-use crate::ops::{adopt, down, redeliver, status, steer};
+use crate::ops::{adopt, down, redeliver, steer};
 use crate::report::{self, JSON_FORMAT};
-
-pub fn status(target: &Target, console: &mut Console) -> Result<Exit> {
-    let status = status::status(target, console)?;
-    if console.json {
-        print_json(&report::status::json(&status))
-    } else {
-        print(report::status::text(&status))
-    }
-    status.fault.iter().for_each(print_error);
-    Ok(status.exit())
-}
 
 pub fn redeliver(target: &Target, who: &str, patience: Patience, console: &mut Console) -> Result<Exit> {
     let (site, outcome) = redeliver::redeliver(target, who, patience, console)?;
@@ -38,10 +27,6 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, console: &mut C
 
 pub fn steer(target: &Target, who: &str, options: &steer::Options, console: &mut Console) -> Result<Exit> {
     let steer::Steered { site, proposal, outcome } = steer::steer(target, who, options, console)?;
-    console.clear();
-    if !console.json {
-        report::plan::steer_text(&proposal).iter().for_each(print);
-    }
     show_outcome(&outcome, &site, false, || report::plan::json(&proposal), console);
     if !outcome.waited && !console.json {
         print("Nothing is proven.");

@@ -147,6 +147,7 @@ impl Executor<'_> {
         let cwd: PathBuf = cwd.canonicalize().unwrap_or(cwd);
         let argv = launch_argv(agent, kind, &cwd, opening);
         let program = argv.first().map(|program| agent.spec.program_path(program, folder, &home).into_os_string());
+        let program = if agent.is_monitor { own_path().ok().map(Into::into) } else { program };
         let argv = program.into_iter().chain(argv.into_iter().skip(1).map(OsString::from)).collect();
 
         let trust = kind.and_then(|kind| kind.trust_env.as_ref()).filter(|_| agent.conduct.trust);

@@ -2,6 +2,7 @@
 
 mod keys;
 mod launch;
+mod notify;
 mod place;
 mod stop;
 
@@ -18,6 +19,8 @@ use crate::state::record::{History, Record, Stage};
 use crate::team::Team;
 use crate::tmux::mark;
 use crate::tmux::script::{Line, Script, tmux};
+
+pub use notify::finish_notifying;
 
 /// What became of a plan's launches and kills. One agent's failure does not stop the others.
 #[derive(Default)]
@@ -51,6 +54,7 @@ pub fn execute(site: &mut Site, team: &Team, snapshot: &mut Snapshot, plan: &Pla
     executor.keep_books(plan)?;
     executor.send_keys(plan)?;
     executor.stop(plan)?;
+    executor.keep_output(plan)?;
     let starts = executor.prepare_launches(plan)?;
     executor.place(plan, &starts)?;
     executor.retire(plan)?;
@@ -113,6 +117,12 @@ impl Executor<'_> {
                 Step::Withdraw => self.seen_mut(name).history.retire(|delivery| delivery.stage() == Stage::Queued),
                 Step::Want(wanted) => self.seen_mut(name).history.record.wanted = *wanted,
                 Step::GiveUp => self.seen_mut(name).history.record.gave_up = true,
+                Step::Notice { key, occasion } => {
+                    let (now, record) = (self.now, &mut self.seen_mut(name).history.record);
+                    record.noticed.clone_from(key);
+                    record.notices.retain(|&at| now.since(at) < crate::plan::notices::MINUTE);
+                    record.notices.extend(occasion.map(|_| now));
+                }
                 _ => continue,
             }
             touched.push(name);
@@ -122,7 +132,13 @@ impl Executor<'_> {
             self.queue_brief(&deliver.agent)?;
             touched.push(&deliver.agent);
         }
-        self.save(touched)
+        self.save(touched)?;
+        for (name, step) in &plan.steps {
+            if let Step::Notice { occasion: Some(occasion), .. } = step {
+                self.notify(name, *occasion);
+            }
+        }
+        Ok(())
     }
 
     fn queue_brief(&mut self, name: &AgentName) -> Result<()> {

@@ -35,7 +35,8 @@ impl Executor<'_> {
         let mut scene = Scene::default();
         let _gate = if starts.is_empty() { None } else { self.site.dir.close_gate()? };
         let mut hosts = Vec::new();
-        if !starts.is_empty() || !plan.placements.is_empty() {
+        let has_pane = |placement: &Placement| placement.shape.panes().iter().any(|name| self.pane_of(name).is_some());
+        if !starts.is_empty() || plan.placements.iter().any(has_pane) {
             let (script, seeds) = self.make_windows(plan, starts);
             self.advance(script, starts, &mut scene)?;
             for (placement, seed) in plan.placements.iter().zip(seeds) {

@@ -10,6 +10,9 @@ use crate::base::text::list;
 use crate::observe::{Activity, Life, Seen};
 use crate::plan::{Plan, Why};
 use crate::process::family::{self, Family};
+use crate::state::environment::{Environments, without_secrets};
+use crate::state::write_private;
+use crate::tmux::Depth;
 
 impl Executor<'_> {
     pub(super) fn stop(&mut self, plan: &Plan) -> Result<()> {
@@ -40,6 +43,31 @@ impl Executor<'_> {
         for ((name, _), family) in victims.into_iter().zip(families).filter(|(_, family)| !family.members.is_empty()) {
             let pids = list(family.members.iter().map(|member| member.pid));
             self.done.failed.insert(name.clone(), format!("its processes {pids} outlived KILL"));
+        }
+        Ok(())
+    }
+
+    /// Keeps what the panes that are about to close hold, for `logs`. An agent with a transcript needs none of it.
+    pub(super) fn keep_output(&self, plan: &Plan) -> Result<()> {
+        let closing = plan.kills().filter(|kill| kill.wait.is_none() && kill.why != Why::Double);
+        let is_only_record =
+            |name: &AgentName| self.snapshot.agents.get(name).is_some_and(|seen| seen.last_entry.is_none());
+        let panes: Vec<(&AgentName, PaneId)> = closing
+            .filter_map(|kill| Some((&kill.agent, kill.pane?)))
+            .filter(|(name, _)| is_only_record(name))
+            .collect();
+        let screens = self.site.tmux.capture(
+            self.snapshot.server,
+            &panes.iter().map(|(_, pane)| (*pane, Depth::History)).collect::<Vec<_>>(),
+        )?;
+        let secrets = std::cell::LazyCell::new(|| Environments::read(&self.site.dir).secret_values());
+        for (name, screen) in panes.iter().filter_map(|(name, pane)| Some((name, screens.get(pane)?))) {
+            let (file, text) = (self.site.dir.last_output(name), screen.without_death_notice().0);
+            // Without the team's variables there is no telling what is secret. And a full disk must not stop a kill.
+            let _ = match text.is_empty() || !Environments::exist(&self.site.dir) {
+                true => std::fs::remove_file(file).ok(),
+                false => write_private(&file, without_secrets(text, &secrets).as_bytes()).ok(),
+            };
         }
         Ok(())
     }

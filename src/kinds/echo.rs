@@ -61,7 +61,7 @@ impl Pasted<'_> {
     pub fn ends(self, input: &str) -> bool {
         let own = tail(self.0, 2 * CONTEXT);
         let stand_in = input
-            .rfind("[Pasted")
+            .rfind("Pasted ")
             .is_some_and(|at| input[at..].trim_end().find(']') == Some(input[at..].trim_end().len() - 1));
         !own.is_empty() && (stand_in || tail(input, 2 * CONTEXT) == own)
     }

@@ -43,6 +43,9 @@ kind_keys! {
     command: Command,
     /// Arguments for every start, also when an agent's `command` replaces the program.
     args: Vec<String>,
+    /// How many lines, from the screen's end, its regexes see.
+    #[schemars(extend("default" = 15))]
+    lines: u32,
     /// Regex: it waits for a prompt, with an empty input box.
     ready: Pattern,
     /// Regex: it is in a turn. Outranks `ready`.
@@ -112,11 +115,20 @@ pub enum Program {
     Gemini,
 }
 
+impl Program {
+    const ALL: [(&str, Program); 3] =
+        [("claude", Program::Claude), ("codex", Program::Codex), ("gemini", Program::Gemini)];
+
+    pub fn named(kind: &str) -> Option<Program> {
+        Program::ALL.into_iter().find(|(name, _)| *name == kind).map(|(_, program)| program)
+    }
+}
+
 static BUILT_IN: LazyLock<BTreeMap<String, Kind>> = LazyLock::new(|| {
     let mut kinds: BTreeMap<String, Kind> =
         toml::from_str(concat!(include_str!("builtin.toml"), include_str!("others.toml")))
             .expect("these files are part of the source, and a test reads them");
-    for (name, program) in [("claude", Program::Claude), ("codex", Program::Codex), ("gemini", Program::Gemini)] {
+    for (name, program) in Program::ALL {
         kinds.entry(name.to_owned()).or_default().program = Some(program);
     }
     kinds
@@ -137,11 +149,9 @@ impl Kind {
 
     /// Whether the program of a built-in kind is on PATH.
     pub fn is_installed(name: &str) -> bool {
-        let Some(Command::Direct(words)) = BUILT_IN.get(name).and_then(|kind| kind.command.as_ref()) else {
-            return false;
-        };
+        let program = BUILT_IN.get(name).and_then(|kind| kind.command.as_ref()?.program());
         let path = std::env::var_os("PATH");
-        words.first().is_some_and(|program| {
+        program.as_ref().is_some_and(|program| {
             crate::base::shell::find_program(program, path.as_deref(), std::path::Path::new(".")).is_some()
         })
     }

@@ -29,6 +29,29 @@ pub fn program_name<S: AsRef<str>>(argv: &[S]) -> Option<&str> {
     })
 }
 
+/// Whether the command line is a script's, such as the wrapper that npm puts around a native program.
+pub fn is_interpreted(argv: &[String]) -> bool {
+    program_name(argv.get(..1).unwrap_or_default()).is_none()
+}
+
+/// Whether it runs one of an agent program's daemons, servers or tools, and not an agent.
+pub fn is_service(argv: &[String]) -> bool {
+    const SERVICES: [&str; 10] = [
+        "app-server",
+        "daemon",
+        "mcp",
+        "mcp-server",
+        "exec-server",
+        "sandbox",
+        "login",
+        "--chrome-native-host",
+        "--ripgrep",
+        "--version",
+    ];
+    let program = (1..=argv.len()).find(|&words| program_name(&argv[..words]).is_some()).unwrap_or(0);
+    argv.get(program).is_some_and(|first| SERVICES.contains(&first.as_str()) || first.starts_with("--codex-run-as"))
+}
+
 /// Knows the built-in kinds, and those that a manifest declares.
 pub struct Resolver {
     /// Each kind, with the name of its program.
@@ -39,7 +62,13 @@ impl Resolver {
     pub fn new(declared: &BTreeMap<String, Kind>) -> Resolver {
         let program = |name: &str| match Kind::resolve(name, declared.get(name))?.command? {
             Command::Direct(words) => program_name(&words).map(str::to_owned),
-            Command::Shell(line) => program_name(&shlex::split(&line)?).map(str::to_owned),
+            Command::Shell(line) => program_name(
+                &shlex::split(&line)?
+                    .into_iter()
+                    .filter(|word| word != "exec" && !word.contains('='))
+                    .collect::<Vec<_>>(),
+            )
+            .map(str::to_owned),
         };
         let names = built_in_names().map(|name| -> &str { name }).chain(declared.keys().map(String::as_str));
         Resolver { kinds: names.map(|name| (name.to_owned(), program(name))).collect() }
@@ -47,6 +76,11 @@ impl Resolver {
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.kinds.iter().map(|(name, _)| name.as_str())
+    }
+
+    pub fn of_program(&self, argv: &[String]) -> Option<&str> {
+        let program = program_name(argv)?;
+        self.kinds.iter().find(|(_, own)| own.as_deref() == Some(program)).map(|(kind, _)| kind.as_str())
     }
 
     /// The explicit kind, else the suffix of the agent's name, else the first of these command lines that is a kind's.
@@ -60,13 +94,9 @@ impl Resolver {
             name.and_then(|name| name.strip_suffix(kind))
                 .is_some_and(|rest| rest.is_empty() || rest.ends_with(['-', '_']))
         };
-        let of_program = |argv: Vec<String>| {
-            let program = program_name(&argv)?;
-            self.kinds.iter().find(|(_, own)| own.as_deref() == Some(program)).map(|(kind, _)| kind.as_str())
-        };
         explicit
             .or_else(|| self.names().filter(is_suffix).max_by_key(|kind| kind.len()))
-            .or_else(|| running.into_iter().find_map(of_program))
+            .or_else(|| running.into_iter().find_map(|argv| self.of_program(&argv)))
     }
 }
 

@@ -25,15 +25,19 @@ pub enum TrustKey {
     Enter,
 }
 
-impl Screen {
-    fn end(&self) -> &str {
-        last_lines(&self.text, LINES_READ)
-    }
-}
-
 impl Kind {
+    fn end<'a>(&self, screen: &'a Screen) -> &'a str {
+        last_lines(&screen.text, self.lines.map_or(LINES_READ, |lines| lines as usize))
+    }
+
+    fn printed<'a>(&self, pattern: &Option<Pattern>, screen: &'a Screen, pasted: Pasted<'_>) -> Vec<&'a str> {
+        let end = self.end(screen);
+        let found = pattern.iter().flat_map(|pattern| pattern.matches(end));
+        found.filter(|at| !pasted.could_echo(end, at)).map(|at| &end[at]).collect()
+    }
+
     pub fn read<'a>(&self, screen: &'a Screen, pasted: Pasted<'_>) -> Reading<'a> {
-        let end = screen.end();
+        let end = self.end(screen);
         let titled = |pattern: &Option<Pattern>| pattern.as_ref().is_some_and(|p| p.is_match(&screen.title));
         let shown = |pattern: &Option<Pattern>| {
             pattern.iter().flat_map(|p| p.matches(end)).any(|at| !pasted.surrounds(end, &at))
@@ -54,17 +58,17 @@ impl Kind {
 
     /// A hash of each receipt on the screen that is no echo, oldest first.
     pub fn receipts(&self, screen: &Screen, pasted: Pasted<'_>) -> Vec<String> {
-        printed(&self.receipt, screen, pasted).into_iter().map(|receipt| digest([receipt])).collect()
+        self.printed(&self.receipt, screen, pasted).into_iter().map(|receipt| digest([receipt])).collect()
     }
 
     pub fn shows_busy(&self, screen: &Screen, pasted: Pasted<'_>) -> bool {
-        !printed(&self.busy, screen, pasted).is_empty()
+        !self.printed(&self.busy, screen, pasted).is_empty()
     }
 
     /// The line on which the agent says that its login is refused.
     pub fn shows_login_error(&self, screen: &Screen, pasted: Pasted<'_>) -> Option<String> {
-        let found = printed(&self.login_error, screen, pasted).pop()?.lines().next()?;
-        screen.end().lines().rfind(|line| line.contains(found)).map(|line| line.trim().to_owned())
+        let found = self.printed(&self.login_error, screen, pasted).pop()?.lines().next()?;
+        self.end(screen).lines().rfind(|line| line.contains(found)).map(|line| line.trim().to_owned())
     }
 
     /// Only Claude has no flag or variable for trust, so only its dialog is ever answered.
@@ -78,12 +82,6 @@ impl Kind {
             (has("❯ No, exit") && has("Yes, I trust this")).then_some(TrustKey::Down)
         }
     }
-}
-
-fn printed<'a>(pattern: &Option<Pattern>, screen: &'a Screen, pasted: Pasted<'_>) -> Vec<&'a str> {
-    let end = screen.end();
-    let found = pattern.iter().flat_map(|pattern| pattern.matches(end));
-    found.filter(|at| !pasted.could_echo(end, at)).map(|at| &end[at]).collect()
 }
 
 #[cfg(test)]

@@ -43,7 +43,7 @@ fn has_list_for_table(tree: &Node) -> bool {
         _ => Vec::new(),
     });
     is_list(tree)
-        || ["defaults", "layout", "tmux"].iter().filter_map(|key| tree.get(key)).chain(kinds).any(is_list)
+        || ["defaults", "layout", "tmux", "notify"].iter().filter_map(|key| tree.get(key)).chain(kinds).any(is_list)
         || ["agents", "kinds", "windows"].iter().filter_map(|key| tree.get(key)).any(holds_list)
 }
 
@@ -199,6 +199,15 @@ fn wrong_type(node: &Node, forms: &[(&str, &Json)], name: &str) -> Problem {
                 || text.parse::<bool>().is_ok() && wants("boolean") =>
         {
             ("text", Some("remove the quotes".to_owned()))
+        }
+        Value::Text(text) if wants("object") && text.contains(':') => {
+            ("text", Some("in YAML, a space must follow the colon after a key".to_owned()))
+        }
+        Value::Text(_) if wants("object") => {
+            ("text", Some("an agent, kind or window needs a table of its own, as in [agents.NAME]".to_owned()))
+        }
+        Value::Text(text) if wants("boolean") && ["yes", "no", "on", "off"].contains(&text.to_lowercase().as_str()) => {
+            ("text", Some(format!("`{text}` is only a word here; write true or false")))
         }
         Value::Text(text) => ("text", lookalike_help(text)),
         Value::Integer(number) if ["timeout", "settle", "delay"].iter().any(|end| key.ends_with(end)) => {

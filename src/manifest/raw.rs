@@ -41,6 +41,8 @@ pub struct Manifest {
     pub layout: Option<Layout>,
     /// Which tmux server the team runs on.
     pub tmux: Option<Tmux>,
+    /// A command to run when an agent needs attention.
+    pub notify: Option<Notify>,
 }
 
 /// An agent with a kind, or a plain process.
@@ -125,6 +127,20 @@ pub struct Layout {
     /// The most columns in a window. Default: no limit.
     #[schemars(range(min = 1))]
     pub max_columns: Option<u32>,
+    /// Give `ensemble monitor` a pane of the team, named `monitor`.
+    #[schemars(extend("default" = false))]
+    pub monitor: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["command"]))]
+pub struct Notify {
+    /// A list is run directly, a string by `sh -c`. It gets the details as JSON on standard input.
+    pub command: Option<crate::team::spec::Command>,
+    /// When to run it: an agent is blocked, has failed, is done, or has ended a turn and is waiting.
+    #[schemars(extend("default" = ["blocked", "failed", "done"]))]
+    pub events: Option<Vec<crate::team::Occasion>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

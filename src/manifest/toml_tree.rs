@@ -49,6 +49,8 @@ fn explain(text: &str, file: u32, error: &toml::de::Error) -> Problem {
         let key_end = line.find([':', '=']).filter(|_| !line.trim_start().starts_with('['));
         let help = if key_end.is_some_and(|at| line[at..].starts_with(':')) {
             "TOML has `key = value`; a YAML manifest needs a name that ends in .yaml"
+        } else if line.contains('=') && line.matches('"').count() == 1 {
+            "this quote is not closed on its line; text of several lines goes between \"\"\" and \"\"\""
         } else if error.message().contains("escape") || error.message().contains("unicode") {
             "in \"double quotes\" a backslash starts an escape; put a regex or a path in 'single quotes'"
         } else {

@@ -108,6 +108,12 @@ impl<'t> Reader<'t> {
             .or_else(|| {
                 let help = if line.trim_start_matches(' ').starts_with('\t') {
                     "YAML does not allow tabs in indentation; use spaces"
+                } else if self.text.lines().any(|line| line.starts_with("[agents")) {
+                    "this looks like TOML, whose file name ends in .toml"
+                } else if message.contains("unknown anchor") {
+                    "an alias `*name` needs an anchor `&name` above it, spelt the same"
+                } else if message.contains("did not find expected key") {
+                    "this line's indentation matches none of the levels above it"
                 } else if line.contains(": {{") {
                     "put text that starts with `{{` in quotes"
                 } else if message.contains("mapping values are not allowed") {

@@ -18,8 +18,6 @@ use crate::transcript::{Entry, Event, LiveStatus};
 
 /// For this long after a paste into an empty input box, whatever is in the box is taken to be that paste.
 const JUST_PASTED: Duration = Duration::from_secs(5);
-/// `busy_at` is stored at most this often.
-const BUSY_GRAIN: Duration = Duration::from_secs(1);
 
 /// Plain processes that are up need no reading, which keeps a pass over them to one call of tmux.
 pub fn screen_needed(seen: &Seen, team: &Team) -> Option<(PaneId, Depth)> {
@@ -69,13 +67,13 @@ pub fn judge(seen: &mut Seen, agent: Option<&Agent>, status: Option<LiveStatus>,
         launch.ready_at.get_or_insert(now);
     }
     if let Life::Running(activity) = seen.life {
-        launch.in_turn = launch.ready_at.is_some() && matches!(activity, Activity::Busy | Activity::Blocked);
+        let in_turn = launch.ready_at.is_some() && matches!(activity, Activity::Busy | Activity::Blocked);
+        if std::mem::replace(&mut launch.in_turn, in_turn) != in_turn {
+            launch.busy_at = Some(now);
+        }
         let is_new_turn =
             |entry: &Entry| entry.time >= Some(launch.at) && matches!(entry.event, Event::Prompt(_) | Event::Ended(_));
         launch.cut_short &= !seen.last_entry.as_ref().map_or(launch.busy_at.is_some(), is_new_turn);
-    }
-    if seen.life == Life::Running(Activity::Busy) && launch.busy_at.is_none_or(|at| now.since(at) > BUSY_GRAIN) {
-        launch.busy_at = Some(now);
     }
     // A program whose transcript is read says for itself whether there is anything to resume.
     if let Some(conversation) = seen.history.record.conversation.as_mut().filter(|_| is_ready) {
@@ -86,8 +84,7 @@ pub fn judge(seen: &mut Seen, agent: Option<&Agent>, status: Option<LiveStatus>,
 /// tmux writes a last line into a dead pane. Version 3.2a tells a signal nowhere else.
 fn read_death_notice(seen: &mut Seen) {
     let (Life::Ended(ending), Some(screen)) = (&mut seen.life, &mut seen.screen) else { return };
-    let start = screen.text.rfind('\n').map_or(0, |at| at + 1);
-    let Some(notice) = screen.text[start..].strip_prefix("Pane is dead") else { return };
+    let (text, Some(notice)) = screen.without_death_notice() else { return };
     if *ending == Ending::Unknown {
         *ending = match notice.split([' ', '(', ',']).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
             ["signal", signal, ..] => Ending::by_signal(signal),
@@ -101,7 +98,7 @@ fn read_death_notice(seen: &mut Seen) {
             .filter_map(|launch| launch.ended.as_mut())
             .for_each(|ended| ended.0 = *ending);
     }
-    screen.text.truncate(screen.text[..start].trim_end().len());
+    screen.text.truncate(text.len());
 }
 
 fn plain_is_ready(seen: &mut Seen, agent: Option<&Agent>, dir: &TeamDir, now: Time) -> bool {
@@ -118,12 +115,18 @@ fn plain_is_ready(seen: &mut Seen, agent: Option<&Agent>, dir: &TeamDir, now: Ti
     }
 }
 
-fn activity(seen: &mut Seen, status: Option<LiveStatus>, now: Time) -> Activity {
+pub fn activity(seen: &mut Seen, status: Option<LiveStatus>, now: Time) -> Activity {
+    seen.says_idle = status == Some(LiveStatus::Idle);
     let (Some(kind), Some(screen), Some(launch)) = (&seen.kind, &seen.screen, seen.launch()) else {
-        return Activity::Unreadable;
+        return match status {
+            Some(LiveStatus::Busy) => Activity::Busy,
+            Some(LiveStatus::Blocked) => Activity::Blocked,
+            _ => Activity::Unreadable,
+        };
     };
     // The agent has ended, and what is left in its adopted pane is the user's shell.
     if launch.inner.is_some_and(|inner| !inner.is_alive()) {
+        seen.last_entry = None;
         return Activity::Unreadable;
     }
     let sent = seen.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));

@@ -3,9 +3,11 @@
 //! What it learns, such as evidence for a delivery, is in the histories that it returns. The loop stores those.
 
 mod activity;
+pub mod discover;
 mod evidence;
 mod ownership;
 mod snapshot;
+mod state;
 mod talk;
 
 use std::collections::HashMap;
@@ -18,6 +20,9 @@ use crate::team::Team;
 use crate::tmux::{Depth, Listing, Screen};
 pub use activity::screen_hash;
 pub use snapshot::*;
+pub use state::State;
+#[cfg(test)]
+pub use state::state_by_transcript;
 
 /// `listing` must be newer than the last write to the ledger, which holding the team's lock ensures.
 pub fn observe(site: &mut Site, team: &Team, listing: Listing, now: Time) -> Result<Snapshot> {

@@ -127,6 +127,10 @@ fn attach(seen: &mut Seen, pane: &Pane, is_its_launch: bool, now: Time) {
     let ending = match (pane.status, &pane.signal, process) {
         (Some(status), ..) if pane.dead => Some(Ending::Status(status)),
         (_, Some(signal), _) if pane.dead => Some(Ending::by_signal(signal)),
+        // An adopted agent has ended, and the shell that it was started from is doing nothing.
+        _ if launch.inner.is_some_and(|inner| !inner.is_alive()) && process::children(pid).is_empty() => {
+            Some(Ending::Unknown)
+        }
         // Debian's tmux 3.3a can miss an exit, and leave a zombie. And a live process can close its terminal.
         (_, _, Some(process)) if launch.process.is_some() || process.ending.is_some() => process.ending,
         _ if !pane.dead => None,

@@ -2,12 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Duration;
-
-use serde::Serialize;
 
 use crate::base::names::{AgentName, PaneId, SessionId, WindowId};
-use crate::base::time::Time;
 use crate::kinds::Kind;
 use crate::process::Ending;
 use crate::state::Card;
@@ -17,9 +13,6 @@ use crate::team::layout::Size;
 use crate::tmux::Screen;
 use crate::tmux::mark::{BriefMark, Claim, Label, Mark};
 use crate::transcript::{Entry, Event};
-
-/// An agent is `waiting` for this long after its turn, and then `idle`.
-pub const RECENT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -82,6 +75,8 @@ pub struct Seen {
     pub screen: Option<Screen>,
     /// The last thing that happened in its conversation.
     pub last_entry: Option<Entry>,
+    /// Its program says that it is in no turn.
+    pub says_idle: bool,
     pub resumable: Resumable,
     /// What it said when its model refused a turn.
     pub refusal: Option<Refusal>,
@@ -126,21 +121,6 @@ pub enum Resumable {
     Gone,
 }
 
-/// An agent's state in the words of the contract.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Starting,
-    Working,
-    Blocked,
-    Waiting,
-    Idle,
-    Error,
-    Exited,
-    Stopped,
-    Unknown,
-}
-
 impl Snapshot {
     pub fn all(&self) -> impl Iterator<Item = &Seen> {
         self.agents.values().chain(&self.doubles)
@@ -161,6 +141,7 @@ impl Seen {
             kind: None,
             screen: None,
             last_entry: None,
+            says_idle: false,
             resumable,
             refusal: None,
         }
@@ -196,31 +177,9 @@ impl Seen {
     pub fn was_cut_short(&self) -> bool {
         let Some(launch) = self.launch() else { return false };
         let is_open = |entry: &Entry| {
-            matches!(entry.event, Event::Prompt(_) | Event::Said(_) | Event::ToolCall(_) | Event::Progress)
+            matches!(entry.event, Event::Prompt(_) | Event::Said(_) | Event::ToolCall { .. } | Event::Progress)
         };
         launch.cut_short || (!self.is_running() && self.last_entry.as_ref().map_or(launch.in_turn, is_open))
-    }
-
-    pub fn state(&self, now: Time) -> State {
-        let ended_turn = match &self.last_entry {
-            Some(entry) => {
-                entry.time.filter(|_| matches!(entry.event, Event::Ended(_) | Event::Interrupted | Event::Prompt(_)))
-            }
-            None => self.launch().and_then(|launch| launch.busy_at),
-        };
-        match self.life {
-            Life::Gone if self.launch().is_none() && self.history.record.wanted.is_some() => State::Starting,
-            Life::Gone | Life::Ended(_) if self.history.record.stopped => State::Stopped,
-            Life::Gone if self.launch().is_none() || self.history.record.retired => State::Stopped,
-            Life::Gone | Life::Ended(_) => State::Exited,
-            Life::Running(Activity::Blocked) => State::Blocked,
-            Life::Running(_) if self.refusal.is_some() => State::Error,
-            Life::Running(Activity::Starting) => State::Starting,
-            Life::Running(Activity::Plain | Activity::Busy) => State::Working,
-            Life::Running(Activity::Unreadable) => State::Unknown,
-            Life::Running(_) if ended_turn.is_some_and(|time| now.since(time) <= RECENT) => State::Waiting,
-            Life::Running(Activity::Ready | Activity::Draft { .. }) => State::Idle,
-        }
     }
 }
 

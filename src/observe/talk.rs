@@ -29,7 +29,12 @@ pub fn follow(seen: &mut Seen) -> Option<LiveStatus> {
 
 fn follow_transcript(seen: &mut Seen, program: Program) -> Option<LiveStatus> {
     let home = seen.launch()?.program_home.clone()?;
-    let pid = seen.pane.as_ref().filter(|_| seen.is_running()).map(|pane| pane.pid);
+    let pid = seen
+        .pane
+        .as_ref()
+        .map(|pane| pane.pid)
+        .or(seen.launch()?.process.map(|process| process.pid))
+        .filter(|_| seen.is_running());
     let last_words = || {
         seen.launch()?
             .process

@@ -41,28 +41,33 @@ pub fn attach(target: &Target, agent: Option<&str>, watcher: &mut dyn Watcher) -
             }
         }
     };
-    go_to(&site.tmux, &place)
+    if is_inside(&site.tmux) {
+        switch(&site.tmux, &place)
+    } else if std::io::stdin().is_terminal() {
+        Err(tmux::failed(&client(&site.tmux, &place).exec().to_string()))
+    } else {
+        Err(Error::usage("attach needs a terminal").hint("`ensemble status` works without one"))
+    }
 }
 
-/// `place` is the id of a session or a pane.
-pub fn go_to(tmux: &Tmux, place: &str) -> Result<()> {
+pub fn is_inside(tmux: &Tmux) -> bool {
+    Tmux::around_us().is_some_and(|socket| socket == tmux.socket)
+}
+
+/// Moves the client that this process runs under. `place` is the id of a session or a pane.
+pub fn switch(tmux: &Tmux, place: &str) -> Result<()> {
+    let output = crate::base::child::run(
+        tmux.command().args(["switch-client", "-t", place]),
+        b"",
+        std::time::Duration::from_secs(8),
+    );
+    let output = output.map_err(|error| tmux::failed(&error.to_string()))?;
+    if output.status.success() { Ok(()) } else { Err(tmux::failed(String::from_utf8_lossy(&output.stderr).trim())) }
+}
+
+/// A new client. Inside another server, tmux would refuse to nest if it knew.
+pub fn client(tmux: &Tmux, place: &str) -> std::process::Command {
     let mut command = tmux.command();
-    if Tmux::around_us().is_some_and(|socket| socket == tmux.socket) {
-        let output = crate::base::child::run(
-            command.args(["switch-client", "-t", place]),
-            b"",
-            std::time::Duration::from_secs(8),
-        );
-        let output = output.map_err(|error| tmux::failed(&error.to_string()))?;
-        return if output.status.success() {
-            Ok(())
-        } else {
-            Err(tmux::failed(String::from_utf8_lossy(&output.stderr).trim()))
-        };
-    }
-    if !std::io::stdin().is_terminal() {
-        return Err(Error::usage("attach needs a terminal").hint("`ensemble status` works without one"));
-    }
-    // Inside another server, tmux would refuse to nest.
-    Err(tmux::failed(&command.args(["attach-session", "-t", place]).env_remove("TMUX").exec().to_string()))
+    command.args(["attach-session", "-t", place]).env_remove("TMUX");
+    command
 }

@@ -40,17 +40,28 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     let nobody = Rc::new(Team { kinds: team.kinds.clone(), ..Team::empty(team.name.clone(), team.manifest.clone()) });
     let request =
         Request { flags: Wanted { force: options.force, ..Wanted::default() }, closing: true, ..Request::default() };
-    let pass = Pass::take(&mut site, nobody.clone(), listing, &request)?;
+    let pass = Pass::take(&mut site, nobody, listing, &request)?;
     let kills = pass.plan.kills().cloned().collect();
     let Some(lock) = lock else { return Ok(Some(Closed { site, kills, outcome: None })) };
 
     supervisor::stop(&site.dir, &lock);
     site.ledger.is_optional = true;
-    site.ledger.store_generation(nobody)?;
+    site.card.closing = true;
+    let _ = site.card.write(&site.dir);
     let mut run = Run::new(&mut site, request, options.patience, None);
     let outcome = run.converge(lock, pass, watcher)?;
     if outcome.exit() == Exit::Done {
         finish(&mut site, outcome.last.snapshot.server)?;
+    } else {
+        // What was held back goes on as a team.
+        let lock = site.dir.lock()?;
+        site.card.closing = false;
+        if Card::read(&site.dir)?.is_some_and(|card| card.up && card.closing)
+            && site.card.write(&site.dir).is_ok()
+            && team.is_supervised()
+        {
+            supervisor::ensure(&site, &lock)?;
+        }
     }
     Ok(Some(Closed { site, kills, outcome: Some(outcome) }))
 }
@@ -75,6 +86,6 @@ fn finish(site: &mut Site, server: Option<i32>) -> Result<()> {
             Error::failed(format!("the team's processes {pids} outlived KILL")).hint("run `ensemble down` again")
         );
     }
-    site.card = Card { up: false, server: None, overrides: Default::default(), ..site.card.clone() };
+    site.card = Card { up: false, closing: false, server: None, overrides: Default::default(), ..site.card.clone() };
     site.card.write(&site.dir)
 }

@@ -7,12 +7,15 @@ pub mod doctor;
 pub mod down;
 pub mod gc;
 pub mod init;
+pub mod list;
+pub mod logs;
 pub mod redeliver;
 pub mod review;
 pub mod saved;
 pub mod select;
 pub mod status;
 pub mod steer;
+pub mod wait;
 pub mod watch;
 
 use crate::plan::verdict::Verdict;
@@ -27,4 +30,12 @@ pub trait Watcher {
     fn has_had_enough(&mut self) -> bool {
         false
     }
+}
+
+/// For a look that is repeated, or made on the side.
+pub struct Quiet;
+
+impl Watcher for Quiet {
+    fn progress(&mut self, _: &[Verdict]) {}
+    fn warn(&mut self, _: &str) {}
 }

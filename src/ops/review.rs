@@ -50,7 +50,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         stored: snapshot.stored,
         local_file: None,
         overrides: overrides.clone(),
-        against: Some(if against.is_file() {
+        against: Some(if is_file(against) {
             against.file_name().unwrap_or_default().to_string_lossy().into_owned()
         } else {
             name
@@ -61,6 +61,11 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
     })
 }
 
+/// A pipe counts, as in `--against <(git show main:team.toml)`.
+fn is_file(path: &Path) -> bool {
+    path.exists() && !path.is_dir()
+}
+
 fn reviewed(manifest: Manifest, files: &dyn Files, overrides: &Overrides) -> Result<Team> {
     Ok(manifest
         .resolve(&Inputs { files, scrutiny: Scrutiny::Review, overrides, environment: &Default::default() })?
@@ -69,7 +74,7 @@ fn reviewed(manifest: Manifest, files: &dyn Files, overrides: &Overrides) -> Res
 
 fn old_team(new: &Team, against: &Path, overrides: &Overrides) -> Result<Option<Team>> {
     let revision;
-    let (files, path): (&dyn Files, PathBuf) = if against.is_file() {
+    let (files, path): (&dyn Files, PathBuf) = if is_file(against) {
         (&Disk, find::absolute(against)?)
     } else {
         revision = Revision::open(new.folder(), &against.to_string_lossy())?;

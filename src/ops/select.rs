@@ -55,7 +55,7 @@ impl Target {
     pub fn nearby(given: Option<&Path>) -> Result<Option<Target>> {
         let from_variable = std::env::var_os("ENSEMBLE_TEAM").filter(|name| !name.is_empty()).map(PathBuf::from);
         let Some(given) = given.or(from_variable.as_deref()) else {
-            return find::nearby()?.map(Target::of_manifest).transpose();
+            return Target::around_here();
         };
         match given.to_str().and_then(TeamName::parse) {
             Some(name)
@@ -74,6 +74,25 @@ impl Target {
             }
             _ => Target::of_manifest(find::manifest(Some(given))?).map(Some),
         }
+    }
+
+    /// The team of the manifest here or above, even if that file has been removed.
+    fn around_here() -> Result<Option<Target>> {
+        let (manifest, here) = (find::nearby()?, std::env::current_dir().unwrap_or_default());
+        let depth = |file: &Path| file.components().count();
+        let is_nearer = |card: &Card| manifest.as_ref().is_none_or(|found| depth(&card.manifest) > depth(found));
+        let is_ours = |card: &Card| {
+            card.manifest.file_stem().is_some_and(|stem| stem == "team")
+                && card.manifest.parent().is_some_and(|folder| here.starts_with(folder))
+        };
+        let beside = manifest.as_ref().is_some_and(|found| found.parent() == Some(&here));
+        let cards = if beside { Vec::new() } else { cards()? };
+        let removed = cards
+            .into_iter()
+            .filter(|card| is_ours(card) && is_nearer(card))
+            .map(|card| card.manifest.0)
+            .max_by_key(|file| depth(file));
+        removed.or(manifest).map(Target::of_manifest).transpose()
     }
 
     /// Like `nearby`, else the only team that runs.

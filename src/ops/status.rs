@@ -2,29 +2,49 @@
 
 use std::path::PathBuf;
 
-use super::Watcher;
-use super::select::{Opened, Target};
+use super::select::{self, Opened, Target};
+use super::{Quiet, Watcher, apply};
 use crate::base::error::{Error, Exit, Result};
+use crate::base::git;
 use crate::base::names::{AgentName, PaneId, TeamName};
 use crate::base::time::Time;
 use crate::converge::{Pass, Patience, Run};
+use crate::manifest::Overrides;
 use crate::observe::{Activity, Life, Seen, State};
 use crate::plan::upkeep::need;
-use crate::plan::{Request, Scope};
+use crate::plan::{Request, Scope, Wait, plan};
+use crate::site::Site;
 use crate::state::environment::{Environments, quote_screen};
 use crate::state::record::{Delivery, Stage};
 use crate::state::{Card, Ledger, TeamDir};
 use crate::supervisor;
 use crate::team::Team;
+use crate::team::spec::locate;
+
+const OUTPUT_LINES: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Detail {
+    States,
+    /// Previews, tokens and branches too.
+    Activity,
+    /// And what `apply` would change, which takes a second observation.
+    Drift,
+}
 
 pub struct TeamStatus {
     pub name: TeamName,
     pub up: bool,
     pub manifest: Option<PathBuf>,
+    pub socket: Option<PathBuf>,
     pub session: Option<String>,
     pub supervisor: Option<i32>,
     pub needs_supervisor: bool,
+    pub has_ledger: bool,
     pub agents: Vec<AgentStatus>,
+    pub drift: Option<apply::Proposal>,
+    /// Why the drift is from the stored team, and not from the manifest.
+    pub manifest_fault: Option<String>,
     /// Why tmux could not be observed.
     pub fault: Option<Error>,
 }
@@ -33,11 +53,15 @@ pub struct AgentStatus {
     pub name: AgentName,
     pub kind: Option<String>,
     pub state: State,
+    pub since: Option<Time>,
     pub pane: Option<PaneId>,
     pub pid: Option<i32>,
     pub conversation: Option<String>,
     pub delivery: Option<Stage>,
     pub restarts: u32,
+    pub branch: Option<String>,
+    pub tokens: Option<u64>,
+    pub preview: Option<String>,
     /// False after `/clear`. `None` if it has no brief to have.
     pub has_brief: Option<bool>,
     pub cut_short: bool,
@@ -52,63 +76,68 @@ impl TeamStatus {
     }
 }
 
-pub fn status(target: &Target, watcher: &mut dyn Watcher) -> Result<TeamStatus> {
+/// Every team that is up.
+pub fn teams(watcher: &mut dyn Watcher) -> Result<Vec<TeamStatus>> {
+    // With no tmux to ask, the cards still tell which teams there are.
+    let names =
+        select::running().or_else(|_| Ok::<_, Error>(select::cards()?.into_iter().map(|card| card.name).collect()))?;
+    names
+        .into_iter()
+        .map(|name| status(&Target { name, manifest: None, socket: None }, Detail::States, watcher))
+        .collect()
+}
+
+pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<TeamStatus> {
     let dir = TeamDir::of(&target.name)?;
-    let (name, manifest, supervisor) =
-        (target.name.clone(), target.manifest.clone(), supervisor::find(&dir).map(|process| process.pid));
     let down = TeamStatus {
-        name,
+        name: target.name.clone(),
         up: false,
-        manifest,
+        manifest: target.manifest.clone(),
+        socket: None,
         session: None,
-        supervisor,
+        supervisor: supervisor::find(&dir).map(|process| process.pid),
         needs_supervisor: false,
+        has_ledger: false,
         agents: Vec::new(),
+        drift: None,
+        manifest_fault: None,
         fault: None,
     };
-    // What is seen now, such as a new conversation, may not be there to see after a crash. So it is stored if nobody is at work.
-    let lock = dir.path().join("ledger.db").exists().then(|| dir.try_lock()).flatten();
-    let observed = target.open(None, watcher).and_then(|opened| {
-        let Some(Opened { mut site, team, listing }) = opened else { return Ok(None) };
-        let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
-        let pass = Pass::take(&mut site, team, listing, &request)?;
-        if lock.is_some() && pass.snapshot.stored.is_some() {
-            let _ = Run::new(&mut site, request, Patience::None, None).record(&pass);
-        }
-        Ok(Some(pass))
-    });
-    drop(lock);
-    match observed {
+    match look(target, detail, watcher) {
         Ok(None) if target.manifest.is_none() && Card::read(&dir)?.is_none() => Err(target.not_running()),
         Ok(None) => Ok(down),
-        Ok(Some(Pass { team, snapshot, plan, verdicts })) => {
-            let needs_supervisor = need(&team, &snapshot, &plan, &verdicts).is_some();
+        Ok(Some((site, pass))) => {
+            let Pass { team, snapshot, plan, verdicts } = &pass;
             let secrets = std::cell::LazyCell::new(|| Environments::read(&dir).secret_values());
-            let failed = |seen: &&Seen| matches!(seen.life, Life::Ended(_)) && !seen.is_finished();
-            let output = |name: &AgentName| {
-                Some(quote_screen(&snapshot.agents.get(name).filter(failed)?.screen.as_ref()?.text, &secrets, 8))
-            };
             let others = snapshot
                 .agents
                 .values()
                 .filter(|seen| seen.pane.is_some() && !team.agents.contains_key(&seen.name))
                 .map(|seen| &seen.name);
-            let agents = team
-                .agents
-                .keys()
-                .chain(others)
-                .map(|name| AgentStatus {
-                    output: output(name).unwrap_or_default(),
-                    ..agent_status(name, &team, snapshot.agents.get(name))
-                })
-                .collect();
-            let session = snapshot.session.map(|session| session.name);
+            let agent = |name: &AgentName| {
+                let seen = snapshot.agents.get(name);
+                let mut agent = agent_status(name, team, seen);
+                let waits =
+                    plan.launches().find(|launch| launch.agent == *name).and_then(|launch| launch.wait.as_ref());
+                if let Some(Wait::After(other)) = waits {
+                    agent.notes.push(format!("waits for {other}, which is not ready"));
+                }
+                seen.filter(|_| detail > Detail::States)
+                    .into_iter()
+                    .for_each(|seen| add_activity(&mut agent, team, seen, &secrets));
+                agent
+            };
+            let (drift, manifest_fault) = if detail == Detail::Drift { drift(&site, &pass) } else { (None, None) };
             Ok(TeamStatus {
                 up: true,
-                manifest: Some(team.manifest.to_path_buf()),
-                session,
-                needs_supervisor,
-                agents,
+                manifest: Some(site.card.manifest.to_path_buf()),
+                socket: Some(site.tmux.socket.clone()),
+                session: snapshot.session.as_ref().map(|session| session.name.clone()),
+                needs_supervisor: need(team, snapshot, plan, verdicts).is_some(),
+                agents: team.agents.keys().chain(others).map(agent).collect(),
+                has_ledger: snapshot.stored.is_some(),
+                drift,
+                manifest_fault,
                 ..down
             })
         }
@@ -123,28 +152,95 @@ pub fn status(target: &Target, watcher: &mut dyn Watcher) -> Result<TeamStatus> 
     }
 }
 
+/// One observation of a team that is up. What is seen now, such as a new conversation, may not be there to see after
+/// a crash, so it is stored if nobody is at work.
+pub fn look(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<Option<(Site, Pass)>> {
+    let dir = TeamDir::of(&target.name)?;
+    let lock = dir.path().join("ledger.db").exists().then(|| dir.try_lock()).flatten();
+    let Some(Opened { mut site, team, listing }) = target.open(None, watcher)? else { return Ok(None) };
+    let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
+    let mut pass = Pass::take(&mut site, team, listing, &request)?;
+    pass.snapshot.agents.values_mut().filter(|_| detail > Detail::States).for_each(Seen::count_tokens);
+    if pass.snapshot.stored.is_none() && site.ledger.damage.is_none() {
+        watcher.warn("the team's ledger is missing, so nothing is restarted or delivered; `ensemble apply` rebuilds it from the panes' marks");
+    }
+    if lock.is_some() && pass.snapshot.stored.is_some() {
+        let _ = Run::new(&mut site, request, Patience::None, None).record(&pass);
+    }
+    Ok(Some((site, pass)))
+}
+
+fn drift(site: &Site, pass: &Pass) -> (Option<apply::Proposal>, Option<String>) {
+    let card = &site.card;
+    let overrides = Overrides { name: Some(card.name.clone()), ..Overrides::default() };
+    match apply::dry_run(
+        &apply::Options { manifest: card.manifest.to_path_buf(), overrides, ..apply::Options::default() },
+        &mut Quiet,
+    ) {
+        Ok(proposal) => (Some(proposal), None),
+        Err(error) => {
+            let plan = pass
+                .snapshot
+                .stored
+                .as_ref()
+                .map(|_| plan(&pass.team, &pass.snapshot, Time::now(), &Request::default()));
+            (plan.map(|plan| apply::Proposal { plan, ..apply::Proposal::of_stored(pass, card) }), Some(error.message))
+        }
+    }
+}
+
 fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStatus {
-    let declared = team.agents.get(name).and_then(|agent| agent.spec.kind.clone());
+    let declared = team.agents.get(name);
+    let state = seen.map_or(State::Starting, |seen| seen.state(Time::now()));
     let seen =
         seen.filter(|seen| seen.pane.is_some() || !seen.history.record.retired || seen.history.record.wanted.is_some());
     let pane = seen.and_then(|seen| seen.pane.as_ref());
+    let is_briefed =
+        |seen: &Seen| !is_cleared(seen) && seen.history.sent().is_some_and(|sent| sent.stage() == Stage::Confirmed);
     AgentStatus {
         name: name.clone(),
-        kind: seen.and_then(Seen::launch).map_or(declared, |launch| launch.kind.clone()),
-        state: seen.map_or(State::Starting, |seen| seen.state(Time::now())),
+        kind: seen
+            .and_then(Seen::launch)
+            .map_or(declared.and_then(|agent| agent.spec.kind.clone()), |launch| launch.kind.clone()),
+        state,
+        since: None,
         pane: pane.map(|pane| pane.id),
         pid: pane.filter(|_| seen.is_some_and(Seen::is_running)).map(|pane| pane.pid),
         conversation: seen.and_then(|seen| Some(seen.history.record.conversation.as_ref()?.id.clone())),
         delivery: seen.and_then(|seen| seen.history.live().next_back()).map(Delivery::stage),
         restarts: seen.map_or(0, |seen| seen.history.record.restarts),
-        has_brief: team.agents.get(name).and_then(|agent| agent.brief.as_ref()).map(|_| {
-            seen.is_some_and(|seen| {
-                !is_cleared(seen) && seen.history.sent().is_some_and(|sent| sent.stage() == Stage::Confirmed)
-            })
-        }),
+        branch: None,
+        tokens: None,
+        preview: None,
+        has_brief: declared.and_then(|agent| agent.brief.as_ref()).map(|_| seen.is_some_and(is_briefed)),
         cut_short: seen.is_some_and(Seen::was_cut_short),
         notes: seen.map(notes).unwrap_or_default(),
         output: Vec::new(),
+    }
+}
+
+fn add_activity<F: FnOnce() -> Vec<String>>(
+    agent: &mut AgentStatus,
+    team: &Team,
+    seen: &Seen,
+    secrets: &std::cell::LazyCell<Vec<String>, F>,
+) {
+    let recap = seen.recap();
+    let declared =
+        || Some(locate(&seen.launch()?.spec.as_ref()?.cwd, team.folder(), &std::env::home_dir().unwrap_or_default()));
+    let cwd = agent.pid.and_then(crate::process::cwd).or_else(declared);
+    agent.since = seen.since(&recap);
+    agent.branch = cwd.and_then(|cwd| git::checkout(&cwd).branch);
+    agent.tokens = seen
+        .history
+        .record
+        .conversation
+        .as_ref()
+        .filter(|conversation| conversation.transcript.is_some())
+        .map(|conversation| conversation.tally.tokens);
+    agent.preview = recap.preview.map(|preview| quote_screen(&preview, secrets, 3).join("\n"));
+    if let Some(screen) = seen.screen.as_ref().filter(|_| matches!(seen.life, Life::Ended(_)) && !seen.is_finished()) {
+        agent.output = quote_screen(&screen.text, secrets, OUTPUT_LINES);
     }
 }
 
@@ -154,33 +250,28 @@ fn is_cleared(seen: &Seen) -> bool {
 }
 
 fn notes(seen: &Seen) -> Vec<String> {
+    let (name, record) = (&seen.name, &seen.history.record);
     let of_life = match (seen.life, seen.ending()) {
-        _ if seen.history.record.stopped => None,
-        (_, Some(ending)) if seen.history.record.gave_up => {
-            let restarts = seen.history.record.automatic.len();
-            Some(format!(
-                "crash loop: it {ending}, and its budget is used up after {restarts} restarts; `ensemble start {}` tries again",
-                seen.name
-            ))
-        }
+        _ if record.stopped => None,
+        (_, Some(ending)) if record.gave_up => Some(format!(
+            "crash loop: it {ending}, and its budget is used up after {} restarts; `ensemble start {name}` tries again",
+            record.automatic.len()
+        )),
         (_, Some(ending)) => Some(ending.to_string()),
-        (Life::Gone, _) if seen.history.record.wanted.is_some() => Some("waits for the agents in its `after`".into()),
+        (Life::Gone, _) if record.wanted.is_some() => None,
         (Life::Gone, _) => Some("its pane is gone".into()),
         (Life::Running(Activity::Draft { ours: false }), _) => Some("holds a draft".into()),
         (Life::Running(Activity::Unreadable), _) => Some("its screen is none that its kind knows".into()),
         _ => None,
     };
-    let refused = seen
-        .refusal
-        .as_ref()
-        .map(|refusal| if refusal.is_login { "its login is refused" } else { "its last turn failed" });
-    let cleared = is_cleared(seen).then(|| {
-        format!("has no brief, since its conversation was cleared; `ensemble redeliver {}` sends it", seen.name)
-    });
+    let cleared = is_cleared(seen)
+        .then(|| format!("has no brief, since its conversation was cleared; `ensemble redeliver {name}` sends it"));
     let others = [
-        refused,
+        seen.refusal
+            .as_ref()
+            .map(|refusal| if refusal.is_login { "its login is refused" } else { "its last turn failed" }),
         seen.was_cut_short().then_some("its last turn was cut short"),
-        seen.history.record.adopted.then_some("adopted, not in the manifest"),
+        record.adopted.then_some("adopted, not in the manifest"),
     ];
     of_life.into_iter().chain(cleared).chain(others.into_iter().flatten().map(str::to_owned)).collect()
 }

@@ -3,7 +3,7 @@
 use super::Watcher;
 use super::apply::Proposal;
 use super::select::{self, Opened, Target};
-use crate::base::error::{Exit, Result};
+use crate::base::error::{Error, Exit, Result};
 use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::plan::{Action, Ask, Request, Scope};
 use crate::site::Site;
@@ -33,12 +33,23 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
         options.ask == Ask::Stop && !team.agents.contains_key(*name) && history.record.launch.is_some()
     });
     let agents = match undeclared {
-        _ if who == "all" => team.agents.keys().cloned().collect(),
+        _ if who == "all" => {
+            let adopted = histories
+                .iter()
+                .filter(|(_, history)| history.record.adopted && options.ask == Ask::Stop)
+                .map(|(name, _)| name);
+            team.agents.keys().chain(adopted).cloned().collect()
+        }
+        None if histories.get(who).is_some_and(|history| history.record.adopted) => {
+            return Err(Error::usage(format!("{who} was adopted, and no applied manifest says how to start it"))
+                .hint("declare it, then run `ensemble apply`"));
+        }
         Some((name, _)) if team.named(who).is_empty() => vec![name.clone()],
         _ => select::agents(&team, who)?,
     };
+    let replacing = histories.values().filter_map(|history| Some(history.record.launch.as_ref()?.id.clone())).collect();
     let asked = agents.iter().map(|name| (name.clone(), options.ask)).collect();
-    let request = Request { scope: Scope::Upkeep, flags: options.flags, asked, ..Request::default() };
+    let request = Request { scope: Scope::Upkeep, flags: options.flags, asked, replacing, ..Request::default() };
     let pass = Pass::take(&mut site, team, listing, &request)?;
     let mut proposal = Proposal::of_stored(&pass, &site.card);
     proposal.plan.actions.retain(|action| match action {
@@ -46,6 +57,9 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
         Action::Kill(kill) => agents.contains(&kill.agent),
         _ => false,
     });
+    if !proposal.plan.actions.is_empty() {
+        watcher.planned(&proposal);
+    }
     let mut run = Run::new(&mut site, request, options.patience, Some(agents.clone()));
     let outcome = run.converge(lock, pass, watcher)?;
 

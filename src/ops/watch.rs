@@ -122,6 +122,8 @@ pub fn watch<W: Watcher>(first: &Options, front: &mut W, report: impl Fn(&mut W,
         } else if repairs < MOST_REPAIRS {
             let result = repair(&target, flags, &mut lookout);
             repairs = if matches!(result, Ok(Some(_))) { repairs + 1 } else { 0 };
+            // Only a whole apply rebuilds a lost ledger.
+            invalid |= result.is_err();
             if repairs == MOST_REPAIRS {
                 lookout.warn("the team keeps drifting, so it is not repaired again until the next save");
             }
@@ -150,8 +152,7 @@ fn repair(target: &Target, flags: Wanted, watcher: &mut dyn Watcher) -> Result<O
     let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
     let request = Request { flags, automatic: true, ..Request::default() };
     let mut pass = Pass::take(&mut site, team, listing, &request)?;
-    // `down` has begun.
-    if pass.team.agents.is_empty() {
+    if site.card.closing {
         return Ok(None);
     }
     let mut run = Run::new(&mut site, request, Patience::Usual, None);

@@ -19,6 +19,8 @@ pub struct Request {
     pub only: Option<BTreeSet<AgentName>>,
     /// What `stop`, `start` or `restart` asks for.
     pub asked: BTreeMap<AgentName, Ask>,
+    /// The launches that there were when that was asked.
+    pub replacing: BTreeSet<crate::base::names::LaunchId>,
     /// Nobody is waiting for this run, so its restarts are subject to the budget.
     pub automatic: bool,
     /// `down`: adopted agents go too.
@@ -193,6 +195,11 @@ pub enum Step {
     Mark,
     /// Drop a queued brief that the manifest no longer has.
     Withdraw,
+    /// Remember the occasion that the agent is in, and run the `[notify]` command if one is given here.
+    Notice {
+        key: Option<String>,
+        occasion: Option<crate::team::Occasion>,
+    },
     /// Remember that the budget for automatic restarts is used up.
     GiveUp,
     /// Remember, or forget, that a launch waits.
@@ -217,6 +224,12 @@ pub struct Placement {
 impl Plan {
     pub fn launches(&self) -> impl Iterator<Item = &Launch> {
         self.actions.iter().filter_map(|action| if let Action::Launch(launch) = action { Some(launch) } else { None })
+    }
+
+    /// Whether the agent is launched with no further command.
+    pub fn will_launch(&self, agent: &AgentName) -> bool {
+        self.launches()
+            .any(|launch| launch.agent == *agent && !matches!(launch.wait, Some(Wait::NextApply | Wait::GaveUp)))
     }
 
     pub fn kills(&self) -> impl Iterator<Item = &Kill> {

@@ -32,9 +32,7 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
             return None;
         }
         let flags = flags(inputs, name, seen);
-        let is_asked = falls_back
-            || request.asked.contains_key(name)
-            || seen.is_some_and(|seen| seen.history.record.wanted.is_some());
+        let is_asked = falls_back || seen.map_or(request.asked.contains_key(name), |seen| inputs.ask(seen).is_some());
         let by_policy = request.automatic
             && agent.conduct.restart != Restart::Never
             && seen.is_some_and(|seen| matches!(seen.life, Life::Ended(_)));
@@ -76,7 +74,12 @@ fn flags(inputs: &Inputs<'_>, name: &AgentName, seen: Option<&Seen>) -> Wanted {
     let is_meant = inputs.request.covers(name) || inputs.request.asked.contains_key(name);
     let asked = if is_meant { inputs.request.flags } else { Wanted::default() };
     let kept = seen.and_then(|seen| seen.history.record.wanted).unwrap_or_default();
-    Wanted { fresh: asked.fresh || kept.fresh, resume: asked.resume || kept.resume, force: asked.force || kept.force }
+    Wanted {
+        fresh: asked.fresh || kept.fresh,
+        resume: asked.resume || kept.resume,
+        force: asked.force || kept.force,
+        restart: seen.and_then(|seen| inputs.ask(seen)) == Some(Ask::Restart),
+    }
 }
 
 fn cause(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>) -> Option<Cause> {

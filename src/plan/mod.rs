@@ -4,6 +4,7 @@ mod action;
 mod delivery;
 pub mod ideal;
 mod lifecycle;
+pub mod notices;
 mod placement;
 mod updates;
 pub mod upkeep;
@@ -44,6 +45,7 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> P
         let steps = lifecycle::want(&inputs, seen, launch.as_ref())
             .into_iter()
             .chain(seen.and_then(|seen| delivery::step(&inputs, seen, agent, launch.as_ref())));
+        let steps = steps.chain(seen.and_then(|seen| notices::notice(&inputs, seen)));
         plan.steps.extend(steps.map(|step| (name.clone(), step)));
         plan.actions.extend(
             seen.filter(|seen| seen.name != *name)
@@ -87,15 +89,15 @@ fn pair<'a>(team: &'a Team, snapshot: &'a Snapshot) -> HashMap<&'a AgentName, &'
 }
 
 impl Inputs<'_> {
-    /// `start` and `restart` count until they have launched; a start that had to wait is remembered in the record.
+    /// `start` and `restart` count until the agent has been launched, by this run or by the supervisor. One that has
+    /// had to wait is remembered in the record.
     fn ask(&self, seen: &Seen) -> Option<Ask> {
-        let asked = self
-            .request
-            .asked
-            .get(&seen.name)
-            .copied()
-            .filter(|ask| *ask == Ask::Stop || !self.request.launched.contains(&seen.name));
-        asked.or(seen.history.record.wanted.map(|_| Ask::Start))
+        let is_open = |ask: &Ask| {
+            *ask == Ask::Stop || seen.launch().is_none_or(|launch| self.request.replacing.contains(&launch.id))
+        };
+        let remembered =
+            seen.history.record.wanted.map(|wanted| if wanted.restart { Ask::Restart } else { Ask::Start });
+        self.request.asked.get(&seen.name).copied().filter(is_open).or(remembered)
     }
 
     /// Whether the agent is to have no pane, though it is in the team.

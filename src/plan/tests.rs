@@ -239,7 +239,7 @@ proptest! {
     #[test]
     fn every_edit_shows_in_the_plan((old, new) in (manifest(), manifest())) {
         let (old, new) = (crate::testing::team(&old), crate::testing::team(&new));
-        let differs = old != new && !new.agents.is_empty();
+        let differs = old != new;
         prop_assert!(!differs || !plan(&new, &ideal::snapshot(old).unwrap(), NOW, &Request::default()).actions.is_empty());
     }
 }

@@ -17,11 +17,11 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
         .snapshot
         .stored
         .as_deref()
-        .filter(|old| !std::ptr::eq(*old, new) && *old != new && !new.agents.is_empty())
+        .filter(|old| !std::ptr::eq(*old, new) && *old != new && !inputs.request.closing)
     else {
         return Vec::new();
     };
-    let mut updates = agent_updates(old, new, plan);
+    let mut updates = agent_updates(inputs, old, plan);
     let has_effect = !plan.actions.is_empty() || !updates.is_empty();
     let is_used = |key: &str| has_effect && (new.used_values.contains(key) || old.used_values.contains(key));
     let mut changes: Vec<Change> =
@@ -43,21 +43,25 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
                 .filter(|change| !restarts(change)),
         );
     }
-    if !plan.actions.iter().any(|action| matches!(action, Action::Arrange { .. })) {
-        changes.extend(table_changes("layout", &old.grid, &new.grid));
-        if plan.windows.is_empty()
-            && plan.kills().next().is_none()
-            && !plan.actions.iter().any(|action| matches!(action, Action::Rename { .. }))
-        {
-            let shapes = |team: &Team| {
-                team.windows
-                    .iter()
-                    .map(|window| (format!("windows.{}", window.name), window.shape.to_string()))
-                    .collect()
-            };
-            changes.extend(differences(&shapes(old), &shapes(new)));
-        }
+    let arranged: Vec<_> = plan
+        .actions
+        .iter()
+        .filter_map(|action| if let Action::Arrange { window, .. } = action { Some(window) } else { None })
+        .collect();
+    let moves_grid = arranged.iter().any(|name| !new.windows.iter().any(|window| window.name == **name));
+    let is_shown = |change: &Change| moves_grid || (change.key == "layout.size" && !arranged.is_empty());
+    changes.extend(table_changes("layout", &old.grid, &new.grid).into_iter().filter(|change| !is_shown(change)));
+    if arranged.is_empty()
+        && plan.windows.is_empty()
+        && plan.kills().next().is_none()
+        && !plan.actions.iter().any(|action| matches!(action, Action::Rename { .. }))
+    {
+        let shapes = |team: &Team| {
+            team.windows.iter().map(|window| (format!("windows.{}", window.name), window.shape.to_string())).collect()
+        };
+        changes.extend(differences(&shapes(old), &shapes(new)));
     }
+    changes.extend(table_changes("notify", &old.notify, &new.notify));
     changes.extend(Change::shown("tmux.socket", old.socket.clone(), new.socket.clone()));
     for name in old.turned_off.keys().chain(new.turned_off.keys()).collect::<BTreeSet<_>>() {
         if old.named(name).is_empty() && new.named(name).is_empty() {
@@ -74,13 +78,14 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
     updates
 }
 
-fn agent_updates(old: &Team, new: &Team, plan: &Plan) -> Vec<Action> {
+fn agent_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
+    let new = inputs.team;
+    // An agent that `count` renames is compared with what it was under its old name.
+    let earlier = |name: &AgentName| old.agents.get(inputs.seen.get(name).map_or(name, |seen| &seen.name));
     let delivered: BTreeSet<&AgentName> = plan.delivers().map(|deliver| &deliver.agent).collect();
     let launched: BTreeSet<&AgentName> = plan.launches().map(|launch| &launch.agent).collect();
     let mut updates = Vec::new();
-    for (name, agent, before) in
-        new.agents.iter().filter_map(|(name, agent)| Some((name, agent, old.agents.get(name)?)))
-    {
+    for (name, agent, before) in new.agents.iter().filter_map(|(name, agent)| Some((name, agent, earlier(name)?))) {
         let mut changes = Vec::new();
         if before.conduct != agent.conduct {
             changes = table_changes("", &before.conduct, &agent.conduct);

@@ -6,7 +6,6 @@ use super::verdict::{Finding, Standing, Verdict};
 use super::{Plan, Wait};
 use crate::base::time::Time;
 use crate::observe::{Seen, Snapshot};
-use crate::state::record::Stage;
 use crate::team::{Restart, Team};
 
 /// A launch that lived this long ends a run of crashes.
@@ -32,9 +31,7 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
         matches!(verdict.finding, Finding::After(_, Standing::Pending | Standing::Stuck) | Finding::AwaitsAnswer)
     });
     let of_agent = |seen: &Seen| {
-        let is_on_its_way = seen.history.live().any(|delivery| {
-            matches!(delivery.stage(), Stage::Queued | Stage::Pasting | Stage::Pasted | Stage::Submitted)
-        });
+        let is_on_its_way = seen.history.has_open_delivery() || (team.notify.is_some() && seen.kind.is_some());
         // Its first `ready` tells a later draft from a start, and a resume may have to fall back on a fresh start.
         let is_starting = seen.kind.is_some() && !seen.was_ready();
         let has_policy = team.agents.get(&seen.name).is_some_and(|agent| agent.conduct.restart != Restart::Never);
@@ -44,7 +41,9 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
             .as_ref()
             .and_then(|kind| kind.program)
             .is_some_and(|program| program != crate::kinds::Program::Gemini);
-        (is_on_its_way || is_starting).then_some(Need::Screens).or((has_policy || may_move).then_some(Need::Exits))
+        (is_on_its_way || is_starting)
+            .then_some(Need::Screens)
+            .or((has_policy || may_move || team.notify.is_some()).then_some(Need::Exits))
     };
     let agents = snapshot.agents.values().filter(|seen| seen.is_running()).filter_map(of_agent);
     launches.chain(waits.map(|_| Need::Screens)).chain(agents).min()

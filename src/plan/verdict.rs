@@ -177,6 +177,9 @@ fn of_agent(seen: &Seen, launched_now: bool, now: Time) -> Finding {
         (None, Some(Stage::Uncertain)) => Finding::Uncertain,
         _ if !seen.was_ready() && activity == Activity::Blocked => Finding::Hindered(Hold::Question),
         _ if !seen.was_ready() => Finding::Starting,
+        _ if activity == Activity::Unreadable && seen.launch().is_some_and(|launch| launch.inner.is_some()) => {
+            Finding::Hindered(Hold::Unreadable)
+        }
         _ => match sent.map(|sent| &sent.progress) {
             Some(progress) if progress.answered => Finding::Briefed,
             Some(progress) if now.since(progress.confirmed_at) < FIRST_ANSWER => Finding::AwaitsAnswer,

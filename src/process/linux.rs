@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::{Ending, Process, ProcessId};
+use crate::base::time::Time;
 
 /// Start times count from the boot, so the same pid and time can come up again after one.
 static BOOT: LazyLock<u64> = LazyLock::new(|| {
@@ -47,17 +48,33 @@ fn parse_stat(pid: i32, stat: &str) -> Option<Process> {
     })
 }
 
-/// One that ends during the scan is skipped.
-pub fn all() -> io::Result<Vec<Process>> {
-    let pids = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    Ok(pids.filter_map(inspect).collect())
+pub fn pids() -> io::Result<Vec<i32>> {
+    Ok(fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+}
+
+pub fn is_own(pid: i32) -> bool {
+    folder(pid).metadata().is_ok_and(|metadata| metadata.uid() == nix::unistd::geteuid().as_raw())
+}
+
+pub fn cwd(pid: i32) -> Option<PathBuf> {
+    fs::read_link(folder(pid).join("cwd")).ok()
+}
+
+/// /proc counts in hundredths of a second since the boot.
+pub fn start_time(started: u64) -> Time {
+    static BOOTED: LazyLock<i64> = LazyLock::new(|| {
+        let uptime =
+            fs::read_to_string("/proc/uptime").ok().and_then(|text| text.split(' ').next()?.parse::<f64>().ok());
+        Time::now().0 - (uptime.unwrap_or(0.0) * 1000.0) as i64
+    });
+    Time(*BOOTED + started.cast_signed() * 10)
 }
 
 pub fn children(pid: i32) -> Vec<i32> {
     match fs::read_to_string(folder(pid).join(format!("task/{pid}/children"))) {
         Ok(list) => list.split_ascii_whitespace().filter_map(|child| child.parse().ok()).collect(),
         // Not every kernel has that file.
-        Err(_) => all()
+        Err(_) => super::all()
             .unwrap_or_default()
             .into_iter()
             .filter(|process| process.parent == pid)
@@ -66,14 +83,16 @@ pub fn children(pid: i32) -> Vec<i32> {
     }
 }
 
-/// NUL-separated, and only for this user's processes.
+/// NUL-separated.
 pub fn environment(pid: i32) -> Option<Vec<u8>> {
-    let folder = folder(pid);
-    (folder.metadata().ok()?.uid() == nix::unistd::geteuid().as_raw()).then(|| fs::read(folder.join("environ")).ok())?
+    fs::read(folder(pid).join("environ")).ok()
 }
 
+/// At most the first page of them, in one read: this is called for every process.
 pub fn arguments(pid: i32) -> Vec<String> {
-    let bytes = fs::read(folder(pid).join("cmdline")).unwrap_or_default();
+    let mut buffer = [0; 4096];
+    let length = File::open(folder(pid).join("cmdline")).and_then(|mut file| file.read(&mut buffer)).unwrap_or(0);
+    let bytes = &buffer[..length];
     bytes
         .split(|&byte| byte == 0)
         .filter(|word| !word.is_empty())

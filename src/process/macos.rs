@@ -8,15 +8,17 @@ use nix::unistd::{Pid, getsid};
 
 use super::{Process, ProcessId};
 
+/// `T` is the C struct of integers that `flavor` fills.
+fn ask<T>(pid: i32, flavor: i32) -> Option<T> {
+    let mut info = MaybeUninit::<T>::zeroed();
+    let size = i32::try_from(size_of::<T>()).ok()?;
+    // SAFETY: the buffer has the size that is passed, and any bytes are a valid struct of integers.
+    unsafe { (libc::proc_pidinfo(pid, flavor, 0, info.as_mut_ptr().cast(), size) == size).then(|| info.assume_init()) }
+}
+
 /// `None` for a zombie too: the system keeps no such record of one.
 pub fn inspect(pid: i32) -> Option<Process> {
-    let mut info = MaybeUninit::<libc::proc_bsdinfo>::zeroed();
-    let size = i32::try_from(size_of::<libc::proc_bsdinfo>()).ok()?;
-    // SAFETY: the buffer has the size that is passed, and all zeroes are a valid `proc_bsdinfo`.
-    let (filled, info) = unsafe {
-        (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, info.as_mut_ptr().cast(), size), info.assume_init())
-    };
-    (filled == size).then_some(())?;
+    let info: libc::proc_bsdinfo = ask(pid, libc::PROC_PIDTBSDINFO)?;
     let name: Vec<u8> = info.pbi_comm.iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0).collect();
     Some(Process {
         id: ProcessId { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, boot: 0 },
@@ -27,19 +29,39 @@ pub fn inspect(pid: i32) -> Option<Process> {
     })
 }
 
-/// One that ends during the scan is skipped.
-pub fn all() -> io::Result<Vec<Process>> {
+/// The system counts in microseconds since 1970.
+pub fn start_time(started: u64) -> crate::base::time::Time {
+    crate::base::time::Time(started.cast_signed() / 1000)
+}
+
+pub fn is_own(pid: i32) -> bool {
+    ask::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO)
+        .is_some_and(|info| info.pbi_uid == nix::unistd::geteuid().as_raw())
+}
+
+pub fn cwd(pid: i32) -> Option<PathBuf> {
+    use std::os::unix::ffi::OsStringExt;
+    let path = ask::<libc::proc_vnodepathinfo>(pid, libc::PROC_PIDVNODEPATHINFO)?.pvi_cdir.vip_path;
+    Some(
+        std::ffi::OsString::from_vec(
+            path.as_flattened().iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0).collect(),
+        )
+        .into(),
+    )
+}
+
+pub fn pids() -> io::Result<Vec<i32>> {
     // Pids on macOS end at 99,998.
     let mut pids = vec![0_i32; 100_000];
     let size = i32::try_from(pids.len() * size_of::<i32>()).unwrap_or(i32::MAX);
     // SAFETY: the buffer has the size that is passed.
     let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size) };
     pids.truncate(usize::try_from(count).map_err(|_| io::Error::last_os_error())?);
-    Ok(pids.into_iter().filter_map(inspect).collect())
+    Ok(pids)
 }
 
 pub fn children(pid: i32) -> Vec<i32> {
-    all()
+    super::all()
         .unwrap_or_default()
         .into_iter()
         .filter(|process| process.parent == pid)

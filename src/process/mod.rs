@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-pub use system::{all, arguments, children, environment, exit_notice, inspect, open_files};
+pub use system::{arguments, children, cwd, exit_notice, inspect, is_own, open_files, pids};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
@@ -70,6 +70,10 @@ impl ProcessId {
         inspect(self.pid).is_some_and(|process| process.id == self && process.ending.is_none())
     }
 
+    pub fn start_time(self) -> crate::base::time::Time {
+        system::start_time(self.started)
+    }
+
     /// Does nothing if the pid now belongs to another process.
     pub fn signal(self, signal: Signal) {
         if self.pid > 1 && self.is_alive() {
@@ -79,13 +83,29 @@ impl ProcessId {
     }
 }
 
-/// The value of one variable in the environment that a process of this user started with.
+/// One that ends during the scan is skipped.
+pub fn all() -> std::io::Result<Vec<Process>> {
+    Ok(pids()?.into_iter().filter_map(inspect).collect())
+}
+
+/// The environment that a process started with. Empty for another user's.
+pub struct Variables(Vec<u8>);
+
+impl Variables {
+    pub fn of(pid: i32) -> Variables {
+        Variables(is_own(pid).then(|| system::environment(pid)).flatten().unwrap_or_default())
+    }
+
+    pub fn get(&self, key: &str) -> Option<std::ffi::OsString> {
+        use std::os::unix::ffi::OsStringExt;
+        let value =
+            self.0.split(|&byte| byte == 0).find_map(|pair| pair.strip_prefix(key.as_bytes())?.strip_prefix(b"="))?;
+        Some(std::ffi::OsString::from_vec(value.to_vec()))
+    }
+}
+
 pub fn variable(pid: i32, key: &str) -> Option<std::ffi::OsString> {
-    use std::os::unix::ffi::OsStringExt;
-    let block = environment(pid)?;
-    let value =
-        block.split(|&byte| byte == 0).find_map(|pair| pair.strip_prefix(key.as_bytes())?.strip_prefix(b"="))?;
-    Some(std::ffi::OsString::from_vec(value.to_vec()))
+    Variables::of(pid).get(key)
 }
 
 /// `root` and its descendants down to a few levels, nearest first: an agent behind its wrappers.
@@ -107,7 +127,7 @@ pub fn ignore_hangups() {
     let _ = unsafe { nix::sys::signal::signal(Signal::SIGHUP, nix::sys::signal::SigHandler::SigIgn) };
 }
 
-/// Ctrl-C or TERM, noted and not fatal, so that a command can leave in good order.
+/// Ctrl-C, TERM or a hangup, noted and not fatal, so that a command can leave in good order.
 pub struct Interrupt(());
 
 static INTERRUPTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
@@ -121,7 +141,7 @@ impl Interrupt {
         }
         let action =
             SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART | SaFlags::SA_RESETHAND, SigSet::empty());
-        for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT] {
             // SAFETY: the handler only stores to an atomic.
             let _ = unsafe { sigaction(signal, &action) };
         }

@@ -1,6 +1,7 @@
 //! Turns results into text and JSON. Text carries colours, which the output stream strips where it must.
 
 mod describe;
+pub mod list;
 pub mod markdown;
 pub mod outcome;
 mod picture;

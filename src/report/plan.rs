@@ -54,7 +54,7 @@ pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
         .collect()
 }
 
-fn action_lines(rows: &[Row]) -> Vec<String> {
+pub(super) fn action_lines(rows: &[Row]) -> Vec<String> {
     let cells = |row: &Row| {
         vec![
             (style(row.verb), format!("{} {:7}", row.verb.sign(), row.verb.word())),
@@ -94,7 +94,7 @@ pub fn text(proposal: &Proposal, with_pictures: bool) -> String {
     blocks.iter().filter(|block| !block.is_empty()).map(|block| block.join("\n")).collect::<Vec<_>>().join("\n\n")
 }
 
-fn action_json(row: &Row) -> Value {
+pub(super) fn action_json(row: &Row) -> Value {
     let mut action = json!({"action": row.verb.word(), row.subject.0: row.subject.1, "reason": row.reason});
     if !row.changes.is_empty() {
         action["changes"] = json!(row.changes);
@@ -123,11 +123,6 @@ pub fn json(proposal: &Proposal) -> Value {
         "overrides": proposal.overrides.listed().into_iter().collect::<BTreeMap<_, _>>(),
         "notes": notes(proposal),
     })
-}
-
-/// The launches and kills of `stop`, `start` or `restart`.
-pub fn steer_text(proposal: &Proposal) -> Vec<String> {
-    action_lines(&describe::rows(proposal))
 }
 
 fn closing(kills: &[Kill]) -> Vec<Row> {

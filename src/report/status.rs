@@ -1,10 +1,14 @@
-//! A team's status as a table and as JSON.
+//! A team's status as a table, as JSON and as a line for tmux's status bar.
+
+use std::collections::BTreeMap;
 
 use anstyle::Style;
 use serde_json::{Value, json};
 
-use super::{BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint};
-use crate::base::text::one_line;
+use super::describe::{self, Row};
+use super::{BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, plan};
+use crate::base::text::{list, one_line};
+use crate::base::time::Time;
 use crate::manifest::find;
 use crate::observe::State;
 use crate::ops::status::{AgentStatus, TeamStatus};
@@ -34,7 +38,44 @@ pub fn delivery(stage: Stage) -> (Style, &'static str) {
     }
 }
 
-pub fn text(status: &TeamStatus) -> String {
+/// The state, and for how long.
+pub fn state_cell(of: State, since: Option<Time>) -> Cell {
+    let age = since.map(|since| match Time::now().since(since).as_secs() {
+        seconds @ ..60 => format!(" {seconds}s"),
+        seconds @ ..3600 => format!(" {}m", seconds / 60),
+        seconds @ ..172_800 => format!(" {}h", seconds / 3600),
+        seconds => format!(" {}d", seconds / 86_400),
+    });
+    (state(of).0, format!("{}{}", state(of).1, age.unwrap_or_default()))
+}
+
+pub fn tokens(tokens: u64) -> String {
+    match tokens {
+        ..10_000 => tokens.to_string(),
+        10_000..10_000_000 => format!("{}k", tokens / 1000),
+        _ => format!("{}M", tokens / 1_000_000),
+    }
+}
+
+pub fn or_dash(text: Option<String>) -> Cell {
+    text.map_or((GREY, "-".into()), |text| (PLAIN, text))
+}
+
+pub fn titles(titles: &[&str]) -> Vec<Cell> {
+    titles.iter().map(|title| (GREY, title.to_string())).collect()
+}
+
+/// A brief that is only queued is on its way, and no drift.
+fn drift(status: &TeamStatus) -> Vec<Row> {
+    let Some(proposal) = &status.drift else { return Vec::new() };
+    let is_drift =
+        |action: &crate::plan::Action| !matches!(action, crate::plan::Action::Deliver(deliver) if deliver.queued);
+    let rows = describe::rows(proposal).into_iter().zip(&proposal.plan.actions);
+    rows.filter(|(_, action)| is_drift(action)).map(|(row, _)| Row { diff: Vec::new(), ..row }).collect()
+}
+
+/// `width` is the terminal's, which bounds the previews.
+pub fn text(status: &TeamStatus, width: usize) -> String {
     if !status.up {
         let state = if status.fault.is_some() { "could not be observed" } else { "is not running" };
         return format!("Team {} {state}.", status.name);
@@ -42,34 +83,101 @@ pub fn text(status: &TeamStatus) -> String {
     let supervisor = match status.supervisor {
         Some(pid) => format!("supervisor running (pid {pid})"),
         None if status.needs_supervisor => "supervisor not running, though needed: `ensemble apply` starts it".into(),
-        None => "supervisor not running, and not needed".into(),
+        None if !status.has_ledger => "no ledger, so no supervisor".into(),
+        None => "no supervisor needed".into(),
     };
     let place = [
         status.manifest.as_deref().map(find::shown),
         status.session.as_ref().map(|session| format!("tmux session {session}")),
         Some(supervisor),
     ];
-    let place = one_line(&crate::base::text::list(place.into_iter().flatten()), 400);
-    let word = |(style, word): (Style, &str)| (style, word.to_owned());
-    let or_dash = |text: Option<String>| -> Cell { text.map_or((GREY, "-".into()), |text| (PLAIN, text)) };
+    let mut lines = vec![format!(
+        "Team {}  {}\n",
+        paint(BOLD, &status.name),
+        paint(GREY, one_line(&list(place.into_iter().flatten()), 400))
+    )];
+
     let row = |agent: &AgentStatus| {
         vec![
             (BOLD, agent.name.to_string()),
             or_dash(agent.kind.clone()),
-            word(state(agent.state)),
-            agent.delivery.map_or(or_dash(None), |stage| word(delivery(stage))),
-            or_dash(agent.pane.map(|pane| pane.to_string())),
-            (PLAIN, agent.notes.join("; ")),
+            state_cell(agent.state, agent.since),
+            agent.delivery.map(delivery).map_or(or_dash(None), |(style, word)| (style, word.to_owned())),
+            (if agent.restarts == 0 { GREY } else { PLAIN }, agent.restarts.to_string()),
+            or_dash(agent.branch.as_deref().map(|branch| one_line(branch, 40))),
+            or_dash(agent.tokens.map(tokens)),
         ]
     };
-    let header = ["AGENT", "KIND", "STATE", "DELIVERY", "PANE"].map(|title| word((GREY, title))).to_vec();
-    let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(status.agents.iter().map(row)).collect();
-    let outputs = std::iter::once(&[][..]).chain(status.agents.iter().map(|agent| &agent.output[..]));
-    let with_output = |(line, output): (String, &[String])| {
-        output.iter().fold(line, |text, line| format!("{text}\n  {} {line}", paint(GREY, "│")))
+    let header = titles(&["AGENT", "KIND", "STATE", "DELIVERY", "RESTARTS", "BRANCH", "TOKENS"]);
+    let mut table =
+        aligned(&std::iter::once(header).chain(status.agents.iter().map(row)).collect::<Vec<_>>()).into_iter();
+    lines.extend(table.next());
+    for (agent, line) in status.agents.iter().zip(table) {
+        lines.push(line);
+        lines.extend(agent.notes.iter().map(|note| format!("  {}", paint(YELLOW, format!("! {note}")))));
+        let preview = agent
+            .preview
+            .as_deref()
+            .map(|preview| one_line(preview, width.saturating_sub(5).max(20)))
+            .filter(|_| agent.output.is_empty());
+        lines.extend(preview.iter().chain(&agent.output).map(|said| paint(GREY, format!("  │ {said}"))));
+    }
+    lines.extend(
+        status
+            .manifest_fault
+            .iter()
+            .map(|fault| format!("\nThe manifest cannot be compared: {}", one_line(fault, 400))),
+    );
+    let rows = drift(status);
+    if !rows.is_empty() {
+        let from = if status.manifest_fault.is_some() {
+            "the team as it was last applied"
+        } else {
+            "the manifest, which `ensemble apply` would mend"
+        };
+        lines.push(format!("\nDrift from {from}:"));
+        lines.extend(plan::action_lines(&rows));
+    }
+    lines.join("\n")
+}
+
+/// Most urgent first.
+fn counts<'a>(agents: impl Iterator<Item = &'a AgentStatus>) -> Vec<(State, usize)> {
+    let mut counts: BTreeMap<u8, (State, usize)> = BTreeMap::new();
+    agents.for_each(|agent| counts.entry(agent.state.urgency()).or_insert((agent.state, 0)).1 += 1);
+    counts.into_values().collect()
+}
+
+pub fn teams_text(teams: &[TeamStatus]) -> String {
+    if teams.is_empty() {
+        return "No team is running. `ensemble apply team.toml` starts one.".to_owned();
+    }
+    let row = |team: &TeamStatus| {
+        let counts = counts(team.agents.iter());
+        let style = counts.first().map_or(GREY, |(first, _)| state(*first).0);
+        let agents = list(counts.iter().map(|(of, count)| format!("{count} {}", state(*of).1)));
+        vec![
+            (BOLD, team.name.to_string()),
+            (style, agents),
+            or_dash(team.manifest.as_deref().map(super::list::short_path)),
+        ]
     };
-    let lines: Vec<String> = aligned(&rows).into_iter().zip(outputs).map(with_output).collect();
-    format!("Team {}  {}\n\n{}", paint(BOLD, &status.name), paint(GREY, place), lines.join("\n"))
+    aligned(&std::iter::once(titles(&["TEAM", "AGENTS", "MANIFEST"])).chain(teams.iter().map(row)).collect::<Vec<_>>())
+        .join("\n")
+}
+
+/// One short line. Its colours are tmux's own markup, and names hold nothing that tmux would expand.
+pub fn tmux_line(teams: &[TeamStatus], with_styles: bool) -> String {
+    let count = |(of, count): (State, usize)| {
+        let colour = [(RED, "red"), (YELLOW, "yellow"), (GREEN, "green")]
+            .into_iter()
+            .find(|(style, _)| with_styles && *style == state(of).0);
+        let words = format!("{count} {}", state(of).1);
+        colour.map_or(words.clone(), |(_, colour)| format!("#[fg={colour}]{words}#[default]"))
+    };
+    let team =
+        |team: &TeamStatus| format!("{}: {}", team.name, list(counts(team.agents.iter()).into_iter().map(count)));
+    teams.iter().filter(|team| team.up).map(team).collect::<Vec<_>>().join(" | ")
 }
 
 pub fn json(status: &TeamStatus) -> Value {
@@ -78,11 +186,15 @@ pub fn json(status: &TeamStatus) -> Value {
             "name": agent.name,
             "kind": agent.kind,
             "state": agent.state,
+            "since": agent.since.map(|time| time.to_string()),
             "pane": agent.pane,
             "pid": agent.pid,
             "conversation": agent.conversation,
             "delivery": agent.delivery.map(|stage| delivery(stage).1),
             "restarts": agent.restarts,
+            "branch": agent.branch,
+            "tokens": agent.tokens,
+            "preview": agent.preview,
             "has_brief": agent.has_brief,
             "cut_short": agent.cut_short,
             "notes": agent.notes,
@@ -95,8 +207,10 @@ pub fn json(status: &TeamStatus) -> Value {
         "up": status.up,
         "phase": null,
         "manifest": status.manifest.as_ref().map(|path| path.to_string_lossy()),
+        "manifest_error": status.manifest_fault,
         "session": status.session,
         "supervisor": {"running": status.supervisor.is_some(), "pid": status.supervisor, "needed": status.needs_supervisor},
         "agents": status.agents.iter().map(agent).collect::<Value>(),
+        "drift": status.drift.as_ref().map(|_| drift(status).iter().map(plan::action_json).collect::<Value>()),
     })
 }

@@ -27,6 +27,8 @@ pub struct Card {
     pub overrides: Overrides,
     /// From the first `apply` to `down`, whether or not anything runs.
     pub up: bool,
+    /// A `down` is at work, so a running `apply` must give way.
+    pub closing: bool,
 }
 
 impl Card {
@@ -44,6 +46,7 @@ impl Card {
             size: Size::default(),
             overrides: Overrides::default(),
             up: true,
+            closing: false,
         }
     }
 

@@ -61,9 +61,13 @@ pub(super) fn file(dir: &TeamDir) -> PathBuf {
     dir.path().join("environment.json")
 }
 
+pub fn without_secrets(text: &str, secrets: &[String]) -> String {
+    secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+}
+
 /// The last lines of a screen that are not blank, without the team's secrets, which a dialog or a crash may show.
 pub fn quote_screen(screen: &str, secrets: &[String], lines: usize) -> Vec<String> {
-    let text = secrets.iter().fold(screen.to_owned(), |text, secret| text.replace(secret, "[secret]"));
+    let text = without_secrets(screen, secrets);
     let mut last: Vec<String> = text
         .lines()
         .rev()
@@ -116,10 +120,15 @@ impl Environments {
         next
     }
 
+    pub fn inherited_by(&self, agent: &AgentName) -> Option<Variables> {
+        let inherited =
+            self.agents.get(agent).map_or(self.inherited.first(), |entry| self.inherited.get(entry.inherited))?;
+        Some(inherited.iter().map(|(key, value)| (decode(key), decode(value))).collect())
+    }
+
     pub fn of(&self, agent: &AgentName) -> Option<Variables> {
-        let entry = self.agents.get(agent)?;
-        let inherited = self.inherited.get(entry.inherited)?.iter().map(|(key, value)| (decode(key), decode(value)));
-        Some(inherited.chain(entry.declared.iter().map(|(key, value)| (key.into(), value.into()))).collect())
+        let declared = self.agents.get(agent)?.declared.iter().map(|(key, value)| (key.into(), value.into()));
+        Some(self.inherited_by(agent)?.into_iter().chain(declared).collect())
     }
 
     /// Values to hide where an agent's screen is quoted, longest first. Short ones would hide ordinary words, and

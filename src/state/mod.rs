@@ -87,6 +87,11 @@ impl TeamDir {
         self.0.join("transit")
     }
 
+    /// What an agent's pane held when it was closed.
+    pub fn last_output(&self, agent: &str) -> PathBuf {
+        self.0.join("output").join(agent)
+    }
+
     /// The launcher removes its order as it starts the agent.
     pub fn order(&self, launch: &LaunchId) -> PathBuf {
         self.transit().join(&**launch)

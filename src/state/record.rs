@@ -41,6 +41,9 @@ pub struct Record {
     pub automatic: Vec<Time>,
     /// Its budget for automatic restarts is used up.
     pub gave_up: bool,
+    /// The occasion for `[notify]` that it is in and that has been dealt with, and when the last minute's commands ran.
+    pub noticed: Option<String>,
+    pub notices: Vec<Time>,
 }
 
 /// The fingerprint of an adopted pane, which counts as running whatever is declared for its kind.
@@ -52,6 +55,8 @@ pub struct Wanted {
     pub fresh: bool,
     pub resume: bool,
     pub force: bool,
+    /// Even though it runs as declared.
+    pub restart: bool,
 }
 
 /// One start of the agent. Stored before its pane is made.
@@ -76,7 +81,7 @@ pub struct Launch {
     pub ready_at: Option<Time>,
     /// Since when it has looked ready, while its kind's `ready_delay` runs.
     pub looks_ready_since: Option<Time>,
-    /// When it was last seen in a turn.
+    /// When it was last seen to begin or end a turn.
     pub busy_at: Option<Time>,
     /// It was in a turn when it was last looked at.
     pub in_turn: bool,
@@ -124,6 +129,7 @@ pub struct Conversation {
     pub begun: bool,
     /// It took the place of the conversation that had the brief, as after `/clear`.
     pub cleared: bool,
+    pub tally: crate::transcript::recap::Tally,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -207,6 +213,13 @@ impl Delivery {
 impl History {
     pub fn live(&self) -> impl DoubleEndedIterator<Item = &Delivery> {
         self.deliveries.iter().filter(|delivery| !delivery.progress.retired)
+    }
+
+    /// Whether a delivery has yet to be pasted, submitted or given time for its evidence.
+    pub fn has_open_delivery(&self) -> bool {
+        self.live().any(|delivery| {
+            matches!(delivery.stage(), Stage::Queued | Stage::Pasting | Stage::Pasted | Stage::Submitted)
+        })
     }
 
     pub fn queued(&self) -> Option<&Delivery> {

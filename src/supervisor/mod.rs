@@ -21,7 +21,7 @@ use crate::process::launcher::own_path;
 use crate::site::Site;
 use crate::state::{Lock, TeamDir};
 use crate::tmux;
-pub use work::run;
+pub use work::{note, run};
 
 /// The supervisor's first argument. The team's folder follows it.
 pub const COMMAND: &str = "__supervise";

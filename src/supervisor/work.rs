@@ -55,6 +55,7 @@ pub fn run(folder: &Path) -> ExitCode {
             Supervisor { dir: dir.clone(), server: None, request, verdicts: Vec::new(), changed: Instant::now() };
         post.map_or(Ok(()), |post| supervisor.serve(post))
     });
+    crate::execute::finish_notifying();
     result.inspect_err(|error| note(&dir, &format!("ended: {error}"))).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
@@ -74,7 +75,8 @@ fn take_post(dir: &TeamDir) -> Result<Option<Post>> {
     Ok(Some(Post { pipe: pipe.context(|| format!("open {}", path.display()))?, _claim: claim }))
 }
 
-fn note(dir: &TeamDir, line: &str) {
+/// Adds a line to its log, which starts over when it is full.
+pub fn note(dir: &TeamDir, line: &str) {
     let path = super::log(dir);
     let is_full = path.metadata().is_ok_and(|metadata| metadata.len() > LOG_LIMIT);
     let file = File::options().create(true).write(true).append(!is_full).truncate(is_full).mode(0o600).open(path);
@@ -131,7 +133,10 @@ impl Supervisor {
         let Some(card) = Card::read(&self.dir)?.filter(|card| card.up) else { return Ok(None) };
         // Opened anew each time: the file may have been removed, damaged or replaced. Mending it is for `apply`.
         let mut ledger = Ledger::read(&self.dir)?;
-        let Some(team) = ledger.generation()?.map(|generation| generation.team) else { return Ok(None) };
+        let Some(team) = ledger.generation()?.map(|generation| generation.team) else {
+            note(&self.dir, "ended: the ledger is missing or damaged; `ensemble apply` rebuilds it");
+            return Ok(None);
+        };
         let tmux = Tmux::at(card.socket.to_path_buf());
         let listing = tmux.list()?;
         if listing.server.is_none() || self.server.is_some_and(|server| listing.server != Some(server)) {
@@ -179,7 +184,12 @@ impl Supervisor {
         });
         Alarms {
             after,
-            processes: running().filter_map(|seen| seen.launch()?.process).chain(server).collect(),
+            processes: running()
+                .filter_map(|seen| seen.launch())
+                .flat_map(|launch| [launch.process, launch.inner.filter(|inner| inner.is_alive())])
+                .flatten()
+                .chain(server)
+                .collect(),
             conversations: conversations.collect(),
         }
     }

@@ -31,6 +31,7 @@ pub struct Team {
     pub windows: Vec<Window>,
     pub grid: Grid,
     pub socket: Option<String>,
+    pub notify: Option<Notify>,
     /// `task` and `vars.X`.
     pub values: BTreeMap<String, String>,
     /// The keys of `values` that some text uses. An edit of those shows in a plan through its effect.
@@ -44,8 +45,25 @@ pub struct Agent {
     /// The name under `[agents]`, if this is one of its counted copies.
     pub group: Option<AgentName>,
     pub spec: Spec,
+    /// It is the pane of `[layout] monitor`, whose program is ensemble itself.
+    pub is_monitor: bool,
     pub brief: Option<String>,
     pub conduct: Conduct,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notify {
+    pub command: spec::Command,
+    pub events: Vec<Occasion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Occasion {
+    Blocked,
+    Failed,
+    Done,
+    Waiting,
 }
 
 /// The agent keys that can change without a restart.
@@ -93,10 +111,16 @@ impl Team {
             windows: Vec::new(),
             grid: Grid::default(),
             socket: None,
+            notify: None,
             values: BTreeMap::new(),
             used_values: BTreeSet::new(),
             turned_off: BTreeMap::new(),
         }
+    }
+
+    /// Whether it needs a supervisor for as long as it runs.
+    pub fn is_supervised(&self) -> bool {
+        self.notify.is_some() || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never)
     }
 
     pub fn folder(&self) -> &Path {

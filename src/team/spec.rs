@@ -19,6 +19,16 @@ pub enum Command {
     Direct(Vec<String>),
 }
 
+impl Command {
+    /// The program that it starts, if that can be told.
+    pub fn program(&self) -> Option<String> {
+        match self {
+            Command::Shell(line) => shell::first_program(line),
+            Command::Direct(words) => words.first().cloned(),
+        }
+    }
+}
+
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -14,8 +14,10 @@ pub enum Depth {
     Screen,
     /// The screen of a full-screen program, without the dim placeholder in its input box.
     InputBox,
-    /// The screen and what has scrolled off it.
+    /// The screen and the last 2,000 lines that have scrolled off it.
     History,
+    /// All that tmux has.
+    All,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -25,6 +27,16 @@ pub struct Screen {
     pub title: String,
     pub cursor_column: usize,
     pub tty: String,
+}
+
+impl Screen {
+    /// The text, and the rest of the last line that tmux writes into a dead pane.
+    pub fn without_death_notice(&self) -> (&str, Option<&str>) {
+        let start = self.text.rfind('\n').map_or(0, |at| at + 1);
+        self.text[start..]
+            .strip_prefix("Pane is dead")
+            .map_or((&self.text, None), |notice| (self.text[..start].trim_end(), Some(notice)))
+    }
 }
 
 impl Tmux {
@@ -37,6 +49,7 @@ impl Tmux {
             let capture = match depth {
                 Depth::Screen => capture.with(["-J"]),
                 Depth::InputBox => capture.with(["-e"]),
+                Depth::All => capture.with(["-J", "-S", "-"]),
                 Depth::History => capture.with(["-J", "-S", "-2000"]),
             };
             let facts = format!("{separator}#{{pane_id}} #{{cursor_x}} #{{pane_tty}} #{{pane_title}}");

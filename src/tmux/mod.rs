@@ -59,6 +59,7 @@ pub fn is_socket_name(name: &str) -> bool {
 pub struct Tmux {
     pub socket: PathBuf,
     address: Address,
+    deadline: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -84,14 +85,21 @@ impl Tmux {
             folder.join(format!("tmux-{}", nix::unistd::getuid())).join(name)
         };
         match (name, Tmux::around_us()) {
-            (Some(name), _) => Tmux { socket: in_folder(name), address: Address::Named(name.to_owned()) },
+            (Some(name), _) => {
+                Tmux { socket: in_folder(name), address: Address::Named(name.to_owned()), deadline: DEADLINE }
+            }
             (None, Some(socket)) => Tmux::at(socket),
-            (None, None) => Tmux { socket: in_folder("default"), address: Address::Default },
+            (None, None) => Tmux { socket: in_folder("default"), address: Address::Default, deadline: DEADLINE },
         }
     }
 
     pub fn at(socket: PathBuf) -> Tmux {
-        Tmux { socket, address: Address::Path }
+        Tmux { socket, address: Address::Path, deadline: DEADLINE }
+    }
+
+    /// For a look that can do without this server.
+    pub fn impatient(self) -> Tmux {
+        Tmux { deadline: Duration::from_secs(1), ..self }
     }
 
     /// The socket of the server that this process runs in.
@@ -126,7 +134,7 @@ impl Tmux {
         let mut command = self.command();
         // Without -u, a C locale turns everything but ASCII into `_`.
         command.arg("-u").args(args).env_remove("TMUX").env_remove("TMUX_PANE");
-        let mut limit = DEADLINE + script.map_or(Duration::ZERO, Script::allowance);
+        let mut limit = self.deadline + script.map_or(Duration::ZERO, Script::allowance);
         if let Some(folder) = script.and_then(Script::new_session_in) {
             let is_ordinary = |key: &str| ORDINARY.contains(&key) || key.starts_with("LC_");
             command.env_clear().envs(std::env::vars_os().filter(|(key, _)| key.to_str().is_some_and(is_ordinary)));

@@ -58,6 +58,31 @@ fn project(home: &Path, cwd: &str) -> PathBuf {
     home.join("projects").join(name)
 }
 
+/// Subagents' transcripts are in folders of their own, or in older versions named `agent-*`.
+pub fn transcripts_for(home: &Path, cwd: &Path) -> Vec<PathBuf> {
+    let files = super::entries(&project(home, &cwd.to_string_lossy())).into_iter();
+    files
+        .filter(|file| super::file_name(file).ends_with(".jsonl") && !super::file_name(file).starts_with("agent-"))
+        .collect()
+}
+
+/// An answer's id, and the tokens that went in and out for it.
+pub fn tokens(line: &super::Line<'_>) -> Option<(String, u64)> {
+    #[derive(Deserialize)]
+    struct Counted {
+        message: Answer,
+    }
+    #[derive(Deserialize)]
+    struct Answer {
+        #[serde(default)]
+        id: String,
+        usage: serde_json::Value,
+    }
+    let Answer { id, usage } = line.may_hold("\"usage\"").then(|| line.parse::<Counted>())??.message;
+    let parts = ["input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+    Some((id, parts.iter().filter_map(|part| usage[part].as_u64()).fold(0, u64::saturating_add)))
+}
+
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
     let files =
         super::entries(&home.join("projects")).into_iter().map(|project| project.join(format!("{conversation}.jsonl")));
@@ -114,7 +139,7 @@ impl Row {
                     _ if self.is_api_error_message => Event::Error(content.text),
                     // Claude closes a turn that a crash cut short with an answer of its own making.
                     _ if model.as_deref() == Some("<synthetic>") => Event::Interrupted,
-                    (Some(tool), _) => Event::ToolCall(tool),
+                    (Some(tool), _) => Event::ToolCall { name: tool, said: content.text },
                     (None, None | Some("tool_use")) => Event::Said(content.text),
                     (None, Some(_)) => Event::Ended(content.text),
                 }

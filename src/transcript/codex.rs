@@ -36,6 +36,16 @@ pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
 
 /// `None` for a subagent's transcript.
 pub fn conversation_in(transcript: &Path) -> Option<String> {
+    conversation_for(transcript, None)
+}
+
+pub fn total_tokens(line: &lines::Line<'_>) -> Option<u64> {
+    line.may_hold("total_token_usage").then(|| line.parse::<Row>())??.payload.info?["total_token_usage"]["total_tokens"]
+        .as_u64()
+}
+
+/// Also `None` if it was begun in another folder than `cwd`.
+pub fn conversation_for(transcript: &Path, cwd: Option<&Path>) -> Option<String> {
     #[derive(Deserialize)]
     struct Header {
         payload: Meta,
@@ -43,11 +53,12 @@ pub fn conversation_in(transcript: &Path) -> Option<String> {
     #[derive(Deserialize)]
     struct Meta {
         id: String,
+        cwd: Option<PathBuf>,
         #[serde(default)]
         source: serde_json::Value,
     }
     let meta = lines::forwards(&File::open(transcript).ok()?, 0, |line| Some(line.parse::<Header>()))??.payload;
-    (!meta.source.is_object()).then_some(meta.id)
+    (!meta.source.is_object() && (cwd.is_none() || cwd == meta.cwd.as_deref())).then_some(meta.id)
 }
 
 #[derive(Deserialize)]
@@ -66,6 +77,7 @@ struct Payload {
     name: Option<String>,
     last_agent_message: Option<String>,
     error: Option<Failure>,
+    info: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -99,7 +111,7 @@ impl Row {
                 Event::Progress
             }
             ("response_item", "function_call" | "custom_tool_call") => {
-                Event::ToolCall(payload.name.unwrap_or_default())
+                Event::ToolCall { name: payload.name.unwrap_or_default(), said: String::new() }
             }
             ("response_item", "reasoning") => Event::Said(String::new()),
             _ => return None,

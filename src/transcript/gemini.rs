@@ -10,9 +10,32 @@ use super::{Entry, Event, entries, file_name, lines};
 use crate::base::time::Time;
 use crate::kinds::Program;
 
-pub fn transcripts(home: &Path) -> Vec<PathBuf> {
-    let files = entries(&home.join("tmp")).into_iter().flat_map(|project| entries(&project.join("chats")));
+fn transcripts_in(projects: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let files = projects.flat_map(|project| entries(&project.join("chats")));
     files.filter(|file| file_name(file).starts_with("session-") && file_name(file).ends_with(".jsonl")).collect()
+}
+
+pub fn transcripts(home: &Path) -> Vec<PathBuf> {
+    transcripts_in(entries(&home.join("tmp")).into_iter())
+}
+
+pub fn transcripts_for(home: &Path, cwd: &Path) -> Vec<PathBuf> {
+    let is_for = |project: &PathBuf| match std::fs::read_to_string(project.join(".project_root")) {
+        Ok(root) => Path::new(root.trim_end()) == cwd,
+        Err(_) => project.file_name() == cwd.file_name(),
+    };
+    transcripts_in(entries(&home.join("tmp")).into_iter().filter(is_for))
+}
+
+/// An answer's id and its tokens.
+pub fn tokens(line: &lines::Line<'_>) -> Option<(String, u64)> {
+    #[derive(Deserialize)]
+    struct Counted {
+        id: String,
+        tokens: serde_json::Value,
+    }
+    let Counted { id, tokens } = line.may_hold("\"tokens\"").then(|| line.parse())??;
+    Some((id, tokens["total"].as_u64()?))
 }
 
 pub fn files_of(home: &Path, conversation: &str) -> Vec<PathBuf> {
@@ -28,16 +51,27 @@ pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
         .max_by_key(|file| super::modified(file))
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header {
+    session_id: String,
+    start_time: Option<String>,
+    kind: Option<String>,
+}
+
+fn header(transcript: &Path) -> Option<Header> {
+    lines::forwards(&File::open(transcript).ok()?, 0, |line| Some(line.parse()))?
+}
+
+pub fn begun(transcript: &Path) -> Option<Time> {
+    Time::parse(&header(transcript)?.start_time?)
+}
+
 /// `None` for a subagent's transcript.
 pub fn conversation_in(transcript: &Path) -> Option<String> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Header {
-        session_id: String,
-        kind: Option<String>,
-    }
-    let header = lines::forwards(&File::open(transcript).ok()?, 0, |line| Some(line.parse::<Header>()))??;
-    header.kind.is_none_or(|kind| kind == "main").then_some(header.session_id)
+    header(transcript)
+        .filter(|header| header.kind.as_ref().is_none_or(|kind| kind == "main"))
+        .map(|header| header.session_id)
 }
 
 #[derive(Deserialize)]
@@ -63,7 +97,7 @@ impl Row {
         let event = match (self.kind.as_str(), self.tool_calls.pop()) {
             ("user", _) if self.content.has_tool_result => Event::Progress,
             ("user", _) if !text.starts_with("<session_context>") => Event::Prompt(text),
-            ("gemini", Some(call)) => Event::ToolCall(call.name),
+            ("gemini", Some(call)) => Event::ToolCall { name: call.name, said: text },
             ("gemini", None) if text.is_empty() => Event::Said(text),
             ("gemini", None) => Event::Ended(text),
             ("error", _) if text.contains("API Error") => Event::Error(text),

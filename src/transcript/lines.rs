@@ -23,6 +23,16 @@ impl<'a> Line<'a> {
         Self { file, range, bytes }
     }
 
+    /// Where the line after it starts. For a last line with no end, that is past the end of the file.
+    pub fn next_start(&self) -> Option<u64> {
+        self.range.end.checked_add(1)
+    }
+
+    /// False only if it surely lacks `word`. That is far quicker to find than to parse the line.
+    pub fn may_hold(&self, word: &str) -> bool {
+        self.bytes.is_none_or(|bytes| memchr::memmem::find(bytes, word.as_bytes()).is_some())
+    }
+
     /// `None` for a line that is torn, corrupt or of another shape.
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
         match self.bytes {

@@ -5,7 +5,11 @@ mod codex;
 mod content;
 mod gemini;
 mod lines;
+pub mod recap;
+#[cfg(test)]
+mod tests;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -14,6 +18,9 @@ use std::sync::LazyLock;
 use crate::base::time::Time;
 use crate::kinds::{Pattern, Program};
 use lines::Line;
+
+/// How far back from a transcript's end anything is looked for.
+const REACH: u64 = 128 << 20;
 
 /// One record of a transcript that says something about the conversation. Bookkeeping records give none.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +34,11 @@ pub enum Event {
     Prompt(String),
     /// Text from the model, with the turn going on.
     Said(String),
-    ToolCall(String),
+    /// `said` is the text that came with it.
+    ToolCall {
+        name: String,
+        said: String,
+    },
     /// A tool's result, or another sign of work that is no output of the model.
     Progress,
     /// The turn ended, perhaps with a last answer.
@@ -136,6 +147,40 @@ impl Program {
         Live { conversation, transcript, status: None }
     }
 
+    /// The id and file of the conversation that a process in `cwd` most likely has, when it does not say.
+    pub fn newest_for(
+        self,
+        home: &Path,
+        cwd: &Path,
+        started: Time,
+        only_since: bool,
+        taken: &HashSet<PathBuf>,
+    ) -> Option<(String, PathBuf)> {
+        let files = match self {
+            Program::Claude => claude::transcripts_for(home, cwd),
+            Program::Codex => codex::transcripts(home).take(300).collect(),
+            Program::Gemini => gemini::transcripts_for(home, cwd),
+        };
+        let free =
+            files.into_iter().filter(|file| !taken.contains(file)).filter_map(|file| Some((modified(&file)?, file)));
+        let mut files: Vec<(Time, PathBuf)> = free.filter(|(written, _)| !only_since || *written >= started).collect();
+        files.sort_by(|a, b| b.cmp(a));
+        if self == Program::Gemini {
+            // It makes its file as it starts, so the first one made after this process is its own.
+            files.sort_by_cached_key(|(_, file)| {
+                gemini::begun(file)
+                    .filter(|begun| *begun >= started && begun.since(started).as_secs() < 60)
+                    .unwrap_or(Time(i64::MAX))
+            });
+        }
+        let id = |file: &Path| match self {
+            Program::Claude => self.last_entry(file).and(file.file_stem()?.to_str().map(str::to_owned)),
+            Program::Codex => codex::conversation_for(file, Some(cwd)),
+            Program::Gemini => gemini::conversation_in(file),
+        };
+        files.into_iter().find_map(|(_, file)| Some((id(&file)?, file)))
+    }
+
     fn entry(self, line: &Line<'_>) -> Option<Entry> {
         match self {
             Program::Claude => line.parse::<claude::Row>()?.entry(),
@@ -146,7 +191,7 @@ impl Program {
 
     pub fn last_entry(self, transcript: &Path) -> Option<Entry> {
         let file = File::open(transcript).ok()?;
-        lines::backwards(&file, u64::MAX, |line| self.entry(line))
+        lines::backwards(&file, REACH, |line| self.entry(line))
     }
 
     /// Looks for the prompt that holds `token`, from byte `from` on, and for what followed it.
@@ -158,7 +203,9 @@ impl Program {
                 // The same text also stands in bookkeeping records, and a model can repeat it.
                 Event::Prompt(text) => trace.taken |= text.contains(token),
                 _ if !trace.taken => {}
-                Event::Said(_) | Event::ToolCall(_) | Event::Ended(_) => (trace.answered, trace.error) = (true, None),
+                Event::Said(_) | Event::ToolCall { .. } | Event::Ended(_) => {
+                    (trace.answered, trace.error) = (true, None)
+                }
                 Event::Error(message) => trace.error = Some(message),
                 Event::Progress | Event::Interrupted => {}
             }

@@ -1,7 +1,8 @@
 //! A scripted agent with a raw terminal and bracketed paste, like the real ones. It appends what happens to it to
 //! `$HOME/TEAM.AGENT.log`, one JSON value to a line.
 //!
-//! Flags: `--dialog` (starts at one), `--dialog-on-paste`, `--mute` (prints no receipt), `--swallow N` (ignores N
+//! Flags: `--dialog` (starts at one), `--dialog-on-paste`, `--then-draft TEXT` (in its box after a dialog),
+//! `--mute` (prints no receipt), `--swallow N` (ignores N
 //! Enters), `--die-on-paste`, `--session ID`, `--resume ID`, `--model NAME`. A prompt that holds `WORK` keeps it busy,
 //! and one that holds `ASK` raises a dialog. Either lasts until the file `$HOME/TEAM.AGENT.go` appears.
 
@@ -80,6 +81,7 @@ impl Agent {
                 == 0
             {
                 if self.mode != Mode::Ready && fs::remove_file(self.files.with_extension("go")).is_ok() {
+                    self.input = self.value("--then-draft").map_or(self.input.clone(), |draft| draft.clone().into());
                     self.mode = Mode::Ready;
                     self.draw()?;
                 }

@@ -82,8 +82,7 @@ fn a_dialog_that_follows_the_paste_gets_no_enter() {
     world.run("apply").exits(3).says("Allow this?");
     assert!(world.logged("a", "dialog_keys").is_empty());
     world.release("a");
-    world.await_state("a", "idle");
-    world.ok("apply");
+    wait_until("the supervisor has sent it", || world.agent("a")["delivery"] == "confirmed");
     assert_eq!((world.logged("a", "paste").len(), world.prompts("a").len()), (1, 1));
 }
 
@@ -173,12 +172,10 @@ fn nothing_is_pasted_into_a_dead_pane() {
 
 #[test]
 fn a_draft_that_took_the_place_of_our_paste_is_not_sent() {
-    let world = bot("args = ['--dialog-on-paste']");
+    let world = bot("args = ['--dialog-on-paste', '--then-draft', 'my-own-words']");
     world.edit("exit = '/quit'", "enter_delay = '1s'");
     world.run("apply --timeout 3s").exits(3).says("Allow this?");
     world.release("a");
-    world.await_state("a", "idle");
-    world.tmux("send-keys -t %0 C-u my-own-words");
     wait_until("the draft shows", || world.screen("%0").contains("READY> my-own-words"));
     world.run("apply").exits(3).says("uncertain");
     world.run("down --timeout 0").exits(3).says("holds a draft");

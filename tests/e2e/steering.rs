@@ -106,7 +106,7 @@ fn after_down_an_apply_starts_fresh_unless_told_to_resume() {
 /// A scripted agent that the user started from a shell, which stays behind it.
 fn by_hand(world: &World, agent: &str) -> (String, i32) {
     let program = crate::support::bot_program();
-    let line = format!("ENSEMBLE_TEAM=app ENSEMBLE_AGENT={agent} {}; cat >typed", program.display());
+    let line = format!("ENSEMBLE_TEAM=app ENSEMBLE_AGENT={agent} {}; cat >typed; exit", program.display());
     let pane = world.tmux(&format!("new-session -d -P -F '#{{pane_id}}' '{line}'"));
     wait_until("it is ready", || world.screen(&pane).contains("READY>"));
     let pid = world.panes().into_iter().find(|own| own.id == pane).unwrap().pid;
@@ -158,4 +158,29 @@ fn adopt_resolves_the_kind_or_asks_and_refuses_a_teams_pane() {
     assert_eq!(world.agent("d")["state"], "idle");
     world.ok("stop d");
     assert!(!is_alive(pid));
+}
+
+#[test]
+fn restart_all_follows_after_and_restarts_each_once_beside_a_supervisor() {
+    let world = World::new();
+    world.manifest("[agents.server]\ncommand = 'sleep 1000'\nsettle = '300ms'\nrestart = 'on-failure'\n[agents.a]\nkind = 'bot'\nafter = 'server'");
+    world.ok("apply");
+    world.ok("restart all");
+    assert_eq!(world.logged("a", "start").len(), 2);
+    world.ok("restart all --no-wait");
+    wait_until("the supervisor has restarted it", || world.logged("a", "start").len() == 3);
+}
+
+#[test]
+fn what_down_holds_back_goes_on_as_a_team() {
+    let world = pair();
+    world.edit("[agents.a]", "[agents.a]\nprompt = 'WORK'");
+    world.ok("apply");
+    world.run("down --timeout 0").exits(3);
+    assert_eq!(
+        (world.agent("a")["state"].as_str(), world.agent("b")["state"].as_str()),
+        (Some("working"), Some("stopped"))
+    );
+    world.ok("start b");
+    assert!(world.plan().is_empty());
 }

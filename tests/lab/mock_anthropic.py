@@ -6,6 +6,7 @@ usage: mock_anthropic.py PORT LOG.jsonl [DUMP_DIR]      (listens on 127.0.0.1 on
 Directives, each on a line of its own in the newest user text:
   RUN: <shell command>   answer with a Bash tool call; end the turn on its result
   TOOL: <name> <json>    call the offered tool whose name ends in <name> (for MCP)
+  SAY: <text>            answer with that text
   SLOW: <seconds>        wait before answering
   FAIL: <http status>    answer with that error (every retry too)
   FAIL: <status> noretry the same, with the header x-should-retry: false
@@ -52,6 +53,13 @@ def newest(messages):
 def directive(name, text):
     m = re.search(rf"^{name}: (.+)$", text, re.MULTILINE)
     return m and m.group(1).strip()
+
+
+def answer(text, usual):
+    """What a SAY line asks for, else the sum that the text asks for, else the usual reply."""
+    if operands := re.search(r"What is (\d+) \+ (\d+)", text):
+        usual = str(int(operands[1]) + int(operands[2]))
+    return directive("SAY", text) or usual
 
 
 def tool_call(orders, tools):
@@ -121,6 +129,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             reply = {"side": '{"title": "Mock title"}', "tool_result": "MOCK-TOOL-DONE"}.get(
                 kind, f"MOCK-REPLY to {len(text)} chars")
+            reply = answer(orders, reply)
             block, stop = {"type": "text", "text": reply}, "end_turn"
             empty, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
         usage = {"input_tokens": 100, "output_tokens": 7,

@@ -7,6 +7,7 @@ Lines in the newest user text steer the reply:
   RUN: <command>       answer with the CLI's shell tool call, end the turn on its result
   ESCALATE: <command>  the same, but ask Codex for approval to leave its sandbox
   TOOL: <name> <json>  call the offered tool whose name ends in <name> (for MCP)
+  SAY: <text>          answer with that text
   SLOW: <seconds>      delay the reply
   DRIP: <lines>        Chat Completions only: first stream that many lines, five a second
   FAIL: <status>       answer with that HTTP error
@@ -30,6 +31,13 @@ serial, lock = itertools.count(1), threading.Lock()
 def directive(name, text):
     m = re.search(rf"^{name}: (.+)$", text, re.MULTILINE)
     return m and m.group(1).strip()
+
+
+def answer(text, usual):
+    """What a SAY line asks for, else the sum that the text asks for, else the usual reply."""
+    if operands := re.search(r"What is (\d+) \+ (\d+)", text):
+        usual = str(int(operands[1]) + int(operands[2]))
+    return directive("SAY", text) or usual
 
 
 def fill(schema):
@@ -116,14 +124,14 @@ class Handler(BaseHTTPRequestHandler):
         kind = "aux" if schema else "tool_result" if last.get("type", "").endswith("_output") else "prompt"
         self.record(api="openai", n=self.n, kind=kind, text=text, users=len(users), model=body.get("model"),
                     session=body.get("prompt_cache_key"), result=last.get("output"))
-        reply = json.dumps(fill(schema)) if schema else f"mock reply {self.n}"
+        reply = json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")
         item = {"type": "message", "role": "assistant", "id": f"msg_{self.n}",
                 "content": [{"type": "output_text", "text": reply}]}
         if kind == "prompt":
             if self.delay_or_fail(text):
                 return
             call = None
-            if cmd := directive("RUN", text):
+            if (cmd := directive("RUN", text)) and not directive("ESCALATE", text):
                 call = {"name": "exec_command"}, {"cmd": cmd}
             elif cmd := directive("ESCALATE", text):
                 call = {"name": "exec_command"}, {"cmd": cmd, "sandbox_permissions": "require_escalated",
@@ -154,7 +162,7 @@ class Handler(BaseHTTPRequestHandler):
         kind = "aux" if not is_turn else "tool_result" if last.get("role") == "tool" else "prompt"
         self.record(api="chat", n=self.n, kind=kind, text=text, users=len(users), model=body.get("model"),
                     earlier=users[:-1], result=chat_text(last) if kind == "tool_result" else None)
-        message, finish = {"role": "assistant", "content": f"mock reply {self.n}"}, "stop"
+        message, finish = {"role": "assistant", "content": answer(text, f"mock reply {self.n}")}, "stop"
         if kind == "prompt":
             if self.delay_or_fail(text):
                 return
@@ -196,7 +204,7 @@ class Handler(BaseHTTPRequestHandler):
         stream = ":streamGenerateContent" in self.path
         kind = "aux" if schema or not stream else "tool_result" if result else "prompt"
         self.record(api="gemini", n=self.n, kind=kind, text=text, parts=len(texts), users=len(users), result=result or None)
-        part = {"text": json.dumps(fill(schema)) if schema else f"mock reply {self.n}"}
+        part = {"text": json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")}
         if kind == "prompt":
             if self.delay_or_fail(texts[-1] if texts else ""):
                 return

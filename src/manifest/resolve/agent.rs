@@ -67,7 +67,7 @@ impl Resolver<'_> {
                 let brief = kind.as_ref().and_then(|(_, kind)| self.brief(layers, kind, scope));
                 let conduct = Conduct { after: after.clone(), ..self.conduct(layers, kind.is_some(), scope) };
                 let group = AgentName::parse(group).filter(|group| group != name);
-                self.team.agents.insert(name.clone(), Agent { group, spec, brief, conduct });
+                self.team.agents.insert(name.clone(), Agent { group, spec, is_monitor: false, brief, conduct });
                 declared.insert(name.clone(), env);
             }
         }

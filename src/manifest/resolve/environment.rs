@@ -76,10 +76,12 @@ impl Resolver<'_> {
             return self
                 .problem(Problem { is_warning, ..problem.hint("create it; paths start from the manifest's folder") });
         }
-        let Some(Command::Direct(words)) = spec.command.as_ref().or(kind.and_then(|kind| kind.command.as_ref())) else {
-            return;
+        // A user's shell line may define or install what it runs, so only a built-in kind's is looked into.
+        let program = match (&spec.command, kind.and_then(|kind| kind.command.as_ref())) {
+            (Some(command @ Command::Direct(_)), _) | (None, Some(command)) => command.program(),
+            _ => None,
         };
-        let Some(program) = words.first() else { return };
+        let Some(program) = &program else { return };
         let Some(lookup) = spec.program_path(program, self.team.folder(), &self.home).to_str().map(str::to_owned)
         else {
             return;

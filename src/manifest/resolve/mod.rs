@@ -151,8 +151,10 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.kinds();
     resolver.grid();
     resolver.socket();
-    let roster = resolver.roster();
-    let env = resolver.agents(&roster);
+    resolver.notify();
+    let mut roster = resolver.roster();
+    let mut env = resolver.agents(&roster);
+    env.extend(resolver.monitor(&mut roster).map(|name| (name, BTreeMap::new())));
     resolver.check_cycles(&roster);
     resolver.windows(&roster);
 

@@ -1,4 +1,4 @@
-//! `[kinds]`, `[layout]`, `[tmux]` and `[windows]`.
+//! `[kinds]`, `[layout]`, `[tmux]`, `[notify]` and `[windows]`.
 
 use std::collections::HashMap;
 
@@ -6,11 +6,14 @@ use super::Resolver;
 use super::roster::Roster;
 use crate::base::names::{AgentName, WindowName};
 use crate::base::text::count;
+use crate::kinds::Pattern;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, OneOrMany};
 use crate::manifest::tree::Node;
 use crate::team::layout::{Grid, Window};
 use crate::team::shape::{Preset, Shape, Strip};
+use crate::team::spec::{Command, Spec};
+use crate::team::{Agent, Conduct, Notify, Occasion};
 
 impl Resolver<'_> {
     pub fn kinds(&mut self) {
@@ -53,6 +56,47 @@ impl Resolver<'_> {
             );
             self.problem(problem.hint("use letters, digits, `_`, `-` and `.`"));
         }
+    }
+
+    pub fn notify(&mut self) {
+        let (Some(notify), node) = (&self.raw.notify, self.tree.near("notify")) else { return };
+        let at = node.near("command").at;
+        let command = match &notify.command {
+            Some(Command::Shell(line)) if !line.trim().is_empty() => {
+                Command::Shell(self.expand(line, at, Default::default()))
+            }
+            Some(Command::Direct(words)) if !words.is_empty() => {
+                Command::Direct(words.iter().map(|word| self.expand(word, at, Default::default())).collect())
+            }
+            _ if self.diagnostics.has_error_in(node) => return,
+            _ => return self.problem(Problem::new(node.key_at, "[notify] has no `command`")),
+        };
+        let events = notify.events.clone().unwrap_or(vec![Occasion::Blocked, Occasion::Failed, Occasion::Done]);
+        self.team.notify = Some(Notify { command, events });
+    }
+
+    /// Adds the monitor's pane as a plain process, so that it is made, placed, proven and closed like any other.
+    pub fn monitor(&mut self, roster: &mut Roster) -> Option<AgentName> {
+        let name = AgentName::parse("monitor")?;
+        if self.raw.layout.as_ref()?.monitor != Some(true) {
+            // A window may keep its place for it while it is off.
+            self.raw.layout.as_ref()?.monitor?;
+            roster.groups.entry(name.to_string()).or_default();
+            return None;
+        } else if roster.groups.keys().any(|group| group.eq_ignore_ascii_case(&name)) {
+            let problem = Problem::new(
+                self.tree.near("layout").near("monitor").key_at,
+                "the monitor's pane is named `monitor`, and so is an agent",
+            );
+            self.problem(problem.hint("rename the agent"));
+            return None;
+        }
+        let spec =
+            Spec { command: Some(Command::Direct(vec!["ensemble".into(), "monitor".into()])), ..Spec::default() };
+        let conduct = Conduct { ready: Some(Pattern::new(crate::monitor::READY)), ..Conduct::default() };
+        self.team.agents.insert(name.clone(), Agent { group: None, spec, is_monitor: true, brief: None, conduct });
+        roster.groups.insert(name.to_string(), vec![name.clone()]);
+        Some(name)
     }
 
     pub fn windows(&mut self, roster: &Roster) {

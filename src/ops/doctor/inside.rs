@@ -61,8 +61,8 @@ impl Trial {
 /// One that takes too long has failed. A lookup cannot be given a deadline, so each runs in a thread.
 fn run(trials: &[Trial]) -> Results {
     let (sender, receiver) = mpsc::channel();
-    for trial in trials.iter().cloned() {
-        let sender = sender.clone();
+    for trial in trials {
+        let (sender, trial) = (sender.clone(), trial.clone());
         std::thread::spawn(move || sender.send((trial.name(), trial.works())));
     }
     drop(sender);

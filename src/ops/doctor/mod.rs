@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::select::{self, Target};
+use super::select;
 use super::{Watcher, gc, status};
 use crate::base::error::{Error, Result};
 use crate::base::shell::find_program;
@@ -127,16 +127,25 @@ fn check_manifest(path: &Path, checks: &mut Vec<Check>) -> Result<Option<Resolve
                     text(problem, "help").unwrap_or("`ensemble validate` shows the line".into()),
                 )
             }));
+            let lenient = Manifest::load(path, &Disk, Local::Merge)
+                .and_then(|manifest| manifest.resolve(&Inputs { scrutiny: Scrutiny::Review, ..inputs }));
+            lenient.iter().for_each(|resolved| check_programs(resolved, true, checks));
             return Ok(None);
         }
         Err(error) => return Err(error),
     };
     checks.push(Check::ok("manifest", find::shown(path)));
+    check_programs(&resolved, false, checks);
+    Ok(Some(resolved))
+}
+
+/// `in_shell_only` leaves out the programs that the manifest's own checks have covered.
+fn check_programs(resolved: &Resolved, in_shell_only: bool, checks: &mut Vec<Check>) {
     let (team, home, mut told) = (resolved.team(""), std::env::home_dir().unwrap_or_default(), BTreeSet::new());
-    for (name, agent) in &team.agents {
+    for (name, agent) in team.agents.iter().filter(|(_, agent)| !agent.is_monitor) {
         let of_kind = || Kind::resolve(agent.spec.kind.as_ref()?, team.declared_kind(&agent.spec))?.command;
         let program = match agent.spec.command.clone().or_else(of_kind) {
-            Some(Command::Direct(words)) => words.into_iter().next(),
+            Some(Command::Direct(words)) => words.into_iter().next().filter(|_| !in_shell_only),
             Some(Command::Shell(line)) => crate::base::shell::first_program(&line),
             None => None,
         };
@@ -159,7 +168,6 @@ fn check_manifest(path: &Path, checks: &mut Vec<Check>) -> Result<Option<Resolve
             },
         );
     }
-    Ok(Some(resolved))
 }
 
 fn check_state() -> Vec<Check> {
@@ -200,12 +208,19 @@ fn check_state() -> Vec<Check> {
 
 fn check_teams(watcher: &mut dyn Watcher) -> Vec<Check> {
     let mut checks = Vec::new();
-    for card in select::cards().unwrap_or_default() {
-        let team = status::status(&Target::of_card(&card), watcher);
-        if team.is_ok_and(|team| team.needs_supervisor && team.supervisor.is_none()) {
+    for team in
+        status::teams(&mut super::Quiet).unwrap_or_default().iter().filter(|team| team.up && team.fault.is_none())
+    {
+        if !team.has_ledger {
+            checks.push(Check::warning(
+                "ledger",
+                format!("team {} runs without one", team.name),
+                "`ensemble apply` rebuilds it, and restarts nobody",
+            ));
+        } else if team.needs_supervisor && team.supervisor.is_none() {
             checks.push(Check::warning(
                 "supervisor",
-                format!("team {} needs one, and has none", card.name),
+                format!("team {} needs one, and has none", team.name),
                 "`ensemble apply` starts it",
             ));
         }

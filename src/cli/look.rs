@@ -1,0 +1,120 @@
+//! The fronts for the commands that only look: `status`, `list`, `monitor`, `logs` and `wait`.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::args::StatusFormat;
+use super::console::{Console, print, print_error, print_json, wants_colour};
+use crate::base::error::{Exit, Result};
+use crate::base::text::{without_controls, without_escapes};
+use crate::monitor;
+use crate::ops::list;
+use crate::ops::logs::{self, Item};
+use crate::ops::select::Target;
+use crate::ops::status::{self, Detail, TeamStatus};
+use crate::ops::wait::{self, Until};
+use crate::report::{self, BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, paint};
+use crate::transcript::Event;
+
+pub fn status(given: Option<&Path>, format: Option<StatusFormat>, console: &mut Console) -> Result<Exit> {
+    let format = format.unwrap_or(if console.json { StatusFormat::Json } else { StatusFormat::Text });
+    let target = Target::nearby(given)?;
+    let teams = match &target {
+        Some(target) => vec![status::status(
+            target,
+            if format == StatusFormat::Tmux { Detail::States } else { Detail::Drift },
+            console,
+        )?],
+        None => status::teams(console)?,
+    };
+    let width = terminal_size::terminal_size_of(std::io::stdout()).map_or(120, |(width, _)| width.0.into());
+    match (format, target.and(teams.first())) {
+        (StatusFormat::Tmux, _) => print(report::status::tmux_line(&teams, wants_colour())),
+        (StatusFormat::Json, Some(team)) => print_json(&report::status::json(team)),
+        (StatusFormat::Json, None) => print_json(
+            &json!({"format": JSON_FORMAT, "teams": teams.iter().map(report::status::json).collect::<Vec<_>>()}),
+        ),
+        (StatusFormat::Text, Some(team)) => print(report::status::text(team, width)),
+        (StatusFormat::Text, None) => print(report::status::teams_text(&teams)),
+    }
+    teams.iter().filter_map(|team| team.fault.as_ref()).for_each(print_error);
+    Ok(teams.iter().map(TeamStatus::exit).max().unwrap_or(Exit::Done))
+}
+
+pub fn list(console: &Console) -> Result<Exit> {
+    let agents = list::list()?;
+    if console.json {
+        print_json(&report::list::json(&agents))
+    } else {
+        print(report::list::text(&agents))
+    }
+    Ok(Exit::Done)
+}
+
+/// With no team to be found, it shows all agents.
+pub fn monitor(team: Option<&Path>, all: bool) -> Result<Exit> {
+    let target = match team {
+        _ if all => None,
+        Some(_) => Some(Target::choose(team)?),
+        None => Target::choose(None).ok(),
+    };
+    monitor::run(target, wants_colour()).map(|()| Exit::Done)
+}
+
+pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -> Result<Exit> {
+    let json = console.json;
+    let mut show = |item: Item<'_>| {
+        let (who, style, text, time) = match item {
+            Item::Line(line) => ("output", GREY, line, None),
+            Item::Entry(entry) => match &entry.event {
+                Event::Prompt(text) => ("user", CYAN, text.as_str(), entry.time),
+                Event::Said(text) | Event::Ended(text) => ("agent", GREEN, text.as_str(), entry.time),
+                Event::ToolCall { name, .. } => ("tool", GREY, name.as_str(), entry.time),
+                Event::Error(text) => ("error", RED, text.as_str(), entry.time),
+                Event::Interrupted | Event::Progress => ("interrupted", GREY, "", entry.time),
+            },
+        };
+        let clean = without_controls(&without_escapes(text));
+        let line = match who {
+            _ if json => json!({"time": time.map(|time| time.to_string()), "from": who, "text": text}).to_string(),
+            "output" => clean,
+            "tool" | "interrupted" => paint(style, format!("({})\n", format!("{who} {clean}").trim_end())),
+            _ => format!(
+                "{} {}\n{}\n",
+                paint(style.effects(BOLD.get_effects()), who),
+                paint(GREY, time.map(|time| time.to_string()).unwrap_or_default()),
+                clean.trim_end()
+            ),
+        };
+        // A reader that has gone, such as `head`, ends the following.
+        anstream::stdout().write_all(format!("{line}\n").as_bytes()).is_ok()
+    };
+    logs::logs(target, agent, follow, console, &mut show).map(|()| Exit::Done)
+}
+
+pub fn wait(
+    target: &Target,
+    who: &str,
+    until: Until,
+    timeout: Option<Duration>,
+    console: &mut Console,
+) -> Result<Exit> {
+    let reached = wait::wait(target, who, until, timeout, console)?;
+    let words = |ending: &Option<crate::process::Ending>| match until {
+        Until::Ready => "is ready".to_owned(),
+        Until::Exit => ending.map_or("has ended".to_owned(), |ending| ending.to_string()),
+    };
+    if console.json {
+        let agents: Vec<_> = reached
+            .iter()
+            .map(|(name, ending)| json!({"name": name, "detail": words(ending), "ending": ending}))
+            .collect();
+        print_json(&json!({"format": JSON_FORMAT, "team": target.name, "agents": agents}));
+    } else {
+        reached.iter().for_each(|(name, ending)| print(format!("{name} {}", words(ending))));
+    }
+    Ok(Exit::Done)
+}

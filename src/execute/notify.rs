@@ -1,0 +1,78 @@
+//! Runs the `[notify]` command. What happened goes to its standard input, and never into its command line.
+
+use std::process::Command as Process;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Executor;
+use crate::base::child;
+use crate::base::names::AgentName;
+use crate::base::text::one_line;
+use crate::process::launcher::LAUNCH_VARIABLE;
+use crate::report::JSON_FORMAT;
+use crate::state::environment::{Environments, quote_screen};
+use crate::supervisor;
+use crate::team::Occasion;
+use crate::team::spec::{Command, Spec};
+
+const LIMIT: Duration = Duration::from_secs(30);
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
+/// Waits for the commands that are still running, each of which has its own time limit.
+pub fn finish_notifying() {
+    while RUNNING.load(Ordering::Acquire) > 0 {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+impl Executor<'_> {
+    /// It runs beside the loop, so a slow command holds up nothing.
+    pub(super) fn notify(&self, name: &AgentName, occasion: Occasion) {
+        let (Some(notify), Some(seen)) = (&self.team.notify, self.snapshot.agents.get(name)) else { return };
+        let environments = Environments::read(&self.site.dir);
+        let (secrets, env) = (environments.secret_values(), environments.inherited_by(name).unwrap_or_default());
+        let details = json!({
+            "format": JSON_FORMAT,
+            "event": occasion,
+            "time": self.now.to_string(),
+            "team": self.team.name,
+            "agent": name,
+            "kind": seen.launch().and_then(|launch| launch.kind.as_ref()),
+            "state": seen.state(self.now),
+            "pane": seen.pane.as_ref().map(|pane| pane.id),
+            "ending": seen.ending().map(|ending| ending.to_string()),
+            "preview": seen.recap().preview.map(|preview| quote_screen(&preview, &secrets, 3).join("\n")),
+            "screen": seen.screen.as_ref().map(|screen| quote_screen(&screen.text, &secrets, 15)),
+        });
+        let argv = match &notify.command {
+            Command::Shell(line) => vec!["/bin/sh".to_owned(), "-c".to_owned(), line.clone()],
+            Command::Direct(words) => words.clone(),
+        };
+        let Some((program, args)) = argv.split_first() else { return };
+        let home = env.get(std::ffi::OsStr::new("HOME")).map(std::path::PathBuf::from).unwrap_or_default();
+        let mut process = Process::new(Spec::default().program_path(program, self.team.folder(), &home));
+        process.args(args).current_dir(self.team.folder()).env_clear().envs(env).env("ENSEMBLE_TEAM", &*self.team.name);
+        // With these, the command can use the team's tmux server, and `down` finds what it leaves.
+        process
+            .envs(std::env::var_os("TMUX").map(|server| ("TMUX", server)))
+            .env(LAUNCH_VARIABLE, format!("{}/notify", self.site.card.id));
+        let dir = self.site.dir.clone();
+        RUNNING.fetch_add(1, Ordering::AcqRel);
+        std::thread::spawn(move || {
+            match child::run(&mut process, format!("{details}\n").as_bytes(), LIMIT) {
+                Ok(output) if output.status.success() => {}
+                Ok(output) => {
+                    let said = quote_screen(&String::from_utf8_lossy(&output.stderr), &secrets, 1).concat();
+                    supervisor::note(
+                        &dir,
+                        &format!("the notify command failed ({}): {}", output.status, one_line(&said, 200)),
+                    );
+                }
+                Err(error) => supervisor::note(&dir, &format!("the notify command failed: {error}")),
+            }
+            RUNNING.fetch_sub(1, Ordering::AcqRel);
+        });
+    }
+}

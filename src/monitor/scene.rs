@@ -1,0 +1,124 @@
+//! What the monitor shows, observed again and again in a thread, so that a slow tmux never holds up a key.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use super::News;
+use crate::base::error::Result;
+use crate::base::names::PaneId;
+use crate::base::time::Time;
+use crate::observe::State;
+use crate::ops::select::Target;
+use crate::ops::status::{self, AgentStatus, Detail};
+use crate::ops::{Quiet, list};
+use crate::report;
+use crate::tmux::{Depth, Tmux};
+
+const PAUSE: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Default)]
+pub struct Scene {
+    pub title: String,
+    /// The title of the column that differs between the two views.
+    pub extra: &'static str,
+    pub rows: Vec<Row>,
+    /// A row's key, and its pane's screen.
+    pub screen: Option<(String, String)>,
+    /// Why there are no rows, or they may be wrong.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Row {
+    pub key: String,
+    pub name: String,
+    pub kind: String,
+    pub state: State,
+    pub since: Option<Time>,
+    pub extra: String,
+    pub said: String,
+    pub place: Option<(PathBuf, PaneId)>,
+    /// Its team and its name there.
+    pub member: Option<(String, String)>,
+}
+
+/// Returns where to send the key of the selected row. The thread ends when that is dropped.
+pub fn keep_observing(team: Option<Target>, news: Sender<News>) -> Sender<Option<String>> {
+    let (select, selections) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut selected: Option<String> = None;
+        loop {
+            let scene = team.as_ref().map_or_else(of_machine, of_team);
+            let mut scene = scene.unwrap_or_else(|error| Scene {
+                title: "ensemble".into(),
+                trouble: Some(error.message),
+                ..Scene::default()
+            });
+            let row = scene.rows.iter().find(|row| Some(&row.key) == selected.as_ref()).or(scene.rows.first());
+            scene.screen = row.and_then(|row| Some((row.key.clone(), screen(row.place.as_ref()?)?)));
+            let _ = news.send(News::Scene(scene));
+            match selections.recv_timeout(PAUSE) {
+                Ok(key) => selected = selections.try_iter().last().unwrap_or(key),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    });
+    select
+}
+
+fn screen((socket, pane): &(PathBuf, PaneId)) -> Option<String> {
+    Some(Tmux::at(socket.clone()).impatient().capture(None, &[(*pane, Depth::InputBox)]).ok()?.remove(pane)?.text)
+}
+
+fn of_team(target: &Target) -> Result<Scene> {
+    let team = status::status(target, Detail::Activity, &mut Quiet)?;
+    let row = |agent: &AgentStatus| Row {
+        key: agent.name.to_string(),
+        name: agent.name.to_string(),
+        kind: agent.kind.clone().unwrap_or("-".into()),
+        state: agent.state,
+        since: agent.since,
+        extra: agent.delivery.map_or("-", |stage| report::status::delivery(stage).1).to_owned(),
+        said: agent.notes.first().or(agent.preview.as_ref()).cloned().unwrap_or_default(),
+        place: team.socket.clone().zip(agent.pane),
+        member: Some((team.name.to_string(), agent.name.to_string())),
+    };
+    // Its own pane would show itself within itself.
+    let is_this = |agent: &&AgentStatus| agent.pid == Some(std::process::id().cast_signed());
+    let trouble = team
+        .fault
+        .as_ref()
+        .map(|fault| fault.message.clone())
+        .or((!team.up).then(|| format!("Team {} is not running.", team.name)));
+    Ok(Scene {
+        title: format!("Team {}", team.name),
+        extra: "DELIVERY",
+        rows: team.agents.iter().filter(|agent| !is_this(agent)).map(row).collect(),
+        screen: None,
+        trouble,
+    })
+}
+
+fn of_machine() -> Result<Scene> {
+    let row = |agent: list::Listed| Row {
+        key: agent.pid.to_string(),
+        name: report::list::label(&agent).unwrap_or(format!("pid {}", agent.pid)),
+        extra: agent.cwd.as_deref().map(report::list::short_path).unwrap_or_default(),
+        kind: agent.kind,
+        state: agent.state,
+        since: agent.since,
+        said: agent.preview.unwrap_or_default(),
+        place: agent.place,
+        member: agent.team.zip(agent.name),
+    };
+    let rows: Vec<Row> = list::list()?.into_iter().map(row).collect();
+    Ok(Scene {
+        title: "All agents".into(),
+        extra: "FOLDER",
+        trouble: rows.is_empty().then(|| report::list::text(&[])),
+        rows,
+        screen: None,
+    })
+}

@@ -1,0 +1,119 @@
+//! An agent's state in the words of the contract. Live sources come first, then the transcript's last message.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Activity, Life, Seen};
+use crate::base::time::Time;
+use crate::transcript::recap::Recap;
+use crate::transcript::{Entry, Event};
+
+/// A message that is older than this says only that the agent is `idle`.
+const RECENT: Duration = Duration::from_secs(60);
+const QUESTION_TOOLS: [&str; 3] = ["AskUserQuestion", "request_user_input", "ask_user"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Starting,
+    Working,
+    Blocked,
+    Waiting,
+    Idle,
+    Error,
+    Exited,
+    Stopped,
+    Unknown,
+}
+
+impl State {
+    /// Lower for those that need a person sooner.
+    pub fn urgency(self) -> u8 {
+        use State::*;
+        [Blocked, Waiting, Error, Working, Starting, Idle, Unknown, Exited, Stopped]
+            .iter()
+            .zip(0..)
+            .find(|(state, _)| **state == self)
+            .map_or(u8::MAX, |found| found.1)
+    }
+}
+
+fn is_question(entry: &Entry) -> bool {
+    matches!(&entry.event, Event::ToolCall { name, .. } if QUESTION_TOOLS.contains(&name.as_str()))
+}
+
+pub fn state_by_transcript(last: Option<&Entry>, now: Time) -> State {
+    let Some(entry) = last else { return State::Unknown };
+    match entry.event {
+        Event::Error(_) => State::Error,
+        _ if entry.time.is_none_or(|time| now.since(time) > RECENT) => State::Idle,
+        Event::Ended(_) | Event::Interrupted => State::Waiting,
+        _ if is_question(entry) => State::Blocked,
+        Event::Prompt(_) | Event::Said(_) | Event::ToolCall { .. } | Event::Progress => State::Working,
+    }
+}
+
+impl Seen {
+    pub fn state(&self, now: Time) -> State {
+        let record = &self.history.record;
+        let activity = match self.life {
+            Life::Running(activity) => activity,
+            Life::Gone if record.wanted.is_some() => return State::Starting,
+            _ if record.stopped || record.retired || self.launch().is_none() => return State::Stopped,
+            Life::Gone | Life::Ended(_) => return State::Exited,
+        };
+        match activity {
+            Activity::Blocked => State::Blocked,
+            _ if self.refusal.is_some() => State::Error,
+            Activity::Busy if self.last_entry.as_ref().is_some_and(is_question) => State::Blocked,
+            Activity::Starting => State::Starting,
+            Activity::Plain | Activity::Busy => State::Working,
+            Activity::Unreadable if !self.says_idle => state_by_transcript(self.last_entry.as_ref(), now),
+            // It is in no turn. Esc before any answer leaves a prompt as the last message, and that turn has ended too.
+            _ if self.last_turn().is_some_and(|time| now.since(time) <= RECENT) => State::Waiting,
+            _ => State::Idle,
+        }
+    }
+
+    fn last_turn(&self) -> Option<Time> {
+        self.last_entry.as_ref().and_then(|entry| entry.time).max(self.launch().and_then(|launch| launch.busy_at))
+    }
+
+    /// Since when it has been in its state, as far as anything tells.
+    pub fn since(&self, recap: &Recap) -> Option<Time> {
+        let launch = self.launch()?;
+        let last = self.last_entry.as_ref().and_then(|entry| entry.time);
+        let time = match self.life {
+            Life::Gone | Life::Ended(_) => launch.ended.map(|(_, at)| at),
+            Life::Running(Activity::Starting | Activity::Plain) => Some(launch.at),
+            Life::Running(Activity::Busy) => recap.prompted.or(last).or(launch.busy_at),
+            Life::Running(_) => last.or(launch.busy_at).or(Some(launch.at)),
+        };
+        // A launch that is known only from its pane's mark has no time.
+        time.filter(|time| time.0 > 0)
+    }
+
+    pub fn recap(&self) -> Recap {
+        let transcript =
+            self.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+        self.kind
+            .as_ref()
+            .and_then(|kind| kind.program)
+            .zip(transcript)
+            .map(|(program, file)| program.recap(file))
+            .unwrap_or_default()
+    }
+
+    /// Brings its conversation's tally up to date. The planner has no use for that, so a plain observation leaves it.
+    pub fn count_tokens(&mut self) {
+        let (Some(program), Some(conversation)) =
+            (self.kind.as_ref().and_then(|kind| kind.program), &mut self.history.record.conversation)
+        else {
+            return;
+        };
+        let before = conversation.tally.clone();
+        conversation.transcript.iter().for_each(|file| program.count_tokens(file, &mut conversation.tally));
+        self.learned |= conversation.tally != before;
+    }
+}

@@ -1,0 +1,88 @@
+//! `wait`: until an agent is ready, or has ended.
+
+use std::time::{Duration, Instant};
+
+use super::select::{self, Target};
+use super::status::{Detail, look};
+use super::{Quiet, Watcher};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::AgentName;
+use crate::base::time::{Time, show_duration};
+use crate::converge::Pass;
+use crate::observe::{Activity, Life, Seen};
+use crate::process::Ending;
+use crate::report;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Until {
+    /// It waits for a prompt and none is on its way; or, as a plain process, it has started
+    Ready,
+    /// Its process has ended
+    Exit,
+}
+
+/// Returns each agent, with how it ended if it has.
+pub fn wait(
+    target: &Target,
+    who: &str,
+    until: Until,
+    timeout: Option<Duration>,
+    watcher: &mut dyn Watcher,
+) -> Result<Vec<(AgentName, Option<Ending>)>> {
+    let started = Instant::now();
+    let (_, mut pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
+    let undeclared =
+        pass.snapshot.agents.get(who).filter(|seen| seen.pane.is_some()).map(|seen| vec![seen.name.clone()]);
+    let agents = if who == "all" {
+        pass.team.agents.keys().cloned().collect()
+    } else {
+        undeclared.map_or_else(|| select::agents(&pass.team, who), Ok)?
+    };
+    // Under a restart policy an end may last only a moment, so a new launch counts as one too.
+    let launch_of =
+        |pass: &Pass, name: &AgentName| pass.snapshot.agents.get(name)?.launch().map(|launch| launch.id.clone());
+    let mut open: Vec<_> = agents.iter().map(|name| (name, launch_of(&pass, name))).collect();
+    let mut reached = Vec::new();
+    loop {
+        for (name, first_launch) in std::mem::take(&mut open) {
+            let seen = pass.snapshot.agents.get(name).filter(|seen| seen.launch().is_some());
+            let is_coming = pass.plan.will_launch(name);
+            let is_over = seen.is_some_and(|seen| !seen.is_running() && seen.history.record.wanted.is_none());
+            match until {
+                Until::Ready if seen.is_some_and(is_ready) => reached.push((name.clone(), None)),
+                Until::Ready if is_over && !is_coming => {
+                    let how =
+                        seen.and_then(Seen::ending).map_or("is not running".to_owned(), |ending| ending.to_string());
+                    return Err(Error::failed(format!("{name} will not become ready: it {how}"))
+                        .hint(format!("see `ensemble logs {name}`; `ensemble start {name}` starts it")));
+                }
+                Until::Exit if is_over || (first_launch.is_some() && first_launch != launch_of(&pass, name)) => {
+                    reached.push((name.clone(), seen.and_then(Seen::ending)))
+                }
+                _ => open.push((name, first_launch)),
+            }
+        }
+        let Some((late, _)) = open.first() else { return Ok(reached) };
+        if let Some(timeout) = timeout.filter(|timeout| started.elapsed() >= *timeout) {
+            let state = pass
+                .snapshot
+                .agents
+                .get(*late)
+                .map_or("starting", |seen| report::status::state(seen.state(Time::now())).1);
+            return Err(Error::failed(format!("{late} is still {state} after {}", show_duration(timeout)))
+                .with_exit(Exit::TimedOut));
+        }
+        std::thread::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_millis(250)));
+        match look(target, Detail::States, &mut Quiet)? {
+            Some((_, next)) => pass = next,
+            None if until == Until::Exit => {
+                return Ok(reached.into_iter().chain(open.into_iter().map(|(name, _)| (name.clone(), None))).collect());
+            }
+            None => return Err(Error::failed(format!("team {} was taken down meanwhile", target.name))),
+        }
+    }
+}
+
+fn is_ready(seen: &Seen) -> bool {
+    matches!(seen.life, Life::Running(Activity::Ready | Activity::Plain)) && !seen.history.has_open_delivery()
+}

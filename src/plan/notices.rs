@@ -1,0 +1,39 @@
+//! When `[notify]` runs: once each time that an agent enters a state that it asks about.
+
+use std::time::Duration;
+
+use super::{Inputs, Scope, Step};
+use crate::observe::{Life, Seen, State};
+use crate::team::Occasion;
+
+pub const MOST_IN_A_MINUTE: usize = 20;
+pub const MINUTE: Duration = Duration::from_secs(60);
+
+/// Only the supervisor notifies, since only it lives long enough to see the command through.
+pub(super) fn notice(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
+    let notify =
+        inputs.team.notify.as_ref().filter(|_| inputs.request.automatic && inputs.request.scope == Scope::Upkeep)?;
+    let (launch, record) = (seen.launch()?, &seen.history.record);
+    let occasion = match seen.state(inputs.now) {
+        _ if launch.stopping.is_some() => None,
+        State::Blocked => Some(Occasion::Blocked),
+        State::Error => Some(Occasion::Failed),
+        State::Exited if seen.is_finished() => Some(Occasion::Done),
+        State::Exited if matches!(seen.life, Life::Ended(_)) => Some(Occasion::Failed),
+        State::Waiting => Some(Occasion::Waiting),
+        _ => None,
+    };
+    // A short turn can begin and end between two looks, so the end of a turn is known by its time.
+    let moment = seen
+        .last_entry
+        .as_ref()
+        .map_or(launch.busy_at, |entry| entry.time)
+        .filter(|_| occasion == Some(Occasion::Waiting));
+    let key = occasion.map(|occasion| format!("{occasion:?} {} {}", launch.id, moment.unwrap_or_default().0));
+    let has_budget = record.notices.iter().filter(|&&at| inputs.now.since(at) < MINUTE).count() < MOST_IN_A_MINUTE;
+    let is_same_turn = key.is_none() && record.noticed.as_ref().is_some_and(|noticed| noticed.starts_with("Waiting"));
+    (key != record.noticed && !is_same_turn).then(|| Step::Notice {
+        key,
+        occasion: occasion.filter(|occasion| has_budget && notify.events.contains(occasion)),
+    })
+}

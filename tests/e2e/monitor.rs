@@ -1,0 +1,86 @@
+//! `monitor`, at a terminal of 80x24.
+
+use nix::sys::signal::Signal;
+
+use crate::support::{ENSEMBLE, World, signal, wait_until};
+use crate::terminal::{at_terminal, terminal};
+
+fn team(tables: &str) -> World {
+    let world = World::new();
+    world.manifest(&format!(
+        "[agents.server]\ncommand = 'echo serving; sleep 1000'\n[agents.lead]\nkind = 'bot'\nprompt = 'hello'\n{tables}"
+    ));
+    world.ok("apply");
+    world
+}
+
+#[track_caller]
+fn shows(world: &World, words: &str) {
+    wait_until(&format!("the monitor shows {words:?}"), || {
+        terminal(world).split_whitespace().collect::<Vec<_>>().join(" ").contains(words)
+    });
+}
+
+#[test]
+fn it_shows_states_and_screens_and_its_keys_act() {
+    let world = team("");
+    at_terminal(&world, "-x 80 -y 24", &format!("{ENSEMBLE} monitor"));
+    let press = |keys: &str| drop(world.tmux(&format!("-L terminal send-keys {keys}")));
+    shows(&world, "serving");
+    press("Down");
+    shows(&world, "GOT 1");
+    press("r n r y");
+    shows(&world, "redeliver lead: has its brief");
+    assert_eq!(world.prompts("lead").len(), 2);
+    press("x y");
+    shows(&world, "lead bot stopped");
+    press("s");
+    shows(&world, "start lead: has its brief");
+    shows(&world, "lead bot idle");
+
+    press("Enter");
+    wait_until("a client is at the pane", || world.tmux("list-clients -F '#{pane_id}'") == world.pane("lead").id);
+    world.tmux("detach-client -s app");
+    shows(&world, "Team app");
+    for (size, line) in [("-x 3 -y 2", None), ("-x 120 -y 40", Some(39)), ("-x 30 -y 8", Some(7))] {
+        world.tmux(&format!("-L terminal resize-window {size}"));
+        wait_until("it has redrawn", || {
+            line.is_none_or(|line| terminal(&world).lines().nth(line).is_some_and(|line| line.ends_with("q quit")))
+        });
+    }
+    world.run("monitor").exits(2).says("needs a terminal");
+}
+
+#[test]
+fn the_terminal_is_restored_however_it_ends() {
+    let world = team("");
+    let once = format!(
+        "sh -c \"echo \\$\\$ >pid; exec {ENSEMBLE} monitor\"; stty -g >>modes; until rm next 2>/dev/null; do sleep 0.02; done"
+    );
+    at_terminal(&world, "-x 80 -y 24", &format!("stty -g >modes; while :; do {once}; done"));
+    let endings: [&dyn Fn(); 3] =
+        [&|| drop(world.tmux("-L terminal send-keys q")), &|| drop(world.tmux("-L terminal send-keys C-c")), &|| {
+            signal(world.pid_in("pid"), Signal::SIGTERM)
+        }];
+    for (round, end) in endings.into_iter().enumerate() {
+        shows(&world, "serving");
+        end();
+        wait_until("it has ended and left its screen", || {
+            world.read("modes").lines().count() == round + 2
+                && world.tmux("-L terminal display -p '#{alternate_on}#{cursor_flag}'") == "01"
+        });
+        world.write("next", "");
+    }
+    assert_eq!(world.read("modes").lines().collect::<std::collections::HashSet<_>>().len(), 1);
+}
+
+#[test]
+fn the_layout_can_give_it_a_pane() {
+    let world = team("[layout]\nmonitor = true");
+    let pane = world.pane("monitor");
+    wait_until("it shows the team", || world.screen(&pane.id).contains("lead"));
+    assert!(pane.session == "app" && world.plan().is_empty());
+    world.edit("monitor = true", "monitor = false");
+    assert_eq!(world.ok("apply --json").actions(), ["kill monitor", "arrange agents"]);
+    assert!(!crate::support::is_alive(pane.pid));
+}
