@@ -79,7 +79,7 @@ impl Executor<'_> {
                     script.line(guarded(&pane, if *key == TrustKey::Down { &Keys::Down } else { &Keys::Enter }, None)?);
                 }
                 Step::Mark => script.line(self.mend_mark(name, &pane)),
-                Step::Withdraw | Step::Want(_) | Step::GiveUp | Step::Notice { .. } => {}
+                Step::Withdraw | Step::Want(_) | Step::GiveUp | Step::RestoreHeader | Step::Notice { .. } => {}
             }
             intents.extend(Some(name).filter(|_| matches!(step, Step::Paste(_) | Step::Enter(_) | Step::Trust(_))));
         }

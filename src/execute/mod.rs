@@ -123,6 +123,16 @@ impl Executor<'_> {
                     record.notices.retain(|&at| now.since(at) < crate::plan::notices::MINUTE);
                     record.notices.extend(occasion.map(|_| now));
                 }
+                Step::RestoreHeader => {
+                    for conversation in self.seen_mut(name).history.record.conversation.iter_mut() {
+                        conversation.mended = true;
+                        // If this fails, a later resume finds the conversation gone, and says so.
+                        conversation
+                            .transcript
+                            .iter()
+                            .for_each(|file| _ = crate::transcript::restore_header(file, &conversation.id));
+                    }
+                }
                 _ => continue,
             }
             touched.push(name);

@@ -77,6 +77,8 @@ pub struct Seen {
     pub last_entry: Option<Entry>,
     /// Its program says that it is in no turn.
     pub says_idle: bool,
+    /// Its transcript has lost what its program needs to resume it.
+    pub lacks_header: bool,
     pub resumable: Resumable,
     /// What it said when its model refused a turn.
     pub refusal: Option<Refusal>,
@@ -142,6 +144,7 @@ impl Seen {
             screen: None,
             last_entry: None,
             says_idle: false,
+            lacks_header: false,
             resumable,
             refusal: None,
         }

@@ -4,7 +4,7 @@ use super::{Refusal, Resumable, Seen};
 use crate::base::os_text::StoredPath;
 use crate::kinds::Program;
 use crate::state::record::{Conversation, Stage};
-use crate::transcript::{Event, Live, LiveStatus, is_login_error};
+use crate::transcript::{Event, Live, LiveStatus, is_login_error, lacks_header};
 
 /// Returns what the program says of its own state.
 pub fn follow(seen: &mut Seen) -> Option<LiveStatus> {
@@ -63,6 +63,10 @@ fn follow_transcript(seen: &mut Seen, program: Program) -> Option<LiveStatus> {
     let Some(conversation) = &mut seen.history.record.conversation else { return status };
     seen.last_entry = conversation.transcript.as_ref().and_then(|file| program.last_entry(file));
     conversation.begun |= seen.last_entry.is_some();
+    seen.lacks_header = program == Program::Gemini
+        && !conversation.mended
+        && conversation.id.len() > 8
+        && conversation.transcript.as_ref().is_some_and(|file| lacks_header(file));
     // An error from before a restart says nothing about the login that it has now.
     if let Some(Event::Error(message)) =
         seen.last_entry.as_ref().filter(|entry| entry.time >= Some(launched)).map(|entry| &entry.event)
@@ -79,7 +83,8 @@ fn adopt(seen: &mut Seen, live: Live) {
         .record
         .conversation
         .get_or_insert_with(|| Conversation { id: id.clone(), ..Conversation::default() });
-    if conversation.id != id {
+    // The start of an id is all that some files tell.
+    if !conversation.id.starts_with(&id) {
         *conversation =
             Conversation { id, cleared: conversation.begun || conversation.cleared, ..Conversation::default() };
         seen.history.deliveries.iter_mut().for_each(|delivery| delivery.progress.transcript_length = 0);

@@ -195,6 +195,7 @@ pub enum Step {
     Mark,
     /// Drop a queued brief that the manifest no longer has.
     Withdraw,
+    RestoreHeader,
     /// Remember the occasion that the agent is in, and run the `[notify]` command if one is given here.
     Notice {
         key: Option<String>,

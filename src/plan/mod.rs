@@ -46,6 +46,7 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> P
             .into_iter()
             .chain(seen.and_then(|seen| delivery::step(&inputs, seen, agent, launch.as_ref())));
         let steps = steps.chain(seen.and_then(|seen| notices::notice(&inputs, seen)));
+        let steps = steps.chain(seen.filter(|seen| seen.lacks_header).map(|_| Step::RestoreHeader));
         plan.steps.extend(steps.map(|step| (name.clone(), step)));
         plan.actions.extend(
             seen.filter(|seen| seen.name != *name)

@@ -35,12 +35,8 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
         // Its first `ready` tells a later draft from a start, and a resume may have to fall back on a fresh start.
         let is_starting = seen.kind.is_some() && !seen.was_ready();
         let has_policy = team.agents.get(&seen.name).is_some_and(|agent| agent.conduct.restart != Restart::Never);
-        // These two change or choose their conversation by themselves, and say so only while they run.
-        let may_move = seen
-            .kind
-            .as_ref()
-            .and_then(|kind| kind.program)
-            .is_some_and(|program| program != crate::kinds::Program::Gemini);
+        // These change, choose or damage their conversation by themselves, which shows only while they run.
+        let may_move = seen.kind.as_ref().is_some_and(|kind| kind.program.is_some());
         (is_on_its_way || is_starting)
             .then_some(Need::Screens)
             .or((has_policy || may_move || team.notify.is_some()).then_some(Need::Exits))

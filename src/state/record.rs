@@ -129,6 +129,8 @@ pub struct Conversation {
     pub begun: bool,
     /// It took the place of the conversation that had the brief, as after `/clear`.
     pub cleared: bool,
+    /// Its transcript's header has been restored, which is tried once.
+    pub mended: bool,
     pub tally: crate::transcript::recap::Tally,
 }
 

@@ -47,7 +47,7 @@ pub fn files_of(home: &Path, conversation: &str) -> Vec<PathBuf> {
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
     let spoken = files_of(home, conversation).into_iter().filter(|file| Program::Gemini.last_entry(file).is_some());
     spoken
-        .filter(|file| conversation_in(file).as_deref() == Some(conversation))
+        .filter(|file| conversation_in(file).is_some_and(|id| conversation.starts_with(&id)))
         .max_by_key(|file| super::modified(file))
 }
 
@@ -60,18 +60,49 @@ struct Header {
 }
 
 fn header(transcript: &Path) -> Option<Header> {
-    lines::forwards(&File::open(transcript).ok()?, 0, |line| Some(line.parse()))?
+    const SOON: usize = 200;
+    let mut lines_read = 0;
+    lines::forwards(&File::open(transcript).ok()?, 0, |line| {
+        lines_read += 1;
+        let header = line.may_hold("sessionId").then(|| line.parse()).flatten();
+        (header.is_some() || lines_read > SOON).then_some(header)
+    })?
 }
 
+/// The minute and the start of the id, from the file's name.
+fn named(transcript: &Path) -> Option<(&str, &str)> {
+    file_name(transcript).strip_prefix("session-")?.strip_suffix(".jsonl")?.rsplit_once('-')
+}
+
+/// For a file that has lost its header, that is taken to be the end of the minute in its name.
 pub fn begun(transcript: &Path) -> Option<Time> {
-    Time::parse(&header(transcript)?.start_time?)
+    let by_name = || named(transcript)?.0.rsplit_once('-').map(|(hour, minute)| format!("{hour}:{minute}:59.999Z"));
+    Time::parse(&header(transcript).and_then(|header| header.start_time).or_else(by_name)?)
 }
 
-/// `None` for a subagent's transcript.
+/// `None` for a subagent's transcript. Of a file that has lost its header, only the start of the id is known.
 pub fn conversation_in(transcript: &Path) -> Option<String> {
-    header(transcript)
-        .filter(|header| header.kind.as_ref().is_none_or(|kind| kind == "main"))
-        .map(|header| header.session_id)
+    match header(transcript) {
+        Some(header) => header.kind.as_ref().is_none_or(|kind| kind == "main").then_some(header.session_id),
+        None => named(transcript).map(|(_, id)| id.to_owned()),
+    }
+}
+
+/// A Gemini that starts deletes the files of its folder that hold no prompt yet, even those of Geminis that run.
+/// Such a one goes on in a new file with no header, which it could not resume.
+pub fn lacks_header(transcript: &Path) -> bool {
+    transcript.exists() && header(transcript).is_none()
+}
+
+/// Gemini reads a header on any line, so it can be appended while Gemini itself appends.
+pub fn restore_header(transcript: &Path, conversation: &str) -> std::io::Result<()> {
+    use sha2::Digest;
+    use std::io::Write;
+    let root = std::fs::read_to_string(transcript.with_file_name("..").join(".project_root"))?;
+    let hash: String = sha2::Sha256::digest(root.trim_end()).iter().map(|byte| format!("{byte:02x}")).collect();
+    let now = jiff::Timestamp::now().to_string();
+    let header = serde_json::json!({"sessionId": conversation, "projectHash": hash, "startTime": now, "lastUpdated": now, "kind": "main"});
+    File::options().append(true).open(transcript)?.write_all(format!("{header}\n").as_bytes())
 }
 
 #[derive(Deserialize)]

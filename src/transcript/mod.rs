@@ -17,6 +17,7 @@ use std::sync::LazyLock;
 
 use crate::base::time::Time;
 use crate::kinds::{Pattern, Program};
+pub use gemini::{lacks_header, restore_header};
 use lines::Line;
 
 /// How far back from a transcript's end anything is looked for.
@@ -169,7 +170,7 @@ impl Program {
             // It makes its file as it starts, so the first one made after this process is its own.
             files.sort_by_cached_key(|(_, file)| {
                 gemini::begun(file)
-                    .filter(|begun| *begun >= started && begun.since(started).as_secs() < 60)
+                    .filter(|begun| *begun >= started && begun.since(started).as_secs() < 120)
                     .unwrap_or(Time(i64::MAX))
             });
         }

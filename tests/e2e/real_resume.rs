@@ -159,3 +159,22 @@ fn a_probe_passes_with_a_working_key_and_fails_with_a_revoked_one() {
     ["ANTHROPIC_API_KEY", "MOCK_KEY", "GEMINI_API_KEY"].iter().for_each(|key| world.set(key, "revoked-key"));
     assert_eq!(world.run("doctor --probe").exits(1).out.matches("its login or key is refused").count(), 3);
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn a_gemini_whose_file_a_later_one_deleted_is_proven_and_resumes() {
+    let world = lab();
+    world.manifest("[defaults]\nkind = 'gemini'\ntrust = true\n[agents.first]\n[agents.later]\ncount = 0");
+    world.ok("apply");
+    world.edit("count = 0", "");
+    world.ok("apply");
+    world.edit("[agents.first]", "[agents.first]\nprompt = 'into a new file'");
+    world.ok("apply");
+    world.ok("restart first").says("resumes its conversation");
+    world.edit("into a new file", "after that");
+    world.ok("apply");
+    assert!(
+        turns("gemini", "into a new file").len() == 1
+            && history("gemini", "after that") > history("gemini", "into a new file")
+    );
+}
