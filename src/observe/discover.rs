@@ -15,7 +15,7 @@ use crate::process::{self, Process, Variables};
 use crate::state::record::{Conversation, History, Launch};
 use crate::tmux::mark::Claim;
 use crate::tmux::{Depth, Tmux};
-use crate::transcript::LiveStatus;
+use crate::transcript::{LiveStatus, Start};
 
 pub struct Discovered {
     pub pid: i32,
@@ -69,9 +69,15 @@ pub fn discover(now: Time) -> Result<Vec<Discovered>> {
     let transcript =
         |agent: &Discovered| Some(agent.seen.history.record.conversation.as_ref()?.transcript.as_ref()?.to_path_buf());
     let mut taken: HashSet<PathBuf> = agents.iter().filter_map(|(agent, _)| transcript(agent)).collect();
-    for (agent, status) in &mut agents {
+    let next_start = |index: usize| {
+        let mut from_here = agents[index..].iter().map(|(agent, _)| agent);
+        let agent = from_here.next()?;
+        Some(from_here.find(|later| later.seen.name == agent.seen.name && later.cwd == agent.cwd)?.seen.launch()?.at)
+    };
+    let next_starts: Vec<Option<Time>> = (0..agents.len()).map(next_start).collect();
+    for ((agent, status), next) in agents.iter_mut().zip(next_starts) {
         agent.seen.life = Life::Running(activity::activity(&mut agent.seen, *status, now));
-        if agent.seen.history.record.conversation.is_none() && guess_conversation(agent, &taken).is_some() {
+        if agent.seen.history.record.conversation.is_none() && guess_conversation(agent, next, &taken).is_some() {
             talk::follow(&mut agent.seen);
             taken.extend(transcript(agent));
         }
@@ -170,12 +176,17 @@ fn look_at_panes(tmux: &Tmux, agents: Vec<(&mut Discovered, &Candidate, PaneId)>
 }
 
 /// With no live source: the newest top-level transcript for its folder that no other agent has.
-fn guess_conversation(agent: &mut Discovered, taken: &HashSet<PathBuf>) -> Option<()> {
+fn guess_conversation(agent: &mut Discovered, next: Option<Time>, taken: &HashSet<PathBuf>) -> Option<()> {
     let (launch, program) = (agent.seen.launch()?, agent.seen.kind.as_ref()?.program?);
     // One that shows its own screen and has written nothing since it started has had no prompt.
     let is_on_screen = agent.seen.life != Life::Running(Activity::Unreadable);
-    let (id, file) =
-        program.newest_for(launch.program_home.as_ref()?, agent.cwd.as_ref()?, launch.at, is_on_screen, taken)?;
+    let (id, file) = program.newest_for(
+        launch.program_home.as_ref()?,
+        agent.cwd.as_ref()?,
+        Start { at: launch.at, next },
+        is_on_screen,
+        taken,
+    )?;
     agent.seen.history.record.conversation =
         Some(Conversation { id, transcript: Some(StoredPath(file)), ..Conversation::default() });
     Some(())

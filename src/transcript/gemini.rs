@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::content::Content;
-use super::{Entry, Event, entries, file_name, lines};
+use super::{Entry, Event, Start, entries, file_name, lines};
 use crate::base::time::Time;
 use crate::kinds::Program;
 
@@ -74,10 +74,20 @@ fn named(transcript: &Path) -> Option<(&str, &str)> {
     file_name(transcript).strip_prefix("session-")?.strip_suffix(".jsonl")?.rsplit_once('-')
 }
 
-/// For a file that has lost its header, that is taken to be the end of the minute in its name.
-pub fn begun(transcript: &Path) -> Option<Time> {
-    let by_name = || named(transcript)?.0.rsplit_once('-').map(|(hour, minute)| format!("{hour}:{minute}:59.999Z"));
-    Time::parse(&header(transcript).and_then(|header| header.start_time).or_else(by_name)?)
+/// How well a file fits a process, the least being the best. Gemini makes its file as it starts, so one that was begun
+/// before the next Gemini of the folder started is its own. Of a file that has lost its header, only the minute is known.
+pub fn misfit(transcript: &Path, start: Start) -> (u8, Option<Time>) {
+    let is_soon = |begun: &Time| *begun >= start.at && begun.since(start.at).as_secs() < 120;
+    let end_of_minute =
+        || named(transcript)?.0.rsplit_once('-').map(|(hour, minute)| format!("{hour}:{minute}:59.999Z"));
+    let exact = header(transcript).and_then(|header| header.start_time);
+    let is_exact = exact.is_some();
+    match exact.or_else(end_of_minute).and_then(|text| Time::parse(&text)).filter(is_soon) {
+        Some(begun) if !is_exact => (1, Some(begun)),
+        Some(begun) if start.next.is_none_or(|next| begun < next) => (0, Some(begun)),
+        Some(begun) => (2, Some(begun)),
+        None => (3, None),
+    }
 }
 
 /// `None` for a subagent's transcript. Of a file that has lost its header, only the start of the id is known.

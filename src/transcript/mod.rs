@@ -81,6 +81,13 @@ pub fn is_login_error(message: &str) -> bool {
     LOGIN.is_match(message)
 }
 
+/// When a process started, and when the next one of its program did in the same folder.
+#[derive(Debug, Clone, Copy)]
+pub struct Start {
+    pub at: Time,
+    pub next: Option<Time>,
+}
+
 impl Program {
     /// The folder in which the program keeps its files, for a process with these variables.
     pub fn home(self, variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
@@ -153,7 +160,7 @@ impl Program {
         self,
         home: &Path,
         cwd: &Path,
-        started: Time,
+        start: Start,
         only_since: bool,
         taken: &HashSet<PathBuf>,
     ) -> Option<(String, PathBuf)> {
@@ -164,15 +171,10 @@ impl Program {
         };
         let free =
             files.into_iter().filter(|file| !taken.contains(file)).filter_map(|file| Some((modified(&file)?, file)));
-        let mut files: Vec<(Time, PathBuf)> = free.filter(|(written, _)| !only_since || *written >= started).collect();
+        let mut files: Vec<(Time, PathBuf)> = free.filter(|(written, _)| !only_since || *written >= start.at).collect();
         files.sort_by(|a, b| b.cmp(a));
         if self == Program::Gemini {
-            // It makes its file as it starts, so the first one made after this process is its own.
-            files.sort_by_cached_key(|(_, file)| {
-                gemini::begun(file)
-                    .filter(|begun| *begun >= started && begun.since(started).as_secs() < 120)
-                    .unwrap_or(Time(i64::MAX))
-            });
+            files.sort_by_cached_key(|(_, file)| gemini::misfit(file, start));
         }
         let id = |file: &Path| match self {
             Program::Claude => self.last_entry(file).and(file.file_stem()?.to_str().map(str::to_owned)),

@@ -110,3 +110,21 @@ fn tokens_are_counted_once_for_each_answer_however_the_file_grows() {
     (0..2).for_each(|_| Program::Claude.count_tokens(transcript.path(), &mut tally));
     assert_eq!(tally.tokens, 220);
 }
+
+#[test]
+fn a_gemini_that_lost_its_file_does_not_take_that_of_the_one_that_deleted_it() {
+    let home = tempfile::tempdir().unwrap();
+    let chats = home.path().join("tmp/app/chats");
+    std::fs::create_dir_all(&chats).unwrap();
+    let at = |second: u8| format!("2026-01-01T10:00:{second:02}Z");
+    let header = |id: &str, second: u8| format!("{}\n", serde_json::json!({"sessionId": id, "startTime": at(second)}));
+    for (id, text) in [("first", header("first", 8)), ("second", String::new()), ("third", header("third", 43))] {
+        std::fs::write(chats.join(format!("session-2026-01-01T10-00-{id}.jsonl")), text).unwrap();
+    }
+    let time = |second: u8| Time::parse(&at(second)).unwrap();
+    for (id, started, next) in [("first", 5, Some(20)), ("second", 20, Some(40)), ("third", 40, None)] {
+        let start = Start { at: time(started), next: next.map(time) };
+        let found = Program::Gemini.newest_for(home.path(), Path::new("/app"), start, false, &HashSet::new());
+        assert_eq!(found.unwrap().0, id);
+    }
+}
