@@ -81,7 +81,8 @@ fn a_layout_edit_moves_live_panes() {
             "one.panes = ['d']\ntwo = { rows = [['c', 'b'], 'a'], heights = [20, 80] }",
             "two:0,11 two:101,0 two:0,0 one:0,0",
         ),
-        ("all = { panes = ['d', 'c', 'b', 'a'], layout = 'even-vertical' }", "all:0,36 all:0,24 all:0,12 all:0,0"),
+        // Three panes divide the rows exactly. tmux versions differ in who gets a remainder.
+        ("all = { panes = ['d', 'c', 'b'], layout = 'even-vertical' }", "agents:0,0 all:0,34 all:0,17 all:0,0"),
         ("x.panes = ['a']\ny.panes = ['b']", "x:0,0 y:0,0 agents:0,0 agents:0,26"),
         ("x.panes = ['b']\ny.panes = ['a']", "y:0,0 x:0,0 agents:0,0 agents:0,26"),
     ] {
