@@ -69,6 +69,7 @@ pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -
     let mut show = |item: Item<'_>| {
         let (who, style, text, time) = match item {
             Item::Line(line) => ("output", GREY, line, None),
+            Item::Gap => ("gap", GREY, "in the output: it outran tmux's history-limit", None),
             Item::Entry(entry) => match &entry.event {
                 Event::Prompt(text) => ("user", CYAN, text.as_str(), entry.time),
                 Event::Said(text) | Event::Ended(text) => ("agent", GREEN, text.as_str(), entry.time),
@@ -81,7 +82,7 @@ pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -
         let line = match who {
             _ if json => json!({"time": time.map(|time| time.to_string()), "from": who, "text": text}).to_string(),
             "output" => clean,
-            "tool" | "interrupted" => paint(style, format!("({})\n", format!("{who} {clean}").trim_end())),
+            "tool" | "interrupted" | "gap" => paint(style, format!("({})\n", format!("{who} {clean}").trim_end())),
             _ => format!(
                 "{} {}\n{}\n",
                 paint(style.effects(BOLD.get_effects()), who),

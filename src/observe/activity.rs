@@ -18,6 +18,8 @@ use crate::transcript::{Entry, Event, LiveStatus};
 
 /// For this long after a paste into an empty input box, whatever is in the box is taken to be that paste.
 const JUST_PASTED: Duration = Duration::from_secs(5);
+/// For this long after a turn's record, the screen may still show an empty input box and no sign of work.
+const SCREEN_LAG: Duration = Duration::from_secs(2);
 
 /// Plain processes that are up need no reading, which keeps a pass over them to one call of tmux.
 pub fn screen_needed(seen: &Seen, team: &Team) -> Option<(PaneId, Depth)> {
@@ -140,9 +142,13 @@ pub fn activity(seen: &mut Seen, status: Option<LiveStatus>, now: Time) -> Activ
     let draft = |input: Option<&str>| Activity::Draft {
         ours: is_our_exit(input) || sent.is_some_and(|sent| is_ours(sent, pasted, input, screen, now)),
     };
+    let has_just_begun = seen.last_entry.as_ref().is_some_and(|entry| {
+        entry.is_open() && entry.time.is_some_and(|time| time >= launch.at && now.since(time) < SCREEN_LAG)
+    });
     let activity = match (kind.read(screen, pasted), status) {
         (Reading::Blocked, _) | (_, Some(LiveStatus::Blocked)) => Activity::Blocked,
         (Reading::Busy, _) | (_, Some(LiveStatus::Busy)) => Activity::Busy,
+        (Reading::Ready, None) if has_just_begun => Activity::Busy,
         (Reading::Ready, _) => Activity::Ready,
         (Reading::Input(text), _)
             if !text.trim().is_empty() && (launch.ready_at.is_some() || !is_placeholder(kind, text)) =>

@@ -77,6 +77,9 @@ pub fn discover(now: Time) -> Result<Vec<Discovered>> {
     let next_starts: Vec<Option<Time>> = (0..agents.len()).map(next_start).collect();
     for ((agent, status), next) in agents.iter_mut().zip(next_starts) {
         agent.seen.life = Life::Running(activity::activity(&mut agent.seen, *status, now));
+        if is_loading(&agent.seen, now) {
+            agent.seen.life = Life::Running(Activity::Starting);
+        }
         if agent.seen.history.record.conversation.is_none() && guess_conversation(agent, next, &taken).is_some() {
             talk::follow(&mut agent.seen);
             taken.extend(transcript(agent));
@@ -173,6 +176,14 @@ fn look_at_panes(tmux: &Tmux, agents: Vec<(&mut Discovered, &Candidate, PaneId)>
             mark: None,
         });
     }
+}
+
+/// A Gemini that has drawn nothing known yet has made no file either, and would be given that of an earlier one.
+fn is_loading(seen: &Seen, now: Time) -> bool {
+    seen.life == Life::Running(Activity::Unreadable)
+        && seen.screen.is_some()
+        && seen.kind.as_ref().is_some_and(|kind| kind.program == Some(Program::Gemini))
+        && seen.launch().is_some_and(|launch| now.since(launch.at).as_secs() < 20)
 }
 
 /// With no live source: the newest top-level transcript for its folder that no other agent has.

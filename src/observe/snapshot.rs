@@ -12,7 +12,7 @@ use crate::team::Team;
 use crate::team::layout::Size;
 use crate::tmux::Screen;
 use crate::tmux::mark::{BriefMark, Claim, Label, Mark};
-use crate::transcript::{Entry, Event};
+use crate::transcript::Entry;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -179,10 +179,7 @@ impl Seen {
     /// Its process ended in the middle of a turn, and it has had no turn since.
     pub fn was_cut_short(&self) -> bool {
         let Some(launch) = self.launch() else { return false };
-        let is_open = |entry: &Entry| {
-            matches!(entry.event, Event::Prompt(_) | Event::Said(_) | Event::ToolCall { .. } | Event::Progress)
-        };
-        launch.cut_short || (!self.is_running() && self.last_entry.as_ref().map_or(launch.in_turn, is_open))
+        launch.cut_short || (!self.is_running() && self.last_entry.as_ref().map_or(launch.in_turn, Entry::is_open))
     }
 }
 

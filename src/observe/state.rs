@@ -76,8 +76,24 @@ impl Seen {
         }
     }
 
+    /// When its last turn ended. A turn that was broken off may have no record of that, only the time it was seen to.
     fn last_turn(&self) -> Option<Time> {
-        self.last_entry.as_ref().and_then(|entry| entry.time).max(self.launch().and_then(|launch| launch.busy_at))
+        match &self.last_entry {
+            Some(entry) if !entry.is_open() => entry.time,
+            None if self.history.record.conversation.as_ref().is_some_and(|conversation| conversation.cleared) => None,
+            open => open.as_ref().and_then(|entry| entry.time).max(self.launch()?.busy_at),
+        }
+    }
+
+    /// When a turn of this launch ended, once that is on record, so that each turn has one such time.
+    pub fn turn_end(&self) -> Option<Time> {
+        let launch = self.launch()?;
+        let has_transcript = self.kind.as_ref().is_some_and(|kind| kind.program.is_some())
+            && launch.spec.as_ref().is_none_or(|spec| spec.command.is_none());
+        match &self.last_entry {
+            Some(entry) => entry.time.filter(|time| !entry.is_open() && *time >= launch.at),
+            None => launch.busy_at.filter(|_| !has_transcript),
+        }
     }
 
     /// Since when it has been in its state, as far as anything tells.
@@ -88,7 +104,9 @@ impl Seen {
             Life::Gone | Life::Ended(_) => launch.ended.map(|(_, at)| at),
             Life::Running(Activity::Starting | Activity::Plain) => Some(launch.at),
             Life::Running(Activity::Busy) => recap.prompted.or(last).or(launch.busy_at),
-            Life::Running(_) => last.or(launch.busy_at).or(Some(launch.at)),
+            Life::Running(Activity::Blocked) if self.last_entry.as_ref().is_some_and(Entry::is_open) => last,
+            Life::Running(Activity::Blocked) => launch.busy_at.max(last).or(Some(launch.at)),
+            Life::Running(_) => self.last_turn().or(launch.busy_at).or(Some(launch.at)),
         };
         // A launch that is known only from its pane's mark has no time.
         time.filter(|time| time.0 > 0)

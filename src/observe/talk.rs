@@ -41,6 +41,7 @@ fn follow_transcript(seen: &mut Seen, program: Program) -> Option<LiveStatus> {
             .filter(|_| !seen.history.record.retired)
             .map(|process| program.last_words(&home, process))
     };
+    let started = seen.launch()?.at;
     let live = pid.map(|pid| program.live(&home, pid)).or_else(last_words).unwrap_or_default();
     let status = live.status.filter(|_| pid.is_some());
     adopt(seen, live);
@@ -50,7 +51,11 @@ fn follow_transcript(seen: &mut Seen, program: Program) -> Option<LiveStatus> {
     {
         conversation.transcript = Some(StoredPath(file));
     }
-    // Codex's open files can't always be read, and Gemini does not say when it has begun a new conversation.
+    let current = seen.history.record.conversation.as_ref().filter(|_| !seen.history.record.retired);
+    if let Some(file) = current.and_then(|conversation| conversation.transcript.as_ref()) {
+        adopt(seen, program.successor(file, started));
+    }
+    // Codex's open files can't always be read, nor can every new conversation of Gemini's be told.
     if let Some(sent) = seen.history.sent().filter(|sent| matches!(sent.stage(), Stage::Submitted | Stage::Uncertain)) {
         let known = seen.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
         if !known.is_some_and(|file| program.trace(file, sent.progress.transcript_length, &sent.token).taken) {
@@ -59,7 +64,6 @@ fn follow_transcript(seen: &mut Seen, program: Program) -> Option<LiveStatus> {
         }
     }
 
-    let launched = seen.launch()?.at;
     let Some(conversation) = &mut seen.history.record.conversation else { return status };
     seen.last_entry = conversation.transcript.as_ref().and_then(|file| program.last_entry(file));
     conversation.begun |= seen.last_entry.is_some();
@@ -69,7 +73,7 @@ fn follow_transcript(seen: &mut Seen, program: Program) -> Option<LiveStatus> {
         && conversation.transcript.as_ref().is_some_and(|file| lacks_header(file));
     // An error from before a restart says nothing about the login that it has now.
     if let Some(Event::Error(message)) =
-        seen.last_entry.as_ref().filter(|entry| entry.time >= Some(launched)).map(|entry| &entry.event)
+        seen.last_entry.as_ref().filter(|entry| entry.time >= Some(started)).map(|entry| &entry.event)
     {
         seen.refusal = Some(Refusal { message: message.clone(), is_login: is_login_error(message) });
     }

@@ -17,10 +17,14 @@ use crate::tmux::{Depth, Screen, Tmux};
 use crate::transcript::{Entry, Event};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(150);
+/// Fewer lines than this, all of them new, are a program's redrawing.
+const A_SCREENFUL: usize = 200;
 
 pub enum Item<'a> {
     Entry(&'a Entry),
     Line(&'a str),
+    /// Output came faster than it was read, and lines left tmux's history unseen.
+    Gap,
 }
 
 /// Where the reading has got to.
@@ -156,7 +160,8 @@ impl Cursor {
         }
         let launch = seen.launch().map(|launch| launch.id.to_string()).unwrap_or_default();
         let shown = if self.lines.0 == launch { overlap(&self.lines.1, &lines) } else { 0 };
-        let wants_more = lines[shown..].iter().all(|line| show(Item::Line(line)));
+        let has_gap = self.lines.0 == launch && shown == 0 && !self.lines.1.is_empty() && lines.len() > A_SCREENFUL;
+        let wants_more = (!has_gap || show(Item::Gap)) && lines[shown..].iter().all(|line| show(Item::Line(line)));
         self.lines = (launch, lines);
         Ok(wants_more)
     }

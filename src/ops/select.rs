@@ -125,6 +125,10 @@ impl Target {
                 .filter_map(|pane| pane.mark);
             names = marks.filter(|mark| mark.manifest == path).map(|mark| mark.claim.team).collect();
         }
+        if names.is_empty() && !path.exists() && !TeamDir::of(&declared)?.path().exists() {
+            return Err(Error::usage(format!("there is no {}, and no team runs from it", find::shown(&path)))
+                .hint("`ensemble status` in another folder lists the teams"));
+        }
         if names.len() > 1 && !names.contains(&declared) {
             return Err(Error::usage(format!("{} runs as several teams: {}", find::shown(&path), list(&names)))
                 .hint("name one"));

@@ -52,6 +52,7 @@ pub struct TeamStatus {
 pub struct AgentStatus {
     pub name: AgentName,
     pub kind: Option<String>,
+    pub is_monitor: bool,
     pub state: State,
     pub since: Option<Time>,
     pub pane: Option<PaneId>,
@@ -202,6 +203,7 @@ fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStat
         kind: seen
             .and_then(Seen::launch)
             .map_or(declared.and_then(|agent| agent.spec.kind.clone()), |launch| launch.kind.clone()),
+        is_monitor: declared.is_some_and(|agent| agent.is_monitor),
         state,
         since: None,
         pane: pane.map(|pane| pane.id),

@@ -105,7 +105,7 @@ fn cause(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>) -> Option<Caus
             Some(Cause::Asked)
         }
         _ if launch.stopping.is_some() => Some(Cause::Unfinished),
-        _ if seen.is_finished() && agent.conduct.restart != Restart::Always => None,
+        _ if seen.is_finished() && agent.conduct.restart != Restart::Always && !agent.is_monitor => None,
         (Life::Gone, _) if launch.process.is_none() && launch.ended.is_none() => Some(Cause::Unfinished),
         (Life::Gone, _) => Some(Cause::PaneGone),
         (Life::Ended(ending), _) => Some(Cause::Ended(ending)),

@@ -15,20 +15,18 @@ pub(super) fn notice(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
         inputs.team.notify.as_ref().filter(|_| inputs.request.automatic && inputs.request.scope == Scope::Upkeep)?;
     let (launch, record) = (seen.launch()?, &seen.history.record);
     let occasion = match seen.state(inputs.now) {
-        _ if launch.stopping.is_some() => None,
+        _ if launch.stopping.is_some() || inputs.team.agents.get(&seen.name).is_some_and(|agent| agent.is_monitor) => {
+            None
+        }
         State::Blocked => Some(Occasion::Blocked),
         State::Error => Some(Occasion::Failed),
         State::Exited if seen.is_finished() => Some(Occasion::Done),
         State::Exited if matches!(seen.life, Life::Ended(_)) => Some(Occasion::Failed),
-        State::Waiting => Some(Occasion::Waiting),
+        State::Waiting => seen.turn_end().map(|_| Occasion::Waiting),
         _ => None,
     };
     // A short turn can begin and end between two looks, so the end of a turn is known by its time.
-    let moment = seen
-        .last_entry
-        .as_ref()
-        .map_or(launch.busy_at, |entry| entry.time)
-        .filter(|_| occasion == Some(Occasion::Waiting));
+    let moment = seen.turn_end().filter(|_| occasion == Some(Occasion::Waiting));
     let key = occasion.map(|occasion| format!("{occasion:?} {} {}", launch.id, moment.unwrap_or_default().0));
     let has_budget = record.notices.iter().filter(|&&at| inputs.now.since(at) < MINUTE).count() < MOST_IN_A_MINUTE;
     let is_same_turn = key.is_none() && record.noticed.as_ref().is_some_and(|noticed| noticed.starts_with("Waiting"));

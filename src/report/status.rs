@@ -144,7 +144,9 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
 /// Most urgent first.
 fn counts<'a>(agents: impl Iterator<Item = &'a AgentStatus>) -> Vec<(State, usize)> {
     let mut counts: BTreeMap<u8, (State, usize)> = BTreeMap::new();
-    agents.for_each(|agent| counts.entry(agent.state.urgency()).or_insert((agent.state, 0)).1 += 1);
+    agents
+        .filter(|agent| !agent.is_monitor)
+        .for_each(|agent| counts.entry(agent.state.urgency()).or_insert((agent.state, 0)).1 += 1);
     counts.into_values().collect()
 }
 

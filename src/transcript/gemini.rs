@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::content::Content;
-use super::{Entry, Event, Start, entries, file_name, lines};
+use super::{Entry, Event, Start, entries, file_name, lines, modified};
 use crate::base::time::Time;
 use crate::kinds::Program;
 
@@ -48,7 +48,7 @@ pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
     let spoken = files_of(home, conversation).into_iter().filter(|file| Program::Gemini.last_entry(file).is_some());
     spoken
         .filter(|file| conversation_in(file).is_some_and(|id| conversation.starts_with(&id)))
-        .max_by_key(|file| super::modified(file))
+        .max_by_key(|file| modified(file))
 }
 
 #[derive(Deserialize)]
@@ -88,6 +88,35 @@ pub fn misfit(transcript: &Path, start: Start) -> (u8, Option<Time>) {
         Some(begun) => (2, Some(begun)),
         None => (3, None),
     }
+}
+
+/// The conversation that took this one's place, if its process, which started at `since`, was told to `/clear`.
+/// Gemini logs what is typed under the id that it started with, and begins the new file at once.
+pub fn successor(transcript: &Path, since: Time) -> Option<(String, PathBuf)> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Typed {
+        session_id: String,
+        message: String,
+        timestamp: String,
+    }
+    let chats = transcript.parent().filter(|chats| modified(chats) >= modified(transcript))?;
+    let log = std::fs::read(chats.with_file_name("logs.json")).ok()?;
+    let commands = ["/clear", "/new"];
+    commands.iter().find_map(|command| memchr::memmem::find(&log, format!("\"{command}").as_bytes()))?;
+    let clears: Vec<(String, Time)> = (serde_json::from_slice::<Vec<Typed>>(&log).ok()?.into_iter())
+        .filter(|typed| commands.contains(&typed.message.trim()))
+        .filter_map(|typed| Some((typed.session_id, Time::parse(&typed.timestamp).filter(|at| *at >= since)?)))
+        .collect();
+    let begun = |file: &Path| Time::parse(&header(file)?.start_time?);
+    let led_to = |clear: Time, begun: Time| clear <= begun && begun.since(clear).as_secs() < 2;
+    let (id, own_begin) = (conversation_in(transcript)?, begun(transcript));
+    let origin = clears.iter().rfind(|(_, at)| own_begin.is_some_and(|begun| led_to(*at, begun)));
+    let is_ours = |logger: &String| logger.starts_with(&id) || origin.is_some_and(|(first, _)| first == logger);
+    let (_, cleared) = clears.iter().rfind(|(logger, at)| is_ours(logger) && Some(*at) > own_begin)?;
+    let recent = entries(chats).into_iter().filter(|file| modified(file).is_some_and(|at| at.0 + 2000 >= cleared.0));
+    let (_, file) = recent.filter_map(|file| Some((begun(&file).filter(|at| led_to(*cleared, *at))?, file))).min()?;
+    Some((conversation_in(&file)?, file))
 }
 
 /// `None` for a subagent's transcript. Of a file that has lost its header, only the start of the id is known.

@@ -48,6 +48,13 @@ pub enum Event {
     Error(String),
 }
 
+impl Entry {
+    /// A turn went on after it, unless that was broken off.
+    pub fn is_open(&self) -> bool {
+        matches!(self.event, Event::Prompt(_) | Event::Said(_) | Event::ToolCall { .. } | Event::Progress)
+    }
+}
+
 /// What the program itself says of a running process.
 #[derive(Clone, Debug, Default)]
 pub struct Live {
@@ -108,6 +115,13 @@ impl Program {
             Program::Gemini => None,
         }
         .unwrap_or_default()
+    }
+
+    /// The conversation that a process which started at `since` went on to, for a program with no live source.
+    pub fn successor(self, transcript: &Path, since: Time) -> Live {
+        let (conversation, transcript) =
+            (self == Program::Gemini).then(|| gemini::successor(transcript, since)).flatten().unzip();
+        Live { conversation, transcript, status: None }
     }
 
     /// What a process that was killed left of its session file.

@@ -135,3 +135,22 @@ fn notify_runs_once_for_each_chosen_event_with_the_details_on_its_input() {
     comes("a waiting");
     assert_eq!(notices(&world), ["a blocked", "server failed", "once done", "a waiting"]);
 }
+
+#[test]
+fn following_says_when_output_outran_the_history() {
+    let world = World::new();
+    world.manifest("[agents.a]\ncommand = 'echo first; until [ -e go ]; do sleep 0.02; done; seq 100000; sleep 100'");
+    world.ok("apply");
+    let file = std::fs::File::create(world.dir.join("followed")).unwrap();
+    let mut follower = world.command(crate::support::ENSEMBLE).args(["logs", "a", "-f"]).stdout(file).spawn().unwrap();
+    wait_until("it follows", || world.read("followed").contains("first"));
+    world.write("go", "");
+    wait_until("it has caught up", || world.read("followed").ends_with("100000\n"));
+    world.ok("stop a");
+    assert!(follower.wait().unwrap().success() && world.read("followed").contains("(gap in the output"));
+}
+
+#[test]
+fn a_manifest_that_never_was_is_an_error() {
+    World::new().run("status nope.toml").exits(2).says("there is no nope.toml");
+}

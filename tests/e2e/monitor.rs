@@ -80,6 +80,12 @@ fn the_layout_can_give_it_a_pane() {
     let pane = world.pane("monitor");
     wait_until("it shows the team", || world.screen(&pane.id).contains("lead"));
     assert!(pane.session == "app" && world.plan().is_empty());
+    world.ok("status --format tmux").says("1 working");
+    world.tmux(&format!("send-keys -t {} q", pane.id));
+    world.await_state("monitor", "exited");
+    world.ok("apply");
+    let pane = world.pane("monitor");
+    assert!(crate::support::is_alive(pane.pid));
     world.edit("monitor = true", "monitor = false");
     assert_eq!(world.ok("apply --json").actions(), ["kill monitor", "arrange agents"]);
     assert!(!crate::support::is_alive(pane.pid));

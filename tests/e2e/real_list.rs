@@ -66,6 +66,46 @@ fn each_state_of_the_real_agents() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test --real"]
+fn each_turn_is_notified_once_and_a_new_conversation_is_followed() {
+    let world = trio("prompt = 'SAY: one'\n[notify]\ncommand = 'cat >>notices'\nevents = ['waiting']");
+    world.ok("apply");
+    let enter = |kind: &str, text: &str| {
+        let pane = world.pane(kind).id;
+        world.tmux(&format!("set-buffer '{text}' ; paste-buffer -p -t {pane}"));
+        wait_until("it shows", || world.screen(&pane).contains(text));
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        world.tmux(&format!("send-keys -t {pane} Enter"));
+    };
+    let notified = |kind: &str| -> Vec<Value> {
+        let notices = world.read("notices");
+        let notices = notices.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        notices.filter(|notice| notice["agent"] == kind).map(|notice| notice["preview"].clone()).collect()
+    };
+    let turn = |kind: &str, word: &str| {
+        enter(kind, &format!("SAY: {word}"));
+        wait_until("its turn is notified", || notified(kind).contains(&json!(word)));
+    };
+    for kind in KINDS {
+        wait_until("its first turn is notified", || notified(kind).contains(&json!("one")));
+        turn(kind, "two");
+    }
+    for kind in ["claude", "gemini"] {
+        for word in ["three", "four"] {
+            let before = world.agent(kind)["conversation"].clone();
+            enter(kind, "/clear");
+            wait_until("it is followed", || world.agent(kind)["conversation"] != before);
+            world.await_state(kind, "idle");
+            turn(kind, word);
+        }
+        assert_eq!(world.agent(kind)["has_brief"], false);
+        assert!(listed(&world).iter().any(|agent| agent["name"] == kind && agent["preview"] == "four"));
+        assert_eq!(notified(kind), ["one", "two", "three", "four"]);
+    }
+    assert_eq!(notified("codex"), ["one", "two"]);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
 fn agents_that_ensemble_did_not_start_each_get_their_own_conversation() {
     let mut world = lab();
     world.dir = std::env::var("LAB_WORK").unwrap().into();
