@@ -9,9 +9,10 @@ use crate::base::time::Time;
 use crate::execute::execute;
 use crate::observe::{Snapshot, observe};
 use crate::ops::Watcher;
+use crate::plan::mail::Fate;
 use crate::plan::upkeep::need;
 use crate::plan::verdict::{Finding, Standing, Verdict, verdicts};
-use crate::plan::{Plan, Request, plan};
+use crate::plan::{Plan, Request, Step, plan};
 use crate::site::{self, Site};
 use crate::state::record::Stage;
 use crate::state::{Card, Lock};
@@ -49,10 +50,31 @@ impl Pass {
     /// Changes nothing.
     pub fn take(site: &mut Site, team: Rc<Team>, listing: Listing, request: &Request) -> Result<Pass> {
         let now = Time::now();
-        let snapshot = observe(site, &team, listing, now)?;
+        let mut snapshot = observe(site, &team, listing, now)?;
+        snapshot.followed = request.message.map_or(Ok(Vec::new()), |id| site.ledger.stages(id))?;
         let plan = plan(&team, &snapshot, now, request);
         let verdicts = verdicts(&team, &snapshot, &plan, now, request);
         Ok(Pass { team, snapshot, plan, verdicts })
+    }
+
+    pub fn needs_supervisor(&self) -> bool {
+        (self.team.is_supervised() || need(&self.team, &self.snapshot, &self.plan, &self.verdicts).is_some())
+            && self.snapshot.all().any(|seen| seen.pane.is_some())
+    }
+
+    /// For a command that only waits, and would wait in vain if the supervisor had been killed.
+    pub fn revive_supervisor(&self, site: &Site) {
+        let has_work = self
+            .snapshot
+            .all()
+            .any(|seen| seen.is_running() && (seen.mail.waiting > 0 || seen.history.has_open_delivery()));
+        let is_watched = self.snapshot.is_run || self.team.is_supervised();
+        if (has_work || is_watched)
+            && need(&self.team, &self.snapshot, &self.plan, &self.verdicts).is_some()
+            && supervisor::find(&site.dir).is_none()
+        {
+            let _ = supervisor::summon(site);
+        }
     }
 }
 
@@ -102,9 +124,8 @@ impl<'a> Run<'a> {
     /// Converges, beginning with a pass that was taken under `lock`. What is left to do is handed to the supervisor.
     pub fn converge(&mut self, lock: Lock, first: Pass, watcher: &mut dyn Watcher) -> Result<Outcome> {
         let mut outcome = self.run(lock, first, watcher)?;
-        let Pass { team, snapshot, plan, verdicts } = &mut outcome.last;
-        let is_needed = team.is_supervised() || need(team, snapshot, plan, verdicts).is_some();
-        if is_needed && snapshot.all().any(|seen| seen.pane.is_some()) && !self.request.closing {
+        if outcome.last.needs_supervisor() && !self.request.closing {
+            // It decides to end only under the lock, so with that held it is either woken or started.
             let lock = self.site.dir.lock()?;
             if Card::read(&self.site.dir)?.is_some_and(|card| card.up) {
                 supervisor::ensure(self.site, &lock)?;
@@ -112,6 +133,7 @@ impl<'a> Run<'a> {
         } else {
             supervisor::wake(&self.site.dir);
         }
+        let Pass { snapshot, verdicts, .. } = &mut outcome.last;
         for (name, screen) in std::mem::take(&mut self.last_screens) {
             snapshot.agents.get_mut(&name).into_iter().for_each(|seen| seen.screen = screen.clone());
         }
@@ -183,8 +205,15 @@ impl<'a> Run<'a> {
             if matches!(self.patience, Patience::None) && !renames {
                 pass.verdicts = verdicts(&pass.team, &pass.snapshot, &pass.plan, Time::now(), &self.request);
                 return Ok(Outcome { last: pass, waited: false, timed_out });
+            } else if self.request.message.is_some()
+                && watched.iter().all(|verdict| verdict.finding.standing() == Standing::Proven)
+            {
+                // Other senders' messages could keep it busy for ever.
+                return Ok(Outcome { last: pass, waited: true, timed_out });
             } else if acted {
-                repeats = if pass.plan == last_plan { repeats + 1 } else { 0 };
+                // Another process may have done the steps between two posts.
+                let posts = pass.plan.steps.iter().any(|(_, step)| *step == Step::Post);
+                repeats = if pass.plan == last_plan && !posts { repeats + 1 } else { 0 };
                 if repeats >= MOST_REPEATS {
                     return Err(self.no_effect());
                 }
@@ -214,7 +243,9 @@ impl<'a> Run<'a> {
             Standing::Proven | Standing::Failed => true,
             Standing::Pending => false,
             Standing::Stuck => {
-                !waits_for_people || verdict.finding == Finding::LeftToApply || given_up.contains(&verdict.agent)
+                !waits_for_people
+                    || matches!(verdict.finding, Finding::LeftToApply | Finding::Message(Fate::Uncertain))
+                    || given_up.contains(&verdict.agent)
             }
         })
     }
@@ -267,8 +298,12 @@ impl<'a> Run<'a> {
 }
 
 fn give_up_on_evidence(pass: &mut Pass) {
-    for verdict in pass.verdicts.iter_mut().filter(|verdict| verdict.finding == Finding::AwaitsEvidence) {
-        verdict.finding = Finding::Uncertain;
+    for verdict in &mut pass.verdicts {
+        verdict.finding = match verdict.finding {
+            Finding::AwaitsEvidence => Finding::Uncertain,
+            Finding::Message(Fate::AwaitsEvidence) => Finding::Message(Fate::Uncertain),
+            _ => continue,
+        };
         let Some(seen) = pass.snapshot.agents.get_mut(&verdict.agent) else { continue };
         let submitted = seen.history.deliveries.iter_mut().filter(|delivery| delivery.stage() == Stage::Submitted);
         submitted.for_each(|delivery| delivery.progress.stage = Stage::Uncertain);

@@ -6,6 +6,7 @@ mod converge;
 mod execute;
 mod kinds;
 mod manifest;
+mod mcp;
 mod monitor;
 mod observe;
 mod ops;

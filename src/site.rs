@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::base::error::{Error, Result};
 use crate::base::names::{TeamId, TeamName};
 use crate::base::os_text::decode;
+use crate::base::time::Time;
 use crate::state::{Card, Ledger, TeamDir};
 use crate::tmux::script::{Script, tmux};
 use crate::tmux::{Listing, Pane, Tmux, mark};
@@ -90,6 +91,7 @@ fn recover(tmux: &Tmux, listing: &Listing, pane: &Pane, manifest: Option<&Path>)
     let manifest = pane.mark.as_ref().map(|mark| &*mark.manifest).or(manifest).unwrap_or(Path::new(""));
     Ok(Some(Card {
         size: copy.as_ref().map_or(pane.window_size, |copy| copy.size),
+        began: copy.as_ref().map_or_else(Time::now, |copy| copy.began),
         overrides: copy.map(|copy| copy.overrides).unwrap_or_default(),
         ..Card::new(claim.team_id.clone(), claim.team.clone(), manifest, &tmux.socket)
     }))

@@ -11,6 +11,7 @@ pub enum Exit {
     Failed,
     Usage,
     TimedOut,
+    Interrupted,
 }
 
 impl Exit {
@@ -22,6 +23,7 @@ impl Exit {
             Exit::Unproven => 3,
             Exit::Changes => 4,
             Exit::TimedOut => 124,
+            Exit::Interrupted => 130,
         }
     }
 }

@@ -76,3 +76,19 @@ pub mod as_text {
         parse_duration(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
+
+/// The same for a duration that may be missing.
+pub mod as_optional_text {
+    use serde::{Deserialize, Serialize};
+
+    use super::{Duration, parse_duration, show_duration};
+
+    pub fn serialize<S: serde::Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+        duration.map(show_duration).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+        let text = Option::<String>::deserialize(deserializer)?;
+        text.map(|text| parse_duration(&text).map_err(serde::de::Error::custom)).transpose()
+    }
+}

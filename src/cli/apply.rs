@@ -22,7 +22,7 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
             review::against(&find::manifest(args.file.as_deref())?, against, &from_flags(&args.overrides))?
         }
         None => {
-            let options = options(args, console)?;
+            let options = plan_options(args, console)?;
             let proposal = apply::dry_run(&options, console)?;
             review.out.iter().try_for_each(|file| saved::save(&proposal, &options, file))?;
             proposal
@@ -51,7 +51,7 @@ pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
     let options = match &args.saved {
         Some(file) => SavedPlan::read(file)?
             .options(args.plan.file.as_deref().map(|file| find::manifest(Some(file))).transpose()?),
-        None => options(&args.plan, console)?,
+        None => plan_options(&args.plan, console)?,
     };
     let options = Options { patience: args.wait.patience(), ..options };
     if args.watch {
@@ -124,14 +124,17 @@ pub fn show_outcome(
     }
 }
 
-fn options(args: &args::Plan, console: &mut Console) -> Result<Options> {
+fn plan_options(args: &args::Plan, console: &mut Console) -> Result<Options> {
+    let flags = Wanted { force: args.force, fresh: args.fresh, resume: args.resume, restart: false };
+    Ok(Options { reset: args.reset, flags, ..options(args.file.as_deref(), &args.overrides, console)? })
+}
+
+pub fn options(file: Option<&std::path::Path>, overrides: &args::Overrides, console: &mut Console) -> Result<Options> {
     let terminal = terminal_size::terminal_size_of(std::io::stdout())
         .and_then(|(width, height)| format!("{}x{}", width.0, height.0).parse::<Size>().ok());
     Ok(Options {
-        manifest: find::manifest(args.file.as_deref())?,
-        overrides: from_flags(&args.overrides).over(from_variables(console)?),
-        reset: args.reset,
-        flags: Wanted { force: args.force, fresh: args.fresh, resume: args.resume, restart: false },
+        manifest: find::manifest(file)?,
+        overrides: from_flags(overrides).over(from_variables(console)?),
         terminal,
         ..Options::default()
     })

@@ -14,7 +14,7 @@ use crate::ops::init::TEMPLATES;
 #[derive(Parser)]
 #[command(name = "ensemble", version, max_term_width = 110)]
 #[command(
-    after_help = "Exit codes: 0 done and proven, 1 failed, 2 bad usage or manifest, 3 not proven or held back, 4 --check found changes, 124 wait timed out."
+    after_help = "Exit codes: 0 done and proven, 1 failed, 2 bad usage or manifest, 3 not proven or held back, 4 --check found changes, 124 run or wait timed out."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -44,6 +44,8 @@ pub enum Command {
         #[command(flatten)]
         review: Review,
     },
+    /// Apply, wait until every agent is done, print the results, and take the team down
+    Run(Run),
     /// Write a manifest to start from, for the agents found on PATH
     Init {
         /// Where to write it [default: team.toml]
@@ -91,7 +93,7 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
-    /// Wait until an agent is ready, or has ended
+    /// Wait until an agent is ready or done, or has ended
     Wait {
         #[command(flatten)]
         agent: Agent,
@@ -101,6 +103,34 @@ pub enum Command {
         /// Exit 124 after this long [default: no limit]
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         timeout: Option<Duration>,
+    },
+    /// Send a message to an agent, a counted group, all agents or the user
+    Send(Send),
+    /// Print the team's messages, and how far each has come
+    Feed {
+        #[command(flatten)]
+        team: Team,
+        /// Go on printing until the team is down
+        #[arg(short, long)]
+        follow: bool,
+        /// Only the messages after this one
+        #[arg(long, value_name = "ID", default_value_t = 0, value_parser = clap::value_parser!(i64).range(0..))]
+        since: i64,
+    },
+    /// As an agent: report that your task is finished
+    Done {
+        /// Your result; `-` reads it from standard input
+        text: Vec<String>,
+        /// You could not do the task
+        #[arg(long)]
+        fail: bool,
+        #[command(flatten)]
+        team: Team,
+    },
+    /// Serve send, feed, status and done over MCP, on standard input and output
+    Mcp {
+        #[command(flatten)]
+        team: Team,
     },
     /// Go to the team's tmux session, or to one agent
     Attach {
@@ -226,6 +256,45 @@ pub struct Wait {
     /// How long to wait [default: 2m, but only 3s for a dialog, a draft or a held-back kill]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Send {
+    /// An agent, a counted group, `all` or `user`
+    pub to: String,
+    /// The message; `-` reads it from standard input. Put `--` before one that starts with a dash
+    #[arg(required = true)]
+    pub text: Vec<String>,
+    #[command(flatten)]
+    pub team: Team,
+    /// Return once it is stored, with nothing proven
+    #[arg(long, conflicts_with = "reply")]
+    pub no_wait: bool,
+    /// Wait for the answer, and print it
+    #[arg(long)]
+    pub reply: bool,
+    /// A second send with this key stores nothing, so a retry is harmless
+    #[arg(long, value_name = "KEY")]
+    pub id: Option<String>,
+    /// How long to wait [default: 20s for evidence, 3s for a dialog or a draft, 10m for a reply]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Run {
+    /// The manifest [default: team.toml, team.yaml or team.yml, here or above]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+    /// Exit 124 after this long [default: no limit]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// Leave the team up at the end
+    #[arg(long)]
+    pub keep: bool,
 }
 
 impl Wait {

@@ -81,6 +81,18 @@ impl Console {
         Ok(())
     }
 
+    /// For a command whose output is not a plan and its progress.
+    pub fn warnings_only(&mut self) -> impl Watcher {
+        struct Warnings<'a>(&'a mut Console);
+        impl Watcher for Warnings<'_> {
+            fn progress(&mut self, _: &[Verdict]) {}
+            fn warn(&mut self, warning: &str) {
+                self.0.warn(warning);
+            }
+        }
+        Warnings(self)
+    }
+
     /// Takes the live lines off the screen.
     pub fn clear(&mut self) {
         self.redraw(&[]);

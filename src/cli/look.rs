@@ -15,8 +15,9 @@ use crate::ops::list;
 use crate::ops::logs::{self, Item};
 use crate::ops::select::Target;
 use crate::ops::status::{self, Detail, TeamStatus};
-use crate::ops::wait::{self, Until};
+use crate::ops::wait::{self, Reached, Until};
 use crate::report::{self, BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, paint};
+use crate::state::mail::Sort;
 use crate::transcript::Event;
 
 pub fn status(given: Option<&Path>, format: Option<StatusFormat>, console: &mut Console) -> Result<Exit> {
@@ -104,18 +105,24 @@ pub fn wait(
     console: &mut Console,
 ) -> Result<Exit> {
     let reached = wait::wait(target, who, until, timeout, console)?;
-    let words = |ending: &Option<crate::process::Ending>| match until {
+    let has_failed = |agent: &Reached| agent.done.as_ref().is_some_and(|done| done.sort == Sort::Fail);
+    let words = |agent: &Reached| match until {
         Until::Ready => "is ready".to_owned(),
-        Until::Exit => ending.map_or("has ended".to_owned(), |ending| ending.to_string()),
+        Until::Done => if has_failed(agent) { "has failed" } else { "is done" }.to_owned(),
+        Until::Exit => agent.ending.map_or("has ended".to_owned(), |ending| ending.to_string()),
     };
+    let result = |agent: &Reached| agent.done.as_ref().map(|done| done.text.clone());
     if console.json {
-        let agents: Vec<_> = reached
-            .iter()
-            .map(|(name, ending)| json!({"name": name, "detail": words(ending), "ending": ending}))
-            .collect();
-        print_json(&json!({"format": JSON_FORMAT, "team": target.name, "agents": agents}));
+        let agent = |agent: &Reached| json!({"name": agent.name, "detail": words(agent), "ending": agent.ending, "result": result(agent)});
+        print_json(
+            &json!({"format": JSON_FORMAT, "team": target.name, "agents": reached.iter().map(agent).collect::<Vec<_>>()}),
+        );
     } else {
-        reached.iter().for_each(|(name, ending)| print(format!("{name} {}", words(ending))));
+        for agent in &reached {
+            let said =
+                result(agent).filter(|text| !text.is_empty()).map(|text| format!(": {}", report::feed::clean(&text)));
+            print(format!("{} {}{}", agent.name, words(agent), said.unwrap_or_default()));
+        }
     }
-    Ok(Exit::Done)
+    Ok(if reached.iter().any(has_failed) { Exit::Failed } else { Exit::Done })
 }

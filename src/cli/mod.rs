@@ -6,6 +6,8 @@ mod console;
 mod look;
 mod machine;
 mod manifest;
+mod run;
+mod talk;
 mod team;
 
 use std::process::ExitCode;
@@ -60,6 +62,11 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Wait { agent, until, timeout } => {
             look::wait(&choose(agent.team)?, &agent.name, until, timeout, console)
         }
+        Command::Send(args) => talk::send(&Target::choose(args.team.team.as_deref())?, &args, console),
+        Command::Done { text, fail, team } => talk::done(&choose(team)?, &text, fail, console),
+        Command::Feed { team, follow, since } => talk::feed(&choose(team)?, since, follow, console),
+        Command::Mcp { team } => crate::mcp::serve(team.team).map(|()| Exit::Done),
+        Command::Run(args) => run::run(&args, console),
         Command::Attach { agent, team } => {
             attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)
         }

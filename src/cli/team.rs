@@ -8,6 +8,7 @@ use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::converge::Patience;
 use crate::observe::Resumable;
+use crate::ops::Watcher;
 use crate::ops::down::Closed;
 use crate::ops::select::Target;
 use crate::ops::{adopt, down, redeliver, steer};
@@ -76,6 +77,13 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
         return Ok(Exit::Done);
     };
     show_outcome(&outcome, &site, true, || report::plan::down_json(team, &kills), console);
+    let left: u32 = outcome.last.snapshot.agents.values().map(|seen| seen.mail.waiting).sum();
+    if left > 0 && outcome.exit() == Exit::Done {
+        console.warn(&format!(
+            "{} had not been delivered; only `apply --resume` still delivers them",
+            count(left as usize, "message")
+        ));
+    }
     let closed = count(kills.len().saturating_sub(outcome.last.verdicts.len()), "agent");
     match outcome.exit() {
         Exit::Done if console.json => {}

@@ -11,9 +11,11 @@ use crate::base::digest::random_hex;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
 use crate::kinds::screen::TrustKey;
-use crate::observe::{OwnPane, mark_for, screen_hash};
+use crate::observe::{OwnPane, Seen, mark_for, screen_hash};
+use crate::plan::notices::MINUTE;
 use crate::plan::{Plan, Step};
-use crate::state::record::Stage;
+use crate::state::mail::{Rank, has_long_line};
+use crate::state::record::{History, Stage};
 use crate::state::write_private;
 use crate::tmux::mark;
 use crate::tmux::script::{Line, literal_path, tmux};
@@ -59,10 +61,13 @@ impl Executor<'_> {
         for (name, step) in &plan.steps {
             let Some(pane) = self.snapshot.agents.get(name).and_then(|seen| seen.pane.clone()) else { continue };
             match step {
-                Step::Paste(token) => {
-                    let file = self.intend_paste(name, token)?;
-                    script.line(guarded(&pane, &Keys::File(&file), self.mark_text(name, &pane).as_deref())?);
-                    files.push(file);
+                Step::Paste(_) | Step::Post => {
+                    let token = if let Step::Paste(token) = step { Some(token.clone()) } else { self.take_mail(name)? };
+                    if let Some(token) = token {
+                        let file = self.intend_paste(name, &token)?;
+                        script.line(guarded(&pane, &Keys::File(&file), self.mark_text(name, &pane).as_deref())?);
+                        files.push(file);
+                    }
                 }
                 Step::Enter(token) => {
                     self.intend_enter(name, token);
@@ -78,10 +83,13 @@ impl Executor<'_> {
                         .for_each(|launch| launch.trust_keys = (launch.trust_keys.0 + 1, now));
                     script.line(guarded(&pane, if *key == TrustKey::Down { &Keys::Down } else { &Keys::Enter }, None)?);
                 }
-                Step::Mark => script.line(self.mend_mark(name, &pane)),
-                Step::Withdraw | Step::Want(_) | Step::GiveUp | Step::RestoreHeader | Step::Notice { .. } => {}
+                Step::Mark => {
+                    script.line(self.mend_mark(name, &pane));
+                    continue;
+                }
+                _ => continue,
             }
-            intents.extend(Some(name).filter(|_| matches!(step, Step::Paste(_) | Step::Enter(_) | Step::Trust(_))));
+            intents.push(name);
         }
         // What tmux complains of here, such as a pane that has just closed, is what the next pass observes.
         let sent = self.save(intents).and_then(|()| self.site.tmux.run(&script));
@@ -93,24 +101,37 @@ impl Executor<'_> {
         Some(mark_for(&self.site.card, name, &self.snapshot.agents.get(name)?.history)?.text(pane.id, pane.pid))
     }
 
+    /// Queues the oldest waiting messages. Returns their token if they can be pasted with no further look.
+    fn take_mail(&mut self, name: &AgentName) -> Result<Option<Token>> {
+        let Some(delivery) = self.site.ledger.next_batch(name)? else { return Ok(None) };
+        let (now, history) = (self.now, &mut self.seen_mut(name).history);
+        history.record.posted.retain(|&at| now.since(at) < MINUTE);
+        history.record.posted.extend(delivery.progress.mail.filter(|batch| batch.rank == Rank::Peer).map(|_| now));
+        let token = (!has_long_line(&delivery.text)).then(|| delivery.token.clone());
+        history.deliveries.push(delivery);
+        Ok(token)
+    }
+
     fn intend_paste(&mut self, name: &AgentName, token: &Token) -> Result<PathBuf> {
         let (now, file) = (self.now, self.site.dir.transit().join(format!("{token}.{}", std::process::id())));
-        let seen = self.seen_mut(name);
-        let (Some(kind), Some(delivery)) = (&seen.kind, seen.history.live().find(|delivery| delivery.token == *token))
-        else {
-            return Ok(file);
-        };
-        write_private(&file, delivery.payload(kind).as_bytes())?;
-        let transcript =
-            seen.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
-        let length = transcript.and_then(|file| file.metadata().ok()).map_or(0, |metadata| metadata.len());
-        let receipts = seen.screen.as_ref().map(|screen| kind.receipts(screen, Default::default()));
-        let launch = seen.launch().map(|launch| launch.id.clone());
-        if let Some(progress) = seen.history.progress_mut(token) {
-            (progress.stage, progress.launch, progress.pasted_at) = (Stage::Pasting, launch, now);
-            (progress.receipts, progress.transcript_length) = (receipts, length);
+        let (team, is_run, last_message) = (self.team, self.snapshot.is_run, self.site.ledger.last_message()?);
+        let Seen { kind: Some(kind), history, screen, .. } = self.seen_mut(name) else { return Ok(file) };
+        let order = history.sent().map_or(0, |sent| sent.progress.order) + 1;
+        let History { record, deliveries } = history;
+        let Some(delivery) = deliveries.iter_mut().find(|delivery| delivery.token == *token) else { return Ok(file) };
+        let transcript = record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+        let progress = &mut delivery.progress;
+        progress.transcript_length =
+            transcript.and_then(|file| file.metadata().ok()).map_or(0, |metadata| metadata.len());
+        progress.receipts = screen.as_ref().map(|screen| kind.receipts(screen, Default::default()));
+        progress.launch = record.launch.as_ref().map(|launch| launch.id.clone());
+        progress.introduction = (!record.introduced).then(|| team.introduction(name, kind, is_run)).flatten();
+        (progress.stage, progress.pasted_at, progress.order) = (Stage::Pasting, now, order);
+        match progress.mail.map_or(Rank::Task, |batch| batch.rank) {
+            Rank::Task => record.begin_task(last_message),
+            _ => record.stalled = false,
         }
-        Ok(file)
+        write_private(&file, delivery.payload(kind).as_bytes()).map(|()| file)
     }
 
     fn intend_enter(&mut self, name: &AgentName, token: &Token) {

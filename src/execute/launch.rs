@@ -1,8 +1,9 @@
 //! Gets launches ready: the record in the ledger, and the private order for the launcher.
 
+use crate::base::shell;
 use std::collections::HashSet;
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
@@ -101,14 +102,19 @@ impl Executor<'_> {
             self.order(&action.agent, kind.as_ref(), opening(conversation.as_deref().unwrap_or_default()), env, &id);
         let program_home = kind.and_then(|kind| kind.program?.home(|key| order.env.get(&OsString::from(key)).cloned()));
 
+        let last_message = self.site.ledger.last_message()?;
         let (now, seen) = (self.now, self.seen_mut(&action.agent));
         // A forced restart cuts a turn short too.
         let cut_short = resumed && (seen.was_cut_short() || seen.life == Life::Running(Activity::Busy));
         let history = &mut seen.history;
         if !resumed {
             history.retire(|_| true);
+            // Messages that were on their way when its team went down were for the conversation that ended then.
+            history.deliveries.iter_mut().for_each(|delivery| delivery.progress.retired |= history.record.retired);
+            history.record.begin_task(last_message);
+            history.record.introduced = false;
             history.record.conversation = conversation.map(|id| Conversation { id, ..Conversation::default() });
-        } else if history.queued().map(|queued| &queued.text) != agent.brief.as_ref() {
+        } else if history.queued_brief().map(|queued| &queued.text) != agent.brief.as_ref() {
             history.retire(|delivery| delivery.stage() == Stage::Queued);
         }
         let record = &mut history.record;
@@ -152,12 +158,7 @@ impl Executor<'_> {
 
         let trust = kind.and_then(|kind| kind.trust_env.as_ref()).filter(|_| agent.conduct.trust);
         env.extend(trust.into_iter().flatten().map(|(key, value)| (key.into(), value.into())));
-        if let (Some(value), Some(root)) =
-            (env.get_mut(&OsString::from("ENSEMBLE_STATE_DIR")), self.site.dir.path().ancestors().nth(2))
-        {
-            // A relative one would point elsewhere from the agent's folder.
-            *value = if agent.spec.env.contains_key("ENSEMBLE_STATE_DIR") { value.clone() } else { root.into() };
-        }
+        self.lead_to_ensemble(agent, &cwd, &mut env);
         env.extend([
             ("PWD".into(), cwd.clone().into()),
             ("ENSEMBLE_TEAM".into(), self.team.name.to_string().into()),
@@ -165,5 +166,21 @@ impl Executor<'_> {
             (LAUNCH_VARIABLE.into(), format!("{}/{launch}", self.site.card.id).into()),
         ]);
         Order { cwd, argv, env }
+    }
+
+    /// Has `ensemble` work in the agent's pane, on this state folder, whether or not it is on the user's PATH.
+    fn lead_to_ensemble(&self, agent: &Agent, cwd: &Path, env: &mut Variables) {
+        if let Some(root) = self.site.dir.root().filter(|_| !agent.spec.env.contains_key("ENSEMBLE_STATE_DIR")) {
+            env.insert("ENSEMBLE_STATE_DIR".into(), root.into());
+        }
+        let Ok(program) = own_path() else { return };
+        env.insert("ENSEMBLE_BIN".into(), program.clone().into());
+        if let Some(path) = env.get_mut(OsStr::new("PATH"))
+            && shell::find_program("ensemble", Some(path), cwd).is_none()
+            && let Ok(folder) = self.site.dir.link_program(&program)
+        {
+            path.push(":");
+            path.push(folder);
+        }
     }
 }

@@ -5,6 +5,7 @@ mod launch;
 mod notify;
 mod place;
 mod stop;
+mod watchdog;
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use crate::observe::{Life, Seen, Snapshot, mark_for};
 use crate::plan::{Action, Kill, Plan, Step, Why};
 use crate::site::Site;
 use crate::state::record::{History, Record, Stage};
-use crate::team::Team;
+use crate::team::{Occasion, Team};
 use crate::tmux::mark;
 use crate::tmux::script::{Line, Script, tmux};
 
@@ -123,6 +124,13 @@ impl Executor<'_> {
                     record.notices.retain(|&at| now.since(at) < crate::plan::notices::MINUTE);
                     record.notices.extend(occasion.map(|_| now));
                 }
+                Step::NoticeDone(id, _) => self.seen_mut(name).history.record.noticed_done = *id,
+                Step::Nudge => self.nudge(name)?,
+                Step::Stall => self.stall(name)?,
+                Step::Bounce(token) => {
+                    let bounced = self.seen_mut(name).history.progress_mut(token);
+                    bounced.into_iter().for_each(|progress| (progress.stage, progress.retired) = (Stage::Failed, true));
+                }
                 Step::RestoreHeader => {
                     for conversation in self.seen_mut(name).history.record.conversation.iter_mut() {
                         conversation.mended = true;
@@ -144,11 +152,15 @@ impl Executor<'_> {
         }
         self.save(touched)?;
         for (name, step) in &plan.steps {
-            if let Step::Notice { occasion: Some(occasion), .. } = step {
-                self.notify(name, *occasion);
+            match step {
+                Step::Notice { occasion: Some(occasion), .. } | Step::NoticeDone(_, occasion) => {
+                    self.notify(name, *occasion)
+                }
+                Step::Stall => self.notify(name, Occasion::Stalled),
+                _ => {}
             }
         }
-        Ok(())
+        if plan.expires { self.announce_expiry() } else { Ok(()) }
     }
 
     fn queue_brief(&mut self, name: &AgentName) -> Result<()> {
@@ -165,7 +177,8 @@ impl Executor<'_> {
             let seen = self.seen_mut(&kill.agent);
             (seen.pane, seen.life) = (None, Life::Gone);
             let record = std::mem::take(&mut seen.history.record);
-            let kept = Record { launch: record.launch, conversation: record.conversation, ..Record::default() };
+            let Record { launch, conversation, voided, noticed_done, introduced, .. } = record;
+            let kept = Record { launch, conversation, voided, noticed_done, introduced, ..Record::default() };
             seen.history.record = match kill.why {
                 Why::Stop => Record { stopped: true, restarts: record.restarts, ..kept },
                 _ => Record { retired: true, ..kept },

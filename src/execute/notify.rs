@@ -12,7 +12,7 @@ use crate::base::names::AgentName;
 use crate::base::text::one_line;
 use crate::process::launcher::LAUNCH_VARIABLE;
 use crate::report::JSON_FORMAT;
-use crate::state::environment::{Environments, quote_screen};
+use crate::state::environment::{Environments, quote_screen, without_secrets};
 use crate::supervisor;
 use crate::team::Occasion;
 use crate::team::spec::{Command, Spec};
@@ -30,9 +30,11 @@ pub fn finish_notifying() {
 impl Executor<'_> {
     /// It runs beside the loop, so a slow command holds up nothing.
     pub(super) fn notify(&self, name: &AgentName, occasion: Occasion) {
-        let (Some(notify), Some(seen)) = (&self.team.notify, self.snapshot.agents.get(name)) else { return };
+        let notify = self.team.notify.as_ref().filter(|notify| notify.events.contains(&occasion));
+        let (Some(notify), Some(seen)) = (notify, self.snapshot.agents.get(name)) else { return };
         let environments = Environments::read(&self.site.dir);
         let (secrets, env) = (environments.secret_values(), environments.inherited_by(name).unwrap_or_default());
+        let result = seen.done().and_then(|(id, _)| self.site.ledger.message(id).ok()?).map(|done| done.text);
         let details = json!({
             "format": JSON_FORMAT,
             "event": occasion,
@@ -43,6 +45,7 @@ impl Executor<'_> {
             "state": seen.state(self.now),
             "pane": seen.pane.as_ref().map(|pane| pane.id),
             "ending": seen.ending().map(|ending| ending.to_string()),
+            "result": result.map(|text| without_secrets(&text, &secrets)),
             "preview": seen.recap().preview.map(|preview| quote_screen(&preview, &secrets, 3).join("\n")),
             "screen": seen.screen.as_ref().map(|screen| quote_screen(&screen.text, &secrets, 15)),
         });

@@ -57,12 +57,16 @@ fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, opening: Opening<'_>) -> Ve
         Opening::Resume(id) => (id, &kind.resume),
     };
     let cwd = cwd.to_string_lossy();
+    let ensemble = crate::process::launcher::own_path().unwrap_or("ensemble".into());
+    let ensemble = ensemble.to_string_lossy();
     let fill = |word: &String| {
         template::fill(word, |name| match name {
             "conversation" => Some(conversation.to_owned()),
             "model" => spec.model.clone(),
             "cwd" => Some(cwd.to_string()),
             "cwd_quoted" => serde_json::to_string(&cwd).ok(),
+            "ensemble" => Some(ensemble.to_string()),
+            "ensemble_quoted" => serde_json::to_string(&ensemble).ok(),
             _ => None,
         })
     };
@@ -76,8 +80,9 @@ fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, opening: Opening<'_>) -> Ve
         |at: usize| standing[at].starts_with("--") && standing.get(at + 1).is_none_or(|next| next.starts_with('-'));
     let standing = standing.iter().enumerate().filter(|&(at, word)| !(is_switch(at) && spec.args.contains(word)));
 
-    let own =
-        standing.map(|(_, word)| word).chain([Some(&model[..]), permissions, trust].into_iter().flatten().flatten());
+    let own = standing
+        .map(|(_, word)| word)
+        .chain([Some(&model[..]), permissions, trust, kind.mcp.as_deref()].into_iter().flatten().flatten());
     own.map(fill).chain(spec.args.iter().cloned()).chain(opening_args.iter().flatten().map(fill)).collect()
 }
 

@@ -89,6 +89,9 @@ kind_keys! {
     trust: Vec<String>,
     /// Variables for `trust = true`.
     trust_env: BTreeMap<String, String>,
+    /// Arguments that give it `{{ ensemble }} mcp` as an MCP server. `{{ ensemble_quoted }}` is that path as a JSON
+    /// string. Without them it is told to use the commands.
+    mcp: Vec<String>,
     /// Arguments that have it answer `{{ prompt }}` on standard output and exit, for `doctor --probe`. Without them it
     /// is asked in a pane.
     probe: Vec<String>,

@@ -43,6 +43,8 @@ pub struct Manifest {
     pub tmux: Option<Tmux>,
     /// A command to run when an agent needs attention.
     pub notify: Option<Notify>,
+    /// Nudges for quiet agents, a time limit, and the rate of exchanges between agents.
+    pub watchdog: Option<Watchdog>,
 }
 
 /// An agent with a kind, or a plain process.
@@ -138,9 +140,24 @@ pub struct Layout {
 pub struct Notify {
     /// A list is run directly, a string by `sh -c`. It gets the details as JSON on standard input.
     pub command: Option<crate::team::spec::Command>,
-    /// When to run it: an agent is blocked, has failed, is done, or has ended a turn and is waiting.
-    #[schemars(extend("default" = ["blocked", "failed", "done"]))]
+    /// When to run it: an agent is blocked, has failed, is done, has stalled, or has ended a turn and is waiting.
+    #[schemars(extend("default" = ["blocked", "failed", "done", "stalled"]))]
     pub events: Option<Vec<crate::team::Occasion>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Watchdog {
+    /// Nudge an agent that has been quiet for this long and is not done. Default: never.
+    pub nudge_after: Option<String>,
+    /// After this many nudges for one task it is reported as stalled.
+    #[schemars(extend("default" = 3))]
+    pub max_nudges: Option<u32>,
+    /// Take the team down this long after it came up, even in the middle of a turn. Default: never.
+    pub max_duration: Option<String>,
+    /// How often an agent may be prompted by other agents' messages. What is over that waits, and goes in one batch.
+    #[schemars(range(min = 1), extend("default" = 30))]
+    pub deliveries_per_minute: Option<u32>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -15,7 +15,7 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, Ke
 
 use crate::base::child;
 use crate::base::error::{Context, Error, Result};
-use crate::base::text::one_line;
+use crate::base::text::{one_line, without_controls};
 use crate::ops::attach;
 use crate::ops::select::Target;
 use crate::process::Interrupt;
@@ -39,8 +39,23 @@ struct Monitor {
     selected: Option<String>,
     /// The command that awaits a yes, and the row that it is for.
     question: Option<(&'static str, Row)>,
+    draft: Option<Draft>,
     message: String,
     with_colours: bool,
+}
+
+/// A message that is being typed.
+struct Draft {
+    team: String,
+    agent: String,
+    is_to_all: bool,
+    text: String,
+}
+
+impl Draft {
+    fn to(&self) -> &str {
+        if self.is_to_all { "all" } else { &self.agent }
+    }
 }
 
 /// Without a team it shows every agent.
@@ -52,11 +67,20 @@ pub fn run(team: Option<Target>, with_colours: bool) -> Result<()> {
     }
     let interrupt = Interrupt::catch();
     // This also installs a hook that restores the terminal on a panic.
-    let mut terminal = ratatui::try_init().context(|| "set up the terminal".into())?;
+    let mut terminal = take_terminal().context(|| "set up the terminal".into())?;
     let result = Monitor { with_colours, ..Monitor::default() }.show(&mut terminal, team, &interrupt);
     let _ = terminal.show_cursor();
-    let _ = ratatui::try_restore();
+    let _ = restore_terminal();
     result.context(|| "use the terminal".into())
+}
+
+fn take_terminal() -> std::io::Result<DefaultTerminal> {
+    let terminal = ratatui::try_init()?;
+    ratatui::crossterm::execute!(std::io::stdout(), event::EnableBracketedPaste).map(|()| terminal)
+}
+
+fn restore_terminal() -> std::io::Result<()> {
+    ratatui::crossterm::execute!(std::io::stdout(), event::DisableBracketedPaste).and(ratatui::try_restore())
 }
 
 impl Monitor {
@@ -84,10 +108,17 @@ impl Monitor {
             }
             if event::poll(KEY_WAIT)? {
                 is_stale = true;
-                if let Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. }) = event::read()?
-                    && !self.press(key, terminal, &news)?
-                {
-                    break;
+                match event::read()? {
+                    // A pasted line break must not send, and have the rest taken for keys.
+                    Event::Paste(text) => {
+                        self.draft.iter_mut().for_each(|draft| draft.text += &without_controls(&text))
+                    }
+                    Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. })
+                        if !self.press(key, terminal, &news)? =>
+                    {
+                        break;
+                    }
+                    _ => {}
                 }
             }
             if self.selected != before {
@@ -107,9 +138,13 @@ impl Monitor {
             return Ok(key.code != KeyCode::Char('c'));
         }
         self.message.clear();
+        if let Some(draft) = self.draft.take() {
+            self.draft = self.edit(draft, key.code, news);
+            return Ok(true);
+        }
         if let Some((verb, row)) = self.question.take() {
             if key.code == KeyCode::Char('y') {
-                self.start(verb, &row, news);
+                self.start(verb, row.member, None, news);
             }
             return Ok(true);
         }
@@ -123,26 +158,53 @@ impl Monitor {
             (KeyCode::Home, _) => go(0),
             (KeyCode::End, _) => go(usize::MAX),
             (KeyCode::Enter, Some(row)) => self.jump(&row, terminal)?,
-            (KeyCode::Char('r' | 'x' | 's'), Some(Row { member: None, .. })) => {
+            (KeyCode::Char('r' | 'x' | 's' | 'm'), Some(Row { member: None, .. })) => {
                 self.message = "That agent is in no team.".into()
             }
             (KeyCode::Char('r'), Some(row)) => self.question = Some(("redeliver", row)),
             (KeyCode::Char('x'), Some(row)) => self.question = Some(("stop", row)),
-            (KeyCode::Char('s'), Some(row)) => self.start("start", &row, news),
+            (KeyCode::Char('s'), Some(row)) => self.start("start", row.member, None, news),
+            (KeyCode::Char('m'), Some(Row { member: Some((team, agent)), .. })) => {
+                self.draft = Some(Draft { team, agent, is_to_all: false, text: String::new() })
+            }
             _ => {}
         }
         Ok(true)
     }
 
+    /// `None` once it is sent or given up.
+    fn edit(&mut self, mut draft: Draft, key: KeyCode, news: &Sender<News>) -> Option<Draft> {
+        match key {
+            KeyCode::Esc => return None,
+            KeyCode::Enter => {
+                self.start("send", Some((draft.team.clone(), draft.to().to_owned())), Some(draft.text), news);
+                return None;
+            }
+            KeyCode::Tab => draft.is_to_all = !draft.is_to_all,
+            KeyCode::Backspace => _ = draft.text.pop(),
+            KeyCode::Char(c) => draft.text.push(c),
+            _ => {}
+        }
+        Some(draft)
+    }
+
     /// Runs the command beside the view, and shows its most telling line when it ends.
-    fn start(&mut self, verb: &'static str, row: &Row, news: &Sender<News>) {
-        let (Some((team, agent)), news) = (row.member.clone(), news.clone()) else { return };
+    fn start(
+        &mut self,
+        verb: &'static str,
+        member: Option<(String, String)>,
+        text: Option<String>,
+        news: &Sender<News>,
+    ) {
+        let (Some((team, agent)), news) = (member, news.clone()) else { return };
         self.message = format!("{verb} {agent} …");
         std::thread::spawn(move || {
             let ran = own_path().and_then(|program| {
                 child::run(
-                    Command::new(program).args([verb, "--json", "--team", &team, "--", &agent]),
-                    b"",
+                    Command::new(program)
+                        .args([verb, "--json", "--team", &team, "--", &agent])
+                        .args(text.as_ref().map(|_| "-")),
+                    text.unwrap_or_default().as_bytes(),
                     Duration::from_secs(600),
                 )
             });
@@ -152,7 +214,8 @@ impl Monitor {
                     let result: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
                     let usual =
                         if output.status.success() { "done".into() } else { String::from_utf8_lossy(&output.stderr) };
-                    one_line(result["agents"][0]["detail"].as_str().unwrap_or(&usual), 300)
+                    let detail = result["agents"][0]["detail"].as_str().or(result["recipients"][0]["detail"].as_str());
+                    one_line(detail.unwrap_or(&usual), 300)
                 },
             );
             let _ = news.send(News::Message(format!("{verb} {agent}: {said}")));
@@ -171,9 +234,9 @@ impl Monitor {
                 attach::switch(&tmux, &pane.to_string()).err().map(|error| error.message).unwrap_or_default();
             return Ok(());
         }
-        ratatui::try_restore()?;
+        restore_terminal()?;
         let attached = attach::client(&tmux, &pane.to_string()).status();
-        *terminal = ratatui::try_init()?;
+        *terminal = take_terminal()?;
         if !attached.is_ok_and(|status| status.success()) {
             self.message = "tmux could not attach to that pane.".into();
         }

@@ -7,15 +7,19 @@ use std::time::Duration;
 use super::News;
 use crate::base::error::Result;
 use crate::base::names::PaneId;
+use crate::base::text::one_line;
 use crate::base::time::Time;
 use crate::observe::State;
 use crate::ops::select::Target;
 use crate::ops::status::{self, AgentStatus, Detail};
+use crate::ops::talk::feed::Feed;
 use crate::ops::{Quiet, list};
 use crate::report;
+use crate::state::mail::Message;
 use crate::tmux::{Depth, Tmux};
 
 const PAUSE: Duration = Duration::from_millis(150);
+const FEED_LINES: u32 = 12;
 
 #[derive(Clone, Default)]
 pub struct Scene {
@@ -27,6 +31,8 @@ pub struct Scene {
     pub screen: Option<(String, String)>,
     /// Why there are no rows, or they may be wrong.
     pub trouble: Option<String>,
+    /// The last messages, or why they cannot be read, a line for each.
+    pub feed: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -97,8 +103,20 @@ fn of_team(target: &Target) -> Result<Scene> {
         extra: "DELIVERY",
         rows: team.agents.iter().filter(|agent| !is_this(agent)).map(row).collect(),
         screen: None,
+        feed: if team.up { feed(target).unwrap_or_else(|error| vec![error.message]) } else { Vec::new() },
         trouble,
     })
+}
+
+fn feed(target: &Target) -> Result<Vec<String>> {
+    let mut feed = Feed::open(target, 0)?;
+    feed.keep_last(FEED_LINES)?;
+    let line = |message: &Message| {
+        let delivery = message.delivery().map(|stage| format!(" ({})", report::status::delivery(stage).1));
+        let text = one_line(&report::feed::clean(&message.text), 300);
+        format!("{}{}: {text}", report::feed::heading(message).1, delivery.unwrap_or_default())
+    };
+    Ok(feed.page()?.iter().map(line).collect())
 }
 
 fn of_machine() -> Result<Scene> {
@@ -119,6 +137,6 @@ fn of_machine() -> Result<Scene> {
         extra: "FOLDER",
         trouble: rows.is_empty().then(|| report::list::text(&[])),
         rows,
-        screen: None,
+        ..Scene::default()
     })
 }

@@ -1,4 +1,4 @@
-//! Draws the monitor: the agents above, the selected one's screen below, and one line of keys.
+//! Draws the monitor: the agents above, the selected one's screen and the feed below, and one line of keys.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -16,8 +16,16 @@ pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) {
     let (area, scene) = (frame.area(), &monitor.scene);
     let wanted = u16::try_from(scene.rows.len() + 1).unwrap_or(u16::MAX);
     let table_height = wanted.min((area.height / 2).max(area.height.saturating_sub(2).min(4)));
-    let heights = [Constraint::Length(1), Constraint::Length(table_height), Constraint::Fill(1), Constraint::Length(1)];
-    let [title, table, screen, keys] = Layout::vertical(heights).areas(area);
+    let feed_height = u16::try_from(scene.feed.len())
+        .map_or(0, |lines| if lines == 0 { 0 } else { (lines + 1).min(area.height / 4) });
+    let heights = [
+        Constraint::Length(1),
+        Constraint::Length(table_height),
+        Constraint::Fill(1),
+        Constraint::Length(feed_height),
+        Constraint::Length(1),
+    ];
+    let [title, table, screen, feed, keys] = Layout::vertical(heights).areas(area);
 
     let needing = scene.rows.iter().filter(|row| matches!(row.state, State::Blocked | State::Waiting)).count();
     let summary = match needing {
@@ -28,13 +36,21 @@ pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) {
     frame.render_widget(Line::styled(format!("{}{summary}", scene.title), Style::new().bold()), title);
     draw_agents(frame, table, monitor);
     draw_screen(frame, screen, monitor);
+    let last = last_lines(&scene.feed.join("\n"), usize::from(feed.height).saturating_sub(1)).to_owned();
+    frame.render_widget(Paragraph::new(last).block(Block::new().borders(Borders::TOP).title("─ feed ")), feed);
+    if let Some(draft) = &monitor.draft {
+        let line = Line::raw(format!("to {} (tab changes, esc cancels): {}▏", draft.to(), draft.text));
+        // Too long a line shows its end, where the typing is.
+        let overflow = u16::try_from(line.width()).unwrap_or(u16::MAX).saturating_sub(keys.width);
+        return frame.render_widget(Paragraph::new(line).scroll((0, overflow)), keys);
+    }
 
     let [left, right] =
         Layout::horizontal([Constraint::Fill(1), Constraint::Length(READY.len() as u16 + 1)]).areas(keys);
     let line = match &monitor.question {
         Some((verb, row)) => Line::styled(format!("{verb} {}? y/n", row.name), Style::new().bold()),
         None if !monitor.message.is_empty() => Line::raw(&monitor.message),
-        None => Line::styled("↑↓ select  enter go there  r redeliver  x stop  s start", Style::new().dim()),
+        None => Line::styled("↑↓ select  enter go there  m message  r redeliver  x stop  s start", Style::new().dim()),
     };
     frame.render_widget(line, left);
     frame.render_widget(Line::styled(READY, Style::new().dim()).right_aligned(), right);

@@ -11,6 +11,7 @@ use crate::kinds::echo::{Pasted, squeeze};
 use crate::kinds::screen::Reading;
 use crate::process::Ending;
 use crate::state::TeamDir;
+use crate::state::mail::has_long_line;
 use crate::state::record::{Delivery, Stage};
 use crate::team::{Agent, Team};
 use crate::tmux::{Depth, Screen};
@@ -48,7 +49,7 @@ pub fn judge(seen: &mut Seen, agent: Option<&Agent>, status: Option<LiveStatus>,
         // Nobody may have seen it ready, but with no brief owed, its exit is the user's doing.
         Life::Ended(ending) => {
             ending == Ending::Status(0)
-                && seen.history.queued().is_none()
+                && seen.history.queued_brief().is_none()
                 && seen.launch().is_some_and(|launch| now.since(launch.at) > JUST_PASTED)
         }
         Life::Running(_) => {
@@ -193,12 +194,11 @@ fn once_loaded(seen: &mut Seen, activity: Activity, now: Time) -> Activity {
 fn would_cut_line(seen: &Seen) -> bool {
     use nix::sys::termios::{LocalFlags, tcgetattr};
     use std::os::unix::fs::OpenOptionsExt;
-    const LONGEST: usize = if cfg!(target_os = "linux") { 4080 } else { 1008 };
     let is_in_line_mode = |screen: &Screen| {
         let tty = std::fs::File::options().read(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(&screen.tty);
         tty.ok().and_then(|tty| tcgetattr(tty).ok()).is_some_and(|modes| modes.local_flags.contains(LocalFlags::ICANON))
     };
-    seen.history.queued().is_some_and(|queued| queued.text.lines().any(|line| line.len() > LONGEST))
+    seen.history.queued().is_some_and(|queued| has_long_line(&queued.text))
         && seen.screen.as_ref().is_some_and(is_in_line_mode)
 }
 

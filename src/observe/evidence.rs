@@ -29,12 +29,29 @@ pub fn follow_keys(seen: &mut Seen) {
             (stage, _) => stage,
         };
     }
-    if let Some(newest) = seen.history.sent().map(|sent| sent.token.clone()) {
-        seen.history.retire(|delivery| delivery.stage() != Stage::Queued && delivery.token != newest);
-    }
+    let kept = [seen.history.sent(), seen.history.brief()].map(|kept| kept.map(|delivery| delivery.token.clone()));
+    seen.history.retire(|delivery| delivery.stage() != Stage::Queued && !kept.contains(&Some(delivery.token.clone())));
 }
 
 pub fn weigh(seen: &mut Seen, now: Time) {
+    weigh_newest(seen, now);
+    // Only a transcript can still speak for a brief that messages have followed.
+    let older =
+        seen.history.brief().filter(|brief| brief.stage() == Stage::Uncertain && seen.history.sent() != Some(brief));
+    let transcript =
+        seen.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+    let (Some(brief), Some(program), Some(file)) =
+        (older, seen.kind.as_ref().and_then(|kind| kind.program), transcript)
+    else {
+        return;
+    };
+    let (token, trace) = (brief.token.clone(), program.trace(file, brief.progress.transcript_length, &brief.token));
+    if let Some(progress) = seen.history.progress_mut(&token).filter(|_| trace.taken) {
+        (progress.stage, progress.answered) = (Stage::Confirmed, trace.answered);
+    }
+}
+
+fn weigh_newest(seen: &mut Seen, now: Time) {
     let (Some(kind), Some(sent)) = (&seen.kind, seen.history.sent()) else { return };
     if sent.stage() == Stage::Confirmed && sent.progress.answered {
         return;
@@ -56,7 +73,11 @@ pub fn weigh(seen: &mut Seen, now: Time) {
         }
         // A program's own transcript is awaited, unless a wrapper may be hiding it.
         let may_use_screen = kind.program.is_none() || launch.spec.as_ref().is_some_and(|spec| spec.command.is_some());
-        trace.taken = progress.enters > 0 && (is_new || (may_use_screen && kind.shows_busy(screen, Pasted(&payload))));
+        // It was in no turn at the paste, so its own `send` or `done` since then came of this prompt.
+        let has_spoken =
+            seen.mail.spoke_at > progress.pasted_at && !matches!(seen.life, Life::Running(Activity::Draft { .. }));
+        trace.taken = progress.enters > 0
+            && (is_new || (may_use_screen && (has_spoken || kind.shows_busy(screen, Pasted(&payload)))));
         // With no transcript and no regex for a refused login, there is nothing more to wait for.
         trace.answered = trace.taken && kind.program.is_none() && kind.login_error.is_none();
     }
@@ -95,11 +116,10 @@ pub fn weigh(seen: &mut Seen, now: Time) {
     }
     if newly_confirmed {
         progress.confirmed_at = now;
-        seen.history
-            .record
-            .conversation
-            .iter_mut()
-            .for_each(|conversation| (conversation.begun, conversation.cleared) = (true, false));
+        seen.history.record.conversation.iter_mut().for_each(|conversation| {
+            (conversation.begun, conversation.cleared) = (true, conversation.cleared && progress.mail.is_some())
+        });
+        seen.history.record.introduced |= progress.introduction.is_some();
         seen.history.record.launch.iter_mut().for_each(|launch| launch.busy_at = Some(now));
     }
     seen.history.progress_mut(&token).into_iter().for_each(|stored| *stored = progress.clone());

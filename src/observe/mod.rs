@@ -32,6 +32,9 @@ pub fn observe(site: &mut Site, team: &Team, listing: Listing, now: Time) -> Res
     // A `down` that could not write its ledger has ended the team all the same.
     snapshot.agents.values_mut().for_each(|seen| seen.history.record.retired |= !site.card.up && seen.pane.is_none());
     snapshot.stored = stored;
+    for (name, mail) in site.ledger.mailboxes()?.into_iter().filter(|_| site.card.up) {
+        snapshot.agents.get_mut(&name).into_iter().for_each(|seen| seen.mail = mail.clone());
+    }
 
     let wanted: Vec<(PaneId, Depth)> = snapshot.all().filter_map(|seen| activity::screen_needed(seen, team)).collect();
     let mut screens: HashMap<PaneId, Screen> = site.tmux.capture(snapshot.server, &wanted)?;

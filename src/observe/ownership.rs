@@ -61,6 +61,9 @@ pub fn sort_out(
     let (agents, doubles) = pair(team, own, histories, now);
     Snapshot {
         stored: None,
+        began: card.up.then_some(card.began),
+        is_run: card.is_run,
+        followed: Vec::new(),
         size: card.size,
         server: listing.server,
         windows: windows.collect(),
@@ -188,6 +191,7 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
     let brief = mark.and_then(|mark| mark.brief.as_ref());
     // What a plain process printed when it became ready may be long gone from its screen.
     launch.ready_at = (brief.is_some() || launch.kind.is_none()).then_some(now);
+    let kind = launch.kind.as_ref().and_then(|name| Kind::resolve(name, launch.kind_keys.as_ref()));
     let delivery = brief.map(|brief| {
         let enters = mark
             .and_then(|mark| mark.sent.as_ref())
@@ -209,6 +213,7 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
             launch,
             enters: enters.unwrap_or(0),
             answered: brief.proven,
+            introduction: kind.filter(|_| !brief.proven).and_then(|kind| team.introduction(&claim.agent, &kind, false)),
             ..Progress::default()
         };
         Delivery { token: brief.token.clone(), text, progress }
@@ -221,6 +226,7 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
     History {
         record: Record {
             adopted: launch.fingerprint == ADOPTED,
+            introduced: brief.is_some_and(|brief| brief.proven),
             launch: Some(launch),
             conversation,
             ..Record::default()

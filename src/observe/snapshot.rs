@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::base::names::{AgentName, PaneId, SessionId, WindowId};
+use crate::base::time::Time;
 use crate::kinds::Kind;
 use crate::process::Ending;
 use crate::state::Card;
+use crate::state::mail::{Mailbox, MessageId};
 use crate::state::record::{History, Launch, Stage};
 use crate::team::Team;
 use crate::team::layout::Size;
@@ -21,6 +23,11 @@ pub struct Snapshot {
     /// The terminal's size when the team was created.
     pub size: Size,
     pub server: Option<i32>,
+    /// When the team came up, if it is up.
+    pub began: Option<Time>,
+    pub is_run: bool,
+    /// The stored stage, for each recipient, of the message that the request follows.
+    pub followed: Vec<(AgentName, Stage)>,
     pub session: Option<Session>,
     /// The name for the team's session, if one must be made.
     pub free_session_name: String,
@@ -62,6 +69,7 @@ pub struct OwnPane {
 pub struct Seen {
     pub name: AgentName,
     pub history: History,
+    pub mail: Mailbox,
     /// The history differs from the ledger's.
     pub learned: bool,
     pub pane: Option<OwnPane>,
@@ -136,6 +144,7 @@ impl Seen {
             name,
             history,
             learned: false,
+            mail: Mailbox::default(),
             pane: None,
             stale_mark: false,
             would_cut_line: false,
@@ -160,6 +169,15 @@ impl Seen {
 
     pub fn was_ready(&self) -> bool {
         self.launch().is_some_and(|launch| launch.ready_at.is_some())
+    }
+
+    /// The `done` that holds, and whether it is a failure.
+    pub fn done(&self) -> Option<(MessageId, bool)> {
+        self.mail.done.filter(|(id, _)| *id > self.history.record.voided)
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.history.record.stalled && self.done().is_none() && self.life != Life::Running(Activity::Busy)
     }
 
     /// How its process ended, even if its pane has been closed since.
@@ -198,7 +216,7 @@ pub fn mark_for(card: &Card, name: &AgentName, history: &History) -> Option<Mark
         fingerprint: launch.fingerprint.clone(),
         kind: launch.kind.clone(),
         conversation: history.record.conversation.as_ref().map(|conversation| conversation.id.clone()),
-        brief: sent.map(|sent| BriefMark {
+        brief: history.brief().map(|sent| BriefMark {
             token: sent.token.clone(),
             hash: sent.progress.brief.clone(),
             proven: sent.stage() == Stage::Confirmed,

@@ -92,6 +92,7 @@ fn adopt(seen: &mut Seen, live: Live) {
         *conversation =
             Conversation { id, cleared: conversation.begun || conversation.cleared, ..Conversation::default() };
         seen.history.deliveries.iter_mut().for_each(|delivery| delivery.progress.transcript_length = 0);
+        seen.history.record.introduced = false;
     }
     if let Some(file) = live.transcript {
         conversation.transcript = Some(StoredPath(file));

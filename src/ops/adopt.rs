@@ -106,6 +106,7 @@ fn open_or_begin(target: &Target, watcher: &mut dyn Watcher) -> Result<(Lock, Op
     let mut earlier = ledger.histories()?;
     earlier.values_mut().for_each(|history| history.record.retired = true);
     ledger.save(&earlier)?;
+    ledger.begin_life(false)?;
     let team = Rc::new(Team::empty(card.name.clone(), StoredPath(manifest.clone())));
     Ok((lock, Opened { site: Site { dir, card, tmux, ledger }, team, listing }, true))
 }

@@ -8,6 +8,7 @@ use super::saved::SavedPlan;
 use crate::base::error::{Error, Result};
 use crate::base::names::{TeamId, TeamName};
 use crate::base::text::list;
+use crate::base::time::Time;
 use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::execute::copy_card;
 use crate::manifest::source::Disk;
@@ -30,6 +31,8 @@ pub struct Options {
     pub flags: Wanted,
     pub patience: Patience,
     pub terminal: Option<Size>,
+    /// For `run`, which refuses a team that is up.
+    pub is_run: bool,
     /// The one plan that may be carried out.
     pub saved: Option<SavedPlan>,
 }
@@ -106,6 +109,10 @@ pub fn is_valid(options: &Options) -> bool {
 
 pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     let loaded = load(options, None)?;
+    if options.is_run && loaded.resolved.team("").with_kinds().next().is_none() {
+        return Err(Error::usage("no agent has a `kind`, so nobody can say `done`")
+            .hint("use `ensemble apply` for plain processes"));
+    }
     let lock = TeamDir::of(&loaded.name)?.lock()?;
     let Prepared { mut site, card, resolved, pass, proposal } = prepare(options, loaded, Some(&lock), watcher)?;
     let mut request = request(options);
@@ -115,6 +122,9 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
         request.only = Some(launched.chain(pass.plan.kills().map(|kill| &kill.agent)).cloned().collect());
     }
     watcher.planned(&proposal);
+    if !site.card.up {
+        site.ledger.begin_life(options.flags.resume)?;
+    }
     store(&mut site, card, &resolved, &pass)?;
     let mut run = Run::new(&mut site, request, options.patience, None);
     let outcome = run.converge(lock, pass, watcher)?;
@@ -193,6 +203,12 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         if is_other(card) {
             return Err(conflict(card, path));
         }
+        if options.is_run {
+            return Err(Error::usage(format!("team {} is already up", card.name)).hint(format!(
+                "`run` takes its team down at the end; use --name for another, or `ensemble down {}`",
+                card.name
+            )));
+        }
         // They were recovered from tmux, or another apply has just changed them.
         if !options.reset && options.overrides.clone().over(card.overrides.clone()) != loaded.overrides {
             loaded = load(options, Some(&card.overrides))?;
@@ -203,6 +219,8 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         server: running.filter(|card| *card.socket == tmux.socket).and_then(|card| card.server),
         size: running.map(|card| card.size).or(options.terminal).unwrap_or_default(),
         overrides: loaded.overrides.clone(),
+        began: running.map_or_else(Time::now, |card| card.began),
+        is_run: running.map_or(options.is_run, |card| card.is_run),
         ..Card::new(id, loaded.name.clone(), path, &tmux.socket)
     };
     let is_takeover = old.as_ref().is_some_and(is_other);

@@ -11,10 +11,12 @@ pub mod list;
 pub mod logs;
 pub mod redeliver;
 pub mod review;
+pub mod run;
 pub mod saved;
 pub mod select;
 pub mod status;
 pub mod steer;
+pub mod talk;
 pub mod wait;
 pub mod watch;
 

@@ -17,7 +17,8 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut d
     let mut snapshot = Pass::take(&mut site, team.clone(), listing, &request)?.snapshot;
 
     let is_unproven = |seen: &Seen| {
-        seen.history.queued().is_some() || seen.history.sent().is_none_or(|sent| sent.stage() != Stage::Confirmed)
+        seen.history.queued_brief().is_some()
+            || seen.history.brief().is_none_or(|sent| sent.stage() != Stage::Confirmed)
     };
     let agents: Vec<AgentName> = match who {
         "all" => {

@@ -58,6 +58,9 @@ impl Target {
             return Target::around_here();
         };
         match given.to_str().and_then(TeamName::parse) {
+            Some(name) if let Some(card) = Card::read(&TeamDir::of(&name)?)?.filter(|card| card.up) => {
+                Ok(Some(Target::of_card(&card)))
+            }
             Some(name)
                 if TeamDir::of(&name)?.path().exists() || !(given.is_file() || find::in_folder(given)?.is_some()) =>
             {
@@ -137,16 +140,15 @@ impl Target {
         Ok(Target { name, manifest: Some(path), socket })
     }
 
+    /// A manifest that has moved is still its team's.
+    pub fn is(&self, card: &Card) -> bool {
+        self.manifest.as_ref().is_none_or(|path| *card.manifest == **path || (!card.manifest.exists() && path.exists()))
+    }
+
     pub fn find(&self, watcher: &mut dyn Watcher) -> Result<Found> {
         let mut found =
             site::find(&TeamDir::of(&self.name)?, &self.name, self.manifest.as_deref(), self.socket.as_deref())?;
-        // A manifest that has moved is still its team's.
-        let is_it = |card: &Card| {
-            self.manifest
-                .as_ref()
-                .is_none_or(|path| *card.manifest == **path || (!card.manifest.exists() && path.exists()))
-        };
-        if let Some(other) = found.card.take_if(|card| !is_it(card)).filter(|card| card.up) {
+        if let Some(other) = found.card.take_if(|card| !self.is(card)).filter(|card| card.up) {
             watcher.warn(&format!(
                 "a team named {} runs from another manifest, {}; give its name to mean that one",
                 other.name,

@@ -7,10 +7,12 @@ use super::{Quiet, Watcher, apply};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::git;
 use crate::base::names::{AgentName, PaneId, TeamName};
+use crate::base::text::count;
 use crate::base::time::Time;
 use crate::converge::{Pass, Patience, Run};
 use crate::manifest::Overrides;
 use crate::observe::{Activity, Life, Seen, State};
+use crate::plan::mail::{Fate, brake};
 use crate::plan::upkeep::need;
 use crate::plan::{Request, Scope, Wait, plan};
 use crate::site::Site;
@@ -66,6 +68,11 @@ pub struct AgentStatus {
     /// False after `/clear`. `None` if it has no brief to have.
     pub has_brief: Option<bool>,
     pub cut_short: bool,
+    /// Whether the `done` that holds is a failure.
+    pub done: Option<bool>,
+    pub stalled: bool,
+    /// How many messages wait for it.
+    pub waiting: u32,
     pub notes: Vec<String>,
     /// The last lines of an agent that has failed.
     pub output: Vec<String>,
@@ -197,7 +204,7 @@ fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStat
         seen.filter(|seen| seen.pane.is_some() || !seen.history.record.retired || seen.history.record.wanted.is_some());
     let pane = seen.and_then(|seen| seen.pane.as_ref());
     let is_briefed =
-        |seen: &Seen| !is_cleared(seen) && seen.history.sent().is_some_and(|sent| sent.stage() == Stage::Confirmed);
+        |seen: &Seen| !is_cleared(seen) && seen.history.brief().is_some_and(|sent| sent.stage() == Stage::Confirmed);
     AgentStatus {
         name: name.clone(),
         kind: seen
@@ -209,14 +216,17 @@ fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStat
         pane: pane.map(|pane| pane.id),
         pid: pane.filter(|_| seen.is_some_and(Seen::is_running)).map(|pane| pane.pid),
         conversation: seen.and_then(|seen| Some(seen.history.record.conversation.as_ref()?.id.clone())),
-        delivery: seen.and_then(|seen| seen.history.live().next_back()).map(Delivery::stage),
+        delivery: seen.and_then(newest_delivery),
         restarts: seen.map_or(0, |seen| seen.history.record.restarts),
         branch: None,
         tokens: None,
         preview: None,
         has_brief: declared.and_then(|agent| agent.brief.as_ref()).map(|_| seen.is_some_and(is_briefed)),
         cut_short: seen.is_some_and(Seen::was_cut_short),
-        notes: seen.map(notes).unwrap_or_default(),
+        done: seen.and_then(Seen::done).map(|(_, failed)| failed),
+        stalled: seen.is_some_and(Seen::is_stalled),
+        waiting: seen.map_or(0, |seen| seen.mail.waiting),
+        notes: seen.map(|seen| notes(team, seen)).unwrap_or_default(),
         output: Vec::new(),
     }
 }
@@ -246,12 +256,17 @@ fn add_activity<F: FnOnce() -> Vec<String>>(
     }
 }
 
+fn newest_delivery(seen: &Seen) -> Option<Stage> {
+    let waits = seen.mail.waiting > 0 || seen.history.queued().is_some();
+    waits.then_some(Stage::Queued).or(seen.history.sent().map(Delivery::stage))
+}
+
 fn is_cleared(seen: &Seen) -> bool {
-    seen.history.sent().is_some()
+    seen.history.brief().is_some()
         && seen.history.record.conversation.as_ref().is_some_and(|conversation| conversation.cleared)
 }
 
-fn notes(seen: &Seen) -> Vec<String> {
+fn notes(team: &Team, seen: &Seen) -> Vec<String> {
     let (name, record) = (&seen.name, &seen.history.record);
     let of_life = match (seen.life, seen.ending()) {
         _ if record.stopped => None,
@@ -272,8 +287,14 @@ fn notes(seen: &Seen) -> Vec<String> {
         seen.refusal
             .as_ref()
             .map(|refusal| if refusal.is_login { "its login is refused" } else { "its last turn failed" }),
+        seen.done().map(|(_, failed)| if failed { "done, and has failed" } else { "done" }),
+        seen.is_stalled().then_some("stalled"),
         seen.was_cut_short().then_some("its last turn was cut short"),
         record.adopted.then_some("adopted, not in the manifest"),
     ];
-    of_life.into_iter().chain(cleared).chain(others.into_iter().flatten().map(str::to_owned)).collect()
+    let braked =
+        brake(team, seen, Time::now()).map(|queue| format!(", {}", crate::report::feed::fate(Fate::Queued(queue))));
+    let mail = (seen.mail.waiting > 0)
+        .then(|| format!("{} waiting{}", count(seen.mail.waiting as usize, "message"), braked.unwrap_or_default()));
+    of_life.into_iter().chain(cleared).chain(mail).chain(others.into_iter().flatten().map(str::to_owned)).collect()
 }

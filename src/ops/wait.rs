@@ -1,4 +1,4 @@
-//! `wait`: until an agent is ready, or has ended.
+//! `wait`: until an agent is ready or done, or has ended.
 
 use std::time::{Duration, Instant};
 
@@ -12,29 +12,42 @@ use crate::converge::Pass;
 use crate::observe::{Activity, Life, Seen};
 use crate::process::Ending;
 use crate::report;
+use crate::state::mail::Message;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Until {
     /// It waits for a prompt and none is on its way; or, as a plain process, it has started
     Ready,
+    /// It has said `done`
+    Done,
     /// Its process has ended
     Exit,
 }
 
-/// Returns each agent, with how it ended if it has.
+pub struct Reached {
+    pub name: AgentName,
+    pub ending: Option<Ending>,
+    /// Its `done`, when that was waited for.
+    pub done: Option<Message>,
+}
+
 pub fn wait(
     target: &Target,
     who: &str,
     until: Until,
     timeout: Option<Duration>,
     watcher: &mut dyn Watcher,
-) -> Result<Vec<(AgentName, Option<Ending>)>> {
+) -> Result<Vec<Reached>> {
     let started = Instant::now();
-    let (_, mut pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
+    let (mut site, mut pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
     let undeclared =
         pass.snapshot.agents.get(who).filter(|seen| seen.pane.is_some()).map(|seen| vec![seen.name.clone()]);
     let agents = if who == "all" {
-        pass.team.agents.keys().cloned().collect()
+        if until == Until::Done {
+            pass.team.with_kinds().cloned().collect()
+        } else {
+            pass.team.agents.keys().cloned().collect()
+        }
     } else {
         undeclared.map_or_else(|| select::agents(&pass.team, who), Ok)?
     };
@@ -43,21 +56,29 @@ pub fn wait(
         |pass: &Pass, name: &AgentName| pass.snapshot.agents.get(name)?.launch().map(|launch| launch.id.clone());
     let mut open: Vec<_> = agents.iter().map(|name| (name, launch_of(&pass, name))).collect();
     let mut reached = Vec::new();
+    let plain = |name: &AgentName| Reached { name: name.clone(), ending: None, done: None };
     loop {
+        pass.revive_supervisor(&site);
         for (name, first_launch) in std::mem::take(&mut open) {
             let seen = pass.snapshot.agents.get(name).filter(|seen| seen.launch().is_some());
             let is_coming = pass.plan.will_launch(name);
             let is_over = seen.is_some_and(|seen| !seen.is_running() && seen.history.record.wanted.is_none());
             match until {
-                Until::Ready if seen.is_some_and(is_ready) => reached.push((name.clone(), None)),
-                Until::Ready if is_over && !is_coming => {
+                Until::Ready if seen.is_some_and(is_ready) => reached.push(plain(name)),
+                Until::Done if let Some((id, _)) = seen.and_then(Seen::done) => {
+                    reached.push(Reached { done: site.ledger.message(id)?, ..plain(name) })
+                }
+                Until::Ready | Until::Done if is_over && !is_coming => {
                     let how =
                         seen.and_then(Seen::ending).map_or("is not running".to_owned(), |ending| ending.to_string());
-                    return Err(Error::failed(format!("{name} will not become ready: it {how}"))
-                        .hint(format!("see `ensemble logs {name}`; `ensemble start {name}` starts it")));
+                    return Err(Error::failed(format!(
+                        "{name} will not {}: it {how}",
+                        if until == Until::Done { "be done" } else { "become ready" }
+                    ))
+                    .hint(format!("see `ensemble logs {name}`; `ensemble start {name}` starts it")));
                 }
                 Until::Exit if is_over || (first_launch.is_some() && first_launch != launch_of(&pass, name)) => {
-                    reached.push((name.clone(), seen.and_then(Seen::ending)))
+                    reached.push(Reached { ending: seen.and_then(Seen::ending), ..plain(name) })
                 }
                 _ => open.push((name, first_launch)),
             }
@@ -74,9 +95,9 @@ pub fn wait(
         }
         std::thread::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_millis(250)));
         match look(target, Detail::States, &mut Quiet)? {
-            Some((_, next)) => pass = next,
+            Some(next) => (site, pass) = next,
             None if until == Until::Exit => {
-                return Ok(reached.into_iter().chain(open.into_iter().map(|(name, _)| (name.clone(), None))).collect());
+                return Ok(reached.into_iter().chain(open.into_iter().map(|(name, _)| plain(name))).collect());
             }
             None => return Err(Error::failed(format!("team {} was taken down meanwhile", target.name))),
         }
@@ -84,5 +105,7 @@ pub fn wait(
 }
 
 fn is_ready(seen: &Seen) -> bool {
-    matches!(seen.life, Life::Running(Activity::Ready | Activity::Plain)) && !seen.history.has_open_delivery()
+    matches!(seen.life, Life::Running(Activity::Ready | Activity::Plain))
+        && !seen.history.has_open_delivery()
+        && seen.mail.waiting == 0
 }

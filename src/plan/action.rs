@@ -25,6 +25,8 @@ pub struct Request {
     pub automatic: bool,
     /// `down`: adopted agents go too.
     pub closing: bool,
+    /// `send`: the verdicts are about this message.
+    pub message: Option<crate::state::mail::MessageId>,
     /// Agents that this run launched and saw die. That stands, even if the supervisor then restarts them.
     pub died: BTreeMap<AgentName, super::verdict::Finding>,
     /// Agents that this run has launched. It launches none twice.
@@ -41,6 +43,10 @@ pub enum Ask {
 }
 
 impl Request {
+    pub fn is_supervisor(&self) -> bool {
+        self.automatic && self.scope == Scope::Upkeep
+    }
+
     /// Whether any difference of this agent may be acted on.
     pub fn covers(&self, agent: &AgentName) -> bool {
         self.scope == Scope::Everything && self.only.as_ref().is_none_or(|only| only.contains(agent))
@@ -70,6 +76,8 @@ pub struct Plan {
     pub steps: Vec<(AgentName, Step)>,
     /// Where panes go now.
     pub placements: Vec<Placement>,
+    /// `max_duration` is over, and the team is to be taken down.
+    pub expires: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -190,6 +198,10 @@ pub enum Hold {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Paste(Token),
+    /// Paste the oldest waiting messages, as one delivery.
+    Post,
+    /// Give up messages that the agent's terminal would cut.
+    Bounce(Token),
     Enter(Token),
     Trust(TrustKey),
     Mark,
@@ -201,6 +213,10 @@ pub enum Step {
         key: Option<String>,
         occasion: Option<crate::team::Occasion>,
     },
+    /// Run the `[notify]` command, if it is asked to, for this `done`.
+    NoticeDone(crate::state::mail::MessageId, crate::team::Occasion),
+    Nudge,
+    Stall,
     /// Remember that the budget for automatic restarts is used up.
     GiveUp,
     /// Remember, or forget, that a launch waits.
@@ -251,6 +267,6 @@ impl Plan {
             Action::Rename { .. } => true,
             Action::Arrange { .. } | Action::Update { .. } => false,
         };
-        !self.steps.is_empty() || !self.placements.is_empty() || self.actions.iter().any(is_due)
+        self.expires || !self.steps.is_empty() || !self.placements.is_empty() || self.actions.iter().any(is_due)
     }
 }

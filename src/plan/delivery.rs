@@ -1,8 +1,8 @@
-//! Which briefs are owed, and which key may go into a pane now.
+//! Which briefs are owed, and which paste or key may go into a pane now.
 
 use std::time::Duration;
 
-use super::{Deliver, Inputs, Launch, Opening, Step};
+use super::{Deliver, Inputs, Launch, Opening, Step, Wait, mail};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::kinds::Kind;
@@ -28,8 +28,8 @@ pub fn deliver(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, launch: Opt
     }
     let is_fresh = launch.is_some_and(|launch| !matches!(launch.opening, Opening::Resume(_)));
     let history = seen.filter(|_| !is_fresh).map(|seen| &seen.history);
-    let sent = history.and_then(|history| history.sent());
-    let queued = history.and_then(|history| history.queued()).is_some_and(|queued| queued.progress.brief == hash);
+    let sent = history.and_then(|history| history.brief());
+    let queued = history.and_then(|history| history.queued_brief()).is_some_and(|queued| queued.progress.brief == hash);
     (queued || sent.is_none_or(|sent| sent.progress.brief != hash)).then(|| Deliver {
         agent: name.clone(),
         replaces: sent.filter(|sent| sent.progress.brief != hash).map(|sent| sent.text.clone()),
@@ -41,20 +41,22 @@ pub fn deliver(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, launch: Opt
 /// At most one step for an agent in a pass: each is chosen from a screen that the one before would change.
 pub fn step(inputs: &Inputs<'_>, seen: &Seen, agent: &Agent, launch: Option<&Launch>) -> Option<Step> {
     let wanted = agent.brief.as_deref().map(brief_hash);
-    if let Some(queued) = seen.history.queued().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref()) {
+    if let Some(queued) = seen.history.queued_brief().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref()) {
         // Queueing a changed brief withdraws this one by itself.
-        let is_replaced = wanted.is_some() && seen.history.sent().map(|sent| &sent.progress.brief) != wanted.as_ref();
+        let is_replaced = wanted.is_some() && seen.history.brief().map(|sent| &sent.progress.brief) != wanted.as_ref();
         return (!is_replaced && queued.stage() == Stage::Queued).then_some(Step::Withdraw);
     }
-    let may_type = launch.is_none()
+    // A restart that is left to the next `apply` must not keep messages from the agent until then.
+    let may_type = launch.is_none_or(|launch| launch.wait == Some(Wait::NextApply))
         && !inputs.is_stopping(seen)
         && !inputs.request.failed.contains_key(&seen.name)
         && seen.pane.as_ref().is_some_and(|pane| !pane.input_off);
-    let key = seen.kind.as_ref().filter(|_| may_type).and_then(|kind| key(seen, kind, agent, inputs.now));
+    let key = seen.kind.as_ref().filter(|_| may_type).and_then(|kind| key(inputs, seen, kind, agent));
     key.or(seen.stale_mark.then_some(Step::Mark))
 }
 
-fn key(seen: &Seen, kind: &Kind, agent: &Agent, now: Time) -> Option<Step> {
+fn key(inputs: &Inputs<'_>, seen: &Seen, kind: &Kind, agent: &Agent) -> Option<Step> {
+    let now = inputs.now;
     let (Life::Running(activity), Some(launch)) = (seen.life, seen.launch()) else { return None };
     if activity == Activity::Blocked {
         return trust_key(seen, agent).filter(|_| now.since(launch.trust_keys.1) >= TRUST_KEY_GAP).map(Step::Trust);
@@ -63,9 +65,18 @@ fn key(seen: &Seen, kind: &Kind, agent: &Agent, now: Time) -> Option<Step> {
     if let Some(sent) = sent.filter(|sent| is_enter_due(sent, activity, kind, now)) {
         return Some(Step::Enter(sent.token.clone()));
     }
-    let in_flight = sent.is_some_and(|sent| matches!(sent.stage(), Stage::Pasted | Stage::Submitted));
-    let queued = seen.history.queued().filter(|_| activity == Activity::Ready && !in_flight && !seen.would_cut_line);
-    queued.map(|queued| Step::Paste(queued.token.clone()))
+    if activity != Activity::Ready || seen.history.is_in_flight() {
+        return None;
+    }
+    let is_briefed = agent.brief.is_none()
+        || seen.history.brief().map(|sent| sent.progress.brief.clone()) == agent.brief.as_deref().map(brief_hash);
+    match seen.history.queued() {
+        Some(queued) if seen.would_cut_line => (!queued.is_brief()).then(|| Step::Bounce(queued.token.clone())),
+        Some(queued) => (queued.is_brief() || is_briefed).then(|| Step::Paste(queued.token.clone())),
+        None => {
+            (seen.mail.waiting > 0 && is_briefed && mail::brake(inputs.team, seen, now).is_none()).then_some(Step::Post)
+        }
+    }
 }
 
 /// The next key for the one dialog that is ever answered, if the agent is at it and the manifest says to trust.

@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::{Ask, Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait, Why, upkeep};
+use super::{Ask, Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait, Why, upkeep, watchdog};
 use crate::base::names::{AgentName, WindowName};
-use crate::base::time::Time;
 use crate::kinds::Kind;
 use crate::observe::{Activity, Life, Resumable, Seen};
 use crate::state::record::{Stage, Wanted};
@@ -38,7 +37,7 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
             && seen.is_some_and(|seen| matches!(seen.life, Life::Ended(_)));
         let budgeted =
             seen.filter(|seen| request.automatic && !is_asked && !seen.is_running() && !matches!(cause, Cause::New));
-        let held = seen.and_then(|seen| hold(seen, inputs.now)).filter(|_| !flags.force).map(Wait::Held);
+        let held = seen.and_then(|seen| hold(inputs, seen)).filter(|_| !flags.force).map(Wait::Held);
         let wait = match is_asked || by_policy || request.covers(name) {
             true => held.or(budgeted.and_then(|seen| upkeep::budget(seen, inputs.now))),
             false => Some(Wait::NextApply),
@@ -124,7 +123,7 @@ fn opening(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>, flags: Wante
     };
     let retired = seen.history.record.retired;
     let first_brief_failed =
-        seen.history.sent().is_some_and(|sent| sent.stage() == Stage::Failed && !sent.progress.replaces);
+        seen.history.brief().is_some_and(|sent| sent.stage() == Stage::Failed && !sent.progress.replaces);
     let obstacle = match seen.resumable {
         _ if !agent.spec.continues(&launch.fingerprint) => Some(Fresh::Moved),
         _ if kind.resume.is_none() => Some(Fresh::KindCannotResume),
@@ -142,7 +141,9 @@ fn opening(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>, flags: Wante
     }
 }
 
-pub fn hold(seen: &Seen, now: Time) -> Option<Hold> {
+fn hold(inputs: &Inputs<'_>, seen: &Seen) -> Option<Hold> {
+    let now = inputs.now;
+    let stored = inputs.snapshot.stored.as_deref().unwrap_or(inputs.team);
     let Life::Running(activity) = seen.life else { return None };
     let just_prompted = seen
         .history
@@ -153,6 +154,7 @@ pub fn hold(seen: &Seen, now: Time) -> Option<Hold> {
         && (seen.history.queued().is_some() || seen.kind.as_ref().is_some_and(|kind| kind.program.is_some()));
     match activity {
         Activity::Starting | Activity::Plain | Activity::Draft { ours: true } => None,
+        _ if seen.done().is_some() || watchdog::is_out_of_time(stored, inputs.snapshot, now) => None,
         _ if never_worked => None,
         // Retrying a refused login is no work, and a restart is how a new key gets in.
         Activity::Busy if seen.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => None,
@@ -179,7 +181,7 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
     let doomed = inputs.snapshot.agents.values().filter_map(|seen| Some((seen, why(seen)?)));
     let kill = |(seen, why): (&Seen, Why)| {
         let is_meant = request.covers(&seen.name) || (request.asked.contains_key(&seen.name) && why != Why::Double);
-        let held = hold(seen, inputs.now).filter(|_| !request.flags.force).map(Wait::Held);
+        let held = hold(inputs, seen).filter(|_| !request.flags.force).map(Wait::Held);
         Kill {
             agent: seen.name.clone(),
             pane: seen.pane.as_ref().map(|pane| pane.id),

@@ -4,11 +4,14 @@ mod action;
 mod delivery;
 pub mod ideal;
 mod lifecycle;
+pub mod mail;
 pub mod notices;
 mod placement;
 mod updates;
 pub mod upkeep;
 pub mod verdict;
+pub mod watchdog;
+pub mod work;
 
 #[cfg(test)]
 mod tests;
@@ -29,10 +32,13 @@ struct Inputs<'a> {
     now: Time,
     request: &'a Request,
     seen: HashMap<&'a AgentName, &'a Seen>,
+    /// Since when every agent has been quiet.
+    quiet_since: Option<Time>,
 }
 
 pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> Plan {
-    let inputs = Inputs { team, snapshot, now, request, seen: pair(team, snapshot) };
+    let quiet_since = watchdog::team_quiet_since(snapshot);
+    let inputs = Inputs { team, snapshot, now, request, seen: pair(team, snapshot), quiet_since };
     let layout = team.layout(inputs.size());
     let mut launches = lifecycle::launches(&inputs, &layout);
     let kills = lifecycle::kills(&inputs);
@@ -46,6 +52,10 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> P
             .into_iter()
             .chain(seen.and_then(|seen| delivery::step(&inputs, seen, agent, launch.as_ref())));
         let steps = steps.chain(seen.and_then(|seen| notices::notice(&inputs, seen)));
+        let steps = steps.chain(seen.and_then(|seen| notices::done(&inputs, seen)));
+        let steps = steps.chain(
+            seen.filter(|_| launch.is_none() && deliver.is_none()).and_then(|seen| watchdog::step(&inputs, seen)),
+        );
         let steps = steps.chain(seen.filter(|seen| seen.lacks_header).map(|_| Step::RestoreHeader));
         plan.steps.extend(steps.map(|step| (name.clone(), step)));
         plan.actions.extend(
@@ -62,6 +72,7 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> P
     plan.actions.extend(kills.into_iter().map(Action::Kill).chain(arranges));
     let updates = updates::updates(&inputs, &plan);
     plan.actions.extend(updates);
+    plan.expires = request.is_supervisor() && watchdog::is_out_of_time(team, snapshot, now);
     plan
 }
 

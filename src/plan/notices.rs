@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Inputs, Scope, Step};
+use super::{Inputs, Step};
 use crate::observe::{Life, Seen, State};
 use crate::team::Occasion;
 
@@ -11,8 +11,7 @@ pub const MINUTE: Duration = Duration::from_secs(60);
 
 /// Only the supervisor notifies, since only it lives long enough to see the command through.
 pub(super) fn notice(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
-    let notify =
-        inputs.team.notify.as_ref().filter(|_| inputs.request.automatic && inputs.request.scope == Scope::Upkeep)?;
+    let notify = inputs.team.notify.as_ref().filter(|_| inputs.request.is_supervisor())?;
     let (launch, record) = (seen.launch()?, &seen.history.record);
     let occasion = match seen.state(inputs.now) {
         _ if launch.stopping.is_some() || inputs.team.agents.get(&seen.name).is_some_and(|agent| agent.is_monitor) => {
@@ -20,7 +19,7 @@ pub(super) fn notice(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
         }
         State::Blocked => Some(Occasion::Blocked),
         State::Error => Some(Occasion::Failed),
-        State::Exited if seen.is_finished() => Some(Occasion::Done),
+        State::Exited if seen.is_finished() => seen.done().is_none().then_some(Occasion::Done),
         State::Exited if matches!(seen.life, Life::Ended(_)) => Some(Occasion::Failed),
         State::Waiting => seen.turn_end().map(|_| Occasion::Waiting),
         _ => None,
@@ -34,4 +33,10 @@ pub(super) fn notice(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
         key,
         occasion: occasion.filter(|occasion| has_budget && notify.events.contains(occasion)),
     })
+}
+
+pub(super) fn done(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
+    let is_watched = inputs.team.notify.is_some() && inputs.request.is_supervisor();
+    let (id, failed) = seen.mail.done.filter(|(id, _)| is_watched && *id > seen.history.record.noticed_done)?;
+    Some(Step::NoticeDone(id, if failed { Occasion::Failed } else { Occasion::Done }))
 }

@@ -62,6 +62,7 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
         changes.extend(differences(&shapes(old), &shapes(new)));
     }
     changes.extend(table_changes("notify", &old.notify, &new.notify));
+    changes.extend(table_changes("watchdog", &old.watchdog, &new.watchdog));
     changes.extend(Change::shown("tmux.socket", old.socket.clone(), new.socket.clone()));
     for name in old.turned_off.keys().chain(new.turned_off.keys()).collect::<BTreeSet<_>>() {
         if old.named(name).is_empty() && new.named(name).is_empty() {

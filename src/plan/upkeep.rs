@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::verdict::{Finding, Standing, Verdict};
-use super::{Plan, Wait};
+use super::{Plan, Wait, watchdog};
 use crate::base::time::Time;
 use crate::observe::{Seen, Snapshot};
 use crate::team::{Restart, Team};
@@ -31,7 +31,10 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
         matches!(verdict.finding, Finding::After(_, Standing::Pending | Standing::Stuck) | Finding::AwaitsAnswer)
     });
     let of_agent = |seen: &Seen| {
-        let is_on_its_way = seen.history.has_open_delivery() || (team.notify.is_some() && seen.kind.is_some());
+        let is_watched = team.notify.is_some()
+            || (watchdog::watches_for_quiet(team, snapshot) && seen.done().is_none() && !seen.history.record.stalled);
+        let is_on_its_way =
+            seen.history.has_open_delivery() || (seen.kind.is_some() && (is_watched || seen.mail.waiting > 0));
         // Its first `ready` tells a later draft from a start, and a resume may have to fall back on a fresh start.
         let is_starting = seen.kind.is_some() && !seen.was_ready();
         let has_policy = team.agents.get(&seen.name).is_some_and(|agent| agent.conduct.restart != Restart::Never);
@@ -42,7 +45,11 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
             .or((has_policy || may_move || team.notify.is_some()).then_some(Need::Exits))
     };
     let agents = snapshot.agents.values().filter(|seen| seen.is_running()).filter_map(of_agent);
-    launches.chain(waits.map(|_| Need::Screens)).chain(agents).min()
+    launches
+        .chain(waits.map(|_| Need::Screens))
+        .chain(agents)
+        .chain(watchdog::deadline(team, snapshot).map(Need::At))
+        .min()
 }
 
 /// How many automatic restarts in a row have led to no healthy launch.

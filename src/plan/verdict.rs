@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::mail::{Fate, Queue, fate};
 use super::{Hold, Launch, Plan, Request, Wait, Why};
 use crate::base::error::Exit;
 use crate::base::names::AgentName;
@@ -49,6 +50,9 @@ pub enum Finding {
     CrashLoop,
     LineTooLong,
     ActionFailed(String),
+
+    /// How the message that the request follows stands with this agent.
+    Message(Fate),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,6 +78,7 @@ impl Finding {
             Running | Ready | Briefed | Unanswered | Finished(_) | Stopped => Standing::Proven,
             Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
             After(_, standing) => *standing,
+            Message(fate) => fate.standing(),
             Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply => Standing::Stuck,
             Died { .. } | Refused(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
         }
@@ -90,8 +95,24 @@ impl Finding {
     }
 }
 
-/// One for each agent of the team, then one for each that should be gone and is not.
+/// One for each agent of the team, then one for each that should be gone and is not. For `send`, one for each recipient.
 pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, request: &Request) -> Vec<Verdict> {
+    if let Some(id) = request.message {
+        let is_moving = |agent: &AgentName| {
+            plan.steps.iter().any(|(name, _)| name == agent)
+                || plan.delivers().any(|deliver| deliver.agent == *agent && !deliver.queued && !deliver.after_launch)
+                || snapshot.agents.get(agent).is_some_and(|seen| seen.history.is_in_flight())
+        };
+        let verdict = |(agent, stored): &(AgentName, Stage)| {
+            let fate = match fate(team, snapshot.agents.get(agent), id, *stored, now) {
+                // It waits for something that only a later `apply` does.
+                Fate::Sending if !is_moving(agent) => Fate::Queued(Queue::NotReady),
+                fate => fate,
+            };
+            Verdict { agent: agent.clone(), finding: Finding::Message(fate) }
+        };
+        return snapshot.followed.iter().map(verdict).collect();
+    }
     let launches: HashMap<&AgentName, &Launch> = plan.launches().map(|launch| (&launch.agent, launch)).collect();
     let owed: HashMap<&AgentName, bool> = plan.delivers().map(|deliver| (&deliver.agent, deliver.queued)).collect();
     let finding = |name: &AgentName| match (request.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
@@ -142,7 +163,7 @@ fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {
 }
 
 fn of_agent(seen: &Seen, launched_now: bool, now: Time) -> Finding {
-    let (sent, queued) = (seen.history.sent(), seen.history.queued());
+    let (sent, queued) = (seen.history.brief(), seen.history.queued_brief());
     let Life::Running(activity) = seen.life else {
         let is_unproven = sent.is_some_and(|sent| sent.stage() != Stage::Confirmed);
         return match seen.ending() {

@@ -1,11 +1,13 @@
 //! Turns results into text and JSON. Text carries colours, which the output stream strips where it must.
 
 mod describe;
+pub mod feed;
 pub mod list;
 pub mod markdown;
 pub mod outcome;
 mod picture;
 pub mod plan;
+pub mod run;
 pub mod status;
 
 use std::fmt::Display;

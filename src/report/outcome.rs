@@ -8,6 +8,7 @@ use crate::base::error::Exit;
 use crate::base::text::one_line;
 use crate::converge::Outcome;
 use crate::plan::Hold;
+use crate::plan::mail::Fate;
 use crate::plan::verdict::{Finding, Standing, Verdict};
 use crate::site::Site;
 use crate::state::environment::{Environments, quote_screen};
@@ -42,6 +43,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Refused(_) => "failed: its model refused the brief".into(),
         Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
         Finding::ActionFailed(cause) => format!("failed: {cause}"),
+        Finding::Message(fate) => super::feed::fate(*fate),
     }
 }
 
@@ -85,6 +87,12 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
         Finding::Refused(_) => format!(
             "mend the key under `env` or `env_file` and apply again; or log in there ({attach}), then {redeliver}"
         ),
+        Finding::Message(Fate::Held(_) | Fate::InputOff) => {
+            format!("see to it with {attach}; the message is stored and then follows, so don't send it again")
+        }
+        Finding::Message(Fate::Uncertain | Fate::Failed) => {
+            format!("look with {attach}; it is not sent again unless you do that")
+        }
         _ => return None,
     })
 }

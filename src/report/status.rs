@@ -199,6 +199,10 @@ pub fn json(status: &TeamStatus) -> Value {
             "preview": agent.preview,
             "has_brief": agent.has_brief,
             "cut_short": agent.cut_short,
+        "done": agent.done.is_some(),
+        "failed": agent.done == Some(true),
+        "stalled": agent.stalled,
+        "waiting": agent.waiting,
             "notes": agent.notes,
             "output": agent.output,
         })

@@ -9,6 +9,7 @@ use super::TeamDir;
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::{TeamId, TeamName};
 use crate::base::os_text::StoredPath;
+use crate::base::time::Time;
 use crate::manifest::Overrides;
 use crate::process::ProcessId;
 use crate::team::layout::Size;
@@ -29,6 +30,12 @@ pub struct Card {
     pub up: bool,
     /// A `down` is at work, so a running `apply` must give way.
     pub closing: bool,
+    /// When it came up.
+    #[serde(default = "Time::now")]
+    pub began: Time,
+    /// `run` waits for its agents to be done.
+    #[serde(default)]
+    pub is_run: bool,
 }
 
 impl Card {
@@ -47,6 +54,8 @@ impl Card {
             overrides: Overrides::default(),
             up: true,
             closing: false,
+            began: Time::now(),
+            is_run: false,
         }
     }
 

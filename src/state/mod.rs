@@ -3,6 +3,7 @@
 mod card;
 pub mod environment;
 mod ledger;
+pub mod mail;
 pub mod record;
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
@@ -75,6 +76,24 @@ impl TeamDir {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// The state folder that it is in.
+    pub fn root(&self) -> Option<&Path> {
+        self.0.ancestors().nth(2)
+    }
+
+    /// Returns a folder that holds only `ensemble`, a link to this program.
+    pub fn link_program(&self, program: &Path) -> io::Result<PathBuf> {
+        let folder = self.0.join("bin");
+        let link = folder.join("ensemble");
+        if fs::read_link(&link).ok().as_deref() != Some(program) {
+            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            let _ = fs::remove_file(draft_of(&link));
+            std::os::unix::fs::symlink(program, draft_of(&link))?;
+            fs::rename(draft_of(&link), link)?;
+        }
+        Ok(folder)
     }
 
     /// Launchers wait while this file is locked.

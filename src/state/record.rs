@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::mail::{Batch, MessageId};
 use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::base::names::{LaunchId, Token};
@@ -17,7 +18,7 @@ use crate::team::spec::Spec;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
     pub record: Record,
-    /// Oldest first: those still on their way, and the last brief of this conversation.
+    /// Oldest first: those still on their way, the last that was sent, and the last brief of this conversation.
     pub deliveries: Vec<Delivery>,
 }
 
@@ -44,6 +45,17 @@ pub struct Record {
     /// The occasion for `[notify]` that it is in and that has been dealt with, and when the last minute's commands ran.
     pub noticed: Option<String>,
     pub notices: Vec<Time>,
+    /// The last `done` that `[notify]` has dealt with.
+    pub noticed_done: MessageId,
+    /// A `done` up to this message is from before its latest task.
+    pub voided: MessageId,
+    /// This conversation has been told of its team.
+    pub introduced: bool,
+    /// When it got the last minute's deliveries that held only other agents' messages.
+    pub posted: Vec<Time>,
+    /// The watchdog's nudges since its latest task, and whether it has been reported as stalled.
+    pub nudges: u32,
+    pub stalled: bool,
 }
 
 /// The fingerprint of an adopted pane, which counts as running whatever is declared for its kind.
@@ -162,6 +174,12 @@ pub struct Progress {
     pub stage: Stage,
     /// The hash of the brief that this delivers.
     pub brief: String,
+    /// The messages that it delivers instead.
+    pub mail: Option<Batch>,
+    /// What follows the text, in a conversation's first delivery.
+    pub introduction: Option<String>,
+    /// Its place among the agent's pastes.
+    pub order: u64,
     /// An earlier brief was sent in this conversation.
     pub replaces: bool,
     /// The launch that it was pasted into.
@@ -201,14 +219,28 @@ impl Delivery {
         self.progress.stage
     }
 
+    pub fn is_brief(&self) -> bool {
+        self.progress.mail.is_none()
+    }
+
     /// What is pasted. The header makes `!cmd` and `/exit` plain text, and its id finds the prompt in a transcript.
     pub fn payload(&self, kind: &Kind) -> String {
-        let what = if self.progress.replaces {
-            "new brief from user, which replaces your last brief"
-        } else {
-            "brief from user"
+        let header = |what: &str| format!("[ensemble: {what}, id {}]\n", self.token);
+        let head = match self.progress.replaces {
+            // Each message has a header of its own.
+            _ if !self.is_brief() => String::new(),
+            true => header("new brief from user, which replaces your last brief"),
+            false => header("brief from user"),
         };
-        format!("[ensemble: {what}, id {}]\n{}{}", self.token, self.text, kind.trailer.as_deref().unwrap_or(" "))
+        let tail = self.progress.introduction.as_ref().map(|text| format!("\n{}{text}", header("your team")));
+        format!("{head}{}{}{}", self.text, tail.unwrap_or_default(), kind.trailer.as_deref().unwrap_or(" "))
+    }
+}
+
+impl Record {
+    /// It has a new task, so what it said or failed to say of the last one no longer counts.
+    pub fn begin_task(&mut self, last_message: MessageId) {
+        (self.voided, self.nudges, self.stalled) = (last_message, 0, false);
     }
 }
 
@@ -224,19 +256,38 @@ impl History {
         })
     }
 
+    /// Whether the last paste still awaits its Enter or its evidence.
+    pub fn is_in_flight(&self) -> bool {
+        let launch = self.record.launch.as_ref().map(|launch| &launch.id);
+        self.sent().is_some_and(|sent| {
+            sent.progress.launch.as_ref() == launch && matches!(sent.stage(), Stage::Pasted | Stage::Submitted)
+        })
+    }
+
+    /// The next delivery to paste. A brief goes before messages.
     pub fn queued(&self) -> Option<&Delivery> {
-        self.live().find(|delivery| delivery.stage() == Stage::Queued)
+        self.queued_brief().or_else(|| self.live().find(|delivery| delivery.stage() == Stage::Queued))
+    }
+
+    pub fn queued_brief(&self) -> Option<&Delivery> {
+        self.live().find(|delivery| delivery.is_brief() && delivery.stage() == Stage::Queued)
     }
 
     /// The newest delivery that has been pasted, or may have been.
     pub fn sent(&self) -> Option<&Delivery> {
-        self.live().rfind(|delivery| delivery.stage() != Stage::Queued)
+        self.live().filter(|delivery| delivery.stage() != Stage::Queued).max_by_key(|delivery| delivery.progress.order)
     }
 
+    /// The newest such brief.
+    pub fn brief(&self) -> Option<&Delivery> {
+        self.live().rfind(|delivery| delivery.is_brief() && delivery.stage() != Stage::Queued)
+    }
+
+    /// Messages that have not been pasted are never retired this way: they wait for the agent.
     pub fn retire(&mut self, which: impl Fn(&Delivery) -> bool) {
         self.deliveries
             .iter_mut()
-            .filter(|delivery| which(delivery))
+            .filter(|delivery| which(delivery) && (delivery.is_brief() || delivery.stage() != Stage::Queued))
             .for_each(|delivery| delivery.progress.retired = true);
     }
 
@@ -244,7 +295,7 @@ impl History {
     pub fn queue_brief(&mut self, text: &str) -> Result<()> {
         self.retire(|delivery| delivery.stage() == Stage::Queued);
         let replaces =
-            self.sent().is_some_and(|sent| sent.progress.replaces || sent.progress.brief != brief_hash(text));
+            self.brief().is_some_and(|sent| sent.progress.replaces || sent.progress.brief != brief_hash(text));
         self.deliveries.push(Delivery::of_brief(text, replaces)?);
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! The supervisor: the same loop on the stored generation, in a process of its own, while something needs it.
 //!
 //! It holds a pipe open in the team's folder. That a writer can open the pipe is how it answers, and a byte in it
-//! wakes it. It decides to end, and others decide to start it, only under the team's lock, so no need is missed.
+//! wakes it. It decides to end, and others decide to start it, only under the team's lock, so no need is missed. A message is
+//! stored without that lock, so it looks for one once more after it has closed the pipe.
 
 mod sleep;
 mod work;
@@ -19,7 +20,7 @@ use crate::base::shell;
 use crate::process::ProcessId;
 use crate::process::launcher::own_path;
 use crate::site::Site;
-use crate::state::{Lock, TeamDir};
+use crate::state::{Card, Lock, TeamDir};
 use crate::tmux;
 pub use work::{note, run};
 
@@ -54,6 +55,16 @@ pub fn find(dir: &TeamDir) -> Option<ProcessId> {
 pub fn wake(dir: &TeamDir) -> bool {
     // A full pipe holds a wake-up already.
     call(dir).map(|mut pipe| pipe.write(b".")).is_some()
+}
+
+/// `ensure`, for a caller that has not taken the team's lock.
+pub fn summon(site: &Site) -> Result<()> {
+    if wake(&site.dir) {
+        return Ok(());
+    }
+    let lock = site.dir.lock()?;
+    let is_up = Card::read(&site.dir)?.is_some_and(|card| card.up && !card.closing);
+    if is_up { ensure(site, &lock) } else { Ok(()) }
 }
 
 /// Wakes the supervisor, or starts one and waits until it answers.

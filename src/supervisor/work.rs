@@ -18,6 +18,7 @@ use crate::plan::verdict::Verdict;
 use crate::plan::{Request, Scope};
 use crate::process::{self, launcher};
 use crate::site::Site;
+use crate::state::mail::MessageId;
 use crate::state::{Card, Ledger, Lock, TeamDir, write_private};
 use crate::tmux::Tmux;
 
@@ -28,6 +29,9 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 const MOST_FAILURES: u32 = 8;
 const MOST_BUSY_PASSES: u32 = 5000;
 const LOG_LIMIT: u64 = 64 << 10;
+/// How long it stays after a message, so that an exchange does not start it anew for each.
+const LINGER: Duration = Duration::from_secs(2);
+const FLOOD: Duration = Duration::from_millis(40);
 
 struct Supervisor {
     dir: TeamDir,
@@ -37,6 +41,10 @@ struct Supervisor {
     request: Request,
     verdicts: Vec<Verdict>,
     changed: Instant,
+    /// When a command last woke it, and the last message that its last pass knew of.
+    woken: Option<Instant>,
+    last_message: MessageId,
+    has_expired: bool,
 }
 
 /// The pipe and the claim to be the one supervisor. Both must be given up before the team's lock is.
@@ -51,12 +59,36 @@ pub fn run(folder: &Path) -> ExitCode {
     let _ = std::env::set_current_dir("/");
     let result = take_post(&dir).and_then(|post| {
         let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
-        let mut supervisor =
-            Supervisor { dir: dir.clone(), server: None, request, verdicts: Vec::new(), changed: Instant::now() };
-        post.map_or(Ok(()), |post| supervisor.serve(post))
+        let mut supervisor = Supervisor {
+            dir: dir.clone(),
+            server: None,
+            request,
+            verdicts: Vec::new(),
+            changed: Instant::now(),
+            woken: None,
+            last_message: 0,
+            has_expired: false,
+        };
+        let mut post = post;
+        while let Some(held) = post {
+            supervisor.serve(held)?;
+            post = if supervisor.has_missed_mail() { take_post(&dir)? } else { None };
+        }
+        crate::execute::finish_notifying();
+        if supervisor.has_expired { take_down(&dir) } else { Ok(()) }
     });
     crate::execute::finish_notifying();
     result.inspect_err(|error| note(&dir, &format!("ended: {error}"))).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Becomes `ensemble down`, which ends any supervisor as its first step.
+fn take_down(dir: &TeamDir) -> Result<()> {
+    note(dir, "max_duration is over, so the team is taken down");
+    let mut down = std::process::Command::new(launcher::own_path().context(|| "find ensemble's own program".into())?);
+    down.args(["down", "--force"])
+        .args(dir.path().file_name())
+        .envs(dir.root().map(|root| ("ENSEMBLE_STATE_DIR", root)));
+    Err(down.exec()).context(|| "take the team down".into())
 }
 
 /// `None` if there is a supervisor already, or no team.
@@ -91,6 +123,7 @@ impl Supervisor {
             if !super::pipe(&self.dir).exists() {
                 return Ok(());
             }
+            let known = self.last_message;
             let (lock, pass) = match self.dir.lock() {
                 Ok(lock) => (Some(lock), self.pass()),
                 Err(error) => (None, Err(error)),
@@ -108,16 +141,27 @@ impl Supervisor {
                 }
             };
             drop(lock);
-            busy_passes = if alarms.after.is_zero() { busy_passes + 1 } else { 0 };
+            busy_passes = if alarms.after.is_zero() && known == self.last_message { busy_passes + 1 } else { 0 };
             if busy_passes > MOST_BUSY_PASSES {
                 return Err(Error::failed("its actions have no effect"));
             }
             // Commands wait for the lock by trying it, so even a busy supervisor leaves them a gap.
             if sleep(&mut post.pipe, &Alarms { after: alarms.after.max(Duration::from_millis(2)), ..alarms }) {
-                (self.request.failed, self.changed) = (Default::default(), Instant::now());
+                // A flood of messages is better taken in batches than with a pass for each.
+                if self.woken.is_some_and(|woken| woken.elapsed() < FLOOD) {
+                    std::thread::sleep(FLOOD);
+                }
+                (self.request.failed, self.changed, self.woken) =
+                    (Default::default(), Instant::now(), Some(Instant::now()));
                 self.follow_upgrade();
             }
         }
+    }
+
+    /// A sender takes no lock, and may have woken it just after it had decided to end.
+    fn has_missed_mail(&mut self) -> bool {
+        let last = Ledger::read(&self.dir).and_then(|ledger| ledger.last_message()).unwrap_or(0);
+        !self.has_expired && last > std::mem::replace(&mut self.last_message, last)
     }
 
     /// A command has run since the program was replaced, so the new one works, and may write what this one cannot read.
@@ -137,6 +181,8 @@ impl Supervisor {
             note(&self.dir, "ended: the ledger is missing or damaged; `ensemble apply` rebuilds it");
             return Ok(None);
         };
+        self.last_message = ledger.last_message()?;
+        let newest = ledger.message_time(self.last_message)?;
         let tmux = Tmux::at(card.socket.to_path_buf());
         let listing = tmux.list()?;
         if listing.server.is_none() || self.server.is_some_and(|server| listing.server != Some(server)) {
@@ -149,7 +195,11 @@ impl Supervisor {
         let mut run = Run::new(&mut site, std::mem::take(&mut self.request), Patience::None, None);
         let acted = run.act(&mut pass);
         self.request = run.request;
-        if acted? {
+        let acted = acted?;
+        self.has_expired = pass.plan.expires;
+        if self.has_expired {
+            return Ok(None);
+        } else if acted {
             pass.plan
                 .launches()
                 .filter(|launch| launch.wait.is_none())
@@ -160,7 +210,10 @@ impl Supervisor {
         if pass.verdicts != self.verdicts {
             self.changed = Instant::now();
         }
-        let alarms = need(&pass.team, &pass.snapshot, &pass.plan, &pass.verdicts).map(|need| self.alarms(&pass, need));
+        let linger = newest.map(|time| time + LINGER).filter(|until| Time::now() < *until).map(Need::At);
+        let alarms = need(&pass.team, &pass.snapshot, &pass.plan, &pass.verdicts)
+            .or(linger)
+            .map(|need| self.alarms(&pass, need));
         self.verdicts = pass.verdicts;
         Ok(alarms)
     }

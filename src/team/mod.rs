@@ -1,5 +1,6 @@
 //! The desired team: a manifest after validation. It holds no secret, and is stored whole as a generation.
 
+mod introduction;
 pub mod layout;
 pub mod shape;
 pub mod spec;
@@ -32,6 +33,7 @@ pub struct Team {
     pub grid: Grid,
     pub socket: Option<String>,
     pub notify: Option<Notify>,
+    pub watchdog: Watchdog,
     /// `task` and `vars.X`.
     pub values: BTreeMap<String, String>,
     /// The keys of `values` that some text uses. An edit of those shows in a plan through its effect.
@@ -64,6 +66,23 @@ pub enum Occasion {
     Failed,
     Done,
     Waiting,
+    Stalled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Watchdog {
+    #[serde(with = "time::as_optional_text")]
+    pub nudge_after: Option<Duration>,
+    pub max_nudges: Option<u32>,
+    #[serde(with = "time::as_optional_text")]
+    pub max_duration: Option<Duration>,
+    pub deliveries_per_minute: Option<u32>,
+}
+
+impl Watchdog {
+    pub fn deliveries_per_minute(&self) -> u32 {
+        self.deliveries_per_minute.unwrap_or(30)
+    }
 }
 
 /// The agent keys that can change without a restart.
@@ -112,6 +131,7 @@ impl Team {
             grid: Grid::default(),
             socket: None,
             notify: None,
+            watchdog: Watchdog::default(),
             values: BTreeMap::new(),
             used_values: BTreeSet::new(),
             turned_off: BTreeMap::new(),
@@ -120,7 +140,14 @@ impl Team {
 
     /// Whether it needs a supervisor for as long as it runs.
     pub fn is_supervised(&self) -> bool {
-        self.notify.is_some() || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never)
+        self.notify.is_some()
+            || self.watchdog.nudge_after.or(self.watchdog.max_duration).is_some()
+            || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never)
+    }
+
+    /// The agents that can be typed into.
+    pub fn with_kinds(&self) -> impl Iterator<Item = &AgentName> {
+        self.agents.iter().filter(|(_, agent)| agent.spec.kind.is_some()).map(|(name, _)| name)
     }
 
     pub fn folder(&self) -> &Path {

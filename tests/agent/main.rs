@@ -4,7 +4,8 @@
 //! Flags: `--dialog` (starts at one), `--dialog-on-paste`, `--then-draft TEXT` (in its box after a dialog),
 //! `--mute` (prints no receipt), `--swallow N` (ignores N
 //! Enters), `--die-on-paste`, `--session ID`, `--resume ID`, `--model NAME`. A prompt that holds `WORK` keeps it busy,
-//! and one that holds `ASK` raises a dialog. Either lasts until the file `$HOME/TEAM.AGENT.go` appears.
+//! and one that holds `ASK` raises a dialog. Either lasts until the file `$HOME/TEAM.AGENT.go` appears. A line
+//! `EXEC command` is run by `sh`, and its output is shown.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -30,6 +31,7 @@ struct Agent {
     pasting: bool,
     taken: u32,
     swallow: u32,
+    said: String,
 }
 
 fn main() -> io::Result<()> {
@@ -37,7 +39,16 @@ fn main() -> io::Result<()> {
     let home = PathBuf::from(variable("HOME"));
     let files = home.join(format!("{}.{}.", variable("ENSEMBLE_TEAM"), variable("ENSEMBLE_AGENT")) + "log");
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let mut agent = Agent { args, files, mode: Mode::Ready, input: Vec::new(), pasting: false, taken: 0, swallow: 0 };
+    let mut agent = Agent {
+        args,
+        files,
+        mode: Mode::Ready,
+        input: Vec::new(),
+        pasting: false,
+        taken: 0,
+        swallow: 0,
+        said: String::new(),
+    };
     agent.swallow = agent.value("--swallow").and_then(|count| count.parse().ok()).unwrap_or(0);
     agent.mode = if agent.has("--dialog") { Mode::Dialog } else { Mode::Ready };
     agent.log(json!({"start": agent.args}))?;
@@ -139,7 +150,16 @@ impl Agent {
         } else if text.contains("ASK") {
             self.mode = Mode::Dialog;
         }
-        self.log(json!({"prompt": text}))
+        self.log(json!({"prompt": text}))?;
+        self.said.clear();
+        for command in text.lines().filter_map(|line| line.strip_prefix("EXEC ")) {
+            let mode = std::mem::replace(&mut self.mode, Mode::Busy);
+            self.draw()?;
+            let output = std::process::Command::new("/bin/sh").args(["-c", command]).output()?;
+            self.said += &String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('\n', "\r\n");
+            self.mode = mode;
+        }
+        Ok(())
     }
 
     fn draw(&self) -> io::Result<()> {
@@ -151,6 +171,7 @@ impl Agent {
         };
         let receipt = if self.taken > 0 { format!("GOT {}\r\n", self.taken) } else { String::new() };
         let mut out = io::stdout().lock();
-        out.write_all(format!("\x1b[H\x1b[2Jscripted agent\r\n{receipt}{last}").as_bytes()).and_then(|()| out.flush())
+        out.write_all(format!("\x1b[H\x1b[2Jscripted agent\r\n{receipt}{}{last}", self.said).as_bytes())
+            .and_then(|()| out.flush())
     }
 }

@@ -90,3 +90,14 @@ fn the_layout_can_give_it_a_pane() {
     assert_eq!(world.ok("apply --json").actions(), ["kill monitor", "arrange agents"]);
     assert!(!crate::support::is_alive(pane.pid));
 }
+
+#[test]
+fn it_shows_the_feed_and_sends() {
+    let world = team("");
+    world.run_as("lead", "send user 'a question'").exits(0);
+    at_terminal(&world, "-x 80 -y 24", &format!("{ENSEMBLE} monitor"));
+    shows(&world, "lead -> user: a question");
+    world.tmux("-L terminal send-keys j m 'an answerx' BSpace ; set-buffer '\nq' ; paste-buffer -p ; send-keys Enter");
+    shows(&world, "user -> lead (confirmed): an answer q");
+    assert_eq!(world.prompts("lead").last().unwrap(), "an answer\nq");
+}

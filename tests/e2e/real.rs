@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::lab::{KINDS, trio};
-use crate::support::{World, is_alive, wait_until};
+use crate::support::{World, is_alive, parts, wait_until};
 
 /// The turns that the model servers got from one kind, whose text holds `words`.
 pub fn turns(kind: &str, words: &str) -> Vec<Value> {
@@ -42,7 +42,7 @@ fn awkward_briefs_arrive_once_and_as_text() {
         for kind in KINDS {
             let turns = turns(kind, &format!("]\n{brief}"));
             assert_eq!(turns.len(), 1, "{kind}: {brief:.40}");
-            assert_eq!(turns[0]["text"].as_str().unwrap().split_once('\n').unwrap().1.trim_end(), brief);
+            assert_eq!(parts(turns[0]["text"].as_str().unwrap())[0].1.trim_end(), brief);
         }
     }
     assert!(!world.dir.join("ran-in-a-shell").exists());

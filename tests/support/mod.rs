@@ -85,6 +85,22 @@ impl Ran {
     }
 }
 
+/// A pasted prompt's headers, each with its text.
+pub fn parts(prompt: &str) -> Vec<(String, String)> {
+    let Some((_, id)) = prompt.lines().next().and_then(|line| line.strip_prefix("[ensemble: ")?.rsplit_once(", id "))
+    else {
+        return vec![(String::new(), prompt.to_owned())];
+    };
+    let mut parts: Vec<(String, Vec<&str>)> = Vec::new();
+    for line in prompt.strip_suffix(' ').unwrap_or(prompt).split('\n') {
+        match line.strip_prefix("[ensemble: ").and_then(|rest| rest.strip_suffix(id)?.strip_suffix(", id ")) {
+            Some(header) => parts.push((header.to_owned(), Vec::new())),
+            None => parts.last_mut().unwrap().1.push(line),
+        }
+    }
+    parts.into_iter().map(|(header, lines)| (header, lines.join("\n"))).collect()
+}
+
 pub fn bot_program() -> PathBuf {
     let program = Path::new(ENSEMBLE).with_file_name("examples").join("scripted-agent");
     assert!(program.exists(), "{} is not built: run scripts/test, or `cargo build --examples`", program.display());
@@ -295,10 +311,31 @@ impl World {
         log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()?.get(key).cloned()).collect()
     }
 
-    /// The prompts that a scripted agent took, without their header line and trailing space.
+    /// The briefs and messages that a scripted agent took, without their headers, the introduction and the trailing space.
     pub fn prompts(&self, agent: &str) -> Vec<String> {
-        let body = |prompt: &Value| Some(prompt.as_str()?.split_once('\n')?.1.strip_suffix(' ')?.to_owned());
-        self.logged(agent, "prompt").iter().map(|prompt| body(prompt).unwrap_or(prompt.to_string())).collect()
+        let prompts = self.logged(agent, "prompt");
+        prompts
+            .iter()
+            .flat_map(|prompt| parts(prompt.as_str().unwrap()))
+            .filter(|(header, _)| header != "your team")
+            .map(|(_, text)| text)
+            .collect()
+    }
+
+    /// Runs a command as an agent of the team `app` would.
+    pub fn run_as(&self, agent: &str, line: &str) -> Ran {
+        Ran::from(
+            self.command(ENSEMBLE)
+                .args(shlex::split(line).unwrap())
+                .env("ENSEMBLE_TEAM", "app")
+                .env("ENSEMBLE_AGENT", agent)
+                .output()
+                .unwrap(),
+        )
+    }
+
+    pub fn feed(&self) -> Vec<Value> {
+        self.ok("feed --json").out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// Ends a scripted agent's turn or dialog.

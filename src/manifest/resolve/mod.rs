@@ -152,6 +152,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.grid();
     resolver.socket();
     resolver.notify();
+    resolver.watchdog();
     let mut roster = resolver.roster();
     let mut env = resolver.agents(&roster);
     env.extend(resolver.monitor(&mut roster).map(|name| (name, BTreeMap::new())));

@@ -13,7 +13,7 @@ use crate::manifest::tree::Node;
 use crate::team::layout::{Grid, Window};
 use crate::team::shape::{Preset, Shape, Strip};
 use crate::team::spec::{Command, Spec};
-use crate::team::{Agent, Conduct, Notify, Occasion};
+use crate::team::{Agent, Conduct, Notify, Occasion, Watchdog};
 
 impl Resolver<'_> {
     pub fn kinds(&mut self) {
@@ -71,8 +71,36 @@ impl Resolver<'_> {
             _ if self.diagnostics.has_error_in(node) => return,
             _ => return self.problem(Problem::new(node.key_at, "[notify] has no `command`")),
         };
-        let events = notify.events.clone().unwrap_or(vec![Occasion::Blocked, Occasion::Failed, Occasion::Done]);
+        let events = notify.events.clone().unwrap_or(vec![
+            Occasion::Blocked,
+            Occasion::Failed,
+            Occasion::Done,
+            Occasion::Stalled,
+        ]);
         self.team.notify = Some(Notify { command, events });
+    }
+
+    pub fn watchdog(&mut self) {
+        let (Some(watchdog), node) = (&self.raw.watchdog, self.tree.near("watchdog")) else { return };
+        let mut duration = |key: &str, text: &Option<String>| {
+            let duration = self.duration(text.as_ref()?, node.near(key).at)?;
+            if duration.is_zero() {
+                self.problem(
+                    Problem::new(node.near(key).at, format!("`{key}` must be more than 0"))
+                        .hint("leave it out to turn it off"),
+                );
+            }
+            Some(duration)
+        };
+        self.team.watchdog = Watchdog {
+            nudge_after: duration("nudge_after", &watchdog.nudge_after),
+            max_nudges: watchdog.max_nudges,
+            max_duration: duration("max_duration", &watchdog.max_duration),
+            deliveries_per_minute: watchdog.deliveries_per_minute,
+        };
+        if watchdog.deliveries_per_minute == Some(0) {
+            self.problem(Problem::new(node.near("deliveries_per_minute").at, "`deliveries_per_minute` must be at least 1"));
+        }
     }
 
     /// Adds the monitor's pane as a plain process, so that it is made, placed, proven and closed like any other.

@@ -1,4 +1,6 @@
-//! The team's SQLite ledger: generations, agents' records and deliveries. No transaction outlasts one call.
+//! The team's SQLite ledger: generations, agents' records, deliveries and messages. No transaction outlasts one call.
+
+mod mail;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -24,6 +26,15 @@ const MIGRATIONS: [&str; 1] = ["
         id INTEGER PRIMARY KEY, token TEXT NOT NULL UNIQUE, time INTEGER NOT NULL, agent TEXT NOT NULL,
         live INTEGER NOT NULL, progress TEXT NOT NULL, text TEXT NOT NULL);
     CREATE INDEX live_deliveries ON deliveries (id) WHERE live;
+    CREATE TABLE messages (
+        id INTEGER PRIMARY KEY, time INTEGER NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, sort TEXT NOT NULL,
+        key TEXT, text TEXT NOT NULL);
+    CREATE UNIQUE INDEX keyed ON messages (key) WHERE key IS NOT NULL;
+    CREATE TABLE inbox (
+        message INTEGER NOT NULL, agent TEXT NOT NULL, rank INTEGER NOT NULL, token TEXT,
+        PRIMARY KEY (message, agent)) WITHOUT ROWID;
+    CREATE INDEX waiting ON inbox (agent, message, rank, token) WHERE token IS NULL;
+    CREATE TABLE voices (agent TEXT PRIMARY KEY, spoke_at INTEGER NOT NULL, done INTEGER) WITHOUT ROWID;
 "];
 const GENERATIONS_KEPT: i64 = 10;
 
@@ -50,6 +61,13 @@ enum Fault {
     Other(Error),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Reading,
+    Writing,
+    Mail,
+}
+
 impl Ledger {
     pub fn absent() -> Ledger {
         Ledger { db: None, path: PathBuf::new(), newest: None, damage: None, is_optional: false }
@@ -58,10 +76,26 @@ impl Ledger {
     /// As it is. A missing or damaged ledger reads as empty, and takes no writes.
     pub fn read(dir: &TeamDir) -> Result<Ledger> {
         let path = dir.path().join("ledger.db");
-        match path.exists().then(|| Self::connect(&path, false)) {
+        match path.exists().then(|| Self::connect(&path, Purpose::Reading)) {
             None => Ok(Ledger::absent()),
             Some(Ok(ledger)) => Ok(ledger),
             Some(Err(Fault::Damaged(cause))) => Ok(Ledger { damage: Some(damage(&path, &cause)), ..Ledger::absent() }),
+            Some(Err(Fault::Other(error))) => Err(error),
+        }
+    }
+
+    /// For messages alone. Here a missing or damaged ledger is an error, since nothing else has them.
+    pub fn for_mail(dir: &TeamDir) -> Result<Ledger> {
+        let path = dir.path().join("ledger.db");
+        let lost = |cause: String| {
+            Error::failed(format!("the ledger {} {cause}", path.display()))
+                .hint("`ensemble apply` makes a new one from the panes, without the earlier messages")
+        };
+        match path.exists().then(|| Self::connect(&path, Purpose::Mail)) {
+            None => Err(lost("is missing".into())),
+            Some(Ok(Ledger { db: None, .. })) => Err(lost("is empty".into())),
+            Some(Ok(ledger)) => Ok(ledger),
+            Some(Err(Fault::Damaged(cause))) => Err(lost(format!("is damaged ({cause})"))),
             Some(Err(Fault::Other(error))) => Err(error),
         }
     }
@@ -78,7 +112,7 @@ impl Ledger {
                     .for_each(|ending| _ = std::fs::remove_file(path.with_extension(ending)));
                 super::write_private(&path, b"").map_err(Fault::Other)?;
             }
-            Self::connect(&path, true)
+            Self::connect(&path, Purpose::Writing)
         };
         match connect() {
             Ok(ledger) => Ok(ledger),
@@ -98,7 +132,7 @@ impl Ledger {
         }
     }
 
-    fn connect(path: &Path, writing: bool) -> Result<Ledger, Fault> {
+    fn connect(path: &Path, purpose: Purpose) -> Result<Ledger, Fault> {
         let fault = |error: rusqlite::Error| match (&error, error.sqlite_error_code()) {
             (rusqlite::Error::FromSqlConversionFailure(..), _)
             | (_, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown)) => {
@@ -113,7 +147,7 @@ impl Ledger {
         let steps =
             MIGRATIONS.get(format as usize..).ok_or_else(|| Fault::Other(card::newer_format(path, format.into())))?;
         if !steps.is_empty() {
-            if !writing {
+            if purpose != Purpose::Writing {
                 return Ok(Ledger::absent());
             }
             let migration =
@@ -127,7 +161,9 @@ impl Ledger {
         // NORMAL survives any crash of a process. A loss of power, which ends the agents too, may undo the last writes.
         db.execute_batch("PRAGMA synchronous = NORMAL").map_err(fault)?;
         let newest = newest_generation(&db, None).map_err(fault)?;
-        histories(&db).map_err(fault)?;
+        if purpose != Purpose::Mail {
+            histories(&db).map_err(fault)?;
+        }
         Ok(Ledger { db: Some(db), path: path.to_owned(), newest, damage: None, is_optional: false })
     }
 
@@ -135,13 +171,13 @@ impl Ledger {
         self.db.as_ref().map_or(Ok(T::default()), work).map_err(|error| failure(&self.path, error))
     }
 
-    fn transaction(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
+    fn transaction<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let result = self.with(|db| {
             let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
-            work(db)?;
-            transaction.commit()
+            let value = work(db)?;
+            transaction.commit().map(|()| value)
         });
-        if self.is_optional { Ok(()) } else { result }
+        if self.is_optional { Ok(result.unwrap_or_default()) } else { result }
     }
 
     pub fn generation(&mut self) -> Result<Option<Generation>> {
@@ -179,7 +215,8 @@ impl Ledger {
             )?;
             for (name, history) in histories {
                 agent.execute(params![&**name, to_json(&history.record)])?;
-                for Delivery { token, text, progress } in &history.deliveries {
+                for whole @ Delivery { token, text, progress } in &history.deliveries {
+mail::take(db, name, whole)?;
                     delivery.execute(params![&**token, Time::now().0, &**name, !progress.retired, to_json(progress), text])?;
                 }
             }
@@ -191,12 +228,15 @@ impl Ledger {
         self.transaction(|db| {
             db.execute("UPDATE deliveries SET live = 0 WHERE live AND agent = ?", [&**to])?;
             db.execute("UPDATE deliveries SET agent = ?2 WHERE live AND agent = ?1", [&**from, &**to])?;
+            db.execute("UPDATE OR IGNORE inbox SET agent = ?2 WHERE token IS NULL AND agent = ?1", [&**from, &**to])?;
+            db.execute("UPDATE OR REPLACE voices SET agent = ?2 WHERE agent = ?1", [&**from, &**to])?;
             db.execute("UPDATE OR REPLACE agents SET name = ?2 WHERE name = ?1", [&**from, &**to]).map(drop)
         })
     }
 
     /// Another manifest has taken the name of a team that is down. None of the old conversations are its own.
     pub fn forget_agents(&self) -> Result<()> {
+        self.begin_life(false)?;
         self.transaction(|db| db.execute_batch("DELETE FROM agents; UPDATE deliveries SET live = 0 WHERE live"))
     }
 }
@@ -232,6 +272,10 @@ fn text<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a str> {
     row.get_ref(column)?.as_str().map_err(|error| unreadable(column, error))
 }
 
+fn agent_name(row: &Row<'_>) -> rusqlite::Result<AgentName> {
+    AgentName::parse(text(row, 0)?).ok_or_else(|| unreadable(0, "no agent's name"))
+}
+
 fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
     serde_json::from_str(text(row, column)?).map_err(|error| unreadable(column, error))
 }
@@ -247,19 +291,18 @@ fn newest_generation(db: &Connection, known: Option<&Generation>) -> rusqlite::R
 }
 
 fn histories(db: &Connection) -> rusqlite::Result<BTreeMap<AgentName, History>> {
-    let name = |row: &Row<'_>| AgentName::parse(text(row, 0)?).ok_or_else(|| unreadable(0, "no agent's name"));
     // One transaction, so that a reader without the team's lock sees both tables at the same moment.
     let _snapshot = db.unchecked_transaction()?;
     let mut agents = db.prepare_cached("SELECT name, record FROM agents")?;
-    let agents =
-        agents.query_map([], |row| Ok((name(row)?, History { record: from_json(row, 1)?, deliveries: Vec::new() })))?;
+    let agents = agents
+        .query_map([], |row| Ok((agent_name(row)?, History { record: from_json(row, 1)?, deliveries: Vec::new() })))?;
     let mut histories: BTreeMap<AgentName, History> = agents.collect::<rusqlite::Result<_>>()?;
     let mut deliveries =
         db.prepare_cached("SELECT agent, token, text, progress FROM deliveries WHERE live ORDER BY id")?;
     let mut rows = deliveries.query([])?;
     while let Some(row) = rows.next()? {
         let token = Token::parse(text(row, 1)?).ok_or_else(|| unreadable(1, "no token"))?;
-        histories.entry(name(row)?).or_default().deliveries.push(Delivery {
+        histories.entry(agent_name(row)?).or_default().deliveries.push(Delivery {
             token,
             text: row.get(2)?,
             progress: from_json(row, 3)?,

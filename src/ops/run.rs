@@ -1,0 +1,173 @@
+//! `run`: apply, and watch until every agent with a kind is done. The supervisor delivers, reminds and restarts.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use super::select::Target;
+use super::status::{Detail, look};
+use super::talk::feed::{Feed, Item};
+use super::{Quiet, Watcher, apply, down};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::{AgentName, PaneId};
+use crate::base::time::Time;
+use crate::converge::{Pass, Patience};
+use crate::plan::verdict::verdicts;
+use crate::plan::watchdog::is_out_of_time;
+use crate::plan::work::{Work, work};
+use crate::plan::{Request, Scope, plan};
+use crate::process::Interrupt;
+use crate::site::Site;
+use crate::state::Card;
+use crate::state::environment::{Environments, quote_screen};
+
+const PAUSE: Duration = Duration::from_millis(100);
+/// How long a dialog or a draft is given to pass by itself.
+const GRACE: Duration = Duration::from_secs(3);
+const SCREEN_LINES: usize = 15;
+
+pub struct Options {
+    pub apply: apply::Options,
+    pub timeout: Option<Duration>,
+    /// Somebody is there to answer a dialog.
+    pub is_attended: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    /// No agent can get any further.
+    Settled,
+    TimedOut,
+    Interrupted,
+    TakenDown,
+}
+
+pub struct AgentResult {
+    pub name: AgentName,
+    pub work: Work,
+    /// What it said with `done`.
+    pub text: Option<String>,
+    /// The last lines of one that is not done.
+    pub screen: Vec<String>,
+}
+
+pub struct Ran {
+    pub end: End,
+    pub agents: Vec<AgentResult>,
+    pub panes: Vec<(AgentName, PaneId)>,
+}
+
+/// A team that `run` has brought up.
+pub struct Running {
+    pub target: Target,
+    site: Site,
+    started: Instant,
+}
+
+impl Ran {
+    pub fn exit(&self) -> Exit {
+        let has = |which: fn(&Work) -> bool| self.agents.iter().any(|agent| which(&agent.work));
+        match self.end {
+            End::Interrupted => Exit::Interrupted,
+            End::TimedOut => Exit::TimedOut,
+            End::TakenDown => Exit::Failed,
+            End::Settled if has(|work| matches!(work, Work::Done(_, true) | Work::Broken(_))) => Exit::Failed,
+            End::Settled if has(|work| !matches!(work, Work::Done(..))) => Exit::Unproven,
+            End::Settled => Exit::Done,
+        }
+    }
+}
+
+pub fn start(options: &Options, watcher: &mut dyn Watcher) -> Result<Running> {
+    let started = Instant::now();
+    let apply = apply::Options { is_run: true, patience: Patience::None, ..options.apply.clone() };
+    let apply::Applied { site, .. } = apply::apply(&apply, watcher)?;
+    Ok(Running { target: Target::of_card(&site.card), site, started })
+}
+
+impl Running {
+    pub fn watch(
+        &self,
+        options: &Options,
+        interrupt: &Interrupt,
+        watcher: &mut dyn Watcher,
+        show: &mut dyn FnMut(Item<'_>) -> bool,
+    ) -> Result<Ran> {
+        let mut feed = Feed::open(&self.target, self.site.ledger.last_before(self.site.card.began)?)?;
+        let (mut ran, mut deadline) = (Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new() }, None);
+        let (mut blocked_since, mut told) = (None, HashSet::new());
+        loop {
+            // Ctrl-C also reaches a tmux client that is at work for this look.
+            let looked = look(&self.target, Detail::States, &mut Quiet)
+                .or_else(|error| if interrupt.came() { Ok(None) } else { Err(error) })?;
+            let looked = looked.filter(|(site, _)| site.card.id == self.site.card.id && !site.card.closing);
+            feed.read(show)?;
+            let now = Time::now();
+            if let Some((site, pass)) = &looked {
+                pass.revive_supervisor(site);
+                ran = self.results(pass, now)?;
+                deadline = crate::plan::watchdog::deadline(&pass.team, &pass.snapshot);
+            }
+            let with = |work: Work| ran.agents.iter().filter(move |agent| agent.work == work);
+            blocked_since = with(Work::Blocked).next().map(|_| blocked_since.unwrap_or_else(Instant::now));
+            let is_stuck = blocked_since.is_some_and(|since| since.elapsed() > GRACE);
+            told.retain(|name| with(Work::Blocked).any(|agent| agent.name == *name));
+            for AgentResult { name, .. } in
+                with(Work::Blocked).filter(|agent| is_stuck && options.is_attended && told.insert(agent.name.clone()))
+            {
+                watcher.warn(&format!("{name} needs you: `ensemble attach {name} --team {}`", self.target.name));
+            }
+            let is_over = blocked_since.is_none() && with(Work::Going).next().is_none();
+            let end = match &looked {
+                _ if interrupt.came() => Some(End::Interrupted),
+                Some(_) if is_over => Some(End::Settled),
+                Some((_, pass)) if is_out_of_time(&pass.team, &pass.snapshot, now) => Some(End::TimedOut),
+                None => {
+                    Some(if deadline.is_some_and(|deadline| now >= deadline) { End::TimedOut } else { End::TakenDown })
+                }
+                _ if options.timeout.is_some_and(|timeout| self.started.elapsed() >= timeout) => Some(End::TimedOut),
+                _ => (is_stuck && !options.is_attended).then_some(End::Settled),
+            };
+            if let Some(end) = end {
+                return Ok(Ran { end, ..ran });
+            }
+            std::thread::sleep(PAUSE);
+        }
+    }
+
+    fn results(&self, Pass { team, snapshot, .. }: &Pass, now: Time) -> Result<Ran> {
+        let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
+        let verdicts = verdicts(team, snapshot, &plan(team, snapshot, now, &request), now, &request);
+        let secrets = Environments::read(&self.site.dir).secret_values();
+        let result = |(name, work): (AgentName, Work)| {
+            let text =
+                if let Work::Done(id, _) = work { self.site.ledger.message(id)?.map(|done| done.text) } else { None };
+            let screen = snapshot.agents.get(&name).and_then(|seen| seen.screen.as_ref()).filter(|_| text.is_none());
+            let screen = screen.map(|screen| quote_screen(&screen.text, &secrets, SCREEN_LINES)).unwrap_or_default();
+            Ok(AgentResult { name, work, text, screen })
+        };
+        let agents = work(team, snapshot, &verdicts, now).into_iter().map(result).collect::<Result<_>>()?;
+        let panes = snapshot.all().filter_map(|seen| Some((seen.name.clone(), seen.pane.as_ref()?.id))).collect();
+        Ok(Ran { end: End::Settled, agents, panes })
+    }
+
+    /// Its card, unless it has gone down or another team has taken its name.
+    fn card(&self) -> Result<Option<Card>> {
+        Ok(Card::read(&self.site.dir)?.filter(|card| card.up && card.id == self.site.card.id))
+    }
+
+    pub fn close(self, watcher: &mut dyn Watcher) -> Result<()> {
+        let options = down::Options { force: true, dry_run: false, patience: Patience::Usual };
+        let closed = self.card()?.map_or(Ok(None), |_| down::down(&self.target, &options, watcher))?;
+        match closed.and_then(|closed| closed.outcome).map(|outcome| outcome.exit()) {
+            None | Some(Exit::Done) => Ok(()),
+            _ => Err(Error::failed(format!("team {} is not wholly down", self.target.name))
+                .hint(format!("`ensemble down {} --force` says why", self.target.name))),
+        }
+    }
+
+    /// It goes on as any applied team, with no more reminders.
+    pub fn keep(self) -> Result<()> {
+        let _lock = self.site.dir.lock()?;
+        self.card()?.map_or(Ok(()), |card| Card { is_run: false, ..card }.write(&self.site.dir))
+    }
+}

@@ -1,0 +1,116 @@
+//! `feed`: the team's messages in the order in which they were stored, also after it has gone down.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::base::error::Result;
+use crate::ops::select::Target;
+use crate::ops::{Quiet, status};
+use crate::state::mail::{Message, MessageId};
+use crate::state::record::Stage;
+use crate::state::{Card, Ledger, TeamDir};
+
+const PAGE: u32 = 500;
+const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
+const SUPERVISOR_CHECK: Duration = Duration::from_secs(1);
+/// Of how many undelivered messages the fate is followed.
+const MOST_FOLLOWED: usize = 200;
+
+pub enum Item<'a> {
+    New(&'a Message),
+    /// The delivery of a message that was shown earlier has come to an end.
+    Settled(&'a Message),
+}
+
+pub struct Feed {
+    dir: TeamDir,
+    ledger: Ledger,
+    /// The last message that was read.
+    pub since: MessageId,
+    open: BTreeMap<MessageId, Option<Stage>>,
+}
+
+fn is_open(message: &Message) -> bool {
+    !matches!(message.delivery(), None | Some(Stage::Confirmed | Stage::Failed | Stage::Uncertain))
+}
+
+impl Feed {
+    pub fn open(target: &Target, since: MessageId) -> Result<Feed> {
+        let dir = TeamDir::of(&target.name)?;
+        if !Card::read(&dir)?.is_some_and(|card| target.is(&card)) && target.find(&mut Quiet)?.card.is_none() {
+            return Err(target.not_running());
+        }
+        Ok(Feed { ledger: Ledger::for_mail(&dir)?, dir, since, open: BTreeMap::new() })
+    }
+
+    /// Leaves only the last `count` messages to be read.
+    pub fn keep_last(&mut self, count: u32) -> Result<()> {
+        self.since = self.since.max(self.ledger.last_message()? - MessageId::from(count));
+        Ok(())
+    }
+
+    /// Empty at the end.
+    pub fn page(&mut self) -> Result<Vec<Message>> {
+        let page = self.ledger.messages(self.since, PAGE)?;
+        self.since = page.last().map_or(self.since, |last| last.id);
+        Ok(page)
+    }
+
+    /// Shows what is new since the last call. It ends early, with false, when `show` returns that.
+    pub fn read(&mut self, show: &mut dyn FnMut(Item<'_>) -> bool) -> Result<bool> {
+        for (id, shown) in std::mem::take(&mut self.open) {
+            let stages = self.ledger.stages(id)?;
+            if stages.iter().all(|(_, stage)| Some(*stage) == shown) {
+                self.open.insert(id, shown);
+            } else if let Some(message) = self.ledger.message(id)? {
+                if is_open(&message) {
+                    self.open.insert(id, message.delivery());
+                } else if !show(Item::Settled(&message)) {
+                    return Ok(false);
+                }
+            }
+        }
+        loop {
+            let page = self.page()?;
+            if page.is_empty() {
+                return Ok(true);
+            }
+            for message in &page {
+                if is_open(message) && self.open.len() < MOST_FOLLOWED {
+                    self.open.insert(message.id, message.delivery());
+                }
+                if !show(Item::New(message)) {
+                    return Ok(false);
+                }
+            }
+        }
+    }
+
+    /// Goes on until the team is down.
+    pub fn follow(&mut self, target: &Target, show: &mut dyn FnMut(Item<'_>) -> bool) -> Result<()> {
+        let mut checked = Instant::now();
+        loop {
+            let is_up = Card::read(&self.dir)?.is_some_and(|card| card.up);
+            if !self.read(show)? || !is_up {
+                return Ok(());
+            }
+            if checked.elapsed() > SUPERVISOR_CHECK {
+                // An open connection would go on reading a file that has been removed or set aside.
+                self.ledger = Ledger::for_mail(&self.dir)?;
+                self.revive(target);
+                checked = Instant::now();
+            }
+            std::thread::sleep(FOLLOW_PAUSE);
+        }
+    }
+
+    /// Messages that wait need a supervisor, which may have been killed.
+    pub fn revive(&self, target: &Target) {
+        if !self.open.is_empty()
+            && crate::supervisor::find(&self.dir).is_none()
+            && let Ok(Some((site, pass))) = status::look(target, status::Detail::States, &mut Quiet)
+        {
+            pass.revive_supervisor(&site);
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Messages: `send`, `done` and `feed`.
+
+mod caller;
+pub mod feed;
+pub mod reply;
+pub mod send;
+
+use std::rc::Rc;
+
+use super::select::Target;
+use super::{Quiet, Watcher};
+use crate::base::error::{Error, Result};
+use crate::site::Site;
+use crate::state::{Card, Ledger, TeamDir};
+use crate::supervisor;
+use crate::team::Team;
+use crate::tmux::Tmux;
+
+/// A team that is up, opened for its messages alone. That takes no lock, and no call of tmux.
+fn open(target: &Target) -> Result<(Site, Rc<Team>)> {
+    let dir = TeamDir::of(&target.name)?;
+    let card = match Card::read(&dir)?.filter(|card| card.up && target.is(card)) {
+        Some(card) => card,
+        None => target.find(&mut Quiet)?.card.filter(|card| card.up).ok_or_else(|| target.not_running())?,
+    };
+    let mut ledger = Ledger::for_mail(&dir)?;
+    let team = ledger.generation()?.map(|generation| generation.team).ok_or_else(|| {
+        Error::failed(format!("team {} has no stored agents", card.name)).hint("`ensemble apply` stores them")
+    })?;
+    Ok((Site { dir, tmux: Tmux::at(card.socket.to_path_buf()), card, ledger }, team))
+}
+
+/// The message is stored whatever comes of this, so a failure is no error that would invite a second try.
+fn hand_over(site: &Site, watcher: &mut dyn Watcher) {
+    if let Err(error) = supervisor::summon(site) {
+        watcher.warn(&format!("the message is stored, but nothing delivers it until `ensemble apply`: {error}"));
+    }
+}

@@ -1,0 +1,136 @@
+//! `send --reply`: a recipient's message back to the sender, or else what it answered in that turn.
+
+use std::time::{Duration, Instant};
+
+use super::send::Sent;
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::AgentName;
+use crate::base::time::show_duration;
+use crate::observe::{Activity, Life, Seen};
+use crate::ops::Quiet;
+use crate::ops::select::Target;
+use crate::ops::status::{Detail, look};
+use crate::site::Site;
+use crate::state::mail::Message;
+use crate::state::record::{Progress, Stage};
+use crate::tmux::Depth;
+use crate::transcript::Event;
+
+pub const USUAL_WAIT: Duration = Duration::from_secs(600);
+/// A kind with no transcript may look ready for a moment before it shows its work.
+const SCREEN_REST: Duration = Duration::from_secs(1);
+
+/// Calls `show` with each recipient's answer as it comes.
+pub fn replies(
+    target: &Target,
+    sent: &Sent,
+    started: Instant,
+    timeout: Duration,
+    show: &mut dyn FnMut(&AgentName, String),
+) -> Result<()> {
+    let asked = &sent.message;
+    let mut open: Vec<(&AgentName, Option<Instant>)> = asked.recipients.iter().map(|(name, _)| (name, None)).collect();
+    while let Some((late, _)) = open.first() {
+        if started.elapsed() > timeout {
+            return Err(Error::failed(format!(
+                "{late} has not answered message {} after {}",
+                asked.id,
+                show_duration(timeout)
+            ))
+            .hint("the message stays with it; `ensemble feed` and `ensemble logs` show a later answer")
+            .with_exit(Exit::Unproven));
+        }
+        let gone = || Error::failed(format!("team {} was taken down meanwhile", target.name));
+        let (site, pass) = look(target, Detail::States, &mut Quiet)?.ok_or_else(gone)?;
+        pass.revive_supervisor(&site);
+        for (name, rested) in std::mem::take(&mut open) {
+            let seen = pass.snapshot.agents.get(name);
+            let rested = seen.filter(|seen| is_at_rest(seen)).map(|_| rested.unwrap_or_else(Instant::now));
+            match seen.map_or(Ok(None), |seen| answer(&site, seen, asked, rested))? {
+                Some(text) => show(name, text),
+                None => open.push((name, rested)),
+            }
+        }
+        if !open.is_empty() {
+            std::thread::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_millis(250)));
+        }
+    }
+    Ok(())
+}
+
+fn is_at_rest(seen: &Seen) -> bool {
+    matches!(seen.life, Life::Running(Activity::Ready | Activity::Draft { ours: false }))
+        && !seen.history.is_in_flight()
+}
+
+fn answer(site: &Site, seen: &Seen, asked: &Message, rested: Option<Instant>) -> Result<Option<String>> {
+    let Some((token, progress)) =
+        site.ledger.carrier(asked.id, &seen.name)?.filter(|(_, progress)| progress.enters > 0)
+    else {
+        return Ok(None);
+    };
+    if let Some(reply) = site.ledger.reply(asked, &seen.name, progress.pasted_at)? {
+        return Ok(Some(reply));
+    }
+    let is_lost = !seen.is_running() || seen.launch().map(|launch| &launch.id) != progress.launch.as_ref();
+    let text = match in_transcript(seen, &token, &progress, rested.is_some()) {
+        Some(text) => text?,
+        None if progress.stage == Stage::Confirmed
+            && !is_lost
+            && rested.is_some_and(|since| since.elapsed() > SCREEN_REST) =>
+        {
+            Some(on_screen(site, seen, &token, &asked.text)?)
+        }
+        None => None,
+    };
+    let failed = |what: &str| {
+        Err(Error::failed(format!("{} {what}", seen.name)).hint(format!("see `ensemble logs {}`", seen.name)))
+    };
+    match (text, progress.stage) {
+        (Some(text), _) => Ok(Some(text)),
+        _ if is_lost => failed("ended before it answered"),
+        (_, Stage::Failed) => failed("did not take the message"),
+        (_, Stage::Uncertain) => {
+            failed("may not have taken the message").map_err(|error| error.with_exit(Exit::Unproven))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// `None` if there is no transcript to read, and no text while the turn goes on.
+fn in_transcript(seen: &Seen, token: &str, progress: &Progress, is_at_rest: bool) -> Option<Result<Option<String>>> {
+    let (program, file) =
+        (seen.kind.as_ref()?.program?, seen.history.record.conversation.as_ref()?.transcript.as_ref()?);
+    let (mut is_taken, mut is_past, mut said, mut last) = (false, false, String::new(), None);
+    program.read_on(file, progress.transcript_length, |entry| match &entry.event {
+        Event::Prompt(text) if text.contains(token) => is_taken = true,
+        _ if !is_taken || is_past => {}
+        Event::Prompt(_) => is_past = true,
+        event => {
+            if let Event::Said(text) | Event::Ended(text) = event
+                && !text.is_empty()
+            {
+                said.clone_from(text);
+            }
+            last = Some(entry);
+        }
+    });
+    Some(match last.filter(|last| is_past || (is_at_rest && !last.is_open())).map(|last| last.event) {
+        Some(Event::Error(cause)) => Err(Error::failed(format!("{}'s turn failed: {cause}", seen.name))),
+        Some(Event::Interrupted) => Err(Error::failed(format!("{}'s turn was interrupted", seen.name))),
+        ended => Ok(ended.map(|_| said)),
+    })
+}
+
+/// What its pane shows below the message, less the line of its prompt.
+fn on_screen(site: &Site, seen: &Seen, token: &str, asked: &str) -> Result<String> {
+    let Some(pane) = &seen.pane else { return Ok(String::new()) };
+    let screen = site.tmux.capture(None, &[(pane.id, Depth::All)])?.remove(&pane.id).unwrap_or_default();
+    let lines: Vec<&str> = screen.text.trim_end().lines().collect();
+    let below = lines.iter().rposition(|line| line.contains(token)).map_or(0, |at| at + 1);
+    let introduction = seen.history.sent().and_then(|sent| sent.progress.introduction.as_deref()).unwrap_or_default();
+    let is_echo = |line: &&&str| asked.contains(line.trim()) || introduction.contains(line.trim());
+    let answer: Vec<&str> =
+        lines[below..lines.len().saturating_sub(1).max(below)].iter().skip_while(is_echo).copied().collect();
+    Ok(answer.join("\n"))
+}

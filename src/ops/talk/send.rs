@@ -1,0 +1,134 @@
+//! `send` and `done`. A message is stored first. Whoever next runs the loop delivers it.
+
+use super::caller::Caller;
+use super::{hand_over, open};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::AgentName;
+use crate::base::text::{list, without_controls};
+use crate::converge::{Outcome, Pass, Patience, Run};
+use crate::ops::Watcher;
+use crate::ops::select::{self, Target};
+use crate::plan::{Request, Scope};
+use crate::site::{self, Site};
+use crate::state::mail::{Letter, MAX_MESSAGE, Message, Sort, USER};
+use crate::supervisor;
+use crate::team::Team;
+
+const MAX_KEY: usize = 200;
+
+pub struct Options<'a> {
+    pub to: &'a str,
+    pub text: &'a str,
+    /// Sending again with the same key stores nothing.
+    pub key: Option<&'a str>,
+    pub patience: Patience,
+}
+
+pub struct Sent {
+    pub site: Site,
+    pub message: Message,
+    /// An earlier `send` with its key stored it.
+    pub is_repeat: bool,
+    /// `None` if its delivery was not waited for.
+    pub outcome: Option<Outcome>,
+}
+
+impl Sent {
+    pub fn exit(&self) -> Exit {
+        self.outcome.as_ref().map_or(Exit::Done, Outcome::exit)
+    }
+}
+
+pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -> Result<Sent> {
+    let Options { to, text, key, patience } = *options;
+    check_size(text)?;
+    if without_controls(text).trim().is_empty() {
+        return Err(Error::usage("the message is empty").hint("give its text, or `-` and the text on standard input"));
+    } else if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY) {
+        return Err(Error::usage(format!("the key of --id must have 1 to {MAX_KEY} bytes")));
+    }
+    let (mut site, team) = open(target)?;
+    let caller = Caller::find(&site, &team)?;
+    let (from, recipients) = (caller.name(), recipients(&team, to, &caller)?);
+    let key = key.map(|key| format!("{}/{from}/{key}", site.card.id));
+    let posted = site.ledger.post(&Letter { from, to, recipients: &recipients, sort: Sort::Message, text, key })?;
+    if posted.repeat == Some(false) {
+        return Err(Error::usage(format!("that --id was used for message {}, which is not the same", posted.id))
+            .hint("give each message a key of its own; nothing was stored"));
+    }
+    let outcome =
+        match patience {
+            _ if recipients.is_empty() => None,
+            Patience::None => {
+                hand_over(&site, watcher);
+                None
+            }
+            _ => {
+                let request = Request { scope: Scope::Upkeep, message: Some(posted.id), ..Request::default() };
+                let followed = follow(&mut site, request, patience, watcher);
+                Some(followed.map_err(|error| {
+                    error.hint(format!("message {} is stored, and needs no second `send`", posted.id))
+                })?)
+            }
+        };
+    Ok(Sent { message: stored(&site, posted.id)?, site, is_repeat: posted.repeat.is_some(), outcome })
+}
+
+fn follow(site: &mut Site, request: Request, patience: Patience, watcher: &mut dyn Watcher) -> Result<Outcome> {
+    let lock = site.dir.lock()?;
+    let team = site.ledger.generation()?.ok_or_else(|| Error::failed("the team's ledger was emptied meanwhile"))?.team;
+    let listing = site::list(&site.tmux, Some(&site.card))?;
+    let pass = Pass::take(site, team, listing, &request)?;
+    Run::new(site, request, patience, None).converge(lock, pass, watcher)
+}
+
+pub fn done(target: &Target, text: &str, fail: bool, watcher: &mut dyn Watcher) -> Result<Message> {
+    check_size(text)?;
+    let (site, team) = open(target)?;
+    let Caller::Agent(name) = Caller::find(&site, &team)? else {
+        return Err(Error::usage(format!("`done` is for an agent of team {}, and this is none", team.name))
+            .hint("run it in the agent's pane, or speak for one with ENSEMBLE_AGENT=NAME"));
+    };
+    let sort = if fail { Sort::Fail } else { Sort::Done };
+    let posted = site.ledger.post(&Letter { from: &name, to: USER, recipients: &[], sort, text, key: None })?;
+    if team.is_supervised() {
+        hand_over(&site, watcher);
+    } else {
+        supervisor::wake(&site.dir);
+    }
+    stored(&site, posted.id)
+}
+
+fn stored(site: &Site, id: i64) -> Result<Message> {
+    site.ledger.message(id)?.ok_or_else(|| Error::failed(format!("message {id} has gone from the ledger")))
+}
+
+pub fn too_long() -> Error {
+    Error::usage("the message is over the limit of 1 MiB").hint("put the text in a file, and send the file's path")
+}
+
+fn check_size(text: &str) -> Result<()> {
+    if text.len() > MAX_MESSAGE { Err(too_long()) } else { Ok(()) }
+}
+
+fn recipients(team: &Team, to: &str, caller: &Caller) -> Result<Vec<AgentName>> {
+    let mut agents = match to {
+        USER => return Ok(Vec::new()),
+        "all" => team.with_kinds().cloned().collect(),
+        _ => select::agents(team, to).map_err(|error| {
+            error.hint(format!(
+                "messages can go to: {}",
+                list(team.with_kinds().take(30).map(|name| &**name).chain(["all", USER]))
+            ))
+        })?,
+    };
+    if agents.iter().any(|name| team.agents[name].spec.kind.is_none()) {
+        return Err(Error::usage(format!("{to} is a plain process, and ensemble never types into one"))
+            .hint("if it is an agent, give it a `kind`"));
+    }
+    agents.retain(|name| **name == *to || **name != *caller.name());
+    if agents.is_empty() {
+        return Err(Error::usage(format!("`{to}` holds no other agent with a kind")).hint("`user` reaches the user"));
+    }
+    Ok(agents)
+}

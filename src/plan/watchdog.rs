@@ -1,0 +1,57 @@
+//! Nudges for an agent that is quiet and not done, and the team's time limit. Only the supervisor acts on these.
+
+use std::time::Duration;
+
+use super::{Inputs, Step};
+use crate::base::time::Time;
+use crate::observe::{Activity, Life, Seen, Snapshot};
+use crate::team::Team;
+
+/// In a run, how long the whole team is quiet before a reminder, unless the manifest says otherwise.
+const RUN_QUIET: Duration = Duration::from_secs(15);
+const USUAL_NUDGES: u32 = 3;
+
+/// When `max_duration` is over.
+pub fn deadline(team: &Team, snapshot: &Snapshot) -> Option<Time> {
+    Some(snapshot.began? + team.watchdog.max_duration?)
+}
+
+pub fn is_out_of_time(team: &Team, snapshot: &Snapshot, now: Time) -> bool {
+    deadline(team, snapshot).is_some_and(|deadline| now >= deadline)
+}
+
+pub fn watches_for_quiet(team: &Team, snapshot: &Snapshot) -> bool {
+    team.watchdog.nudge_after.is_some() || snapshot.is_run
+}
+
+/// Since when it has been ready, with nothing on its way to it.
+fn quiet_since(seen: &Seen) -> Option<Time> {
+    let is_quiet =
+        seen.life == Life::Running(Activity::Ready) && seen.mail.waiting == 0 && !seen.history.has_open_delivery();
+    let launch = seen.launch().filter(|_| is_quiet)?;
+    let sent = seen.history.sent().map(|sent| sent.progress.entered_at.max(sent.progress.pasted_at));
+    let spoke = seen.last_entry.as_ref().and_then(|entry| entry.time);
+    [launch.ready_at, launch.busy_at, sent, spoke, Some(seen.mail.spoke_at)].into_iter().flatten().max()
+}
+
+/// Since when no agent has worked. One that waits for a colleague has not stalled.
+pub(super) fn team_quiet_since(snapshot: &Snapshot) -> Option<Time> {
+    let agents = snapshot.agents.values().filter(|seen| seen.kind.is_some() && seen.is_running());
+    let mut may_work = agents.filter(|seen| !matches!(seen.life, Life::Running(Activity::Plain)));
+    may_work.try_fold(Time(0), |latest, seen| Some(latest.max(quiet_since(seen)?)))
+}
+
+pub(super) fn step(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
+    let (watchdog, is_run) = (&inputs.team.watchdog, inputs.snapshot.is_run);
+    let record = &seen.history.record;
+    if !inputs.request.is_supervisor() || seen.done().is_some() || record.stalled || inputs.is_stopping(seen) {
+        return None;
+    }
+    let own = quiet_since(seen)?;
+    let (since, after) = match watchdog.nudge_after {
+        Some(after) => (own, after),
+        None => (inputs.quiet_since.filter(|_| is_run)?, RUN_QUIET),
+    };
+    let most = watchdog.max_nudges.unwrap_or(if is_run { 1 } else { USUAL_NUDGES });
+    (inputs.now.since(since) >= after).then_some(if record.nudges < most { Step::Nudge } else { Step::Stall })
+}

@@ -1,0 +1,80 @@
+//! How far each agent is with its task, for `run`. Like the planner, this does no I/O.
+
+use std::time::Duration;
+
+use super::verdict::{Finding, Standing, Verdict};
+use crate::base::names::AgentName;
+use crate::base::time::Time;
+use crate::observe::{Activity, Life, Seen, Snapshot};
+use crate::state::mail::{MessageId, Rank};
+use crate::team::Team;
+
+/// An agent that is not ready this long after its launch has stalled.
+const LONGEST_START: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    Going,
+    /// It needs a person.
+    Blocked,
+    Stalled,
+    /// With its `done`, and whether that is a failure.
+    Done(MessageId, bool),
+    /// It cannot say `done` any more.
+    Broken(Finding),
+}
+
+/// One for each agent with a kind. `verdicts` are the supervisor's, which count on its restarts.
+pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -> Vec<(AgentName, Work)> {
+    let of = |name: &AgentName| {
+        let finding = verdicts.iter().find(|verdict| verdict.agent == *name).map(|verdict| &verdict.finding);
+        (snapshot.agents.get(name), finding)
+    };
+    let work = |name: &AgentName| {
+        // One that waits for another stands as the first of that chain does.
+        let chain = std::iter::successors(Some(of(name)), |(_, finding)| match finding {
+            Some(Finding::After(other, _)) => Some(of(other)),
+            _ => None,
+        });
+        match (of(name), chain.last()) {
+            ((_, Some(Finding::After(other, _))), Some((Some(first), Some(finding)))) => {
+                match of_agent(first, finding, now) {
+                    Work::Broken(_) => Work::Broken(Finding::After(other.clone(), Standing::Failed)),
+                    Work::Stalled => Work::Stalled,
+                    _ => Work::Going,
+                }
+            }
+            ((Some(seen), Some(finding)), _) => of_agent(seen, finding, now),
+            _ => Work::Going,
+        }
+    };
+    team.with_kinds().map(|name| (name.clone(), work(name))).collect()
+}
+
+fn of_agent(seen: &Seen, finding: &Finding, now: Time) -> Work {
+    let has_task_coming = seen.is_running() && (seen.mail.rank == Rank::Task || seen.history.queued_brief().is_some());
+    if let Some((id, failed)) = seen.done().filter(|_| !has_task_coming) {
+        return Work::Done(id, failed);
+    }
+    match (seen.life, finding) {
+        (_, Finding::Stopped) => Work::Stalled,
+        (Life::Gone | Life::Ended(_), Finding::LeftToApply | Finding::Uncertain | Finding::Finished(_)) => {
+            Work::Broken(Finding::Died { ending: seen.ending(), was_ready: seen.was_ready() })
+        }
+        _ if finding.standing() == Standing::Failed => Work::Broken(finding.clone()),
+        (Life::Running(Activity::Starting), _)
+            if seen.launch().is_some_and(|launch| now.since(launch.at) > LONGEST_START) =>
+        {
+            Work::Stalled
+        }
+        (_, Finding::Starting) => Work::Going,
+        (Life::Running(Activity::Blocked | Activity::Unreadable | Activity::Draft { .. }), _)
+            if !seen.history.is_in_flight() =>
+        {
+            Work::Blocked
+        }
+        (_, Finding::Hindered(_) | Finding::InputOff) => Work::Blocked,
+        _ if seen.is_stalled() && seen.mail.waiting == 0 => Work::Stalled,
+        _ => Work::Going,
+    }
+}

@@ -1,0 +1,54 @@
+//! The results of `run`.
+
+use serde_json::{Value, json};
+
+use super::feed::clean;
+use super::{BOLD, GREEN, GREY, JSON_FORMAT, RED, YELLOW, outcome, paint};
+use crate::ops::run::{AgentResult, End, Ran};
+use crate::plan::work::Work;
+
+fn word(work: &Work) -> (anstyle::Style, &'static str) {
+    match work {
+        Work::Done(_, false) => (GREEN, "done"),
+        Work::Done(_, true) | Work::Broken(_) => (RED, "failed"),
+        Work::Stalled => (YELLOW, "stalled"),
+        Work::Blocked => (YELLOW, "blocked"),
+        Work::Going => (GREY, "unfinished"),
+    }
+}
+
+fn detail(work: &Work) -> Option<String> {
+    match work {
+        Work::Broken(finding) => {
+            Some(outcome::words(finding).trim_start_matches("failed: ").to_owned() + ", with no `done`")
+        }
+        Work::Stalled => Some("it went quiet without `done`".into()),
+        Work::Blocked => Some("it is at a dialog or holds a draft".into()),
+        Work::Done(..) | Work::Going => None,
+    }
+}
+
+pub fn text(ran: &Ran) -> String {
+    let agent = |AgentResult { name, work, text, screen }: &AgentResult| {
+        let (style, word) = word(work);
+        let why = detail(work).map(|detail| format!(" ({detail})")).unwrap_or_default();
+        let head = format!("{}: {}{why}", paint(BOLD, name), paint(style, word));
+        let said = clean(text.as_deref().unwrap_or_default()).lines().fold(head, |all, line| all + "\n    " + line);
+        screen.iter().fold(said, |all, line| all + "\n" + &paint(GREY, format!("    │ {}", clean(line))))
+    };
+    ran.agents.iter().map(agent).collect::<Vec<_>>().join("\n")
+}
+
+pub fn ending(end: End) -> Option<&'static str> {
+    match end {
+        End::Settled => None,
+        End::TimedOut => Some("The time is up."),
+        End::Interrupted => Some("Interrupted."),
+        End::TakenDown => Some("The team was taken down before it was done."),
+    }
+}
+
+pub fn json(team: &str, ran: &Ran) -> Value {
+    let agent = |AgentResult { name, work, text, screen }: &AgentResult| json!({"name": name, "outcome": word(work).1, "result": text, "detail": detail(work), "screen": screen});
+    json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>()})
+}
