@@ -13,7 +13,7 @@ use crate::plan::mail::Fate;
 use crate::plan::upkeep::need;
 use crate::plan::verdict::{Finding, Standing, Verdict, verdicts};
 use crate::plan::{Plan, Request, Step, plan};
-use crate::site::{self, Site};
+use crate::site::Site;
 use crate::state::record::Stage;
 use crate::state::{Card, Lock};
 use crate::team::Team;
@@ -49,7 +49,8 @@ pub struct Pass {
 impl Pass {
     /// Changes nothing.
     pub fn take(site: &mut Site, team: Rc<Team>, listing: Listing, request: &Request) -> Result<Pass> {
-        let now = Time::now();
+        // No screen may be older than the time that it is judged at.
+        let now = listing.screens_at.unwrap_or_else(Time::now);
         let mut snapshot = observe(site, &team, listing, now)?;
         snapshot.followed = request.message.map_or(Ok(Vec::new()), |id| site.ledger.stages(id))?;
         let plan = plan(&team, &snapshot, now, request);
@@ -263,7 +264,7 @@ impl<'a> Run<'a> {
             }
             _ => return Err(Error::failed(format!("team {} was taken down meanwhile", self.site.card.name))),
         };
-        let listing = site::list(&self.site.tmux, Some(&self.site.card))?;
+        let listing = self.site.list()?;
         Ok((lock, Pass::take(self.site, team, listing, &self.request)?))
     }
 

@@ -4,18 +4,41 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::base::error::{Error, Result};
-use crate::base::names::{TeamId, TeamName};
+use crate::base::names::{PaneId, TeamId, TeamName};
 use crate::base::os_text::decode;
 use crate::base::time::Time;
+use crate::kinds::Program;
+use crate::state::record::History;
 use crate::state::{Card, Ledger, TeamDir};
 use crate::tmux::script::{Script, tmux};
-use crate::tmux::{Listing, Pane, Tmux, mark};
+use crate::tmux::{Depth, Listing, Pane, Tmux, mark};
 
 pub struct Site {
     pub dir: TeamDir,
     pub card: Card,
     pub tmux: Tmux,
     pub ledger: Ledger,
+}
+
+impl Site {
+    /// The panes whose screens the next observation is likely to need.
+    pub fn likely_screens(&self) -> Result<Vec<(PaneId, Depth)>> {
+        let screen = |history: History| {
+            let launch = history
+                .record
+                .launch
+                .filter(|launch| launch.ended.is_none() && !history.record.retired && !history.record.stopped)?;
+            Some((
+                PaneId(launch.pane?),
+                if Program::named(&launch.kind?).is_some() { Depth::InputBox } else { Depth::Screen },
+            ))
+        };
+        Ok(self.ledger.histories()?.into_values().filter_map(screen).collect())
+    }
+
+    pub fn list(&self) -> Result<Listing> {
+        checked(&self.tmux, self.tmux.list_with_screens(&self.likely_screens()?)?, Some(&self.card))
+    }
 }
 
 /// What a search for a team by name found.
@@ -59,9 +82,12 @@ pub fn has_panes(listing: &Listing, team: &TeamId) -> bool {
     listing.panes.iter().any(|pane| pane.claim.as_ref().is_some_and(|claim| claim.team_id == *team))
 }
 
-/// A cleaner of /tmp can remove the socket of a server that still runs. Its agents are then unknown, not absent.
 pub fn list(tmux: &Tmux, card: Option<&Card>) -> Result<Listing> {
-    let listing = tmux.list()?;
+    checked(tmux, tmux.list()?, card)
+}
+
+/// A cleaner of /tmp can remove the socket of a server that still runs. Its agents are then unknown, not absent.
+fn checked(tmux: &Tmux, listing: Listing, card: Option<&Card>) -> Result<Listing> {
     let other = card
         .filter(|card| *card.socket == tmux.socket)
         .and_then(|card| card.server)

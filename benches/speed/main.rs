@@ -25,9 +25,9 @@ fn main() {
         ("idle", supervising::idle),
         ("list", looking::list),
         ("monitor", looking::monitor),
-("send", talking::send),
-("store", talking::store),
-("feed", talking::feed),
+        ("send", talking::send),
+        ("store", talking::store),
+        ("feed", talking::feed),
     ];
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, run) in

@@ -15,13 +15,13 @@ fn team() -> World {
     world
 }
 
-/// From the start of `command` until the scripted agent has logged a prompt, which is after its Enter.
-fn until_taken(world: &World, agent: &str, command: &mut std::process::Command) -> Sample {
+/// From the start of `command` until the scripted agent has logged `event`.
+fn until(event: &str, world: &World, agent: &str, command: &mut std::process::Command) -> Sample {
     let mut log = BufReader::new(std::fs::File::open(world.home.join(format!("app.{agent}.log"))).unwrap());
     std::io::copy(&mut log, &mut std::io::sink()).unwrap();
     let (start, mut line) = (Instant::now(), String::new());
     let mut child = command.stdout(Stdio::null()).spawn().unwrap();
-    while !line.contains("\"prompt\"") {
+    while !line.contains(&format!("\"{event}\"")) {
         if log.read_line(&mut line).unwrap() == 0 {
             assert!(start.elapsed() < Duration::from_secs(10));
             std::thread::sleep(Duration::from_micros(300));
@@ -35,14 +35,22 @@ fn until_taken(world: &World, agent: &str, command: &mut std::process::Command) 
 
 pub fn send() {
     let world = team();
-    world.tmux(&format!("new-session -d -s bare env ENSEMBLE_TEAM=app ENSEMBLE_AGENT=bare {}", bot_program().display()));
+    world
+        .tmux(&format!("new-session -d -s bare env ENSEMBLE_TEAM=app ENSEMBLE_AGENT=bare {}", bot_program().display()));
     wait_until("it is ready", || world.screen("=bare:").contains("READY"));
-    compare("send, until an agent of 4 has taken it", "tmux send-keys", 101, || {
-        (
-            until_taken(&world, "a-1", world.command(ENSEMBLE).args(["send", "a-1", "hello"])),
-            until_taken(&world, "bare", world.command("tmux").args(["send-keys", "-t", "=bare:", "hello", "Enter"])),
-        )
-    });
+    for (event, what) in [("paste", "has the text"), ("prompt", "has its Enter too")] {
+        compare(&format!("send, until an agent of 4 {what}"), "tmux send-keys", 101, || {
+            (
+                until(event, &world, "a-1", world.command(ENSEMBLE).args(["send", "a-1", "hello"])),
+                until(
+                    "prompt",
+                    &world,
+                    "bare",
+                    world.command("tmux").args(["send-keys", "-t", "=bare:", "hello", "Enter"]),
+                ),
+            )
+        });
+    }
 }
 
 pub fn store() {
@@ -52,7 +60,9 @@ pub fn store() {
     let flood = |args: &[&str]| {
         let start = Instant::now();
         std::thread::scope(|scope| {
-            (0..SENDERS).for_each(|_| drop(scope.spawn(|| (0..EACH).for_each(|_| _ = run(world.command(ENSEMBLE).args(args), 0)))))
+            (0..SENDERS).for_each(|_| {
+                drop(scope.spawn(|| (0..EACH).for_each(|_| _ = run(world.command(ENSEMBLE).args(args), 0))))
+            })
         });
         Sample { ms: ms_since(start), mb: 0.0 }
     };
@@ -84,5 +94,7 @@ fn with_messages(count: u32) -> World {
 pub fn feed() {
     let (short, long) = (with_messages(1000), with_messages(1_000_000));
     let last = |world: &World, since: &str| run(world.command(ENSEMBLE).args(["feed", "--since", since]), 0);
-    compare("feed --since, the last 100 of 1,000,000", "of 1,000", 101, || (last(&long, "999900"), last(&short, "900")));
+    compare("feed --since, the last 100 of 1,000,000", "of 1,000", 101, || {
+        (last(&long, "999900"), last(&short, "900"))
+    });
 }

@@ -34,6 +34,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Make the running team match its manifest
     Apply(Apply),

@@ -122,7 +122,7 @@ impl Executor<'_> {
 
     /// Runs a script, and brings the scene up to date.
     fn advance(&mut self, script: Script, starts: &Starts, scene: &mut Scene) -> Result<()> {
-        let (Listing { server, panes }, complaint) = self.site.tmux.run_and_list(script)?;
+        let (Listing { server, panes, .. }, complaint) = self.site.tmux.run_and_list(script)?;
         self.snapshot.server = server;
         *scene = Scene { complaint: scene.complaint.take().or(complaint), ..Scene::default() };
         let by_launch: HashMap<_, _> = starts.iter().map(|(name, start)| (&start.launch, name)).collect();

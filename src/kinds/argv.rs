@@ -100,7 +100,10 @@ mod tests {
     #[test]
     fn a_wrapper_gets_the_arguments_of_its_kind() {
         let argv = argv("kind = 'claude'\ncommand = 'nice claude'\nmodel = 'opus'", Opening::Resume("ID"));
-        assert_eq!(argv, ["/bin/sh", "-c", "nice claude \"$@\"", "sh", "--model", "opus", "--resume", "ID"]);
+        assert_eq!(argv[..6], ["/bin/sh", "-c", "nice claude \"$@\"", "sh", "--model", "opus"]);
+        let config: serde_json::Value = serde_json::from_str(argv[6].strip_prefix("--mcp-config=").unwrap()).unwrap();
+        assert_eq!(config["mcpServers"]["ensemble"]["command"], std::env::current_exe().unwrap().to_str().unwrap());
+        assert_eq!(argv[7..], ["--allowedTools=mcp__ensemble", "--resume", "ID"]);
     }
 
     #[test]

@@ -25,9 +25,10 @@ pub use state::State;
 pub use state::state_by_transcript;
 
 /// `listing` must be newer than the last write to the ledger, which holding the team's lock ensures.
-pub fn observe(site: &mut Site, team: &Team, listing: Listing, now: Time) -> Result<Snapshot> {
+pub fn observe(site: &mut Site, team: &Team, mut listing: Listing, now: Time) -> Result<Snapshot> {
     let stored = site.ledger.generation()?.filter(|_| site.card.up).map(|generation| generation.team);
     let histories = site.ledger.histories()?;
+    let mut early = std::mem::take(&mut listing.screens);
     let mut snapshot = ownership::sort_out(&site.card, team, listing, &histories, now);
     // A `down` that could not write its ledger has ended the team all the same.
     snapshot.agents.values_mut().for_each(|seen| seen.history.record.retired |= !site.card.up && seen.pane.is_none());
@@ -37,7 +38,9 @@ pub fn observe(site: &mut Site, team: &Team, listing: Listing, now: Time) -> Res
     }
 
     let wanted: Vec<(PaneId, Depth)> = snapshot.all().filter_map(|seen| activity::screen_needed(seen, team)).collect();
-    let mut screens: HashMap<PaneId, Screen> = site.tmux.capture(snapshot.server, &wanted)?;
+    let missing: Vec<(PaneId, Depth)> = wanted.iter().copied().filter(|wanted| !early.contains_key(wanted)).collect();
+    let mut screens: HashMap<PaneId, Screen> = site.tmux.capture(snapshot.server, &missing)?;
+    screens.extend(wanted.iter().filter_map(|wanted| Some((wanted.0, early.remove(wanted)?))));
     for seen in snapshot.agents.values_mut().chain(&mut snapshot.doubles) {
         seen.screen = seen.pane.as_ref().and_then(|pane| screens.remove(&pane.id));
         let status = talk::follow(seen);

@@ -123,6 +123,7 @@ fn attach(seen: &mut Seen, pane: &Pane, is_its_launch: bool, now: Time) {
         seen.life = Life::Ended(Ending::Unknown);
         return;
     }
+    launch.pane = launch.kind.as_ref().map(|_| id.0);
     let process = process::inspect(pid).filter(|process| launch.process.is_none_or(|known| known == process.id));
     if !pane.dead {
         launch.process = launch.process.or(process.as_ref().map(|process| process.id));

@@ -7,7 +7,7 @@ use crate::base::names::AgentName;
 use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::observe::{Activity, Life, Seen};
 use crate::plan::{Request, Scope};
-use crate::site::{self, Site};
+use crate::site::Site;
 use crate::state::record::{Stage, brief_hash};
 
 /// `who` is an agent, a counted group, or `all` for those whose briefs are unproven.
@@ -45,7 +45,7 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut d
     }
     site.ledger.save(snapshot.agents.values().map(|seen| (&seen.name, &seen.history)))?;
 
-    let listing = site::list(&site.tmux, Some(&site.card))?;
+    let listing = site.list()?;
     let pass = Pass::take(&mut site, team, listing, &request)?;
     let mut run = Run::new(&mut site, request, patience, Some(agents));
     let outcome = run.converge(lock, pass, watcher)?;

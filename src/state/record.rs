@@ -88,6 +88,8 @@ pub struct Launch {
     pub resumed: bool,
     pub at: Time,
     pub process: Option<ProcessId>,
+    /// The number of the pane that it was last seen in. Only a guess at which screen to read, and never a claim.
+    pub pane: Option<u32>,
     /// In an adopted pane: the agent's own process, under the user's shell.
     pub inner: Option<ProcessId>,
     pub ready_at: Option<Time>,
@@ -119,6 +121,7 @@ impl Launch {
             resumed: false,
             at,
             process: None,
+            pane: None,
             ready_at: None,
             looks_ready_since: None,
             busy_at: None,

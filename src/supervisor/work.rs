@@ -184,12 +184,12 @@ impl Supervisor {
         self.last_message = ledger.last_message()?;
         let newest = ledger.message_time(self.last_message)?;
         let tmux = Tmux::at(card.socket.to_path_buf());
-        let listing = tmux.list()?;
+        let mut site = Site { dir: self.dir.clone(), card, tmux, ledger };
+        let listing = site.tmux.list_with_screens(&site.likely_screens()?)?;
         if listing.server.is_none() || self.server.is_some_and(|server| listing.server != Some(server)) {
             return Ok(None);
         }
         self.server = listing.server;
-        let mut site = Site { dir: self.dir.clone(), card, tmux, ledger };
         self.request.launched.clear();
         let mut pass = Pass::take(&mut site, team, listing, &self.request)?;
         let mut run = Run::new(&mut site, std::mem::take(&mut self.request), Patience::None, None);

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use super::Tmux;
+use super::listing::{Listing, Query};
 use super::script::{Script, tmux};
 use crate::base::digest::random_hex;
 use crate::base::error::Result;
 use crate::base::names::PaneId;
+use crate::base::time::Time;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Depth {
     /// The screen, with wrapped lines joined.
     Screen,
@@ -42,19 +44,8 @@ impl Screen {
 impl Tmux {
     /// A pane that has closed meanwhile is left out.
     pub fn capture(&self, server: Option<i32>, panes: &[(PaneId, Depth)]) -> Result<HashMap<PaneId, Screen>> {
-        let separator = format!("|{}|", random_hex::<8>()?);
         let mut script = Script::for_server(server);
-        for (pane, depth) in panes {
-            let capture = tmux!("capture-pane", "-p", "-t", pane);
-            let capture = match depth {
-                Depth::Screen => capture.with(["-J"]),
-                Depth::InputBox => capture.with(["-e"]),
-                Depth::All => capture.with(["-J", "-S", "-"]),
-                Depth::History => capture.with(["-J", "-S", "-2000"]),
-            };
-            let facts = format!("{separator}#{{pane_id}} #{{cursor_x}} #{{pane_tty}} #{{pane_title}}");
-            script.line(tmux!("display-message", "-p", "-t", pane, facts).then(capture));
-        }
+        let separator = add_captures(&mut script, panes)?;
         let reply = self.run(&script)?;
         if let Some(said) =
             reply.complaint.filter(|said| !said.starts_with("can't find pane") && !super::is_no_server(said))
@@ -63,6 +54,46 @@ impl Tmux {
         }
         Ok(reply.output.split(&separator).skip(1).filter_map(parse).collect())
     }
+
+    /// `list`, with these panes' screens from the same call. A client's start is most of what a call costs.
+    /// The panes are a guess: a screen counts only once the listing has shown whose it is.
+    pub fn list_with_screens(&self, panes: &[(PaneId, Depth)]) -> Result<Listing> {
+        if panes.is_empty() {
+            return self.list();
+        }
+        let (query, mut script, at) = (Query::new()?, Script::for_server(None), Time::now());
+        query.add_to(&mut script);
+        let separator = add_captures(&mut script, panes)?;
+        let reply = self.run(&script)?;
+        let mut parts = reply.output.split(&separator);
+        match (query.parse(parts.next().unwrap_or_default()), &reply.complaint) {
+            (Ok(listing), said) if said.as_ref().is_none_or(|said| said.starts_with("can't find pane")) => {
+                let depths: HashMap<PaneId, Depth> = panes.iter().copied().collect();
+                let screens =
+                    parts.filter_map(parse).filter_map(|(id, screen)| Some(((id, *depths.get(&id)?), screen)));
+                Ok(Listing { screens: screens.collect(), screens_at: Some(at), ..listing })
+            }
+            _ => self.list(),
+        }
+    }
+}
+
+/// Returns what comes before each pane's part of the output.
+fn add_captures(script: &mut Script, panes: &[(PaneId, Depth)]) -> Result<String> {
+    let separator = format!("|{}|", random_hex::<8>()?);
+
+    for (pane, depth) in panes {
+        let capture = tmux!("capture-pane", "-p", "-t", pane);
+        let capture = match depth {
+            Depth::Screen => capture.with(["-J"]),
+            Depth::InputBox => capture.with(["-e"]),
+            Depth::All => capture.with(["-J", "-S", "-"]),
+            Depth::History => capture.with(["-J", "-S", "-2000"]),
+        };
+        let facts = format!("{separator}#{{pane_id}} #{{cursor_x}} #{{pane_tty}} #{{pane_title}}");
+        script.line(tmux!("display-message", "-p", "-t", pane, facts).then(capture));
+    }
+    Ok(separator)
 }
 
 fn parse(block: &str) -> Option<(PaneId, Screen)> {

@@ -2,8 +2,13 @@
 
 use super::mark::{self, Claim, Mark};
 use crate::base::digest::random_hex;
+use std::collections::HashMap;
+
+use super::script::{Script, words};
+use super::{Depth, Screen};
 use crate::base::error::{Error, Result};
 use crate::base::names::{PaneId, SessionId, WindowId};
+use crate::base::time::Time;
 use crate::team::layout::Size;
 
 #[derive(Clone, Debug, Default)]
@@ -12,6 +17,9 @@ pub struct Listing {
     pub server: Option<i32>,
     /// In the order of sessions, windows and pane indexes. A window in several sessions is listed for each.
     pub panes: Vec<Pane>,
+    /// Screens that were read in the same call, and when that began.
+    pub screens: HashMap<(PaneId, Depth), Screen>,
+    pub screens_at: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +70,11 @@ impl Query {
             .join(&self.separator)
     }
 
+    pub fn add_to(&self, script: &mut Script) {
+        script.line(words(["display-message", "-p", &self.server()]));
+        script.line(words(["list-panes", "-a", "-F", &self.panes()]));
+    }
+
     pub fn parse(&self, output: &str) -> Result<Listing> {
         let garbled =
             || Error::failed("tmux failed: its list of panes is missing or incomplete").hint("run the command again");
@@ -71,7 +84,7 @@ impl Query {
         let fields: Vec<&str> = fields.skip(1).collect();
         let (rows, rest) = fields.as_chunks::<7>();
         let panes = rows.iter().map(pane).collect::<Option<_>>().filter(|_| rest.is_empty()).ok_or_else(garbled)?;
-        Ok(Listing { server: Some(server), panes })
+        Ok(Listing { server: Some(server), panes, ..Listing::default() })
     }
 }
 

@@ -230,8 +230,7 @@ impl Tmux {
     /// Runs a script, and lists the panes in the same call.
     pub fn run_and_list(&self, mut script: Script) -> Result<(Listing, Option<String>)> {
         let query = listing::Query::new()?;
-        script.line(script::words(["display-message", "-p", &query.server()]));
-        script.line(script::words(["list-panes", "-a", "-F", &query.panes()]));
+        query.add_to(&mut script);
         let reply = self.run(&script)?;
         match query.parse(&reply.output) {
             Ok(listing) => Ok((listing, reply.complaint)),

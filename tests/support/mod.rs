@@ -138,7 +138,7 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut files: Vec<PathBuf> =
         entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
-    files.retain(|file| file.is_file());
+    files.retain(|file| file.is_file() && !file.is_symlink());
     files.sort();
     files
 }

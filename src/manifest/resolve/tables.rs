@@ -99,7 +99,10 @@ impl Resolver<'_> {
             deliveries_per_minute: watchdog.deliveries_per_minute,
         };
         if watchdog.deliveries_per_minute == Some(0) {
-            self.problem(Problem::new(node.near("deliveries_per_minute").at, "`deliveries_per_minute` must be at least 1"));
+            self.problem(Problem::new(
+                node.near("deliveries_per_minute").at,
+                "`deliveries_per_minute` must be at least 1",
+            ));
         }
     }
 

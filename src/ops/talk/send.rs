@@ -9,7 +9,7 @@ use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::ops::Watcher;
 use crate::ops::select::{self, Target};
 use crate::plan::{Request, Scope};
-use crate::site::{self, Site};
+use crate::site::Site;
 use crate::state::mail::{Letter, MAX_MESSAGE, Message, Sort, USER};
 use crate::supervisor;
 use crate::team::Team;
@@ -77,7 +77,7 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
 fn follow(site: &mut Site, request: Request, patience: Patience, watcher: &mut dyn Watcher) -> Result<Outcome> {
     let lock = site.dir.lock()?;
     let team = site.ledger.generation()?.ok_or_else(|| Error::failed("the team's ledger was emptied meanwhile"))?.team;
-    let listing = site::list(&site.tmux, Some(&site.card))?;
+    let listing = site.list()?;
     let pass = Pass::take(site, team, listing, &request)?;
     Run::new(site, request, patience, None).converge(lock, pass, watcher)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
 use serde::de::DeserializeOwned;
@@ -37,6 +38,7 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE voices (agent TEXT PRIMARY KEY, spoke_at INTEGER NOT NULL, done INTEGER) WITHOUT ROWID;
 "];
 const GENERATIONS_KEPT: i64 = 10;
+const SHORT_LOG: u64 = 256 << 10;
 
 /// The desired team as one `apply` stored it.
 #[derive(Clone, Debug)]
@@ -160,6 +162,11 @@ impl Ledger {
         }
         // NORMAL survives any crash of a process. A loss of power, which ends the agents too, may undo the last writes.
         db.execute_batch("PRAGMA synchronous = NORMAL").map_err(fault)?;
+        // Folding the log into the database waits for the disk, which would be most of what a message costs. The next
+        // pass of the loop does it.
+        let is_log_short = || path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() < SHORT_LOG);
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, purpose == Purpose::Mail && is_log_short())
+            .map_err(fault)?;
         let newest = newest_generation(&db, None).map_err(fault)?;
         if purpose != Purpose::Mail {
             histories(&db).map_err(fault)?;
