@@ -16,11 +16,13 @@ mod report;
 mod site;
 mod state;
 mod supervisor;
+mod sweep;
 mod team;
 #[cfg(test)]
 mod testing;
 mod tmux;
 mod transcript;
+mod trees;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -23,6 +23,7 @@ fn main() {
         ("refusal", planning::refusal),
         ("restart", supervising::restart),
         ("idle", supervising::idle),
+        ("phase", supervising::phase),
         ("list", looking::list),
         ("monitor", looking::monitor),
         ("send", talking::send),

@@ -39,6 +39,29 @@ pub fn restart() {
     });
 }
 
+/// The old agents' exit, a few milliseconds, is in the figure.
+pub fn phase() {
+    const ROUNDS: usize = 15;
+    let world = World::new();
+    let phase = |n: usize| format!("[[phases]]\nname = 'p{n}'\nagents = 'g{}'\n", n % 2);
+    world.manifest(&format!(
+        "[defaults]\nkind = 'bot'\ncount = 3\n[agents.g0]\n[agents.g1]\n{}",
+        (0..=ROUNDS).map(phase).collect::<String>()
+    ));
+    world.ok("apply");
+    let bare = format!("env ENSEMBLE_TEAM=app ENSEMBLE_AGENT=bare {}", crate::support::bot_program().display());
+    let mut groups = (0..).map(|n| (n % 2, (n + 1) % 2));
+    compare("from the last done until the next phase's 3 agents run", "tmux starting one", ROUNDS, || {
+        let (old, new) = groups.next().unwrap();
+        let done = |index: u32| drop(world.run_as(&format!("g{old}-{index}"), "done").exits(0));
+        [1, 2].into_iter().for_each(done);
+        std::thread::sleep(Duration::from_millis(200));
+        let ours = until_started(&world, &format!("g{new}-3"), || done(3));
+        world.ok("apply");
+        (ours, until_started(&world, "bare", || drop(world.tmux(&format!("new-session -d {bare}")))))
+    });
+}
+
 /// Linux only: it reads /proc.
 pub fn idle() {
     const WATCHED: Duration = Duration::from_secs(60);

@@ -121,7 +121,8 @@ pub enum Command {
     /// As an agent: report that your task is finished
     Done {
         /// Your result; `-` reads it from standard input
-        text: Vec<String>,
+        #[arg(allow_hyphen_values = true, value_parser = no_flag)]
+        text: Option<String>,
         /// You could not do the task
         #[arg(long)]
         fail: bool,
@@ -132,6 +133,40 @@ pub enum Command {
     Mcp {
         #[command(flatten)]
         team: Team,
+    },
+    /// Show the team's phase, or move it to another
+    Phase {
+        #[arg(value_name = "next|NAME")]
+        to: Option<String>,
+        #[command(flatten)]
+        team: Team,
+        /// Show what the move would do, and change nothing
+        #[arg(long, requires = "to")]
+        dry_run: bool,
+        /// Close the last phase's agents even in a turn, at a question or with a draft
+        #[arg(long, requires = "to")]
+        force: bool,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Merge the branches of finished agents into the checkout that they came from
+    Merge {
+        /// An agent, a counted group or a shared worktree [default: all that are finished]
+        agent: Option<String>,
+        #[command(flatten)]
+        team: Team,
+        /// Try the merge, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Close other tools' helper panes in this tmux session, by title
+    Sweep {
+        /// The titles to close; may be given more than once
+        #[arg(long = "title", value_name = "GLOB", required = true, value_parser = |text: &str| crate::sweep::pattern(text).map(|_| text.to_owned()))]
+        titles: Vec<String>,
+        /// Print each pane's id and title, and close nothing
+        #[arg(long, visible_alias = "dry-run")]
+        list: bool,
     },
     /// Go to the team's tmux session, or to one agent
     Attach {
@@ -264,9 +299,9 @@ pub struct Wait {
 pub struct Send {
     /// An agent, a counted group, `all` or `user`
     pub to: String,
-    /// The message; `-` reads it from standard input. Put `--` before one that starts with a dash
-    #[arg(required = true)]
-    pub text: Vec<String>,
+    /// The message, as one argument; `-` reads it from standard input
+    #[arg(allow_hyphen_values = true, value_parser = no_flag)]
+    pub text: String,
     #[command(flatten)]
     pub team: Team,
     /// Return once it is stored, with nothing proven
@@ -407,4 +442,14 @@ fn team_name(text: &str) -> Result<TeamName, &'static str> {
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
     pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}
+
+/// A text may start with a dash, as a list does. A misspelt flag must not pass for one.
+fn no_flag(text: &str) -> Result<String, String> {
+    let is_flag = text.strip_prefix("--").is_some_and(crate::base::names::is_name);
+    if is_flag {
+        Err("there is no such flag; to send that as text, give it on standard input".into())
+    } else {
+        Ok(text.to_owned())
+    }
 }

@@ -42,7 +42,7 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
         let team = |leftover: &Leftover| {
             let processes: Vec<_> =
                 leftover.processes.iter().map(|(pid, name)| json!({"pid": pid, "name": name})).collect();
-            json!({"team": leftover.team, "processes": processes, "secrets": leftover.has_secrets, "folder": leftover.old_folder.as_ref().map(|folder| folder.to_string_lossy())})
+            json!({"team": leftover.team, "processes": processes, "secrets": leftover.has_secrets, "worktrees": crate::report::trees::json(&leftover.trees), "folder": leftover.old_folder.as_ref().map(|folder| folder.to_string_lossy())})
         };
         print_json(
             &json!({"format": JSON_FORMAT, "cleared": force, "leftovers": leftovers.iter().map(team).collect::<Vec<_>>()}),
@@ -57,6 +57,7 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
             });
             processes
                 .chain(secrets)
+                .chain(leftover.trees.iter().map(|tidied| crate::report::trees::line(tidied, force)))
                 .chain(folder)
                 .map(|item| vec![(BOLD, one_line(&leftover.team, 64)), (PLAIN, item)])
                 .collect::<Vec<_>>()
@@ -66,7 +67,7 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
             .for_each(|line| print(format!("  {line}")));
         print(match (leftovers.is_empty(), force) {
             (true, _) => "Dead teams have left nothing.",
-            (_, true) => "Cleared. Recent history is kept.",
+            (_, true) => "Cleared. Recent history and unmerged work are kept.",
             (_, false) => "Nothing was changed. `ensemble gc --force` clears these.",
         });
     }

@@ -7,6 +7,7 @@ mod look;
 mod machine;
 mod manifest;
 mod run;
+mod stages;
 mod talk;
 mod team;
 
@@ -18,7 +19,7 @@ use tracing::level_filters::LevelFilter;
 use crate::base::error::{Exit, Result};
 use crate::converge::Patience;
 use crate::ops::select::Target;
-use crate::ops::{attach, down, steer};
+use crate::ops::{attach, down, phase, steer};
 use crate::plan::Ask;
 use crate::state::record::Wanted;
 use args::{Cli, Command};
@@ -63,10 +64,18 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
             look::wait(&choose(agent.team)?, &agent.name, until, timeout, console)
         }
         Command::Send(args) => talk::send(&Target::choose(args.team.team.as_deref())?, &args, console),
-        Command::Done { text, fail, team } => talk::done(&choose(team)?, &text, fail, console),
+        Command::Done { text, fail, team } => talk::done(&choose(team)?, &text.unwrap_or_default(), fail, console),
         Command::Feed { team, follow, since } => talk::feed(&choose(team)?, since, follow, console),
         Command::Mcp { team } => crate::mcp::serve(team.team).map(|()| Exit::Done),
         Command::Run(args) => run::run(&args, console),
+        Command::Phase { to: None, team, .. } => stages::show_phase(&choose(team)?, console),
+        Command::Phase { to: Some(to), team, dry_run, force, wait } => stages::move_phase(
+            &choose(team)?,
+            &phase::Options { to: &to, dry_run, force, patience: wait.patience() },
+            console,
+        ),
+        Command::Merge { agent, team, dry_run } => stages::merge(&choose(team)?, agent.as_deref(), dry_run, console),
+        Command::Sweep { titles, list } => stages::sweep(&titles, list, console),
         Command::Attach { agent, team } => {
             attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)
         }

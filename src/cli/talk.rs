@@ -15,10 +15,9 @@ use crate::ops::talk::{reply, send};
 use crate::report::{BOLD, GREY, JSON_FORMAT, feed, paint};
 use crate::state::mail::{MAX_MESSAGE, USER};
 
-/// Several words are one text, as an agent that forgot its quotes means them. `-` alone is standard input.
-fn text_of(words: &[String]) -> Result<String> {
-    if words != ["-"] {
-        return Ok(words.join(" "));
+fn text_of(given: &str) -> Result<String> {
+    if given != "-" {
+        return Ok(given.to_owned());
     }
     let mut bytes = Vec::new();
     std::io::stdin().take(MAX_MESSAGE as u64 + 3).read_to_end(&mut bytes).context(|| "read standard input".into())?;
@@ -60,8 +59,8 @@ pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result
     answered.map(|()| sent.exit())
 }
 
-pub fn done(target: &Target, words: &[String], fail: bool, console: &mut Console) -> Result<Exit> {
-    let message = send::done(target, &text_of(words)?, fail, console)?;
+pub fn done(target: &Target, text: &str, fail: bool, console: &mut Console) -> Result<Exit> {
+    let message = send::done(target, &text_of(text)?, fail, console)?;
     if console.json {
         print_json(
             &json!({"format": JSON_FORMAT, "team": target.name, "id": message.id, "agent": message.from, "fail": fail}),

@@ -60,23 +60,25 @@ pub fn adopt(target: &Target, pane: &str, agent: &str, kind: Option<&str>, conso
 
 pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> Result<Exit> {
     let team = &target.name;
-    let Some(Closed { site, kills, outcome }) = down::down(target, options, console)? else {
+    let Some(closed) = down::down(target, options, console)? else {
         if console.json {
-            print_json(&report::plan::down_json(team, &[]))
+            print_json(&report::plan::down_json(team, None))
         } else {
             print(format!("Team {team} is not running."))
         }
         return Ok(Exit::Done);
     };
+    let Closed { site, kills, outcome, trees, .. } = &closed;
     let Some(outcome) = outcome else {
         if console.json {
-            print_json(&report::plan::down_json(team, &kills))
+            print_json(&report::plan::down_json(team, Some(&closed)))
         } else {
-            print(report::plan::down_text(&kills))
+            print(report::plan::down_text(&closed))
         }
         return Ok(Exit::Done);
     };
-    show_outcome(&outcome, &site, true, || report::plan::down_json(team, &kills), console);
+    show_outcome(outcome, site, true, || report::plan::down_json(team, Some(&closed)), console);
+    trees.iter().filter(|_| !console.json).for_each(|tidied| print(report::trees::line(tidied, true)));
     let left: u32 = outcome.last.snapshot.agents.values().map(|seen| seen.mail.waiting).sum();
     if left > 0 && outcome.exit() == Exit::Done {
         console.warn(&format!(

@@ -22,8 +22,11 @@ use crate::state::environment::{Environments, Variables};
 use crate::state::record::{Conversation, Launch, Stage};
 use crate::state::write_private;
 use crate::team::Agent;
-use crate::team::spec::locate;
 use crate::tmux::mark::{Claim, LAUNCH_COMMAND};
+use crate::trees::{
+    self,
+    setup::{SETUP_VARIABLE, Setup},
+};
 
 /// The command for each pane that is to be made or respawned.
 pub type Starts = IndexMap<AgentName, Start>;
@@ -56,7 +59,19 @@ impl Executor<'_> {
                     .insert(name.clone(), "its stored environment is gone; `ensemble apply` stores it again".into());
                 continue;
             };
-            let (id, order) = self.record_launch(action, agent, env)?;
+            let tree =
+                match trees::provide(&self.site.dir, &self.site.card, self.team, &agent.spec, &home_of(agent, &env)) {
+                    Ok(tree) => tree,
+                    Err(error) => {
+                        self.done.failed.insert(name.clone(), error.message);
+                        continue;
+                    }
+                };
+            let (id, mut order) = self.record_launch(action, agent, env)?;
+            order.env.extend(
+                tree.and_then(|tree| Setup::of(&tree, self.team.worktree.setup.as_ref()))
+                    .map(|setup| (SETUP_VARIABLE.into(), setup)),
+            );
             if owed.contains(name) {
                 self.queue_brief(name)?;
             }
@@ -106,6 +121,8 @@ impl Executor<'_> {
         let (now, seen) = (self.now, self.seen_mut(&action.agent));
         // A forced restart cuts a turn short too.
         let cut_short = resumed && (seen.was_cut_short() || seen.life == Life::Running(Activity::Busy));
+        let prompt_waits =
+            seen.mail.first.zip(seen.history.record.prompted.as_ref()).is_some_and(|(first, (_, id))| first <= *id);
         let history = &mut seen.history;
         if !resumed {
             history.retire(|_| true);
@@ -113,12 +130,14 @@ impl Executor<'_> {
             history.deliveries.iter_mut().for_each(|delivery| delivery.progress.retired |= history.record.retired);
             history.record.begin_task(last_message);
             history.record.introduced = false;
+            history.record.prompted.take_if(|_| !prompt_waits);
             history.record.conversation = conversation.map(|id| Conversation { id, ..Conversation::default() });
         } else if history.queued_brief().map(|queued| &queued.text) != agent.brief.as_ref() {
             history.retire(|delivery| delivery.stage() == Stage::Queued);
         }
         let record = &mut history.record;
-        record.restarts += u32::from(!matches!(action.cause, Cause::New | Cause::Unfinished));
+        record.restarts +=
+            u32::from(!std::mem::take(&mut record.dormant) && !matches!(action.cause, Cause::New | Cause::Unfinished));
         (record.retired, record.stopped, record.gave_up, record.wanted) = (false, false, false, None);
         record.streak = action.streak.unwrap_or(0);
         record.automatic.retain(|&at| action.streak.is_some() && now.since(at) < HOUR);
@@ -144,11 +163,8 @@ impl Executor<'_> {
         launch: &LaunchId,
     ) -> Order {
         let agent = &self.team.agents[name];
-        // The supervisor has the tmux server's variables, not the user's.
-        let inherited_home =
-            env.get(&OsString::from("HOME")).filter(|_| !agent.spec.env.contains_key("HOME")).map(PathBuf::from);
-        let (folder, home) = (self.team.folder(), inherited_home.or_else(std::env::home_dir).unwrap_or_default());
-        let cwd = locate(&agent.spec.cwd, folder, &home);
+        let (folder, home) = (self.team.folder(), home_of(agent, &env));
+        let cwd = self.folder_of(&agent.spec, &home);
         // The programs compare trusted folders with the real path.
         let cwd: PathBuf = cwd.canonicalize().unwrap_or(cwd);
         let argv = launch_argv(agent, kind, &cwd, opening);
@@ -183,4 +199,10 @@ impl Executor<'_> {
             path.push(folder);
         }
     }
+}
+
+/// The supervisor has the tmux server's variables, not the user's.
+fn home_of(agent: &Agent, env: &Variables) -> PathBuf {
+    let inherited = env.get(OsStr::new("HOME")).filter(|_| !agent.spec.env.contains_key("HOME"));
+    inherited.map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default()
 }

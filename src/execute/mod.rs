@@ -3,6 +3,7 @@
 mod keys;
 mod launch;
 mod notify;
+mod phase;
 mod place;
 mod stop;
 mod watchdog;
@@ -52,6 +53,7 @@ pub fn execute(site: &mut Site, team: &Team, snapshot: &mut Snapshot, plan: &Pla
         return renames.into_iter().try_for_each(|(from, to)| site.ledger.rename(from, to)).map(|()| Done::default());
     }
     let mut executor = Executor { site, team, snapshot, now: Time::now(), done: Done::default() };
+    executor.change_phase(plan)?;
     executor.keep_books(plan)?;
     executor.send_keys(plan)?;
     executor.stop(plan)?;
@@ -106,6 +108,10 @@ impl Executor<'_> {
         )
     }
 
+    fn folder_of(&self, spec: &crate::team::spec::Spec, home: &std::path::Path) -> std::path::PathBuf {
+        crate::trees::folder_of(&self.site.dir, self.team, spec, home)
+    }
+
     fn script(&self) -> Script {
         Script::for_server(self.snapshot.server)
     }
@@ -150,6 +156,12 @@ impl Executor<'_> {
             self.queue_brief(&deliver.agent)?;
             touched.push(&deliver.agent);
         }
+        for action in &plan.actions {
+            if let Action::Prompt { agent, is_due: true } = action {
+                self.post_prompt(agent)?;
+                touched.push(agent);
+            }
+        }
         self.save(touched)?;
         for (name, step) in &plan.steps {
             match step {
@@ -177,13 +189,14 @@ impl Executor<'_> {
             let seen = self.seen_mut(&kill.agent);
             (seen.pane, seen.life) = (None, Life::Gone);
             let record = std::mem::take(&mut seen.history.record);
-            let Record { launch, conversation, voided, noticed_done, introduced, .. } = record;
-            let kept = Record { launch, conversation, voided, noticed_done, introduced, ..Record::default() };
+            let Record { launch, conversation, voided, noticed_done, introduced, prompted, .. } = record;
+            let kept = Record { launch, conversation, voided, noticed_done, introduced, prompted, ..Record::default() };
             seen.history.record = match kill.why {
                 Why::Stop => Record { stopped: true, restarts: record.restarts, ..kept },
+                Why::Phase => Record { stopped: true, dormant: true, restarts: record.restarts, ..kept },
                 _ => Record { retired: true, ..kept },
             };
-            seen.history.retire(|delivery| delivery.stage() == Stage::Queued && kill.why != Why::Stop);
+            seen.history.retire(|delivery| delivery.stage() == Stage::Queued && kill.why == Why::Undeclared);
         }
         self.save(killed.iter().map(|kill| &kill.agent))
     }

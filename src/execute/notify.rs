@@ -15,7 +15,7 @@ use crate::report::JSON_FORMAT;
 use crate::state::environment::{Environments, quote_screen, without_secrets};
 use crate::supervisor;
 use crate::team::Occasion;
-use crate::team::spec::{Command, Spec};
+use crate::team::spec::Spec;
 
 const LIMIT: Duration = Duration::from_secs(30);
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
@@ -49,10 +49,7 @@ impl Executor<'_> {
             "preview": seen.recap().preview.map(|preview| quote_screen(&preview, &secrets, 3).join("\n")),
             "screen": seen.screen.as_ref().map(|screen| quote_screen(&screen.text, &secrets, 15)),
         });
-        let argv = match &notify.command {
-            Command::Shell(line) => vec!["/bin/sh".to_owned(), "-c".to_owned(), line.clone()],
-            Command::Direct(words) => words.clone(),
-        };
+        let argv = notify.command.argv();
         let Some((program, args)) = argv.split_first() else { return };
         let home = env.get(std::ffi::OsStr::new("HOME")).map(std::path::PathBuf::from).unwrap_or_default();
         let mut process = Process::new(Spec::default().program_path(program, self.team.folder(), &home));

@@ -45,6 +45,12 @@ pub struct Manifest {
     pub notify: Option<Notify>,
     /// Nudges for quiet agents, a time limit, and the rate of exchanges between agents.
     pub watchdog: Option<Watchdog>,
+    /// Stages of the work, in order. Agents named in a phase live only during it.
+    pub phases: Option<Vec<Phase>>,
+    /// How agents' git worktrees are made.
+    pub worktree: Option<Worktrees>,
+    /// Helper panes of other tools to close, in the team's session, at each change of phase and at `down`.
+    pub sweep: Option<Sweep>,
 }
 
 /// An agent with a kind, or a plain process.
@@ -88,9 +94,68 @@ pub struct Agent {
     /// Trust the working folder, so that the agent does not ask.
     #[schemars(extend("default" = false))]
     pub trust: Option<bool>,
+    /// `true` gives it a git worktree and the branch ensemble/TEAM/AGENT. Agents that give the same name share one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+    /// A log file to follow in a pane beside the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
     /// The time between the polite exit, TERM and KILL.
     #[schemars(extend("default" = "2s"))]
     pub stop_timeout: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Worktree {
+    Own(bool),
+    Shared(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["name", "agents"]))]
+pub struct Phase {
+    /// The phase's name.
+    #[schemars(pattern(NAME), length(max = 64))]
+    pub name: Option<String>,
+    /// The agents that work in it. It ends when all of them are done.
+    pub agents: Option<OneOrMany>,
+    /// Sent to each of them. `{{ results }}` is what the last phase said with `done`; also `{{ results.PHASE }}`.
+    pub prompt: Option<String>,
+    /// A command that must succeed once they are done.
+    pub check: Option<crate::team::spec::Command>,
+    /// The agent in whose folder the check runs. Default: the worktree that they share, else the manifest's folder.
+    pub check_in: Option<String>,
+    /// The phase fails after this long.
+    pub timeout: Option<String>,
+    /// The phase to go to when it fails. Default: the team stops advancing.
+    pub on_fail: Option<String>,
+    /// How often in a row it may fail before `on_exhausted` counts.
+    #[schemars(range(min = 1), extend("default" = 3))]
+    pub max_rounds: Option<u32>,
+    /// What to do when its rounds are used up.
+    #[schemars(extend("default" = "stop"))]
+    pub on_exhausted: Option<crate::team::phase::Exhausted>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Worktrees {
+    /// The revision that a new worktree starts from.
+    #[schemars(extend("default" = "HEAD"))]
+    pub base: Option<String>,
+    /// Untracked files or folders to copy into it, such as .env: paths or globs from the repository's top.
+    pub copy: Option<OneOrMany>,
+    /// A command that runs in it once, before its first agent starts.
+    pub setup: Option<crate::team::spec::Command>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sweep {
+    /// Globs for the panes' titles.
+    pub titles: Option<OneOrMany>,
 }
 
 /// One tmux window. Give `panes`, `columns` or `rows`.

@@ -99,7 +99,10 @@ fn of_team(target: &Target) -> Result<Scene> {
         .map(|fault| fault.message.clone())
         .or((!team.up).then(|| format!("Team {} is not running.", team.name)));
     Ok(Scene {
-        title: format!("Team {}", team.name),
+        title: team
+            .course
+            .iter()
+            .fold(format!("Team {}", team.name), |title, course| format!("{title} · {}", report::phase::line(course))),
         extra: "DELIVERY",
         rows: team.agents.iter().filter(|agent| !is_this(agent)).map(row).collect(),
         screen: None,

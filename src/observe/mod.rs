@@ -3,6 +3,7 @@
 //! What it learns, such as evidence for a delivery, is in the histories that it returns. The loop stores those.
 
 mod activity;
+mod check;
 pub mod discover;
 mod evidence;
 mod ownership;
@@ -16,9 +17,11 @@ use crate::base::error::Result;
 use crate::base::names::PaneId;
 use crate::base::time::Time;
 use crate::site::Site;
+use crate::state::course::PhaseState;
 use crate::team::Team;
 use crate::tmux::{Depth, Listing, Screen};
 pub use activity::screen_hash;
+pub use check::Check;
 pub use snapshot::*;
 pub use state::State;
 #[cfg(test)]
@@ -29,7 +32,7 @@ pub fn observe(site: &mut Site, team: &Team, mut listing: Listing, now: Time) ->
     let stored = site.ledger.generation()?.filter(|_| site.card.up).map(|generation| generation.team);
     let histories = site.ledger.histories()?;
     let mut early = std::mem::take(&mut listing.screens);
-    let mut snapshot = ownership::sort_out(&site.card, team, listing, &histories, now);
+    let mut snapshot = ownership::sort_out(&site.card, team, &listing, &histories, now);
     // A `down` that could not write its ledger has ended the team all the same.
     snapshot.agents.values_mut().for_each(|seen| seen.history.record.retired |= !site.card.up && seen.pane.is_none());
     snapshot.stored = stored;
@@ -37,6 +40,12 @@ pub fn observe(site: &mut Site, team: &Team, mut listing: Listing, now: Time) ->
         snapshot.agents.get_mut(&name).into_iter().for_each(|seen| seen.mail = mail.clone());
     }
 
+    if !team.phases.is_empty() {
+        observe_course(site, &mut snapshot)?;
+    }
+    if let Some(session) = snapshot.session.as_ref().filter(|_| !team.sweep.is_empty()) {
+        snapshot.helpers = crate::sweep::helpers(&site.tmux, &listing, session.id, &team.sweep)?;
+    }
     let wanted: Vec<(PaneId, Depth)> = snapshot.all().filter_map(|seen| activity::screen_needed(seen, team)).collect();
     let missing: Vec<(PaneId, Depth)> = wanted.iter().copied().filter(|wanted| !early.contains_key(wanted)).collect();
     let mut screens: HashMap<PaneId, Screen> = site.tmux.capture(snapshot.server, &missing)?;
@@ -52,4 +61,17 @@ pub fn observe(site: &mut Site, team: &Team, mut listing: Listing, now: Time) ->
         seen.stale_mark = seen.is_running() && !seen.pane.as_ref().is_some_and(is_marked);
     }
     Ok(snapshot)
+}
+
+fn observe_course(site: &Site, snapshot: &mut Snapshot) -> Result<()> {
+    // Read after the mailboxes, so that no `done` that ends one round counts for the next.
+    (snapshot.course, snapshot.last_message) = (site.ledger.course()?, site.ledger.last_message()?);
+    if let Some(course) = snapshot.course_now().filter(|course| matches!(course.state, PhaseState::Checking(_))) {
+        snapshot.check = check::check(&site.dir, course.serial)?;
+    }
+    for seen in snapshot.agents.values_mut() {
+        let done = seen.done().map(|(id, _)| site.ledger.message(id)).transpose()?.flatten();
+        seen.mail.result = done.map(|done| done.text).unwrap_or_default();
+    }
+    Ok(())
 }

@@ -17,7 +17,7 @@ use crate::tmux::{Listing, Pane};
 pub fn sort_out(
     card: &Card,
     team: &Team,
-    listing: Listing,
+    listing: &Listing,
     histories: &BTreeMap<AgentName, History>,
     now: Time,
 ) -> Snapshot {
@@ -60,10 +60,9 @@ pub fn sort_out(
 
     let (agents, doubles) = pair(team, own, histories, now);
     Snapshot {
-        stored: None,
+        life: card.id.to_string(),
         began: card.up.then_some(card.began),
         is_run: card.is_run,
-        followed: Vec::new(),
         size: card.size,
         server: listing.server,
         windows: windows.collect(),
@@ -71,6 +70,7 @@ pub fn sort_out(
         free_session_name,
         agents,
         doubles,
+        ..Snapshot::default()
     }
 }
 

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::Check;
 use crate::base::names::{AgentName, PaneId, SessionId, WindowId};
 use crate::base::time::Time;
 use crate::kinds::Kind;
 use crate::process::Ending;
 use crate::state::Card;
+use crate::state::course::Course;
 use crate::state::mail::{Mailbox, MessageId};
 use crate::state::record::{History, Launch, Stage};
+use crate::sweep::Helper;
 use crate::team::Team;
 use crate::team::layout::Size;
 use crate::tmux::Screen;
@@ -26,6 +29,13 @@ pub struct Snapshot {
     /// When the team came up, if it is up.
     pub began: Option<Time>,
     pub is_run: bool,
+    /// The team's id, and the last course that was stored under this or an earlier one.
+    pub life: String,
+    pub course: Option<Course>,
+    pub check: Check,
+    pub last_message: MessageId,
+    /// The panes in its session that `[sweep]` would close.
+    pub helpers: Vec<Helper>,
     /// The stored stage, for each recipient, of the message that the request follows.
     pub followed: Vec<(AgentName, Stage)>,
     pub session: Option<Session>,
@@ -132,6 +142,10 @@ pub enum Resumable {
 }
 
 impl Snapshot {
+    pub fn course_now(&self) -> Option<&Course> {
+        self.course.as_ref().filter(|course| course.life == self.life)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Seen> {
         self.agents.values().chain(&self.doubles)
     }

@@ -7,13 +7,13 @@ use super::Watcher;
 use super::saved::SavedPlan;
 use crate::base::error::{Error, Result};
 use crate::base::names::{TeamId, TeamName};
-use crate::base::text::list;
+use crate::base::text::{count, list};
 use crate::base::time::Time;
 use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::execute::copy_card;
 use crate::manifest::source::Disk;
 use crate::manifest::{Inputs, Local, Manifest, Overrides, Resolved, Scrutiny, find};
-use crate::plan::{Cause, Plan, Request};
+use crate::plan::{Action, Cause, Plan, Request};
 use crate::site::{self, Found, Site};
 use crate::state::environment::{Environments, Variables};
 use crate::state::record::Wanted;
@@ -21,6 +21,7 @@ use crate::state::{Card, Ledger, Lock, TeamDir};
 use crate::team::Team;
 use crate::team::layout::Size;
 use crate::tmux::Tmux;
+use crate::trees::{self, Tree};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -96,6 +97,8 @@ struct Prepared {
     resolved: Resolved,
     pass: Pass,
     proposal: Proposal,
+    /// Worktrees and branches that an earlier team left under its names.
+    old_trees: Vec<Tree>,
 }
 
 pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal> {
@@ -109,12 +112,14 @@ pub fn is_valid(options: &Options) -> bool {
 
 pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     let loaded = load(options, None)?;
-    if options.is_run && loaded.resolved.team("").with_kinds().next().is_none() {
+    let can_end = |team: Team| team.with_kinds().next().is_some() || !team.phases.is_empty();
+    if options.is_run && !can_end(loaded.resolved.team("")) {
         return Err(Error::usage("no agent has a `kind`, so nobody can say `done`")
             .hint("use `ensemble apply` for plain processes"));
     }
     let lock = TeamDir::of(&loaded.name)?.lock()?;
-    let Prepared { mut site, card, resolved, pass, proposal } = prepare(options, loaded, Some(&lock), watcher)?;
+    let Prepared { mut site, card, resolved, pass, proposal, old_trees } =
+        prepare(options, loaded, Some(&lock), watcher)?;
     let mut request = request(options);
     if let Some(saved) = &options.saved {
         saved.check(&proposal)?;
@@ -125,6 +130,7 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     if !site.card.up {
         site.ledger.begin_life(options.flags.resume)?;
     }
+    trees::take_over(old_trees, &card, options.flags.resume)?;
     store(&mut site, card, &resolved, &pass)?;
     let mut run = Run::new(&mut site, request, options.patience, None);
     let outcome = run.converge(lock, pass, watcher)?;
@@ -237,6 +243,10 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     let team = Rc::new(loaded.resolved.team(&card.id));
     let pass = Pass::take(&mut site, team.clone(), listing, &request(options))?;
 
+    // A team that has only lost its state folder still has its own branches.
+    let is_recovered = running.is_some() && pass.snapshot.stored.is_none();
+    let old_trees = trees::inherited(&site.dir, &card, &team, options.flags.resume || is_recovered)?;
+    let old_trees = if is_recovered { Vec::new() } else { old_trees };
     let mut notes = loaded.notes;
     let snapshot = &pass.snapshot;
     if snapshot.stored.is_none() && site.ledger.damage.is_none() && snapshot.all().any(|seen| seen.pane.is_some()) {
@@ -253,6 +263,18 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
             team.name, snapshot.free_session_name
         ));
     }
+    for seen in snapshot
+        .agents
+        .values()
+        .filter(|seen| seen.mail.waiting > 0 && !team.with_kinds().any(|name| *name == seen.name))
+    {
+        let is_renamed =
+            pass.plan.actions.iter().any(|action| matches!(action, Action::Rename { from, .. } if *from == seen.name));
+        let waiting = count(seen.mail.waiting as usize, "message");
+        notes.extend((!is_renamed).then(|| {
+            format!("{} has {waiting} waiting, which only an agent of that name with a kind can get", seen.name)
+        }));
+    }
     if loaded.socket.is_some() && site.tmux.socket != Tmux::wanted(loaded.socket.as_deref()).socket {
         notes.push(
             "the team stays on the tmux server that it runs on; `[tmux] socket` counts again after `down`".into(),
@@ -262,7 +284,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     let (stored, sources, env_files) =
         (pass.snapshot.stored.clone(), loaded.resolved.sources.clone(), loaded.resolved.env_files.clone());
     let proposal = Proposal { stored, local_file, sources, env_files, notes, ..Proposal::of_stored(&pass, &card) };
-    Ok(Prepared { site, card, resolved: loaded.resolved, pass, proposal })
+    Ok(Prepared { site, card, resolved: loaded.resolved, pass, proposal, old_trees })
 }
 
 fn conflict(card: &Card, path: &Path) -> Error {
@@ -282,7 +304,7 @@ fn store(site: &mut Site, card: Card, resolved: &Resolved, pass: &Pass) -> Resul
         site.card.write(&site.dir)?;
         copy_card(site, &pass.snapshot)?;
     }
-    let is_new = pass.snapshot.stored.as_ref() != Some(&pass.team);
+    let is_new = pass.snapshot.stored.as_ref().is_none_or(|stored| !stored.is_same(&pass.team));
     let starting: std::collections::HashSet<_> = pass.plan.launches().map(|launch| &launch.agent).collect();
     if is_new || !starting.is_empty() || !Environments::exist(&site.dir) {
         let environments = Environments::read(&site.dir);

@@ -13,7 +13,9 @@ use crate::site::Site;
 use crate::state::record::Wanted;
 use crate::state::{Card, TeamDir};
 use crate::supervisor;
+use crate::sweep::Helper;
 use crate::team::Team;
+use crate::trees::{self, Tidied};
 
 pub struct Options {
     pub force: bool,
@@ -25,6 +27,8 @@ pub struct Closed {
     pub site: Site,
     /// What the first pass found to close.
     pub kills: Vec<Kill>,
+    pub swept: Vec<Helper>,
+    pub trees: Vec<Tidied>,
     /// `None` for a dry run.
     pub outcome: Option<Outcome>,
 }
@@ -37,12 +41,18 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     }
     let lock = if options.dry_run { None } else { Some(dir.lock()?) };
     let Some(Opened { mut site, team, listing }) = target.open(lock.as_ref(), watcher)? else { return Ok(None) };
-    let nobody = Rc::new(Team { kinds: team.kinds.clone(), ..Team::empty(team.name.clone(), team.manifest.clone()) });
+    let nobody = Rc::new(Team {
+        kinds: team.kinds.clone(),
+        sweep: team.sweep.clone(),
+        ..Team::empty(team.name.clone(), team.manifest.clone())
+    });
     let request =
         Request { flags: Wanted { force: options.force, ..Wanted::default() }, closing: true, ..Request::default() };
     let pass = Pass::take(&mut site, nobody, listing, &request)?;
-    let kills = pass.plan.kills().cloned().collect();
-    let Some(lock) = lock else { return Ok(Some(Closed { site, kills, outcome: None })) };
+    let (kills, swept) = (pass.plan.kills().cloned().collect(), pass.plan.swept().cloned().collect());
+    let Some(lock) = lock else {
+        return Ok(Some(Closed { trees: trees::tidy(&site.dir, false), site, kills, swept, outcome: None }));
+    };
 
     supervisor::stop(&site.dir, &lock);
     site.ledger.is_optional = true;
@@ -50,8 +60,9 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     let _ = site.card.write(&site.dir);
     let mut run = Run::new(&mut site, request, options.patience, None);
     let outcome = run.converge(lock, pass, watcher)?;
+    let mut trees = Vec::new();
     if outcome.exit() == Exit::Done {
-        finish(&mut site, outcome.last.snapshot.server)?;
+        trees = finish(&mut site, outcome.last.snapshot.server)?;
     } else {
         // What was held back goes on as a team.
         let lock = site.dir.lock()?;
@@ -63,10 +74,10 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
             supervisor::ensure(&site, &lock)?;
         }
     }
-    Ok(Some(Closed { site, kills, outcome: Some(outcome) }))
+    Ok(Some(Closed { site, kills, swept, trees, outcome: Some(outcome) }))
 }
 
-fn finish(site: &mut Site, server: Option<i32>) -> Result<()> {
+fn finish(site: &mut Site, server: Option<i32>) -> Result<Vec<Tidied>> {
     let lock = site.dir.lock()?;
     let listing = site.tmux.list()?;
     let is_another_life = Card::read(&site.dir)?
@@ -87,5 +98,6 @@ fn finish(site: &mut Site, server: Option<i32>) -> Result<()> {
         );
     }
     site.card = Card { up: false, closing: false, server: None, overrides: Default::default(), ..site.card.clone() };
-    site.card.write(&site.dir)
+    site.card.write(&site.dir)?;
+    Ok(trees::tidy(&site.dir, true))
 }

@@ -15,6 +15,7 @@ use crate::state::environment::Environments;
 use crate::state::{self, Card, Ledger, TeamDir};
 use crate::team::DEFAULT_STOP_TIMEOUT;
 use crate::tmux::Tmux;
+use crate::trees::{self, Tidied};
 use crate::{site, supervisor};
 
 /// A dead team's ledger is what `apply` resumes its conversations from, so it is kept for this long.
@@ -28,6 +29,7 @@ pub struct Leftover {
     pub has_secrets: bool,
     /// Its whole folder, once its history is old.
     pub old_folder: Option<PathBuf>,
+    pub trees: Vec<Tidied>,
     /// Those that outlived KILL. Their team's files are kept.
     pub survivors: Vec<i32>,
 }
@@ -44,8 +46,12 @@ pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
     for (id, team) in teams_without_folder(&known)? {
         leftovers.push(clear(team, vec![whole_team(&id)], force)?);
     }
-    leftovers
-        .retain(|leftover| !leftover.processes.is_empty() || leftover.has_secrets || leftover.old_folder.is_some());
+    leftovers.retain(|leftover| {
+        !leftover.processes.is_empty()
+            || leftover.has_secrets
+            || leftover.old_folder.is_some()
+            || !leftover.trees.is_empty()
+    });
     Ok(leftovers)
 }
 
@@ -86,7 +92,10 @@ fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
         .flat_map(|card| roots.clone().map(Some).chain([None]).map(|root| Family { root, ..whole_team(&card.id) }));
     let mut leftover = clear(name, families.collect(), force)?;
     leftover.has_secrets = Environments::exist(dir);
-    leftover.old_folder = is_old.then(|| dir.path().to_owned());
+    leftover.trees = trees::tidy(dir, force && leftover.survivors.is_empty());
+    let holds_work = leftover.trees.iter().any(|tidied| tidied.work.is_some())
+        || (trees::any_left(dir) && (force || leftover.trees.is_empty()));
+    leftover.old_folder = (is_old && !holds_work).then(|| dir.path().to_owned());
     if force && leftover.survivors.is_empty() {
         supervisor::stop(dir, &lock);
         dir.remove_secrets()?;
@@ -109,7 +118,7 @@ fn clear(team: String, mut families: Vec<Family>, force: bool) -> Result<Leftove
         family::end(&mut families, None)?;
     }
     let survivors = members(&families).into_keys().filter(|_| force).collect();
-    Ok(Leftover { team, processes, has_secrets: false, old_folder: None, survivors })
+    Ok(Leftover { team, processes, has_secrets: false, old_folder: None, trees: Vec::new(), survivors })
 }
 
 /// Dead teams of this state folder whose own folder is gone, by what their processes' variables say.

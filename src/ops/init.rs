@@ -10,12 +10,14 @@ use crate::manifest::{self, find};
 use crate::team::spec::Permissions;
 
 /// The files in `examples/`, by name.
-pub const TEMPLATES: [(&str, &str); 5] = [
+pub const TEMPLATES: [(&str, &str); 7] = [
     ("solo", include_str!("../../examples/solo.toml")),
     ("pair", include_str!("../../examples/pair.toml")),
     ("review", include_str!("../../examples/review.toml")),
     ("research", include_str!("../../examples/research.toml")),
     ("debug", include_str!("../../examples/debug.toml")),
+    ("implement", include_str!("../../examples/implement.toml")),
+    ("cross-check", include_str!("../../examples/cross-check.toml")),
 ];
 const SCHEMA_FILE: &str = "team.schema.json";
 /// Best known first.

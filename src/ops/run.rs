@@ -13,17 +13,20 @@ use crate::base::time::Time;
 use crate::converge::{Pass, Patience};
 use crate::plan::verdict::verdicts;
 use crate::plan::watchdog::is_out_of_time;
-use crate::plan::work::{Work, work};
-use crate::plan::{Request, Scope, plan};
+use crate::plan::work::{Work, is_answering, work};
+use crate::plan::{Request, Scope, phases, plan};
 use crate::process::Interrupt;
 use crate::site::Site;
 use crate::state::Card;
+use crate::state::course::{Course, PhaseState};
 use crate::state::environment::{Environments, quote_screen};
 
 const PAUSE: Duration = Duration::from_millis(100);
 /// How long a dialog or a draft is given to pass by itself.
 const GRACE: Duration = Duration::from_secs(3);
 const SCREEN_LINES: usize = 15;
+/// How long agents that are done are given for a message that came afterwards.
+const LAST_WORDS: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub apply: apply::Options,
@@ -54,6 +57,7 @@ pub struct Ran {
     pub end: End,
     pub agents: Vec<AgentResult>,
     pub panes: Vec<(AgentName, PaneId)>,
+    pub course: Option<Course>,
 }
 
 /// A team that `run` has brought up.
@@ -70,6 +74,12 @@ impl Ran {
             End::Interrupted => Exit::Interrupted,
             End::TimedOut => Exit::TimedOut,
             End::TakenDown => Exit::Failed,
+            End::Settled if let Some(course) = &self.course => match course.state {
+                PhaseState::Complete => Exit::Done,
+                PhaseState::Halted(_) => Exit::Failed,
+                _ if has(|work| matches!(work, Work::Broken(_))) => Exit::Failed,
+                _ => Exit::Unproven,
+            },
             End::Settled if has(|work| matches!(work, Work::Done(_, true) | Work::Broken(_))) => Exit::Failed,
             End::Settled if has(|work| !matches!(work, Work::Done(..))) => Exit::Unproven,
             End::Settled => Exit::Done,
@@ -93,8 +103,9 @@ impl Running {
         show: &mut dyn FnMut(Item<'_>) -> bool,
     ) -> Result<Ran> {
         let mut feed = Feed::open(&self.target, self.site.ledger.last_before(self.site.card.began)?)?;
-        let (mut ran, mut deadline) = (Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new() }, None);
-        let (mut blocked_since, mut told) = (None, HashSet::new());
+        let (mut ran, mut deadline) =
+            (Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new(), course: None }, None);
+        let (mut blocked_since, mut over_since, mut told) = (None, None, HashSet::new());
         loop {
             // Ctrl-C also reaches a tmux client that is at work for this look.
             let looked = look(&self.target, Detail::States, &mut Quiet)
@@ -116,10 +127,25 @@ impl Running {
             {
                 watcher.warn(&format!("{name} needs you: `ensemble attach {name} --team {}`", self.target.name));
             }
-            let is_over = blocked_since.is_none() && with(Work::Going).next().is_none();
+            // A phase goes on by itself if its agents are done, or when its timeout is over.
+            let has_timeout = |course: &Course| {
+                looked.as_ref().is_some_and(|(_, pass)| phases::deadline(&pass.team, course).is_some())
+            };
+            let goes_on = |course: &Course| {
+                course.is_moving()
+                    && (has_timeout(course) || ran.agents.iter().all(|agent| matches!(agent.work, Work::Done(..))))
+            };
+            let is_over = blocked_since.is_none()
+                && with(Work::Going).next().is_none()
+                && !ran.course.as_ref().is_some_and(goes_on);
+            over_since = is_over.then(|| over_since.unwrap_or_else(Instant::now));
+            let may_end = |pass: &Pass| {
+                over_since.is_some_and(|since| since.elapsed() > LAST_WORDS || !pass.snapshot.all().any(is_answering))
+            };
             let end = match &looked {
                 _ if interrupt.came() => Some(End::Interrupted),
-                Some(_) if is_over => Some(End::Settled),
+                Some((_, pass)) if may_end(pass) => Some(End::Settled),
+                Some(_) if is_over => None,
                 Some((_, pass)) if is_out_of_time(&pass.team, &pass.snapshot, now) => Some(End::TimedOut),
                 None => {
                     Some(if deadline.is_some_and(|deadline| now >= deadline) { End::TimedOut } else { End::TakenDown })
@@ -147,7 +173,7 @@ impl Running {
         };
         let agents = work(team, snapshot, &verdicts, now).into_iter().map(result).collect::<Result<_>>()?;
         let panes = snapshot.all().filter_map(|seen| Some((seen.name.clone(), seen.pane.as_ref()?.id))).collect();
-        Ok(Ran { end: End::Settled, agents, panes })
+        Ok(Ran { end: End::Settled, agents, panes, course: snapshot.course_now().cloned() })
     }
 
     /// Its card, unless it has gone down or another team has taken its name.
@@ -158,6 +184,10 @@ impl Running {
     pub fn close(self, watcher: &mut dyn Watcher) -> Result<()> {
         let options = down::Options { force: true, dry_run: false, patience: Patience::Usual };
         let closed = self.card()?.map_or(Ok(None), |_| down::down(&self.target, &options, watcher))?;
+        let kept = closed.iter().flat_map(|closed| &closed.trees).filter(|tidied| tidied.work.is_some());
+        kept.for_each(|tidied| {
+            watcher.warn(&format!("{}; `ensemble merge` takes it", crate::report::trees::line(tidied, true)))
+        });
         match closed.and_then(|closed| closed.outcome).map(|outcome| outcome.exit()) {
             None | Some(Exit::Done) => Ok(()),
             _ => Err(Error::failed(format!("team {} is not wholly down", self.target.name))

@@ -16,12 +16,12 @@ use crate::plan::mail::{Fate, brake};
 use crate::plan::upkeep::need;
 use crate::plan::{Request, Scope, Wait, plan};
 use crate::site::Site;
+use crate::state::course::Course;
 use crate::state::environment::{Environments, quote_screen};
 use crate::state::record::{Delivery, Stage};
 use crate::state::{Card, Ledger, TeamDir};
 use crate::supervisor;
 use crate::team::Team;
-use crate::team::spec::locate;
 
 const OUTPUT_LINES: usize = 8;
 
@@ -43,6 +43,7 @@ pub struct TeamStatus {
     pub supervisor: Option<i32>,
     pub needs_supervisor: bool,
     pub has_ledger: bool,
+    pub course: Option<Course>,
     pub agents: Vec<AgentStatus>,
     pub drift: Option<apply::Proposal>,
     /// Why the drift is from the stored team, and not from the manifest.
@@ -54,7 +55,8 @@ pub struct TeamStatus {
 pub struct AgentStatus {
     pub name: AgentName,
     pub kind: Option<String>,
-    pub is_monitor: bool,
+    /// It is a monitor or a trace pane, or has no place in the phase, and so is left out of counts.
+    pub is_aside: bool,
     pub state: State,
     pub since: Option<Time>,
     pub pane: Option<PaneId>,
@@ -106,6 +108,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         supervisor: supervisor::find(&dir).map(|process| process.pid),
         needs_supervisor: false,
         has_ledger: false,
+        course: None,
         agents: Vec::new(),
         drift: None,
         manifest_fault: None,
@@ -125,6 +128,10 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
             let agent = |name: &AgentName| {
                 let seen = snapshot.agents.get(name);
                 let mut agent = agent_status(name, team, seen);
+                if team.is_dormant(plan.phase.as_deref(), name) && agent.pane.is_none() {
+                    (agent.state, agent.is_aside) = (State::Stopped, true);
+                    agent.notes = vec!["not in this phase".into()];
+                }
                 let waits =
                     plan.launches().find(|launch| launch.agent == *name).and_then(|launch| launch.wait.as_ref());
                 if let Some(Wait::After(other)) = waits {
@@ -144,6 +151,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 needs_supervisor: need(team, snapshot, plan, verdicts).is_some(),
                 agents: team.agents.keys().chain(others).map(agent).collect(),
                 has_ledger: snapshot.stored.is_some(),
+                course: snapshot.course_now().cloned(),
                 drift,
                 manifest_fault,
                 ..down
@@ -210,7 +218,7 @@ fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStat
         kind: seen
             .and_then(Seen::launch)
             .map_or(declared.and_then(|agent| agent.spec.kind.clone()), |launch| launch.kind.clone()),
-        is_monitor: declared.is_some_and(|agent| agent.is_monitor),
+        is_aside: declared.is_some_and(|agent| agent.is_view()),
         state,
         since: None,
         pane: pane.map(|pane| pane.id),
@@ -238,8 +246,14 @@ fn add_activity<F: FnOnce() -> Vec<String>>(
     secrets: &std::cell::LazyCell<Vec<String>, F>,
 ) {
     let recap = seen.recap();
-    let declared =
-        || Some(locate(&seen.launch()?.spec.as_ref()?.cwd, team.folder(), &std::env::home_dir().unwrap_or_default()));
+    let declared = || {
+        Some(crate::trees::folder_of(
+            &TeamDir::of(&team.name).ok()?,
+            team,
+            seen.launch()?.spec.as_ref()?,
+            &std::env::home_dir().unwrap_or_default(),
+        ))
+    };
     let cwd = agent.pid.and_then(crate::process::cwd).or_else(declared);
     agent.since = seen.since(&recap);
     agent.branch = cwd.and_then(|cwd| git::checkout(&cwd).branch);

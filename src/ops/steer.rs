@@ -47,6 +47,13 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
         Some((name, _)) if team.named(who).is_empty() => vec![name.clone()],
         _ => select::agents(&team, who)?,
     };
+    let course = site.ledger.course()?.map(|course| course.phase);
+    let (dormant, agents): (Vec<_>, Vec<_>) =
+        agents.into_iter().partition(|name| team.is_dormant(course.as_deref(), name));
+    if let Some(name) = dormant.first().filter(|_| agents.is_empty() && options.ask != Ask::Stop) {
+        return Err(Error::usage(format!("{name} has no place in phase {}", course.unwrap_or_default()))
+            .hint("`ensemble phase NAME` moves the team"));
+    }
     let replacing = histories.values().filter_map(|history| Some(history.record.launch.as_ref()?.id.clone())).collect();
     let asked = agents.iter().map(|name| (name.clone(), options.ask)).collect();
     let request = Request { scope: Scope::Upkeep, flags: options.flags, asked, replacing, ..Request::default() };

@@ -12,7 +12,7 @@ use crate::converge::Pass;
 use crate::observe::{Activity, Life, Seen};
 use crate::process::Ending;
 use crate::report;
-use crate::state::mail::Message;
+use crate::state::mail::{Message, Rank};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Until {
@@ -61,11 +61,17 @@ pub fn wait(
         pass.revive_supervisor(&site);
         for (name, first_launch) in std::mem::take(&mut open) {
             let seen = pass.snapshot.agents.get(name).filter(|seen| seen.launch().is_some());
-            let is_coming = pass.plan.will_launch(name);
-            let is_over = seen.is_some_and(|seen| !seen.is_running() && seen.history.record.wanted.is_none());
+            let is_later = pass.team.is_dormant(pass.plan.phase.as_deref(), name)
+                && pass.snapshot.course_now().is_some_and(|course| course.is_moving());
+            let is_coming = is_later || pass.plan.will_launch(name);
+            let is_over = (seen.is_none() && !is_coming && pass.plan.phase.is_some())
+                || seen.is_some_and(|seen| !seen.is_running() && seen.history.record.wanted.is_none());
             match until {
                 Until::Ready if seen.is_some_and(is_ready) => reached.push(plain(name)),
                 Until::Done if let Some((id, _)) = seen.and_then(Seen::done) => {
+                    if seen.is_some_and(|seen| seen.mail.rank == Rank::Task) {
+                        watcher.warn(&format!("{name} has not had its latest message yet, so this `done` is from before; `wait {name}` waits for that"));
+                    }
                     reached.push(Reached { done: site.ledger.message(id)?, ..plain(name) })
                 }
                 Until::Ready | Until::Done if is_over && !is_coming => {

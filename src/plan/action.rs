@@ -25,6 +25,7 @@ pub struct Request {
     pub automatic: bool,
     /// `down`: adopted agents go too.
     pub closing: bool,
+    pub moves: Option<super::phases::Move>,
     /// `send`: the verdicts are about this message.
     pub message: Option<crate::state::mail::MessageId>,
     /// Agents that this run launched and saw die. That stands, even if the supervisor then restarts them.
@@ -76,6 +77,9 @@ pub struct Plan {
     pub steps: Vec<(AgentName, Step)>,
     /// Where panes go now.
     pub placements: Vec<Placement>,
+    /// The phase that the plan is for, and the change of course that it begins with.
+    pub phase: Option<String>,
+    pub passage: Option<super::phases::Passage>,
     /// `max_duration` is over, and the team is to be taken down.
     pub expires: bool,
 }
@@ -85,6 +89,12 @@ pub enum Action {
     Launch(Launch),
     Deliver(Deliver),
     Kill(Kill),
+    /// The phase's prompt. It is due once the agent runs.
+    Prompt {
+        agent: AgentName,
+        is_due: bool,
+    },
+    Sweep(crate::sweep::Helper),
     Arrange {
         window: WindowName,
         shape: Shape,
@@ -170,6 +180,8 @@ pub struct Kill {
 pub enum Why {
     Undeclared,
     Stop,
+    /// It has no place in the phase, or traces an agent that is closed.
+    Phase,
     /// A second pane of the same agent.
     Double,
 }
@@ -253,6 +265,10 @@ impl Plan {
         self.actions.iter().filter_map(|action| if let Action::Kill(kill) = action { Some(kill) } else { None })
     }
 
+    pub fn swept(&self) -> impl Iterator<Item = &crate::sweep::Helper> {
+        self.actions.iter().filter_map(|action| if let Action::Sweep(helper) = action { Some(helper) } else { None })
+    }
+
     pub fn delivers(&self) -> impl Iterator<Item = &Deliver> {
         self.actions
             .iter()
@@ -264,9 +280,14 @@ impl Plan {
         let is_due = |action: &Action| match action {
             Action::Launch(Launch { wait, .. }) | Action::Kill(Kill { wait, .. }) => wait.is_none(),
             Action::Deliver(deliver) => !deliver.queued && !deliver.after_launch,
-            Action::Rename { .. } => true,
+            Action::Prompt { is_due, .. } => *is_due,
+            Action::Rename { .. } | Action::Sweep(_) => true,
             Action::Arrange { .. } | Action::Update { .. } => false,
         };
-        self.expires || !self.steps.is_empty() || !self.placements.is_empty() || self.actions.iter().any(is_due)
+        self.expires
+            || self.passage.is_some()
+            || !self.steps.is_empty()
+            || !self.placements.is_empty()
+            || self.actions.iter().any(is_due)
     }
 }

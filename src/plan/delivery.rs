@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Deliver, Inputs, Launch, Opening, Step, Wait, mail};
+use super::{Action, Deliver, Inputs, Launch, Opening, Step, Wait, mail, phases};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::kinds::Kind;
@@ -36,6 +36,15 @@ pub fn deliver(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, launch: Opt
         queued,
         after_launch: launch.is_some_and(|launch| launch.wait.is_some()),
     })
+}
+
+pub fn prompt(inputs: &Inputs<'_>, name: &AgentName, launch: Option<&Launch>) -> Option<Action> {
+    let (course, seen) = (inputs.course.filter(|course| course.is_moving())?, inputs.seen.get(name).copied());
+    let is_fresh = launch.is_some_and(|launch| !matches!(launch.opening, Opening::Resume(_)));
+    let runs = seen.is_some_and(|seen| seen.is_running() && !inputs.is_stopping(seen));
+    let is_owed = phases::owes_prompt(inputs.team, course, name, seen.filter(|_| !is_fresh));
+    let is_due = runs && launch.is_none_or(|launch| launch.wait == Some(Wait::NextApply) && !is_fresh);
+    (is_owed && (runs || launch.is_some())).then(|| Action::Prompt { agent: name.clone(), is_due })
 }
 
 /// At most one step for an agent in a pass: each is chosen from a screen that the one before would change.

@@ -10,6 +10,7 @@ use crate::base::time::Time;
 use crate::observe::{Activity, Life, OwnPane, Resumable, Seen, SeenWindow, Snapshot};
 use crate::state::record::{Conversation, Delivery, History, Launch, Stage};
 use crate::team::Team;
+use crate::team::layout::Window;
 use crate::tmux::mark::Label;
 
 /// Every agent is ready and has its brief. The ids in it are made up, and no plan against it shows them.
@@ -17,7 +18,12 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
     let mut snapshot = Snapshot::default();
     let size = team.grid.size.unwrap_or(snapshot.size);
     let mut panes: HashMap<AgentName, OwnPane> = HashMap::new();
-    for (window, id) in team.layout(size).into_iter().zip((0..).map(WindowId)) {
+    let course = super::phases::passage(&team, &snapshot, Time(0), &Default::default()).map(|passage| passage.course);
+    let phase = course.as_ref().map(|course| &*course.phase);
+    let present = |window: Window| {
+        Some(Window { shape: window.shape.keeping(|name| !team.is_dormant(phase, name))?, name: window.name })
+    };
+    for (window, id) in team.layout(size, phase).into_iter().filter_map(present).zip((0..).map(WindowId)) {
         let mut seen = SeenWindow {
             id,
             in_session: true,
@@ -35,8 +41,10 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
         }
         snapshot.windows.push(seen);
     }
-    for (name, agent) in &team.agents {
+    for (name, agent) in team.agents.iter().filter(|(name, _)| !team.is_dormant(phase, name)) {
         let mut history = History::default();
+        history.record.prompted =
+            course.as_ref().and_then(|course| super::phases::prompt_key(&team, course, name)).map(|key| (key, 0));
         let launch = Launch::new(LaunchId::random()?, agent.spec.fingerprint(), agent.spec.kind.clone(), Time(0));
         history.record.launch = Some(Launch { spec: Some(agent.spec.clone()), ready_at: Some(Time(0)), ..launch });
         history.record.conversation =
@@ -52,6 +60,6 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
             Seen { pane: panes.remove(name), life, resumable: Resumable::Yes, ..Seen::new(name.clone(), history) },
         );
     }
-    snapshot.stored = Some(Rc::new(team));
+    (snapshot.course, snapshot.stored) = (course, Some(Rc::new(team)));
     Ok(snapshot)
 }

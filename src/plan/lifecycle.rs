@@ -21,17 +21,21 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         .collect();
     let launch = |(name, agent): (&AgentName, &Agent)| {
         let seen = inputs.seen.get(name).copied();
-        let cause = cause(inputs, agent, seen)?;
+        let cause = cause(inputs, agent, seen).filter(|_| !inputs.is_dormant(name))?;
         // A resume that finds its conversation gone is followed by a fresh start, which cannot repeat.
         let failed_to_resume =
             |seen: &Seen| !seen.is_running() && !seen.was_ready() && seen.launch().is_some_and(|launch| launch.resumed);
         let falls_back = seen.is_some_and(|seen| seen.resumable == Resumable::Gone && failed_to_resume(seen));
         let request = inputs.request;
-        if request.failed.contains_key(name) || (request.launched.contains(name) && !falls_back) {
+        let is_back = inputs.is_woken(name, seen) && seen.is_some_and(|seen| seen.history.record.dormant);
+        if request.failed.contains_key(name) || (request.launched.contains(name) && !falls_back && !is_back) {
             return None;
         }
         let flags = flags(inputs, name, seen);
-        let is_asked = falls_back || seen.map_or(request.asked.contains_key(name), |seen| inputs.ask(seen).is_some());
+        let is_asked = falls_back
+            || seen.map_or(request.asked.contains_key(name) || inputs.is_woken(name, None), |seen| {
+                inputs.ask(seen).is_some()
+            });
         let by_policy = request.automatic
             && agent.conduct.restart != Restart::Never
             && seen.is_some_and(|seen| matches!(seen.life, Life::Ended(_)));
@@ -58,8 +62,12 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
     let coming: HashSet<AgentName> =
         launches.values().filter(|launch| launch.wait.is_none()).map(|launch| launch.agent.clone()).collect();
     let is_ready = |name: &AgentName| {
-        !coming.contains(name)
-            && inputs.seen.get(name).is_some_and(|seen| seen.was_ready() && (seen.is_running() || seen.is_finished()))
+        inputs.is_dormant(name)
+            || !coming.contains(name)
+                && inputs
+                    .seen
+                    .get(name)
+                    .is_some_and(|seen| seen.was_ready() && (seen.is_running() || seen.is_finished()))
     };
     for launch in launches.values_mut().filter(|launch| launch.wait.is_none()) {
         let after = inputs.team.agents.get(&launch.agent).map_or(&[][..], |agent| &agent.conduct.after);
@@ -75,7 +83,7 @@ fn flags(inputs: &Inputs<'_>, name: &AgentName, seen: Option<&Seen>) -> Wanted {
     let kept = seen.and_then(|seen| seen.history.record.wanted).unwrap_or_default();
     Wanted {
         fresh: asked.fresh || kept.fresh,
-        resume: asked.resume || kept.resume,
+        resume: asked.resume || kept.resume || inputs.course.is_some_and(|course| course.resumes),
         force: asked.force || kept.force,
         restart: seen.and_then(|seen| inputs.ask(seen)) == Some(Ask::Restart),
     }
@@ -104,7 +112,7 @@ fn cause(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>) -> Option<Caus
             Some(Cause::Asked)
         }
         _ if launch.stopping.is_some() => Some(Cause::Unfinished),
-        _ if seen.is_finished() && agent.conduct.restart != Restart::Always && !agent.is_monitor => None,
+        _ if seen.is_finished() && agent.conduct.restart != Restart::Always && !agent.is_view() => None,
         (Life::Gone, _) if launch.process.is_none() && launch.ended.is_none() => Some(Cause::Unfinished),
         (Life::Gone, _) => Some(Cause::PaneGone),
         (Life::Ended(ending), _) => Some(Cause::Ended(ending)),
@@ -171,7 +179,10 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
     let kept: HashSet<&AgentName> = inputs.seen.values().map(|seen| &seen.name).collect();
     let why = |seen: &Seen| {
         let (record, is_asked) = (&seen.history.record, request.asked.get(&seen.name) == Some(&Ask::Stop));
-        if kept.contains(&seen.name) {
+        if kept.contains(&seen.name) && inputs.is_dormant(&seen.name) {
+            (seen.pane.is_some() || !(record.stopped || record.retired || record.launch.is_none()))
+                .then_some(Why::Phase)
+        } else if kept.contains(&seen.name) {
             (inputs.is_stopping(seen) && (seen.pane.is_some() || !record.stopped)).then_some(Why::Stop)
         } else {
             let is_spared = record.adopted && seen.pane.is_some() && !request.closing && !is_asked;
@@ -180,8 +191,15 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
     };
     let doomed = inputs.snapshot.agents.values().filter_map(|seen| Some((seen, why(seen)?)));
     let kill = |(seen, why): (&Seen, Why)| {
-        let is_meant = request.covers(&seen.name) || (request.asked.contains_key(&seen.name) && why != Why::Double);
-        let held = hold(inputs, seen).filter(|_| !request.flags.force).map(Wait::Held);
+        let is_decided = why == Why::Phase && inputs.course.is_some_and(|course| course.closing.contains(&seen.name));
+        let traced = inputs.team.agents.get(&seen.name).and_then(|agent| inputs.seen.get(agent.follows.as_ref()?));
+        let is_meant = request.covers(&seen.name)
+            || (request.asked.contains_key(&seen.name) && why != Why::Double)
+            || is_decided
+            || (why == Why::Phase && (request.moves.is_some() || traced.is_some()));
+        // A trace pane stays for as long as its agent does.
+        let held =
+            hold(inputs, traced.unwrap_or(&seen)).filter(|_| !request.flags.force && !is_decided).map(Wait::Held);
         Kill {
             agent: seen.name.clone(),
             pane: seen.pane.as_ref().map(|pane| pane.id),

@@ -6,6 +6,7 @@ pub mod ideal;
 mod lifecycle;
 pub mod mail;
 pub mod notices;
+pub mod phases;
 mod placement;
 mod updates;
 pub mod upkeep;
@@ -21,6 +22,7 @@ use std::collections::{HashMap, HashSet};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::observe::{Seen, Snapshot};
+use crate::state::course::Course;
 use crate::team::Team;
 pub use action::*;
 pub use placement::cramped;
@@ -34,12 +36,17 @@ struct Inputs<'a> {
     seen: HashMap<&'a AgentName, &'a Seen>,
     /// Since when every agent has been quiet.
     quiet_since: Option<Time>,
+    /// The course that the plan leads to.
+    course: Option<&'a Course>,
 }
 
 pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> Plan {
     let quiet_since = watchdog::team_quiet_since(snapshot);
-    let inputs = Inputs { team, snapshot, now, request, seen: pair(team, snapshot), quiet_since };
-    let layout = team.layout(inputs.size());
+    let passage = phases::passage(team, snapshot, now, request);
+    let course =
+        passage.as_ref().map(|passage| &passage.course).or(snapshot.course_now()).filter(|_| !team.phases.is_empty());
+    let inputs = Inputs { team, snapshot, now, request, seen: pair(team, snapshot), quiet_since, course };
+    let layout = team.layout(inputs.size(), course.map(|course| &*course.phase));
     let mut launches = lifecycle::launches(&inputs, &layout);
     let kills = lifecycle::kills(&inputs);
     let mut plan = placement::place(&inputs, &layout, &launches, &kills);
@@ -62,18 +69,22 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> P
             seen.filter(|seen| seen.name != *name)
                 .map(|seen| Action::Rename { from: seen.name.clone(), to: name.clone() }),
         );
-        plan.actions.extend(launch.map(Action::Launch).into_iter().chain(deliver.map(Action::Deliver)));
+        let prompt = delivery::prompt(&inputs, name, launch.as_ref());
+        plan.actions.extend(launch.map(Action::Launch).into_iter().chain(deliver.map(Action::Deliver)).chain(prompt));
     }
     let strangers = snapshot.agents.values().filter(|seen| {
         seen.history.record.adopted && seen.pane.is_some() && !kills.iter().any(|kill| kill.agent == seen.name)
     });
     plan.adopted = strangers.clone().map(|seen| seen.name.clone()).collect();
     plan.steps.extend(strangers.filter(|seen| seen.stale_mark).map(|seen| (seen.name.clone(), Step::Mark)));
-    plan.actions.extend(kills.into_iter().map(Action::Kill).chain(arranges));
+    let sweeps = request.closing || passage.as_ref().is_some_and(|passage| passage.from.is_some());
+    let swept = snapshot.helpers.iter().filter(|_| sweeps).cloned().map(Action::Sweep);
+    plan.actions.extend(kills.into_iter().map(Action::Kill).chain(swept).chain(arranges));
+    plan.phase = course.map(|course| course.phase.clone());
     let updates = updates::updates(&inputs, &plan);
     plan.actions.extend(updates);
     plan.expires = request.is_supervisor() && watchdog::is_out_of_time(team, snapshot, now);
-    plan
+    Plan { passage, ..plan }
 }
 
 /// Adding `count` keeps the running agent as the first copy, and removing it keeps the first copy.
@@ -109,12 +120,21 @@ impl Inputs<'_> {
         };
         let remembered =
             seen.history.record.wanted.map(|wanted| if wanted.restart { Ask::Restart } else { Ask::Start });
-        self.request.asked.get(&seen.name).copied().filter(is_open).or(remembered)
+        self.request
+            .asked
+            .get(&seen.name)
+            .copied()
+            .filter(is_open)
+            .or(remembered)
+            .or(self.is_woken(&seen.name, Some(seen)).then_some(Ask::Start))
     }
 
     /// Whether the agent is to have no pane, though it is in the team.
     fn is_stopping(&self, seen: &Seen) -> bool {
-        self.ask(seen).map_or(seen.history.record.stopped && !seen.history.record.retired, |ask| ask == Ask::Stop)
+        self.is_dormant(&seen.name)
+            || self
+                .ask(seen)
+                .map_or(seen.history.record.stopped && !seen.history.record.retired, |ask| ask == Ask::Stop)
     }
 
     fn size(&self) -> crate::team::layout::Size {

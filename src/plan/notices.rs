@@ -14,7 +14,7 @@ pub(super) fn notice(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
     let notify = inputs.team.notify.as_ref().filter(|_| inputs.request.is_supervisor())?;
     let (launch, record) = (seen.launch()?, &seen.history.record);
     let occasion = match seen.state(inputs.now) {
-        _ if launch.stopping.is_some() || inputs.team.agents.get(&seen.name).is_some_and(|agent| agent.is_monitor) => {
+        _ if launch.stopping.is_some() || inputs.team.agents.get(&seen.name).is_some_and(|agent| agent.is_view()) => {
             None
         }
         State::Blocked => Some(Occasion::Blocked),

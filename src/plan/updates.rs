@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Action, Inputs, Plan};
 use crate::base::names::AgentName;
+use crate::base::text::list;
 use crate::team::Team;
 use crate::team::spec::Change;
 
@@ -17,11 +18,12 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
         .snapshot
         .stored
         .as_deref()
-        .filter(|old| !std::ptr::eq(*old, new) && *old != new && !inputs.request.closing)
+        .filter(|old| !std::ptr::eq(*old, new) && !old.is_same(new) && !inputs.request.closing)
     else {
         return Vec::new();
     };
     let mut updates = agent_updates(inputs, old, plan);
+    updates.extend(dormant_updates(inputs, old, plan));
     let has_effect = !plan.actions.is_empty() || !updates.is_empty();
     let is_used = |key: &str| has_effect && (new.used_values.contains(key) || old.used_values.contains(key));
     let mut changes: Vec<Change> =
@@ -63,6 +65,12 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
     }
     changes.extend(table_changes("notify", &old.notify, &new.notify));
     changes.extend(table_changes("watchdog", &old.watchdog, &new.watchdog));
+    changes.extend(table_changes("phases", &old.phases, &new.phases));
+    let order =
+        |team: &Team, other: &Team| Some(list(team.phases.keys().filter(|name| other.phases.contains_key(*name))));
+    changes.extend(Change::shown("phases", order(old, new), order(new, old)));
+    changes.extend(table_changes("worktree", &old.worktree, &new.worktree));
+    changes.extend(table_changes("sweep.titles", &old.sweep, &new.sweep));
     changes.extend(Change::shown("tmux.socket", old.socket.clone(), new.socket.clone()));
     for name in old.turned_off.keys().chain(new.turned_off.keys()).collect::<BTreeSet<_>>() {
         if old.named(name).is_empty() && new.named(name).is_empty() {
@@ -101,6 +109,24 @@ fn agent_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
         updates.extend(changes.into_iter().map(|change| Action::Update { agent: Some(name.clone()), change }));
     }
     updates
+}
+
+/// Agents of other phases come and go with no launch or kill to show it.
+fn dormant_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
+    let new = inputs.team;
+    let added =
+        new.agents.iter().filter(|(name, _)| !old.agents.contains_key(*name) && inputs.is_dormant(name)).flat_map(
+            |(name, agent)| {
+                let keys = agent.spec.changes_from(&Default::default()).into_iter();
+                keys.chain(Change::shown("prompt", None, agent.brief.clone()))
+                    .map(|change| Action::Update { agent: Some(name.clone()), change })
+            },
+        );
+    let removed = old.agents.keys().filter(|name| {
+        !new.agents.contains_key(*name) && old.is_phased(name) && !plan.kills().any(|kill| kill.agent == **name)
+    });
+    let removed = removed.filter_map(|name| Change::hidden(format!("agents.{name}"), Some(()), None));
+    added.chain(removed.map(|change| Action::Update { agent: None, change })).collect()
 }
 
 /// Compares two tables key by key, so that a key added to one later is covered with no more code.

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::verdict::{Finding, Standing, Verdict};
-use super::{Plan, Wait, watchdog};
+use super::{Plan, Wait, phases, watchdog};
 use crate::base::time::Time;
 use crate::observe::{Seen, Snapshot};
+use crate::state::course::PhaseState;
 use crate::team::{Restart, Team};
 
 /// A launch that lived this long ends a run of crashes.
@@ -45,7 +46,15 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
             .or((has_policy || may_move || team.notify.is_some()).then_some(Need::Exits))
     };
     let agents = snapshot.agents.values().filter(|seen| seen.is_running()).filter_map(of_agent);
+    let course =
+        snapshot.course_now().filter(|course| course.is_moving() && !team.phases.is_empty()).map(|course| match course
+            .state
+        {
+            PhaseState::Checking(_) => Need::Screens,
+            _ => phases::deadline(team, course).map_or(Need::Exits, Need::At),
+        });
     launches
+        .chain(course)
         .chain(waits.map(|_| Need::Screens))
         .chain(agents)
         .chain(watchdog::deadline(team, snapshot).map(Need::At))

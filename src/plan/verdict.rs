@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::mail::{Fate, Queue, fate};
-use super::{Hold, Launch, Plan, Request, Wait, Why};
+use super::{Action, Hold, Launch, Plan, Request, Wait, Why};
 use crate::base::error::Exit;
 use crate::base::names::AgentName;
 use crate::base::time::Time;
@@ -124,7 +124,9 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
         {
             Finding::Starting
         }
-        (_, _, Some(seen)) if owed.get(name) != Some(&false) => of_agent(seen, request.launched.contains(name), now),
+        (_, _, Some(seen)) if owed.get(name) != Some(&false) => {
+            with_prompt(team, seen, plan, of_agent(seen, request.launched.contains(name), now), now)
+        }
         _ => Finding::Sending,
     };
     let mut findings: HashMap<&AgentName, Finding> = team.agents.keys().map(|name| (name, finding(name))).collect();
@@ -141,6 +143,13 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
         }
     }
     plan.kills().filter(|kill| kill.why == Why::Stop).for_each(|kill| drop(findings.remove(&kill.agent)));
+    let is_traced_away = |name: &AgentName| {
+        team.agents[name].follows.is_some()
+            && snapshot.agents.get(name).is_none_or(|seen| seen.pane.is_none())
+            && !launches.contains_key(name)
+    };
+    findings.retain(|name, _| !team.is_dormant(plan.phase.as_deref(), name) && !is_traced_away(name));
+    plan.kills().filter(|kill| kill.why == Why::Phase).for_each(|kill| drop(findings.remove(&kill.agent)));
     let kept = team.agents.keys().filter_map(|name| Some((name, findings.remove(name)?)));
     let leaving = plan.kills().map(|kill| (&kill.agent, waiting(&kill.wait, Finding::Stopping)));
     let failed = request
@@ -149,6 +158,22 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
         .filter(|(name, _)| !team.agents.contains_key(*name))
         .map(|(name, cause)| (name, Finding::ActionFailed(cause.clone())));
     kept.chain(leaving).chain(failed).map(|(name, finding)| Verdict { agent: name.clone(), finding }).collect()
+}
+
+/// A phase's prompt needs its evidence like a brief, unless it waits behind a turn.
+fn with_prompt(team: &Team, seen: &Seen, plan: &Plan, finding: Finding, now: Time) -> Finding {
+    let is_owed =
+        plan.actions.iter().any(|action| matches!(action, Action::Prompt { agent, .. } if *agent == seen.name));
+    let fate = match &seen.history.record.prompted {
+        _ if plan.phase.is_none() || finding.standing() != Standing::Proven || !seen.is_running() => return finding,
+        _ if is_owed => Fate::Sending,
+        Some((_, id)) => {
+            let waits = seen.mail.first.is_some_and(|first| first <= *id);
+            fate(team, Some(seen), *id, if waits { Stage::Queued } else { Stage::Confirmed }, now)
+        }
+        None => return finding,
+    };
+    if fate.standing() == Standing::Proven { finding } else { Finding::Message(fate) }
 }
 
 fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {

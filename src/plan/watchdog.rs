@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Inputs, Step};
 use crate::base::time::Time;
 use crate::observe::{Activity, Life, Seen, Snapshot};
+use crate::state::course::PhaseState;
 use crate::team::Team;
 
 /// In a run, how long the whole team is quiet before a reminder, unless the manifest says otherwise.
@@ -47,7 +48,13 @@ pub(super) fn step(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
     if !inputs.request.is_supervisor() || seen.done().is_some() || record.stalled || inputs.is_stopping(seen) {
         return None;
     }
-    let own = quiet_since(seen)?;
+    // With phases, a `done` is expected only of those that the phase waits for.
+    if inputs.course.is_some_and(|course| {
+        course.state != PhaseState::Open || course.since == inputs.now || !inputs.team.is_in(&course.phase, &seen.name)
+    }) {
+        return None;
+    }
+    let own = quiet_since(seen)?.max(inputs.course.map_or(Time(0), |course| course.since));
     let (since, after) = match watchdog.nudge_after {
         Some(after) => (own, after),
         None => (inputs.quiet_since.filter(|_| is_run)?, RUN_QUIET),

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use super::phases;
 use super::verdict::{Finding, Standing, Verdict};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::observe::{Activity, Life, Seen, Snapshot};
+use crate::state::course::PhaseState;
 use crate::state::mail::{MessageId, Rank};
 use crate::team::Team;
 
@@ -24,7 +26,8 @@ pub enum Work {
     Broken(Finding),
 }
 
-/// One for each agent with a kind. `verdicts` are the supervisor's, which count on its restarts.
+/// One for each agent with a kind; with phases, for each that is waited for or has said `done`.
+/// `verdicts` are the supervisor's, which count on its restarts.
 pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -> Vec<(AgentName, Work)> {
     let of = |name: &AgentName| {
         let finding = verdicts.iter().find(|verdict| verdict.agent == *name).map(|verdict| &verdict.finding);
@@ -48,7 +51,29 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
             _ => Work::Going,
         }
     };
-    team.with_kinds().map(|name| (name.clone(), work(name))).collect()
+    let Some(course) = snapshot.course_now() else {
+        return team.with_kinds().map(|name| (name.clone(), work(name))).collect();
+    };
+    let phase = team.phases.get(&course.phase).filter(|_| course.state == PhaseState::Open);
+    let awaited = phase.map(|phase| phases::awaited(team, phase)).unwrap_or_default();
+    let in_phase = |name: &AgentName| {
+        let seen = snapshot.agents.get(name);
+        let is_open = awaited.contains(&name) && seen.and_then(|seen| phases::outcome(team, course, seen)).is_none();
+        match (work(name), seen.and_then(|seen| seen.mail.done)) {
+            (Work::Done(..), _) if is_open => Some(Work::Going),
+            (work, _) if is_open => Some(work),
+            (_, done) => done.map(|(id, failed)| Work::Done(id, failed)),
+        }
+    };
+    team.agents.keys().filter_map(|name| Some((name.clone(), in_phase(name)?))).collect()
+}
+
+/// Whether it is taking up a message that came after its last word.
+pub fn is_answering(seen: &Seen) -> bool {
+    let is_later = seen.history.sent().is_some_and(|sent| sent.progress.pasted_at > seen.mail.spoke_at);
+    seen.is_running()
+        && (seen.mail.waiting > 0
+            || (is_later && (seen.history.is_in_flight() || seen.life == Life::Running(Activity::Busy))))
 }
 
 fn of_agent(seen: &Seen, finding: &Finding, now: Time) -> Work {

@@ -12,6 +12,7 @@ use std::process::{Command, ExitCode};
 
 use crate::state::TeamDir;
 use crate::tmux::mark::Claim;
+use crate::trees::setup::{SETUP_VARIABLE, Setup};
 
 /// `TEAM-ID/LAUNCH-ID`, in every process of a launch that keeps its environment.
 pub const LAUNCH_VARIABLE: &str = "ENSEMBLE_LAUNCH";
@@ -33,6 +34,11 @@ impl Order {
         let head = [OsStr::new("1"), self.cwd.as_os_str(), OsStr::new(&count)];
         let rest = self.argv.iter().chain(self.env.iter().flat_map(|(key, value)| [key, value]));
         head.into_iter().chain(rest.map(OsString::as_os_str)).map(OsStr::as_bytes).collect::<Vec<_>>().join(&0)
+    }
+
+    fn give_environment(&self, command: &mut Command) {
+        let of_pane = PANE_VARIABLES.into_iter().filter_map(|key| Some((key, std::env::var_os(key)?)));
+        command.env_clear().envs(of_pane).envs(&self.env);
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Order> {
@@ -59,8 +65,16 @@ fn launch(args: &[OsString]) -> (u8, String) {
     // Until the gate opens the pane may lack its mark, its size, and the option that keeps the output of a quick exit.
     let _ = File::open(dir.gate()).and_then(|gate| gate.lock_shared());
     let file = dir.order(&claim.launch);
-    let order = fs::read(&file).ok().and_then(|bytes| Order::from_bytes(&bytes));
+    let mut order = fs::read(&file).ok().and_then(|bytes| Order::from_bytes(&bytes));
+    // Before the order is removed, which is when a plain process counts as started.
+    let set_up = order.as_mut().and_then(|order| {
+        let setup = order.env.remove(OsStr::new(SETUP_VARIABLE))?;
+        Some(Setup::run(&setup, |command| order.give_environment(command)))
+    });
     let _ = fs::remove_file(&file);
+    if let Some(Err(cause)) = set_up {
+        return (1, format!("the worktree's setup failed: {cause}"));
+    }
     let Some((order, program)) = order.as_ref().and_then(|order| Some((order, order.argv.first()?))) else {
         return (1, format!("this start of {} has been used or withdrawn; run `ensemble apply`", claim.agent));
     };
@@ -68,8 +82,9 @@ fn launch(args: &[OsString]) -> (u8, String) {
         return (1, format!("cannot enter {}: {error}", order.cwd.display()));
     }
     super::system::become_subreaper();
-    let of_pane = PANE_VARIABLES.into_iter().filter_map(|key| Some((key, std::env::var_os(key)?)));
-    let error = Command::new(program).args(&order.argv[1..]).env_clear().envs(of_pane).envs(&order.env).exec();
+    let mut command = Command::new(program);
+    order.give_environment(&mut command);
+    let error = command.args(&order.argv[1..]).exec();
     (
         if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 },
         format!("cannot run {}: {error}", program.display()),

@@ -130,25 +130,30 @@ pub fn ignore_hangups() {
 /// Ctrl-C, TERM or a hangup, noted and not fatal, so that a command can leave in good order.
 pub struct Interrupt(());
 
-static INTERRUPTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+/// When the first signal came, in milliseconds.
+static INTERRUPTED: std::sync::atomic::AtomicI64 = std::sync::atomic::AtomicI64::new(0);
 
 impl Interrupt {
-    /// A second signal ends the process as usual.
+    /// A later signal ends the process at once. One that follows closely does not, since `timeout` sends two.
     pub fn catch() -> Interrupt {
         use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, sigaction};
-        extern "C" fn note(_: libc::c_int) {
-            INTERRUPTED.store(true, std::sync::atomic::Ordering::Relaxed);
+        use std::sync::atomic::Ordering::Relaxed;
+        extern "C" fn note(signal: libc::c_int) {
+            let now = crate::base::time::Time::now().0;
+            if INTERRUPTED.compare_exchange(0, now, Relaxed, Relaxed).is_err_and(|first| now - first > 200) {
+                // SAFETY: `_exit` may be called from a signal handler.
+                unsafe { libc::_exit(128 + signal) }
+            }
         }
-        let action =
-            SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART | SaFlags::SA_RESETHAND, SigSet::empty());
+        let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
         for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT] {
-            // SAFETY: the handler only stores to an atomic.
+            // SAFETY: the handler only reads the clock, uses an atomic and exits.
             let _ = unsafe { sigaction(signal, &action) };
         }
         Interrupt(())
     }
 
     pub fn came(&self) -> bool {
-        INTERRUPTED.load(std::sync::atomic::Ordering::Relaxed)
+        INTERRUPTED.load(std::sync::atomic::Ordering::Relaxed) != 0
     }
 }

@@ -5,7 +5,9 @@ use similar::TextDiff;
 use crate::base::names::AgentName;
 use crate::base::text::{list, one_line};
 use crate::ops::apply::Proposal;
+use crate::plan::phases::Passage;
 use crate::plan::{Action, Cause, Deliver, Fresh, Hold, Kill, Launch, Opening, Wait, Why};
+use crate::sweep::Helper;
 use crate::team::spec::Change;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,8 +66,19 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
         Action::Kill(action) => {
             let why = format!("no longer in {}", one_line(&proposal.team.file_name(), 100));
             let is_off = proposal.team.turned_off.keys().any(|group| is_copy_or_self(&action.agent, group));
-            kill(action, if is_off { "turned off" } else { &why }, proposal.against.is_none())
+            let why =
+                match (action.why, proposal.team.agents.get(&action.agent).and_then(|agent| agent.follows.as_ref())) {
+                    (Why::Phase, Some(traced)) => format!("it closes with {traced}"),
+                    (Why::Phase, None) => format!("not in phase {}", list(&proposal.plan.phase)),
+                    _ if is_off => "turned off".to_owned(),
+                    _ => why,
+                };
+            kill(action, &why, proposal.against.is_none())
         }
+        Action::Prompt { agent, .. } => {
+            Row::new(Verb::Deliver, ("agent", agent), format!("the prompt of phase {}", list(&proposal.plan.phase)))
+        }
+        Action::Sweep(helper) => sweep(helper),
         Action::Arrange { window, shape } => Row::new(Verb::Arrange, ("window", window), shape.to_string()),
         Action::Rename { from, to } => Row::new(Verb::Update, ("agent", to), format!("{from} goes on under this name")),
         Action::Update { agent, change } => {
@@ -76,7 +89,29 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
             Row { changes: vec![change.clone()], ..row }
         }
     };
-    proposal.plan.actions.iter().map(row).collect()
+    // The first entry is part of bringing the team up, and the plan's note names the phase.
+    let moves = proposal.plan.passage.iter().filter(|moved| moved.from.is_some() || !moved.enters);
+    moves
+        .map(|moved| Row::new(Verb::Update, ("key", "phase"), passage(moved)))
+        .chain(proposal.plan.actions.iter().map(row))
+        .collect()
+}
+
+pub fn passage(Passage { course, why, .. }: &Passage) -> String {
+    let why = if why.is_empty() || super::phase::cause(course).is_some() {
+        String::new()
+    } else {
+        format!(" ({})", one_line(why, 300))
+    };
+    super::phase::line(course) + &why
+}
+
+pub fn sweep(helper: &Helper) -> Row {
+    Row::new(
+        Verb::Kill,
+        ("key", "sweep.titles"),
+        format!("pane {}, titled {}", helper.pane, one_line(&helper.title, 200)),
+    )
 }
 
 fn is_copy_or_self(agent: &AgentName, group: &str) -> bool {
@@ -110,7 +145,15 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         (Some(kind), _) => kind.clone(),
         (None, command) => one_line(&command.as_ref().map(ToString::to_string).unwrap_or_default(), 80),
     };
-    let place = action.pane.is_none().then(|| format!("{what}, in window {}", list(&action.window)));
+    let base = one_line(proposal.team.worktree.base(), 100);
+    let tree = spec
+        .worktree
+        .as_ref()
+        .map(|tree| format!(", in a worktree on {} from {base}", crate::trees::branch(&proposal.team.name, tree)));
+    let place = action
+        .pane
+        .is_none()
+        .then(|| format!("{what}, in window {}{}", list(&action.window), tree.unwrap_or_default()));
     let cause = match &action.cause {
         Cause::New | Cause::Asked if action.pane.is_none() => None,
         Cause::New | Cause::Asked => Some("as asked".to_owned()),
@@ -171,7 +214,7 @@ fn deliver(action: &Deliver, proposal: &Proposal) -> Row {
 
 pub fn kill(action: &Kill, why: &str, show_pane: bool) -> Row {
     let why = match action.why {
-        Why::Undeclared => why,
+        Why::Undeclared | Why::Phase => why,
         Why::Stop => "it is to be stopped",
         Why::Double => "a second pane of this agent",
     };

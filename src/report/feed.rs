@@ -33,7 +33,7 @@ pub fn heading(message: &Message) -> super::Cell {
         Sort::Message => (CYAN, format!("{from} -> {to}")),
         Sort::Done => (GREEN, format!("{from} is done")),
         Sort::Fail => (RED, format!("{from} has failed")),
-        Sort::Nudge | Sort::Notice => (YELLOW, format!("{from} -> {to}")),
+        Sort::Nudge | Sort::Notice | Sort::Phase => (YELLOW, format!("{from} -> {to}")),
     }
 }
 

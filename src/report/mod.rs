@@ -1,14 +1,16 @@
 //! Turns results into text and JSON. Text carries colours, which the output stream strips where it must.
 
-mod describe;
+pub mod describe;
 pub mod feed;
 pub mod list;
 pub mod markdown;
 pub mod outcome;
+pub mod phase;
 mod picture;
 pub mod plan;
 pub mod run;
 pub mod status;
+pub mod trees;
 
 use std::fmt::Display;
 

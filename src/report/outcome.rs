@@ -12,6 +12,7 @@ use crate::plan::mail::Fate;
 use crate::plan::verdict::{Finding, Standing, Verdict};
 use crate::site::Site;
 use crate::state::environment::{Environments, quote_screen};
+use crate::state::mail::LONGEST_LINE;
 
 const SCREEN_LINES: usize = 15;
 
@@ -90,9 +91,12 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
         Finding::Message(Fate::Held(_) | Fate::InputOff) => {
             format!("see to it with {attach}; the message is stored and then follows, so don't send it again")
         }
-        Finding::Message(Fate::Uncertain | Fate::Failed) => {
-            format!("look with {attach}; it is not sent again unless you do that")
+        Finding::Message(Fate::Uncertain) => {
+            format!("look with {attach}; if it does not have the message, send it again")
         }
+        Finding::Message(Fate::Failed) => format!(
+            "look with {attach}, and send it again; for a terminal in line mode, in lines of under {LONGEST_LINE} bytes"
+        ),
         _ => return None,
     })
 }

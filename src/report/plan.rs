@@ -9,7 +9,7 @@ use super::describe::{self, Row, Verb};
 use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, picture};
 use crate::base::text::{list, one_line};
 use crate::ops::apply::Proposal;
-use crate::plan::Kill;
+use crate::ops::down::Closed;
 
 fn style(verb: Verb) -> Style {
     match verb {
@@ -46,6 +46,7 @@ pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
         format!("{agent} was adopted and is not in the manifest, so it is left as it is until `stop` or `down`")
     });
     local
+        .chain(proposal.plan.phase.iter().map(|phase| format!("this plan is for phase {phase}")))
         .chain(overrides)
         .chain(untiled)
         .chain(adopted)
@@ -117,6 +118,7 @@ pub fn json(proposal: &Proposal) -> Value {
     json!({
         "format": JSON_FORMAT,
         "team": proposal.team.name,
+    "phase": proposal.plan.phase,
         "actions": describe::rows(proposal).iter().map(action_json).collect::<Value>(),
         "windows": proposal.plan.windows.iter().map(window).collect::<Value>(),
         "local_file": proposal.local_file,
@@ -125,21 +127,20 @@ pub fn json(proposal: &Proposal) -> Value {
     })
 }
 
-fn closing(kills: &[Kill]) -> Vec<Row> {
-    kills.iter().map(|kill| describe::kill(kill, "the team goes down", true)).collect()
+fn closing(closed: &Closed) -> Vec<Row> {
+    let kills = closed.kills.iter().map(|kill| describe::kill(kill, "the team goes down", true));
+    kills.chain(closed.swept.iter().map(describe::sweep)).collect()
 }
 
-pub fn down_text(kills: &[Kill]) -> String {
-    let rows = closing(kills);
-    action_lines(&rows)
-        .into_iter()
-        .chain([String::new(), summary(&rows)])
-        .collect::<Vec<_>>()
-        .join("\n")
-        .trim_start_matches('\n')
-        .to_owned()
+pub fn down_text(closed: &Closed) -> String {
+    let rows = closing(closed);
+    let trees = closed.trees.iter().map(|tidied| super::trees::line(tidied, false));
+    let lines: Vec<String> =
+        action_lines(&rows).into_iter().chain([String::new()]).chain(trees).chain([summary(&rows)]).collect();
+    lines.join("\n").trim_start_matches('\n').to_owned()
 }
 
-pub fn down_json(team: &str, kills: &[Kill]) -> Value {
-    json!({"format": JSON_FORMAT, "team": team, "actions": closing(kills).iter().map(action_json).collect::<Value>()})
+pub fn down_json(team: &str, closed: Option<&Closed>) -> Value {
+    let actions: Value = closed.map(closing).iter().flatten().map(action_json).collect();
+    json!({"format": JSON_FORMAT, "team": team, "actions": actions, "worktrees": super::trees::json(closed.map_or(&[], |closed| &closed.trees))})
 }

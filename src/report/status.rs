@@ -97,6 +97,7 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
         paint(GREY, one_line(&list(place.into_iter().flatten()), 400))
     )];
 
+    lines.extend(status.course.iter().map(|course| format!("In {}\n", super::phase::line(course))));
     let row = |agent: &AgentStatus| {
         vec![
             (BOLD, agent.name.to_string()),
@@ -145,7 +146,7 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
 fn counts<'a>(agents: impl Iterator<Item = &'a AgentStatus>) -> Vec<(State, usize)> {
     let mut counts: BTreeMap<u8, (State, usize)> = BTreeMap::new();
     agents
-        .filter(|agent| !agent.is_monitor)
+        .filter(|agent| !agent.is_aside)
         .for_each(|agent| counts.entry(agent.state.urgency()).or_insert((agent.state, 0)).1 += 1);
     counts.into_values().collect()
 }
@@ -211,7 +212,9 @@ pub fn json(status: &TeamStatus) -> Value {
         "format": JSON_FORMAT,
         "team": status.name,
         "up": status.up,
-        "phase": null,
+        "phase": status.course.as_ref().map(|course| &course.phase),
+    "round": status.course.as_ref().map(|course| course.round()),
+    "phase_state": status.course.as_ref().map(super::phase::state),
         "manifest": status.manifest.as_ref().map(|path| path.to_string_lossy()),
         "manifest_error": status.manifest_fault,
         "session": status.session,

@@ -25,6 +25,8 @@ pub enum Sort {
     Fail,
     Nudge,
     Notice,
+    /// A phase's prompt.
+    Phase,
 }
 
 /// What a message means to its recipient. The numbers are stored.
@@ -67,10 +69,13 @@ pub struct Mailbox {
     /// How many messages wait, and the highest rank among them.
     pub waiting: u32,
     pub rank: Rank,
+    pub first: Option<MessageId>,
     /// When the agent last used `send` or `done`.
     pub spoke_at: Time,
     /// Its last `done`, and whether that was a failure.
     pub done: Option<(MessageId, bool)>,
+    /// Its text, in a team with phases.
+    pub result: String,
 }
 
 /// The messages that one delivery holds: all of its agent's from `first` to `last`.

@@ -1,6 +1,7 @@
 //! What ensemble keeps on disk: one private folder for each team.
 
 mod card;
+pub mod course;
 pub mod environment;
 mod ledger;
 pub mod mail;
@@ -63,7 +64,14 @@ pub fn team_dirs() -> Result<Vec<TeamDir>> {
 pub struct TeamDir(PathBuf);
 
 /// Held until it is dropped, or its process dies.
-pub struct Lock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
+pub struct Lock(File);
+
+impl Lock {
+    /// A child that is given the file holds the lock in this process's place.
+    pub fn into_file(self) -> File {
+        self.0
+    }
+}
 
 impl TeamDir {
     pub fn of(team: &TeamName) -> Result<TeamDir> {
@@ -136,6 +144,19 @@ impl TeamDir {
     /// The claim to be the team's one supervisor.
     pub fn lock_supervisor(&self) -> Result<Option<Lock>> {
         self.lock_file(&self.0.join("supervisor.lock"), Duration::from_millis(200))
+    }
+
+    /// The start of the names of a phase's check's files.
+    pub fn check(&self, serial: u32) -> PathBuf {
+        self.transit().join(format!("check-{serial}"))
+    }
+
+    pub fn lock_check(&self, serial: u32) -> Result<Option<Lock>> {
+        self.lock_file(&self.check(serial), Duration::from_millis(200))
+    }
+
+    pub fn is_check_running(&self, serial: u32) -> bool {
+        File::open(self.check(serial)).is_ok_and(|file| file.try_lock_shared().is_err())
     }
 
     pub fn close_gate(&self) -> Result<Option<Lock>> {

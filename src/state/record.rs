@@ -33,6 +33,8 @@ pub struct Record {
     pub retired: bool,
     /// It was stopped on purpose, and stays so until `start`.
     pub stopped: bool,
+    /// It was stopped because its phase was over, and starts again with its next.
+    pub dormant: bool,
     /// It was adopted, and no applied manifest has declared it yet. `apply` leaves it alone.
     pub adopted: bool,
     pub restarts: u32,
@@ -49,6 +51,8 @@ pub struct Record {
     pub noticed_done: MessageId,
     /// A `done` up to this message is from before its latest task.
     pub voided: MessageId,
+    /// The last phase prompt that it was sent: its key, and its message.
+    pub prompted: Option<(String, MessageId)>,
     /// This conversation has been told of its team.
     pub introduced: bool,
     /// When it got the last minute's deliveries that held only other agents' messages.

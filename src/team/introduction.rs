@@ -13,7 +13,7 @@ impl Team {
     /// `None` for an agent that has nobody to talk to, and of whom no `done` is expected.
     pub fn introduction(&self, name: &AgentName, kind: &Kind, is_run: bool) -> Option<String> {
         let others: IndexSet<&AgentName> = self.with_kinds().filter(|other| *other != name).collect();
-        if others.is_empty() && !is_run && self.watchdog.nudge_after.is_none() {
+        if others.is_empty() && !is_run && self.phases.is_empty() && self.watchdog.nudge_after.is_none() {
             return None;
         }
         let roster = match others.len() {

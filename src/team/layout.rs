@@ -1,6 +1,6 @@
 //! Which agent sits in which window.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -88,15 +88,23 @@ impl Grid {
 }
 
 impl Team {
-    /// Every window: the declared ones, then the grid's.
-    pub fn layout(&self, size: Size) -> Vec<Window> {
+    /// Every window: the declared ones, then the grid's. The grid keeps no place for agents of other phases.
+    pub fn layout(&self, size: Size, phase: Option<&str>) -> Vec<Window> {
         let placed: HashSet<&AgentName> = self.windows.iter().flat_map(|window| window.shape.panes()).collect();
-        let rest: Vec<AgentName> = self.agents.keys().filter(|name| !placed.contains(name)).cloned().collect();
+        let traces: HashMap<&AgentName, &AgentName> =
+            self.agents.iter().filter_map(|(name, agent)| Some((agent.follows.as_ref()?, name))).collect();
+        let rest = self
+            .agents
+            .iter()
+            .filter(|(name, agent)| !placed.contains(name) && agent.follows.is_none() && !self.is_dormant(phase, name));
+        let rest: Vec<AgentName> = rest.map(|(name, _)| name.clone()).collect();
         let declared: HashSet<&WindowName> = self.windows.iter().map(|window| &window.name).collect();
         let free_names = (1..).map(WindowName::of_grid).filter(|name| !declared.contains(name));
         let grid =
             self.grid.shapes(&rest, size).into_iter().zip(free_names).map(|(shape, name)| Window { name, shape });
-        self.windows.iter().cloned().chain(grid).collect()
+        let with_traces =
+            |Window { name, shape }| Window { name, shape: shape.with_followers(|pane| traces.get(pane).copied()) };
+        self.windows.iter().cloned().chain(grid).map(with_traces).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod introduction;
 pub mod layout;
+pub mod phase;
 pub mod shape;
 pub mod spec;
 
@@ -34,6 +35,10 @@ pub struct Team {
     pub socket: Option<String>,
     pub notify: Option<Notify>,
     pub watchdog: Watchdog,
+    pub phases: IndexMap<String, phase::Phase>,
+    pub worktree: Worktrees,
+    /// Globs for the titles of helper panes.
+    pub sweep: Vec<String>,
     /// `task` and `vars.X`.
     pub values: BTreeMap<String, String>,
     /// The keys of `values` that some text uses. An edit of those shows in a plan through its effect.
@@ -49,6 +54,8 @@ pub struct Agent {
     pub spec: Spec,
     /// It is the pane of `[layout] monitor`, whose program is ensemble itself.
     pub is_monitor: bool,
+    /// It is the trace pane of that agent.
+    pub follows: Option<AgentName>,
     pub brief: Option<String>,
     pub conduct: Conduct,
 }
@@ -77,6 +84,26 @@ pub struct Watchdog {
     #[serde(with = "time::as_optional_text")]
     pub max_duration: Option<Duration>,
     pub deliveries_per_minute: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Worktrees {
+    pub base: Option<String>,
+    pub copy: Vec<String>,
+    pub setup: Option<spec::Command>,
+}
+
+impl Worktrees {
+    pub fn base(&self) -> &str {
+        self.base.as_deref().unwrap_or("HEAD")
+    }
+}
+
+impl Agent {
+    /// It only shows something of the team, so its own state is of no interest.
+    pub fn is_view(&self) -> bool {
+        self.is_monitor || self.follows.is_some()
+    }
 }
 
 impl Watchdog {
@@ -132,6 +159,9 @@ impl Team {
             socket: None,
             notify: None,
             watchdog: Watchdog::default(),
+            phases: IndexMap::new(),
+            worktree: Worktrees::default(),
+            sweep: Vec::new(),
             values: BTreeMap::new(),
             used_values: BTreeSet::new(),
             turned_off: BTreeMap::new(),
@@ -141,8 +171,14 @@ impl Team {
     /// Whether it needs a supervisor for as long as it runs.
     pub fn is_supervised(&self) -> bool {
         self.notify.is_some()
+            || !self.phases.is_empty()
             || self.watchdog.nudge_after.or(self.watchdog.max_duration).is_some()
             || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never)
+    }
+
+    /// Unlike `==`, this heeds the order of the phases.
+    pub fn is_same(&self, other: &Team) -> bool {
+        self == other && self.phases.keys().eq(other.phases.keys())
     }
 
     /// The agents that can be typed into.

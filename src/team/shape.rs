@@ -71,6 +71,21 @@ impl Tiling {
 }
 
 impl Shape {
+    /// With each pane's follower right after it.
+    pub fn with_followers<'a>(mut self, follower: impl Fn(&AgentName) -> Option<&'a AgentName>) -> Shape {
+        let extend = |panes: &mut Vec<AgentName>| {
+            *panes =
+                panes.iter().flat_map(|pane| std::iter::once(pane.clone()).chain(follower(pane).cloned())).collect()
+        };
+        match &mut self {
+            Shape::Columns(strips) | Shape::Rows(strips) => {
+                strips.iter_mut().for_each(|strip| extend(&mut strip.panes))
+            }
+            Shape::Preset(_, panes) => extend(panes),
+        }
+        self
+    }
+
     /// In the order of tmux's pane indexes.
     pub fn panes(&self) -> Vec<&AgentName> {
         match self {

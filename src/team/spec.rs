@@ -20,6 +20,13 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn argv(&self) -> Vec<String> {
+        match self {
+            Command::Shell(line) => vec!["/bin/sh".into(), "-c".into(), line.clone()],
+            Command::Direct(words) => words.clone(),
+        }
+    }
+
     /// The program that it starts, if that can be told.
     pub fn program(&self) -> Option<String> {
         match self {
@@ -72,6 +79,9 @@ pub struct Spec {
     pub env: BTreeMap<String, String>,
     pub env_file: Vec<String>,
     pub permissions: Option<Permissions>,
+    /// The name of its git worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<String>,
 }
 
 /// One key whose value differs.
@@ -159,7 +169,8 @@ impl fmt::Display for Edit {
 impl Spec {
     /// A hash of what a conversation is tied to, then one of the whole spec. It is all that a pane's mark holds.
     pub fn fingerprint(&self) -> String {
-        format!("{}-{}", &digest_json(&(&self.kind, &self.cwd))[..8], digest_json(self))
+        let folder = self.worktree.as_ref().map_or(self.cwd.clone(), |tree| format!("{}\0{tree}", self.cwd));
+        format!("{}-{}", &digest_json(&(&self.kind, folder))[..8], digest_json(self))
     }
 
     /// Whether a conversation that began under `fingerprint` can go on under this spec.
@@ -181,7 +192,7 @@ impl Spec {
     }
 
     /// Every key but `env`, with its value as a plan shows it.
-    pub fn shown_keys(&self) -> [(&'static str, Option<String>); 7] {
+    pub fn shown_keys(&self) -> [(&'static str, Option<String>); 8] {
         let words = |words: &[String]| (!words.is_empty()).then(|| shell::join(words));
         [
             ("kind", self.kind.clone()),
@@ -191,6 +202,7 @@ impl Spec {
             ("cwd", Some(self.cwd.clone()).filter(|cwd| !cwd.is_empty())),
             ("env_file", words(&self.env_file)),
             ("permissions", self.permissions.map(|level| level.to_string())),
+            ("worktree", self.worktree.clone()),
         ]
     }
 

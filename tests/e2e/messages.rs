@@ -70,6 +70,8 @@ fn what_is_refused_is_not_stored() {
     world.run("send laed hi").exits(2).says("did you mean `lead`");
     world.run("send shell ls").exits(2).says("plain process");
     world.run("send lead ' '").exits(2).says("empty");
+    world.run("send lead use rm -v now").exits(2);
+    world.run_as("lead", "done --fial").exits(2).says("no such flag");
     world.run("send lead hi --team nope").exits(2);
     world.run("done").exits(2).says("ENSEMBLE_AGENT");
     world.run_as("nobody", "send lead hi").exits(2).says("no such agent");
@@ -206,7 +208,7 @@ fn the_commands_work_in_a_pane_without_ensemble_on_the_path_and_after_a_rename()
     let world = team("");
     world.edit("prompt = 'lead'", "prompt = 'lead'\ncount = 1");
     world.ok("apply");
-    world.ok("send lead 'EXEC cd /; ensemble send w-1 hello; ensemble done all good'");
+    world.ok("send lead 'EXEC cd /; ensemble send w-1 hello; ensemble done \"all good\"'");
     world.ok("wait lead --for done --timeout 20s").says("lead-1 is done: all good");
     assert_eq!((&world.feed()[1]["from"], world.prompts("w-1")), (&json!("lead-1"), vec!["hello".to_owned()]));
 }

@@ -22,7 +22,7 @@ fn kinds(world: &World) -> Vec<serde_json::Value> {
 #[test]
 fn a_run_prints_the_results_and_takes_the_team_down() {
     let world = world(
-        "[agents.lead]\nkind = 'bot'\nprompt = '''EXEC ensemble send worker 'EXEC ensemble done did {{ task }}'; ensemble done led'''\n[agents.worker]\nkind = 'bot'\nafter = ['server']",
+        "[agents.lead]\nkind = 'bot'\nprompt = '''EXEC ensemble send worker 'EXEC ensemble done \"did {{ task }}\"'; ensemble done led'''\n[agents.worker]\nkind = 'bot'\nafter = ['server']",
     );
     let ran = world.ok("run --task it").says("lead -> worker");
     assert_eq!(ran.out, "lead: done\n    led\nworker: done\n    did it\n");
@@ -34,7 +34,7 @@ fn a_run_prints_the_results_and_takes_the_team_down() {
 #[test]
 fn a_failure_or_a_death_exits_1() {
     let world = world("[agents.a]\nkind = 'bot'\nprompt = 'EXEC {{ task }}'");
-    world.run("run --task 'ensemble done --fail no way'").exits(1).says("a: failed\n    no way");
+    world.run("run --task 'ensemble done --fail \"no way\"'").exits(1).says("a: failed\n    no way");
     world.run("run --task 'kill $PPID'").exits(1).says("with no `done`");
     assert!(is_down(&world));
     world.edit("'cat'", "'exit 7'");
@@ -125,4 +125,13 @@ fn at_max_duration_the_team_is_warned_of_and_taken_down() {
 fn a_watchdog_with_no_time_or_no_rate_is_refused() {
     let world = world("[watchdog]\nnudge_after = '0s'\nmax_duration = 'soon'\ndeliveries_per_minute = 0");
     world.run("validate").exits(2).says("`nudge_after` must be more than 0").says("soon").says("deliveries_per_minute");
+}
+
+#[test]
+fn a_last_message_to_an_agent_that_is_done_gets_its_turn() {
+    let world = world(
+        "[agents.b]\nkind = 'bot'\nprompt = 'EXEC ensemble done'\n[agents.a]\nkind = 'bot'\n\
+        prompt = '''EXEC ensemble wait b --for done; ensemble send b 'EXEC sleep 1; ensemble done --fail late'; ensemble done'''",
+    );
+    world.run("run").exits(1).says("b: failed");
 }

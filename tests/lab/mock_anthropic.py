@@ -64,11 +64,11 @@ def answer(text, usual):
 
 def tool_call(orders, tools):
     """The (tool name, arguments) that a RUN or TOOL line asks for, or None."""
-    if run := directive("RUN", orders):
-        return "Bash", {"command": run, "description": "mock command"}
     if spec := directive("TOOL", orders):
         suffix, args = spec.split(" ", 1)
         return next(((t["name"], json.loads(args)) for t in tools if t["name"].endswith(suffix)), None)
+    if run := directive("RUN", orders):
+        return "Bash", {"command": run, "description": "mock command"}
 
 
 class Handler(BaseHTTPRequestHandler):

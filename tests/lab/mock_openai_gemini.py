@@ -136,7 +136,7 @@ class Handler(BaseHTTPRequestHandler):
             elif cmd := directive("ESCALATE", text):
                 call = {"name": "exec_command"}, {"cmd": cmd, "sandbox_permissions": "require_escalated",
                                                   "justification": "mock asks for approval"}
-            elif spec := directive("TOOL", text):
+            if spec := directive("TOOL", text):
                 name, args = spec.split(" ", 1)
                 for tool in body.get("tools", []):
                     for inner in tool.get("tools", [tool]):

@@ -67,8 +67,14 @@ impl Resolver<'_> {
                 let brief = kind.as_ref().and_then(|(_, kind)| self.brief(layers, kind, scope));
                 let conduct = Conduct { after: after.clone(), ..self.conduct(layers, kind.is_some(), scope) };
                 let group = AgentName::parse(group).filter(|group| group != name);
-                self.team.agents.insert(name.clone(), Agent { group, spec, is_monitor: false, brief, conduct });
+                self.team
+                    .agents
+                    .insert(name.clone(), Agent { group, spec, is_monitor: false, follows: None, brief, conduct });
                 declared.insert(name.clone(), env);
+                if let Some((file, node)) = layers.get("trace", |keys| &keys.trace) {
+                    let file = self.path(file, node.at, scope);
+                    self.trace(name, &file, node.at, roster, &mut declared);
+                }
             }
         }
         declared
@@ -146,6 +152,8 @@ impl Resolver<'_> {
         if let Some((files, node)) = layers.get("env_file", |keys| &keys.env_file) {
             spec.env_file = files.items().iter().map(|file| self.path(file, node.item(file).at, scope)).collect();
         }
+        spec.worktree =
+            layers.get("worktree", |keys| &keys.worktree).and_then(|key| self.worktree(key, &spec.cwd, scope));
         let Some((name, kind)) = kind else { return spec };
         if let Some((model, node)) = layers.get("model", |keys| &keys.model) {
             spec.model = Some(self.expand(model, node.at, scope)).filter(|model| !model.is_empty());

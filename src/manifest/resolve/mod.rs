@@ -2,6 +2,7 @@
 
 mod agent;
 mod environment;
+mod phases;
 mod roster;
 mod tables;
 mod text;
@@ -121,6 +122,7 @@ struct Resolver<'a> {
     env_files: HashMap<PathBuf, Vec<(String, String)>>,
     secret_values: BTreeSet<String>,
     found_programs: HashMap<(String, PathBuf, Option<String>), bool>,
+    checked_repositories: BTreeSet<PathBuf>,
 }
 
 pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolved> {
@@ -143,6 +145,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         env_files: HashMap::new(),
         secret_values: BTreeSet::new(),
         found_programs: HashMap::new(),
+        checked_repositories: BTreeSet::new(),
     };
     if let Some(name) = &raw.name {
         resolver.check_name("team", name, tree.near("name").at);
@@ -153,11 +156,14 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.socket();
     resolver.notify();
     resolver.watchdog();
+    resolver.worktrees();
+    resolver.sweep();
     let mut roster = resolver.roster();
     let mut env = resolver.agents(&roster);
     env.extend(resolver.monitor(&mut roster).map(|name| (name, BTreeMap::new())));
     resolver.check_cycles(&roster);
     resolver.windows(&roster);
+    resolver.phases(&roster);
 
     let Resolver { team, diagnostics, secret_values, env_files, .. } = resolver;
     if diagnostics.has_errors() {

@@ -79,7 +79,7 @@ fn answer(site: &Site, seen: &Seen, asked: &Message, rested: Option<Instant>) ->
             && !is_lost
             && rested.is_some_and(|since| since.elapsed() > SCREEN_REST) =>
         {
-            Some(on_screen(site, seen, &token, &asked.text)?)
+            Some(on_screen(site, seen, &token, progress.introduction.as_ref().unwrap_or(&asked.text))?)
         }
         None => None,
     };
@@ -122,15 +122,19 @@ fn in_transcript(seen: &Seen, token: &str, progress: &Progress, is_at_rest: bool
     })
 }
 
-/// What its pane shows below the message, less the line of its prompt.
-fn on_screen(site: &Site, seen: &Seen, token: &str, asked: &str) -> Result<String> {
+/// What its pane shows from the last lines that were pasted up to the next delivery, or to the line of its prompt.
+fn on_screen(site: &Site, seen: &Seen, token: &str, pasted: &str) -> Result<String> {
     let Some(pane) = &seen.pane else { return Ok(String::new()) };
     let screen = site.tmux.capture(None, &[(pane.id, Depth::All)])?.remove(&pane.id).unwrap_or_default();
     let lines: Vec<&str> = screen.text.trim_end().lines().collect();
     let below = lines.iter().rposition(|line| line.contains(token)).map_or(0, |at| at + 1);
-    let introduction = seen.history.sent().and_then(|sent| sent.progress.introduction.as_deref()).unwrap_or_default();
-    let is_echo = |line: &&&str| asked.contains(line.trim()) || introduction.contains(line.trim());
-    let answer: Vec<&str> =
-        lines[below..lines.len().saturating_sub(1).max(below)].iter().skip_while(is_echo).copied().collect();
+    let next = lines[below..]
+        .iter()
+        .position(|line| line.contains("[ensemble: "))
+        .map_or(lines.len().saturating_sub(1), |at| below + at);
+    // An echo may have the prompt before it.
+    let is_echo =
+        |line: &&str| pasted.lines().any(|own| !own.trim().is_empty() && line.trim_end().ends_with(own.trim_end()));
+    let answer: Vec<&str> = lines[below..next.max(below)].iter().copied().skip_while(is_echo).collect();
     Ok(answer.join("\n"))
 }

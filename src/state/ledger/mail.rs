@@ -74,12 +74,14 @@ impl Ledger {
     pub fn mailboxes(&self) -> Result<BTreeMap<AgentName, Mailbox>> {
         self.with(|db| {
             let mut boxes: BTreeMap<AgentName, Mailbox> = BTreeMap::new();
-            let mut waiting =
-                db.prepare_cached("SELECT agent, count(*), max(rank) FROM inbox WHERE token IS NULL GROUP BY agent")?;
+            let mut waiting = db.prepare_cached(
+                "SELECT agent, count(*), max(rank), min(message) FROM inbox WHERE token IS NULL GROUP BY agent",
+            )?;
             let mut rows = waiting.query([])?;
             while let Some(row) = rows.next()? {
                 let mailbox = boxes.entry(agent_name(row)?).or_default();
-                (mailbox.waiting, mailbox.rank) = (row.get(1)?, Rank::of_number(row.get(2)?));
+                (mailbox.waiting, mailbox.rank, mailbox.first) =
+                    (row.get(1)?, Rank::of_number(row.get(2)?), row.get(3)?);
             }
             let mut voices = db.prepare_cached(
                 "SELECT agent, spoke_at, done, sort = 'fail' FROM voices LEFT JOIN messages ON id = done",

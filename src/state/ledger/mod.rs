@@ -12,6 +12,8 @@ use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
 use serde::de::DeserializeOwned;
 
+use super::course::Course;
+use super::mail::{ENSEMBLE, USER};
 use super::record::{Delivery, History};
 use super::{Lock, TeamDir, card};
 use crate::base::error::{Context, Error, Result};
@@ -36,6 +38,7 @@ const MIGRATIONS: [&str; 1] = ["
         PRIMARY KEY (message, agent)) WITHOUT ROWID;
     CREATE INDEX waiting ON inbox (agent, message, rank, token) WHERE token IS NULL;
     CREATE TABLE voices (agent TEXT PRIMARY KEY, spoke_at INTEGER NOT NULL, done INTEGER) WITHOUT ROWID;
+    CREATE TABLE course (one INTEGER PRIMARY KEY, record TEXT NOT NULL);
 "];
 const GENERATIONS_KEPT: i64 = 10;
 const SHORT_LOG: u64 = 256 << 10;
@@ -204,6 +207,19 @@ impl Ledger {
         Ok(())
     }
 
+    pub fn course(&self) -> Result<Option<Course>> {
+        self.with(|db| db.query_row("SELECT record FROM course", [], |row| from_json(row, 0)).optional())
+    }
+
+    /// Stores it with its line in the feed. On an entry, the prompts of earlier phases that still wait are dropped.
+    pub fn store_course(&self, course: &Course, enters: bool, line: &str) -> Result<()> {
+        self.transaction(|db| {
+            db.execute("INSERT OR REPLACE INTO course VALUES (1, ?)", [to_json(course)])?;
+            db.execute("UPDATE inbox SET token = '' WHERE token IS NULL AND ? AND (SELECT sort FROM messages WHERE id = message) = 'phase'", [enters])?;
+            db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, 'notice', NULL, ?)", params![Time::now().0, ENSEMBLE, USER, line]).map(drop)
+        })
+    }
+
     pub fn histories(&self) -> Result<BTreeMap<AgentName, History>> {
         self.with(histories)
     }
@@ -244,7 +260,9 @@ mail::take(db, name, whole)?;
     /// Another manifest has taken the name of a team that is down. None of the old conversations are its own.
     pub fn forget_agents(&self) -> Result<()> {
         self.begin_life(false)?;
-        self.transaction(|db| db.execute_batch("DELETE FROM agents; UPDATE deliveries SET live = 0 WHERE live"))
+        self.transaction(|db| {
+            db.execute_batch("DELETE FROM agents; DELETE FROM course; UPDATE deliveries SET live = 0 WHERE live")
+        })
     }
 }
 

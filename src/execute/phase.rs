@@ -1,0 +1,115 @@
+//! A change of phase, its prompts and its check. The new course is stored before any agent is closed or started.
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command as Process, Stdio};
+
+use super::Executor;
+use crate::base::error::{Context, Result};
+use crate::base::names::AgentName;
+use crate::base::text::list;
+use crate::observe::Check;
+use crate::plan::phases::{Passage, prompt_key};
+use crate::plan::{Plan, Why};
+use crate::process::family::{self, Family};
+use crate::process::launcher::LAUNCH_VARIABLE;
+use crate::report::describe;
+use crate::state::course::{Course, PhaseState};
+use crate::state::environment::Environments;
+use crate::state::mail::{ENSEMBLE, Letter, Sort};
+use crate::state::write_private;
+use crate::team::DEFAULT_STOP_TIMEOUT;
+use crate::{supervisor, sweep};
+
+/// It outlives a supervisor that is killed, and leaves its status for the next. Its input is the lock that shows it runs.
+const CHECK: &str =
+    r#"files=$1; shift; "$@" </dev/null >"$files.out" 2>&1; echo $? >"$files.new"; mv "$files.new" "$files.status""#;
+
+impl Executor<'_> {
+    pub(super) fn change_phase(&mut self, plan: &Plan) -> Result<()> {
+        sweep::close(&self.site.tmux, self.snapshot.server, plan.swept())?;
+        let Some(passage @ Passage { course, enters, .. }) = &plan.passage else { return Ok(()) };
+        if self.snapshot.check == Check::Running {
+            let marker = format!("{}/check", self.site.card.id);
+            let mut check =
+                [Family { root: None, marker, members: Vec::new(), patience: DEFAULT_STOP_TIMEOUT, asked: false }];
+            family::list_members(&mut check, self.snapshot.server)?;
+            family::end(&mut check, self.snapshot.server)?;
+        }
+        let closed: Vec<&AgentName> =
+            plan.kills().filter(|kill| kill.why == Why::Phase && kill.pane.is_some()).map(|kill| &kill.agent).collect();
+        let closed = if closed.is_empty() { String::new() } else { format!("; closes {}", list(closed)) };
+        self.site.ledger.store_course(course, *enters, &format!("{}{closed}", describe::passage(passage)))?;
+        self.snapshot.course = Some(course.clone());
+        if matches!(course.state, PhaseState::Checking(_)) {
+            return self.start_check(course);
+        }
+        let members =
+            self.snapshot.agents.values_mut().filter(|seen| *enters && self.team.is_in(&course.phase, &seen.name));
+        let members: Vec<AgentName> = members
+            .map(|seen| {
+                seen.history.record.begin_task(course.after_message);
+                seen.name.clone()
+            })
+            .collect();
+        self.save(&members)
+    }
+
+    pub(super) fn post_prompt(&mut self, name: &AgentName) -> Result<()> {
+        let Some(course) = &self.snapshot.course else { return Ok(()) };
+        let text = self.team.phase_prompt(&course.phase, name, |phase| course.results_of(phase));
+        let Some((text, key)) = text.zip(prompt_key(self.team, course, name)) else { return Ok(()) };
+        // An agent that starts fresh within the phase gets it again.
+        let launch = self.seen_mut(name).launch().map(|launch| launch.id.to_string()).unwrap_or_default();
+        let recipients = std::slice::from_ref(name);
+        let letter = Letter {
+            from: ENSEMBLE,
+            to: name,
+            recipients,
+            sort: Sort::Phase,
+            text: &text,
+            key: Some(format!("{key}/{launch}")),
+        };
+        let id = self.site.ledger.post(&letter)?.id;
+        self.seen_mut(name).history.record.prompted = Some((key, id));
+        Ok(())
+    }
+
+    fn start_check(&self, course: &Course) -> Result<()> {
+        let Some((phase, check)) =
+            self.team.phases.get(&course.phase).and_then(|phase| Some((phase, phase.check.as_ref()?)))
+        else {
+            return Ok(());
+        };
+        let (files, place) = (self.site.dir.check(course.serial), self.team.checked_in(phase));
+        let Some(running) = self.site.dir.lock_check(course.serial)? else { return Ok(()) };
+        let env = place
+            .or(phase.agents.first())
+            .and_then(|name| Environments::read(&self.site.dir).inherited_by(name))
+            .unwrap_or_default();
+        let home = env.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).unwrap_or_default();
+        let folder = place.and_then(|name| self.team.agents.get(name)).map(|agent| self.folder_of(&agent.spec, &home));
+        let mut process = Process::new("/bin/sh");
+        process
+            .args(["-c", CHECK, "sh"])
+            .arg(&files)
+            .args(check.argv())
+            .current_dir(folder.as_deref().unwrap_or(self.team.folder()));
+        process
+            .env_clear()
+            .envs(env)
+            .env("ENSEMBLE_TEAM", &*self.team.name)
+            .env(LAUNCH_VARIABLE, format!("{}/check", self.site.card.id));
+        let dir = self.site.dir.clone();
+        write_private(&files.with_extension("out"), b"")?;
+        match process.stdin(running.into_file()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn() {
+            Ok(mut child) => drop(std::thread::spawn(move || child.wait().map(|_| supervisor::wake(&dir)))),
+            Err(error) => {
+                std::fs::write(files.with_extension("out"), format!("cannot start it: {error}"))
+                    .context(|| "keep the check's output".into())?;
+                write_private(&files.with_extension("status"), b"127")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,255 @@
+//! Which phase the team is to be in. The rest of the plan is then made for that phase.
+
+use super::{Inputs, Request};
+use crate::base::digest::digest;
+use crate::base::names::AgentName;
+use crate::base::text::{count, list};
+use crate::base::time::{Time, show_duration};
+use crate::observe::{Check, Seen, Snapshot};
+use crate::state::course::{Course, PhaseState};
+use crate::team::Team;
+use crate::team::phase::{Exhausted, Phase};
+
+/// A check that is lost, as in a reboot, is started again until it has been this often.
+const MOST_CHECK_STARTS: u32 = 3;
+
+/// What `phase next|NAME` asks for.
+#[derive(Clone, Debug)]
+pub struct Move {
+    /// The entry that the user saw. Once the team has left it, nothing more is asked.
+    pub from: u32,
+    /// `None` is past the last phase.
+    pub to: Option<String>,
+    pub closes_at_once: bool,
+}
+
+/// A change of the stored course.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Passage {
+    pub course: Course,
+    /// The phase that is left or entered again, if any.
+    pub from: Option<String>,
+    pub enters: bool,
+    pub why: String,
+}
+
+struct Steering<'a> {
+    team: &'a Team,
+    snapshot: &'a Snapshot,
+    now: Time,
+}
+
+pub fn passage(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> Option<Passage> {
+    let (first, steering) = (team.phases.keys().next()?, Steering { team, snapshot, now });
+    let Some(course) = snapshot.course.as_ref().filter(|course| course.life == snapshot.life) else {
+        return Some(steering.begin(first, request.flags.resume));
+    };
+    let Some(phase) = team.phases.get(&course.phase) else {
+        return Some(steering.enter(
+            course.clone(),
+            first,
+            false,
+            format!("phase {} is no longer in the manifest", course.phase),
+        ));
+    };
+    match &request.moves {
+        Some(asked) if asked.from == course.serial => {
+            let mut course = steering.with_results(course, phase, None);
+            course.failures.clear();
+            steering
+                .go(course, asked.to.as_deref(), asked.closes_at_once, "as asked".into())
+                .filter(|passage| Some(&passage.course) != snapshot.course.as_ref())
+        }
+        _ if request.is_supervisor() && course.is_moving() => steering.advance(course, phase),
+        _ => None,
+    }
+}
+
+pub fn deadline(team: &Team, course: &Course) -> Option<Time> {
+    Some(course.since + team.phases.get(&course.phase)?.timeout.filter(|_| course.is_moving())?)
+}
+
+/// Names one sending of the phase's prompt. It changes with the entry and with an edit, and not with the results.
+pub fn prompt_key(team: &Team, course: &Course, name: &AgentName) -> Option<String> {
+    let text = team.phase_prompt(&course.phase, name, |phase| format!("{{{{ results {phase:?} }}}}"))?;
+    Some(format!("{}/{}/{}", course.life, course.serial, digest([text]))).filter(|_| !course.is_guessed)
+}
+
+pub fn owes_prompt(team: &Team, course: &Course, name: &AgentName, seen: Option<&Seen>) -> bool {
+    let sent = seen.and_then(|seen| seen.history.record.prompted.as_ref()).map(|(key, _)| key);
+    prompt_key(team, course, name).is_some_and(|key| sent != Some(&key))
+}
+
+/// Whether the agent has ended its part in this round, and if so whether it failed.
+pub fn outcome(team: &Team, course: &Course, seen: &Seen) -> Option<bool> {
+    let prompt = seen.history.record.prompted.as_ref().map(|(_, id)| *id);
+    let awaits_prompt = owes_prompt(team, course, &seen.name, Some(seen))
+        || seen
+            .history
+            .queued()
+            .is_some_and(|queued| queued.is_brief() || queued.progress.mail.map(|batch| batch.first) <= prompt)
+        || seen.mail.first.is_some_and(|first| Some(first) <= prompt);
+    let said = seen.done().filter(|(id, _)| *id > course.after_message && !awaits_prompt).map(|(_, failed)| failed);
+    let ended = seen
+        .launch()
+        .filter(|launch| launch.kind.is_none() && launch.stopping.is_none())
+        .and_then(|launch| launch.ended);
+    said.or(ended.filter(|(_, at)| *at > course.since && !seen.is_running()).map(|_| !seen.is_finished()))
+}
+
+/// A plain process, such as a server, is waited for only in a phase that has no other agents.
+pub fn awaited<'a>(team: &Team, phase: &'a Phase) -> Vec<&'a AgentName> {
+    let has_kind = |name: &&AgentName| team.agents.get(*name).is_some_and(|agent| agent.spec.kind.is_some());
+    let with_kind: Vec<&AgentName> = phase.agents.iter().filter(has_kind).collect();
+    if with_kind.is_empty() { phase.agents.iter().collect() } else { with_kind }
+}
+
+impl Steering<'_> {
+    fn begin(&self, first: &str, resumes: bool) -> Passage {
+        let Steering { team, snapshot, .. } = self;
+        let running: Vec<&AgentName> =
+            snapshot.agents.values().filter(|seen| seen.pane.is_some()).map(|seen| &seen.name).collect();
+        let is_guessed = snapshot.stored.is_none() && running.iter().any(|name| team.is_phased(name));
+        let misfit = |phase: &&String| {
+            let closed = running.iter().filter(|name| team.is_dormant(Some(phase), name)).count();
+            (closed, team.phases[*phase].agents.iter().filter(|name| !running.contains(name)).count())
+        };
+        let earlier = snapshot.course.clone().filter(|course| {
+            resumes && course.state != PhaseState::Complete && team.phases.contains_key(&course.phase)
+        });
+        let (phase, why) = match (&earlier, team.phases.keys().min_by_key(misfit)) {
+            (_, Some(fitting)) if is_guessed => (fitting.clone(), "the ledger is lost, and the running agents fit it"),
+            (Some(earlier), _) => (earlier.phase.clone(), "where the team was at `down`"),
+            _ => (first.to_owned(), "the first phase"),
+        };
+        let course = Course { life: snapshot.life.clone(), resumes, ..earlier.unwrap_or_default() };
+        let passage = self.enter(course, &phase, false, why.into());
+        Passage { from: None, course: Course { is_guessed, ..passage.course }, ..passage }
+    }
+
+    fn enter(&self, mut course: Course, phase: &str, closes_at_once: bool, why: String) -> Passage {
+        let from = Some(std::mem::replace(&mut course.phase, phase.to_owned()));
+        *course.rounds.entry(phase.to_owned()).or_default() += 1;
+        let leaving =
+            self.snapshot.agents.keys().filter(|name| closes_at_once && self.team.is_dormant(Some(phase), name));
+        let course = Course {
+            serial: course.serial + 1,
+            since: self.now,
+            after_message: self.snapshot.last_message,
+            state: PhaseState::Open,
+            closing: leaving.cloned().collect(),
+            is_guessed: false,
+            ..course
+        };
+        Passage { course, from, enters: true, why }
+    }
+
+    fn stay(&self, course: Course, state: PhaseState, why: String) -> Option<Passage> {
+        Some(Passage { course: Course { state, ..course }, from: None, enters: false, why })
+    }
+
+    fn go(&self, course: Course, to: Option<&str>, closes_at_once: bool, why: String) -> Option<Passage> {
+        match to {
+            Some(phase) => Some(self.enter(course, phase, closes_at_once, why)),
+            None => self.stay(course, PhaseState::Complete, why),
+        }
+    }
+
+    fn with_results(&self, course: &Course, phase: &Phase, more: Option<String>) -> Course {
+        let said = |name: &AgentName| {
+            let seen = self.snapshot.agents.get(name)?;
+            let failed = if outcome(self.team, course, seen)? { " (failed)" } else { "" };
+            Some(format!("{name}{failed}: {}", seen.mail.result).trim_end().to_owned())
+        };
+        let results: Vec<String> = phase.agents.iter().filter_map(said).chain(more).collect();
+        let mut course = Course { previous: Some(course.phase.clone()), ..course.clone() };
+        course.results.insert(course.phase.clone(), results.join("\n"));
+        course
+    }
+
+    fn advance(&self, course: &Course, phase: &Phase) -> Option<Passage> {
+        let awaited = awaited(self.team, phase);
+        let of = |name: &AgentName| outcome(self.team, course, self.snapshot.agents.get(name)?);
+        let failed: Vec<&&AgentName> = awaited.iter().filter(|name| of(name) == Some(true)).collect();
+        let is_late = deadline(self.team, course).is_some_and(|deadline| self.now >= deadline);
+        let starts = if let PhaseState::Checking(starts) = course.state { starts } else { 0 };
+        let fail = |cause: String, output: &str| self.fail(course, phase, cause, output);
+        match (&self.snapshot.check, &phase.check) {
+            (Check::Ended { passed: true, .. }, _) if starts > 0 => self.pass(course, phase),
+            (Check::Ended { output, .. }, Some(check)) if starts > 0 => {
+                fail(format!("the check `{check}` failed"), output)
+            }
+            _ if starts == 0 && !failed.is_empty() && awaited.iter().all(|name| of(name).is_some()) => {
+                fail(format!("{} failed", list(failed)), "")
+            }
+            (_, None) if starts > 0 || awaited.iter().all(|name| of(name).is_some()) => self.pass(course, phase),
+            _ if is_late => {
+                fail(format!("its timeout of {} was over", phase.timeout.map(show_duration).unwrap_or_default()), "")
+            }
+            (Check::Running, _) => None,
+            _ if starts >= MOST_CHECK_STARTS => fail("its check was killed again and again".into(), ""),
+            _ if starts > 0 || awaited.iter().all(|name| of(name).is_some()) => {
+                self.stay(course.clone(), PhaseState::Checking(starts + 1), String::new())
+            }
+            _ => None,
+        }
+    }
+
+    fn pass(&self, course: &Course, phase: &Phase) -> Option<Passage> {
+        let mut next = self.with_results(course, phase, None);
+        next.failures.remove(&course.phase);
+        self.go(next, self.team.phase_after(&course.phase), true, format!("{} passed", course.phase))
+    }
+
+    fn fail(&self, course: &Course, phase: &Phase, cause: String, output: &str) -> Option<Passage> {
+        let (name, is_said) =
+            (&course.phase, output.is_empty() && !cause.contains("check") && !cause.starts_with("its "));
+        let mut next = self.with_results(
+            course,
+            phase,
+            (!is_said).then(|| format!("In phase {name}, {cause}.\n{output}").trim_end().to_owned()),
+        );
+        let failures = *next.failures.entry(name.clone()).and_modify(|failures| *failures += 1).or_insert(1);
+        let used_up = format!("{cause}, after {}", count(failures as usize, "round"));
+        match (&phase.on_fail, phase.on_exhausted) {
+            (Some(again), _) if failures < phase.max_rounds => {
+                self.go(next, Some(again), true, format!("in {name}, {cause}"))
+            }
+            (_, Exhausted::Next) => {
+                next.failures.remove(name);
+                self.go(next, self.team.phase_after(name), true, format!("in {name}, {used_up}"))
+            }
+            (Some(_), _) => self.stay(next, PhaseState::Halted(format!("{used_up}, which is its max_rounds")), used_up),
+            (None, _) => self.stay(next, PhaseState::Halted(cause.clone()), cause),
+        }
+    }
+}
+
+impl Inputs<'_> {
+    /// Whether the agent is to have no pane, because of the phase or because it traces one that is stopped.
+    pub(super) fn is_dormant(&self, name: &AgentName) -> bool {
+        let traced = self.team.agents.get(name).and_then(|agent| self.seen.get(agent.follows.as_ref()?));
+        self.team.is_dormant(self.course.map(|course| &*course.phase), name)
+            || traced.is_some_and(|seen| self.is_stopping(seen))
+    }
+
+    /// Whether its time has come, so that it is started with no `apply`.
+    pub(super) fn is_woken(&self, name: &AgentName, seen: Option<&Seen>) -> bool {
+        let is_next = |course: &Course| {
+            let record = seen.map(|seen| &seen.history.record).filter(|record| !record.retired);
+            let launch = record.and_then(|record| record.launch.as_ref());
+            // A launch that a crash cut short has no process.
+            let is_due = launch.is_none_or(|launch| {
+                launch.ended.map_or(launch.process.is_none() && !seen.is_some_and(Seen::is_running), |(_, at)| {
+                    at <= course.since
+                })
+            });
+            is_due
+                && course.is_moving()
+                && self.team.is_in(&course.phase, name)
+                && !record.is_some_and(|record| record.stopped)
+        };
+        !self.is_dormant(name)
+            && (seen.is_some_and(|seen| seen.history.record.dormant) || self.course.is_some_and(is_next))
+    }
+}

@@ -1,0 +1,62 @@
+//! Where a team is in its phases. It is one record, so a change of phase is stored whole or not at all.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::mail::MessageId;
+use crate::base::names::AgentName;
+use crate::base::time::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Course {
+    /// The id that the team had when this was stored.
+    pub life: String,
+    pub phase: String,
+    /// Counts every entry into a phase.
+    pub serial: u32,
+    pub since: Time,
+    /// Only a later `done` counts for this round.
+    pub after_message: MessageId,
+    pub state: PhaseState,
+    /// How often each phase has been entered, and how often in a row it has failed.
+    pub rounds: BTreeMap<String, u32>,
+    pub failures: BTreeMap<String, u32>,
+    /// The last results of each phase, and the phase that ended last.
+    pub results: BTreeMap<String, String>,
+    pub previous: Option<String>,
+    /// The agents that this entry closes whatever they are doing.
+    pub closing: Vec<AgentName>,
+    /// The team came up with `--resume`, which holds for the agents of later phases too.
+    pub resumes: bool,
+    /// It was guessed from the panes after the ledger was lost, so its prompt may have been sent.
+    pub is_guessed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PhaseState {
+    #[default]
+    Open,
+    /// Its agents are done, and its check has been started this many times.
+    Checking(u32),
+    /// It failed, and the team no longer advances.
+    Halted(String),
+    /// It was the last, and has passed.
+    Complete,
+}
+
+impl Course {
+    pub fn round(&self) -> u32 {
+        self.rounds.get(&self.phase).copied().unwrap_or(1)
+    }
+
+    pub fn is_moving(&self) -> bool {
+        matches!(self.state, PhaseState::Open | PhaseState::Checking(_))
+    }
+
+    pub fn results_of(&self, phase: Option<&str>) -> String {
+        phase.or(self.previous.as_deref()).and_then(|phase| self.results.get(phase)).cloned().unwrap_or_default()
+    }
+}
