@@ -86,7 +86,18 @@ fn show(Applied { proposal, outcome, site }: &Applied, console: &mut Console) ->
         print("");
     }
     show_outcome(outcome, site, unchanged, || report::plan::json(proposal), console);
-    let (team, agents) = (&site.card.name, count(proposal.team.agents.len(), "agent"));
+    let (team, agents) = (
+        &site.card.name,
+        count(
+            proposal
+                .team
+                .agents
+                .keys()
+                .filter(|name| !proposal.team.is_dormant(outcome.last.plan.phase.as_deref(), name))
+                .count(),
+            "agent",
+        ),
+    );
     let say = |line: String| if console.json || outcome.exit() != Exit::Done { eprint(line) } else { print(line) };
     match outcome.exit() {
         Exit::Done if !outcome.waited => {

@@ -29,7 +29,8 @@ impl Executor<'_> {
     pub(super) fn change_phase(&mut self, plan: &Plan) -> Result<()> {
         sweep::close(&self.site.tmux, self.snapshot.server, plan.swept())?;
         let Some(passage @ Passage { course, enters, .. }) = &plan.passage else { return Ok(()) };
-        if self.snapshot.check == Check::Running {
+        let stays_checking = matches!(course.state, PhaseState::Checking(_));
+        if self.snapshot.check == Check::Running && !stays_checking {
             let marker = format!("{}/check", self.site.card.id);
             let mut check =
                 [Family { root: None, marker, members: Vec::new(), patience: DEFAULT_STOP_TIMEOUT, asked: false }];
@@ -41,7 +42,7 @@ impl Executor<'_> {
         let closed = if closed.is_empty() { String::new() } else { format!("; closes {}", list(closed)) };
         self.site.ledger.store_course(course, *enters, &format!("{}{closed}", describe::passage(passage)))?;
         self.snapshot.course = Some(course.clone());
-        if matches!(course.state, PhaseState::Checking(_)) {
+        if stays_checking && self.snapshot.check == Check::Absent {
             return self.start_check(course);
         }
         let members =
@@ -105,8 +106,14 @@ impl Executor<'_> {
         match process.stdin(running.into_file()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn() {
             Ok(mut child) => drop(std::thread::spawn(move || child.wait().map(|_| supervisor::wake(&dir)))),
             Err(error) => {
-                std::fs::write(files.with_extension("out"), format!("cannot start it: {error}"))
-                    .context(|| "keep the check's output".into())?;
+                std::fs::write(
+                    files.with_extension("out"),
+                    format!(
+                        "cannot start it in {}: {error}",
+                        process.get_current_dir().unwrap_or(self.team.folder()).display()
+                    ),
+                )
+                .context(|| "keep the check's output".into())?;
                 write_private(&files.with_extension("status"), b"127")?;
             }
         }

@@ -70,7 +70,7 @@ fn observe_course(site: &Site, snapshot: &mut Snapshot) -> Result<()> {
         snapshot.check = check::check(&site.dir, course.serial)?;
     }
     for seen in snapshot.agents.values_mut() {
-        let done = seen.done().map(|(id, _)| site.ledger.message(id)).transpose()?.flatten();
+        let done = seen.mail.done.map(|(id, _)| site.ledger.message(id)).transpose()?.flatten();
         seen.mail.result = done.map(|done| done.text).unwrap_or_default();
     }
     Ok(())

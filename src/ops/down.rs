@@ -49,7 +49,10 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     let request =
         Request { flags: Wanted { force: options.force, ..Wanted::default() }, closing: true, ..Request::default() };
     let pass = Pass::take(&mut site, nobody, listing, &request)?;
-    let (kills, swept) = (pass.plan.kills().cloned().collect(), pass.plan.swept().cloned().collect());
+    let is_open = |kill: &&Kill| {
+        !pass.snapshot.agents.get(&kill.agent).is_some_and(|seen| seen.history.record.dormant && seen.pane.is_none())
+    };
+    let (kills, swept) = (pass.plan.kills().filter(is_open).cloned().collect(), pass.plan.swept().cloned().collect());
     let Some(lock) = lock else {
         return Ok(Some(Closed { trees: trees::tidy(&site.dir, false), site, kills, swept, outcome: None }));
     };

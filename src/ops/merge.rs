@@ -26,7 +26,8 @@ pub fn merge(target: &Target, who: Option<&str>, dry_run: bool, watcher: &mut dy
     let dir = TeamDir::of(&target.name)?;
     Card::read(&dir)?.filter(|card| target.is(card)).ok_or_else(|| target.not_running())?;
     let _lock = dir.lock()?;
-    let agents = look(target, Detail::States, watcher)?.map(|(_, pass)| pass.snapshot.agents).unwrap_or_default();
+    let agents =
+        look(target, Detail::States, watcher)?.map_or_else(|| as_left(&dir), |(_, pass)| Ok(pass.snapshot.agents))?;
     let mut trees = trees::recorded(&dir);
     if let Some(who) = who {
         let team = Ledger::read(&dir)?
@@ -69,4 +70,14 @@ pub fn merge(target: &Target, who: Option<&str>, dry_run: bool, watcher: &mut dy
         chosen.into_iter().map(|(repository, trees)| try_out(&repository, trees)).collect::<Result<_>>()?;
     trials.iter().filter(|_| !dry_run).try_for_each(Trial::carry_out)?;
     Ok(Merges { trials, skipped })
+}
+
+/// The agents of a team that is down, with what each said last.
+fn as_left(dir: &TeamDir) -> Result<BTreeMap<AgentName, Seen>> {
+    let ledger = Ledger::read(dir)?;
+    let mut mailboxes = ledger.mailboxes()?;
+    let seen = |(name, history): (AgentName, _)| {
+        (name.clone(), Seen { mail: mailboxes.remove(&name).unwrap_or_default(), ..Seen::new(name, history) })
+    };
+    Ok(ledger.histories()?.into_iter().map(seen).collect())
 }

@@ -3,9 +3,9 @@
 use super::{Inputs, Request};
 use crate::base::digest::digest;
 use crate::base::names::AgentName;
-use crate::base::text::{count, list};
+use crate::base::text::{count, list, one_line};
 use crate::base::time::{Time, show_duration};
-use crate::observe::{Check, Seen, Snapshot};
+use crate::observe::{Activity, Check, Life, Seen, Snapshot};
 use crate::state::course::{Course, PhaseState};
 use crate::team::Team;
 use crate::team::phase::{Exhausted, Phase};
@@ -45,12 +45,7 @@ pub fn passage(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -
         return Some(steering.begin(first, request.flags.resume));
     };
     let Some(phase) = team.phases.get(&course.phase) else {
-        return Some(steering.enter(
-            course.clone(),
-            first,
-            false,
-            format!("phase {} is no longer in the manifest", course.phase),
-        ));
+        return steering.reroute(course.clone());
     };
     match &request.moves {
         Some(asked) if asked.from == course.serial => {
@@ -127,6 +122,27 @@ impl Steering<'_> {
         Passage { from: None, course: Course { is_guessed, ..passage.course }, ..passage }
     }
 
+    /// An edit has renamed or removed the phase. The ones before it are not gone through again.
+    fn reroute(&self, mut course: Course) -> Option<Passage> {
+        let (new, old, gone) =
+            (&self.team.phases, &self.snapshot.stored.as_deref().unwrap_or(self.team).phases, course.phase.clone());
+        let place = old.get_index_of(&gone).unwrap_or(0);
+        if let Some((name, _)) =
+            new.get_index(place).filter(|(name, _)| !old.contains_key(*name) && old.len() == new.len())
+        {
+            course.rounds.insert(name.clone(), course.round());
+            course.failures.extend(course.failures.get(&gone).map(|failures| (name.clone(), *failures)));
+            let state = course.state.clone();
+            return self.stay(Course { phase: name.clone(), ..course }, state, format!("it was named {gone}"));
+        }
+        let passed = old.keys().take(place).filter_map(|name| new.get_index_of(name)).max();
+        let why = format!("phase {gone} is no longer in the manifest");
+        match new.get_index(passed.map_or(0, |passed| passed + 1)) {
+            Some((name, _)) => Some(self.enter(course, name, false, why)),
+            None => self.stay(Course { phase: new.last()?.0.clone(), ..course }, PhaseState::Complete, why),
+        }
+    }
+
     fn enter(&self, mut course: Course, phase: &str, closes_at_once: bool, why: String) -> Passage {
         let from = Some(std::mem::replace(&mut course.phase, phase.to_owned()));
         *course.rounds.entry(phase.to_owned()).or_default() += 1;
@@ -158,7 +174,12 @@ impl Steering<'_> {
     fn with_results(&self, course: &Course, phase: &Phase, more: Option<String>) -> Course {
         let said = |name: &AgentName| {
             let seen = self.snapshot.agents.get(name)?;
-            let failed = if outcome(self.team, course, seen)? { " (failed)" } else { "" };
+            let earlier = seen
+                .mail
+                .done
+                .filter(|(id, _)| *id > course.after_message && matches!(course.state, PhaseState::Checking(_)));
+            let failed =
+                if outcome(self.team, course, seen).or(earlier.map(|(_, failed)| failed))? { " (failed)" } else { "" };
             Some(format!("{name}{failed}: {}", seen.mail.result).trim_end().to_owned())
         };
         let results: Vec<String> = phase.agents.iter().filter_map(said).chain(more).collect();
@@ -173,21 +194,37 @@ impl Steering<'_> {
         let failed: Vec<&&AgentName> = awaited.iter().filter(|name| of(name) == Some(true)).collect();
         let is_late = deadline(self.team, course).is_some_and(|deadline| self.now >= deadline);
         let starts = if let PhaseState::Checking(starts) = course.state { starts } else { 0 };
-        let fail = |cause: String, output: &str| self.fail(course, phase, cause, output);
+        let is_at_work = |name: &AgentName| {
+            self.snapshot.agents.get(name).is_some_and(|seen| {
+                matches!(seen.life, Life::Running(Activity::Busy | Activity::Blocked)) || seen.history.is_in_flight()
+            })
+        };
+        let fail = |cause: String, output: Option<&str>| self.fail(course, phase, cause, output);
         match (&self.snapshot.check, &phase.check) {
+            // One of them has been given more to do since.
+            (Check::Ended { .. }, _)
+                if !is_late && awaited.iter().any(|name| of(name).is_none() && is_at_work(name)) =>
+            {
+                None
+            }
             (Check::Ended { passed: true, .. }, _) if starts > 0 => self.pass(course, phase),
             (Check::Ended { output, .. }, Some(check)) if starts > 0 => {
-                fail(format!("the check `{check}` failed"), output)
+                let last = output
+                    .lines()
+                    .rfind(|line| !line.trim().is_empty())
+                    .map(|line| format!(" ({})", one_line(line, 120)));
+                fail(format!("the check `{check}` failed{}", last.unwrap_or_default()), Some(output))
             }
             _ if starts == 0 && !failed.is_empty() && awaited.iter().all(|name| of(name).is_some()) => {
-                fail(format!("{} failed", list(failed)), "")
+                fail(format!("{} failed", list(failed)), None)
             }
             (_, None) if starts > 0 || awaited.iter().all(|name| of(name).is_some()) => self.pass(course, phase),
-            _ if is_late => {
-                fail(format!("its timeout of {} was over", phase.timeout.map(show_duration).unwrap_or_default()), "")
-            }
+            _ if is_late => fail(
+                format!("its timeout of {} was over", phase.timeout.map(show_duration).unwrap_or_default()),
+                Some(""),
+            ),
             (Check::Running, _) => None,
-            _ if starts >= MOST_CHECK_STARTS => fail("its check was killed again and again".into(), ""),
+            _ if starts >= MOST_CHECK_STARTS => fail("its check was killed again and again".into(), Some("")),
             _ if starts > 0 || awaited.iter().all(|name| of(name).is_some()) => {
                 self.stay(course.clone(), PhaseState::Checking(starts + 1), String::new())
             }
@@ -201,13 +238,13 @@ impl Steering<'_> {
         self.go(next, self.team.phase_after(&course.phase), true, format!("{} passed", course.phase))
     }
 
-    fn fail(&self, course: &Course, phase: &Phase, cause: String, output: &str) -> Option<Passage> {
-        let (name, is_said) =
-            (&course.phase, output.is_empty() && !cause.contains("check") && !cause.starts_with("its "));
+    /// `output` is there for a cause that no agent's result tells of.
+    fn fail(&self, course: &Course, phase: &Phase, cause: String, output: Option<&str>) -> Option<Passage> {
+        let name = &course.phase;
         let mut next = self.with_results(
             course,
             phase,
-            (!is_said).then(|| format!("In phase {name}, {cause}.\n{output}").trim_end().to_owned()),
+            output.map(|output| format!("In phase {name}, {cause}.\n{output}").trim_end().to_owned()),
         );
         let failures = *next.failures.entry(name.clone()).and_modify(|failures| *failures += 1).or_insert(1);
         let used_up = format!("{cause}, after {}", count(failures as usize, "round"));

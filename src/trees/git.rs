@@ -10,6 +10,8 @@ use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 
 const LIMIT: Duration = Duration::from_secs(300);
+/// A squash is looked for among this many commits. One that is not found only keeps its tree.
+const MOST_TRIED: usize = 50;
 /// A git hook that runs ensemble has these, and they would point git at another repository.
 const MISLEADING: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
 
@@ -62,6 +64,11 @@ impl<'a> Git<'a> {
         Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned()))
     }
 
+    /// `None` if HEAD is detached.
+    pub fn branch(self) -> Result<Option<String>> {
+        Ok(Some(self.run(&["branch", "--show-current"])?).filter(|name| !name.is_empty()))
+    }
+
     pub fn is_ancestor(self, earlier: &str, later: &str) -> Result<bool> {
         Ok(self.output(&["merge-base", "--is-ancestor", earlier, later])?.status.success())
     }
@@ -110,11 +117,19 @@ impl<'a> Git<'a> {
         if tree(tip)? == tree(&fork)? {
             return Ok(false);
         }
-        if self.merged_tree(target, tip).is_ok_and(|merged| merged.ok() == tree(target).ok()) {
-            return Ok(true);
+        // The target may have changed the same lines again since the squash. `git cherry` would overlook white space.
+        let files = self.names(&["diff", "--name-only", "--no-renames", "-z", &fork, tip])?;
+        let range = format!("{fork}..{target}");
+        let args = ["--literal-pathspecs", "rev-list", "--reverse", &range, "--"]
+            .into_iter()
+            .chain(files.iter().take(MOST_TRIED).map(String::as_str));
+        let earlier = self.run(&args.collect::<Vec<_>>())?;
+        for commit in std::iter::once(target).chain(earlier.lines().take(MOST_TRIED)) {
+            let own = tree(commit)?;
+            if self.merged_tree(commit, tip).is_ok_and(|merged| merged == Ok(own)) {
+                return Ok(true);
+            }
         }
-        // The target has changed the same lines again since the squash.
-        let squashed = self.new_commit(&tree(tip)?, &[&fork], "squash")?;
-        Ok(self.run(&["cherry", target, &squashed])?.starts_with('-'))
+        Ok(false)
     }
 }

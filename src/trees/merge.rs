@@ -7,8 +7,7 @@ use std::path::Path;
 
 use super::Tree;
 use super::git::Git;
-use crate::base::error::{Error, Result};
-use crate::base::git::checkout;
+use crate::base::error::{Context, Error, Result};
 use crate::base::text::list;
 
 pub struct Merged {
@@ -29,8 +28,11 @@ pub struct Trial {
 
 /// The trees are of one repository. With each is whether its uncommitted changes are to be committed.
 pub fn try_out(repository: &Path, trees: Vec<(Tree, bool)>) -> Result<Trial> {
-    let (git, into) = (Git::at(repository), checkout(repository).branch.unwrap_or("HEAD".into()));
-    let unchanged = "nothing was changed";
+    let (git, unchanged) = (Git::at(repository), "nothing was changed");
+    let into = git.branch()?.ok_or_else(|| {
+        Error::failed(format!("{} is on no branch", repository.display()))
+            .hint(format!("check out the one to merge into; {unchanged}"))
+    })?;
     let dirty = |files: Vec<String>| {
         Error::failed(format!("{} has uncommitted changes: {}", repository.display(), list(files)))
             .hint(format!("commit or stash them; {unchanged}"))
@@ -91,10 +93,22 @@ fn commit_changes(tree: &Tree, tip: &str) -> Result<(Vec<String>, Option<String>
     if files.is_empty() {
         return Ok((files, None));
     }
+    let refuse = |what: &str, mut names: Vec<String>| {
+        names.dedup();
+        let error = Error::failed(format!("the worktree {} has {what}: {}", tree.path.display(), list(&names)));
+        if names.is_empty() { Ok(()) } else { Err(error.hint("see to that there; nothing was changed")) }
+    };
+    refuse("unresolved conflicts", Git::at(&tree.path).names(&["diff", "--name-only", "--diff-filter=U", "-z"])?)?;
+    refuse("a repository of its own", files.iter().filter(|file| file.ends_with('/')).cloned().collect())?;
+    let own_index = tree.path.join(Git::at(&tree.path).run(&["rev-parse", "--git-path", "index"])?);
     let index = tree.path.with_extension(format!("index-{}", std::process::id()));
     let git = Git::at(&tree.path).with_index(&index);
     let write = || {
-        git.run(&["read-tree", tip])?;
+        // From its own index, which knows of ignored files that were added by force. With that one's time, so that git
+        // still rereads a file that changed just as the index was written.
+        let written = own_index.metadata().and_then(|metadata| metadata.modified());
+        let copy = std::fs::copy(&own_index, &index).and_then(|_| std::fs::File::open(&index)?.set_modified(written?));
+        copy.context(|| format!("copy {}", own_index.display()))?;
         git.run(&["add", "--all"])?;
         tree.copied
             .iter()

@@ -257,9 +257,24 @@ impl Tree {
         }
         // The agent may have left its branch.
         let head = if self.exists() { Git::at(&self.path).commit("HEAD")? } else { None };
+        // A detached checkout keeps no commit safe.
+        let target = Git::at(&self.repository).branch()?.filter(|branch| *branch != self.branch);
         for tip in self.tip()?.into_iter().chain(head).filter(|tip| Some(tip) != self.start.as_ref()) {
-            if !Git::at(&self.repository).holds("HEAD", &tip)? {
+            if target.is_none() || !Git::at(&self.repository).holds("HEAD", &tip)? {
                 return Ok(Some("unmerged commits".into()));
+            }
+        }
+        // A commit holds only the id of a repository within it.
+        let entries =
+            if self.exists() { Git::at(&self.path).names(&["ls-files", "--stage", "-z"])? } else { Vec::new() };
+        for name in entries.iter().filter_map(|entry| Some(entry.strip_prefix("160000 ")?.split_once('\t')?.1)) {
+            let inner = self.path.join(name);
+            if inner.join(".git").exists()
+                && !Git::at(&inner)
+                    .run(&["rev-list", "-1", "HEAD", "--branches", "--not", "--remotes", "--tags"])?
+                    .is_empty()
+            {
+                return Ok(Some(format!("commits that were never pushed, in the repository {name}")));
             }
         }
         Ok(None)

@@ -262,3 +262,33 @@ fn down_from_inside_the_teams_own_pane_finishes_the_job() {
     world.write("go", "");
     wait_until("it is down", || world.ok("status --json").json()["up"] == false && world.panes().is_empty());
 }
+
+#[test]
+fn a_renamed_phase_goes_on_and_a_removed_one_gives_way_to_the_next() {
+    let world = team(&format!("{LOOP}[[phases]]\nname = 'ship'\nagents = ['critic']\n"));
+    world.ok("phase next");
+    world.edit("'review'", "'inspect'");
+    world.ok("apply");
+    reaches(&world, "inspect", 1, "running");
+    assert!(world.prompts("critic").len() == 1 && running(&world) == ["lead", "critic"]);
+    let text = world.read("team.toml");
+    world.edit(&text[text.find("name = 'inspect'").unwrap()..text.find("name = 'ship'").unwrap()], "");
+    world.ok("apply");
+    reaches(&world, "ship", 1, "running");
+}
+
+#[test]
+fn a_turn_that_begins_during_the_check_is_not_cut_short() {
+    let world = team(
+        &LOOP.replace("agents = ['worker']", "agents = ['worker']\ncheck = 'until [ -e go ]; do sleep 0.02; done'"),
+    );
+    finish(&world, "worker", 2, "v1");
+    reaches(&world, "build", 1, "checking");
+    world.ok("send worker WORK");
+    world.write("go", "");
+    wait_until("the check has ended", || world.state().join("teams/app/transit/check-1.status").exists());
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert_eq!(world.agent("worker")["state"], "working");
+    world.release("worker");
+    wait_until("the critic has the result", || world.prompts("critic") == ["critic reviews <worker: v1>"]);
+}

@@ -156,3 +156,51 @@ fn a_check_runs_in_the_tree_that_its_agents_share() {
     world.ok("run").says("ensemble/app/a is kept");
     assert!(!world.dir.join("made").exists());
 }
+
+#[test]
+fn work_that_is_easy_to_overlook_is_kept() {
+    let agents = ["nested", "linked", "spaces", "forced", "stashed", "failed"];
+    let world = repository(&agents.map(|name| format!("[agents.{name}]\nkind = 'bot'\nworktree = true\n")).concat());
+    world.ok("apply");
+    let within = |folder: PathBuf, lines: &[&str]| lines.iter().for_each(|line| drop(git(&world, &folder, line)));
+    for name in ["nested", "linked"] {
+        world.write(tree(&world, name).join("lib/x"), "precious");
+        within(tree(&world, name).join("lib"), &["init -q", "add x", "commit -qm x"]);
+    }
+    within(tree(&world, "linked"), &["add lib", "commit -qm link"]);
+    commit(&world, "spaces", "p.py", "if a:\n    b()\n    c()\n");
+    within(world.dir.clone(), &["merge -q --squash ensemble/app/spaces", "commit -qm squash"]);
+    commit(&world, "spaces", "p.py", "if a:\n    b()\nc()\n");
+    world.write(tree(&world, "forced").join("sub/.env"), "wanted");
+    within(tree(&world, "forced"), &["add -f sub/.env"]);
+    world.write(tree(&world, "stashed").join("shared"), "one");
+    within(tree(&world, "stashed"), &["stash -q"]);
+    commit(&world, "stashed", "shared", "two");
+    assert!(
+        !world
+            .command("git")
+            .args(["stash", "pop"])
+            .current_dir(tree(&world, "stashed"))
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    commit(&world, "failed", "bad", "");
+    world.run_as("failed", "done --fail").exits(0);
+
+    git(&world, &world.dir, "checkout -q --detach ensemble/app/failed");
+    world.ok("down");
+    world.run("merge failed").exits(1).says("no branch");
+    git(&world, &world.dir, "checkout -q main");
+    world.run("merge nested").exits(1).says("repository of its own: lib/");
+    world.run("merge stashed").exits(1).says("unresolved conflicts: shared");
+    ["forced", "linked"].iter().for_each(|name| drop(world.ok(&format!("merge {name}"))));
+    world.ok("gc --force");
+    assert_eq!(agents.map(|name| tree(&world, name).exists()), [true, true, true, false, true, true]);
+    assert_eq!(world.read("sub/.env"), "wanted");
+    std::fs::remove_dir_all(tree(&world, "nested").join("lib")).unwrap();
+    within(tree(&world, "stashed"), &["reset -q --hard HEAD~"]);
+    world.write(tree(&world, "spaces").join("p.py"), world.read("p.py"));
+    world.ok("merge").says("failed is not finished");
+}

@@ -61,6 +61,18 @@ impl Resolver<'_> {
             }
         }
         keys.on_fail.iter().for_each(|phase| self.check_phase(phase, node.near("on_fail").at, names));
+        let again = self.raw.phases.iter().flatten().find(|other| other.name.is_some() && other.name == keys.on_fail);
+        let has_kind =
+            |name: &String| self.team.named(name).iter().any(|name| self.team.agents[name].spec.kind.is_some());
+        if again.is_some_and(|again| {
+            again.prompt.is_none() && again.agents.iter().flat_map(|agents| agents.items()).any(has_kind)
+        }) {
+            let problem = Problem::new(
+                node.near("on_fail").at,
+                "that phase has no `prompt`, so its agents are told nothing in a later round",
+            );
+            self.problem(Problem { is_warning: true, ..problem.hint("give it a prompt that uses {{ results }}") });
+        }
         if keys.max_rounds == Some(0) {
             self.problem(Problem::new(node.near("max_rounds").at, "`max_rounds` must be at least 1"));
         }
