@@ -47,9 +47,7 @@ impl Tmux {
         let mut script = Script::for_server(server);
         let separator = add_captures(&mut script, panes)?;
         let reply = self.run(&script)?;
-        if let Some(said) =
-            reply.complaint.filter(|said| !said.starts_with("can't find pane") && !super::is_no_server(said))
-        {
+        if let Some(said) = reply.complaint.filter(|said| !has_gone(said)) {
             return Err(super::failed(&said));
         }
         Ok(reply.output.split(&separator).skip(1).filter_map(parse).collect())
@@ -76,6 +74,14 @@ impl Tmux {
             _ => self.list(),
         }
     }
+}
+
+/// A pane has closed since it was listed, perhaps as the last of its server.
+fn has_gone(complaint: &str) -> bool {
+    ["can't find pane", "no current target", "server exited", "lost server"]
+        .iter()
+        .any(|words| complaint.starts_with(words))
+        || super::is_no_server(complaint)
 }
 
 /// Returns what comes before each pane's part of the output.

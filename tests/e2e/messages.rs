@@ -276,6 +276,7 @@ fn a_runaway_exchange_is_queued_and_reported() {
 /// Each sender retries with its key until a `send` exits 0. Some sends deliver themselves, and some leave it to the
 /// supervisor; both are killed at random.
 #[test]
+#[ignore = "needs both cores to itself: scripts/test --real"]
 fn ten_thousand_messages_survive_killed_senders_and_supervisors() {
     const SENDERS: u32 = 8;
     const EACH: u32 = 1250;
