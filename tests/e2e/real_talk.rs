@@ -43,9 +43,12 @@ fn each_kind_replies_and_gets_a_batch_after_its_turn() {
 
 #[test]
 #[ignore = "needs the lab: scripts/test --real"]
-fn a_run_of_the_three_ends_with_no_permission_prompt() {
+fn a_run_of_the_three_ends_by_mcp_and_by_the_command() {
     let world = trio(r#"prompt = 'TOOL: done {"text": "{{ agent }} did {{ task }}"}'"#);
-    world.edit("kind = 'gemini'", "kind = 'gemini'\nprompt = 'RUN: ensemble done \"gemini did {{ task }}\"'");
+    world.edit(
+        "kind = 'gemini'",
+        "kind = 'gemini'\npermissions = 'all'\nprompt = 'RUN: ensemble done \"gemini did {{ task }}\"'",
+    );
     let ran = world.ok("run --task it --timeout 90s");
     assert!(KINDS.iter().all(|kind| ran.out.contains(&format!("{kind} did it"))), "{}", ran.out);
 }
