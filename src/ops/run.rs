@@ -111,7 +111,10 @@ impl Running {
             let looked = look(&self.target, Detail::States, &mut Quiet)
                 .or_else(|error| if interrupt.came() { Ok(None) } else { Err(error) })?;
             let looked = looked.filter(|(site, _)| site.card.id == self.site.card.id && !site.card.closing);
+            // What an agent said while the screens were read is not in this look.
+            let known = feed.since;
             feed.read(show)?;
+            let is_current = feed.since == known;
             let now = Time::now();
             if let Some((site, pass)) = &looked {
                 pass.revive_supervisor(site);
@@ -140,7 +143,9 @@ impl Running {
                 && !ran.course.as_ref().is_some_and(goes_on);
             over_since = is_over.then(|| over_since.unwrap_or_else(Instant::now));
             let may_end = |pass: &Pass| {
-                over_since.is_some_and(|since| since.elapsed() > LAST_WORDS || !pass.snapshot.all().any(is_answering))
+                over_since.is_some_and(|since| {
+                    since.elapsed() > LAST_WORDS || (is_current && !pass.snapshot.all().any(is_answering))
+                })
             };
             let end = match &looked {
                 _ if interrupt.came() => Some(End::Interrupted),
