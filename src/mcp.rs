@@ -149,6 +149,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        crate::ops::talk::note_tools_listed();
         Ok(ListToolsResult::with_all_items(tools()))
     }
 

@@ -32,6 +32,7 @@ impl Executor<'_> {
             if let Some(launch) = seen.and_then(|seen| seen.history.record.launch.as_mut()) {
                 launch.stopping = Some(family.members.clone());
                 let _ = std::fs::remove_file(self.site.dir.order(&launch.id));
+                let _ = std::fs::remove_file(self.site.dir.tools_listed(&launch.id));
             }
         }
         for kill in plan.kills().filter(|kill| kill.wait.is_none() && kill.why == Why::Stop) {

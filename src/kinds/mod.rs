@@ -163,6 +163,10 @@ impl Kind {
         delay(&self.enter_delay)
     }
 
+    pub fn has_mcp(&self) -> bool {
+        self.mcp.as_ref().is_some_and(|args| !args.is_empty())
+    }
+
     pub fn ready_delay(&self) -> Duration {
         delay(&self.ready_delay)
     }

@@ -22,6 +22,9 @@ const JUST_PASTED: Duration = Duration::from_secs(5);
 /// For this long after a turn's record, the screen may still show an empty input box and no sign of work.
 const SCREEN_LAG: Duration = Duration::from_secs(2);
 
+/// How long a first prompt waits for the agent to fetch its MCP tools. A policy or a container may keep it from that.
+const TOOLS_WAIT: Duration = Duration::from_secs(5);
+
 /// Plain processes that are up need no reading, which keeps a pass over them to one call of tmux.
 pub fn screen_needed(seen: &Seen, team: &Team) -> Option<(PaneId, Depth)> {
     let awaits_line =
@@ -54,7 +57,7 @@ pub fn judge(seen: &mut Seen, agent: Option<&Agent>, status: Option<LiveStatus>,
         }
         Life::Running(_) => {
             let activity = activity(seen, status, now);
-            let activity = once_loaded(seen, activity, now);
+            let activity = once_loaded(seen, activity, dir, now);
             seen.would_cut_line = would_cut_line(seen);
             seen.life = Life::Running(activity);
             let spoke =
@@ -169,12 +172,13 @@ pub fn activity(seen: &mut Seen, status: Option<LiveStatus>, now: Time) -> Activ
 }
 
 /// Holds back a first `ready` until the program's own files show that it has loaded, or else its kind's delay is over.
-fn once_loaded(seen: &mut Seen, activity: Activity, now: Time) -> Activity {
+/// Claude also takes a prompt before its MCP servers are connected, and that turn would have no `done` to call.
+fn once_loaded(seen: &mut Seen, activity: Activity, dir: &TeamDir, now: Time) -> Activity {
     /// Nobody has watched this start, and it is long past.
     const LONG_AGO: Duration = Duration::from_secs(60);
     let record = &mut seen.history.record;
     let (Some(kind), Some(launch)) = (&seen.kind, &mut record.launch) else { return activity };
-    if launch.ready_at.is_some() || activity != Activity::Ready || kind.ready_delay().is_zero() {
+    if launch.ready_at.is_some() || activity != Activity::Ready {
         launch.looks_ready_since = None;
         return activity;
     }
@@ -182,8 +186,13 @@ fn once_loaded(seen: &mut Seen, activity: Activity, now: Time) -> Activity {
     let loaded_at = files.and_then(|((program, home), talk)| program.loaded_at(home, &talk.id, launch.resumed));
     // The screen was read after `now`, so it is no older than what the file tells of.
     let has_loaded = loaded_at.is_some_and(|at| launch.at <= at && at < now);
-    let has_lasted = now.since(*launch.looks_ready_since.get_or_insert(now)) >= kind.ready_delay();
-    if has_loaded || has_lasted || now.since(launch.at) > LONG_AGO + kind.ready_delay() {
+    let lacks_tools = kind.program.is_some() && kind.has_mcp() && !dir.tools_listed(&launch.id).exists();
+    let delay = [(!has_loaded).then(|| kind.ready_delay()), lacks_tools.then_some(TOOLS_WAIT)];
+    let delay = delay.into_iter().flatten().max().unwrap_or_default();
+    if delay.is_zero()
+        || now.since(*launch.looks_ready_since.get_or_insert(now)) >= delay
+        || now.since(launch.at) > LONG_AGO + delay
+    {
         activity
     } else {
         Activity::Starting

@@ -124,6 +124,11 @@ impl TeamDir {
         self.transit().join(&**launch)
     }
 
+    /// It exists once the program of this launch has asked `ensemble mcp` for its tools.
+    pub fn tools_listed(&self, launch: &LaunchId) -> PathBuf {
+        self.order(launch).with_extension("tools")
+    }
+
     /// The team's lock. Whoever observes in order to act holds it until the acting is done.
     pub fn lock(&self) -> Result<Lock> {
         self.lock_file(&self.0.join("lock"), LOCK_WAIT)?.ok_or_else(|| {

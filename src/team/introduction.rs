@@ -21,7 +21,7 @@ impl Team {
             1..=MOST_NAMED => format!(" The others: {}.", list(others)),
             all => format!(" The others: {} and {} more.", list(others.iter().take(MOST_NAMED)), all - MOST_NAMED),
         };
-        let (send, done) = match kind.mcp.as_ref().is_some_and(|args| !args.is_empty()) {
+        let (send, done) = match kind.has_mcp() {
             true => (
                 "call the ensemble MCP server's tool `send`",
                 "call its tool `done` with your result, and with fail=true if you could not do it",

@@ -71,3 +71,17 @@ fn the_official_sdk_can_use_the_server() {
     );
     assert_eq!(world.prompts("b"), ["hello"]);
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn the_first_prompt_waits_for_an_mcp_server_that_is_slow_to_start() {
+    let world = crate::support::lab::lab();
+    let server = json!({"command": "sh", "args": ["-c", "sleep 1; exec $ENSEMBLE_BIN mcp"], "alwaysLoad": true});
+    world.manifest(&format!(
+        "kinds.claude.mcp = ['--mcp-config={}', '--allowedTools=mcp__ensemble']\n\
+         [agents.a]\nkind = 'claude'\ntrust = true\npermissions = 'ask'\nprompt = 'TOOL: done {{\"text\": \"first turn\"}}'",
+        json!({"mcpServers": {"ensemble": server}})
+    ));
+    world.ok("apply");
+    world.ok("wait a --for done --timeout 20s").says("first turn");
+}

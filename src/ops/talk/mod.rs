@@ -10,6 +10,8 @@ use std::rc::Rc;
 use super::select::Target;
 use super::{Quiet, Watcher};
 use crate::base::error::{Error, Result};
+use crate::base::names::{LaunchId, TeamName};
+use crate::process::launcher::LAUNCH_VARIABLE;
 use crate::site::Site;
 use crate::state::{Card, Ledger, TeamDir};
 use crate::supervisor;
@@ -34,5 +36,16 @@ fn open(target: &Target) -> Result<(Site, Rc<Team>)> {
 fn hand_over(site: &Site, watcher: &mut dyn Watcher) {
     if let Err(error) = supervisor::summon(site) {
         watcher.warn(&format!("the message is stored, but nothing delivers it until `ensemble apply`: {error}"));
+    }
+}
+
+/// Tells the observer that the calling agent has fetched its MCP tools, so that its first prompt may go.
+pub fn note_tools_listed() {
+    let variable = |key: &str| std::env::var(key).unwrap_or_default();
+    let dir = TeamName::parse(&variable("ENSEMBLE_TEAM")).and_then(|team| TeamDir::of(&team).ok());
+    let launch = variable(LAUNCH_VARIABLE).split_once('/').and_then(|(_, launch)| LaunchId::parse(launch));
+    if let Some((dir, launch)) = dir.zip(launch) {
+        // This fails for a team that is down, which has no such folder.
+        let _ = std::fs::write(dir.tools_listed(&launch), "");
     }
 }
