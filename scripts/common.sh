@@ -25,6 +25,19 @@ need() {
   fi >&2
 }
 
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/ensemble-tools
+
+# need_python PROGRAM VERSION: installs it from PyPI, as $tools/bin/PROGRAM.
+need_python() {
+  [[ -e $tools/$1-$2/bin/$1 ]] || {
+    need python3
+    python3 -m venv "$tools/$1-$2"
+    "$tools/$1-$2/bin/pip" install --quiet --disable-pip-version-check --no-compile "$1==$2"
+  }
+  mkdir -p "$tools/bin"
+  ln -sf "../$1-$2/bin/$1" "$tools/bin/$1"
+}
+
 # Whether this user can make the lab's process and network namespaces.
 has_lab() {
   [[ $(uname) == Linux ]] && unshare --net --pid --fork --mount-proc true 2>/dev/null
@@ -35,5 +48,5 @@ in_lab() {
   local runner="'$PWD/tests/lab/offline'" command=$2
   [[ -z $1 ]] || runner+=", '$1'"
   shift 2
-  LAB_PATH=${LAB_PATH:-$(dirname "$(command -v tmux)")} cargo "$command" --locked --config "target.'cfg(unix)'.runner = [$runner]" "$@"
+  LAB_PATH=${LAB_PATH:-$(dirname "$(command -v tmux)")}:$tools/bin cargo "$command" --locked --config "target.'cfg(unix)'.runner = [$runner]" "$@"
 }

@@ -1,6 +1,6 @@
 //! The one loop: take the team's lock, observe, plan, execute, release. Waiting happens outside the lock.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Exit, Result};
@@ -40,7 +40,7 @@ pub enum Patience {
 
 /// One observation, and what follows from it.
 pub struct Pass {
-    pub team: Rc<Team>,
+    pub team: Arc<Team>,
     pub snapshot: Snapshot,
     pub plan: Plan,
     pub verdicts: Vec<Verdict>,
@@ -48,7 +48,7 @@ pub struct Pass {
 
 impl Pass {
     /// Changes nothing.
-    pub fn take(site: &mut Site, team: Rc<Team>, listing: Listing, request: &Request) -> Result<Pass> {
+    pub fn take(site: &mut Site, team: Arc<Team>, listing: Listing, request: &Request) -> Result<Pass> {
         // No screen may be older than the time that it is judged at.
         let now = listing.screens_at.unwrap_or_else(Time::now);
         let mut snapshot = observe(site, &team, listing, now)?;
@@ -252,7 +252,7 @@ impl<'a> Run<'a> {
     }
 
     /// Later passes follow the stored generation, so that racing applies agree on the newest one.
-    fn next(&mut self, team: &Rc<Team>) -> Result<(Lock, Pass)> {
+    fn next(&mut self, team: &Arc<Team>) -> Result<(Lock, Pass)> {
         let lock = self.site.dir.lock()?;
         let card = Card::read(&self.site.dir)?.filter(|card| card.id == self.site.card.id);
         let stored = self.site.ledger.generation()?.map(|generation| generation.team);

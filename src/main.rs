@@ -13,6 +13,7 @@ mod ops;
 mod plan;
 mod process;
 mod report;
+mod serve;
 mod site;
 mod state;
 mod supervisor;
@@ -23,6 +24,7 @@ mod testing;
 mod tmux;
 mod transcript;
 mod trees;
+mod webhooks;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
     match args.split_first() {
         Some((first, rest)) if first == tmux::mark::LAUNCH_COMMAND => process::launcher::run(rest),
         Some((first, [folder])) if first == supervisor::COMMAND => supervisor::run(folder.as_ref()),
+        Some((first, [folder])) if first == webhooks::courier::COMMAND => webhooks::courier::main(folder.as_ref()),
         Some((first, [file])) if first == ops::doctor::inside::COMMAND => ops::doctor::inside::main(file.as_ref()),
         _ => cli::main(),
     }

@@ -114,15 +114,20 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warn
     match name {
         "send" => {
             let Send { to, text } = parse(arguments)?;
-            let options = send::Options { to: &to, text: &text, key: None, patience: Patience::Timeout(SEND_WAIT) };
+            let options = send::Options {
+                to: &to,
+                text: &text,
+                key: None,
+                is_from_user: false,
+                patience: Patience::Timeout(SEND_WAIT),
+            };
             Ok(report::feed::sent_text(&send::send(&target, &options, warnings)?))
         }
         "feed" => {
             let Since { since } = parse(arguments)?;
             let mut feed = Feed::open(&target, since.unwrap_or(0).into())?;
             since.map_or_else(|| feed.keep_last(FEED_TAIL), |_| Ok(()))?;
-            let lines: Vec<String> =
-                feed.page()?.iter().map(|message| report::feed::json(message).to_string()).collect();
+            let lines: Vec<String> = feed.page()?.iter().map(report::feed::json_line).collect();
             let last = feed.since;
             if !feed.page()?.is_empty() {
                 warnings.warn(&format!("there are more; call again with since = {last}"));
@@ -134,7 +139,8 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warn
             let message = send::done(&target, &text.unwrap_or_default(), fail.unwrap_or(false), warnings)?;
             Ok(format!("Recorded: {}.", report::feed::heading(&message).1))
         }
-        _ => Ok(report::status::json(&status::status(&target, status::Detail::Activity, warnings)?).to_string()),
+        _ => Ok(serde_json::json!(report::status::wire(&status::status(&target, status::Detail::Activity, warnings)?))
+            .to_string()),
     }
 }
 

@@ -11,6 +11,7 @@ mod applying;
 mod looking;
 mod measure;
 mod planning;
+mod serving;
 mod supervising;
 mod talking;
 
@@ -29,6 +30,7 @@ fn main() {
         ("send", talking::send),
         ("store", talking::store),
         ("feed", talking::feed),
+        ("serve", serving::serve),
     ];
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, run) in

@@ -28,10 +28,24 @@ impl Exit {
     }
 }
 
+/// What sort of failure it is, for a caller that treats some differently.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Class {
+    Other,
+    /// There is no such team or agent.
+    Missing,
+    /// The request does not fit what is there.
+    Conflict,
+    TooLarge,
+    /// Stored state is from a newer ensemble.
+    Newer,
+}
+
 /// What failed, why, and what to do next.
 #[derive(Clone, Debug)]
 pub struct Error {
     pub exit: Exit,
+    pub class: Class,
     pub message: String,
     pub hints: Vec<String>,
     pub detail: Option<Box<Detail>>,
@@ -48,7 +62,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { exit: Exit::Failed, message: message.into(), hints: Vec::new(), detail: None }
+        Self { exit: Exit::Failed, class: Class::Other, message: message.into(), hints: Vec::new(), detail: None }
     }
 
     /// Bad usage or a bad manifest. Only for errors that are raised before anything is touched.
@@ -58,6 +72,10 @@ impl Error {
 
     pub fn with_exit(self, exit: Exit) -> Self {
         Self { exit, ..self }
+    }
+
+    pub fn of(self, class: Class) -> Self {
+        Self { class, ..self }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

@@ -29,8 +29,8 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
         }
     };
     match (console.json, console.markdown) {
-        (true, _) => print_json(&report::plan::json(&proposal)),
-        (_, true) => print(report::markdown::markdown(&proposal)),
+        (true, _) => print_json(&report::plan::wire(&proposal)),
+        (_, true) => print(report::markdown::plan(&proposal)),
         _ => print(report::plan::text(&proposal, true)),
     }
     if let Some(file) = &review.out {
@@ -85,7 +85,7 @@ fn show(Applied { proposal, outcome, site }: &Applied, console: &mut Console) ->
         console.clear();
         print("");
     }
-    show_outcome(outcome, site, unchanged, || report::plan::json(proposal), console);
+    show_outcome(outcome, site, unchanged, || report::plan::wire(proposal), console);
     let (team, agents) = (
         &site.card.name,
         count(
@@ -114,19 +114,17 @@ fn show(Applied { proposal, outcome, site }: &Applied, console: &mut Console) ->
 }
 
 /// `document` gives the JSON that the outcome is added to.
-pub fn show_outcome(
+pub fn show_outcome<T: serde::Serialize>(
     outcome: &Outcome,
     site: &Site,
     brief: bool,
-    document: impl FnOnce() -> serde_json::Value,
+    document: impl FnOnce() -> T,
     console: &mut Console,
 ) {
     console.clear();
     let (results, troubles) = report::outcome::text(outcome, site, brief);
     if console.json {
-        let mut document = document();
-        report::outcome::add_json(&mut document, outcome, site);
-        print_json(&document);
+        print_json(&report::outcome::wire(document(), outcome, site));
     } else if !results.is_empty() {
         print(results.join("\n"));
     }

@@ -21,8 +21,8 @@ pub fn print(text: impl Display) {
     let _ = anstream::stdout().write_all(format!("{text}\n").as_bytes());
 }
 
-pub fn print_json(document: &serde_json::Value) {
-    let _ = std::io::stdout().write_all(format!("{document:#}\n").as_bytes());
+pub fn print_json(document: &impl serde::Serialize) {
+    let _ = std::io::stdout().write_all((serde_json::to_string_pretty(document).unwrap_or_default() + "\n").as_bytes());
 }
 
 pub fn eprint(text: impl Display) {
@@ -42,6 +42,10 @@ pub fn print_error(error: &Error) {
         error.hints.iter().map(|hint| format!("\n  {} {}", paint(BOLD, "hint:"), without_controls(hint))).collect();
     let detail = error.detail.as_ref().map_or("", |detail| &detail.text);
     eprint(format!("{detail}{} {}{hints}", paint(RED.bold(), "error:"), without_controls(&error.message)));
+}
+
+pub fn format_conflict() -> Error {
+    Error::usage("--json and --format ask for different formats").hint("give one of them")
 }
 
 /// Live lines on a terminal, and a plain line for each change anywhere else.
@@ -75,7 +79,7 @@ impl Console {
 
     pub fn choose_format(&mut self, format: Option<Format>) -> Result<(), Error> {
         if self.json && format.is_some_and(|format| format != Format::Json) {
-            return Err(Error::usage("--json and --format ask for different formats").hint("give one of them"));
+            return Err(format_conflict());
         }
         (self.json, self.markdown) = (self.json || format == Some(Format::Json), format == Some(Format::Markdown));
         Ok(())
@@ -138,11 +142,7 @@ impl Watcher for Console {
     fn planned(&mut self, proposal: &Proposal) {
         if !self.json {
             self.clear();
-            print(if self.markdown {
-                report::markdown::markdown(proposal)
-            } else {
-                report::plan::text(proposal, false)
-            });
+            print(if self.markdown { report::markdown::plan(proposal) } else { report::plan::text(proposal, false) });
         }
     }
 

@@ -34,10 +34,8 @@ pub fn status(given: Option<&Path>, format: Option<StatusFormat>, console: &mut 
     let width = terminal_size::terminal_size_of(std::io::stdout()).map_or(120, |(width, _)| width.0.into());
     match (format, target.and(teams.first())) {
         (StatusFormat::Tmux, _) => print(report::status::tmux_line(&teams, wants_colour())),
-        (StatusFormat::Json, Some(team)) => print_json(&report::status::json(team)),
-        (StatusFormat::Json, None) => print_json(
-            &json!({"format": JSON_FORMAT, "teams": teams.iter().map(report::status::json).collect::<Vec<_>>()}),
-        ),
+        (StatusFormat::Json, Some(team)) => print_json(&report::status::wire(team)),
+        (StatusFormat::Json, None) => print_json(&report::status::teams_wire(&teams)),
         (StatusFormat::Text, Some(team)) => print(report::status::text(team, width)),
         (StatusFormat::Text, None) => print(report::status::teams_text(&teams)),
     }

@@ -42,7 +42,7 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
         let team = |leftover: &Leftover| {
             let processes: Vec<_> =
                 leftover.processes.iter().map(|(pid, name)| json!({"pid": pid, "name": name})).collect();
-            json!({"team": leftover.team, "processes": processes, "secrets": leftover.has_secrets, "worktrees": crate::report::trees::json(&leftover.trees), "folder": leftover.old_folder.as_ref().map(|folder| folder.to_string_lossy())})
+            json!({"team": leftover.team, "processes": processes, "secrets": leftover.has_secrets, "unsent": leftover.unsent, "worktrees": crate::report::trees::json(&leftover.trees), "folder": leftover.old_folder.as_ref().map(|folder| folder.to_string_lossy())})
         };
         print_json(
             &json!({"format": JSON_FORMAT, "cleared": force, "leftovers": leftovers.iter().map(team).collect::<Vec<_>>()}),
@@ -59,6 +59,12 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
                 .chain(secrets)
                 .chain(leftover.trees.iter().map(|tidied| crate::report::trees::line(tidied, force)))
                 .chain(folder)
+                .chain((leftover.unsent > 0).then(|| {
+                    format!(
+                        "{} for webhooks, kept until `ensemble webhooks --resend` or `--drop`",
+                        count(leftover.unsent, "unsent event")
+                    )
+                }))
                 .map(|item| vec![(BOLD, one_line(&leftover.team, 64)), (PLAIN, item)])
                 .collect::<Vec<_>>()
         };

@@ -6,6 +6,7 @@ mod console;
 mod look;
 mod machine;
 mod manifest;
+mod publish;
 mod run;
 mod stages;
 mod talk;
@@ -19,6 +20,7 @@ use tracing::level_filters::LevelFilter;
 use crate::base::error::{Exit, Result};
 use crate::converge::Patience;
 use crate::ops::select::Target;
+use crate::ops::webhooks::Deal;
 use crate::ops::{attach, down, phase, steer};
 use crate::plan::Ask;
 use crate::state::record::Wanted;
@@ -67,6 +69,18 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Done { text, fail, team } => talk::done(&choose(team)?, &text.unwrap_or_default(), fail, console),
         Command::Feed { team, follow, since } => talk::feed(&choose(team)?, since, follow, console),
         Command::Mcp { team } => crate::mcp::serve(team.team).map(|()| Exit::Done),
+        Command::Serve(args) => publish::serve(args, console),
+        Command::Report { team, format } => publish::report(&choose(team)?, format, console),
+        Command::Webhooks { team, resend, drop } => {
+            let deal = if resend {
+                Deal::Resend
+            } else if drop {
+                Deal::Drop
+            } else {
+                Deal::List
+            };
+            publish::webhooks(&choose(team)?, deal, console)
+        }
         Command::Run(args) => run::run(&args, console),
         Command::Phase { to: None, team, .. } => stages::show_phase(&choose(team)?, console),
         Command::Phase { to: Some(to), team, dry_run, force, wait } => stages::move_phase(

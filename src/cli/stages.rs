@@ -24,8 +24,8 @@ pub fn show_phase(target: &Target, console: &mut Console) -> Result<Exit> {
 pub fn move_phase(target: &Target, options: &phase::Options<'_>, console: &mut Console) -> Result<Exit> {
     let (site, proposal, outcome) = phase::go(target, options, console)?;
     match &outcome {
-        Some(outcome) => show_outcome(outcome, &site, false, || report::plan::json(&proposal), console),
-        None if console.json => print_json(&report::plan::json(&proposal)),
+        Some(outcome) => show_outcome(outcome, &site, false, || report::plan::wire(&proposal), console),
+        None if console.json => print_json(&report::plan::wire(&proposal)),
         None => print(report::plan::text(&proposal, true)),
     }
     Ok(outcome.map_or(Exit::Done, |outcome| outcome.exit()))

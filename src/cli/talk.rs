@@ -35,10 +35,16 @@ pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result
         return Err(Error::usage("--reply waits for an agent's answer").hint("the user's answer comes as a new prompt"));
     }
     let patience = if args.no_wait { Patience::None } else { args.timeout.map_or(Patience::Usual, Patience::Timeout) };
-    let options = send::Options { to: &args.to, text: &text_of(&args.text)?, key: args.id.as_deref(), patience };
+    let options = send::Options {
+        to: &args.to,
+        text: &text_of(&args.text)?,
+        key: args.id.as_deref(),
+        patience,
+        is_from_user: false,
+    };
     let started = std::time::Instant::now();
     let sent = send::send(target, &options, &mut console.warnings_only())?;
-    let mut document = feed::sent_json(&sent);
+    let mut document = json!(feed::sent_wire(&sent));
     let mut answered = Ok(());
     if args.reply && sent.exit() == Exit::Done {
         let (mut replies, timeout) = (Vec::new(), args.timeout.unwrap_or(reply::USUAL_WAIT));
@@ -74,7 +80,7 @@ pub fn done(target: &Target, text: &str, fail: bool, console: &mut Console) -> R
 /// A line or a few for an item. In JSON each message has one line only.
 pub fn feed_lines(item: &Item<'_>, json: bool) -> Option<String> {
     match item {
-        Item::New(message) if json => Some(feed::json(message).to_string()),
+        Item::New(message) if json => Some(feed::json_line(message)),
         Item::New(message) => Some(feed::text(message)),
         Item::Settled(message) => {
             (!json).then(|| format!("{}  {}", paint(GREY, format!("#{}", message.id)), feed::deliveries(message)))

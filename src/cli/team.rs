@@ -28,7 +28,7 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, console: &mut C
 
 pub fn steer(target: &Target, who: &str, options: &steer::Options, console: &mut Console) -> Result<Exit> {
     let steer::Steered { site, proposal, outcome } = steer::steer(target, who, options, console)?;
-    show_outcome(&outcome, &site, false, || report::plan::json(&proposal), console);
+    show_outcome(&outcome, &site, false, || report::plan::wire(&proposal), console);
     if !outcome.waited && !console.json {
         print("Nothing is proven.");
     }
@@ -62,7 +62,7 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
     let team = &target.name;
     let Some(closed) = down::down(target, options, console)? else {
         if console.json {
-            print_json(&report::plan::down_json(team, None))
+            print_json(&report::plan::down_wire(team, None))
         } else {
             print(format!("Team {team} is not running."))
         }
@@ -71,14 +71,15 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
     let Closed { site, kills, outcome, trees, .. } = &closed;
     let Some(outcome) = outcome else {
         if console.json {
-            print_json(&report::plan::down_json(team, Some(&closed)))
+            print_json(&report::plan::down_wire(team, Some(&closed)))
         } else {
             print(report::plan::down_text(&closed))
         }
         return Ok(Exit::Done);
     };
-    show_outcome(outcome, site, true, || report::plan::down_json(team, Some(&closed)), console);
+    show_outcome(outcome, site, true, || report::plan::down_wire(team, Some(&closed)), console);
     trees.iter().filter(|_| !console.json).for_each(|tidied| print(report::trees::line(tidied, true)));
+    report::webhooks::warning(team, &closed.unsent).into_iter().for_each(|warning| console.warn(&warning));
     let left: u32 = outcome.last.snapshot.agents.values().map(|seen| seen.mail.waiting).sum();
     if left > 0 && outcome.exit() == Exit::Done {
         console.warn(&format!(

@@ -124,11 +124,11 @@ impl Executor<'_> {
                 Step::Withdraw => self.seen_mut(name).history.retire(|delivery| delivery.stage() == Stage::Queued),
                 Step::Want(wanted) => self.seen_mut(name).history.record.wanted = *wanted,
                 Step::GiveUp => self.seen_mut(name).history.record.gave_up = true,
-                Step::Notice { key, occasion } => {
+                Step::Notice { key, notifies, .. } => {
                     let (now, record) = (self.now, &mut self.seen_mut(name).history.record);
                     record.noticed.clone_from(key);
                     record.notices.retain(|&at| now.since(at) < crate::plan::notices::MINUTE);
-                    record.notices.extend(occasion.map(|_| now));
+                    record.notices.extend(notifies.then_some(now));
                 }
                 Step::NoticeDone(id, _) => self.seen_mut(name).history.record.noticed_done = *id,
                 Step::Nudge => self.nudge(name)?,
@@ -162,10 +162,10 @@ impl Executor<'_> {
                 touched.push(agent);
             }
         }
-        self.save(touched)?;
+        self.site.ledger.together(|| self.save(touched).and_then(|()| self.announce_notices(plan)))?;
         for (name, step) in &plan.steps {
             match step {
-                Step::Notice { occasion: Some(occasion), .. } | Step::NoticeDone(_, occasion) => {
+                Step::Notice { occasion: Some(occasion), notifies: true, .. } | Step::NoticeDone(_, occasion) => {
                     self.notify(name, *occasion)
                 }
                 Step::Stall => self.notify(name, Occasion::Stalled),

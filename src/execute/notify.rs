@@ -1,4 +1,4 @@
-//! Runs the `[notify]` command. What happened goes to its standard input, and never into its command line.
+//! Tells of agents' states: to webhooks, and to the `[notify]` command on its standard input.
 
 use std::process::Command as Process;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,14 +8,18 @@ use serde_json::json;
 
 use super::Executor;
 use crate::base::child;
+use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::text::one_line;
+use crate::plan::{Plan, Step};
 use crate::process::launcher::LAUNCH_VARIABLE;
 use crate::report::JSON_FORMAT;
 use crate::state::environment::{Environments, quote_screen, without_secrets};
 use crate::supervisor;
 use crate::team::Occasion;
 use crate::team::spec::Spec;
+use crate::team::webhook::Topic;
+use crate::webhooks::{Event, agent_line, announce};
 
 const LIMIT: Duration = Duration::from_secs(30);
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
@@ -28,6 +32,24 @@ pub fn finish_notifying() {
 }
 
 impl Executor<'_> {
+    /// A `done` is announced as it is stored, and so is not among these.
+    pub(super) fn announce_notices(&self, plan: &Plan) -> Result<()> {
+        for (name, step) in &plan.steps {
+            let topic = match step {
+                Step::Notice { occasion, .. } => occasion.and_then(Topic::of),
+                Step::Stall => Some(Topic::Stalled),
+                _ => None,
+            };
+            let Some((topic, seen)) = topic.zip(self.snapshot.agents.get(name)) else { continue };
+            let cause = seen.ending().map(|ending| format!("it {ending}"));
+            let cause = cause.or(seen.refusal.as_ref().map(|refusal| refusal.message.clone()));
+            let details = json!({"agent": name, "result": null, "cause": cause, "preview": seen.recap().preview});
+            let text = agent_line(name, topic, cause.as_deref().unwrap_or_default());
+            announce(self.site, self.team, Event { topic, key: format!("{name}/{}", self.now.0), text, details })?;
+        }
+        Ok(())
+    }
+
     /// It runs beside the loop, so a slow command holds up nothing.
     pub(super) fn notify(&self, name: &AgentName, occasion: Occasion) {
         let notify = self.team.notify.as_ref().filter(|notify| notify.events.contains(&occasion));

@@ -4,6 +4,8 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command as Process, Stdio};
 
+use serde_json::json;
+
 use super::Executor;
 use crate::base::error::{Context, Result};
 use crate::base::names::AgentName;
@@ -13,12 +15,14 @@ use crate::plan::phases::{Passage, prompt_key};
 use crate::plan::{Plan, Why};
 use crate::process::family::{self, Family};
 use crate::process::launcher::LAUNCH_VARIABLE;
-use crate::report::describe;
+use crate::report::{self, describe};
 use crate::state::course::{Course, PhaseState};
 use crate::state::environment::Environments;
 use crate::state::mail::{ENSEMBLE, Letter, Sort};
 use crate::state::write_private;
 use crate::team::DEFAULT_STOP_TIMEOUT;
+use crate::team::webhook::Topic;
+use crate::webhooks::{Event, announce};
 use crate::{supervisor, sweep};
 
 /// It outlives a supervisor that is killed, and leaves its status for the next. Its input is the lock that shows it runs.
@@ -40,7 +44,14 @@ impl Executor<'_> {
         let closed: Vec<&AgentName> =
             plan.kills().filter(|kill| kill.why == Why::Phase && kill.pane.is_some()).map(|kill| &kill.agent).collect();
         let closed = if closed.is_empty() { String::new() } else { format!("; closes {}", list(closed)) };
-        self.site.ledger.store_course(course, *enters, &format!("{}{closed}", describe::passage(passage)))?;
+        let line = describe::passage(passage);
+        self.site.ledger.together(|| {
+            self.site.ledger.store_course(course, *enters, &format!("{line}{closed}"))?;
+            let state = report::phase::state(course);
+            let details = json!({"phase": course.phase, "round": course.round(), "state": state, "from": passage.from, "cause": passage.why});
+            let event = Event { topic: Topic::Phase, key: format!("{}/{state}", course.serial), text: line, details };
+            if stays_checking { Ok(()) } else { announce(self.site, self.team, event) }
+        })?;
         self.snapshot.course = Some(course.clone());
         if stays_checking && self.snapshot.check == Check::Absent {
             return self.start_check(course);

@@ -2,6 +2,7 @@
 
 mod argv;
 pub mod echo;
+mod login;
 mod pattern;
 pub mod resolver;
 pub mod screen;

@@ -43,6 +43,8 @@ pub struct Manifest {
     pub tmux: Option<Tmux>,
     /// A command to run when an agent needs attention.
     pub notify: Option<Notify>,
+    /// Addresses that the team's events are posted to.
+    pub webhooks: Option<Vec<Webhook>>,
     /// Nudges for quiet agents, a time limit, and the rate of exchanges between agents.
     pub watchdog: Option<Watchdog>,
     /// Stages of the work, in order. Agents named in a phase live only during it.
@@ -208,6 +210,18 @@ pub struct Notify {
     /// When to run it: an agent is blocked, has failed, is done, has stalled, or has ended a turn and is waiting.
     #[schemars(extend("default" = ["blocked", "failed", "done", "stalled"]))]
     pub events: Option<Vec<crate::team::Occasion>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["url"]))]
+pub struct Webhook {
+    /// An http or https address. It may use `{{ env.NAME }}`.
+    pub url: Option<String>,
+    /// What to post. Default: everything.
+    pub events: Option<Vec<crate::team::webhook::Topic>>,
+    /// HTTP headers. Values may use `{{ env.NAME }}`.
+    pub headers: Option<IndexMap<String, Scalar>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,7 +1,7 @@
 //! What one observation found.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Check;
 use crate::base::names::{AgentName, PaneId, SessionId, WindowId};
@@ -22,7 +22,7 @@ use crate::transcript::Entry;
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     /// The generation that the team runs.
-    pub stored: Option<Rc<Team>>,
+    pub stored: Option<Arc<Team>>,
     /// The terminal's size when the team was created.
     pub size: Size,
     pub server: Option<i32>,

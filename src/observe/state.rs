@@ -13,7 +13,7 @@ use crate::transcript::{Entry, Event};
 const RECENT: Duration = Duration::from_secs(60);
 const QUESTION_TOOLS: [&str; 3] = ["AskUserQuestion", "request_user_input", "ask_user"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Starting,
@@ -121,6 +121,12 @@ impl Seen {
             .zip(transcript)
             .map(|(program, file)| program.recap(file))
             .unwrap_or_default()
+    }
+
+    /// As last counted. `None` without a transcript.
+    pub fn tokens(&self) -> Option<u64> {
+        let conversation = self.history.record.conversation.as_ref()?;
+        conversation.transcript.as_ref().map(|_| conversation.tally.tokens)
     }
 
     /// Brings its conversation's tally up to date. The planner has no use for that, so a plain observation leaves it.

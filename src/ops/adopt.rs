@@ -1,6 +1,6 @@
 //! `adopt`: takes a running pane into the team, without restarting it.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Watcher;
 use super::select::{self, Opened, Target};
@@ -107,7 +107,7 @@ fn open_or_begin(target: &Target, watcher: &mut dyn Watcher) -> Result<(Lock, Op
     earlier.values_mut().for_each(|history| history.record.retired = true);
     ledger.save(&earlier)?;
     ledger.begin_life(false)?;
-    let team = Rc::new(Team::empty(card.name.clone(), StoredPath(manifest.clone())));
+    let team = Arc::new(Team::empty(card.name.clone(), StoredPath(manifest.clone())));
     Ok((lock, Opened { site: Site { dir, card, tmux, ledger }, team, listing }, true))
 }
 

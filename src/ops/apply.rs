@@ -1,7 +1,9 @@
 //! `apply`, and its dry run.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
+
+use serde_json::json;
 
 use super::Watcher;
 use super::saved::SavedPlan;
@@ -20,8 +22,10 @@ use crate::state::record::Wanted;
 use crate::state::{Card, Ledger, Lock, TeamDir};
 use crate::team::Team;
 use crate::team::layout::Size;
+use crate::team::webhook::Topic;
 use crate::tmux::Tmux;
 use crate::trees::{self, Tree};
+use crate::webhooks::{Event, announce};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -38,11 +42,25 @@ pub struct Options {
     pub saved: Option<SavedPlan>,
 }
 
+impl Options {
+    /// For a team's own manifest, under the name that the team has.
+    pub fn of_card(card: &Card) -> Options {
+        let declared = Manifest::load(&card.manifest, &Disk, Local::Merge).map(|manifest| manifest.name());
+        let name = Some(card.name.clone())
+            .filter(|name| !declared.is_ok_and(|declared| declared == *name) || card.overrides.name.is_some());
+        Options {
+            manifest: card.manifest.to_path_buf(),
+            overrides: Overrides { name, ..Overrides::default() },
+            ..Options::default()
+        }
+    }
+}
+
 /// A plan, with what a reader needs to know beside it.
 pub struct Proposal {
-    pub team: Rc<Team>,
+    pub team: Arc<Team>,
     /// The team that it replaces.
-    pub stored: Option<Rc<Team>>,
+    pub stored: Option<Arc<Team>>,
     pub plan: Plan,
     pub size: Size,
     pub local_file: Option<String>,
@@ -240,7 +258,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     }
     ledger.damage.iter().for_each(|damage| watcher.warn(damage));
     let mut site = Site { dir, card: Card { up: running.is_some(), ..card.clone() }, tmux, ledger };
-    let team = Rc::new(loaded.resolved.team(&card.id));
+    let team = Arc::new(loaded.resolved.team(&card.id));
     let pass = Pass::take(&mut site, team.clone(), listing, &request(options))?;
 
     // A team that has only lost its state folder still has its own branches.
@@ -299,7 +317,7 @@ fn conflict(card: &Card, path: &Path) -> Error {
 
 /// Makes the plan's team the stored one. An apply with nothing new writes nothing.
 fn store(site: &mut Site, card: Card, resolved: &Resolved, pass: &Pass) -> Result<()> {
-    site.card = card;
+    let was_up = std::mem::replace(&mut site.card, card).up;
     if Card::read(&site.dir)?.as_ref() != Some(&site.card) {
         site.card.write(&site.dir)?;
         copy_card(site, &pass.snapshot)?;
@@ -310,7 +328,17 @@ fn store(site: &mut Site, card: Card, resolved: &Resolved, pass: &Pass) -> Resul
         let environments = Environments::read(&site.dir);
         environments
             .updated(&variables(), &resolved.env, &resolved.secret_values, |name| starting.contains(name))
+            .with_webhooks(&resolved.webhook_env)
             .write(&site.dir)?;
+    }
+    if !was_up {
+        let team = &pass.team;
+        let agents: Vec<_> = team.agents.iter().filter(|(_, agent)| !agent.is_view()).map(|(name, _)| name).collect();
+        let (text, details) = (
+            format!("started with {}", count(agents.len(), "agent")),
+            json!({"task": team.values.get("task"), "agents": agents}),
+        );
+        announce(site, team, Event { topic: Topic::Started, key: String::new(), text, details })?;
     }
     if is_new {
         site.ledger.store_generation(pass.team.clone())?;

@@ -1,21 +1,24 @@
 //! `down`: converge on a team with no agents, then make sure that nothing of it is left.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use super::Watcher;
 use super::select::{Opened, Target};
+use super::{Watcher, summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::text::list;
 use crate::converge::{Outcome, Pass, Patience, Run};
+use crate::observe::Seen;
 use crate::plan::{Kill, Request};
 use crate::process::family;
 use crate::site::Site;
+use crate::state::outbox::Parcel;
 use crate::state::record::Wanted;
 use crate::state::{Card, TeamDir};
 use crate::supervisor;
 use crate::sweep::Helper;
 use crate::team::Team;
 use crate::trees::{self, Tidied};
+use crate::webhooks::courier;
 
 pub struct Options {
     pub force: bool,
@@ -29,6 +32,8 @@ pub struct Closed {
     pub kills: Vec<Kill>,
     pub swept: Vec<Helper>,
     pub trees: Vec<Tidied>,
+    /// Events that have not reached their webhooks.
+    pub unsent: Vec<Parcel>,
     /// `None` for a dry run.
     pub outcome: Option<Outcome>,
 }
@@ -41,30 +46,42 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     }
     let lock = if options.dry_run { None } else { Some(dir.lock()?) };
     let Some(Opened { mut site, team, listing }) = target.open(lock.as_ref(), watcher)? else { return Ok(None) };
-    let nobody = Rc::new(Team {
+    let nobody = Arc::new(Team {
         kinds: team.kinds.clone(),
         sweep: team.sweep.clone(),
         ..Team::empty(team.name.clone(), team.manifest.clone())
     });
     let request =
         Request { flags: Wanted { force: options.force, ..Wanted::default() }, closing: true, ..Request::default() };
-    let pass = Pass::take(&mut site, nobody, listing, &request)?;
+    let mut pass = Pass::take(&mut site, nobody, listing, &request)?;
     let is_open = |kill: &&Kill| {
         !pass.snapshot.agents.get(&kill.agent).is_some_and(|seen| seen.history.record.dormant && seen.pane.is_none())
     };
     let (kills, swept) = (pass.plan.kills().filter(is_open).cloned().collect(), pass.plan.swept().cloned().collect());
     let Some(lock) = lock else {
-        return Ok(Some(Closed { trees: trees::tidy(&site.dir, false), site, kills, swept, outcome: None }));
+        return Ok(Some(Closed {
+            trees: trees::tidy(&site.dir, false),
+            site,
+            kills,
+            swept,
+            unsent: Vec::new(),
+            outcome: None,
+        }));
     };
 
     supervisor::stop(&site.dir, &lock);
     site.ledger.is_optional = true;
     site.card.closing = true;
     let _ = site.card.write(&site.dir);
+    pass.snapshot.agents.values_mut().for_each(Seen::count_tokens);
+    let summary = summary::summarise(&site, &team, &pass.snapshot)?;
+    site.ledger.store_summary(&summary)?;
     let mut run = Run::new(&mut site, request, options.patience, None);
     let outcome = run.converge(lock, pass, watcher)?;
     let mut trees = Vec::new();
     if outcome.exit() == Exit::Done {
+        summary::announce_finish(&site, &team, &summary)?;
+        courier::last_attempt(&site).err().into_iter().for_each(|error| watcher.warn(&error.message));
         trees = finish(&mut site, outcome.last.snapshot.server)?;
     } else {
         // What was held back goes on as a team.
@@ -77,7 +94,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
             supervisor::ensure(&site, &lock)?;
         }
     }
-    Ok(Some(Closed { site, kills, swept, trees, outcome: Some(outcome) }))
+    Ok(Some(Closed { unsent: site.ledger.unsent()?, site, kills, swept, trees, outcome: Some(outcome) }))
 }
 
 fn finish(site: &mut Site, server: Option<i32>) -> Result<Vec<Tidied>> {
@@ -93,7 +110,7 @@ fn finish(site: &mut Site, server: Option<i32>) -> Result<Vec<Tidied>> {
     let mut rest = [super::gc::whole_team(&site.card.id)];
     family::list_members(&mut rest, server)?;
     family::end(&mut rest, server)?;
-    site.dir.remove_secrets()?;
+    summary::remove_secrets(&site.dir, &site.card, &site.ledger)?;
     if !rest[0].members.is_empty() {
         let pids = list(rest[0].members.iter().map(|member| member.pid));
         return Err(

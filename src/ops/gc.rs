@@ -30,6 +30,8 @@ pub struct Leftover {
     /// Its whole folder, once its history is old.
     pub old_folder: Option<PathBuf>,
     pub trees: Vec<Tidied>,
+    /// How many events have not reached their webhooks. They are kept.
+    pub unsent: usize,
     /// Those that outlived KILL. Their team's files are kept.
     pub survivors: Vec<i32>,
 }
@@ -51,6 +53,7 @@ pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
             || leftover.has_secrets
             || leftover.old_folder.is_some()
             || !leftover.trees.is_empty()
+            || leftover.unsent > 0
     });
     Ok(leftovers)
 }
@@ -72,7 +75,8 @@ fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
     let card = Card::read(dir)?;
     let tmux = card.as_ref().map_or_else(|| Tmux::wanted(None), |card| Tmux::at(card.socket.to_path_buf()));
     let listing = site::list(&tmux, card.as_ref())?;
-    let histories = Ledger::read(dir)?.histories()?;
+    let ledger = Ledger::read(dir)?;
+    let histories = ledger.histories()?;
     let records: Vec<_> = histories
         .values()
         .map(|history| &history.record)
@@ -92,13 +96,17 @@ fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
         .flat_map(|card| roots.clone().map(Some).chain([None]).map(|root| Family { root, ..whole_team(&card.id) }));
     let mut leftover = clear(name, families.collect(), force)?;
     leftover.has_secrets = Environments::exist(dir);
+    leftover.unsent = ledger.unsent()?.len();
     leftover.trees = trees::tidy(dir, force && leftover.survivors.is_empty());
     let holds_work = leftover.trees.iter().any(|tidied| tidied.work.is_some())
         || (trees::any_left(dir) && (force || leftover.trees.is_empty()));
-    leftover.old_folder = (is_old && !holds_work).then(|| dir.path().to_owned());
+    leftover.old_folder = (is_old && !holds_work && leftover.unsent == 0).then(|| dir.path().to_owned());
     if force && leftover.survivors.is_empty() {
         supervisor::stop(dir, &lock);
-        dir.remove_secrets()?;
+        match card.as_ref().filter(|_| leftover.has_secrets) {
+            Some(card) => super::summary::remove_secrets(dir, card, &ledger)?,
+            None => dir.remove_secrets()?,
+        }
         leftover
             .old_folder
             .iter()
@@ -118,7 +126,7 @@ fn clear(team: String, mut families: Vec<Family>, force: bool) -> Result<Leftove
         family::end(&mut families, None)?;
     }
     let survivors = members(&families).into_keys().filter(|_| force).collect();
-    Ok(Leftover { team, processes, has_secrets: false, old_folder: None, trees: Vec::new(), survivors })
+    Ok(Leftover { team, processes, has_secrets: false, old_folder: None, trees: Vec::new(), unsent: 0, survivors })
 }
 
 /// Dead teams of this state folder whose own folder is gone, by what their processes' variables say.

@@ -18,10 +18,12 @@ pub mod saved;
 pub mod select;
 pub mod status;
 pub mod steer;
+pub mod summary;
 pub mod sweep;
 pub mod talk;
 pub mod wait;
 pub mod watch;
+pub mod webhooks;
 
 use crate::plan::verdict::Verdict;
 

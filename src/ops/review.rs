@@ -1,7 +1,7 @@
 //! What needs only the manifest: `validate`, and a plan against another version of it.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::apply::Proposal;
 use crate::base::error::{Error, Result};
@@ -46,7 +46,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
     Ok(Proposal {
         plan: plan(&team, &snapshot, Time(0), &Request::default()),
         size: team.grid.size.unwrap_or(snapshot.size),
-        team: Rc::new(team),
+        team: Arc::new(team),
         stored: snapshot.stored,
         local_file: None,
         overrides: overrides.clone(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::select::Target;
 use super::status::{Detail, look};
 use super::talk::feed::{Feed, Item};
-use super::{Quiet, Watcher, apply, down};
+use super::{Quiet, Watcher, apply, down, summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, PaneId};
 use crate::base::time::Time;
@@ -193,6 +193,10 @@ impl Running {
         kept.for_each(|tidied| {
             watcher.warn(&format!("{}; `ensemble merge` takes it", crate::report::trees::line(tidied, true)))
         });
+        closed
+            .iter()
+            .filter_map(|closed| crate::report::webhooks::warning(&self.target.name, &closed.unsent))
+            .for_each(|warning| watcher.warn(&warning));
         match closed.and_then(|closed| closed.outcome).map(|outcome| outcome.exit()) {
             None | Some(Exit::Done) => Ok(()),
             _ => Err(Error::failed(format!("team {} is not wholly down", self.target.name))
@@ -202,6 +206,12 @@ impl Running {
 
     /// It goes on as any applied team, with no more reminders.
     pub fn keep(self) -> Result<()> {
+        if let Some((site, pass)) =
+            look(&self.target, Detail::Activity, &mut Quiet)?.filter(|(_, pass)| !pass.team.webhooks.is_empty())
+        {
+            summary::announce_finish(&site, &pass.team, &summary::summarise(&site, &pass.team, &pass.snapshot)?)?;
+            crate::supervisor::summon(&site)?;
+        }
         let _lock = self.site.dir.lock()?;
         self.card()?.map_or(Ok(()), |card| Card { is_run: false, ..card }.write(&self.site.dir))
     }

@@ -47,7 +47,7 @@ pub fn save(proposal: &Proposal, options: &Options, file: &Path) -> Result<()> {
             .hint("choose another name for --out, or remove the file"));
     }
     let (manifest, overrides) = (proposal.team.manifest.clone(), proposal.overrides.clone());
-    let mut document = report::plan::json(proposal);
+    let mut document = serde_json::json!(report::plan::wire(proposal));
     document["saved"] = serde_json::json!(Request {
         manifest,
         overrides,
@@ -102,7 +102,7 @@ impl SavedPlan {
         } else if self.team != *proposal.team.name {
             return stale(format!("it is for team {}, and this is {}", self.team, proposal.team.name));
         }
-        let document = report::plan::json(proposal);
+        let document = serde_json::json!(report::plan::wire(proposal));
         let items = |key: &str| document[key].as_array().cloned().unwrap_or_default();
         let actions = items("actions");
         let first_only_in =

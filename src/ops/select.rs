@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Watcher;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Class, Error, Result};
 use crate::base::names::{AgentName, NAME_RULE, TeamName};
 use crate::base::text::{list, suggestion};
 use crate::manifest::source::Disk;
@@ -27,7 +27,7 @@ pub struct Target {
 /// A team that is up, as it is now.
 pub struct Opened {
     pub site: Site,
-    pub team: Rc<Team>,
+    pub team: Arc<Team>,
     pub listing: Listing,
 }
 
@@ -47,8 +47,19 @@ pub fn running() -> Result<BTreeSet<TeamName>> {
 }
 
 impl Target {
+    pub fn named(name: TeamName) -> Target {
+        Target { name, manifest: None, socket: None }
+    }
+
     pub fn of_card(card: &Card) -> Target {
-        Target { name: card.name.clone(), manifest: None, socket: None }
+        Target::named(card.name.clone())
+    }
+
+    /// The card in its folder. The team may be down.
+    pub fn card(&self) -> Result<(TeamDir, Card)> {
+        let dir = TeamDir::of(&self.name)?;
+        let card = Card::read(&dir)?.filter(|card| self.is(card)).ok_or_else(|| self.not_running())?;
+        Ok((dir, card))
     }
 
     /// `given` is a team's name or a manifest. Without it: `ENSEMBLE_TEAM`, else the manifest nearby.
@@ -107,7 +118,7 @@ impl Target {
         match (names.len(), names.first()) {
             (2.., _) => Err(Error::usage(format!("several teams run: {}", list(&names)))
                 .hint("name one, or go to its manifest's folder")),
-            _ => names.pop_first().map(|name| Target { name, manifest: None, socket: None }).ok_or_else(|| {
+            _ => names.pop_first().map(Target::named).ok_or_else(|| {
                 Error::usage("no team runs, and there is no manifest here or above")
                     .hint("`ensemble apply team.toml` starts one")
             }),
@@ -164,7 +175,7 @@ impl Target {
         let Some(card) = card.filter(|card| card.up) else { return Ok(None) };
         let dir = TeamDir::of(&self.name)?;
         let mut ledger = match lock.map_or_else(|| Ledger::read(&dir), |lock| Ledger::open(&dir, lock)) {
-            Err(error) if !state::is_newer_format(&error) => {
+            Err(error) if error.class != Class::Newer => {
                 watcher.warn(&format!("{error}; the team is read from its panes' marks"));
                 Ledger::absent()
             }
@@ -174,7 +185,7 @@ impl Target {
         let team = match ledger.generation()? {
             Some(generation) => generation.team,
             // The manifest still says how to read its own kinds.
-            None => Rc::new(Team {
+            None => Arc::new(Team {
                 kinds: declared(&card).map(|team| team.kinds).unwrap_or_default(),
                 ..Team::empty(card.name.clone(), card.manifest.clone())
             }),
@@ -206,6 +217,7 @@ impl Target {
         let names: Vec<TeamName> = cards().unwrap_or_default().into_iter().map(|card| card.name).collect();
         let other = suggestion(&self.name, names.iter().map(|name| &**name)).filter(|_| self.manifest.is_none());
         Error::usage(format!("team {} is not running", self.name))
+            .of(Class::Missing)
             .hint(other.unwrap_or("`ensemble apply` starts it".into()))
     }
 }
@@ -227,7 +239,7 @@ pub fn declared(card: &Card) -> Option<Team> {
 /// The agents that `name` stands for: one, or a counted group.
 pub fn agents(team: &Team, name: &str) -> Result<Vec<AgentName>> {
     Some(team.named(name)).filter(|agents| !agents.is_empty()).ok_or_else(|| {
-        let error = Error::usage(format!("team {} has no agent `{name}`", team.name));
+        let error = Error::usage(format!("team {} has no agent `{name}`", team.name)).of(Class::Missing);
         suggestion(name, team.agents.keys().map(|name| &**name)).into_iter().fold(error, Error::hint)
     })
 }

@@ -10,7 +10,6 @@ use crate::base::names::{AgentName, PaneId, TeamName};
 use crate::base::text::count;
 use crate::base::time::Time;
 use crate::converge::{Pass, Patience, Run};
-use crate::manifest::Overrides;
 use crate::observe::{Activity, Life, Seen, State};
 use crate::plan::mail::{Fate, brake};
 use crate::plan::upkeep::need;
@@ -18,6 +17,7 @@ use crate::plan::{Request, Scope, Wait, plan};
 use crate::site::Site;
 use crate::state::course::Course;
 use crate::state::environment::{Environments, quote_screen};
+use crate::state::outbox::Parcel;
 use crate::state::record::{Delivery, Stage};
 use crate::state::{Card, Ledger, TeamDir};
 use crate::supervisor;
@@ -50,6 +50,8 @@ pub struct TeamStatus {
     pub manifest_fault: Option<String>,
     /// Why tmux could not be observed.
     pub fault: Option<Error>,
+    /// Events that have not reached their webhooks.
+    pub unsent: Vec<Parcel>,
 }
 
 pub struct AgentStatus {
@@ -91,10 +93,7 @@ pub fn teams(watcher: &mut dyn Watcher) -> Result<Vec<TeamStatus>> {
     // With no tmux to ask, the cards still tell which teams there are.
     let names =
         select::running().or_else(|_| Ok::<_, Error>(select::cards()?.into_iter().map(|card| card.name).collect()))?;
-    names
-        .into_iter()
-        .map(|name| status(&Target { name, manifest: None, socket: None }, Detail::States, watcher))
-        .collect()
+    names.into_iter().map(|name| status(&Target::named(name), Detail::States, watcher)).collect()
 }
 
 pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<TeamStatus> {
@@ -113,10 +112,11 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         drift: None,
         manifest_fault: None,
         fault: None,
+        unsent: Vec::new(),
     };
     match look(target, detail, watcher) {
         Ok(None) if target.manifest.is_none() && Card::read(&dir)?.is_none() => Err(target.not_running()),
-        Ok(None) => Ok(down),
+        Ok(None) => Ok(TeamStatus { unsent: Ledger::read(&dir)?.unsent()?, ..down }),
         Ok(Some((site, pass))) => {
             let Pass { team, snapshot, plan, verdicts } = &pass;
             let secrets = std::cell::LazyCell::new(|| Environments::read(&dir).secret_values());
@@ -151,6 +151,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 needs_supervisor: need(team, snapshot, plan, verdicts).is_some(),
                 agents: team.agents.keys().chain(others).map(agent).collect(),
                 has_ledger: snapshot.stored.is_some(),
+                unsent: site.ledger.unsent()?,
                 course: snapshot.course_now().cloned(),
                 drift,
                 manifest_fault,
@@ -188,11 +189,7 @@ pub fn look(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Resul
 
 fn drift(site: &Site, pass: &Pass) -> (Option<apply::Proposal>, Option<String>) {
     let card = &site.card;
-    let overrides = Overrides { name: Some(card.name.clone()), ..Overrides::default() };
-    match apply::dry_run(
-        &apply::Options { manifest: card.manifest.to_path_buf(), overrides, ..apply::Options::default() },
-        &mut Quiet,
-    ) {
+    match apply::dry_run(&apply::Options::of_card(card), &mut Quiet) {
         Ok(proposal) => (Some(proposal), None),
         Err(error) => {
             let plan = pass
@@ -257,13 +254,7 @@ fn add_activity<F: FnOnce() -> Vec<String>>(
     let cwd = agent.pid.and_then(crate::process::cwd).or_else(declared);
     agent.since = seen.since(&recap);
     agent.branch = cwd.and_then(|cwd| git::checkout(&cwd).branch);
-    agent.tokens = seen
-        .history
-        .record
-        .conversation
-        .as_ref()
-        .filter(|conversation| conversation.transcript.is_some())
-        .map(|conversation| conversation.tally.tokens);
+    agent.tokens = seen.tokens();
     agent.preview = recap.preview.map(|preview| quote_screen(&preview, secrets, 3).join("\n"));
     if let Some(screen) = seen.screen.as_ref().filter(|_| matches!(seen.life, Life::Ended(_)) && !seen.is_finished()) {
         agent.output = quote_screen(&screen.text, secrets, OUTPUT_LINES);

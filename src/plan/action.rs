@@ -220,10 +220,11 @@ pub enum Step {
     /// Drop a queued brief that the manifest no longer has.
     Withdraw,
     RestoreHeader,
-    /// Remember the occasion that the agent is in, and run the `[notify]` command if one is given here.
+    /// Remember the occasion that the agent is in, tell the webhooks, and perhaps run the `[notify]` command.
     Notice {
         key: Option<String>,
         occasion: Option<crate::team::Occasion>,
+        notifies: bool,
     },
     /// Run the `[notify]` command, if it is asked to, for this `done`.
     NoticeDone(crate::state::mail::MessageId, crate::team::Occasion),

@@ -1,7 +1,7 @@
 //! The snapshot of a team that runs exactly as declared, with nothing observed.
 
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::placement::stamp;
 use crate::base::error::Result;
@@ -60,6 +60,6 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
             Seen { pane: panes.remove(name), life, resumable: Resumable::Yes, ..Seen::new(name.clone(), history) },
         );
     }
-    (snapshot.course, snapshot.stored) = (course, Some(Rc::new(team)));
+    (snapshot.course, snapshot.stored) = (course, Some(Arc::new(team)));
     Ok(snapshot)
 }

@@ -1,18 +1,18 @@
-//! When `[notify]` runs: once each time that an agent enters a state that it asks about.
+//! When `[notify]` and webhooks are told: once each time that an agent enters a state.
 
 use std::time::Duration;
 
 use super::{Inputs, Step};
 use crate::observe::{Life, Seen, State};
-use crate::team::Occasion;
+use crate::team::{Notify, Occasion};
 
 pub const MOST_IN_A_MINUTE: usize = 20;
 pub const MINUTE: Duration = Duration::from_secs(60);
 
 /// Only the supervisor notifies, since only it lives long enough to see the command through.
 pub(super) fn notice(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
-    let notify = inputs.team.notify.as_ref().filter(|_| inputs.request.is_supervisor())?;
-    let (launch, record) = (seen.launch()?, &seen.history.record);
+    let is_watched = inputs.team.has_listeners() && inputs.request.is_supervisor();
+    let (launch, record) = (seen.launch().filter(|_| is_watched)?, &seen.history.record);
     let occasion = match seen.state(inputs.now) {
         _ if launch.stopping.is_some() || inputs.team.agents.get(&seen.name).is_some_and(|agent| agent.is_view()) => {
             None
@@ -29,10 +29,9 @@ pub(super) fn notice(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
     let key = occasion.map(|occasion| format!("{occasion:?} {} {}", launch.id, moment.unwrap_or_default().0));
     let has_budget = record.notices.iter().filter(|&&at| inputs.now.since(at) < MINUTE).count() < MOST_IN_A_MINUTE;
     let is_same_turn = key.is_none() && record.noticed.as_ref().is_some_and(|noticed| noticed.starts_with("Waiting"));
-    (key != record.noticed && !is_same_turn).then(|| Step::Notice {
-        key,
-        occasion: occasion.filter(|occasion| has_budget && notify.events.contains(occasion)),
-    })
+    let is_asked = |(notify, occasion): (&Notify, Occasion)| notify.events.contains(&occasion);
+    let notifies = has_budget && inputs.team.notify.as_ref().zip(occasion).is_some_and(is_asked);
+    (key != record.noticed && !is_same_turn).then_some(Step::Notice { key, occasion, notifies })
 }
 
 pub(super) fn done(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {

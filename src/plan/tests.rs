@@ -1,7 +1,7 @@
 //! The planner's invariants, on random teams, edits and drift.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use proptest::prelude::*;
 
@@ -104,7 +104,7 @@ fn drift(snapshot: &mut Snapshot, (what, whom): (u8, usize)) {
 
 /// What the executor, tmux and well-behaved agents make of the due part of a plan.
 fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u32) {
-    snapshot.stored = Some(Rc::new(team.clone()));
+    snapshot.stored = Some(Arc::new(team.clone()));
     let mut renamed = false;
     for action in &plan.actions {
         if let Action::Rename { from, to } = action {

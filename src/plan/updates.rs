@@ -64,6 +64,7 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
         changes.extend(differences(&shapes(old), &shapes(new)));
     }
     changes.extend(table_changes("notify", &old.notify, &new.notify));
+    changes.extend(webhook_changes(old, new));
     changes.extend(table_changes("watchdog", &old.watchdog, &new.watchdog));
     changes.extend(table_changes("phases", &old.phases, &new.phases));
     let order =
@@ -127,6 +128,21 @@ fn dormant_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> 
     });
     let removed = removed.filter_map(|name| Change::hidden(format!("agents.{name}"), Some(()), None));
     added.chain(removed.map(|change| Action::Update { agent: None, change })).collect()
+}
+
+/// Webhooks are numbered from 1. A header's value is not shown.
+fn webhook_changes(old: &Team, new: &Team) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for index in 0..old.webhooks.len().max(new.webhooks.len()) {
+        let (key, [old, new]) = (format!("webhooks.{}", index + 1), [old, new].map(|team| team.webhooks.get(index)));
+        let [from, to] =
+            [old, new].map(|hook| hook.map(|hook| serde_json::json!({"url": hook.url, "events": hook.events})));
+        changes.extend(table_changes(&key, &from, &to));
+        let [from, to] =
+            [old, new].map(|hook| hook.map(|hook| serde_json::json!({"headers": hook.headers, "env": hook.env})));
+        changes.extend(table_changes(&key, &from, &to).into_iter().filter_map(Change::without_values));
+    }
+    changes
 }
 
 /// Compares two tables key by key, so that a key added to one later is covered with no more code.

@@ -32,7 +32,7 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
         matches!(verdict.finding, Finding::After(_, Standing::Pending | Standing::Stuck) | Finding::AwaitsAnswer)
     });
     let of_agent = |seen: &Seen| {
-        let is_watched = team.notify.is_some()
+        let is_watched = team.has_listeners()
             || (watchdog::watches_for_quiet(team, snapshot) && seen.done().is_none() && !seen.history.record.stalled);
         let is_on_its_way =
             seen.history.has_open_delivery() || (seen.kind.is_some() && (is_watched || seen.mail.waiting > 0));
@@ -43,7 +43,7 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
         let may_move = seen.kind.as_ref().is_some_and(|kind| kind.program.is_some());
         (is_on_its_way || is_starting)
             .then_some(Need::Screens)
-            .or((has_policy || may_move || team.notify.is_some()).then_some(Need::Exits))
+            .or((has_policy || may_move || team.has_listeners()).then_some(Need::Exits))
     };
     let agents = snapshot.agents.values().filter(|seen| seen.is_running()).filter_map(of_agent);
     let course =

@@ -1,14 +1,14 @@
 //! Messages, as text and as JSON.
 
-use serde_json::{Value, json};
-
 use super::status::delivery;
-use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, YELLOW, describe, outcome, paint};
+use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, YELLOW, describe, outcome, paint, wire};
+use crate::base::names::AgentName;
 use crate::base::text::{list, without_controls, without_escapes};
 use crate::ops::talk::send::Sent;
 use crate::plan::mail::{Fate, Queue};
 use crate::plan::verdict::Finding;
 use crate::state::mail::{Message, Sort};
+use crate::state::record::Stage;
 
 pub fn fate(fate: Fate) -> String {
     match fate {
@@ -58,18 +58,26 @@ pub fn text(message: &Message) -> String {
     clean(&message.text).lines().fold(head.trim_end().to_owned(), |text, line| text + "\n    " + line)
 }
 
-pub fn json(message: &Message) -> Value {
-    let recipient = |(name, stage): &(_, _)| json!({"name": name, "delivery": delivery(*stage).1});
-    json!({
-        "id": message.id,
-        "time": message.time.to_string(),
-        "from": message.from,
-        "to": message.to,
-        "text": message.text,
-        "kind": message.sort,
-        "delivery": message.delivery().map(|stage| delivery(stage).1),
-        "recipients": message.recipients.iter().map(recipient).collect::<Vec<_>>(),
-    })
+pub fn wire(message: &Message) -> wire::Message {
+    let recipient = |(name, stage): &(AgentName, Stage)| wire::Recipient {
+        name: name.to_string(),
+        delivery: delivery(*stage).1,
+        detail: None,
+    };
+    wire::Message {
+        id: message.id,
+        time: message.time.to_string(),
+        from: message.from.clone(),
+        to: message.to.clone(),
+        text: Some(message.text.clone()),
+        kind: message.sort,
+        delivery: message.delivery().map(|stage| delivery(stage).1),
+        recipients: message.recipients.iter().map(recipient).collect(),
+    }
+}
+
+pub fn json_line(message: &Message) -> String {
+    serde_json::to_string(&wire(message)).unwrap_or_default()
 }
 
 fn findings(sent: &Sent) -> impl Iterator<Item = (&str, &Finding)> {
@@ -91,15 +99,11 @@ pub fn sent_text(sent: &Sent) -> String {
         .fold(stored_line(sent), |text, (name, finding)| format!("{text}\n{name}: {}", outcome::words(finding)))
 }
 
-pub fn sent_json(sent: &Sent) -> Value {
-    let mut document = json!({"format": JSON_FORMAT, "team": sent.site.card.name, "repeat": sent.is_repeat});
-    let mut message = json(&sent.message);
-    for recipient in message["recipients"].as_array_mut().into_iter().flatten() {
-        let finding = findings(sent).find(|(name, _)| recipient["name"] == *name);
-        recipient["detail"] = json!(finding.map(|(_, finding)| outcome::words(finding)));
+pub fn sent_wire(sent: &Sent) -> wire::Sent {
+    let mut message = wire::Message { text: None, ..wire(&sent.message) };
+    for recipient in &mut message.recipients {
+        recipient.detail =
+            findings(sent).find(|(name, _)| recipient.name == *name).map(|(_, finding)| outcome::words(finding));
     }
-    for (key, value) in message.as_object_mut().into_iter().flatten().filter(|(key, _)| *key != "text") {
-        document[key] = value.take();
-    }
-    document
+    wire::Sent { format: JSON_FORMAT, team: sent.site.card.name.to_string(), repeat: sent.is_repeat, message }
 }

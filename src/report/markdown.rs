@@ -1,10 +1,12 @@
-//! A plan as a comment for a pull request. Whatever comes from a manifest stands in a code span or a fence, where
-//! no markup, HTML, link or mention takes effect.
+//! A plan as a comment for a pull request, and a report. Whatever comes from a manifest or an agent stands in a code
+//! span or a fence, where no markup, HTML, link or mention takes effect.
 
 use super::describe::{self, Row};
+use super::summary::{Block, blocks};
 use super::{picture, plan};
 use crate::base::text::{count, one_line};
 use crate::ops::apply::Proposal;
+use crate::ops::summary::Report;
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MOST: usize = 60_000;
@@ -37,7 +39,7 @@ fn details(row: &Row) -> Option<String> {
     }
 }
 
-pub fn markdown(proposal: &Proposal) -> String {
+pub fn plan(proposal: &Proposal) -> String {
     let rows = describe::rows(proposal);
     let against = proposal.against.as_ref().map(|name| format!(" against {}", code(name))).unwrap_or_default();
     let mut text = format!(
@@ -75,4 +77,24 @@ pub fn markdown(proposal: &Proposal) -> String {
         );
     }
     text.trim_end().to_owned()
+}
+
+pub fn report(report: &Report) -> String {
+    // An underscore at the end of a name could close an emphasis.
+    let plain = |text: &str| text.replace("_ ", "\\_ ").replace("-_", "-\\_");
+    let row = |cells: String| format!("| {} |", plain(&cells));
+    let block = |block: &Block| match block {
+        Block::Section(title) => format!("## {title}"),
+        Block::Lead(text) => format!("**{}**", plain(text)),
+        Block::Paragraph(text) => text.clone(),
+        Block::Quote(text) => fenced("text", std::slice::from_ref(text)),
+        Block::Table(titles, rows) => {
+            let head = [row(titles.join(" | ")), "|---".repeat(titles.len()) + "|"];
+            head.into_iter().chain(rows.iter().map(|cells| row(cells.join(" | ")))).collect::<Vec<_>>().join("\n")
+        }
+    };
+    std::iter::once(format!("# Team {}", report.team))
+        .chain(blocks(report).iter().map(block))
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }

@@ -2,6 +2,7 @@
 
 pub mod describe;
 pub mod feed;
+pub mod html;
 pub mod list;
 pub mod markdown;
 pub mod outcome;
@@ -10,7 +11,10 @@ mod picture;
 pub mod plan;
 pub mod run;
 pub mod status;
+pub mod summary;
 pub mod trees;
+pub mod webhooks;
+pub mod wire;
 
 use std::fmt::Display;
 

@@ -1,9 +1,8 @@
 //! How a run went: a line for each agent, and for those in trouble their screen and what to do next.
 
 use anstyle::Style;
-use serde_json::{Value, json};
 
-use super::{BOLD, GREEN, GREY, PLAIN, RED, YELLOW, aligned, describe, paint};
+use super::{BOLD, GREEN, GREY, PLAIN, RED, YELLOW, aligned, describe, paint, wire};
 use crate::base::error::Exit;
 use crate::base::text::one_line;
 use crate::converge::Outcome;
@@ -150,18 +149,20 @@ pub fn text(outcome: &Outcome, site: &Site, brief: bool) -> (Vec<String>, Vec<St
     (results, troubles)
 }
 
-/// Adds the outcome's fields to a JSON document.
-pub fn add_json(document: &mut Value, outcome: &Outcome, site: &Site) {
+pub fn wire<T>(planned: T, outcome: &Outcome, site: &Site) -> wire::Outcome<T> {
     let agent = |Entry { verdict, screen, next }: Entry<'_>| {
         let result = match verdict.finding.exit() {
             Exit::Done => "proven",
             Exit::Failed => "failed",
             _ => "unproven",
         };
-        json!({"name": verdict.agent, "result": result, "detail": words(&verdict.finding), "screen": screen, "next": next})
+        wire::Verdict { name: verdict.agent.to_string(), result, detail: words(&verdict.finding), screen, next }
     };
-    document["exit"] = json!(outcome.exit().code());
-    document["waited"] = json!(outcome.waited);
-    document["session"] = json!(outcome.last.snapshot.session.as_ref().map(|session| &session.name));
-    document["agents"] = entries(outcome, site).into_iter().map(agent).collect();
+    wire::Outcome {
+        planned,
+        exit: outcome.exit().code(),
+        waited: outcome.waited,
+        session: outcome.last.snapshot.session.as_ref().map(|session| session.name.clone()),
+        agents: entries(outcome, site).into_iter().map(agent).collect(),
+    }
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use anstyle::Style;
-use serde_json::{Value, json};
 
 use super::describe::{self, Row, Verb};
-use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, picture};
+use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, picture, wire};
 use crate::base::text::{list, one_line};
 use crate::ops::apply::Proposal;
 use crate::ops::down::Closed;
@@ -95,36 +94,36 @@ pub fn text(proposal: &Proposal, with_pictures: bool) -> String {
     blocks.iter().filter(|block| !block.is_empty()).map(|block| block.join("\n")).collect::<Vec<_>>().join("\n\n")
 }
 
-pub(super) fn action_json(row: &Row) -> Value {
-    let mut action = json!({"action": row.verb.word(), row.subject.0: row.subject.1, "reason": row.reason});
-    if !row.changes.is_empty() {
-        action["changes"] = json!(row.changes);
+pub(super) fn action(row: &Row) -> wire::Action {
+    let subject = |sort: &str| (row.subject.0 == sort).then(|| row.subject.1.clone());
+    wire::Action {
+        action: row.verb.word(),
+        agent: subject("agent"),
+        window: subject("window"),
+        key: subject("key"),
+        reason: row.reason.clone(),
+        changes: row.changes.clone(),
+        diff: row.diff.join("\n"),
+        resumes: row.resumes,
+        held: row.held,
     }
-    if !row.diff.is_empty() {
-        action["diff"] = json!(row.diff.join("\n"));
-    }
-    if let Some(resumes) = row.resumes {
-        action["resumes"] = json!(resumes);
-    }
-    if row.held {
-        action["held"] = json!(true);
-    }
-    action
 }
 
-pub fn json(proposal: &Proposal) -> Value {
-    let window =
-        |window: &crate::team::layout::Window| json!({"name": window.name, "layout": window.shape.to_string()});
-    json!({
-        "format": JSON_FORMAT,
-        "team": proposal.team.name,
-    "phase": proposal.plan.phase,
-        "actions": describe::rows(proposal).iter().map(action_json).collect::<Value>(),
-        "windows": proposal.plan.windows.iter().map(window).collect::<Value>(),
-        "local_file": proposal.local_file,
-        "overrides": proposal.overrides.listed().into_iter().collect::<BTreeMap<_, _>>(),
-        "notes": notes(proposal),
-    })
+pub fn wire(proposal: &Proposal) -> wire::Plan {
+    let window = |window: &crate::team::layout::Window| wire::Window {
+        name: window.name.to_string(),
+        layout: window.shape.to_string(),
+    };
+    wire::Plan {
+        format: JSON_FORMAT,
+        team: proposal.team.name.to_string(),
+        phase: proposal.plan.phase.clone(),
+        actions: describe::rows(proposal).iter().map(action).collect(),
+        windows: proposal.plan.windows.iter().map(window).collect(),
+        local_file: proposal.local_file.clone(),
+        overrides: proposal.overrides.listed().into_iter().collect(),
+        notes: notes(proposal),
+    }
 }
 
 fn closing(closed: &Closed) -> Vec<Row> {
@@ -140,7 +139,12 @@ pub fn down_text(closed: &Closed) -> String {
     lines.join("\n").trim_start_matches('\n').to_owned()
 }
 
-pub fn down_json(team: &str, closed: Option<&Closed>) -> Value {
-    let actions: Value = closed.map(closing).iter().flatten().map(action_json).collect();
-    json!({"format": JSON_FORMAT, "team": team, "actions": actions, "worktrees": super::trees::json(closed.map_or(&[], |closed| &closed.trees))})
+pub fn down_wire(team: &str, closed: Option<&Closed>) -> wire::Closing {
+    wire::Closing {
+        format: JSON_FORMAT,
+        team: team.to_owned(),
+        actions: closed.map(closing).iter().flatten().map(action).collect(),
+        worktrees: super::trees::json(closed.map_or(&[], |closed| &closed.trees)),
+        unsent: super::webhooks::wire(closed.map_or(&[], |closed| &closed.unsent)),
+    }
 }

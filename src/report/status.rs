@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use anstyle::Style;
-use serde_json::{Value, json};
 
 use super::describe::{self, Row};
-use super::{BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, plan};
+use super::{BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, plan, webhooks, wire};
 use crate::base::text::{list, one_line};
 use crate::base::time::Time;
 use crate::manifest::find;
@@ -78,7 +77,9 @@ fn drift(status: &TeamStatus) -> Vec<Row> {
 pub fn text(status: &TeamStatus, width: usize) -> String {
     if !status.up {
         let state = if status.fault.is_some() { "could not be observed" } else { "is not running" };
-        return format!("Team {} {state}.", status.name);
+        return [vec![format!("Team {} {state}.", status.name)], webhooks::section(&status.name, &status.unsent)]
+            .concat()
+            .join("\n");
     }
     let supervisor = match status.supervisor {
         Some(pid) => format!("supervisor running (pid {pid})"),
@@ -129,6 +130,7 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
             .iter()
             .map(|fault| format!("\nThe manifest cannot be compared: {}", one_line(fault, 400))),
     );
+    lines.extend(webhooks::section(&status.name, &status.unsent));
     let rows = drift(status);
     if !rows.is_empty() {
         let from = if status.manifest_fault.is_some() {
@@ -183,43 +185,51 @@ pub fn tmux_line(teams: &[TeamStatus], with_styles: bool) -> String {
     teams.iter().filter(|team| team.up).map(team).collect::<Vec<_>>().join(" | ")
 }
 
-pub fn json(status: &TeamStatus) -> Value {
-    let agent = |agent: &AgentStatus| {
-        json!({
-            "name": agent.name,
-            "kind": agent.kind,
-            "state": agent.state,
-            "since": agent.since.map(|time| time.to_string()),
-            "pane": agent.pane,
-            "pid": agent.pid,
-            "conversation": agent.conversation,
-            "delivery": agent.delivery.map(|stage| delivery(stage).1),
-            "restarts": agent.restarts,
-            "branch": agent.branch,
-            "tokens": agent.tokens,
-            "preview": agent.preview,
-            "has_brief": agent.has_brief,
-            "cut_short": agent.cut_short,
-        "done": agent.done.is_some(),
-        "failed": agent.done == Some(true),
-        "stalled": agent.stalled,
-        "waiting": agent.waiting,
-            "notes": agent.notes,
-            "output": agent.output,
-        })
+pub fn teams_wire(teams: &[TeamStatus]) -> wire::Teams {
+    wire::Teams { format: JSON_FORMAT, teams: teams.iter().map(wire).collect() }
+}
+
+pub fn wire(status: &TeamStatus) -> wire::Status {
+    let agent = |agent: &AgentStatus| wire::Agent {
+        name: agent.name.to_string(),
+        kind: agent.kind.clone(),
+        state: agent.state,
+        since: agent.since.map(|time| time.to_string()),
+        pane: agent.pane.map(|pane| pane.to_string()),
+        pid: agent.pid,
+        conversation: agent.conversation.clone(),
+        delivery: agent.delivery.map(|stage| delivery(stage).1),
+        restarts: agent.restarts,
+        branch: agent.branch.clone(),
+        tokens: agent.tokens,
+        preview: agent.preview.clone(),
+        has_brief: agent.has_brief,
+        cut_short: agent.cut_short,
+        done: agent.done.is_some(),
+        failed: agent.done == Some(true),
+        stalled: agent.stalled,
+        waiting: agent.waiting,
+        notes: agent.notes.clone(),
+        output: agent.output.clone(),
     };
-    json!({
-        "format": JSON_FORMAT,
-        "team": status.name,
-        "up": status.up,
-        "phase": status.course.as_ref().map(|course| &course.phase),
-    "round": status.course.as_ref().map(|course| course.round()),
-    "phase_state": status.course.as_ref().map(super::phase::state),
-        "manifest": status.manifest.as_ref().map(|path| path.to_string_lossy()),
-        "manifest_error": status.manifest_fault,
-        "session": status.session,
-        "supervisor": {"running": status.supervisor.is_some(), "pid": status.supervisor, "needed": status.needs_supervisor},
-        "agents": status.agents.iter().map(agent).collect::<Value>(),
-        "drift": status.drift.as_ref().map(|_| drift(status).iter().map(plan::action_json).collect::<Value>()),
-    })
+    wire::Status {
+        format: JSON_FORMAT,
+        team: status.name.to_string(),
+        up: status.up,
+        phase: status.course.as_ref().map(|course| course.phase.clone()),
+        round: status.course.as_ref().map(|course| course.round()),
+        phase_state: status.course.as_ref().map(super::phase::state),
+        manifest: status.manifest.as_ref().map(|path| path.to_string_lossy().into_owned()),
+        manifest_error: status.manifest_fault.clone(),
+        error: status.fault.as_ref().map(|fault| fault.message.clone()),
+        session: status.session.clone(),
+        supervisor: wire::Supervisor {
+            running: status.supervisor.is_some(),
+            pid: status.supervisor,
+            needed: status.needs_supervisor,
+        },
+        agents: status.agents.iter().map(agent).collect(),
+        drift: status.drift.as_ref().map(|_| drift(status).iter().map(plan::action).collect()),
+        unsent: webhooks::wire(&status.unsent),
+    }
 }

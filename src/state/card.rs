@@ -6,7 +6,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::TeamDir;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Class, Context, Error, Result};
 use crate::base::names::{TeamId, TeamName};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
@@ -82,13 +82,8 @@ impl Card {
     }
 }
 
-const NEWER: &str = "from a newer ensemble than this one";
-
-pub fn is_newer_format(error: &Error) -> bool {
-    error.message.ends_with(NEWER)
-}
-
 pub(super) fn newer_format(path: &std::path::Path, format: u64) -> Error {
-    Error::failed(format!("{} has format {format}, {NEWER}", path.display()))
+    Error::failed(format!("{} has format {format}, from a newer ensemble than this one", path.display()))
         .hint("upgrade ensemble; nothing was changed")
+        .of(Class::Newer)
 }

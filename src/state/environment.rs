@@ -10,6 +10,7 @@ use super::TeamDir;
 use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::os_text::{decode, encode};
+use crate::kinds::Pattern;
 use crate::process::launcher::PANE_VARIABLES;
 
 pub type Variables = BTreeMap<OsString, OsString>;
@@ -49,6 +50,9 @@ pub struct Environments {
     agents: BTreeMap<AgentName, Entry>,
     /// The declared values that came from the environment or an env file.
     secrets: BTreeSet<String>,
+    /// The variables that webhooks use.
+    #[serde(default)]
+    webhooks: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -63,6 +67,20 @@ pub(super) fn file(dir: &TeamDir) -> PathBuf {
 
 pub fn without_secrets(text: &str, secrets: &[String]) -> String {
     secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+}
+
+/// For text that leaves the machine: without secrets, nor links to conversations with agents, which may open for anyone.
+pub fn redacted(text: &str, secrets: &[String]) -> String {
+    const LINK: &str = concat!(
+        r"(?i-u:(?:https?://)?(?:www\.)?\b(?:claude\.(?:ai|com)/(?:chat|code|share|project)|(?:chatgpt|chat\.openai)\.com/",
+        r"(?:c|g|s|share|codex/tasks)|gemini\.google\.com/(?:u/\d+/)?(?:app|share)|g\.co/gemini/share|",
+        r"aistudio\.google\.com/(?:u/\d+/)?(?:app/)?prompts|(?:opencode|opncd)\.ai/(?:s|share))/[\w./?=&%#~+-]*[\w/-])"
+    );
+    let mut text = without_secrets(text, secrets);
+    if text.contains('/') {
+        Pattern::new(LINK).matches(&text).into_iter().rev().for_each(|link| text.replace_range(link, "[private link]"));
+    }
+    text
 }
 
 /// The last lines of a screen that are not blank, without the team's secrets, which a dialog or a crash may show.
@@ -106,7 +124,11 @@ impl Environments {
         let ours: BTreeMap<String, String> =
             ours.iter().filter(|(key, _)| passes(key)).map(|(key, value)| (encode(key), encode(value))).collect();
         // Old secrets may still be on the screen of an agent whose restart is held back.
-        let mut next = Environments { secrets: secrets | &self.secrets, ..Environments::default() };
+        let mut next = Environments {
+            secrets: secrets | &self.secrets,
+            webhooks: self.webhooks.clone(),
+            ..Environments::default()
+        };
         for (name, declared) in declared {
             let kept =
                 self.agents.get(name).filter(|_| !starting(name)).and_then(|entry| self.inherited.get(entry.inherited));
@@ -118,6 +140,18 @@ impl Environments {
             next.agents.insert(name.clone(), Entry { inherited, declared: declared.clone() });
         }
         next
+    }
+
+    /// Earlier values stay, for events that are still on their way.
+    pub fn with_webhooks(mut self, values: &BTreeMap<String, String>) -> Environments {
+        self.webhooks.extend(values.clone());
+        self
+    }
+
+    /// For what runs on behalf of the whole team: the variables of an `apply`, and the newest of those for webhooks.
+    pub fn of_team(&self) -> Variables {
+        let inherited = self.inherited.first().into_iter().flatten().map(|(key, value)| (decode(key), decode(value)));
+        inherited.chain(self.webhooks.iter().map(|(key, value)| (key.into(), value.into()))).collect()
     }
 
     pub fn inherited_by(&self, agent: &AgentName) -> Option<Variables> {
@@ -159,5 +193,21 @@ impl Environments {
             all.iter().flat_map(|value| value.lines()).filter(|line| line.len() >= 6).map(str::to_owned).collect();
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         values
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn links_to_conversations_go_and_other_links_stay() {
+        let redacted = |text| super::redacted(text, &["hunter22".into()]);
+        assert_eq!(
+            redacted(
+                "[a](https://claude.ai/code/session_01AB), chatgpt.com/c/1-2. hunter22 HTTPS://G.CO/gemini/share/x?y=1"
+            ),
+            "[a]([private link]), [private link]. [secret] [private link]"
+        );
+        let public = "https://claude.ai/download https://chatgpt.com/codex https://example.com/share/1";
+        assert_eq!(redacted(public), public);
     }
 }

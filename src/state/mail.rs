@@ -17,7 +17,7 @@ const BATCH_BYTES: usize = 64 << 10;
 
 pub type MessageId = i64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Sort {
     Message,
@@ -51,6 +51,14 @@ pub struct Letter<'a> {
     pub text: &'a str,
     /// A letter with the key of an earlier one is not stored again.
     pub key: Option<String>,
+}
+
+/// What became of a letter.
+#[derive(Default)]
+pub struct Posted {
+    pub id: MessageId,
+    /// Its key was known, and whether the earlier message is the same.
+    pub repeat: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

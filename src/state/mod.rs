@@ -5,7 +5,10 @@ pub mod course;
 pub mod environment;
 mod ledger;
 pub mod mail;
+pub mod outbox;
 pub mod record;
+pub mod server;
+pub mod summary;
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -15,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::{LaunchId, TeamName};
-pub use card::{Card, is_newer_format};
+pub use card::Card;
 pub use ledger::Ledger;
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -131,7 +134,7 @@ impl TeamDir {
 
     /// The team's lock. Whoever observes in order to act holds it until the acting is done.
     pub fn lock(&self) -> Result<Lock> {
-        self.lock_file(&self.0.join("lock"), LOCK_WAIT)?.ok_or_else(|| {
+        lock_file(&self.0.join("lock"), LOCK_WAIT)?.ok_or_else(|| {
             Error::failed(format!(
                 "another ensemble has held the lock in {} for {} s",
                 self.0.display(),
@@ -143,12 +146,17 @@ impl TeamDir {
 
     /// The team's lock, if it is free just now.
     pub fn try_lock(&self) -> Option<Lock> {
-        self.lock_file(&self.0.join("lock"), Duration::ZERO).ok()?
+        lock_file(&self.0.join("lock"), Duration::ZERO).ok()?
     }
 
     /// The claim to be the team's one supervisor.
     pub fn lock_supervisor(&self) -> Result<Option<Lock>> {
-        self.lock_file(&self.0.join("supervisor.lock"), Duration::from_millis(200))
+        lock_file(&self.0.join("supervisor.lock"), Duration::from_millis(200))
+    }
+
+    /// The claim to be the one process that posts the team's events.
+    pub fn lock_courier(&self, wait: Duration) -> Result<Option<Lock>> {
+        lock_file(&self.0.join("courier.lock"), wait)
     }
 
     /// The start of the names of a phase's check's files.
@@ -157,7 +165,7 @@ impl TeamDir {
     }
 
     pub fn lock_check(&self, serial: u32) -> Result<Option<Lock>> {
-        self.lock_file(&self.check(serial), Duration::from_millis(200))
+        lock_file(&self.check(serial), Duration::from_millis(200))
     }
 
     pub fn is_check_running(&self, serial: u32) -> bool {
@@ -165,25 +173,7 @@ impl TeamDir {
     }
 
     pub fn close_gate(&self) -> Result<Option<Lock>> {
-        self.lock_file(&self.gate(), Duration::from_secs(5))
-    }
-
-    fn lock_file(&self, path: &Path, wait: Duration) -> Result<Option<Lock>> {
-        let deadline = Instant::now() + wait;
-        loop {
-            let file = private_file(path, false).context(|| format!("open {}", path.display()))?;
-            match file.try_lock() {
-                // The folder may have been removed while we waited, and a lock on a removed file excludes nobody.
-                Ok(())
-                    if file.metadata().ok().map(|own| own.ino()) == path.metadata().ok().map(|named| named.ino()) =>
-                {
-                    return Ok(Some(Lock(file)));
-                }
-                Err(TryLockError::Error(error)) => return Err(error).context(|| format!("lock {}", path.display())),
-                _ if Instant::now() >= deadline => return Ok(None),
-                _ => std::thread::sleep(Duration::from_millis(2)),
-            }
-        }
+        lock_file(&self.gate(), Duration::from_secs(5))
     }
 
     /// Removes everything that may hold a secret.
@@ -193,6 +183,22 @@ impl TeamDir {
         let failure =
             removals.into_iter().filter_map(Result::err).find(|error| error.kind() != io::ErrorKind::NotFound);
         failure.map_or(Ok(()), Err).context(|| format!("remove the private files in {}", self.0.display()))
+    }
+}
+
+fn lock_file(path: &Path, wait: Duration) -> Result<Option<Lock>> {
+    let deadline = Instant::now() + wait;
+    loop {
+        let file = private_file(path, false).context(|| format!("open {}", path.display()))?;
+        match file.try_lock() {
+            // The folder may have been removed while we waited, and a lock on a removed file excludes nobody.
+            Ok(()) if file.metadata().ok().map(|own| own.ino()) == path.metadata().ok().map(|named| named.ino()) => {
+                return Ok(Some(Lock(file)));
+            }
+            Err(TryLockError::Error(error)) => return Err(error).context(|| format!("lock {}", path.display())),
+            _ if Instant::now() >= deadline => return Ok(None),
+            _ => std::thread::sleep(Duration::from_millis(2)),
+        }
     }
 }
 

@@ -196,6 +196,7 @@ impl Supervisor {
         let acted = run.act(&mut pass);
         self.request = run.request;
         let acted = acted?;
+        let next_post = crate::webhooks::courier::dispatch(&site)?;
         self.has_expired = pass.plan.expires;
         if self.has_expired {
             return Ok(None);
@@ -213,6 +214,9 @@ impl Supervisor {
         let linger = newest.map(|time| time + LINGER).filter(|until| Time::now() < *until).map(Need::At);
         let alarms = need(&pass.team, &pass.snapshot, &pass.plan, &pass.verdicts)
             .or(linger)
+            .into_iter()
+            .chain(next_post.map(Need::At))
+            .min()
             .map(|need| self.alarms(&pass, need));
         self.verdicts = pass.verdicts;
         Ok(alarms)

@@ -5,6 +5,7 @@ pub mod layout;
 pub mod phase;
 pub mod shape;
 pub mod spec;
+pub mod webhook;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -34,6 +35,8 @@ pub struct Team {
     pub grid: Grid,
     pub socket: Option<String>,
     pub notify: Option<Notify>,
+    #[serde(default)]
+    pub webhooks: Vec<webhook::Webhook>,
     pub watchdog: Watchdog,
     pub phases: IndexMap<String, phase::Phase>,
     pub worktree: Worktrees,
@@ -158,6 +161,7 @@ impl Team {
             grid: Grid::default(),
             socket: None,
             notify: None,
+            webhooks: Vec::new(),
             watchdog: Watchdog::default(),
             phases: IndexMap::new(),
             worktree: Worktrees::default(),
@@ -168,9 +172,14 @@ impl Team {
         }
     }
 
+    /// Whether anything is to be told of its agents' states.
+    pub fn has_listeners(&self) -> bool {
+        self.notify.is_some() || !self.webhooks.is_empty()
+    }
+
     /// Whether it needs a supervisor for as long as it runs.
     pub fn is_supervised(&self) -> bool {
-        self.notify.is_some()
+        self.has_listeners()
             || !self.phases.is_empty()
             || self.watchdog.nudge_after.or(self.watchdog.max_duration).is_some()
             || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never)

@@ -85,14 +85,14 @@ pub struct Spec {
 }
 
 /// One key whose value differs.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Change {
     pub key: String,
     #[serde(flatten)]
     pub edit: Edit,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Edit {
     Shown {
@@ -105,7 +105,7 @@ pub enum Edit {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Hidden {
     Added,
@@ -130,6 +130,13 @@ impl Change {
             _ => return None,
         };
         Some(Change { key, edit: Edit::Hidden { change } })
+    }
+
+    pub fn without_values(self) -> Option<Change> {
+        match self.edit {
+            Edit::Shown { from, to } => Change::hidden(self.key, from, to),
+            Edit::Hidden { .. } => Some(self),
+        }
     }
 
     pub fn shown(key: &str, from: Option<String>, to: Option<String>) -> Option<Change> {

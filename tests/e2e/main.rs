@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod api;
 mod authoring;
 mod crashes;
 mod delivery;
@@ -24,6 +25,7 @@ mod real_phases;
 mod real_resume;
 mod real_talk;
 mod refusals;
+mod reports;
 mod review;
 mod runs;
 mod secrets;
@@ -32,3 +34,4 @@ mod supervision;
 mod surroundings;
 mod terminal;
 mod trees;
+mod webhooks;

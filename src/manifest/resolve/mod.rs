@@ -2,6 +2,7 @@
 
 mod agent;
 mod environment;
+mod listeners;
 mod phases;
 mod roster;
 mod tables;
@@ -89,6 +90,8 @@ pub struct Resolved {
     team: Team,
     /// Each agent's declared variables.
     pub env: BTreeMap<AgentName, BTreeMap<String, String>>,
+    /// The variables that webhooks use.
+    pub webhook_env: BTreeMap<String, String>,
     /// The declared values that came from the environment or an env file.
     pub secret_values: BTreeSet<String>,
     /// The manifest, its local file and its prompt files, each with a hash of its text.
@@ -104,6 +107,10 @@ impl Resolved {
         for (name, agent) in &mut team.agents {
             let declared = self.env.get(name).into_iter().flatten();
             agent.spec.env = declared.map(|(key, value)| (key.clone(), digest([salt, key, value]))).collect();
+        }
+        for hook in &mut team.webhooks {
+            let hash = |key: &str| Some((key.to_owned(), digest([salt, key, self.webhook_env.get(key)?])));
+            hook.env = hook.variables().filter_map(hash).collect();
         }
         team
     }
@@ -121,6 +128,7 @@ struct Resolver<'a> {
     prompt_files: HashMap<PathBuf, Option<u32>>,
     env_files: HashMap<PathBuf, Vec<(String, String)>>,
     secret_values: BTreeSet<String>,
+    webhook_env: BTreeMap<String, String>,
     found_programs: HashMap<(String, PathBuf, Option<String>), bool>,
     checked_repositories: BTreeSet<PathBuf>,
 }
@@ -144,6 +152,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         prompt_files: HashMap::new(),
         env_files: HashMap::new(),
         secret_values: BTreeSet::new(),
+        webhook_env: BTreeMap::new(),
         found_programs: HashMap::new(),
         checked_repositories: BTreeSet::new(),
     };
@@ -155,6 +164,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.grid();
     resolver.socket();
     resolver.notify();
+    resolver.webhooks();
     resolver.watchdog();
     resolver.worktrees();
     resolver.sweep();
@@ -165,12 +175,20 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.windows(&roster);
     resolver.phases(&roster);
 
-    let Resolver { team, diagnostics, secret_values, env_files, .. } = resolver;
+    let Resolver { team, diagnostics, webhook_env, secret_values, env_files, .. } = resolver;
     if diagnostics.has_errors() {
         return Err(diagnostics.to_error());
     }
     let (sources, warnings) = (diagnostics.sources(), diagnostics.render());
-    Ok(Resolved { team, env, secret_values, sources, env_files: env_files.into_keys().collect(), warnings })
+    Ok(Resolved {
+        team,
+        env,
+        webhook_env,
+        secret_values,
+        sources,
+        env_files: env_files.into_keys().collect(),
+        warnings,
+    })
 }
 
 impl Resolver<'_> {

@@ -109,7 +109,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn helper_command(&mut self, command: &Command, at: Place) -> Option<Command> {
+    pub fn helper_command(&mut self, command: &Command, at: Place) -> Option<Command> {
         match command {
             Command::Shell(line) if !line.trim().is_empty() => {
                 Some(Command::Shell(self.expand(line, at, Scope::default())))

@@ -1,4 +1,4 @@
-//! `[kinds]`, `[layout]`, `[tmux]`, `[notify]` and `[windows]`.
+//! `[kinds]`, `[layout]`, `[tmux]`, `[watchdog]` and `[windows]`.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use crate::manifest::tree::Node;
 use crate::team::layout::{Grid, Window};
 use crate::team::shape::{Preset, Shape, Strip};
 use crate::team::spec::{Command, Spec};
-use crate::team::{Agent, Conduct, Notify, Occasion, Watchdog};
+use crate::team::{Agent, Conduct, Watchdog};
 
 impl Resolver<'_> {
     pub fn kinds(&mut self) {
@@ -56,28 +56,6 @@ impl Resolver<'_> {
             );
             self.problem(problem.hint("use letters, digits, `_`, `-` and `.`"));
         }
-    }
-
-    pub fn notify(&mut self) {
-        let (Some(notify), node) = (&self.raw.notify, self.tree.near("notify")) else { return };
-        let at = node.near("command").at;
-        let command = match &notify.command {
-            Some(Command::Shell(line)) if !line.trim().is_empty() => {
-                Command::Shell(self.expand(line, at, Default::default()))
-            }
-            Some(Command::Direct(words)) if !words.is_empty() => {
-                Command::Direct(words.iter().map(|word| self.expand(word, at, Default::default())).collect())
-            }
-            _ if self.diagnostics.has_error_in(node) => return,
-            _ => return self.problem(Problem::new(node.key_at, "[notify] has no `command`")),
-        };
-        let events = notify.events.clone().unwrap_or(vec![
-            Occasion::Blocked,
-            Occasion::Failed,
-            Occasion::Done,
-            Occasion::Stalled,
-        ]);
-        self.team.notify = Some(Notify { command, events });
     }
 
     pub fn watchdog(&mut self) {

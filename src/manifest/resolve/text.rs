@@ -84,7 +84,9 @@ impl Resolver<'_> {
                 Err((format!("unknown variable `{name}`"), Some(help)))
             }
             (_, Some(("env", _))) if !scope.env => Err((
-                format!("`{name}` can be used only in values under `env`, so that secrets reach no screen or argv"),
+                format!(
+                    "`{name}` can be used only in values under `env` and [[webhooks]], so that secrets reach no screen or argv"
+                ),
                 Some(r#"to keep the braces as text, write {{ "{{" }} for the first two"#.into()),
             )),
             (_, Some(("env", variable))) if running => match self.inputs.environment.get(OsStr::new(variable)) {

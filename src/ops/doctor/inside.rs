@@ -91,15 +91,15 @@ fn run_inside(tmux: &Tmux, trials: &[Trial]) -> Result<Results> {
 }
 
 fn needs(program: Program) -> (Vec<Trial>, Vec<Trial>) {
-    let (variable, host, file) = match program {
-        Program::Claude => ("ANTHROPIC_BASE_URL", "api.anthropic.com", ".credentials.json"),
-        Program::Codex => ("OPENAI_BASE_URL", "api.openai.com", "auth.json"),
-        Program::Gemini => ("GOOGLE_GEMINI_BASE_URL", "generativelanguage.googleapis.com", "oauth_creds.json"),
+    let (variable, host) = match program {
+        Program::Claude => ("ANTHROPIC_BASE_URL", "api.anthropic.com"),
+        Program::Codex => ("OPENAI_BASE_URL", "api.openai.com"),
+        Program::Gemini => ("GOOGLE_GEMINI_BASE_URL", "generativelanguage.googleapis.com"),
     };
     let url = std::env::var(variable).unwrap_or_default();
     let own_host =
         url.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit('@').next()?.split(':').next());
-    let file = program.home(|key| std::env::var_os(key)).map(|home| Trial::File(StoredPath(home.join(file))));
+    let file = program.login_file().map(|file| Trial::File(StoredPath(file)));
     (vec![Trial::Host(own_host.unwrap_or(host).to_owned())], file.into_iter().collect())
 }
 

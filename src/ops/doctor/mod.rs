@@ -2,6 +2,7 @@
 
 pub mod inside;
 mod probe;
+mod server;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
@@ -79,6 +80,7 @@ pub fn doctor(manifest: Option<&Path>, with_probe: bool, watcher: &mut dyn Watch
         None => checks.push(Check::ok("agents", format!("on PATH: {}", list(&installed)))),
     }
     checks.extend(check_state());
+    checks.extend(server::check());
     if has_tmux {
         checks.extend(check_teams(watcher));
         let team = resolved.as_ref().map(|resolved| resolved.team(""));

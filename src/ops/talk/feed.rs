@@ -27,7 +27,19 @@ pub struct Feed {
     ledger: Ledger,
     /// The last message that was read.
     pub since: MessageId,
-    open: BTreeMap<MessageId, Option<Stage>>,
+    pending: Pending,
+}
+
+/// Messages that were shown before their delivery had come to an end, and how they stood.
+#[derive(Default)]
+pub struct Pending(BTreeMap<MessageId, Option<Stage>>);
+
+impl Pending {
+    pub fn follow(&mut self, message: &Message) {
+        if is_open(message) && self.0.len() < MOST_FOLLOWED {
+            self.0.insert(message.id, message.delivery());
+        }
+    }
 }
 
 fn is_open(message: &Message) -> bool {
@@ -40,7 +52,7 @@ impl Feed {
         if !Card::read(&dir)?.is_some_and(|card| target.is(&card)) && target.find(&mut Quiet)?.card.is_none() {
             return Err(target.not_running());
         }
-        Ok(Feed { ledger: Ledger::for_mail(&dir)?, dir, since, open: BTreeMap::new() })
+        Ok(Feed { ledger: Ledger::for_mail(&dir)?, dir, since, pending: Pending::default() })
     }
 
     /// Leaves only the last `count` messages to be read.
@@ -49,26 +61,47 @@ impl Feed {
         Ok(())
     }
 
+    /// An open connection would go on reading a file that has been removed or set aside.
+    pub fn is_current(&self) -> bool {
+        self.ledger.is_current()
+    }
+
+    pub fn last(&self) -> Result<MessageId> {
+        self.ledger.last_message()
+    }
+
+    pub fn page_after(&self, since: MessageId) -> Result<Vec<Message>> {
+        self.ledger.messages(since, PAGE)
+    }
+
     /// Empty at the end.
     pub fn page(&mut self) -> Result<Vec<Message>> {
-        let page = self.ledger.messages(self.since, PAGE)?;
+        let page = self.page_after(self.since)?;
         self.since = page.last().map_or(self.since, |last| last.id);
         Ok(page)
     }
 
+    /// Takes out those whose delivery has come to an end.
+    pub fn settled(&self, pending: &mut Pending) -> Result<Vec<Message>> {
+        let mut settled = Vec::new();
+        for (id, shown) in std::mem::take(&mut pending.0) {
+            if self.ledger.stages(id)?.iter().all(|(_, stage)| Some(*stage) == shown) {
+                pending.0.insert(id, shown);
+            } else if let Some(message) = self.ledger.message(id)? {
+                pending.follow(&message);
+                settled.extend((!is_open(&message)).then_some(message));
+            }
+        }
+        Ok(settled)
+    }
+
     /// Shows what is new since the last call. It ends early, with false, when `show` returns that.
     pub fn read(&mut self, show: &mut dyn FnMut(Item<'_>) -> bool) -> Result<bool> {
-        for (id, shown) in std::mem::take(&mut self.open) {
-            let stages = self.ledger.stages(id)?;
-            if stages.iter().all(|(_, stage)| Some(*stage) == shown) {
-                self.open.insert(id, shown);
-            } else if let Some(message) = self.ledger.message(id)? {
-                if is_open(&message) {
-                    self.open.insert(id, message.delivery());
-                } else if !show(Item::Settled(&message)) {
-                    return Ok(false);
-                }
-            }
+        let mut pending = std::mem::take(&mut self.pending);
+        let settled = self.settled(&mut pending)?;
+        self.pending = pending;
+        if !settled.iter().all(|message| show(Item::Settled(message))) {
+            return Ok(false);
         }
         loop {
             let page = self.page()?;
@@ -76,9 +109,7 @@ impl Feed {
                 return Ok(true);
             }
             for message in &page {
-                if is_open(message) && self.open.len() < MOST_FOLLOWED {
-                    self.open.insert(message.id, message.delivery());
-                }
+                self.pending.follow(message);
                 if !show(Item::New(message)) {
                     return Ok(false);
                 }
@@ -95,8 +126,9 @@ impl Feed {
                 return Ok(());
             }
             if checked.elapsed() > SUPERVISOR_CHECK {
-                // An open connection would go on reading a file that has been removed or set aside.
-                self.ledger = Ledger::for_mail(&self.dir)?;
+                if !self.is_current() {
+                    self.ledger = Ledger::for_mail(&self.dir)?;
+                }
                 self.revive(target);
                 checked = Instant::now();
             }
@@ -106,7 +138,7 @@ impl Feed {
 
     /// Messages that wait need a supervisor, which may have been killed.
     pub fn revive(&self, target: &Target) {
-        if !self.open.is_empty()
+        if !self.pending.0.is_empty()
             && crate::supervisor::find(&self.dir).is_none()
             && let Ok(Some((site, pass))) = status::look(target, status::Detail::States, &mut Quiet)
         {

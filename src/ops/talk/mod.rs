@@ -5,7 +5,7 @@ pub mod feed;
 pub mod reply;
 pub mod send;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::select::Target;
 use super::{Quiet, Watcher};
@@ -19,7 +19,7 @@ use crate::team::Team;
 use crate::tmux::Tmux;
 
 /// A team that is up, opened for its messages alone. That takes no lock, and no call of tmux.
-fn open(target: &Target) -> Result<(Site, Rc<Team>)> {
+fn open(target: &Target) -> Result<(Site, Arc<Team>)> {
     let dir = TeamDir::of(&target.name)?;
     let card = match Card::read(&dir)?.filter(|card| card.up && target.is(card)) {
         Some(card) => card,

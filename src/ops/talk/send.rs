@@ -2,7 +2,7 @@
 
 use super::caller::Caller;
 use super::{hand_over, open};
-use crate::base::error::{Error, Exit, Result};
+use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::AgentName;
 use crate::base::text::{list, without_controls};
 use crate::converge::{Outcome, Pass, Patience, Run};
@@ -22,6 +22,8 @@ pub struct Options<'a> {
     /// Sending again with the same key stores nothing.
     pub key: Option<&'a str>,
     pub patience: Patience,
+    /// It is from the user, whatever pane this process runs in.
+    pub is_from_user: bool,
 }
 
 pub struct Sent {
@@ -40,21 +42,22 @@ impl Sent {
 }
 
 pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -> Result<Sent> {
-    let Options { to, text, key, patience } = *options;
+    let Options { to, text, key, patience, is_from_user } = *options;
     check_size(text)?;
     if without_controls(text).trim().is_empty() {
         return Err(Error::usage("the message is empty").hint("give its text, or `-` and the text on standard input"));
     } else if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY) {
-        return Err(Error::usage(format!("the key of --id must have 1 to {MAX_KEY} bytes")));
+        return Err(Error::usage(format!("a message's key must have 1 to {MAX_KEY} bytes")));
     }
     let (mut site, team) = open(target)?;
-    let caller = Caller::find(&site, &team)?;
+    let caller = if is_from_user { Caller::User } else { Caller::find(&site, &team)? };
     let (from, recipients) = (caller.name(), recipients(&team, to, &caller)?);
     let key = key.map(|key| format!("{}/{from}/{key}", site.card.id));
     let posted = site.ledger.post(&Letter { from, to, recipients: &recipients, sort: Sort::Message, text, key })?;
     if posted.repeat == Some(false) {
-        return Err(Error::usage(format!("that --id was used for message {}, which is not the same", posted.id))
-            .hint("give each message a key of its own; nothing was stored"));
+        return Err(Error::usage(format!("that key was used for message {}, which is not the same", posted.id))
+            .hint("give each message a key of its own; nothing was stored")
+            .of(Class::Conflict));
     }
     let outcome =
         match patience {
@@ -90,7 +93,11 @@ pub fn done(target: &Target, text: &str, fail: bool, watcher: &mut dyn Watcher) 
             .hint("run it in the agent's pane, or speak for one with ENSEMBLE_AGENT=NAME"));
     };
     let sort = if fail { Sort::Fail } else { Sort::Done };
-    let posted = site.ledger.post(&Letter { from: &name, to: USER, recipients: &[], sort, text, key: None })?;
+    let posted = crate::webhooks::post_and_announce(
+        &site,
+        &team,
+        &Letter { from: &name, to: USER, recipients: &[], sort, text, key: None },
+    )?;
     if team.is_supervised() {
         hand_over(&site, watcher);
     } else {
@@ -104,7 +111,9 @@ fn stored(site: &Site, id: i64) -> Result<Message> {
 }
 
 pub fn too_long() -> Error {
-    Error::usage("the message is over the limit of 1 MiB").hint("put the text in a file, and send the file's path")
+    Error::usage("the message is over the limit of 1 MiB")
+        .hint("put the text in a file, and send the file's path")
+        .of(Class::TooLarge)
 }
 
 fn check_size(text: &str) -> Result<()> {
@@ -124,11 +133,14 @@ fn recipients(team: &Team, to: &str, caller: &Caller) -> Result<Vec<AgentName>> 
     };
     if agents.iter().any(|name| team.agents[name].spec.kind.is_none()) {
         return Err(Error::usage(format!("{to} is a plain process, and ensemble never types into one"))
-            .hint("if it is an agent, give it a `kind`"));
+            .hint("if it is an agent, give it a `kind`")
+            .of(Class::Conflict));
     }
     agents.retain(|name| **name == *to || **name != *caller.name());
     if agents.is_empty() {
-        return Err(Error::usage(format!("`{to}` holds no other agent with a kind")).hint("`user` reaches the user"));
+        return Err(Error::usage(format!("`{to}` holds no other agent with a kind"))
+            .hint("`user` reaches the user")
+            .of(Class::Conflict));
     }
     Ok(agents)
 }

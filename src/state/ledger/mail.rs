@@ -11,18 +11,10 @@ use super::{Ledger, agent_name, from_json, text, unreadable};
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
 use crate::base::time::Time;
-use crate::state::mail::{Batcher, Letter, Mailbox, Message, MessageId, Rank, Sort};
+use crate::state::mail::{Batcher, Letter, Mailbox, Message, MessageId, Posted, Rank, Sort};
 use crate::state::record::{Delivery, Progress, Stage};
 
 const PAGE_BYTES: usize = 4 << 20;
-
-/// What became of a letter.
-#[derive(Default)]
-pub struct Posted {
-    pub id: MessageId,
-    /// Its key was known, and whether the earlier message is the same.
-    pub repeat: Option<bool>,
-}
 
 impl Ledger {
     pub fn post(&self, letter: &Letter<'_>) -> Result<Posted> {
@@ -162,6 +154,7 @@ impl Ledger {
     pub fn begin_life(&self, resumes: bool) -> Result<()> {
         self.transaction(|db| {
             db.execute("DELETE FROM voices", [])?;
+            db.execute("DELETE FROM outbox WHERE parcel IS NULL", [])?;
             db.execute("UPDATE inbox SET token = '' WHERE token IS NULL AND NOT ?", [resumes]).map(drop)
         })
     }

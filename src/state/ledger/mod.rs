@@ -1,10 +1,12 @@
 //! The team's SQLite ledger: generations, agents' records, deliveries and messages. No transaction outlasts one call.
 
 mod mail;
+mod outbox;
+mod summary;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
@@ -22,7 +24,7 @@ use crate::base::time::Time;
 use crate::team::Team;
 
 /// Each step takes the ledger from the format of its index to the next. A released step never changes.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = ["
     CREATE TABLE generations (number INTEGER PRIMARY KEY, time INTEGER NOT NULL, team TEXT NOT NULL);
     CREATE TABLE agents (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE deliveries (
@@ -39,6 +41,12 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE INDEX waiting ON inbox (agent, message, rank, token) WHERE token IS NULL;
     CREATE TABLE voices (agent TEXT PRIMARY KEY, spoke_at INTEGER NOT NULL, done INTEGER) WITHOUT ROWID;
     CREATE TABLE course (one INTEGER PRIMARY KEY, record TEXT NOT NULL);
+", "
+    CREATE TABLE outbox (id TEXT NOT NULL, url TEXT NOT NULL, due INTEGER, parcel TEXT, UNIQUE (id, url));
+    CREATE INDEX waiting_parcels ON outbox (due) WHERE due IS NOT NULL;
+    CREATE TABLE pauses (url TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE summary (one INTEGER PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE redactions (message INTEGER PRIMARY KEY, text TEXT NOT NULL);
 "];
 const GENERATIONS_KEPT: i64 = 10;
 const SHORT_LOG: u64 = 256 << 10;
@@ -47,13 +55,14 @@ const SHORT_LOG: u64 = 256 << 10;
 #[derive(Clone, Debug)]
 pub struct Generation {
     pub number: i64,
-    pub team: Rc<Team>,
+    pub team: Arc<Team>,
 }
 
 pub struct Ledger {
     /// `None` if there is no ledger to read.
     db: Option<Connection>,
     path: PathBuf,
+    inode: Option<u64>,
     newest: Option<Generation>,
     /// Why the ledger that was there could not be used.
     pub damage: Option<String>,
@@ -75,7 +84,7 @@ enum Purpose {
 
 impl Ledger {
     pub fn absent() -> Ledger {
-        Ledger { db: None, path: PathBuf::new(), newest: None, damage: None, is_optional: false }
+        Ledger { db: None, path: PathBuf::new(), inode: None, newest: None, damage: None, is_optional: false }
     }
 
     /// As it is. A missing or damaged ledger reads as empty, and takes no writes.
@@ -148,21 +157,17 @@ impl Ledger {
         let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)
             .map_err(fault)?;
         db.busy_timeout(Duration::from_secs(10)).map_err(fault)?;
-        let format: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(fault)?;
-        let steps =
-            MIGRATIONS.get(format as usize..).ok_or_else(|| Fault::Other(card::newer_format(path, format.into())))?;
-        if !steps.is_empty() {
-            if purpose != Purpose::Writing {
-                return Ok(Ledger::absent());
-            }
-            let migration =
-                format!("BEGIN IMMEDIATE; {} PRAGMA user_version = {}; COMMIT;", steps.concat(), MIGRATIONS.len());
+        match format(&db).map_err(fault)? {
+            newer if newer > MIGRATIONS.len() => return Err(Fault::Other(card::newer_format(path, newer as u64))),
+            0 if purpose != Purpose::Writing => return Ok(Ledger::absent()),
             // There is nothing to lose yet when the journal is switched, so that needs no wait for the disk.
-            db.execute_batch(&format!(
-                "PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {migration}"
-            ))
-            .map_err(fault)?;
+            0 => db
+                .execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+                .and_then(|()| migrate(&db)),
+            older if older < MIGRATIONS.len() => migrate(&db),
+            _ => Ok(()),
         }
+        .map_err(fault)?;
         // NORMAL survives any crash of a process. A loss of power, which ends the agents too, may undo the last writes.
         db.execute_batch("PRAGMA synchronous = NORMAL").map_err(fault)?;
         // Folding the log into the database waits for the disk, which would be most of what a message costs. The next
@@ -174,7 +179,7 @@ impl Ledger {
         if purpose != Purpose::Mail {
             histories(&db).map_err(fault)?;
         }
-        Ok(Ledger { db: Some(db), path: path.to_owned(), newest, damage: None, is_optional: false })
+        Ok(Ledger { db: Some(db), path: path.to_owned(), inode: inode(path), newest, damage: None, is_optional: false })
     }
 
     fn with<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
@@ -183,11 +188,29 @@ impl Ledger {
 
     fn transaction<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let result = self.with(|db| {
+            if !db.is_autocommit() {
+                return work(db);
+            }
             let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
             let value = work(db)?;
             transaction.commit().map(|()| value)
         });
         if self.is_optional { Ok(result.unwrap_or_default()) } else { result }
+    }
+
+    /// Whether the file that is open is still the team's ledger.
+    pub fn is_current(&self) -> bool {
+        self.inode == inode(&self.path)
+    }
+
+    /// Stores all that `writes` stores, or nothing.
+    pub fn together<T>(&self, writes: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(db) = self.db.as_ref().filter(|db| db.is_autocommit() && !self.is_optional) else { return writes() };
+        let failed = |error| failure(&self.path, error);
+        let transaction =
+            rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate).map_err(failed)?;
+        let value = writes()?;
+        transaction.commit().map(|()| value).map_err(failed)
     }
 
     pub fn generation(&mut self) -> Result<Option<Generation>> {
@@ -197,7 +220,7 @@ impl Ledger {
         Ok(self.newest.clone())
     }
 
-    pub fn store_generation(&mut self, team: Rc<Team>) -> Result<()> {
+    pub fn store_generation(&mut self, team: Arc<Team>) -> Result<()> {
         let number = self.newest.as_ref().map_or(1, |newest| newest.number + 1);
         self.transaction(|db| {
             db.execute("INSERT INTO generations VALUES (?, ?, ?)", params![number, Time::now().0, to_json(&*team)])?;
@@ -239,7 +262,7 @@ impl Ledger {
             for (name, history) in histories {
                 agent.execute(params![&**name, to_json(&history.record)])?;
                 for whole @ Delivery { token, text, progress } in &history.deliveries {
-mail::take(db, name, whole)?;
+                    mail::take(db, name, whole)?;
                     delivery.execute(params![&**token, Time::now().0, &**name, !progress.retired, to_json(progress), text])?;
                 }
             }
@@ -264,6 +287,23 @@ mail::take(db, name, whole)?;
             db.execute_batch("DELETE FROM agents; DELETE FROM course; UPDATE deliveries SET live = 0 WHERE live")
         })
     }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|metadata| std::os::unix::fs::MetadataExt::ino(&metadata))
+}
+
+fn format(db: &Connection) -> rusqlite::Result<usize> {
+    db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|format| format as usize)
+}
+
+/// Whoever first opens a running team's ledger after an upgrade does this, with or without the team's lock.
+fn migrate(db: &Connection) -> rusqlite::Result<()> {
+    let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
+    if let Some(steps) = MIGRATIONS.get(format(db)?..) {
+        db.execute_batch(&format!("{} PRAGMA user_version = {}", steps.concat(), MIGRATIONS.len()))?;
+    }
+    transaction.commit()
 }
 
 fn damage(path: &Path, cause: &str) -> String {
@@ -310,7 +350,7 @@ fn newest_generation(db: &Connection, known: Option<&Generation>) -> rusqlite::R
         db.prepare_cached("SELECT number, iif(number = ?, NULL, team) FROM generations ORDER BY number DESC LIMIT 1")?;
     let read = |row: &Row<'_>| match (row.get(0)?, known) {
         (number, Some(known)) if number == known.number => Ok(known.clone()),
-        (number, _) => Ok(Generation { number, team: Rc::new(from_json(row, 1)?) }),
+        (number, _) => Ok(Generation { number, team: Arc::new(from_json(row, 1)?) }),
     };
     query.query_row([known.map(|known| known.number)], read).optional()
 }
@@ -334,4 +374,27 @@ fn histories(db: &Connection) -> rusqlite::Result<BTreeMap<AgentName, History>> 
         });
     }
     Ok(histories)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ledger_of_any_earlier_format_opens_whole() {
+        for format in 1..MIGRATIONS.len() {
+            let folder = tempfile::tempdir().unwrap();
+            let old = Connection::open(folder.path().join("ledger.db")).unwrap();
+            old.execute_batch(&format!("{} PRAGMA user_version = {format}", MIGRATIONS[..format].concat())).unwrap();
+            let mut team = serde_json::json!(crate::testing::team("agents.a.command = 'x'"));
+            team.as_object_mut().unwrap().retain(|key, _| !["webhooks", "hosts"].contains(&key.as_str()));
+            old.execute("INSERT INTO generations VALUES (1, 0, ?)", [team.to_string()]).unwrap();
+            old.execute("INSERT INTO messages VALUES (1, 0, 'a', 'user', 'done', NULL, 'kept')", []).unwrap();
+
+            let mut ledger = Ledger::read(&TeamDir::at(folder.path())).unwrap();
+            assert!(ledger.generation().unwrap().unwrap().team.agents.contains_key("a"));
+            assert_eq!(ledger.message(1).unwrap().unwrap().text, "kept");
+            assert!(ledger.unsent().unwrap().is_empty());
+        }
+    }
 }

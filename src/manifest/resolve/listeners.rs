@@ -1,0 +1,90 @@
+//! `[notify]` and `[[webhooks]]`.
+
+use std::ffi::OsStr;
+
+use ureq::http::{HeaderName, HeaderValue, Uri};
+
+use super::Resolver;
+use super::text::Scope;
+use crate::base::text::one_line;
+use crate::manifest::diagnostic::Problem;
+use crate::manifest::tree::{Node, Place, Value};
+use crate::manifest::{raw, template};
+use crate::team::webhook::{Topic, Webhook};
+use crate::team::{Notify, Occasion};
+
+impl Resolver<'_> {
+    pub fn notify(&mut self) {
+        let (Some(notify), node) = (&self.raw.notify, self.tree.near("notify")) else { return };
+        let command = match &notify.command {
+            Some(command) => self.helper_command(command, node.near("command").at),
+            None if self.diagnostics.has_error_in(node) => return,
+            None => return self.problem(Problem::new(node.key_at, "[notify] has no `command`")),
+        };
+        let usual = || vec![Occasion::Blocked, Occasion::Failed, Occasion::Done, Occasion::Stalled];
+        self.team.notify =
+            command.map(|command| Notify { command, events: notify.events.clone().unwrap_or_else(usual) });
+    }
+
+    pub fn webhooks(&mut self) {
+        let (Some(hooks), Value::List(nodes)) = (&self.raw.webhooks, &self.tree.near("webhooks").value) else { return };
+        for (keys, node) in hooks.iter().zip(nodes) {
+            let Some(hook) = self.webhook(keys, node) else { continue };
+            if self.team.webhooks.iter().any(|other| other.url == hook.url) {
+                let problem = Problem::new(node.near("url").at, "two webhooks have this `url`");
+                self.problem(problem.hint("list the `events` of both in one"));
+            }
+            let value = |name: &str| Some(self.inputs.environment.get(OsStr::new(name))?.to_str()?.to_owned());
+            self.webhook_env.extend(hook.variables().filter_map(|name| Some((name.to_owned(), value(name)?))));
+            self.team.webhooks.push(hook);
+        }
+    }
+
+    fn webhook(&mut self, keys: &raw::Webhook, node: &Node) -> Option<Webhook> {
+        let Some(url) = &keys.url else {
+            if !self.diagnostics.has_error_in(node) {
+                self.problem(Problem::new(node.at, "this webhook has no `url`"));
+            }
+            return None;
+        };
+        let at = node.near("url").at;
+        let (url, filled) = self.with_env_kept(url, at);
+        let is_address = |uri: Uri| {
+            matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty())
+        };
+        // The value is not quoted, since it may have come from the environment.
+        if template::placeholders(&filled).all(|(_, name)| !name.starts_with("env."))
+            && !self.diagnostics.has_error_in(node)
+            && !filled.parse().is_ok_and(is_address)
+        {
+            let problem = Problem::new(at, "this is no http or https address");
+            self.problem(problem.hint("write one like https://example.com/hook, with no spaces"));
+        }
+        let header = |(name, value): (&String, &raw::Scalar)| {
+            let node = node.near("headers").near(name);
+            let (value, filled) = self.with_env_kept(&value.0, node.at);
+            if name.parse::<HeaderName>().is_err() {
+                self.problem(Problem::new(node.key_at, format!("`{}` is no valid header name", one_line(name, 80))));
+            } else if filled.parse::<HeaderValue>().is_err() {
+                self.problem(Problem::new(node.at, "a header cannot hold a line break or another control character"));
+            }
+            (name.clone(), value)
+        };
+        let headers = keys.headers.iter().flatten().map(header).collect();
+        Some(Webhook {
+            url,
+            events: keys.events.clone().unwrap_or(Topic::ALL.to_vec()),
+            headers,
+            env: Default::default(),
+        })
+    }
+
+    /// The text as it may be stored, and as it would be sent.
+    fn with_env_kept(&mut self, text: &str, at: Place) -> (String, String) {
+        let filled = self.expand(text, at, Scope { agent: None, env: true });
+        let value = |name: &str| {
+            if name == "team" { Some(self.team.name.to_string()) } else { self.team.values.get(name).cloned() }
+        };
+        (template::fill(text, value), filled)
+    }
+}

@@ -1,0 +1,108 @@
+//! A report as JSON, and as the blocks that Markdown and HTML both show.
+
+use serde_json::{Value, json};
+
+use super::feed::{self, clean};
+use super::{JSON_FORMAT, status, webhooks};
+use crate::base::text::{list, one_line};
+use crate::ops::summary::Report;
+use crate::state::mail::Message;
+use crate::state::record::Stage;
+use crate::state::summary::{AgentSummary, PhaseSummary, Summary};
+
+/// Only `Quote` holds text of users or agents. The rest is names, numbers and ensemble's own words.
+pub enum Block {
+    Section(&'static str),
+    /// The line over a quote.
+    Lead(String),
+    Paragraph(String),
+    Quote(String),
+    Table(&'static [&'static str], Vec<Vec<String>>),
+}
+
+pub fn summary_json(summary: &Summary) -> Value {
+    json!({
+        "task": summary.task,
+        "began": summary.began.to_string(),
+        "seconds": summary.at.since(summary.began).as_secs(),
+        "tokens": summary.tokens(),
+        "phases": summary.phases,
+        "agents": summary.agents,
+        "failures": summary.failures(),
+    })
+}
+
+pub fn json(report: &Report) -> Value {
+    let ended = (!report.is_up).then(|| report.summary.at.to_string());
+    let mut document = json!({"format": JSON_FORMAT, "team": report.team, "up": report.is_up, "ended": ended});
+    summary_json(&report.summary)
+        .as_object_mut()
+        .into_iter()
+        .flatten()
+        .for_each(|(key, value)| document[key] = value.take());
+    document["failures"] = json!(failures(report));
+    document["unsent"] = json!(webhooks::wire(&report.unsent));
+    document["messages"] = json!(report.messages.iter().map(feed::wire).collect::<Vec<_>>());
+    document
+}
+
+fn failures(report: &Report) -> Vec<String> {
+    let lost = report.messages.iter().flat_map(|message| {
+        let is_lost = |stage: &Stage| {
+            matches!(stage, Stage::Failed | Stage::Uncertain) || (!report.is_up && *stage != Stage::Confirmed)
+        };
+        let lost = message.recipients.iter().filter(move |(_, stage)| is_lost(stage));
+        lost.map(|(name, stage)| format!("message {} to {name}: {}", message.id, status::delivery(*stage).1))
+    });
+    let unsent = report.unsent.iter().filter_map(|parcel| {
+        Some(format!("event `{}` for {}: {}", parcel.topic.word(), parcel.hook.label(), parcel.cause.as_ref()?))
+    });
+    report.summary.failures().into_iter().chain(lost).chain(unsent).collect()
+}
+
+pub fn blocks(report: &Report) -> Vec<Block> {
+    let Summary { task, began, at, phases, agents, .. } = &report.summary;
+    let seconds = at.since(*began).as_secs();
+    let span = format!("{}h {}m {}s", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    let span = span.trim_start_matches("0h ").trim_start_matches("0m ");
+    let tokens = report.summary.tokens().map(|tokens| format!(" Tokens: {tokens}.")).unwrap_or_default();
+    let how = if report.is_up { "is still up" } else { "went down" };
+    let mut blocks = vec![Block::Paragraph(format!("It began at {began}, and {how} after {span}.{tokens}"))];
+    blocks.extend(task.iter().flat_map(|task| [Block::Section("Task"), Block::Quote(clean(task))]));
+    if !phases.is_empty() {
+        let row = |phase: &PhaseSummary| {
+            let state = phase.state.as_deref().unwrap_or(if phase.rounds > 0 { "over" } else { "not reached" });
+            vec![phase.name.clone(), list(&phase.agents), phase.rounds.to_string(), state.to_owned()]
+        };
+        blocks.extend([
+            Block::Section("Phases"),
+            Block::Table(&["Phase", "Agents", "Rounds", "State"], phases.iter().map(row).collect()),
+        ]);
+    }
+    let row = |agent: &AgentSummary| {
+        let (kind, tokens) = (agent.kind.clone(), agent.tokens.map(|tokens| tokens.to_string()));
+        let [kind, tokens] = [kind, tokens].map(|cell| cell.unwrap_or("-".into()));
+        vec![agent.name.to_string(), kind, agent.outcome.word().to_owned(), tokens, agent.restarts.to_string()]
+    };
+    blocks.extend([
+        Block::Section("Agents"),
+        Block::Table(&["Agent", "Kind", "Outcome", "Tokens", "Restarts"], agents.iter().map(row).collect()),
+    ]);
+    for (name, result) in
+        agents.iter().filter_map(|agent| Some((&agent.name, agent.result.as_ref().filter(|text| !text.is_empty())?)))
+    {
+        blocks.extend([Block::Lead(format!("The result of {name}")), Block::Quote(clean(result))]);
+    }
+    let failures: Vec<String> = failures(report).iter().map(|failure| one_line(&clean(failure), 500)).collect();
+    let failures =
+        if failures.is_empty() { Block::Paragraph("Nothing.".into()) } else { Block::Quote(failures.join("\n")) };
+    blocks.extend([Block::Section("What failed"), failures, Block::Section("Timeline")]);
+    let entry = |message: &Message| {
+        let delivery = message.delivery().map(|stage| format!(" ({})", status::delivery(stage).1)).unwrap_or_default();
+        let lead = Block::Lead(format!("{}. {} {}{delivery}", message.id, message.time, feed::heading(message).1));
+        std::iter::once(lead).chain((!message.text.is_empty()).then(|| Block::Quote(clean(&message.text))))
+    };
+    blocks.extend(report.messages.iter().flat_map(entry));
+    blocks.extend(report.messages.is_empty().then(|| Block::Paragraph("No messages.".into())));
+    blocks
+}

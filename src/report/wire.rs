@@ -1,0 +1,200 @@
+//! The JSON documents that both the commands and the HTTP API give. Their doc comments go into the OpenAPI file.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::observe::State;
+use crate::state::mail::{MessageId, Sort};
+use crate::team::spec::Change;
+use crate::team::webhook::Topic;
+
+const DELIVERIES: [Option<&str>; 6] =
+    [Some("queued"), Some("submitted"), Some("confirmed"), Some("uncertain"), Some("failed"), None];
+
+#[derive(Serialize, JsonSchema)]
+pub struct Teams {
+    pub format: u32,
+    pub teams: Vec<Status>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Status {
+    pub format: u32,
+    pub team: String,
+    pub up: bool,
+    pub phase: Option<String>,
+    pub round: Option<u32>,
+    /// `running`, `checking`, `stopped` or `complete`.
+    pub phase_state: Option<&'static str>,
+    pub manifest: Option<String>,
+    /// Why the drift is from the team as it was last applied, and not from the manifest.
+    pub manifest_error: Option<String>,
+    /// Why the team, or a part of it, could not be observed.
+    pub error: Option<String>,
+    pub session: Option<String>,
+    pub supervisor: Supervisor,
+    pub agents: Vec<Agent>,
+    /// What `apply` would do. Only where one team was asked for.
+    pub drift: Option<Vec<Action>>,
+    pub unsent: Vec<UnsentEvent>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Supervisor {
+    pub running: bool,
+    pub pid: Option<i32>,
+    pub needed: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Agent {
+    pub name: String,
+    /// Null for a plain process.
+    pub kind: Option<String>,
+    pub state: State,
+    pub since: Option<String>,
+    pub pane: Option<String>,
+    pub pid: Option<i32>,
+    pub conversation: Option<String>,
+    /// That of its newest prompt or message.
+    #[schemars(extend("enum" = DELIVERIES))]
+    pub delivery: Option<&'static str>,
+    pub restarts: u32,
+    pub branch: Option<String>,
+    pub tokens: Option<u64>,
+    pub preview: Option<String>,
+    pub has_brief: Option<bool>,
+    pub cut_short: bool,
+    pub done: bool,
+    pub failed: bool,
+    pub stalled: bool,
+    /// How many messages wait for it.
+    pub waiting: u32,
+    pub notes: Vec<String>,
+    /// The last lines of an agent that has failed.
+    pub output: Vec<String>,
+}
+
+/// An event that has not reached its webhook.
+#[derive(Serialize, JsonSchema)]
+pub struct UnsentEvent {
+    pub id: String,
+    pub event: Topic,
+    pub time: String,
+    pub webhook: String,
+    #[schemars(extend("enum" = ["waiting", "failed"]))]
+    pub state: &'static str,
+    pub attempts: u32,
+    pub cause: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Plan {
+    pub format: u32,
+    pub team: String,
+    pub phase: Option<String>,
+    pub actions: Vec<Action>,
+    pub windows: Vec<Window>,
+    pub local_file: Option<String>,
+    pub overrides: BTreeMap<String, String>,
+    pub notes: Vec<String>,
+}
+
+/// It has one of `agent`, `window` and `key`.
+#[derive(Serialize, JsonSchema)]
+pub struct Action {
+    #[schemars(extend("enum" = ["create", "deliver", "restart", "kill", "arrange", "update"]))]
+    pub action: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    pub reason: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    /// A unified diff of the brief.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub diff: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumes: Option<bool>,
+    /// It is not done without `force`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Window {
+    pub name: String,
+    pub layout: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Closing {
+    pub format: u32,
+    pub team: String,
+    pub actions: Vec<Action>,
+    pub worktrees: serde_json::Value,
+    pub unsent: Vec<UnsentEvent>,
+}
+
+/// What was planned, and how it went.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "{T}Outcome")]
+pub struct Outcome<T> {
+    #[serde(flatten)]
+    pub planned: T,
+    /// The command's exit code.
+    pub exit: u8,
+    /// False if nothing was waited for, so that nothing is proven.
+    pub waited: bool,
+    pub session: Option<String>,
+    pub agents: Vec<Verdict>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Verdict {
+    pub name: String,
+    #[schemars(extend("enum" = ["proven", "unproven", "failed"]))]
+    pub result: &'static str,
+    pub detail: String,
+    pub screen: Vec<String>,
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Message {
+    pub id: MessageId,
+    pub time: String,
+    pub from: String,
+    pub to: String,
+    /// Left out of the answer to a send.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    pub kind: Sort,
+    /// That of the recipient that is worst off.
+    #[schemars(extend("enum" = DELIVERIES))]
+    pub delivery: Option<&'static str>,
+    pub recipients: Vec<Recipient>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Recipient {
+    pub name: String,
+    pub delivery: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Sent {
+    pub format: u32,
+    pub team: String,
+    /// An earlier send with the same key has stored it.
+    pub repeat: bool,
+    #[serde(flatten)]
+    pub message: Message,
+}

@@ -1,0 +1,56 @@
+//! The ledger's events for webhooks. A row stays, emptied, once it is sent, so that its event is not stored again.
+
+use rusqlite::{OptionalExtension, params};
+
+use super::{Ledger, from_json, to_json};
+use crate::base::error::Result;
+use crate::base::time::Time;
+use crate::state::outbox::Parcel;
+
+/// A parcel is not due while its receiver has asked for a pause.
+const DUE: &str = "max(due, coalesce((SELECT until FROM pauses WHERE pauses.url = outbox.url), 0))";
+
+impl Ledger {
+    pub fn add_parcel(&self, parcel: &Parcel) -> Result<()> {
+        let values = params![parcel.id, parcel.hook.url, parcel.due.map(|due| due.0), to_json(parcel)];
+        self.transaction(|db| db.execute("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?)", values).map(drop))
+    }
+
+    /// Those that wait or have failed, oldest first.
+    pub fn unsent(&self) -> Result<Vec<Parcel>> {
+        let sql = "SELECT parcel FROM outbox WHERE parcel IS NOT NULL ORDER BY rowid";
+        self.with(|db| db.prepare_cached(sql)?.query_map([], |row| from_json(row, 0))?.collect())
+    }
+
+    /// The oldest parcel that is due for each address.
+    pub fn due_parcels(&self, now: Time) -> Result<Vec<Parcel>> {
+        let sql = format!("SELECT parcel, min(rowid) FROM outbox WHERE due IS NOT NULL AND {DUE} <= ? GROUP BY url");
+        self.with(|db| db.prepare_cached(&sql)?.query_map([now.0], |row| from_json(row, 0))?.collect())
+    }
+
+    pub fn next_parcel_at(&self) -> Result<Option<Time>> {
+        let sql = format!("SELECT {DUE} FROM outbox WHERE due IS NOT NULL ORDER BY 1 LIMIT 1");
+        self.with(|db| db.query_row(&sql, [], |row| row.get(0).map(Time)).optional())
+    }
+
+    /// After an attempt that failed. `pause` holds back everything for that address.
+    pub fn keep_parcel(&self, parcel: &Parcel, pause: Option<Time>) -> Result<()> {
+        self.transaction(|db| {
+            if let Some(until) = pause {
+                db.execute("INSERT OR REPLACE INTO pauses VALUES (?, ?)", params![parcel.hook.url, until.0])?;
+            }
+            let sql = "UPDATE outbox SET due = ?, parcel = ? WHERE id = ? AND url = ? AND parcel IS NOT NULL";
+            db.execute(sql, params![parcel.due.map(|due| due.0), to_json(parcel), parcel.id, parcel.hook.url]).map(drop)
+        })
+    }
+
+    pub fn close_parcel(&self, parcel: &Parcel) -> Result<()> {
+        let sql = "UPDATE outbox SET due = NULL, parcel = NULL WHERE id = ? AND url = ?";
+        self.transaction(|db| db.execute(sql, [&parcel.id, &parcel.hook.url]).map(drop))
+    }
+
+    /// Ends every backoff, but no pause that a receiver has asked for.
+    pub fn hurry_parcels(&self) -> Result<()> {
+        self.transaction(|db| db.execute("UPDATE outbox SET due = 0 WHERE due IS NOT NULL", []).map(drop))
+    }
+}
