@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Exit, Result};
-use crate::base::names::AgentName;
+use crate::base::names::{AgentName, HostName};
 use crate::base::time::Time;
 use crate::execute::execute;
 use crate::observe::{Snapshot, observe};
@@ -16,9 +16,9 @@ use crate::plan::{Plan, Request, Step, plan};
 use crate::site::Site;
 use crate::state::record::Stage;
 use crate::state::{Card, Lock};
+use crate::supervisor;
 use crate::team::Team;
 use crate::tmux::{Listing, Screen};
-use crate::{process, supervisor};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a dialog, a draft or a turn in the way is given to pass, when no timeout was asked for.
@@ -47,12 +47,10 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// Changes nothing.
-    pub fn take(site: &mut Site, team: Arc<Team>, listing: Listing, request: &Request) -> Result<Pass> {
-        // No screen may be older than the time that it is judged at.
-        let now = listing.screens_at.unwrap_or_else(Time::now);
-        let mut snapshot = observe(site, &team, listing, now)?;
+    pub fn take(site: &mut Site, team: Arc<Team>, listing: Option<Listing>, request: &Request) -> Result<Pass> {
+        let mut snapshot = observe(site, &team, listing, &request.gaze)?;
         snapshot.followed = request.message.map_or(Ok(Vec::new()), |id| site.ledger.stages(id))?;
+        let now = snapshot.now;
         let plan = plan(&team, &snapshot, now, request);
         let verdicts = verdicts(&team, &snapshot, &plan, now, request);
         Ok(Pass { team, snapshot, plan, verdicts })
@@ -60,7 +58,7 @@ impl Pass {
 
     pub fn needs_supervisor(&self) -> bool {
         (self.team.is_supervised() || need(&self.team, &self.snapshot, &self.plan, &self.verdicts).is_some())
-            && self.snapshot.all().any(|seen| seen.pane.is_some())
+            && self.snapshot.has_panes()
     }
 
     /// For a command that only waits, and would wait in vain if the supervisor had been killed.
@@ -84,15 +82,26 @@ pub struct Outcome {
     /// False if the run returned without waiting, so that nothing new is proven.
     pub waited: bool,
     pub timed_out: bool,
+    /// Why each host that mattered could not be reached.
+    pub faults: Vec<Error>,
 }
 
 impl Outcome {
+    fn new(last: Pass, waited: bool, timed_out: bool) -> Outcome {
+        Outcome { last, waited, timed_out, faults: Vec::new() }
+    }
+
     pub fn exit(&self) -> Exit {
-        let counts =
-            |verdict: &&Verdict| self.waited || matches!(verdict.finding, Finding::Held(_) | Finding::ActionFailed(_));
+        let counts = |verdict: &&Verdict| {
+            self.waited || matches!(verdict.finding, Finding::Held(_) | Finding::ActionFailed(_) | Finding::Unreachable)
+        };
         let exit =
             self.last.verdicts.iter().filter(counts).map(|verdict| verdict.finding.exit()).max().unwrap_or(Exit::Done);
-        exit.max(if self.timed_out && !self.last.plan.placements.is_empty() { Exit::Unproven } else { Exit::Done })
+        exit.max(if (self.timed_out && !self.last.plan.placements.is_empty()) || !self.faults.is_empty() {
+            Exit::Unproven
+        } else {
+            Exit::Done
+        })
     }
 }
 
@@ -117,7 +126,8 @@ impl<'a> Run<'a> {
             Some(said) if said.contains("space") || said.contains("too small") => {
                 crate::tmux::failed(said).hint("the window is too small for its panes: enlarge the attached terminal, or spread them over more windows")
             }
-            Some(said) => crate::tmux::failed(said),
+Some(said) if said.starts_with("host ") => Error::failed(said.clone()),
+Some(said) => crate::tmux::failed(said),
             None => Error::failed("tmux does not keep the changes that ensemble makes").hint("a hook in its configuration may undo them; -v shows each call"),
         }
     }
@@ -139,6 +149,19 @@ impl<'a> Run<'a> {
             snapshot.agents.get_mut(&name).into_iter().for_each(|seen| seen.screen = screen.clone());
         }
         verdicts.retain(|verdict| self.is_in_focus(verdict));
+        let is_for_all = self.focus.is_none() && self.request.message.is_none();
+        let matters = |host: &HostName| {
+            is_for_all
+                || verdicts.iter().any(|verdict| {
+                    snapshot.agents.get(&verdict.agent).is_some_and(|seen| seen.host.as_ref() == Some(host))
+                })
+        };
+        outcome.faults = snapshot
+            .hosts
+            .iter()
+            .filter(|(host, _)| matters(host))
+            .filter_map(|(_, ground)| ground.clone().err())
+            .collect();
         Ok(outcome)
     }
 
@@ -180,24 +203,20 @@ impl<'a> Run<'a> {
             let timed_out = acted_once && Instant::now() >= deadline;
             if acted_once && watcher.has_had_enough() {
                 self.record(&pass)?;
-                return Ok(Outcome { last: pass, waited: false, timed_out: false });
+                return Ok(Outcome::new(pass, false, false));
             }
             if timed_out {
                 give_up_on_evidence(&mut pass);
                 self.record(&pass)?;
-                return Ok(Outcome { last: pass, waited: true, timed_out });
+                return Ok(Outcome::new(pass, true, timed_out));
             }
-            for launch in pass
-                .plan
-                .launches()
-                .filter(|launch| launch.wait.is_none() && self.request.launched.contains(&launch.agent))
-            {
+            for launch in pass.plan.due_launches().filter(|launch| self.request.launched.contains(&launch.agent)) {
                 watcher.warn(&format!("{}'s conversation is gone, so it starts fresh", launch.agent));
             }
             let renames = pass.plan.actions.iter().any(|action| matches!(action, crate::plan::Action::Rename { .. }));
             let acted = self.act(&mut pass)?;
             // Restarts and notices must not have to wait for the end of a long apply.
-            if !acted_once && pass.team.is_supervised() && pass.snapshot.all().any(|seen| seen.pane.is_some()) {
+            if !acted_once && pass.team.is_supervised() && pass.snapshot.has_panes() {
                 supervisor::ensure(self.site, &lock)?;
             }
             drop(lock);
@@ -205,12 +224,12 @@ impl<'a> Run<'a> {
 
             if matches!(self.patience, Patience::None) && !renames {
                 pass.verdicts = verdicts(&pass.team, &pass.snapshot, &pass.plan, Time::now(), &self.request);
-                return Ok(Outcome { last: pass, waited: false, timed_out });
+                return Ok(Outcome::new(pass, false, timed_out));
             } else if self.request.message.is_some()
                 && watched.iter().all(|verdict| verdict.finding.standing() == Standing::Proven)
             {
                 // Other senders' messages could keep it busy for ever.
-                return Ok(Outcome { last: pass, waited: true, timed_out });
+                return Ok(Outcome::new(pass, true, timed_out));
             } else if acted {
                 // Another process may have done the steps between two posts.
                 let posts = pass.plan.steps.iter().any(|(_, step)| *step == Step::Post);
@@ -228,7 +247,7 @@ impl<'a> Run<'a> {
                     _ => Instant::now(),
                 };
                 if self.is_settled(&watched, &given_up, since) {
-                    return Ok(Outcome { last: pass, waited: true, timed_out });
+                    return Ok(Outcome::new(pass, true, timed_out));
                 }
                 unchanged = Some((watched, since));
                 std::thread::sleep(pause.min(deadline.saturating_duration_since(Instant::now())));
@@ -245,7 +264,12 @@ impl<'a> Run<'a> {
             Standing::Pending => false,
             Standing::Stuck => {
                 !waits_for_people
-                    || matches!(verdict.finding, Finding::LeftToApply | Finding::Message(Fate::Uncertain))
+                    || matches!(
+                        verdict.finding,
+                        Finding::LeftToApply
+                            | Finding::Unreachable
+                            | Finding::Message(Fate::Uncertain | Fate::Unreachable)
+                    )
                     || given_up.contains(&verdict.agent)
             }
         })
@@ -264,8 +288,7 @@ impl<'a> Run<'a> {
             }
             _ => return Err(Error::failed(format!("team {} was taken down meanwhile", self.site.card.name))),
         };
-        let listing = self.site.list()?;
-        Ok((lock, Pass::take(self.site, team, listing, &self.request)?))
+        Ok((lock, Pass::take(self.site, team, None, &self.request)?))
     }
 
     pub fn record(&self, pass: &Pass) -> Result<()> {
@@ -274,9 +297,22 @@ impl<'a> Run<'a> {
             .save(pass.snapshot.agents.values().filter(|seen| seen.learned).map(|seen| (&seen.name, &seen.history)))
     }
 
+    /// Stored before anything is started on a host, so that `down` cannot miss it.
+    fn note_hosts_in_use(&mut self, Pass { team, snapshot, plan, .. }: &Pass) -> Result<()> {
+        let mut is_changed = false;
+        for (host, outpost) in self.site.card.hosts.iter_mut().filter(|(_, outpost)| !outpost.is_used) {
+            let machine = Some(host.clone());
+            outpost.is_used = snapshot.ground(&machine).is_some_and(|ground| ground.knows_team)
+                || plan.due_launches().any(|launch| team.machine_of(&launch.agent) == machine);
+            is_changed |= outpost.is_used;
+        }
+        if is_changed { self.site.card.write(&self.site.dir) } else { Ok(()) }
+    }
+
     /// Stores what the pass learned, and does what is due. Returns whether anything was.
     pub fn act(&mut self, pass: &mut Pass) -> Result<bool> {
         self.record(pass)?;
+        self.note_hosts_in_use(pass)?;
         let is_due = pass.plan.is_due();
         if is_due {
             tracing::debug!(actions = pass.plan.actions.len(), steps = ?pass.plan.steps, placements = pass.plan.placements.len(), "due");
@@ -285,15 +321,7 @@ impl<'a> Run<'a> {
             self.request.failed.extend(done.failed);
             self.complaint = done.complaint;
         }
-        let server = pass
-            .snapshot
-            .server
-            .filter(|&pid| self.site.card.server.is_none_or(|known| known.pid != pid || !known.is_alive()));
-        if let Some(server) = server.filter(|_| !self.request.closing).and_then(process::inspect) {
-            self.site.card.server = Some(server.id);
-            self.site.card.socket.0.clone_from(&self.site.tmux.socket);
-            self.site.card.write(&self.site.dir)?;
-        }
+        self.site.note_server(pass.snapshot.here.server.filter(|_| !self.request.closing))?;
         Ok(is_due)
     }
 }

@@ -4,6 +4,8 @@ mod base;
 mod cli;
 mod converge;
 mod execute;
+mod guest;
+mod hosts;
 mod kinds;
 mod manifest;
 mod mcp;
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
         Some((first, rest)) if first == tmux::mark::LAUNCH_COMMAND => process::launcher::run(rest),
         Some((first, [folder])) if first == supervisor::COMMAND => supervisor::run(folder.as_ref()),
         Some((first, [folder])) if first == webhooks::courier::COMMAND => webhooks::courier::main(folder.as_ref()),
+        Some((first, [])) if first == hosts::protocol::COMMAND => guest::main(),
         Some((first, [file])) if first == ops::doctor::inside::COMMAND => ops::doctor::inside::main(file.as_ref()),
         _ => cli::main(),
     }

@@ -9,7 +9,7 @@ use crate::base::os_text::decode;
 use crate::base::time::Time;
 use crate::kinds::Program;
 use crate::state::record::History;
-use crate::state::{Card, Ledger, TeamDir};
+use crate::state::{Card, Ledger, Outpost, TeamDir};
 use crate::tmux::script::{Script, tmux};
 use crate::tmux::{Depth, Listing, Pane, Tmux, mark};
 
@@ -21,23 +21,28 @@ pub struct Site {
 }
 
 impl Site {
-    /// The panes whose screens the next observation is likely to need.
-    pub fn likely_screens(&self) -> Result<Vec<(PaneId, Depth)>> {
-        let screen = |history: History| {
-            let launch = history
-                .record
-                .launch
-                .filter(|launch| launch.ended.is_none() && !history.record.retired && !history.record.stopped)?;
-            Some((
-                PaneId(launch.pane?),
-                if Program::named(&launch.kind?).is_some() { Depth::InputBox } else { Depth::Screen },
-            ))
+    /// The panes, with the screens that an observation of these agents is likely to need.
+    pub fn list_for<'a>(&self, histories: impl Iterator<Item = &'a History>) -> Result<Listing> {
+        let screen = |History { record, .. }: &History| {
+            let launch =
+                record.launch.as_ref().filter(|launch| launch.ended.is_none() && !record.retired && !record.stopped)?;
+            let depth = if Program::named(launch.kind.as_ref()?).is_some() { Depth::InputBox } else { Depth::Screen };
+            Some((PaneId(launch.pane?), depth))
         };
-        Ok(self.ledger.histories()?.into_values().filter_map(screen).collect())
+        checked(
+            &self.tmux,
+            self.tmux.list_with_screens(&histories.filter_map(screen).collect::<Vec<_>>())?,
+            Some(&self.card),
+        )
     }
 
-    pub fn list(&self) -> Result<Listing> {
-        checked(&self.tmux, self.tmux.list_with_screens(&self.likely_screens()?)?, Some(&self.card))
+    /// Notes in the card which server holds the team's panes.
+    pub fn note_server(&mut self, server: Option<i32>) -> Result<()> {
+        let server = server.filter(|&pid| self.card.server.is_none_or(|known| known.pid != pid || !known.is_alive()));
+        let Some(server) = server.and_then(crate::process::inspect) else { return Ok(()) };
+        self.card.server = Some(server.id);
+        self.card.socket.0.clone_from(&self.tmux.socket);
+        self.card.write(&self.dir)
     }
 }
 
@@ -51,7 +56,7 @@ pub struct Found {
 
 /// A running team stays on the server that it has. Any other is looked for on `socket`, the manifest's.
 pub fn find(dir: &TeamDir, name: &TeamName, manifest: Option<&Path>, socket: Option<&str>) -> Result<Found> {
-    let card = Card::read(dir)?;
+    let card = Card::read(dir)?.map(Card::refuse_guest).transpose()?;
     let up = card.as_ref().filter(|card| card.up);
     let tmux = Tmux::wanted(socket);
     if let Some(card) = up.filter(|card| *card.socket != tmux.socket) {
@@ -68,8 +73,7 @@ pub fn find(dir: &TeamDir, name: &TeamName, manifest: Option<&Path>, socket: Opt
     // Another state folder may run a team of this name from another manifest. That one is not ours to take.
     let manifest = manifest.or(up.map(|card| &*card.manifest));
     let is_ours = |pane: &&Pane| pane.mark.as_ref().is_none_or(|mark| Some(&*mark.manifest) == manifest);
-    let mut named: Vec<&Pane> =
-        listing.panes.iter().filter(|pane| pane.claim.as_ref().is_some_and(|claim| claim.team == *name)).collect();
+    let mut named: Vec<&Pane> = listing.panes.iter().filter(|pane| pane.team() == Some(name)).collect();
     named.sort_by_key(|pane| pane.mark.is_none());
     let recovered = match named.iter().copied().find(is_ours).or(named.first().copied().filter(|_| up.is_none())) {
         Some(pane) => recover(&tmux, &listing, pane, manifest)?,
@@ -118,6 +122,11 @@ fn recover(tmux: &Tmux, listing: &Listing, pane: &Pane, manifest: Option<&Path>)
     Ok(Some(Card {
         size: copy.as_ref().map_or(pane.window_size, |copy| copy.size),
         began: copy.as_ref().map_or_else(Time::now, |copy| copy.began),
+        hosts: copy
+            .iter()
+            .flat_map(|copy| copy.hosts.clone())
+            .map(|(name, outpost)| (name, Outpost { is_used: true, ..outpost }))
+            .collect(),
         overrides: copy.map(|copy| copy.overrides).unwrap_or_default(),
         ..Card::new(claim.team_id.clone(), claim.team.clone(), manifest, &tmux.socket)
     }))

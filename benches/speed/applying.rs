@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::measure::{Sample, compare, ms_since, run};
+use crate::support::host::Host;
 use crate::support::lab::{KINDS, trio};
 use crate::support::{ENSEMBLE, World, wait_until};
 
@@ -94,4 +95,23 @@ pub fn real() {
         drop(world);
         (ours, own_start_up())
     });
+}
+
+pub fn hosts() {
+    let world = World::new();
+    let names: Vec<String> = (1..=8).map(|number| format!("h{number}")).collect();
+    let hosts: Vec<Host> = names.iter().map(|name| Host::by_ssh(name, World::new(), &world)).collect();
+    let table =
+        |(name, host): (&String, &Host)| format!("[agents.{name}]\nkind = 'bot'\nhost = '{name}'\n{}", host.table);
+    world.manifest(&names.iter().zip(&hosts).map(table).collect::<String>());
+    world.ok("apply");
+    let shared = format!("-o ControlMaster=auto -o ControlPersist=20 -S {}/%n", world.base().display());
+    for (baseline, flags) in [("8 of `ssh true` at once", ""), ("the same over shared connections", &shared)] {
+        let line = names.iter().map(|name| format!("ssh {flags} {name} true & ")).collect::<String>() + "wait";
+        compare("no-op apply over 8 hosts", baseline, 15, || {
+            (run(world.command(ENSEMBLE).arg("apply"), 0), run(world.command("sh").args(["-c", &line]), 0))
+        });
+    }
+    assert!(world.plan().is_empty());
+    world.ok("down");
 }

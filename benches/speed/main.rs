@@ -19,6 +19,7 @@ fn main() {
     let benchmarks: &[(&str, fn())] = &[
         ("cold", applying::cold),
         ("no-op", applying::no_op),
+        ("hosts", applying::hosts),
         ("real", applying::real),
         ("plan", planning::plan),
         ("refusal", planning::refusal),

@@ -65,7 +65,7 @@ fn exchange(child: &mut Child, mut input: &[u8], deadline: Instant) -> io::Resul
 }
 
 /// Reads what is there, and drops the pipe at its end.
-fn drain(pipe: &mut Option<impl Read>, into: &mut Vec<u8>) -> io::Result<()> {
+pub fn drain(pipe: &mut Option<impl Read>, into: &mut Vec<u8>) -> io::Result<()> {
     const AT_ONCE: u64 = 1 << 20;
     match pipe.as_mut().map(|pipe| pipe.take(AT_ONCE).read_to_end(into)) {
         Some(Ok(read)) if (read as u64) < AT_ONCE => *pipe = None,

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// How a command ended. Later variants outrank earlier ones when several agents report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Exit {
     Done,
     Changes,
@@ -29,7 +31,7 @@ impl Exit {
 }
 
 /// What sort of failure it is, for a caller that treats some differently.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Class {
     Other,
     /// There is no such team or agent.
@@ -39,15 +41,18 @@ pub enum Class {
     TooLarge,
     /// Stored state is from a newer ensemble.
     Newer,
+    /// A host did not answer, or the answer came too late to act on.
+    Unreachable,
 }
 
 /// What failed, why, and what to do next.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     pub exit: Exit,
     pub class: Class,
     pub message: String,
     pub hints: Vec<String>,
+    #[serde(skip)]
     pub detail: Option<Box<Detail>>,
 }
 

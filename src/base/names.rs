@@ -67,6 +67,7 @@ macro_rules! random_id {
 name!(TeamName);
 name!(AgentName);
 name!(WindowName);
+name!(HostName);
 random_id!(
     /// One life of a team, from its first `apply` to its `down`.
     TeamId
@@ -79,6 +80,15 @@ random_id!(
     /// The unguessable id in a delivery's header line.
     Token
 );
+
+/// Where something is: on a host, or with `None` on this machine.
+pub type Machine = Option<HostName>;
+
+impl TeamId {
+    pub fn of_parts(parts: &[&[u8]]) -> Self {
+        Self(super::digest::digest(parts))
+    }
+}
 
 impl TeamName {
     /// The nearest valid name to any text, such as a folder's name.
@@ -120,6 +130,12 @@ macro_rules! tmux_id {
         impl Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| serde::de::Error::custom("no id"))
             }
         }
     };

@@ -1,8 +1,17 @@
 //! Moments and durations. The clock is read at the edge and passed in.
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+
+/// What this process adds to every time that it reads, from the clock or from a file.
+static OFFSET: AtomicI64 = AtomicI64::new(0);
+
+/// On a host, times must compare with those in the ledger, which are by another machine's clock.
+pub fn set_offset(milliseconds: i64) {
+    OFFSET.store(milliseconds, Ordering::Relaxed);
+}
 
 /// Milliseconds since 1970. Wall-clock time, because it is compared across processes and reboots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,7 +29,16 @@ impl Time {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        text.parse::<jiff::Timestamp>().ok().map(|time| Self(time.as_millisecond()))
+        text.parse::<jiff::Timestamp>().ok().map(|time| Self(time.as_millisecond()).shifted())
+    }
+
+    /// By this machine's own clock, with no offset.
+    pub fn now_here() -> Self {
+        Self(Self::now().0 - OFFSET.load(Ordering::Relaxed))
+    }
+
+    fn shifted(self) -> Self {
+        Self(self.0.saturating_add(OFFSET.load(Ordering::Relaxed)))
     }
 }
 
@@ -33,7 +51,7 @@ impl std::fmt::Display for Time {
 
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
-        Self(0) + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+        (Self(0) + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()).shifted()
     }
 }
 

@@ -36,7 +36,14 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
     if let Some(file) = &review.out {
         eprint(format!("Saved. `ensemble apply --plan {}` carries out exactly this.", shell::quote(file)));
     }
-    Ok(if review.check && !proposal.plan.actions.is_empty() { Exit::Changes } else { Exit::Done })
+    proposal.faults.iter().for_each(print_error);
+    Ok(if !proposal.faults.is_empty() {
+        Exit::Unproven
+    } else if review.check && !proposal.plan.actions.is_empty() {
+        Exit::Changes
+    } else {
+        Exit::Done
+    })
 }
 
 pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
@@ -135,7 +142,12 @@ pub fn show_outcome<T: serde::Serialize>(
 
 fn plan_options(args: &args::Plan, console: &mut Console) -> Result<Options> {
     let flags = Wanted { force: args.force, fresh: args.fresh, resume: args.resume, restart: false };
-    Ok(Options { reset: args.reset, flags, ..options(args.file.as_deref(), &args.overrides, console)? })
+    Ok(Options {
+        abandon: args.abandon.clone(),
+        reset: args.reset,
+        flags,
+        ..options(args.file.as_deref(), &args.overrides, console)?
+    })
 }
 
 pub fn options(file: Option<&std::path::Path>, overrides: &args::Overrides, console: &mut Console) -> Result<Options> {

@@ -39,7 +39,11 @@ pub fn status(given: Option<&Path>, format: Option<StatusFormat>, console: &mut 
         (StatusFormat::Text, Some(team)) => print(report::status::text(team, width)),
         (StatusFormat::Text, None) => print(report::status::teams_text(&teams)),
     }
-    teams.iter().filter_map(|team| team.fault.as_ref()).for_each(print_error);
+    teams
+        .iter()
+        .filter_map(|team| team.fault.as_ref())
+        .chain(teams.iter().flat_map(|team| &team.unreachable))
+        .for_each(print_error);
     Ok(teams.iter().map(TeamStatus::exit).max().unwrap_or(Exit::Done))
 }
 
@@ -65,9 +69,9 @@ pub fn monitor(team: Option<&Path>, all: bool) -> Result<Exit> {
 
 pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -> Result<Exit> {
     let json = console.json;
-    let mut show = |item: Item<'_>| {
-        let (who, style, text, time) = match item {
-            Item::Line(line) => ("output", GREY, line, None),
+    let mut show = |item: Item| {
+        let (who, style, text, time) = match &item {
+            Item::Line(line) => ("output", GREY, line.as_str(), None),
             Item::Gap => ("gap", GREY, "in the output: it outran tmux's history-limit", None),
             Item::Entry(entry) => match &entry.event {
                 Event::Prompt(text) => ("user", CYAN, text.as_str(), entry.time),

@@ -127,9 +127,9 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         }
         Command::Doctor { file, probe } => machine::doctor(file.as_deref(), probe, console),
         Command::Gc { force } => machine::gc(force, console),
-        Command::Down { target, team, force, dry_run, timeout } => {
+        Command::Down { target, team, force, abandon, dry_run, timeout } => {
             let options =
-                down::Options { force, dry_run, patience: timeout.map_or(Patience::Usual, Patience::Timeout) };
+                down::Options { force, abandon, dry_run, patience: timeout.map_or(Patience::Usual, Patience::Timeout) };
             team::down(&Target::choose(target.or(team.team).as_deref())?, &options, console)
         }
     }

@@ -14,6 +14,7 @@ use crate::ops::talk::feed::{Feed, Item};
 use crate::ops::talk::{reply, send};
 use crate::report::{BOLD, GREY, JSON_FORMAT, feed, paint};
 use crate::state::mail::{MAX_MESSAGE, USER};
+use crate::state::{Card, TeamDir};
 
 fn text_of(given: &str) -> Result<String> {
     if given != "-" {
@@ -33,6 +34,9 @@ fn text_of(given: &str) -> Result<String> {
 pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result<Exit> {
     if args.reply && args.to == USER {
         return Err(Error::usage("--reply waits for an agent's answer").hint("the user's answer comes as a new prompt"));
+    }
+    if args.reply {
+        Card::read(&TeamDir::of(&target.name)?)?.map(Card::refuse_guest).transpose()?;
     }
     let patience = if args.no_wait { Patience::None } else { args.timeout.map_or(Patience::Usual, Patience::Timeout) };
     let options = send::Options {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::apply::show_outcome;
-use super::console::{Console, eprint, print, print_json};
+use super::console::{Console, eprint, print, print_error, print_json};
 use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::converge::Patience;
@@ -12,6 +12,7 @@ use crate::ops::Watcher;
 use crate::ops::down::Closed;
 use crate::ops::select::Target;
 use crate::ops::{adopt, down, redeliver, steer};
+use crate::plan::Kill;
 use crate::report::{self, JSON_FORMAT};
 
 pub fn redeliver(target: &Target, who: &str, patience: Patience, console: &mut Console) -> Result<Exit> {
@@ -75,7 +76,8 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
         } else {
             print(report::plan::down_text(&closed))
         }
-        return Ok(Exit::Done);
+        closed.faults.iter().for_each(print_error);
+        return Ok(if closed.faults.is_empty() { Exit::Done } else { Exit::Unproven });
     };
     show_outcome(outcome, site, true, || report::plan::down_wire(team, Some(&closed)), console);
     trees.iter().filter(|_| !console.json).for_each(|tidied| print(report::trees::line(tidied, true)));
@@ -87,7 +89,8 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
             count(left as usize, "message")
         ));
     }
-    let closed = count(kills.len().saturating_sub(outcome.last.verdicts.len()), "agent");
+    let is_closed = |kill: &&Kill| outcome.last.verdicts.iter().all(|verdict| verdict.agent != kill.agent);
+    let closed = count(kills.iter().filter(is_closed).count(), "agent");
     match outcome.exit() {
         Exit::Done if console.json => {}
         Exit::Done => {

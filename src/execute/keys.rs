@@ -4,21 +4,31 @@
 //! and still has the mark that was observed; the step then changes the mark. So nothing is pasted twice, whoever
 //! races or crashes, and the mark always tells what happened.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::{Executor, mark_session};
 use crate::base::digest::random_hex;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
+use crate::base::os_text::StoredPath;
+use crate::hosts::Errand;
 use crate::kinds::screen::TrustKey;
 use crate::observe::{OwnPane, Seen, mark_for, screen_hash};
 use crate::plan::notices::MINUTE;
 use crate::plan::{Plan, Step};
+use crate::site::Site;
 use crate::state::mail::{Rank, has_long_line};
 use crate::state::record::{History, Stage};
 use crate::state::write_private;
+use crate::team::Team;
 use crate::tmux::mark;
-use crate::tmux::script::{Line, literal_path, tmux};
+use crate::tmux::script::{Line, Script, literal_path, tmux};
+
+/// A host does not act on a screen that is older than this.
+pub const SCREEN_LIFE: Duration = Duration::from_secs(5);
 
 pub enum Keys<'a> {
     Text(&'a str),
@@ -55,50 +65,89 @@ pub fn set_mark(pane: &OwnPane, text: &str) -> Line {
     tmux!("set-option", "-p", "-t", pane.id, mark::PANE, text)
 }
 
+/// All that is typed on one machine in a pass, and the marks that are mended there.
+#[derive(Serialize, Deserialize)]
+pub struct Typing {
+    script: Script,
+    /// Each with the pane's new mark.
+    pastes: Vec<(OwnPane, String, Option<String>)>,
+    /// Transcripts that lack their header, and their conversations.
+    headers: Vec<(StoredPath, String)>,
+}
+
+impl Errand for Typing {
+    const NAME: &'static str = "type";
+    const ACTS_WITHIN: Option<Duration> = Some(SCREEN_LIFE);
+    type Reply = ();
+
+    fn run(mut self, site: &mut Site, _: &Team) -> Result<()> {
+        // If this fails, a later resume finds the conversation gone, and says so.
+        self.headers.iter().for_each(|(file, conversation)| _ = crate::transcript::restore_header(file, conversation));
+        let file = |pane: &OwnPane| site.dir.transit().join(format!("paste-{}.{}", pane.id.0, std::process::id()));
+        let written = self.pastes.iter().try_for_each(|(pane, text, mark)| {
+            self.script.line(guarded(pane, &Keys::File(&file(pane)), mark.as_deref())?);
+            write_private(&file(pane), text.as_bytes())
+        });
+        // What tmux complains of here, such as a pane that has just closed, is what the next pass observes.
+        let sent = written.and_then(|()| site.tmux.run(&self.script));
+        self.pastes.iter().for_each(|(pane, ..)| _ = std::fs::remove_file(file(pane)));
+        sent.map(drop)
+    }
+}
+
 impl Executor<'_> {
     pub(super) fn send_keys(&mut self, plan: &Plan) -> Result<()> {
-        let (mut script, mut files, mut intents) = (self.script(), Vec::new(), Vec::new());
-        for (name, step) in &plan.steps {
-            let Some(pane) = self.snapshot.agents.get(name).and_then(|seen| seen.pane.clone()) else { continue };
+        let (mut errands, mut intents) = (BTreeMap::new(), Vec::new());
+        let is_for_here = |step: &Step| {
+            matches!(
+                step,
+                Step::Paste(_) | Step::Post | Step::Enter(_) | Step::Trust(_) | Step::Mark | Step::RestoreHeader
+            )
+        };
+        for (name, step) in plan.steps.iter().filter(|(_, step)| is_for_here(step)) {
+            let Some(seen) = self.snapshot.agents.get(name) else { continue };
+            let script = Script::for_server(self.server(&seen.host));
+            let typing =
+                errands.entry(seen.host.clone()).or_insert(Typing { script, pastes: Vec::new(), headers: Vec::new() });
+            if let (Step::RestoreHeader, Some(conversation)) = (step, &seen.history.record.conversation) {
+                typing.headers.extend(conversation.transcript.clone().map(|file| (file, conversation.id.clone())));
+            }
+            let Some(pane) = seen.pane.clone() else { continue };
             match step {
                 Step::Paste(_) | Step::Post => {
                     let token = if let Step::Paste(token) = step { Some(token.clone()) } else { self.take_mail(name)? };
-                    if let Some(token) = token {
-                        let file = self.intend_paste(name, &token)?;
-                        script.line(guarded(&pane, &Keys::File(&file), self.mark_text(name, &pane).as_deref())?);
-                        files.push(file);
+                    if let Some(text) = token.map(|token| self.intend_paste(name, &token)).transpose()?.flatten() {
+                        typing.pastes.push((pane.clone(), text, self.mark_text(name, &pane)));
                     }
                 }
                 Step::Enter(token) => {
                     self.intend_enter(name, token);
-                    script.line(guarded(&pane, &Keys::Enter, self.mark_text(name, &pane).as_deref())?);
+                    typing.script.line(guarded(&pane, &Keys::Enter, self.mark_text(name, &pane).as_deref())?);
                 }
                 Step::Trust(key) => {
-                    let now = self.now;
-                    self.seen_mut(name)
-                        .history
-                        .record
-                        .launch
-                        .iter_mut()
-                        .for_each(|launch| launch.trust_keys = (launch.trust_keys.0 + 1, now));
-                    script.line(guarded(&pane, if *key == TrustKey::Down { &Keys::Down } else { &Keys::Enter }, None)?);
+                    let (now, record) = (self.now, &mut self.seen_mut(name).history.record);
+                    record.launch.iter_mut().for_each(|launch| launch.trust_keys = (launch.trust_keys.0 + 1, now));
+                    typing.script.line(guarded(
+                        &pane,
+                        if *key == TrustKey::Down { &Keys::Down } else { &Keys::Enter },
+                        None,
+                    )?);
                 }
                 Step::Mark => {
-                    script.line(self.mend_mark(name, &pane));
+                    typing.script.line(self.mend_mark(seen, &pane));
                     continue;
                 }
                 _ => continue,
             }
             intents.push(name);
         }
-        // What tmux complains of here, such as a pane that has just closed, is what the next pass observes.
-        let sent = self.save(intents).and_then(|()| self.site.tmux.run(&script));
-        files.iter().for_each(|file| _ = std::fs::remove_file(file));
-        sent.map(drop)
+        self.save(intents)?;
+        self.dispatch(errands).map(drop)
     }
 
-    pub(super) fn mark_text(&self, name: &AgentName, pane: &OwnPane) -> Option<String> {
-        Some(mark_for(&self.site.card, name, &self.snapshot.agents.get(name)?.history)?.text(pane.id, pane.pid))
+    fn mark_text(&self, name: &AgentName, pane: &OwnPane) -> Option<String> {
+        let seen = self.snapshot.agents.get(name)?;
+        Some(mark_for(&self.site.card.on(&seen.host), name, &seen.history)?.text(pane.id, pane.pid))
     }
 
     /// Queues the oldest waiting messages. Returns their token if they can be pasted with no further look.
@@ -112,17 +161,18 @@ impl Executor<'_> {
         Ok(token)
     }
 
-    fn intend_paste(&mut self, name: &AgentName, token: &Token) -> Result<PathBuf> {
-        let (now, file) = (self.now, self.site.dir.transit().join(format!("{token}.{}", std::process::id())));
-        let (team, is_run, last_message) = (self.team, self.snapshot.is_run, self.site.ledger.last_message()?);
-        let Seen { kind: Some(kind), history, screen, .. } = self.seen_mut(name) else { return Ok(file) };
+    /// Returns the text to paste.
+    fn intend_paste(&mut self, name: &AgentName, token: &Token) -> Result<Option<String>> {
+        let (now, team, is_run, last_message) =
+            (self.now, self.team, self.snapshot.is_run, self.site.ledger.last_message()?);
+        let Seen { kind: Some(kind), history, screen, transcript_length, .. } = self.seen_mut(name) else {
+            return Ok(None);
+        };
         let order = history.sent().map_or(0, |sent| sent.progress.order) + 1;
         let History { record, deliveries } = history;
-        let Some(delivery) = deliveries.iter_mut().find(|delivery| delivery.token == *token) else { return Ok(file) };
-        let transcript = record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+        let Some(delivery) = deliveries.iter_mut().find(|delivery| delivery.token == *token) else { return Ok(None) };
         let progress = &mut delivery.progress;
-        progress.transcript_length =
-            transcript.and_then(|file| file.metadata().ok()).map_or(0, |metadata| metadata.len());
+        progress.transcript_length = *transcript_length;
         progress.receipts = screen.as_ref().map(|screen| kind.receipts(screen, Default::default()));
         progress.launch = record.launch.as_ref().map(|launch| launch.id.clone());
         progress.introduction = (!record.introduced).then(|| team.introduction(name, kind, is_run)).flatten();
@@ -131,7 +181,7 @@ impl Executor<'_> {
             Rank::Task => record.begin_task(last_message),
             _ => record.stalled = false,
         }
-        write_private(&file, delivery.payload(kind).as_bytes()).map(|()| file)
+        Ok(Some(delivery.payload(kind)))
     }
 
     fn intend_enter(&mut self, name: &AgentName, token: &Token) {
@@ -145,7 +195,7 @@ impl Executor<'_> {
         }
     }
 
-    fn mend_mark(&self, name: &AgentName, pane: &OwnPane) -> Line {
+    fn mend_mark(&self, Seen { name, host, .. }: &Seen, pane: &OwnPane) -> Line {
         let mut line = self.mark_text(name, pane).map(|text| set_mark(pane, &text)).unwrap_or_default();
         if pane.mark.as_ref().is_some_and(|mark| mark.claim.agent != *name && mark.kind.is_none()) {
             line = line.then(tmux!("select-pane", "-t", pane.id, "-T", name));
@@ -153,9 +203,9 @@ impl Executor<'_> {
         if pane.mark.is_none() {
             // The `apply` that made this pane was cut short.
             line = line.then(tmux!("set-option", "-p", "-t", pane.id, "remain-on-exit", "on"));
-            line = line.then(
-                self.snapshot.session.as_ref().map(|session| mark_session(self.site, session.id)).unwrap_or_default(),
-            );
+            let session = self.snapshot.ground(host).and_then(|ground| ground.session.as_ref());
+            line = line
+                .then(session.map(|session| mark_session(&self.site.card.on(host), session.id)).unwrap_or_default());
         }
         line.only_if(pane.id, &[("pane_pid", &pane.pid.to_string()), (mark::PANE, &pane.mark_text)], None)
     }

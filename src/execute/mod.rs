@@ -1,8 +1,11 @@
-//! Carries out the part of a plan that is due. It decides nothing, and stores each intent before it acts.
+//! Carries out the part of a plan that is due. It decides nothing.
+//!
+//! Each step stores its intents, gives every machine one errand, and stores what came of those.
 
 mod keys;
 mod launch;
 mod notify;
+mod order;
 mod phase;
 mod place;
 mod stop;
@@ -10,19 +13,24 @@ mod watchdog;
 
 use std::collections::BTreeMap;
 
-use crate::base::error::Result;
-use crate::base::names::AgentName;
+use crate::base::error::{Class, Error, Result};
+use crate::base::names::{AgentName, HostName, Machine};
 use crate::base::os_text::encode;
 use crate::base::time::Time;
+use crate::hosts::{self, Errand};
 use crate::observe::{Life, Seen, Snapshot, mark_for};
 use crate::plan::{Action, Kill, Plan, Step, Why};
 use crate::site::Site;
+use crate::state::Card;
 use crate::state::record::{History, Record, Stage};
 use crate::team::{Occasion, Team};
 use crate::tmux::mark;
 use crate::tmux::script::{Line, Script, tmux};
 
+pub use keys::Typing;
 pub use notify::finish_notifying;
+pub use place::Placing;
+pub use stop::{Census, Stopping};
 
 /// What became of a plan's launches and kills. One agent's failure does not stop the others.
 #[derive(Default)]
@@ -39,6 +47,8 @@ struct Executor<'a> {
     snapshot: &'a mut Snapshot,
     now: Time,
     done: Done,
+    /// Hosts on which an errand has failed, and why. Nothing more is tried there in this pass.
+    lost: BTreeMap<HostName, Error>,
 }
 
 /// The caller holds the team's lock, and has held it since before `snapshot` was taken.
@@ -52,22 +62,22 @@ pub fn execute(site: &mut Site, team: &Team, snapshot: &mut Snapshot, plan: &Pla
         // The next pass finds the agents under their new names, and does the rest.
         return renames.into_iter().try_for_each(|(from, to)| site.ledger.rename(from, to)).map(|()| Done::default());
     }
-    let mut executor = Executor { site, team, snapshot, now: Time::now(), done: Done::default() };
+    let mut executor =
+        Executor { site, team, snapshot, now: Time::now(), done: Done::default(), lost: BTreeMap::new() };
     executor.change_phase(plan)?;
     executor.keep_books(plan)?;
     executor.send_keys(plan)?;
     executor.stop(plan)?;
-    executor.keep_output(plan)?;
-    let starts = executor.prepare_launches(plan)?;
-    executor.place(plan, &starts)?;
+    executor.launch_and_place(plan)?;
     executor.retire(plan)?;
+    executor.report_losses(plan);
     Ok(executor.done)
 }
 
 /// Keeps a copy of the card in tmux, for when the state folder is lost.
 pub fn copy_card(site: &Site, snapshot: &Snapshot) -> Result<()> {
-    let mut script = Script::for_server(snapshot.server);
-    snapshot.session.iter().for_each(|session| script.line(mark_session(site, session.id)));
+    let mut script = Script::for_server(snapshot.here.server);
+    snapshot.here.session.iter().for_each(|session| script.line(mark_session(&site.card, session.id)));
     site.tmux.run(&script).map(drop)
 }
 
@@ -87,13 +97,13 @@ pub fn claim_pane(
     site.tmux.run(&script).map(drop)
 }
 
-fn mark_session(site: &Site, session: crate::base::names::SessionId) -> Line {
-    tmux!("set-option", "-t", session, mark::SESSION, mark::session_mark(session, &site.card.id)).then(tmux!(
+fn mark_session(card: &Card, session: crate::base::names::SessionId) -> Line {
+    tmux!("set-option", "-t", session, mark::SESSION, mark::session_mark(session, &card.id)).then(tmux!(
         "set-option",
         "-t",
         session,
         mark::CARD,
-        encode(site.card.to_json())
+        encode(card.to_json())
     ))
 }
 
@@ -108,12 +118,57 @@ impl Executor<'_> {
         )
     }
 
-    fn folder_of(&self, spec: &crate::team::spec::Spec, home: &std::path::Path) -> std::path::PathBuf {
-        crate::trees::folder_of(&self.site.dir, self.team, spec, home)
+    fn server(&self, machine: &Machine) -> Option<i32> {
+        self.snapshot.ground(machine)?.server
     }
 
-    fn script(&self) -> Script {
-        Script::for_server(self.snapshot.server)
+    fn is_lost(&self, machine: &Machine) -> bool {
+        machine.as_ref().is_some_and(|host| self.lost.contains_key(host))
+    }
+
+    /// Runs the errands, all at once. A host on which one fails is left out of the replies.
+    fn dispatch<E: Errand>(&mut self, mut errands: BTreeMap<Machine, E>) -> Result<BTreeMap<Machine, E::Reply>> {
+        let own = errands.remove(&None);
+        let with_ticket = |(machine, errand): (Machine, E)| {
+            let ticket = self.snapshot.ground(&machine).filter(|_| !self.is_lost(&machine))?.ticket;
+            Some((machine?, (errand, ticket)))
+        };
+        let (abroad, card) = (errands.into_iter().filter_map(with_ticket).collect(), self.site.card.clone());
+        let (abroad, own) =
+            hosts::dispatch(&card, self.team, abroad, || own.map(|errand| errand.run(self.site, self.team)));
+        let mut replies: BTreeMap<Machine, E::Reply> =
+            own.transpose()?.map(|reply| (None, reply)).into_iter().collect();
+        for (host, reply) in abroad {
+            match reply {
+                Ok((reply, ticket)) => {
+                    let machine = Some(host);
+                    self.snapshot
+                        .ground_mut(&machine)
+                        .filter(|_| E::ACTS_WITHIN.is_some())
+                        .into_iter()
+                        .for_each(|ground| ground.ticket = ticket);
+                    replies.insert(machine, reply);
+                }
+                Err(error) => _ = self.lost.insert(host, error),
+            }
+        }
+        Ok(replies)
+    }
+
+    /// Where the link broke, the next look tells what was done. Where the host said why it could not, that is a failure.
+    fn report_losses(&mut self, plan: &Plan) {
+        for (host, error) in std::mem::take(&mut self.lost) {
+            let is_there = |name: &&AgentName| {
+                [self.team.machine_of(name), self.snapshot.agents.get(*name).and_then(|seen| seen.host.clone())]
+                    .contains(&Some(host.clone()))
+            };
+            let agents =
+                plan.due_launches().map(|launch| &launch.agent).chain(plan.due_kills().map(|kill| &kill.agent));
+            let failed = agents.filter(is_there).filter(|_| error.class != Class::Unreachable);
+            self.done.failed.extend(failed.map(|name| (name.clone(), error.message.clone())));
+            self.done.complaint = Some(error.message.clone());
+            self.snapshot.hosts.insert(host, Err(error));
+        }
     }
 
     /// The steps that touch only the ledger. A brief for an agent that is being launched is queued with the launch.
@@ -137,16 +192,13 @@ impl Executor<'_> {
                     let bounced = self.seen_mut(name).history.progress_mut(token);
                     bounced.into_iter().for_each(|progress| (progress.stage, progress.retired) = (Stage::Failed, true));
                 }
-                Step::RestoreHeader => {
-                    for conversation in self.seen_mut(name).history.record.conversation.iter_mut() {
-                        conversation.mended = true;
-                        // If this fails, a later resume finds the conversation gone, and says so.
-                        conversation
-                            .transcript
-                            .iter()
-                            .for_each(|file| _ = crate::transcript::restore_header(file, &conversation.id));
-                    }
-                }
+                Step::RestoreHeader => self
+                    .seen_mut(name)
+                    .history
+                    .record
+                    .conversation
+                    .iter_mut()
+                    .for_each(|conversation| conversation.mended = true),
                 _ => continue,
             }
             touched.push(name);
@@ -181,8 +233,8 @@ impl Executor<'_> {
     }
 
     fn retire(&mut self, plan: &Plan) -> Result<()> {
-        let killed = plan.kills().filter(|kill| {
-            kill.wait.is_none() && kill.why != Why::Double && !self.done.failed.contains_key(&kill.agent)
+        let killed = plan.due_kills().filter(|kill| {
+            !self.is_lost(&kill.machine) && kill.why != Why::Double && !self.done.failed.contains_key(&kill.agent)
         });
         let killed: Vec<&Kill> = killed.collect();
         for kill in &killed {

@@ -31,15 +31,15 @@ const CHECK: &str =
 
 impl Executor<'_> {
     pub(super) fn change_phase(&mut self, plan: &Plan) -> Result<()> {
-        sweep::close(&self.site.tmux, self.snapshot.server, plan.swept())?;
+        sweep::close(&self.site.tmux, self.snapshot.here.server, plan.swept())?;
         let Some(passage @ Passage { course, enters, .. }) = &plan.passage else { return Ok(()) };
         let stays_checking = matches!(course.state, PhaseState::Checking(_));
         if self.snapshot.check == Check::Running && !stays_checking {
             let marker = format!("{}/check", self.site.card.id);
             let mut check =
                 [Family { root: None, marker, members: Vec::new(), patience: DEFAULT_STOP_TIMEOUT, asked: false }];
-            family::list_members(&mut check, self.snapshot.server)?;
-            family::end(&mut check, self.snapshot.server)?;
+            family::list_members(&mut check, self.snapshot.here.server)?;
+            family::end(&mut check, self.snapshot.here.server)?;
         }
         let closed: Vec<&AgentName> =
             plan.kills().filter(|kill| kill.why == Why::Phase && kill.pane.is_some()).map(|kill| &kill.agent).collect();
@@ -100,7 +100,9 @@ impl Executor<'_> {
             .and_then(|name| Environments::read(&self.site.dir).inherited_by(name))
             .unwrap_or_default();
         let home = env.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).unwrap_or_default();
-        let folder = place.and_then(|name| self.team.agents.get(name)).map(|agent| self.folder_of(&agent.spec, &home));
+        let folder = place
+            .and_then(|name| self.team.agents.get(name))
+            .map(|agent| crate::trees::folder_of(&self.site.dir, self.team, &agent.spec, &home));
         let mut process = Process::new("/bin/sh");
         process
             .args(["-c", CHECK, "sh"])

@@ -4,21 +4,78 @@
 //! Each call names its targets by the ids that the one before listed. Nothing relies on tmux's "current" pane, which
 //! a user's hook can change, and the user's focus stays where it is. Launchers wait at the gate until all is done.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
+use std::time::Duration;
 
-use super::launch::Starts;
-use super::{Executor, mark_session};
-use crate::base::error::Result;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::mark_session;
+use super::order::{self, Orders};
+use crate::base::error::{Context, Result};
 use crate::base::names::{AgentName, PaneId, WindowId};
-use crate::kinds::Kind;
-use crate::observe::{Activity, Life, OwnPane, Session};
-use crate::plan::{Placement, Plan, cramped};
-use crate::process;
+use crate::base::os_text::StoredPath;
+use crate::hosts::Errand;
+use crate::observe::{Ground, OwnPane, Session};
+use crate::plan::{Placement, cramped};
+use crate::process::launcher::own_path;
+use crate::process::{self, ProcessId};
+use crate::site::Site;
+use crate::state::write_private;
+use crate::team::Team;
 use crate::team::layout::Size;
 use crate::team::shape::Shape;
-use crate::tmux::mark::{self, Label};
+use crate::tmux::mark::{self, LAUNCH_COMMAND, Label, Mark};
 use crate::tmux::script::{Line, Script, tmux};
 use crate::tmux::{Listing, Pane, layout_string};
+
+/// All that is done to the panes of one machine in a pass.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Placing {
+    pub ground: Ground,
+    /// The panes that the agents there have.
+    pub panes: BTreeMap<AgentName, OwnPane>,
+    pub starts: Vec<order::Start>,
+    pub doomed: Vec<OwnPane>,
+    pub placements: Vec<Placement>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Placed {
+    pub server: Option<i32>,
+    pub session: Option<Session>,
+    pub started: Vec<(AgentName, Result<Started, String>)>,
+    /// Launches that were not tried, and why.
+    pub refused: Vec<(AgentName, String)>,
+    /// What tmux said of a command that it did not carry out.
+    pub complaint: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Started {
+    pub pane: PaneId,
+    pub pid: i32,
+    pub process: Option<ProcessId>,
+    pub program_home: Option<StoredPath>,
+}
+
+/// The panes that are to be made or respawned.
+type Starts = IndexMap<AgentName, Start>;
+
+struct Start {
+    mark: Mark,
+    command: [OsString; 4],
+    program_home: Option<StoredPath>,
+}
+
+struct Placer<'a> {
+    site: &'a Site,
+    team: &'a Team,
+    ground: Ground,
+    panes: BTreeMap<AgentName, OwnPane>,
+    placed: Placed,
+}
 
 /// The newest listing, by what this module looks up.
 #[derive(Default)]
@@ -28,45 +85,81 @@ struct Scene {
     complaint: Option<String>,
 }
 
-impl Executor<'_> {
-    pub(super) fn place(&mut self, plan: &Plan, starts: &Starts) -> Result<()> {
-        let doomed = plan.kills().filter(|kill| kill.wait.is_none() && !self.done.failed.contains_key(&kill.agent));
-        let doomed: HashSet<PaneId> = doomed.filter_map(|kill| kill.pane).collect();
+impl Errand for Placing {
+    const NAME: &'static str = "place";
+    /// It rests on no screen, and may have had to wait for the stops on another machine.
+    const ACTS_WITHIN: Option<Duration> = Some(Duration::from_secs(60));
+    type Reply = Placed;
+
+    fn run(self, site: &mut Site, team: &Team) -> Result<Placed> {
+        let mut placer = Placer { site, team, ground: self.ground, panes: self.panes, placed: Placed::default() };
+        let starts = placer.write_orders(self.starts)?;
+        placer.place(&self.placements, &starts, &self.doomed)?;
+        let placed = Placed { server: placer.ground.server, session: placer.ground.session, ..placer.placed };
+        site.note_server(placed.server.filter(|_| !starts.is_empty())).map(|()| placed)
+    }
+}
+
+impl Placer<'_> {
+    fn write_orders(&mut self, asked: Vec<order::Start>) -> Result<Starts> {
+        let mut starts = Starts::new();
+        if asked.is_empty() {
+            return Ok(starts);
+        }
+        let ensemble = own_path().context(|| "find ensemble's own program".into())?;
+        let (orders, dir) = (Orders::new(self.site, self.team, &ensemble), &self.site.dir);
+        for start in asked {
+            let claim = start.mark.claim.clone();
+            match orders.of(&start) {
+                Err(error) => self.placed.refused.push((claim.agent, error.message)),
+                Ok((order, program_home)) => {
+                    write_private(&dir.order(&claim.launch), &order.to_bytes())?;
+                    let command =
+                        [ensemble.clone().into(), LAUNCH_COMMAND.into(), claim.word().into(), dir.path().into()];
+                    starts.insert(claim.agent, Start { mark: start.mark, command, program_home });
+                }
+            }
+        }
+        Ok(starts)
+    }
+
+    fn place(&mut self, placements: &[Placement], starts: &Starts, doomed: &[OwnPane]) -> Result<()> {
         let mut scene = Scene::default();
         let _gate = if starts.is_empty() { None } else { self.site.dir.close_gate()? };
-        let mut hosts = Vec::new();
+        let mut homes = Vec::new();
         let has_pane = |placement: &Placement| placement.shape.panes().iter().any(|name| self.pane_of(name).is_some());
-        if !starts.is_empty() || plan.placements.iter().any(has_pane) {
-            let (script, seeds) = self.make_windows(plan, starts);
+        if !starts.is_empty() || placements.iter().any(has_pane) {
+            let (script, seeds) = self.make_windows(placements, starts);
             self.advance(script, starts, &mut scene)?;
-            for (placement, seed) in plan.placements.iter().zip(seeds) {
+            for (placement, seed) in placements.iter().zip(seeds) {
                 let made = seed.and_then(|seed| scene.of_agent.get(seed)).map(|pane| pane.window);
-                hosts.extend(placement.host.or(made).map(|window| (placement, window)));
+                homes.extend(placement.window.or(made).map(|window| (placement, window)));
             }
-            self.fill_windows(&hosts, starts, &mut scene)?;
+            self.fill_windows(&homes, starts, &mut scene)?;
         }
 
         let mut script = self.script();
         self.adopt_new_panes(starts, &scene, &mut script);
-        for seen in self.snapshot.all() {
-            if let Some(pane) = seen.pane.as_ref().filter(|pane| doomed.contains(&pane.id)) {
-                script.line(if_still(pane, tmux!("kill-pane", "-t", pane.id)));
-            }
-        }
-        for &(placement, window) in &hosts {
+        doomed.iter().for_each(|pane| script.line(if_still(pane, tmux!("kill-pane", "-t", pane.id))));
+        let doomed: HashSet<PaneId> = doomed.iter().map(|pane| pane.id).collect();
+        for &(placement, window) in &homes {
             self.finish_window(placement, window, &scene, &doomed, &mut script);
         }
         let reply = self.site.tmux.run(&script)?;
-        self.done.complaint = scene.complaint.or(reply.complaint);
-        self.save(starts.keys())
+        self.placed.complaint = scene.complaint.or(reply.complaint);
+        Ok(())
+    }
+
+    fn script(&self) -> Script {
+        Script::for_server(self.ground.server)
     }
 
     fn pane_of(&self, name: &AgentName) -> Option<&OwnPane> {
-        self.snapshot.agents.get(name)?.pane.as_ref()
+        self.panes.get(name)
     }
 
     /// Respawns restarted agents, and makes each missing window with one pane. Returns that pane's agent for each.
-    fn make_windows<'p>(&self, plan: &'p Plan, starts: &Starts) -> (Script, Vec<Option<&'p AgentName>>) {
+    fn make_windows<'p>(&self, placements: &'p [Placement], starts: &Starts) -> (Script, Vec<Option<&'p AgentName>>) {
         let mut script = self.script();
         for (pane, start) in starts.iter().filter_map(|(name, start)| Some((self.pane_of(name)?, start))) {
             let respawn = tmux!("respawn-pane", "-k", "-t", pane.id).with(&start.command);
@@ -74,17 +167,17 @@ impl Executor<'_> {
         }
         let is_there = |name: &&AgentName| starts.contains_key(*name) || self.pane_of(name).is_some();
         let seed = |placement: &'p Placement| {
-            placement.shape.panes().into_iter().find(is_there).filter(|_| placement.host.is_none())
+            placement.shape.panes().into_iter().find(is_there).filter(|_| placement.window.is_none())
         };
-        let seeds: Vec<Option<&AgentName>> = plan.placements.iter().map(seed).collect();
+        let seeds: Vec<Option<&AgentName>> = placements.iter().map(seed).collect();
 
-        let session_name = &self.snapshot.free_session_name;
+        let session_name = &self.ground.free_session_name;
         let target =
-            self.snapshot.session.as_ref().map_or(format!("={session_name}:"), |session| format!("{}:", session.id));
+            self.ground.session.as_ref().map_or(format!("={session_name}:"), |session| format!("{}:", session.id));
         let (mut chain, mut last) = (Line::default(), Line::default());
-        let mut has_session = self.snapshot.session.is_some();
+        let mut has_session = self.ground.session.is_some();
         for (placement, seed) in
-            plan.placements.iter().zip(&seeds).filter_map(|(placement, seed)| Some((placement, (*seed)?)))
+            placements.iter().zip(&seeds).filter_map(|(placement, seed)| Some((placement, (*seed)?)))
         {
             let (name, Size { width, height }) = (&placement.name, placement.size);
             let new_command = starts.get(seed).filter(|_| self.pane_of(seed).is_none()).map(|start| &start.command);
@@ -97,7 +190,7 @@ impl Executor<'_> {
                 let session = tmux!("new-session", "-d", "-E", "-s", session_name, "-x", width, "-y", height, "-n");
                 // With destroy-unattached or exit-unattached in the user's configuration, the team would vanish at once.
                 let keep = tmux!("set-option", "-t", target, "destroy-unattached", "off");
-                let keep = if self.snapshot.server.is_none() {
+                let keep = if self.ground.server.is_none() {
                     keep.then(tmux!("set-option", "-s", "exit-unattached", "off"))
                 } else {
                     keep
@@ -123,19 +216,15 @@ impl Executor<'_> {
     /// Runs a script, and brings the scene up to date.
     fn advance(&mut self, script: Script, starts: &Starts, scene: &mut Scene) -> Result<()> {
         let (Listing { server, panes, .. }, complaint) = self.site.tmux.run_and_list(script)?;
-        self.snapshot.server = server;
+        self.ground.server = server;
         *scene = Scene { complaint: scene.complaint.take().or(complaint), ..Scene::default() };
-        let by_launch: HashMap<_, _> = starts.iter().map(|(name, start)| (&start.launch, name)).collect();
-        let by_pane: HashMap<PaneId, &AgentName> =
-            self.snapshot.agents.values().filter_map(|seen| Some((seen.pane.as_ref()?.id, &seen.name))).collect();
+        let by_launch: HashMap<_, _> = starts.iter().map(|(name, start)| (&start.mark.claim.launch, name)).collect();
+        let by_pane: HashMap<PaneId, &AgentName> = self.panes.iter().map(|(name, pane)| (pane.id, name)).collect();
         let mut listed = HashSet::new();
         for pane in panes {
             let claim = pane.claim.as_ref().filter(|claim| claim.team_id == self.site.card.id);
-            if claim.is_some()
-                && self.snapshot.session.is_none()
-                && pane.session_name == self.snapshot.free_session_name
-            {
-                self.snapshot.session = Some(Session {
+            if claim.is_some() && self.ground.session.is_none() && pane.session_name == self.ground.free_session_name {
+                self.ground.session = Some(Session {
                     id: pane.session,
                     name: pane.session_name.clone(),
                     attached: pane.session_attached,
@@ -160,7 +249,7 @@ impl Executor<'_> {
     }
 
     /// Brings every other pane into its window.
-    fn fill_windows(&mut self, hosts: &[(&Placement, WindowId)], starts: &Starts, scene: &mut Scene) -> Result<()> {
+    fn fill_windows(&mut self, homes: &[(&Placement, WindowId)], starts: &Starts, scene: &mut Scene) -> Result<()> {
         let bring = |name: &AgentName, scene: &Scene, target: String, flags: &[&str]| match (
             scene.of_agent.get(name),
             starts.get(name),
@@ -169,8 +258,8 @@ impl Executor<'_> {
             (None, start) => Some(tmux!("split-window", "-d", "-t", target).with(flags).with(&start?.command)),
         };
         let (mut script, mut one_by_one) = (self.script(), Vec::new());
-        let is_attached = self.snapshot.session.as_ref().is_some_and(|session| session.attached);
-        for &(placement, window) in hosts {
+        let is_attached = self.ground.session.as_ref().is_some_and(|session| session.attached);
+        for &(placement, window) in homes {
             let newcomers = placement
                 .shape
                 .panes()
@@ -210,37 +299,26 @@ impl Executor<'_> {
     /// Marks the panes that were made or respawned, and notes their processes.
     fn adopt_new_panes(&mut self, starts: &Starts, scene: &Scene, script: &mut Script) {
         if let Some(session) =
-            self.snapshot.session.as_ref().map(|session| session.id).filter(|_| !scene.windows.is_empty())
+            self.ground.session.as_ref().map(|session| session.id).filter(|_| !scene.windows.is_empty())
         {
-            script.line(mark_session(self.site, session));
+            script.line(mark_session(&self.site.card, session));
         }
-        for (name, start) in starts {
-            let Some(pane) = scene
-                .of_agent
-                .get(name)
-                .filter(|pane| pane.claim.as_ref().is_some_and(|claim| claim.launch == start.launch))
-            else {
-                let _ = std::fs::remove_file(self.site.dir.order(&start.launch));
-                self.done.failed.insert(
-                    name.clone(),
-                    format!("tmux made no pane for it: {}", scene.complaint.as_deref().unwrap_or("it closed at once")),
-                );
+        for (name, Start { mark, program_home, .. }) in starts {
+            let Some(pane) = scene.of_agent.get(name).filter(|pane| pane.claim.as_ref() == Some(&mark.claim)) else {
+                let _ = std::fs::remove_file(self.site.dir.order(&mark.claim.launch));
+                let cause =
+                    format!("tmux made no pane for it: {}", scene.complaint.as_deref().unwrap_or("it closed at once"));
+                self.placed.started.push((name.clone(), Err(cause)));
                 continue;
             };
-            let own = OwnPane { id: pane.id, pid: pane.pid, input_off: false, mark_text: String::new(), mark: None };
-            let mark = self.mark_text(name, &own).map(|text| super::keys::set_mark(&own, &text)).unwrap_or_default();
-            let keep_output = tmux!("set-option", "-p", "-t", pane.id, "remain-on-exit", "on");
-            script.line(keep_output.then(mark).then(tmux!("select-pane", "-t", pane.id, "-T", name)));
-            let seen = self.seen_mut(name);
-            seen.history
-                .record
-                .launch
-                .iter_mut()
-                .for_each(|launch| launch.process = process::inspect(pane.pid).map(|process| process.id));
-            (seen.pane, seen.life) = (Some(own), Life::Running(Activity::Starting));
-            seen.kind =
-                seen.launch().and_then(|launch| Kind::resolve(launch.kind.as_ref()?, launch.kind_keys.as_ref()));
-            self.done.launched.push(name.clone());
+            let set = |option: &str, value: &str| tmux!("set-option", "-p", "-t", pane.id, option, value);
+            let marks = set("remain-on-exit", "on").then(set(mark::PANE, &mark.text(pane.id, pane.pid)));
+            script.line(marks.then(tmux!("select-pane", "-t", pane.id, "-T", name)));
+            let process = process::inspect(pane.pid).map(|process| process.id);
+            self.placed.started.push((
+                name.clone(),
+                Ok(Started { pane: pane.id, pid: pane.pid, process, program_home: program_home.clone() }),
+            ));
         }
     }
 
@@ -284,7 +362,7 @@ impl Executor<'_> {
                 line.then(first_active(panes, doomed).map(|pane| tmux!("select-pane", "-t", pane)).unwrap_or_default());
         }
         let label = Label { name: placement.name.clone(), stamp };
-        if placement.host.is_some()
+        if placement.window.is_some()
             && panes
                 .first()
                 .and_then(|pane| Label::parse(&pane.window_mark, window, &self.site.card.id))

@@ -1,114 +1,190 @@
 //! Ends the processes of agents that are killed or launched again. Their panes are dealt with afterwards.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::Executor;
-use super::keys::{Keys, guarded};
+use super::keys::{Keys, SCREEN_LIFE, guarded};
 use crate::base::error::Result;
-use crate::base::names::{AgentName, PaneId};
+use crate::base::names::{AgentName, LaunchId, Machine, PaneId};
 use crate::base::text::list;
+use crate::hosts::Errand;
 use crate::observe::{Activity, Life, Seen};
 use crate::plan::{Plan, Why};
 use crate::process::family::{self, Family};
+use crate::site::Site;
 use crate::state::environment::{Environments, without_secrets};
 use crate::state::write_private;
+use crate::team::Team;
 use crate::tmux::Depth;
+use crate::tmux::script::Script;
+
+/// Lists the families' members. They are stored before any is signalled, since a root's end can hide the rest.
+#[derive(Serialize, Deserialize)]
+pub struct Census {
+    server: Option<i32>,
+    families: Vec<Family>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stopping {
+    server: Option<i32>,
+    families: Vec<Family>,
+    launches: Vec<LaunchId>,
+    /// The polite exits, the wait after them, and their Enters.
+    exits: (Script, Duration, Script),
+    /// The panes whose output is to be kept.
+    outputs: Vec<(AgentName, PaneId)>,
+}
+
+struct Victim {
+    name: AgentName,
+    pane: Option<PaneId>,
+    why: Option<Why>,
+}
+
+impl Errand for Census {
+    const NAME: &'static str = "census";
+    type Reply = Vec<Family>;
+
+    fn run(mut self, _: &mut Site, _: &Team) -> Result<Vec<Family>> {
+        family::list_members(&mut self.families, self.server).map(|()| self.families)
+    }
+}
+
+impl Errand for Stopping {
+    const NAME: &'static str = "stop";
+    const ACTS_WITHIN: Option<Duration> = Some(SCREEN_LIFE);
+    /// The families with those that outlived KILL, and the outputs.
+    type Reply = (Vec<Family>, Vec<(AgentName, String)>);
+
+    fn run(mut self, site: &mut Site, _: &Team) -> Result<Self::Reply> {
+        self.launches
+            .iter()
+            .flat_map(|id| [site.dir.order(id), site.dir.tools_listed(id)])
+            .for_each(|file| _ = std::fs::remove_file(file));
+        let (paste, delay, enter) = &self.exits;
+        site.tmux.run(paste)?;
+        std::thread::sleep(*delay);
+        site.tmux.run(enter)?;
+        family::end(&mut self.families, self.server)?;
+        let screens = site
+            .tmux
+            .capture(self.server, &self.outputs.iter().map(|(_, pane)| (*pane, Depth::History)).collect::<Vec<_>>())?;
+        let secrets = if site.card.is_guest() { Environments::own().secret_values() } else { Vec::new() };
+        let output =
+            |(name, pane)| Some((name, without_secrets(screens.get(&pane)?.without_death_notice().0, &secrets)));
+        Ok((self.families, self.outputs.into_iter().filter_map(output).collect()))
+    }
+}
 
 impl Executor<'_> {
     pub(super) fn stop(&mut self, plan: &Plan) -> Result<()> {
-        let launches =
-            plan.launches().filter(|launch| launch.wait.is_none()).map(|launch| (&launch.agent, launch.pane));
-        let kills = plan.kills().filter(|kill| kill.wait.is_none()).map(|kill| (&kill.agent, kill.pane));
-        let (victims, mut families): (Vec<_>, Vec<_>) =
-            launches.chain(kills).filter_map(|victim| Some((victim, self.family(victim)?))).unzip();
+        let where_it_is = |name: &AgentName| self.snapshot.agents.get(name).and_then(|seen| seen.host.clone());
+        let launches = plan.due_launches().map(|launch| {
+            (where_it_is(&launch.agent), Victim { name: launch.agent.clone(), pane: launch.pane, why: None })
+        });
+        let kills = plan.due_kills().map(|kill| {
+            (kill.machine.clone(), Victim { name: kill.agent.clone(), pane: kill.pane, why: Some(kill.why) })
+        });
+        let (mut victims, mut censuses) = (BTreeMap::<Machine, Vec<Victim>>::new(), BTreeMap::new());
+        for (machine, victim) in launches.chain(kills) {
+            let Some(family) = self.family(&machine, &victim) else { continue };
+            let census = censuses
+                .entry(machine.clone())
+                .or_insert(Census { server: self.server(&machine), families: Vec::new() });
+            census.families.push(family);
+            victims.entry(machine).or_default().push(victim);
+        }
         if victims.is_empty() {
             return Ok(());
         }
         // Whoever runs this may sit in one of the panes, and must finish the job.
         crate::process::ignore_hangups();
-        family::list_members(&mut families, self.snapshot.server)?;
-        for (&(name, pane), family) in victims.iter().zip(&families) {
-            let seen = self.snapshot.agents.get_mut(name).filter(|seen| seen.pane.as_ref().map(|pane| pane.id) == pane);
-            if let Some(launch) = seen.and_then(|seen| seen.history.record.launch.as_mut()) {
-                launch.stopping = Some(family.members.clone());
-                let _ = std::fs::remove_file(self.site.dir.order(&launch.id));
-                let _ = std::fs::remove_file(self.site.dir.tools_listed(&launch.id));
+        let mut errands = BTreeMap::new();
+        for (machine, families) in self.dispatch(censuses)? {
+            errands.insert(machine.clone(), self.intend_stops(&machine, &victims[&machine], families)?);
+        }
+        self.save(victims.values().flatten().map(|victim| &victim.name))?;
+        for (machine, (families, outputs)) in self.dispatch(errands)? {
+            for (victim, family) in
+                victims[&machine].iter().zip(families).filter(|(_, family)| !family.members.is_empty())
+            {
+                let pids = list(family.members.iter().map(|member| member.pid));
+                self.done.failed.insert(victim.name.clone(), format!("its processes {pids} outlived KILL"));
             }
-        }
-        for kill in plan.kills().filter(|kill| kill.wait.is_none() && kill.why == Why::Stop) {
-            self.seen_mut(&kill.agent).history.record.stopped = true;
-        }
-        self.save(victims.iter().map(|victim| victim.0))?;
-        self.ask_to_exit(&victims, &mut families)?;
-        family::end(&mut families, self.snapshot.server)?;
-        for ((name, _), family) in victims.into_iter().zip(families).filter(|(_, family)| !family.members.is_empty()) {
-            let pids = list(family.members.iter().map(|member| member.pid));
-            self.done.failed.insert(name.clone(), format!("its processes {pids} outlived KILL"));
+            self.keep(&outputs);
         }
         Ok(())
     }
 
-    /// Keeps what the panes that are about to close hold, for `logs`. An agent with a transcript needs none of it.
-    pub(super) fn keep_output(&self, plan: &Plan) -> Result<()> {
-        let closing = plan.kills().filter(|kill| kill.wait.is_none() && kill.why != Why::Double);
-        let is_only_record =
-            |name: &AgentName| self.snapshot.agents.get(name).is_some_and(|seen| seen.last_entry.is_none());
-        let panes: Vec<(&AgentName, PaneId)> = closing
-            .filter_map(|kill| Some((&kill.agent, kill.pane?)))
-            .filter(|(name, _)| is_only_record(name))
-            .collect();
-        let screens = self.site.tmux.capture(
-            self.snapshot.server,
-            &panes.iter().map(|(_, pane)| (*pane, Depth::History)).collect::<Vec<_>>(),
-        )?;
+    fn intend_stops(&mut self, machine: &Machine, victims: &[Victim], mut families: Vec<Family>) -> Result<Stopping> {
+        let server = self.server(machine);
+        let (mut paste, mut delay, mut enter) =
+            (Script::for_server(server), Duration::ZERO, Script::for_server(server));
+        let (mut launches, mut outputs) = (Vec::new(), Vec::new());
+        for (victim, family) in victims.iter().zip(&mut families) {
+            let Some(seen) = self.victim(machine, victim) else { continue };
+            // Only an agent at an empty input box is asked. Anywhere else the keys would mean something else.
+            if let (Some(kind), Some(pane), Life::Running(Activity::Ready)) = (&seen.kind, &seen.pane, seen.life)
+                && let Some(exit) = kind.exit.as_ref().filter(|exit| !exit.is_empty() && !pane.input_off)
+            {
+                paste.line(guarded(pane, &Keys::Text(exit), None)?);
+                enter.line(guarded(pane, &Keys::Enter, None)?);
+                (delay, family.asked) = (delay.max(kind.enter_delay()), true);
+            }
+            if victim.why == Some(Why::Double) {
+                continue;
+            }
+            // An agent with a transcript needs no other record.
+            outputs.extend(
+                victim
+                    .pane
+                    .filter(|_| victim.why.is_some() && seen.last_entry.is_none())
+                    .map(|pane| (victim.name.clone(), pane)),
+            );
+            let record = &mut self.seen_mut(&victim.name).history.record;
+            record.stopped |= victim.why == Some(Why::Stop);
+            for launch in record.launch.iter_mut() {
+                launch.stopping = Some(family.members.clone());
+                launches.push(launch.id.clone());
+            }
+        }
+        Ok(Stopping { server, families, launches, exits: (paste, delay, enter), outputs })
+    }
+
+    /// Keeps what the panes that are about to close hold, for `logs`.
+    fn keep(&self, outputs: &[(AgentName, String)]) {
         let secrets = std::cell::LazyCell::new(|| Environments::read(&self.site.dir).secret_values());
-        for (name, screen) in panes.iter().filter_map(|(name, pane)| Some((name, screens.get(pane)?))) {
-            let (file, text) = (self.site.dir.last_output(name), screen.without_death_notice().0);
+        for (name, text) in outputs {
+            let file = self.site.dir.last_output(name);
             // Without the team's variables there is no telling what is secret. And a full disk must not stop a kill.
             let _ = match text.is_empty() || !Environments::exist(&self.site.dir) {
                 true => std::fs::remove_file(file).ok(),
                 false => write_private(&file, without_secrets(text, &secrets).as_bytes()).ok(),
             };
         }
-        Ok(())
     }
 
-    fn victim(&self, (name, pane): (&AgentName, Option<PaneId>)) -> Option<&Seen> {
-        let is_it = |seen: &&Seen| seen.pane.as_ref().map(|pane| pane.id) == pane;
-        self.snapshot.agents.get(name).filter(is_it).or_else(|| self.snapshot.doubles.iter().find(is_it))
+    fn victim(&self, machine: &Machine, victim: &Victim) -> Option<&Seen> {
+        let is_it = |seen: &&Seen| seen.host == *machine && seen.pane.as_ref().map(|pane| pane.id) == victim.pane;
+        self.snapshot.agents.get(&victim.name).filter(is_it).or_else(|| self.snapshot.doubles.iter().find(is_it))
     }
 
     /// An agent whose pane is gone may have left processes, unless ensemble itself closed it.
-    fn family(&self, victim: (&AgentName, Option<PaneId>)) -> Option<Family> {
-        let seen = self
-            .victim(victim)
-            .filter(|seen| seen.pane.is_some() || !(seen.history.record.retired || seen.history.record.stopped))?;
-        let launch = seen.launch()?;
+    fn family(&self, machine: &Machine, victim: &Victim) -> Option<Family> {
+        let seen = self.victim(machine, victim);
+        let launch = seen
+            .filter(|seen| seen.pane.is_some() || !(seen.history.record.retired || seen.history.record.stopped))?
+            .launch()?;
         Some(Family {
             root: launch.process,
-            marker: format!("{}/{}", self.site.card.id, launch.id),
+            marker: format!("{}/{}", self.site.card.on(machine).id, launch.id),
             members: launch.stopping.clone().unwrap_or_default(),
             patience: launch.stop_timeout,
             asked: false,
         })
-    }
-
-    /// Only an agent at an empty input box is asked. Anywhere else the keys would mean something else.
-    fn ask_to_exit(&self, victims: &[(&AgentName, Option<PaneId>)], families: &mut [Family]) -> Result<()> {
-        let (mut paste, mut enter, mut delay) = (self.script(), self.script(), Duration::ZERO);
-        for (seen, family) in
-            victims.iter().zip(families).filter_map(|(&victim, family)| Some((self.victim(victim)?, family)))
-        {
-            let (Some(kind), Some(pane), Life::Running(Activity::Ready)) = (&seen.kind, &seen.pane, seen.life) else {
-                continue;
-            };
-            let Some(exit) = kind.exit.as_ref().filter(|exit| !exit.is_empty() && !pane.input_off) else { continue };
-            paste.line(guarded(pane, &Keys::Text(exit), None)?);
-            enter.line(guarded(pane, &Keys::Enter, None)?);
-            (delay, family.asked) = (delay.max(kind.enter_delay()), true);
-        }
-        self.site.tmux.run(&paste)?;
-        std::thread::sleep(delay);
-        self.site.tmux.run(&enter).map(drop)
     }
 }

@@ -41,6 +41,9 @@ pub struct Manifest {
     pub layout: Option<Layout>,
     /// Which tmux server the team runs on.
     pub tmux: Option<Tmux>,
+    /// Other machines for agents to run on. Each needs tmux and this version of ensemble.
+    #[schemars(extend("propertyNames" = {"pattern": NAME, "maxLength": 64}))]
+    pub hosts: Option<IndexMap<String, Host>>,
     /// A command to run when an agent needs attention.
     pub notify: Option<Notify>,
     /// Addresses that the team's events are posted to.
@@ -68,8 +71,11 @@ pub struct Agent {
     pub args: Option<Vec<Scalar>>,
     /// The model, passed by the kind's own flag.
     pub model: Option<String>,
-    /// The working folder. Default: the manifest's folder.
+    /// The working folder. Default: the manifest's folder, or on a host the home folder there.
     pub cwd: Option<String>,
+    /// One of [hosts] to run on. An empty name is this machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     /// Variables for the agent. Values may use `{{ env.NAME }}`.
     pub env: Option<IndexMap<String, Scalar>>,
     /// One or more files of KEY=value lines. `env` outranks them.
@@ -151,6 +157,20 @@ pub struct Worktrees {
     pub copy: Option<OneOrMany>,
     /// A command that runs in it once, before its first agent starts.
     pub setup: Option<crate::team::spec::Command>,
+}
+
+/// Give `ssh` or `exec`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Host {
+    /// A destination for `ssh`, such as user@box or a name from your ssh configuration.
+    pub ssh: Option<String>,
+    /// Any prefix that runs a command there and passes standard input on, such as ["docker", "exec", "-i", "box"].
+    pub exec: Option<Vec<Scalar>>,
+    /// With `exec`: the prefix for `attach`, which needs a terminal. Default: `exec`, with -it for -i.
+    pub attach: Option<Vec<Scalar>>,
+    /// The path of ensemble there, if it is not on PATH.
+    pub ensemble: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

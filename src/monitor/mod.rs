@@ -16,11 +16,9 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, Ke
 use crate::base::child;
 use crate::base::error::{Context, Error, Result};
 use crate::base::text::{one_line, without_controls};
-use crate::ops::attach;
 use crate::ops::select::Target;
 use crate::process::Interrupt;
 use crate::process::launcher::own_path;
-use crate::tmux::Tmux;
 use scene::{Row, Scene};
 
 /// The last line always ends with this, which is how a monitor's pane is known to be open.
@@ -224,18 +222,16 @@ impl Monitor {
 
     /// In the same tmux server the client switches. Anywhere else the monitor comes back when the user detaches.
     fn jump(&mut self, row: &Row, terminal: &mut DefaultTerminal) -> std::io::Result<()> {
-        let Some((socket, pane)) = &row.place else {
+        let Some(place) = &row.place else {
             self.message = "That agent has no pane.".into();
             return Ok(());
         };
-        let tmux = Tmux::at(socket.clone());
-        if attach::is_inside(&tmux) {
-            self.message =
-                attach::switch(&tmux, &pane.to_string()).err().map(|error| error.message).unwrap_or_default();
+        if place.is_around_us() {
+            self.message = place.switch(&place.pane.to_string()).err().map(|error| error.message).unwrap_or_default();
             return Ok(());
         }
         restore_terminal()?;
-        let attached = attach::client(&tmux, &pane.to_string()).status();
+        let attached = place.client(&place.pane.to_string()).status();
         *terminal = take_terminal()?;
         if !attached.is_ok_and(|status| status.success()) {
             self.message = "tmux could not attach to that pane.".into();

@@ -1,22 +1,20 @@
 //! What the monitor shows, observed again and again in a thread, so that a slow tmux never holds up a key.
 
-use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use super::News;
 use crate::base::error::Result;
-use crate::base::names::PaneId;
 use crate::base::text::one_line;
 use crate::base::time::Time;
 use crate::observe::State;
+use crate::ops::attach::Place;
 use crate::ops::select::Target;
 use crate::ops::status::{self, AgentStatus, Detail};
 use crate::ops::talk::feed::Feed;
 use crate::ops::{Quiet, list};
 use crate::report;
 use crate::state::mail::Message;
-use crate::tmux::{Depth, Tmux};
 
 const PAUSE: Duration = Duration::from_millis(150);
 const FEED_LINES: u32 = 12;
@@ -44,7 +42,7 @@ pub struct Row {
     pub since: Option<Time>,
     pub extra: String,
     pub said: String,
-    pub place: Option<(PathBuf, PaneId)>,
+    pub place: Option<Place>,
     /// Its team and its name there.
     pub member: Option<(String, String)>,
 }
@@ -62,7 +60,7 @@ pub fn keep_observing(team: Option<Target>, news: Sender<News>) -> Sender<Option
                 ..Scene::default()
             });
             let row = scene.rows.iter().find(|row| Some(&row.key) == selected.as_ref()).or(scene.rows.first());
-            scene.screen = row.and_then(|row| Some((row.key.clone(), screen(row.place.as_ref()?)?)));
+            scene.screen = row.and_then(|row| Some((row.key.clone(), row.place.as_ref()?.screen()?)));
             let _ = news.send(News::Scene(scene));
             match selections.recv_timeout(PAUSE) {
                 Ok(key) => selected = selections.try_iter().last().unwrap_or(key),
@@ -74,25 +72,21 @@ pub fn keep_observing(team: Option<Target>, news: Sender<News>) -> Sender<Option
     select
 }
 
-fn screen((socket, pane): &(PathBuf, PaneId)) -> Option<String> {
-    Some(Tmux::at(socket.clone()).impatient().capture(None, &[(*pane, Depth::InputBox)]).ok()?.remove(pane)?.text)
-}
-
 fn of_team(target: &Target) -> Result<Scene> {
     let team = status::status(target, Detail::Activity, &mut Quiet)?;
     let row = |agent: &AgentStatus| Row {
         key: agent.name.to_string(),
         name: agent.name.to_string(),
-        kind: agent.kind.clone().unwrap_or("-".into()),
+        kind: agent.host.iter().fold(agent.kind.clone().unwrap_or("-".into()), |kind, host| format!("{kind}@{host}")),
         state: agent.state,
         since: agent.since,
         extra: agent.delivery.map_or("-", |stage| report::status::delivery(stage).1).to_owned(),
         said: agent.notes.first().or(agent.preview.as_ref()).cloned().unwrap_or_default(),
-        place: team.socket.clone().zip(agent.pane),
+        place: agent.place.clone(),
         member: Some((team.name.to_string(), agent.name.to_string())),
     };
     // Its own pane would show itself within itself.
-    let is_this = |agent: &&AgentStatus| agent.pid == Some(std::process::id().cast_signed());
+    let is_this = |agent: &&AgentStatus| agent.host.is_none() && agent.pid == Some(std::process::id().cast_signed());
     let trouble = team
         .fault
         .as_ref()
@@ -131,7 +125,7 @@ fn of_machine() -> Result<Scene> {
         state: agent.state,
         since: agent.since,
         said: agent.preview.unwrap_or_default(),
-        place: agent.place,
+        place: agent.place.map(|(socket, pane)| Place { socket, pane, host: None }),
         member: agent.team.zip(agent.name),
     };
     let rows: Vec<Row> = list::list()?.into_iter().map(row).collect();

@@ -47,7 +47,7 @@ pub fn judge(seen: &mut Seen, agent: Option<&Agent>, status: Option<LiveStatus>,
     read_death_notice(seen);
     let is_watched = seen.kind.as_ref().is_some_and(|kind| kind.ready.is_some());
     let is_ready = match seen.life {
-        Life::Gone => false,
+        Life::Gone | Life::Unknown => false,
         _ if !is_watched => seen.was_ready() || plain_is_ready(seen, agent, dir, now),
         // Nobody may have seen it ready, but with no brief owed, its exit is the user's doing.
         Life::Ended(ending) => {

@@ -38,8 +38,7 @@ pub fn weigh(seen: &mut Seen, now: Time) {
     // Only a transcript can still speak for a brief that messages have followed.
     let older =
         seen.history.brief().filter(|brief| brief.stage() == Stage::Uncertain && seen.history.sent() != Some(brief));
-    let transcript =
-        seen.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+    let transcript = seen.transcript();
     let (Some(brief), Some(program), Some(file)) =
         (older, seen.kind.as_ref().and_then(|kind| kind.program), transcript)
     else {
@@ -58,8 +57,7 @@ fn weigh_newest(seen: &mut Seen, now: Time) {
     }
     let (token, mut progress) = (sent.token.clone(), sent.progress.clone());
     let launch = seen.launch().filter(|launch| progress.launch.as_ref() == Some(&launch.id));
-    let transcript =
-        seen.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+    let transcript = seen.transcript();
     let mut trace = Trace::default();
     if let (Some(program), Some(transcript)) = (kind.program, transcript) {
         trace = program.trace(transcript, progress.transcript_length, &token);

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Activity, Life, OwnPane, Seen, SeenWindow, Session, Snapshot};
+use super::machine::Sighting;
+use super::{Activity, Ground, Life, OwnPane, Seen, SeenWindow, Session};
 use crate::base::names::{AgentName, LaunchId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
@@ -20,7 +21,7 @@ pub fn sort_out(
     listing: &Listing,
     histories: &BTreeMap<AgentName, History>,
     now: Time,
-) -> Snapshot {
+) -> Sighting {
     let claim_of = |pane: &'_ Pane| pane.claim.clone().filter(|claim| claim.team_id == card.id);
     // A crash can leave the session without its mark.
     let marked = listing.panes.iter().find(|pane| pane.session_mark == session_mark(pane.session, &card.id));
@@ -59,19 +60,9 @@ pub fn sort_out(
         });
 
     let (agents, doubles) = pair(team, own, histories, now);
-    Snapshot {
-        life: card.id.to_string(),
-        began: card.up.then_some(card.began),
-        is_run: card.is_run,
-        size: card.size,
-        server: listing.server,
-        windows: windows.collect(),
-        session,
-        free_session_name,
-        agents,
-        doubles,
-        ..Snapshot::default()
-    }
+    let ground =
+        Ground { server: listing.server, windows: windows.collect(), session, free_session_name, ..Ground::default() };
+    Sighting { ground, agents, doubles }
 }
 
 fn pair(

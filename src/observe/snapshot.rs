@@ -3,9 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Check;
-use crate::base::names::{AgentName, PaneId, SessionId, WindowId};
+use crate::base::error::{Error, Result};
+use crate::base::names::{AgentName, HostName, Machine, PaneId, SessionId, WindowId};
+use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
+use crate::hosts::protocol::Ticket;
 use crate::kinds::Kind;
 use crate::process::Ending;
 use crate::state::Card;
@@ -18,14 +23,19 @@ use crate::team::layout::Size;
 use crate::tmux::Screen;
 use crate::tmux::mark::{BriefMark, Claim, Label, Mark};
 use crate::transcript::Entry;
+use crate::transcript::recap::Recap;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
+    /// The time that it was judged at.
+    pub now: Time,
     /// The generation that the team runs.
     pub stored: Option<Arc<Team>>,
     /// The terminal's size when the team was created.
     pub size: Size,
-    pub server: Option<i32>,
+    /// What this machine's tmux holds, and each host's, or why that is not known.
+    pub here: Ground,
+    pub hosts: BTreeMap<HostName, Result<Ground>>,
     /// When the team came up, if it is up.
     pub began: Option<Time>,
     pub is_run: bool,
@@ -38,24 +48,34 @@ pub struct Snapshot {
     pub helpers: Vec<Helper>,
     /// The stored stage, for each recipient, of the message that the request follows.
     pub followed: Vec<(AgentName, Stage)>,
-    pub session: Option<Session>,
-    /// The name for the team's session, if one must be made.
-    pub free_session_name: String,
-    /// Every window that holds a pane of the team.
-    pub windows: Vec<SeenWindow>,
     pub agents: BTreeMap<AgentName, Seen>,
     /// Second panes of an agent, which a crash can leave.
     pub doubles: Vec<Seen>,
 }
 
-#[derive(Clone, Debug)]
+/// The team's place in one tmux server.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ground {
+    pub server: Option<i32>,
+    pub socket: StoredPath,
+    pub session: Option<Session>,
+    /// The name for the team's session, if one must be made.
+    pub free_session_name: String,
+    /// Every window that holds a pane of the team.
+    pub windows: Vec<SeenWindow>,
+    /// On a host: whether the team has a folder there, and what lets an action follow this look.
+    pub knows_team: bool,
+    pub ticket: Ticket,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Session {
     pub id: SessionId,
     pub name: String,
     pub attached: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SeenWindow {
     pub id: WindowId,
     pub in_session: bool,
@@ -65,7 +85,7 @@ pub struct SeenWindow {
     pub panes: Vec<PaneId>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OwnPane {
     pub id: PaneId,
     pub pid: i32,
@@ -75,10 +95,12 @@ pub struct OwnPane {
 }
 
 /// One agent that has a pane or a record.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Seen {
     pub name: AgentName,
     pub history: History,
+    pub host: Machine,
+    #[serde(skip)]
     pub mail: Mailbox,
     /// The history differs from the ledger's.
     pub learned: bool,
@@ -89,10 +111,14 @@ pub struct Seen {
     pub would_cut_line: bool,
     pub life: Life,
     /// The kind that it was launched as.
+    #[serde(skip)]
     pub kind: Option<Kind>,
     pub screen: Option<Screen>,
     /// The last thing that happened in its conversation.
     pub last_entry: Option<Entry>,
+    pub transcript_length: u64,
+    /// Only from a detailed observation.
+    pub detail: Option<Detail>,
     /// Its program says that it is in no turn.
     pub says_idle: bool,
     /// Its transcript has lost what its program needs to resume it.
@@ -102,14 +128,23 @@ pub struct Seen {
     pub refusal: Option<Refusal>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// What people want to see of an agent, and the planner has no use for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Detail {
+    pub recap: Recap,
+    pub branch: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
     pub message: String,
     pub is_login: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Life {
+    /// Its host could not be asked.
+    Unknown,
     /// It has no pane.
     Gone,
     /// Its pane is dead.
@@ -117,7 +152,7 @@ pub enum Life {
     Running(Activity),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Activity {
     Starting,
     /// It has started, and there is no way to tell more: a plain process.
@@ -133,7 +168,7 @@ pub enum Activity {
     Unreadable,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Resumable {
     Yes,
     /// Nothing has been said yet.
@@ -144,6 +179,28 @@ pub enum Resumable {
 impl Snapshot {
     pub fn course_now(&self) -> Option<&Course> {
         self.course.as_ref().filter(|course| course.life == self.life)
+    }
+
+    pub fn ground(&self, machine: &Machine) -> Option<&Ground> {
+        machine.as_ref().map_or(Some(&self.here), |host| self.hosts.get(host)?.as_ref().ok())
+    }
+
+    pub fn ground_mut(&mut self, machine: &Machine) -> Option<&mut Ground> {
+        machine.as_ref().map_or(Some(&mut self.here), |host| self.hosts.get_mut(host)?.as_mut().ok())
+    }
+
+    pub fn is_unreachable(&self, machine: &Machine) -> bool {
+        machine.as_ref().is_some_and(|host| self.hosts.get(host).is_some_and(Result::is_err))
+    }
+
+    /// Why each host that is not known is not.
+    pub fn faults(&self) -> Vec<Error> {
+        self.hosts.values().filter_map(|ground| ground.as_ref().err().cloned()).collect()
+    }
+
+    /// Whether the team has a pane anywhere, or may have.
+    pub fn has_panes(&self) -> bool {
+        self.all().any(|seen| seen.pane.is_some() || seen.life == Life::Unknown)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Seen> {
@@ -166,6 +223,9 @@ impl Seen {
             kind: None,
             screen: None,
             last_entry: None,
+            host: None,
+            transcript_length: 0,
+            detail: None,
             says_idle: false,
             lacks_header: false,
             resumable,
@@ -175,6 +235,14 @@ impl Seen {
 
     pub fn launch(&self) -> Option<&Launch> {
         self.history.record.launch.as_ref()
+    }
+
+    pub fn transcript(&self) -> Option<&StoredPath> {
+        self.history.record.conversation.as_ref()?.transcript.as_ref()
+    }
+
+    pub fn resolve_kind(&mut self) {
+        self.kind = self.launch().and_then(|launch| Kind::resolve(launch.kind.as_ref()?, launch.kind_keys.as_ref()));
     }
 
     pub fn is_running(&self) -> bool {
@@ -211,7 +279,9 @@ impl Seen {
     /// Its process ended in the middle of a turn, and it has had no turn since.
     pub fn was_cut_short(&self) -> bool {
         let Some(launch) = self.launch() else { return false };
-        launch.cut_short || (!self.is_running() && self.last_entry.as_ref().map_or(launch.in_turn, Entry::is_open))
+        launch.cut_short
+            || (matches!(self.life, Life::Gone | Life::Ended(_))
+                && self.last_entry.as_ref().map_or(launch.in_turn, Entry::is_open))
     }
 }
 
@@ -226,7 +296,7 @@ pub fn mark_for(card: &Card, name: &AgentName, history: &History) -> Option<Mark
             agent: name.clone(),
             launch: launch.id.clone(),
         },
-        manifest: card.manifest.to_path_buf(),
+        manifest: card.manifest.clone(),
         fingerprint: launch.fingerprint.clone(),
         kind: launch.kind.clone(),
         conversation: history.record.conversation.as_ref().map(|conversation| conversation.id.clone()),

@@ -59,6 +59,7 @@ impl Seen {
         let record = &self.history.record;
         let activity = match self.life {
             Life::Running(activity) => activity,
+            Life::Unknown => return State::Unknown,
             Life::Gone if record.wanted.is_some() => return State::Starting,
             _ if record.stopped || record.retired || self.launch().is_none() => return State::Stopped,
             Life::Gone | Life::Ended(_) => return State::Exited,
@@ -101,6 +102,7 @@ impl Seen {
         let launch = self.launch()?;
         let last = self.last_entry.as_ref().and_then(|entry| entry.time);
         let time = match self.life {
+            Life::Unknown => None,
             Life::Gone | Life::Ended(_) => launch.ended.map(|(_, at)| at),
             Life::Running(Activity::Starting | Activity::Plain) => Some(launch.at),
             Life::Running(Activity::Busy) => recap.prompted.or(last).or(launch.busy_at),
@@ -113,14 +115,9 @@ impl Seen {
     }
 
     pub fn recap(&self) -> Recap {
-        let transcript =
-            self.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
-        self.kind
-            .as_ref()
-            .and_then(|kind| kind.program)
-            .zip(transcript)
-            .map(|(program, file)| program.recap(file))
-            .unwrap_or_default()
+        let file = self.transcript().filter(|_| self.host.is_none());
+        let read = || Some(self.kind.as_ref()?.program?.recap(file?));
+        self.detail.as_ref().map(|detail| detail.recap.clone()).or_else(read).unwrap_or_default()
     }
 
     /// As last counted. `None` without a transcript.
@@ -129,15 +126,13 @@ impl Seen {
         conversation.transcript.as_ref().map(|_| conversation.tally.tokens)
     }
 
-    /// Brings its conversation's tally up to date. The planner has no use for that, so a plain observation leaves it.
-    pub fn count_tokens(&mut self) {
+    /// Brings its conversation's tally up to date.
+    pub(super) fn count_tokens(&mut self) {
         let (Some(program), Some(conversation)) =
             (self.kind.as_ref().and_then(|kind| kind.program), &mut self.history.record.conversation)
         else {
             return;
         };
-        let before = conversation.tally.clone();
         conversation.transcript.iter().for_each(|file| program.count_tokens(file, &mut conversation.tally));
-        self.learned |= conversation.tally != before;
     }
 }

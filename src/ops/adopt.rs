@@ -40,7 +40,7 @@ pub fn adopt(
     })?;
     let (lock, Opened { mut site, team, listing }, is_new) = open_or_begin(target, watcher)?;
     let pane = free_pane(&site, &listing, pane)?;
-    let snapshot = Pass::take(&mut site, team.clone(), listing.clone(), &Request::default())?.snapshot;
+    let snapshot = Pass::take(&mut site, team.clone(), Some(listing.clone()), &Request::default())?.snapshot;
     if let Some(own) = snapshot.agents.get(&agent).filter(|seen| seen.is_running()).and_then(|seen| seen.pane.as_ref())
     {
         return Err(Error::usage(format!("{agent} already runs, in pane {}", own.id))
@@ -50,6 +50,15 @@ pub fn adopt(
     let on_disk = select::declared(&site.card);
     let declaring =
         [on_disk.as_ref(), Some(&*team)].into_iter().flatten().find(|team| team.agents.contains_key(&agent));
+    if let Some(host) = declaring.and_then(|team| team.machine_of(&agent)).or(snapshot
+        .agents
+        .get(&agent)
+        .filter(|seen| !seen.history.record.retired)
+        .and_then(|seen| seen.host.clone()))
+    {
+        return Err(Error::usage(format!("{agent} runs on {host}, and only a pane of this machine can be adopted"))
+            .hint("choose another name"));
+    }
     let kinds = &declaring.or(on_disk.as_ref()).unwrap_or(&team).kinds;
     let declared = declaring.map(|team| team.agents[&agent].spec.kind.as_deref());
     let kind = choose_kind(&agent, kind, declared, &Resolver::new(kinds), &pane)?;
@@ -78,8 +87,7 @@ pub fn adopt(
     site.ledger.save([(&agent, &history)])?;
     claim_pane(&site, listing.server, &pane, &agent, &history)?;
     let request = Request { scope: Scope::Upkeep, ..Request::default() };
-    let listing = site::list(&site.tmux, Some(&site.card))?;
-    let pass = Pass::take(&mut site, team.clone(), listing, &request)?;
+    let pass = Pass::take(&mut site, team.clone(), None, &request)?;
     if pass.snapshot.agents.get(&agent).and_then(|seen| seen.pane.as_ref()).is_none_or(|own| own.id != pane.id) {
         return Err(
             Error::failed(format!("pane {} changed while it was being adopted", pane.id)).hint("run the command again")

@@ -1,5 +1,6 @@
 //! `apply`, and its dry run.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,19 +9,21 @@ use serde_json::json;
 use super::Watcher;
 use super::saved::SavedPlan;
 use crate::base::error::{Error, Result};
-use crate::base::names::{TeamId, TeamName};
+use crate::base::names::{HostName, TeamId, TeamName};
 use crate::base::text::{count, list};
 use crate::base::time::Time;
 use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::execute::copy_card;
 use crate::manifest::source::Disk;
 use crate::manifest::{Inputs, Local, Manifest, Overrides, Resolved, Scrutiny, find};
+use crate::observe::Gaze;
 use crate::plan::{Action, Cause, Plan, Request};
 use crate::site::{self, Found, Site};
 use crate::state::environment::{Environments, Variables};
 use crate::state::record::Wanted;
 use crate::state::{Card, Ledger, Lock, TeamDir};
 use crate::team::Team;
+use crate::team::host::Host;
 use crate::team::layout::Size;
 use crate::team::webhook::Topic;
 use crate::tmux::Tmux;
@@ -38,6 +41,8 @@ pub struct Options {
     pub terminal: Option<Size>,
     /// For `run`, which refuses a team that is up.
     pub is_run: bool,
+    /// Hosts to forget without clearing them.
+    pub abandon: Vec<HostName>,
     /// The one plan that may be carried out.
     pub saved: Option<SavedPlan>,
 }
@@ -71,6 +76,8 @@ pub struct Proposal {
     pub sources: Vec<(PathBuf, String)>,
     pub env_files: Vec<PathBuf>,
     pub notes: Vec<String>,
+    /// Why each host that the plan leaves out could not be reached.
+    pub faults: Vec<Error>,
 }
 
 impl Proposal {
@@ -87,6 +94,7 @@ impl Proposal {
             sources: Vec::new(),
             env_files: Vec::new(),
             notes: Vec::new(),
+            faults: pass.snapshot.faults(),
         }
     }
 }
@@ -121,6 +129,7 @@ struct Prepared {
 
 pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal> {
     let loaded = load(options, None)?;
+    connect(&loaded)?;
     Ok(prepare(options, loaded, None, watcher)?.proposal)
 }
 
@@ -135,6 +144,7 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
         return Err(Error::usage("no agent has a `kind`, so nobody can say `done`")
             .hint("use `ensemble apply` for plain processes"));
     }
+    connect(&loaded)?;
     let lock = TeamDir::of(&loaded.name)?.lock()?;
     let Prepared { mut site, card, resolved, pass, proposal, old_trees } =
         prepare(options, loaded, Some(&lock), watcher)?;
@@ -151,8 +161,29 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     trees::take_over(old_trees, &card, options.flags.resume)?;
     store(&mut site, card, &resolved, &pass)?;
     let mut run = Run::new(&mut site, request, options.patience, None);
-    let outcome = run.converge(lock, pass, watcher)?;
+    let mut outcome = run.converge(lock, pass, watcher)?;
+    if site.card.hosts.len() > outcome.last.team.hosts_in_use().len() {
+        let _lock = site.dir.lock()?;
+        // A later apply may have a use for them again.
+        let is_newest = site.ledger.generation()?.is_some_and(|newest| newest.team.is_same(&outcome.last.team));
+        if let Some(card) = Card::read(&site.dir)?.filter(|card| is_newest && card.up && card.id == site.card.id) {
+            site.card = card;
+            outcome.faults.extend(super::hosts::leave_unused(&mut site, &outcome.last.team, &outcome.last.snapshot)?);
+        }
+        super::hosts::add_way_out(&mut outcome);
+    }
     Ok(Applied { proposal, outcome, site })
+}
+
+fn connect(loaded: &Loaded) -> Result<()> {
+    let mut hosts: BTreeMap<HostName, Host> = loaded.resolved.hosts_in_use().collect();
+    for (name, outpost) in
+        Card::read(&TeamDir::of(&loaded.name)?)?.into_iter().filter(|card| card.up).flat_map(|card| card.hosts)
+    {
+        hosts.entry(name).or_insert(outpost.host);
+    }
+    crate::hosts::connect(&hosts);
+    Ok(())
 }
 
 fn request(options: &Options) -> Request {
@@ -239,7 +270,8 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         }
     }
     let id = running.map_or_else(TeamId::random, |card| Ok(card.id.clone()))?;
-    let card = Card {
+    let mut card = Card {
+        hosts: running.map(|card| card.hosts.clone()).unwrap_or_default(),
         server: running.filter(|card| *card.socket == tmux.socket).and_then(|card| card.server),
         size: running.map(|card| card.size).or(options.terminal).unwrap_or_default(),
         overrides: loaded.overrides.clone(),
@@ -247,6 +279,9 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         is_run: running.map_or(options.is_run, |card| card.is_run),
         ..Card::new(id, loaded.name.clone(), path, &tmux.socket)
     };
+    let team = Arc::new(loaded.resolved.team(&card.id));
+    card.abandon(&options.abandon)?;
+    card.add_hosts(&team);
     let is_takeover = old.as_ref().is_some_and(is_other);
     let ledger = match lock {
         Some(lock) => Ledger::open(&dir, lock)?,
@@ -258,8 +293,10 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     }
     ledger.damage.iter().for_each(|damage| watcher.warn(damage));
     let mut site = Site { dir, card: Card { up: running.is_some(), ..card.clone() }, tmux, ledger };
-    let team = Arc::new(loaded.resolved.team(&card.id));
-    let pass = Pass::take(&mut site, team.clone(), listing, &request(options))?;
+    let request =
+        Request { gaze: Gaze { is_dry: lock.is_none() || running.is_none(), ..Gaze::default() }, ..request(options) };
+    let pass = Pass::take(&mut site, team.clone(), Some(listing), &request)?;
+    running.map_or(Ok(()), |old| super::hosts::check_new_routes(old, &card, &pass.snapshot))?;
 
     // A team that has only lost its state folder still has its own branches.
     let is_recovered = running.is_some() && pass.snapshot.stored.is_none();
@@ -275,10 +312,13 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     {
         notes.push("the tmux server that the team ran on is gone, so its agents are started again".into());
     }
-    if snapshot.session.is_none() && snapshot.free_session_name != *team.name && !pass.plan.windows.is_empty() {
+    if snapshot.here.session.is_none()
+        && snapshot.here.free_session_name != *team.name
+        && pass.plan.windows.iter().any(|window| window.host.is_none())
+    {
         notes.push(format!(
             "a tmux session named {} exists and is not this team's, so the team takes {}",
-            team.name, snapshot.free_session_name
+            team.name, snapshot.here.free_session_name
         ));
     }
     for seen in snapshot
@@ -324,7 +364,8 @@ fn store(site: &mut Site, card: Card, resolved: &Resolved, pass: &Pass) -> Resul
     }
     let is_new = pass.snapshot.stored.as_ref().is_none_or(|stored| !stored.is_same(&pass.team));
     let starting: std::collections::HashSet<_> = pass.plan.launches().map(|launch| &launch.agent).collect();
-    if is_new || !starting.is_empty() || !Environments::exist(&site.dir) {
+    // The supervisor reaches hosts with the newest variables, which have the current ssh agent.
+    if is_new || !starting.is_empty() || !site.card.hosts.is_empty() || !Environments::exist(&site.dir) {
         let environments = Environments::read(&site.dir);
         environments
             .updated(&variables(), &resolved.env, &resolved.secret_values, |name| starting.contains(name))

@@ -1,73 +1,114 @@
-//! `attach`: go to the team's session, or to one agent's pane.
+//! `attach`: go to the team's session, or to one agent's pane, on whichever machine it is.
 
 use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
 
 use super::Watcher;
-use super::select::{Opened, Target};
-use crate::base::error::{Error, Result};
-use crate::base::text::suggestion;
-use crate::base::time::Time;
-use crate::observe::observe;
-use crate::tmux::{self, Tmux};
+use super::select::{self, Target};
+use super::status::{Detail, look};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::{HostName, PaneId};
+use crate::hosts::{self, Errand};
+use crate::observe::{Seen, Snapshot};
+use crate::site::Site;
+use crate::state::Card;
+use crate::team::Team;
+use crate::tmux::{self, Depth, Tmux};
 
-/// Outside the team's tmux server, this process becomes the tmux client and does not return.
-pub fn attach(target: &Target, agent: Option<&str>, watcher: &mut dyn Watcher) -> Result<()> {
-    let Opened { mut site, team, listing } = target.open(None, watcher)?.ok_or_else(|| target.not_running())?;
-    let snapshot = observe(&mut site, &team, listing, Time::now())?;
-    let no_pane = |who: &str| Error::failed(format!("{who} has no pane")).hint("`ensemble apply` brings it back");
-    let place = match agent {
-        None => {
-            let any_pane = || snapshot.all().find_map(|seen| Some(seen.pane.as_ref()?.id.to_string()));
-            snapshot
-                .session
-                .as_ref()
-                .map(|session| session.id.to_string())
-                .or_else(any_pane)
-                .ok_or_else(|| no_pane("the team"))?
-        }
-        Some(name) => {
-            let named = team.named(name);
-            let seen = snapshot.agents.get(named.first().map_or(name, |first| first));
-            match seen.and_then(|seen| seen.pane.as_ref()) {
-                Some(pane) => pane.id.to_string(),
-                None if named.is_empty() => {
-                    let help = suggestion(name, team.agents.keys().map(|name| &**name));
-                    return Err(help
-                        .into_iter()
-                        .fold(Error::usage(format!("team {} has no agent `{name}`", team.name)), Error::hint));
-                }
-                None => return Err(no_pane(name)),
-            }
-        }
-    };
-    if is_inside(&site.tmux) {
-        switch(&site.tmux, &place)
-    } else if std::io::stdin().is_terminal() {
-        Err(tmux::failed(&client(&site.tmux, &place).exec().to_string()))
-    } else {
-        Err(Error::usage("attach needs a terminal").hint("`ensemble status` works without one"))
+/// A pane, and the way to it.
+#[derive(Clone)]
+pub struct Place {
+    pub socket: PathBuf,
+    pub pane: PaneId,
+    pub host: Option<(HostName, Box<Card>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Capture(PaneId);
+
+impl Errand for Capture {
+    const NAME: &'static str = "capture";
+    type Reply = Option<String>;
+
+    fn run(self, site: &mut Site, _: &Team) -> Result<Option<String>> {
+        Ok(Place { socket: site.tmux.socket.clone(), pane: self.0, host: None }.screen())
     }
 }
 
-pub fn is_inside(tmux: &Tmux) -> bool {
-    Tmux::around_us().is_some_and(|socket| socket == tmux.socket)
+impl Place {
+    pub fn of(card: &Card, snapshot: &Snapshot, seen: &Seen) -> Option<Place> {
+        let (socket, pane) = (snapshot.ground(&seen.host)?.socket.to_path_buf(), seen.pane.as_ref()?.id);
+        Some(Place { socket, pane, host: seen.host.clone().map(|host| (host, Box::new(card.clone()))) })
+    }
+
+    pub fn screen(&self) -> Option<String> {
+        match &self.host {
+            Some((host, card)) => hosts::call(card, host, None, &Capture(self.pane), Default::default()).ok()?.0,
+            None => Some(
+                self.tmux().impatient().capture(None, &[(self.pane, Depth::InputBox)]).ok()?.remove(&self.pane)?.text,
+            ),
+        }
+    }
+
+    fn tmux(&self) -> Tmux {
+        Tmux::at(self.socket.clone())
+    }
+
+    /// Whether this process runs in the same tmux server.
+    pub fn is_around_us(&self) -> bool {
+        self.host.is_none() && Tmux::around_us().is_some_and(|socket| socket == self.socket)
+    }
+
+    /// Moves the client that this process runs under. `target` is the id of the pane or of its session.
+    pub fn switch(&self, target: &str) -> Result<()> {
+        let output = crate::base::child::run(
+            self.tmux().command().args(["switch-client", "-t", target]),
+            b"",
+            std::time::Duration::from_secs(8),
+        );
+        let output = output.map_err(|error| tmux::failed(&error.to_string()))?;
+        if output.status.success() { Ok(()) } else { Err(tmux::failed(String::from_utf8_lossy(&output.stderr).trim())) }
+    }
+
+    /// A new client. Inside another server, tmux would refuse to nest if it knew.
+    pub fn client(&self, target: &str) -> Command {
+        if let Some((name, outpost)) = self.host.as_ref().and_then(|(name, card)| card.hosts.get_key_value(name)) {
+            return hosts::attach_command(name, &outpost.host, &self.socket, target);
+        }
+        let mut command = self.tmux().command();
+        command.args(["attach-session", "-t", target]).env_remove("TMUX");
+        command
+    }
 }
 
-/// Moves the client that this process runs under. `place` is the id of a session or a pane.
-pub fn switch(tmux: &Tmux, place: &str) -> Result<()> {
-    let output = crate::base::child::run(
-        tmux.command().args(["switch-client", "-t", place]),
-        b"",
-        std::time::Duration::from_secs(8),
-    );
-    let output = output.map_err(|error| tmux::failed(&error.to_string()))?;
-    if output.status.success() { Ok(()) } else { Err(tmux::failed(String::from_utf8_lossy(&output.stderr).trim())) }
-}
-
-/// A new client. Inside another server, tmux would refuse to nest if it knew.
-pub fn client(tmux: &Tmux, place: &str) -> std::process::Command {
-    let mut command = tmux.command();
-    command.args(["attach-session", "-t", place]).env_remove("TMUX");
-    command
+/// Outside the team's tmux server, this process becomes the client and does not return.
+pub fn attach(target: &Target, agent: Option<&str>, watcher: &mut dyn Watcher) -> Result<()> {
+    let (site, pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
+    let snapshot = &pass.snapshot;
+    let seen = match agent {
+        None => snapshot.all().min_by_key(|seen| (seen.pane.is_none(), &seen.host)),
+        Some(name) if let Some(seen) = snapshot.agents.get(name).filter(|seen| seen.pane.is_some()) => Some(seen),
+        Some(name) => select::agents(&pass.team, name)?.first().and_then(|first| snapshot.agents.get(first)),
+    };
+    if let Some(Err(fault)) = seen.and_then(|seen| snapshot.hosts.get(seen.host.as_ref()?)) {
+        return Err(fault.clone().with_exit(Exit::Unproven));
+    }
+    let (seen, place) =
+        seen.and_then(|seen| Some((seen, Place::of(&site.card, snapshot, seen)?))).ok_or_else(|| {
+            Error::failed(format!("{} has no pane", agent.unwrap_or("the team")))
+                .hint("`ensemble apply` brings it back")
+        })?;
+    let session = snapshot.ground(&seen.host).and_then(|ground| ground.session.as_ref()).filter(|_| agent.is_none());
+    let target = session.map_or(place.pane.to_string(), |session| session.id.to_string());
+    if place.is_around_us() {
+        place.switch(&target)
+    } else if std::io::stdin().is_terminal() {
+        Err(Error::failed(format!("cannot start the client: {}", place.client(&target).exec())))
+    } else {
+        Err(Error::usage("attach needs a terminal").hint("`ensemble status` works without one"))
+    }
 }

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use super::select::{Opened, Target};
 use super::{Watcher, summary};
 use crate::base::error::{Error, Exit, Result};
+use crate::base::names::{HostName, TeamId};
 use crate::base::text::list;
 use crate::converge::{Outcome, Pass, Patience, Run};
-use crate::observe::Seen;
+use crate::observe::Gaze;
+use crate::plan::verdict::Finding;
 use crate::plan::{Kill, Request};
 use crate::process::family;
 use crate::site::Site;
 use crate::state::outbox::Parcel;
 use crate::state::record::Wanted;
-use crate::state::{Card, TeamDir};
+use crate::state::{Card, Outpost, TeamDir};
 use crate::supervisor;
 use crate::sweep::Helper;
 use crate::team::Team;
@@ -23,6 +25,8 @@ use crate::webhooks::courier;
 pub struct Options {
     pub force: bool,
     pub dry_run: bool,
+    /// Hosts to forget without clearing them.
+    pub abandon: Vec<HostName>,
     pub patience: Patience,
 }
 
@@ -34,6 +38,8 @@ pub struct Closed {
     pub trees: Vec<Tidied>,
     /// Events that have not reached their webhooks.
     pub unsent: Vec<Parcel>,
+    /// Why each host that was missed could not be reached.
+    pub faults: Vec<Error>,
     /// `None` for a dry run.
     pub outcome: Option<Outcome>,
 }
@@ -44,16 +50,31 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     if !dir.path().exists() && target.find(watcher)?.card.is_none() {
         return Ok(None);
     }
+    let card = Card::read(&dir)?.filter(|card| card.up);
+    let is_awaited = |(name, outpost): &(&HostName, &Outpost)| outpost.is_used && !options.abandon.contains(name);
+    crate::hosts::connect(
+        card.iter().flat_map(|card| &card.hosts).filter(is_awaited).map(|(name, outpost)| (name, &outpost.host)),
+    );
     let lock = if options.dry_run { None } else { Some(dir.lock()?) };
     let Some(Opened { mut site, team, listing }) = target.open(lock.as_ref(), watcher)? else { return Ok(None) };
     let nobody = Arc::new(Team {
         kinds: team.kinds.clone(),
         sweep: team.sweep.clone(),
+        socket: team.socket.clone(),
+        webhooks: team.webhooks.clone(),
         ..Team::empty(team.name.clone(), team.manifest.clone())
     });
-    let request =
-        Request { flags: Wanted { force: options.force, ..Wanted::default() }, closing: true, ..Request::default() };
-    let mut pass = Pass::take(&mut site, nobody, listing, &request)?;
+    site.card.abandon(&options.abandon)?;
+    site.card.add_hosts(&nobody);
+    let gaze = Gaze { is_detailed: true, is_dry: options.dry_run, only: None };
+    let mut request = Request {
+        flags: Wanted { force: options.force, ..Wanted::default() },
+        closing: true,
+        gaze,
+        ..Request::default()
+    };
+    let pass = Pass::take(&mut site, nobody, Some(listing), &request)?;
+    request.gaze.is_detailed = false;
     let is_open = |kill: &&Kill| {
         !pass.snapshot.agents.get(&kill.agent).is_some_and(|seen| seen.history.record.dormant && seen.pane.is_none())
     };
@@ -65,6 +86,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
             kills,
             swept,
             unsent: Vec::new(),
+            faults: pass.snapshot.faults(),
             outcome: None,
         }));
     };
@@ -73,18 +95,24 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     site.ledger.is_optional = true;
     site.card.closing = true;
     let _ = site.card.write(&site.dir);
-    pass.snapshot.agents.values_mut().for_each(Seen::count_tokens);
     let summary = summary::summarise(&site, &team, &pass.snapshot)?;
     site.ledger.store_summary(&summary)?;
     let mut run = Run::new(&mut site, request, options.patience, None);
-    let outcome = run.converge(lock, pass, watcher)?;
+    let mut outcome = run.converge(lock, pass, watcher)?;
+    if !site.card.hosts.is_empty() {
+        let _lock = site.dir.lock()?;
+        if Card::read(&site.dir)?.is_some_and(|card| card.closing) {
+            outcome.faults.extend(super::hosts::leave_unused(&mut site, &outcome.last.team, &outcome.last.snapshot)?);
+        }
+        super::hosts::add_way_out(&mut outcome);
+    }
     let mut trees = Vec::new();
     if outcome.exit() == Exit::Done {
         summary::announce_finish(&site, &team, &summary)?;
         courier::last_attempt(&site).err().into_iter().for_each(|error| watcher.warn(&error.message));
-        trees = finish(&mut site, outcome.last.snapshot.server)?;
-    } else {
-        // What was held back goes on as a team.
+        trees = finish(&mut site, outcome.last.snapshot.here.server)?;
+    } else if outcome.last.verdicts.iter().any(|verdict| verdict.finding != Finding::Unreachable) {
+        // What was held back goes on as a team. If only a host was missed, the team stays on its way down.
         let lock = site.dir.lock()?;
         site.card.closing = false;
         if Card::read(&site.dir)?.is_some_and(|card| card.up && card.closing)
@@ -94,7 +122,15 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
             supervisor::ensure(&site, &lock)?;
         }
     }
-    Ok(Some(Closed { unsent: site.ledger.unsent()?, site, kills, swept, trees, outcome: Some(outcome) }))
+    Ok(Some(Closed {
+        faults: outcome.faults.clone(),
+        unsent: site.ledger.unsent()?,
+        site,
+        kills,
+        swept,
+        trees,
+        outcome: Some(outcome),
+    }))
 }
 
 fn finish(site: &mut Site, server: Option<i32>) -> Result<Vec<Tidied>> {
@@ -107,17 +143,19 @@ fn finish(site: &mut Site, server: Option<i32>) -> Result<Vec<Tidied>> {
     }
     // This finds what no record tells of, such as the strays of a launch from before a lost ledger.
     supervisor::stop(&site.dir, &lock);
-    let mut rest = [super::gc::whole_team(&site.card.id)];
-    family::list_members(&mut rest, server)?;
-    family::end(&mut rest, server)?;
-    summary::remove_secrets(&site.dir, &site.card, &site.ledger)?;
-    if !rest[0].members.is_empty() {
-        let pids = list(rest[0].members.iter().map(|member| member.pid));
-        return Err(
-            Error::failed(format!("the team's processes {pids} outlived KILL")).hint("run `ensemble down` again")
-        );
-    }
+    let ended = end_strays(&site.card.id, server);
+    summary::remove_secrets(&site.dir, &site.card, &site.ledger).and(ended)?;
     site.card = Card { up: false, closing: false, server: None, overrides: Default::default(), ..site.card.clone() };
     site.card.write(&site.dir)?;
     Ok(trees::tidy(&site.dir, true))
+}
+
+pub fn end_strays(team: &TeamId, server: Option<i32>) -> Result<()> {
+    let mut rest = [super::gc::whole_team(team)];
+    family::list_members(&mut rest, server)?;
+    family::end(&mut rest, server)?;
+    let pids = list(rest[0].members.iter().map(|member| member.pid));
+    let error =
+        || Error::failed(format!("the team's processes {pids} outlived KILL")).hint("run `ensemble down` again");
+    if pids.is_empty() { Ok(()) } else { Err(error()) }
 }

@@ -73,6 +73,9 @@ fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
     // An apply that is making the team's first panes holds this.
     let lock = dir.lock()?;
     let card = Card::read(dir)?;
+    if card.as_ref().is_some_and(|card| card.is_guest() || card.hosts.values().any(|outpost| outpost.is_used)) {
+        return Ok(None);
+    }
     let tmux = card.as_ref().map_or_else(|| Tmux::wanted(None), |card| Tmux::at(card.socket.to_path_buf()));
     let listing = site::list(&tmux, card.as_ref())?;
     let ledger = Ledger::read(dir)?;
@@ -84,7 +87,7 @@ fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
         .collect();
     let has_panes = match &card {
         Some(card) => site::has_panes(&listing, &card.id),
-        None => listing.panes.iter().any(|pane| pane.claim.as_ref().is_some_and(|claim| *claim.team == *name)),
+        None => listing.panes.iter().any(|pane| pane.team().is_some_and(|team| **team == *name)),
     };
     // A team whose agents were all stopped on purpose has no pane either.
     if has_panes || (!records.is_empty() && records.iter().all(|record| record.stopped)) {

@@ -1,18 +1,24 @@
 //! `logs`: an agent's conversation, or a process's output, also after it has ended.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::select::Target;
 use super::status::{Detail, look};
 use super::{Quiet, Watcher};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Exit, Result};
 use crate::base::names::AgentName;
+use crate::base::os_text::StoredPath;
 use crate::base::text::{list, suggestion};
+use crate::hosts::{self, Errand};
 use crate::kinds::Program;
-use crate::observe::Seen;
+use crate::observe::{Life, Seen};
+use crate::site::Site;
+use crate::state::Ledger;
 use crate::state::record::History;
-use crate::state::{Ledger, TeamDir};
+use crate::team::Team;
 use crate::tmux::{Depth, Screen, Tmux};
 use crate::transcript::{Entry, Event};
 
@@ -20,20 +26,60 @@ const FOLLOW_PAUSE: Duration = Duration::from_millis(150);
 /// Fewer lines than this, all of them new, are a program's redrawing.
 const A_SCREENFUL: usize = 200;
 
-pub enum Item<'a> {
-    Entry(&'a Entry),
-    Line(&'a str),
+#[derive(Serialize, Deserialize)]
+pub enum Item {
+    Entry(Entry),
+    Line(String),
     /// Output came faster than it was read, and lines left tmux's history unseen.
     Gap,
 }
 
 /// Where the reading has got to.
-#[derive(Default)]
-struct Cursor {
-    transcript: (PathBuf, u64),
+#[derive(Default, Serialize, Deserialize)]
+pub struct Cursor {
+    transcript: (StoredPath, u64),
     last_entry: Option<Entry>,
     /// The launch whose lines these are, and those that were shown.
     lines: (String, Vec<String>),
+}
+
+/// Reads on where the agent runs.
+#[derive(Serialize, Deserialize)]
+pub struct ReadLog {
+    seen: Seen,
+    cursor: Cursor,
+    goes_on: bool,
+    /// What its pane held when it was closed.
+    last_output: String,
+}
+
+impl Errand for ReadLog {
+    const NAME: &'static str = "log";
+    type Reply = (Vec<Item>, Cursor);
+
+    fn run(mut self, site: &mut Site, _: &Team) -> Result<Self::Reply> {
+        let mut items = Vec::new();
+        self.read(&site.tmux, &mut |item| {
+            items.push(item);
+            true
+        })?;
+        Ok((items, self.cursor))
+    }
+}
+
+impl ReadLog {
+    fn read(&mut self, tmux: &Tmux, show: &mut dyn FnMut(Item) -> bool) -> Result<bool> {
+        let ReadLog { seen, cursor, goes_on, last_output } = self;
+        let program = seen.launch().and_then(|launch| Program::named(launch.kind.as_ref()?));
+        let screen = match (program, seen.transcript().filter(|file| file.exists()), &seen.pane) {
+            (Some(program), Some(file), _) => return Ok(cursor.read_transcript(program, file, show)),
+            // Its screen is a user interface, and there is no conversation yet.
+            (Some(_), None, _) if seen.is_running() => return Ok(true),
+            (.., Some(pane)) => tmux.capture(None, &[(pane.id, Depth::All)])?.remove(&pane.id).unwrap_or_default(),
+            (.., None) => Screen { text: std::mem::take(last_output), ..Screen::default() },
+        };
+        Ok(cursor.read_output(seen, &screen, *goes_on, show))
+    }
 }
 
 /// `show` returns false to end the following.
@@ -42,55 +88,51 @@ pub fn logs(
     who: &str,
     follow: bool,
     watcher: &mut dyn Watcher,
-    show: &mut dyn FnMut(Item<'_>) -> bool,
+    show: &mut dyn FnMut(Item) -> bool,
 ) -> Result<()> {
-    let dir = TeamDir::of(&target.name)?;
     let (mut cursor, mut watcher) = (Cursor::default(), Some(watcher));
     loop {
-        let (seen, tmux, is_coming) = match watcher
-            .take()
-            .map_or_else(|| look(target, Detail::States, &mut Quiet), |watcher| look(target, Detail::States, watcher))?
-        {
-            Some((site, mut pass)) => {
-                let name = one_of(
-                    who,
-                    pass.team.agents.keys().chain(pass.snapshot.agents.keys()).cloned().collect(),
-                    &target.name,
-                )?;
-                let is_coming = pass.plan.will_launch(&name);
-                (
-                    pass.snapshot.agents.remove(&name).unwrap_or_else(|| Seen::new(name, History::default())),
-                    Some(site.tmux),
-                    is_coming,
-                )
-            }
-            None => {
-                let mut histories = Ledger::read(&dir)?.histories()?;
-                let name = one_of(who, histories.keys().cloned().collect(), &target.name)
-                    .map_err(|error| if histories.is_empty() { target.not_running() } else { error })?;
-                (Seen::new(name.clone(), histories.remove(&name).unwrap_or_default()), None, false)
-            }
-        };
+        let (mut site, team, seen, is_coming) = find(target, who, watcher.take().unwrap_or(&mut Quiet))?;
         let goes_on = follow && (seen.is_running() || is_coming);
-        let program = seen.launch().and_then(|launch| Program::named(launch.kind.as_ref()?));
-        let transcript = seen
-            .history
-            .record
-            .conversation
-            .as_ref()
-            .and_then(|conversation| conversation.transcript.as_ref())
-            .filter(|file| file.exists());
-        let wants_more = match (program, transcript) {
-            (Some(program), Some(file)) => cursor.read_transcript(program, file, show),
-            // Its screen is a user interface, and there is no conversation yet.
-            (Some(_), None) if seen.is_running() => true,
-            _ => cursor.read_output(&seen, tmux.as_ref(), &dir, goes_on, show)?,
+        let last_output = std::fs::read_to_string(site.dir.last_output(&seen.name)).unwrap_or_default();
+        let is_all_here = seen.pane.is_none() && seen.transcript().is_none() && seen.life != Life::Unknown;
+        let host = seen.launch().map_or(seen.host.clone(), |launch| launch.host.clone()).filter(|_| !is_all_here);
+        let mut errand = ReadLog { seen, cursor, goes_on, last_output };
+        let wants_more;
+        (wants_more, cursor) = match host {
+            None => (errand.read(&site.tmux, show)?, errand.cursor),
+            host => {
+                // After `down` the card has no hosts, and the transcript is still there.
+                site.card.add_hosts(&team);
+                let (items, cursor) = hosts::ask(&mut site, &team, &host, errand)?;
+                (items.into_iter().all(&mut *show), cursor)
+            }
         };
         if !goes_on || !wants_more {
             return Ok(());
         }
         std::thread::sleep(FOLLOW_PAUSE);
     }
+}
+
+/// The agent in a team that is up or down, and whether it is about to be launched.
+fn find(target: &Target, who: &str, watcher: &mut dyn Watcher) -> Result<(Site, Arc<Team>, Seen, bool)> {
+    if let Some((site, mut pass)) = look(target, Detail::States, watcher)? {
+        let name =
+            one_of(who, pass.team.agents.keys().chain(pass.snapshot.agents.keys()).cloned().collect(), &target.name)?;
+        let seen = pass.snapshot.agents.remove(&name).unwrap_or_else(|| Seen::new(name, History::default()));
+        if let Some(Err(fault)) = seen.host.as_ref().and_then(|host| pass.snapshot.hosts.remove(host)) {
+            return Err(fault.with_exit(Exit::Unproven));
+        }
+        let is_coming = pass.plan.will_launch(&seen.name);
+        return Ok((site, pass.team, seen, is_coming));
+    }
+    let (dir, card) = target.card()?;
+    let mut ledger = Ledger::read(&dir)?;
+    let (team, mut histories) = (ledger.generation()?.ok_or_else(|| target.not_running())?.team, ledger.histories()?);
+    let name = one_of(who, histories.keys().cloned().collect(), &target.name)?;
+    let seen = Seen::new(name.clone(), histories.remove(&name).unwrap_or_default());
+    Ok((Site { dir, tmux: Tmux::at(card.socket.to_path_buf()), card, ledger }, team, seen, false))
 }
 
 fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result<AgentName> {
@@ -116,13 +158,8 @@ fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result<AgentName>
 }
 
 impl Cursor {
-    fn read_transcript(
-        &mut self,
-        program: Program,
-        file: &std::path::Path,
-        show: &mut dyn FnMut(Item<'_>) -> bool,
-    ) -> bool {
-        let (from, mut wants_more) = (if self.transcript.0 == file { self.transcript.1 } else { 0 }, true);
+    fn read_transcript(&mut self, program: Program, file: &StoredPath, show: &mut dyn FnMut(Item) -> bool) -> bool {
+        let (from, mut wants_more) = (if self.transcript.0 == *file { self.transcript.1 } else { 0 }, true);
         let next = program.read_on(file, from, |entry| {
             // Codex repeats its answer as it ends a turn, and Gemini writes a record again when it updates it.
             let is_repeat = match (self.last_entry.as_ref(), &entry.event) {
@@ -131,28 +168,14 @@ impl Cursor {
                 (Some(Entry { event: Event::Said(said), .. }), Event::Ended(text)) => said == text,
                 (last, _) => last == Some(&entry),
             };
-            wants_more = wants_more && (is_repeat || show(Item::Entry(&entry)));
+            wants_more = wants_more && (is_repeat || show(Item::Entry(entry.clone())));
             self.last_entry = Some(entry);
         });
-        self.transcript = (file.to_owned(), next);
+        self.transcript = (file.clone(), next);
         wants_more
     }
 
-    fn read_output(
-        &mut self,
-        seen: &Seen,
-        tmux: Option<&Tmux>,
-        dir: &TeamDir,
-        goes_on: bool,
-        show: &mut dyn FnMut(Item<'_>) -> bool,
-    ) -> Result<bool> {
-        let screen = match seen.pane.as_ref().zip(tmux) {
-            Some((pane, tmux)) => tmux.capture(None, &[(pane.id, Depth::All)])?.remove(&pane.id).unwrap_or_default(),
-            None => Screen {
-                text: std::fs::read_to_string(dir.last_output(&seen.name)).unwrap_or_default(),
-                ..Screen::default()
-            },
-        };
+    fn read_output(&mut self, seen: &Seen, screen: &Screen, goes_on: bool, show: &mut dyn FnMut(Item) -> bool) -> bool {
         let mut lines: Vec<String> = screen.without_death_notice().0.lines().map(str::to_owned).collect();
         // The line that the cursor is in may not be complete.
         if goes_on && seen.is_running() && screen.cursor_column > 0 {
@@ -161,9 +184,10 @@ impl Cursor {
         let launch = seen.launch().map(|launch| launch.id.to_string()).unwrap_or_default();
         let shown = if self.lines.0 == launch { overlap(&self.lines.1, &lines) } else { 0 };
         let has_gap = self.lines.0 == launch && shown == 0 && !self.lines.1.is_empty() && lines.len() > A_SCREENFUL;
-        let wants_more = (!has_gap || show(Item::Gap)) && lines[shown..].iter().all(|line| show(Item::Line(line)));
+        let wants_more =
+            (!has_gap || show(Item::Gap)) && lines[shown..].iter().all(|line| show(Item::Line(line.clone())));
         self.lines = (launch, lines);
-        Ok(wants_more)
+        wants_more
     }
 }
 

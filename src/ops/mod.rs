@@ -6,6 +6,7 @@ pub mod attach;
 pub mod doctor;
 pub mod down;
 pub mod gc;
+pub mod hosts;
 pub mod init;
 pub mod list;
 pub mod logs;

@@ -43,7 +43,7 @@ pub fn go(
 ) -> Result<(Site, Proposal, Option<Outcome>)> {
     let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
     let mut request = Request { scope: Scope::Upkeep, ..Request::default() };
-    let course = course_of(&Pass::take(&mut site, team.clone(), listing.clone(), &request)?)?;
+    let course = course_of(&Pass::take(&mut site, team.clone(), Some(listing.clone()), &request)?)?;
     let to = match options.to {
         "next" if course.state == PhaseState::Complete => {
             return Err(Error::usage(format!("team {} is through its last phase", team.name))
@@ -59,7 +59,7 @@ pub fn go(
     };
     let mut take = |closes_at_once: bool| {
         request.moves = Some(Move { from: course.serial, to: to.map(str::to_owned), closes_at_once });
-        Pass::take(&mut site, team.clone(), listing.clone(), &request)
+        Pass::take(&mut site, team.clone(), Some(listing.clone()), &request)
     };
     let mut pass = take(options.force)?;
     if !options.dry_run {

@@ -14,7 +14,7 @@ use crate::state::record::{Stage, brief_hash};
 pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut dyn Watcher) -> Result<(Site, Outcome)> {
     let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
     let request = Request { scope: Scope::Upkeep, ..Request::default() };
-    let mut snapshot = Pass::take(&mut site, team.clone(), listing, &request)?.snapshot;
+    let mut snapshot = Pass::take(&mut site, team.clone(), Some(listing), &request)?.snapshot;
 
     let is_unproven = |seen: &Seen| {
         seen.history.queued_brief().is_some()
@@ -45,8 +45,7 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut d
     }
     site.ledger.save(snapshot.agents.values().map(|seen| (&seen.name, &seen.history)))?;
 
-    let listing = site.list()?;
-    let pass = Pass::take(&mut site, team, listing, &request)?;
+    let pass = Pass::take(&mut site, team, None, &request)?;
     let mut run = Run::new(&mut site, request, patience, Some(agents));
     let outcome = run.converge(lock, pass, watcher)?;
     Ok((site, outcome))

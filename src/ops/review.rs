@@ -57,6 +57,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         }),
         sources: Vec::new(),
         env_files: Vec::new(),
+        faults: Vec::new(),
         notes: note.into_iter().collect(),
     })
 }

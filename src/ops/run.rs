@@ -28,6 +28,9 @@ const SCREEN_LINES: usize = 15;
 /// How long agents that are done are given for a message that came afterwards.
 const LAST_WORDS: Duration = Duration::from_secs(10);
 
+/// How long a host that has stopped answering is waited for.
+const LINK_PATIENCE: Duration = Duration::from_secs(300);
+
 pub struct Options {
     pub apply: apply::Options,
     pub timeout: Option<Duration>,
@@ -65,6 +68,8 @@ pub struct Running {
     pub target: Target,
     site: Site,
     started: Instant,
+    /// Its agents on a host that was never reached have not been started, and nothing will start them.
+    has_missed_host: bool,
 }
 
 impl Ran {
@@ -90,8 +95,8 @@ impl Ran {
 pub fn start(options: &Options, watcher: &mut dyn Watcher) -> Result<Running> {
     let started = Instant::now();
     let apply = apply::Options { is_run: true, patience: Patience::None, ..options.apply.clone() };
-    let apply::Applied { site, .. } = apply::apply(&apply, watcher)?;
-    Ok(Running { target: Target::of_card(&site.card), site, started })
+    let apply::Applied { site, outcome, .. } = apply::apply(&apply, watcher)?;
+    Ok(Running { target: Target::of_card(&site.card), site, started, has_missed_host: !outcome.faults.is_empty() })
 }
 
 impl Running {
@@ -106,6 +111,7 @@ impl Running {
         let (mut ran, mut deadline) =
             (Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new(), course: None }, None);
         let (mut blocked_since, mut over_since, mut told) = (None, None, HashSet::new());
+        let mut unknown_since: Option<Instant> = None;
         loop {
             // Ctrl-C also reaches a tmux client that is at work for this look.
             let looked = look(&self.target, Detail::States, &mut Quiet)
@@ -138,7 +144,12 @@ impl Running {
                 course.is_moving()
                     && (has_timeout(course) || ran.agents.iter().all(|agent| matches!(agent.work, Work::Done(..))))
             };
+            let faults = looked.as_ref().map(|(_, pass)| pass.snapshot.faults()).unwrap_or_default();
+            faults.iter().filter(|_| unknown_since.is_none()).for_each(|fault| watcher.warn(&fault.message));
+            unknown_since = faults.first().map(|_| unknown_since.unwrap_or_else(Instant::now));
+            let is_cut_off = unknown_since.is_some_and(|since| self.has_missed_host || since.elapsed() > LINK_PATIENCE);
             let is_over = blocked_since.is_none()
+                && with(Work::Unknown).next().is_none()
                 && with(Work::Going).next().is_none()
                 && !ran.course.as_ref().is_some_and(goes_on);
             over_since = is_over.then(|| over_since.unwrap_or_else(Instant::now));
@@ -156,7 +167,7 @@ impl Running {
                     Some(if deadline.is_some_and(|deadline| now >= deadline) { End::TimedOut } else { End::TakenDown })
                 }
                 _ if options.timeout.is_some_and(|timeout| self.started.elapsed() >= timeout) => Some(End::TimedOut),
-                _ => (is_stuck && !options.is_attended).then_some(End::Settled),
+                _ => (is_cut_off || (is_stuck && !options.is_attended)).then_some(End::Settled),
             };
             if let Some(end) = end {
                 return Ok(Ran { end, ..ran });
@@ -187,7 +198,7 @@ impl Running {
     }
 
     pub fn close(self, watcher: &mut dyn Watcher) -> Result<()> {
-        let options = down::Options { force: true, dry_run: false, patience: Patience::Usual };
+        let options = down::Options { force: true, dry_run: false, abandon: Vec::new(), patience: Patience::Usual };
         let closed = self.card()?.map_or(Ok(None), |_| down::down(&self.target, &options, watcher))?;
         let kept = closed.iter().flat_map(|closed| &closed.trees).filter(|tidied| tidied.work.is_some());
         kept.for_each(|tidied| {
@@ -199,7 +210,8 @@ impl Running {
             .for_each(|warning| watcher.warn(&warning));
         match closed.and_then(|closed| closed.outcome).map(|outcome| outcome.exit()) {
             None | Some(Exit::Done) => Ok(()),
-            _ => Err(Error::failed(format!("team {} is not wholly down", self.target.name))
+            Some(exit) => Err(Error::failed(format!("team {} is not wholly down", self.target.name))
+                .with_exit(exit)
                 .hint(format!("`ensemble down {} --force` says why", self.target.name))),
         }
     }

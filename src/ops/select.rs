@@ -42,7 +42,7 @@ pub fn cards_of(manifest: &Path) -> Result<Vec<Card>> {
 
 /// The names of the teams that are up, by their cards or by their marks on the usual server.
 pub fn running() -> Result<BTreeSet<TeamName>> {
-    let marked = Tmux::wanted(None).list()?.panes.into_iter().filter_map(|pane| Some(pane.claim?.team));
+    let marked = Tmux::wanted(None).list()?.panes.into_iter().filter_map(|pane| pane.team().cloned());
     Ok(cards()?.into_iter().map(|card| card.name).chain(marked).collect())
 }
 
@@ -59,7 +59,7 @@ impl Target {
     pub fn card(&self) -> Result<(TeamDir, Card)> {
         let dir = TeamDir::of(&self.name)?;
         let card = Card::read(&dir)?.filter(|card| self.is(card)).ok_or_else(|| self.not_running())?;
-        Ok((dir, card))
+        Ok((dir, card.refuse_guest()?))
     }
 
     /// `given` is a team's name or a manifest. Without it: `ENSEMBLE_TEAM`, else the manifest nearby.
@@ -137,7 +137,7 @@ impl Target {
                 .panes
                 .into_iter()
                 .filter_map(|pane| pane.mark);
-            names = marks.filter(|mark| mark.manifest == path).map(|mark| mark.claim.team).collect();
+            names = marks.filter(|mark| *mark.manifest == path).map(|mark| mark.claim.team).collect();
         }
         if names.is_empty() && !path.exists() && !TeamDir::of(&declared)?.path().exists() {
             return Err(Error::usage(format!("there is no {}, and no team runs from it", find::shown(&path)))
@@ -207,6 +207,7 @@ impl Target {
         if Card::read(&dir)?.is_none() {
             return Err(if self.find(watcher)?.card.is_some() { lost() } else { self.not_running() });
         }
+        crate::hosts::connect_to_all(&dir);
         let lock = dir.lock()?;
         let mut opened = self.open(Some(&lock), watcher)?.ok_or_else(|| self.not_running())?;
         opened.site.ledger.generation()?.ok_or_else(lost)?;

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
+use super::attach::Place;
 use super::select::{self, Opened, Target};
 use super::{Quiet, Watcher, apply};
 use crate::base::error::{Error, Exit, Result};
-use crate::base::git;
-use crate::base::names::{AgentName, PaneId, TeamName};
+use crate::base::names::{AgentName, Machine, PaneId, TeamName};
 use crate::base::text::count;
 use crate::base::time::Time;
 use crate::converge::{Pass, Patience, Run};
-use crate::observe::{Activity, Life, Seen, State};
+use crate::observe::{Activity, Gaze, Life, Seen, State};
 use crate::plan::mail::{Fate, brake};
 use crate::plan::upkeep::need;
 use crate::plan::{Request, Scope, Wait, plan};
@@ -38,7 +38,6 @@ pub struct TeamStatus {
     pub name: TeamName,
     pub up: bool,
     pub manifest: Option<PathBuf>,
-    pub socket: Option<PathBuf>,
     pub session: Option<String>,
     pub supervisor: Option<i32>,
     pub needs_supervisor: bool,
@@ -50,6 +49,8 @@ pub struct TeamStatus {
     pub manifest_fault: Option<String>,
     /// Why tmux could not be observed.
     pub fault: Option<Error>,
+    /// Why each host whose agents are unknown could not be.
+    pub unreachable: Vec<Error>,
     /// Events that have not reached their webhooks.
     pub unsent: Vec<Parcel>,
 }
@@ -62,6 +63,8 @@ pub struct AgentStatus {
     pub state: State,
     pub since: Option<Time>,
     pub pane: Option<PaneId>,
+    pub host: Machine,
+    pub place: Option<Place>,
     pub pid: Option<i32>,
     pub conversation: Option<String>,
     pub delivery: Option<Stage>,
@@ -84,7 +87,7 @@ pub struct AgentStatus {
 
 impl TeamStatus {
     pub fn exit(&self) -> Exit {
-        if self.fault.is_some() { Exit::Unproven } else { Exit::Done }
+        if self.fault.is_some() || !self.unreachable.is_empty() { Exit::Unproven } else { Exit::Done }
     }
 }
 
@@ -102,7 +105,6 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         name: target.name.clone(),
         up: false,
         manifest: target.manifest.clone(),
-        socket: None,
         session: None,
         supervisor: supervisor::find(&dir).map(|process| process.pid),
         needs_supervisor: false,
@@ -112,6 +114,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         drift: None,
         manifest_fault: None,
         fault: None,
+        unreachable: Vec::new(),
         unsent: Vec::new(),
     };
     match look(target, detail, watcher) {
@@ -128,7 +131,13 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
             let agent = |name: &AgentName| {
                 let seen = snapshot.agents.get(name);
                 let mut agent = agent_status(name, team, seen);
-                if team.is_dormant(plan.phase.as_deref(), name) && agent.pane.is_none() {
+                agent.place = seen.and_then(|seen| Place::of(&site.card, snapshot, seen));
+                if team.is_dormant(plan.phase.as_deref(), name)
+                    && agent.pane.is_none()
+                    && seen.is_none_or(|seen| {
+                        seen.life != Life::Unknown || seen.launch().is_none() || seen.history.record.dormant
+                    })
+                {
                     (agent.state, agent.is_aside) = (State::Stopped, true);
                     agent.notes = vec!["not in this phase".into()];
                 }
@@ -139,15 +148,15 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 }
                 seen.filter(|_| detail > Detail::States)
                     .into_iter()
-                    .for_each(|seen| add_activity(&mut agent, team, seen, &secrets));
+                    .for_each(|seen| add_activity(&mut agent, seen, &secrets));
                 agent
             };
             let (drift, manifest_fault) = if detail == Detail::Drift { drift(&site, &pass) } else { (None, None) };
             Ok(TeamStatus {
                 up: true,
                 manifest: Some(site.card.manifest.to_path_buf()),
-                socket: Some(site.tmux.socket.clone()),
-                session: snapshot.session.as_ref().map(|session| session.name.clone()),
+                unreachable: snapshot.faults(),
+                session: snapshot.here.session.as_ref().map(|session| session.name.clone()),
                 needs_supervisor: need(team, snapshot, plan, verdicts).is_some(),
                 agents: team.agents.keys().chain(others).map(agent).collect(),
                 has_ledger: snapshot.stored.is_some(),
@@ -173,11 +182,12 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
 /// a crash, so it is stored if nobody is at work.
 pub fn look(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<Option<(Site, Pass)>> {
     let dir = TeamDir::of(&target.name)?;
+    crate::hosts::connect_to_all(&dir);
     let lock = dir.path().join("ledger.db").exists().then(|| dir.try_lock()).flatten();
     let Some(Opened { mut site, team, listing }) = target.open(None, watcher)? else { return Ok(None) };
-    let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
-    let mut pass = Pass::take(&mut site, team, listing, &request)?;
-    pass.snapshot.agents.values_mut().filter(|_| detail > Detail::States).for_each(Seen::count_tokens);
+    let gaze = Gaze { is_detailed: detail > Detail::States, ..Gaze::default() };
+    let request = Request { scope: Scope::Upkeep, automatic: true, gaze, ..Request::default() };
+    let pass = Pass::take(&mut site, team, Some(listing), &request)?;
     if pass.snapshot.stored.is_none() && site.ledger.damage.is_none() {
         watcher.warn("the team's ledger is missing, so nothing is restarted or delivered; `ensemble apply` rebuilds it from the panes' marks");
     }
@@ -219,6 +229,8 @@ fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStat
         state,
         since: None,
         pane: pane.map(|pane| pane.id),
+        host: seen.map_or(team.machine_of(name), |seen| seen.host.clone()),
+        place: None,
         pid: pane.filter(|_| seen.is_some_and(Seen::is_running)).map(|pane| pane.pid),
         conversation: seen.and_then(|seen| Some(seen.history.record.conversation.as_ref()?.id.clone())),
         delivery: seen.and_then(newest_delivery),
@@ -238,22 +250,12 @@ fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStat
 
 fn add_activity<F: FnOnce() -> Vec<String>>(
     agent: &mut AgentStatus,
-    team: &Team,
     seen: &Seen,
     secrets: &std::cell::LazyCell<Vec<String>, F>,
 ) {
     let recap = seen.recap();
-    let declared = || {
-        Some(crate::trees::folder_of(
-            &TeamDir::of(&team.name).ok()?,
-            team,
-            seen.launch()?.spec.as_ref()?,
-            &std::env::home_dir().unwrap_or_default(),
-        ))
-    };
-    let cwd = agent.pid.and_then(crate::process::cwd).or_else(declared);
     agent.since = seen.since(&recap);
-    agent.branch = cwd.and_then(|cwd| git::checkout(&cwd).branch);
+    agent.branch = seen.detail.as_ref().and_then(|detail| detail.branch.clone());
     agent.tokens = seen.tokens();
     agent.preview = recap.preview.map(|preview| quote_screen(&preview, secrets, 3).join("\n"));
     if let Some(screen) = seen.screen.as_ref().filter(|_| matches!(seen.life, Life::Ended(_)) && !seen.is_finished()) {
@@ -274,6 +276,7 @@ fn is_cleared(seen: &Seen) -> bool {
 fn notes(team: &Team, seen: &Seen) -> Vec<String> {
     let (name, record) = (&seen.name, &seen.history.record);
     let of_life = match (seen.life, seen.ending()) {
+        (Life::Unknown, _) => Some("its host cannot be reached".into()),
         _ if record.stopped => None,
         (_, Some(ending)) if record.gave_up => Some(format!(
             "crash loop: it {ending}, and its budget is used up after {} restarts; `ensemble start {name}` tries again",

@@ -57,7 +57,7 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
     let replacing = histories.values().filter_map(|history| Some(history.record.launch.as_ref()?.id.clone())).collect();
     let asked = agents.iter().map(|name| (name.clone(), options.ask)).collect();
     let request = Request { scope: Scope::Upkeep, flags: options.flags, asked, replacing, ..Request::default() };
-    let pass = Pass::take(&mut site, team, listing, &request)?;
+    let pass = Pass::take(&mut site, team, Some(listing), &request)?;
     let mut proposal = Proposal::of_stored(&pass, &site.card);
     proposal.plan.actions.retain(|action| match action {
         Action::Launch(launch) => agents.contains(&launch.agent),

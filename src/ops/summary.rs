@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::names::{AgentName, TeamName};
 use crate::base::text::{count, one_line};
 use crate::base::time::Time;
-use crate::observe::{Seen, Snapshot, State};
+use crate::observe::{Life, Seen, Snapshot, State};
 use crate::report;
 use crate::site::Site;
 use crate::state::environment::{Environments, redacted};
@@ -119,6 +119,7 @@ fn outcome(seen: &Seen, result: Option<&str>) -> (Outcome, Option<String>) {
         }
         (_, State::Blocked) => fault(Outcome::Blocked, "it is at a dialog or a question"),
         _ if seen.is_stalled() => fault(Outcome::Stalled, "it went quiet without `done`"),
+        _ if seen.life == Life::Unknown => fault(Outcome::Unknown, "its host cannot be reached"),
         (_, State::Stopped) => (Outcome::Stopped, None),
         _ if seen.kind.is_none() => (Outcome::Running, None),
         _ => (Outcome::Unfinished, None),

@@ -55,7 +55,7 @@ pub fn wait(
     let launch_of =
         |pass: &Pass, name: &AgentName| pass.snapshot.agents.get(name)?.launch().map(|launch| launch.id.clone());
     let mut open: Vec<_> = agents.iter().map(|name| (name, launch_of(&pass, name))).collect();
-    let mut reached = Vec::new();
+    let (mut reached, mut is_warned) = (Vec::new(), false);
     let plain = |name: &AgentName| Reached { name: name.clone(), ending: None, done: None };
     loop {
         pass.revive_supervisor(&site);
@@ -64,8 +64,11 @@ pub fn wait(
             let is_later = pass.team.is_dormant(pass.plan.phase.as_deref(), name)
                 && pass.snapshot.course_now().is_some_and(|course| course.is_moving());
             let is_coming = is_later || pass.plan.will_launch(name);
-            let is_over = (seen.is_none() && !is_coming && pass.plan.phase.is_some())
-                || seen.is_some_and(|seen| !seen.is_running() && seen.history.record.wanted.is_none());
+            let is_unknown = pass.snapshot.agents.get(name).is_some_and(|seen| seen.life == Life::Unknown);
+            let is_over = (seen.is_none() && !is_unknown && !is_coming && pass.plan.phase.is_some())
+                || seen.is_some_and(|seen| {
+                    !seen.is_running() && seen.life != Life::Unknown && seen.history.record.wanted.is_none()
+                });
             match until {
                 Until::Ready if seen.is_some_and(is_ready) => reached.push(plain(name)),
                 Until::Done if let Some((id, _)) = seen.and_then(Seen::done) => {
@@ -90,6 +93,13 @@ pub fn wait(
             }
         }
         let Some((late, _)) = open.first() else { return Ok(reached) };
+        // A link may come back, so it is waited for like anything else.
+        let fault = open.iter().find_map(|(name, _)| {
+            pass.snapshot.hosts.get(pass.snapshot.agents.get(*name)?.host.as_ref()?)?.as_ref().err()
+        });
+        if let Some(fault) = fault.filter(|_| !std::mem::replace(&mut is_warned, true)) {
+            watcher.warn(&fault.message);
+        }
         if let Some(timeout) = timeout.filter(|timeout| started.elapsed() >= *timeout) {
             let state = pass
                 .snapshot

@@ -10,8 +10,8 @@ use super::select::{Opened, Target};
 use crate::base::error::{Error, Result};
 use crate::converge::{Pass, Patience, Run};
 use crate::manifest::{Overrides, find};
+use crate::plan::Request;
 use crate::plan::verdict::Verdict;
-use crate::plan::{Action, Request};
 use crate::process::Interrupt;
 use crate::state::record::Wanted;
 use crate::state::{Card, TeamDir};
@@ -100,6 +100,7 @@ pub fn watch<W: Watcher>(first: &Options, front: &mut W, report: impl Fn(&mut W,
     let later = Options {
         overrides: Overrides { name: first.overrides.name.clone(), ..Overrides::default() },
         reset: false,
+        abandon: Vec::new(),
         flags,
         ..first.clone()
     };
@@ -151,16 +152,15 @@ pub fn watch<W: Watcher>(first: &Options, front: &mut W, report: impl Fn(&mut W,
 fn repair(target: &Target, flags: Wanted, watcher: &mut dyn Watcher) -> Result<Option<Applied>> {
     let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
     let request = Request { flags, automatic: true, ..Request::default() };
-    let mut pass = Pass::take(&mut site, team, listing, &request)?;
+    let mut pass = Pass::take(&mut site, team, Some(listing), &request)?;
     if site.card.closing {
         return Ok(None);
     }
     let mut run = Run::new(&mut site, request, Patience::Usual, None);
-    let is_drift = |action: &Action| {
-        matches!(action, Action::Launch(launch) if launch.wait.is_none())
-            || matches!(action, Action::Kill(kill) if kill.wait.is_none())
-    };
-    if pass.plan.placements.is_empty() && !pass.plan.actions.iter().any(is_drift) {
+    if pass.plan.placements.is_empty()
+        && pass.plan.due_launches().next().is_none()
+        && pass.plan.due_kills().next().is_none()
+    {
         return run.act(&mut pass).map(|_| None);
     }
     let proposal = Proposal::of_stored(&pass, &run.site.card);

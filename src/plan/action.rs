@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::base::names::{AgentName, PaneId, Token, WindowId, WindowName};
+use serde::{Deserialize, Serialize};
+
+use crate::base::names::{AgentName, Machine, PaneId, Token, WindowId, WindowName};
 use crate::kinds::screen::TrustKey;
 use crate::process::Ending;
 use crate::state::record::Wanted;
@@ -14,6 +16,7 @@ use crate::team::spec::Change;
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub scope: Scope,
+    pub gaze: crate::observe::Gaze,
     pub flags: Wanted,
     /// For a saved plan: the agents that it launches or kills. What drifts while it runs is not its business.
     pub only: Option<BTreeSet<AgentName>>,
@@ -95,10 +98,7 @@ pub enum Action {
         is_due: bool,
     },
     Sweep(crate::sweep::Helper),
-    Arrange {
-        window: WindowName,
-        shape: Shape,
-    },
+    Arrange(Window),
     /// `count` was added or removed, and the running agent goes on under another name.
     Rename {
         from: AgentName,
@@ -172,6 +172,7 @@ pub struct Deliver {
 pub struct Kill {
     pub agent: AgentName,
     pub pane: Option<PaneId>,
+    pub machine: Machine,
     pub why: Why,
     pub wait: Option<Wait>,
 }
@@ -192,6 +193,8 @@ pub enum Wait {
     After(AgentName),
     Held(Hold),
     NextApply,
+    /// The host that it is to run on does not answer.
+    Unreachable,
     /// An automatic restart pauses until then.
     Backoff(crate::base::time::Time),
     /// The budget for automatic restarts is used up.
@@ -236,14 +239,15 @@ pub enum Step {
     Want(Option<Wanted>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
+    pub machine: Machine,
     pub name: WindowName,
     /// Only the panes that exist or are being made.
     pub shape: Shape,
     /// The window to use. Without one, a new window is made.
-    pub host: Option<WindowId>,
-    /// Whether the host's whole layout may be set.
+    pub window: Option<WindowId>,
+    /// Whether that window's whole layout may be set.
     pub tile: bool,
     pub size: Size,
     /// A new window, or a new `size` in the manifest.
@@ -254,6 +258,14 @@ pub struct Placement {
 impl Plan {
     pub fn launches(&self) -> impl Iterator<Item = &Launch> {
         self.actions.iter().filter_map(|action| if let Action::Launch(launch) = action { Some(launch) } else { None })
+    }
+
+    pub fn due_launches(&self) -> impl Iterator<Item = &Launch> {
+        self.launches().filter(|launch| launch.wait.is_none())
+    }
+
+    pub fn due_kills(&self) -> impl Iterator<Item = &Kill> {
+        self.kills().filter(|kill| kill.wait.is_none())
     }
 
     /// Whether the agent is launched with no further command.
@@ -283,7 +295,7 @@ impl Plan {
             Action::Deliver(deliver) => !deliver.queued && !deliver.after_launch,
             Action::Prompt { is_due, .. } => *is_due,
             Action::Rename { .. } | Action::Sweep(_) => true,
-            Action::Arrange { .. } | Action::Update { .. } => false,
+            Action::Arrange(_) | Action::Update { .. } => false,
         };
         self.expires
             || self.passage.is_some()

@@ -7,7 +7,7 @@ use super::placement::stamp;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, LaunchId, PaneId, WindowId};
 use crate::base::time::Time;
-use crate::observe::{Activity, Life, OwnPane, Resumable, Seen, SeenWindow, Snapshot};
+use crate::observe::{Activity, Ground, Life, OwnPane, Resumable, Seen, SeenWindow, Snapshot};
 use crate::state::record::{Conversation, Delivery, History, Launch, Stage};
 use crate::team::Team;
 use crate::team::layout::Window;
@@ -20,9 +20,8 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
     let mut panes: HashMap<AgentName, OwnPane> = HashMap::new();
     let course = super::phases::passage(&team, &snapshot, Time(0), &Default::default()).map(|passage| passage.course);
     let phase = course.as_ref().map(|course| &*course.phase);
-    let present = |window: Window| {
-        Some(Window { shape: window.shape.keeping(|name| !team.is_dormant(phase, name))?, name: window.name })
-    };
+    let present =
+        |window: Window| Some(Window { shape: window.shape.keeping(|name| !team.is_dormant(phase, name))?, ..window });
     for (window, id) in team.layout(size, phase).into_iter().filter_map(present).zip((0..).map(WindowId)) {
         let mut seen = SeenWindow {
             id,
@@ -39,7 +38,9 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
             );
             seen.panes.push(pane);
         }
-        snapshot.windows.push(seen);
+        let ground =
+            window.host.map(|host| snapshot.hosts.entry(host).or_insert_with(|| Ok(Ground::default())).as_mut().ok());
+        ground.flatten().unwrap_or(&mut snapshot.here).windows.push(seen);
     }
     for (name, agent) in team.agents.iter().filter(|(name, _)| !team.is_dormant(phase, name)) {
         let mut history = History::default();
@@ -57,7 +58,13 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
         let life = Life::Running(if agent.spec.kind.is_some() { Activity::Ready } else { Activity::Plain });
         snapshot.agents.insert(
             name.clone(),
-            Seen { pane: panes.remove(name), life, resumable: Resumable::Yes, ..Seen::new(name.clone(), history) },
+            Seen {
+                host: agent.spec.host.clone(),
+                pane: panes.remove(name),
+                life,
+                resumable: Resumable::Yes,
+                ..Seen::new(name.clone(), history)
+            },
         );
     }
     (snapshot.course, snapshot.stored) = (course, Some(Arc::new(team)));

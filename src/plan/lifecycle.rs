@@ -43,6 +43,7 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
             seen.filter(|seen| request.automatic && !is_asked && !seen.is_running() && !matches!(cause, Cause::New));
         let held = seen.and_then(|seen| hold(inputs, seen)).filter(|_| !flags.force).map(Wait::Held);
         let wait = match is_asked || by_policy || request.covers(name) {
+            true if inputs.snapshot.is_unreachable(&agent.spec.host) => Some(Wait::Unreachable),
             true => held.or(budgeted.and_then(|seen| upkeep::budget(seen, inputs.now))),
             false => Some(Wait::NextApply),
         };
@@ -90,7 +91,7 @@ fn flags(inputs: &Inputs<'_>, name: &AgentName, seen: Option<&Seen>) -> Wanted {
 }
 
 fn cause(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>) -> Option<Cause> {
-    if seen.is_some_and(|seen| inputs.is_stopping(seen)) {
+    if seen.is_some_and(|seen| inputs.is_stopping(seen) || seen.life == Life::Unknown) {
         return None;
     }
     let Some((seen, launch)) = seen.and_then(|seen| Some((seen, seen.launch()?))) else { return Some(Cause::New) };
@@ -116,7 +117,7 @@ fn cause(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>) -> Option<Caus
         (Life::Gone, _) if launch.process.is_none() && launch.ended.is_none() => Some(Cause::Unfinished),
         (Life::Gone, _) => Some(Cause::PaneGone),
         (Life::Ended(ending), _) => Some(Cause::Ended(ending)),
-        (Life::Running(_), _) => None,
+        (Life::Running(_) | Life::Unknown, _) => None,
     }
 }
 
@@ -189,7 +190,12 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
             ((seen.pane.is_some() || !record.retired) && !is_spared).then_some(Why::Undeclared)
         }
     };
-    let doomed = inputs.snapshot.agents.values().filter_map(|seen| Some((seen, why(seen)?)));
+    let doomed = inputs
+        .snapshot
+        .agents
+        .values()
+        .filter(|seen| seen.life != Life::Unknown)
+        .filter_map(|seen| Some((seen, why(seen)?)));
     let kill = |(seen, why): (&Seen, Why)| {
         let is_decided = why == Why::Phase && inputs.course.is_some_and(|course| course.closing.contains(&seen.name));
         let traced = inputs.team.agents.get(&seen.name).and_then(|agent| inputs.seen.get(agent.follows.as_ref()?));
@@ -203,6 +209,7 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
         Kill {
             agent: seen.name.clone(),
             pane: seen.pane.as_ref().map(|pane| pane.id),
+            machine: seen.host.clone(),
             why,
             wait: if is_meant { held } else { Some(Wait::NextApply) },
         }

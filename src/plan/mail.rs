@@ -18,6 +18,7 @@ pub enum Fate {
     AwaitsEvidence,
     Held(Hold),
     InputOff,
+    Unreachable,
     Uncertain,
     Failed,
 }
@@ -36,7 +37,7 @@ impl Fate {
         match self {
             Fate::Delivered | Fate::Queued(_) => Standing::Proven,
             Fate::Sending | Fate::AwaitsEvidence => Standing::Pending,
-            Fate::Held(_) | Fate::InputOff | Fate::Uncertain => Standing::Stuck,
+            Fate::Held(_) | Fate::InputOff | Fate::Unreachable | Fate::Uncertain => Standing::Stuck,
             Fate::Failed => Standing::Failed,
         }
     }
@@ -64,6 +65,7 @@ pub fn fate(team: &Team, seen: Option<&Seen>, id: MessageId, stored: Stage, now:
     match (stage, running) {
         (Stage::Confirmed, _) => Fate::Delivered,
         (Stage::Failed, _) => Fate::Failed,
+        _ if seen.is_some_and(|seen| seen.life == Life::Unknown) => Fate::Unreachable,
         (Stage::Uncertain, _) => Fate::Uncertain,
         (Stage::Submitted, _) => Fate::AwaitsEvidence,
         (_, None | Some((_, Activity::Starting | Activity::Plain))) => Fate::Queued(Queue::NotReady),

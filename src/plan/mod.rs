@@ -21,7 +21,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::base::names::AgentName;
 use crate::base::time::Time;
-use crate::observe::{Seen, Snapshot};
+use crate::observe::{Life, Seen, Snapshot};
 use crate::state::course::Course;
 use crate::team::Team;
 pub use action::*;
@@ -52,7 +52,7 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> P
     let mut plan = placement::place(&inputs, &layout, &launches, &kills);
     let arranges = std::mem::take(&mut plan.actions);
 
-    for (name, agent) in &team.agents {
+    for (name, agent) in team.agents.iter().filter(|(name, _)| !inputs.is_unknown(name)) {
         let (seen, launch) = (inputs.seen.get(name).copied(), launches.remove(name));
         let deliver = delivery::deliver(&inputs, name, agent, launch.as_ref());
         let steps = lifecycle::want(&inputs, seen, launch.as_ref())
@@ -135,6 +135,11 @@ impl Inputs<'_> {
             || self
                 .ask(seen)
                 .map_or(seen.history.record.stopped && !seen.history.record.retired, |ask| ask == Ask::Stop)
+    }
+
+    /// Nothing is done to an agent that cannot be seen.
+    fn is_unknown(&self, name: &AgentName) -> bool {
+        self.seen.get(name).is_some_and(|seen| seen.life == Life::Unknown)
     }
 
     fn size(&self) -> crate::team::layout::Size {

@@ -83,7 +83,7 @@ pub fn outcome(team: &Team, course: &Course, seen: &Seen) -> Option<bool> {
             .history
             .queued()
             .is_some_and(|queued| queued.is_brief() || queued.progress.mail.map(|batch| batch.first) <= prompt)
-        || seen.mail.first.is_some_and(|first| Some(first) <= prompt);
+        || prompt.is_some_and(|id| seen.mail.holds_up_to(id));
     let said = seen.done().filter(|(id, _)| *id > course.after_message && !awaits_prompt).map(|(_, failed)| failed);
     let ended = seen
         .launch()

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Action, Inputs, Kill, Launch, Placement, Plan, Scope};
 use crate::base::digest::digest_json;
-use crate::base::names::{AgentName, PaneId, WindowId, WindowName};
+use crate::base::names::{AgentName, Machine, PaneId, WindowId, WindowName};
 use crate::observe::SeenWindow;
 use crate::team::layout::{Size, Window};
 use crate::team::shape::Shape;
@@ -21,24 +21,57 @@ pub fn cramped(stamp: &str) -> String {
 
 /// The layout's part of a plan: where panes go now, and how the windows will end up once every launch is done.
 pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentName, Launch>, kills: &[Kill]) -> Plan {
+    let mut plan = Plan::default();
+    for windows in
+        layout.chunk_by(|a, b| a.host == b.host).filter(|windows| !inputs.snapshot.is_unreachable(&windows[0].host))
+    {
+        let part = place_on(inputs, &windows[0].host, windows, launches, kills);
+        plan.actions.extend(part.actions);
+        plan.windows.extend(part.windows);
+        plan.untiled.extend(part.untiled);
+        plan.placements.extend(part.placements);
+    }
+    plan
+}
+
+fn place_on(
+    inputs: &Inputs<'_>,
+    machine: &Machine,
+    layout: &[Window],
+    launches: &HashMap<AgentName, Launch>,
+    kills: &[Kill],
+) -> Plan {
+    let windows = inputs.snapshot.ground(machine).map_or(&[][..], |ground| &ground.windows);
+    let stays = |name: &AgentName| inputs.team.machine_of(name) == *machine;
+    let is_leaving = |launch: &&Launch| {
+        launch.wait.is_none()
+            && !stays(&launch.agent)
+            && inputs.seen.get(&launch.agent).is_some_and(|seen| seen.host == *machine)
+    };
+    let killed =
+        kills.iter().filter(|kill| kill.wait.is_none() && kill.machine == *machine).filter_map(|kill| kill.pane);
     let doomed: HashSet<PaneId> =
-        kills.iter().filter(|kill| kill.wait.is_none()).filter_map(|kill| kill.pane).collect();
+        killed.chain(launches.values().filter(is_leaving).filter_map(|launch| launch.pane)).collect();
     let panes: HashMap<&AgentName, PaneId> = inputs
         .seen
         .iter()
+        .filter(|(name, seen)| seen.host == *machine && stays(name))
         .filter_map(|(&name, seen)| Some((name, seen.pane.as_ref()?.id)))
         .filter(|(_, pane)| !doomed.contains(pane))
         .collect();
-    let own: HashSet<PaneId> = inputs.snapshot.all().filter_map(|seen| Some(seen.pane.as_ref()?.id)).collect();
-    let doomed_windows: HashSet<Option<WindowId>> = inputs
+    let own: HashSet<PaneId> = inputs
         .snapshot
-        .windows
+        .all()
+        .filter(|seen| seen.host == *machine)
+        .filter_map(|seen| Some(seen.pane.as_ref()?.id))
+        .collect();
+    let doomed_windows: HashSet<Option<WindowId>> = windows
         .iter()
         .filter(|window| window.panes.iter().any(|pane| doomed.contains(pane)))
         .map(|window| Some(window.id))
         .collect();
     let placed = panes.values().copied().collect();
-    let world = World { windows: &inputs.snapshot.windows, panes, placed, doomed, own, size: inputs.size() };
+    let world = World { machine, windows, panes, placed, doomed, own, size: inputs.size() };
 
     let (eventual, untiled) = world.changes(layout, |name| launches.contains_key(name));
     let mut placements = match launches.values().all(|launch| launch.wait.is_none()) {
@@ -46,29 +79,30 @@ pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentNam
         false => world.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0,
     };
     let has_new = |placement: &Placement| placement.shape.panes().iter().any(|name| !world.panes.contains_key(name));
-    let loses_pane = |placement: &Placement| doomed_windows.contains(&placement.host);
+    let loses_pane = |placement: &Placement| doomed_windows.contains(&placement.window);
     placements
         .retain(|placement| inputs.request.scope == Scope::Everything || has_new(placement) || loses_pane(placement));
 
     // A window of new panes only is part of their creation.
-    let moves =
-        |placement: &&Placement| {
-            placement.shape.panes().iter().any(|name| {
-                world.panes.get(name).is_some_and(|pane| placement.tile || !world.holds(placement.host, *pane))
-            })
-        };
-    let arrange =
-        |placement: &Placement| Action::Arrange { window: placement.name.clone(), shape: placement.shape.clone() };
+    let moves = |placement: &&Placement| {
+        placement.shape.panes().iter().any(|name| {
+            world.panes.get(name).is_some_and(|pane| placement.tile || !world.holds(placement.window, *pane))
+        })
+    };
+    let arrange = |placement: &Placement| {
+        Action::Arrange(Window { name: placement.name.clone(), shape: placement.shape.clone(), host: machine.clone() })
+    };
     let actions = eventual.iter().filter(|placement| moves(placement) || !has_new(placement)).map(arrange).collect();
     let windows = eventual
         .into_iter()
         .filter(|placement| placement.tile)
-        .map(|Placement { name, shape, .. }| Window { name, shape })
+        .map(|Placement { name, shape, machine, .. }| Window { name, shape, host: machine })
         .collect();
     Plan { actions, windows, untiled, placements, ..Plan::default() }
 }
 
 struct World<'a> {
+    machine: &'a Machine,
     windows: &'a [SeenWindow],
     /// The panes of the agents that stay.
     panes: HashMap<&'a AgentName, PaneId>,
@@ -94,19 +128,19 @@ impl World<'_> {
         };
         let wanted: Vec<(WindowName, Shape)> = layout.iter().filter_map(present).collect();
         let (mut placements, mut untiled) = (Vec::new(), Vec::new());
-        for ((name, shape), host) in wanted.iter().zip(self.hosts(&wanted)) {
+        for ((name, shape), home) in wanted.iter().zip(self.homes(&wanted)) {
             let stamp = stamp(shape, self.size);
-            let label = host.and_then(|host| host.label.as_ref());
+            let label = home.and_then(|home| home.label.as_ref());
             let members: Option<Vec<PaneId>> = shape.panes().iter().map(|name| self.panes.get(name).copied()).collect();
-            let tile = host.is_none_or(|host| !self.has_guest(host));
+            let tile = home.is_none_or(|home| !self.has_guest(home));
             let is_named = label.is_some_and(|label| label.name == *name);
             let is_stamped = label.is_some_and(|label| {
                 label.stamp == stamp
-                    || (label.stamp == cramped(&stamp) && host.is_some_and(|host| shape.tiling(host.size).is_none()))
+                    || (label.stamp == cramped(&stamp) && home.is_some_and(|home| shape.tiling(home.size).is_none()))
             });
-            let is_done = match host.zip(members) {
-                Some((host, members)) if tile => is_named && is_stamped && host.panes == members,
-                Some((host, members)) => is_named && members.iter().all(|pane| host.panes.contains(pane)),
+            let is_done = match home.zip(members) {
+                Some((home, members)) if tile => is_named && is_stamped && home.panes == members,
+                Some((home, members)) => is_named && members.iter().all(|pane| home.panes.contains(pane)),
                 None => false,
             };
             if !tile && !is_stamped {
@@ -117,9 +151,10 @@ impl World<'_> {
                     .is_none_or(|label| !label.stamp.is_empty() && !label.stamp.ends_with(&format!("-{}", self.size)));
                 let stamp = if tile { stamp } else { String::new() };
                 placements.push(Placement {
+                    machine: self.machine.clone(),
                     name: name.clone(),
                     shape: shape.clone(),
-                    host: host.map(|host| host.id),
+                    window: home.map(|home| home.id),
                     tile,
                     size: self.size,
                     resize,
@@ -130,8 +165,8 @@ impl World<'_> {
         (placements, untiled)
     }
 
-    /// tmux closes a window with its last pane, so a host must hold a pane of ours that stays until the others are in.
-    fn hosts(&self, wanted: &[(WindowName, Shape)]) -> Vec<Option<&SeenWindow>> {
+    /// tmux closes a window with its last pane, so a home must hold a pane of ours that stays until the others are in.
+    fn homes(&self, wanted: &[(WindowName, Shape)]) -> Vec<Option<&SeenWindow>> {
         let usable = || self.windows.iter().filter(|window| window.in_session);
         let window_of: HashMap<PaneId, &SeenWindow> =
             usable().flat_map(|window| window.panes.iter().map(move |&pane| (pane, window))).collect();
@@ -148,11 +183,11 @@ impl World<'_> {
                 .chain(with_leavers.iter().copied())
                 .find(|window| window.label.as_ref().is_some_and(|label| label.name == *name))
         };
-        let mut hosts: Vec<Option<&SeenWindow>> = wanted.iter().map(labelled).collect();
-        let mut taken: HashSet<WindowId> = hosts.iter().flatten().map(|host| host.id).collect();
-        for (host, (_, shape)) in hosts.iter_mut().zip(wanted).filter(|(host, _)| host.is_none()) {
-            *host = with_members(shape).into_iter().find(|window| !self.has_guest(window) && taken.insert(window.id));
+        let mut homes: Vec<Option<&SeenWindow>> = wanted.iter().map(labelled).collect();
+        let mut taken: HashSet<WindowId> = homes.iter().flatten().map(|home| home.id).collect();
+        for (home, (_, shape)) in homes.iter_mut().zip(wanted).filter(|(home, _)| home.is_none()) {
+            *home = with_members(shape).into_iter().find(|window| !self.has_guest(window) && taken.insert(window.id));
         }
-        hosts
+        homes
     }
 }

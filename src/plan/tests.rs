@@ -78,7 +78,7 @@ fn drift(snapshot: &mut Snapshot, (what, whom): (u8, usize)) {
     let count = snapshot.agents.len().max(1);
     let Some(seen) = snapshot.agents.values_mut().nth(whom % count).filter(|seen| seen.is_running()) else { return };
     let Some(pane) = seen.pane.as_ref().map(|pane| pane.id) else { return };
-    let (windows, fresh) = (&mut snapshot.windows, whom as u32 * 8 + u32::from(what));
+    let (windows, fresh) = (&mut snapshot.here.windows, whom as u32 * 8 + u32::from(what));
     let home = windows.iter().position(|window| window.panes.contains(&pane)).unwrap();
     match what {
         0 => seen.life = Life::Ended(Ending::Status(1)),
@@ -162,14 +162,14 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
     }
     for kill in plan.kills().filter(|kill| kill.wait.is_none()) {
         snapshot.agents.remove(&kill.agent);
-        snapshot.windows.iter_mut().for_each(|window| window.panes.retain(|pane| Some(*pane) != kill.pane));
+        snapshot.here.windows.iter_mut().for_each(|window| window.panes.retain(|pane| Some(*pane) != kill.pane));
     }
     for placement in &plan.placements {
         let members: Vec<PaneId> =
             placement.shape.panes().iter().map(|name| snapshot.agents[*name].pane.as_ref().unwrap().id).collect();
-        let host = placement.host.unwrap_or_else(|| WindowId(id()));
-        if placement.host.is_none() {
-            snapshot.windows.push(SeenWindow {
+        let host = placement.window.unwrap_or_else(|| WindowId(id()));
+        if placement.window.is_none() {
+            snapshot.here.windows.push(SeenWindow {
                 id: host,
                 in_session: true,
                 size: Default::default(),
@@ -177,7 +177,7 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
                 panes: Vec::new(),
             });
         }
-        for window in &mut snapshot.windows {
+        for window in &mut snapshot.here.windows {
             window.panes.retain(|pane| !members.contains(pane));
             if window.id == host {
                 window.panes.extend(&members);
@@ -185,7 +185,7 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
             }
         }
     }
-    snapshot.windows.retain(|window| window.panes.iter().any(|pane| pane.0 < FOREIGN));
+    snapshot.here.windows.retain(|window| window.panes.iter().any(|pane| pane.0 < FOREIGN));
 }
 
 proptest! {
@@ -222,8 +222,8 @@ proptest! {
             for pane in launches.map(|launch| launch.pane).chain(plan.kills().filter(|kill| kill.wait.is_none()).map(|kill| kill.pane)).flatten() {
                 prop_assert!(pane.0 < FOREIGN && (force || !busy.contains(&pane)));
             }
-            let windows: HashMap<WindowId, &SeenWindow> = snapshot.windows.iter().map(|window| (window.id, window)).collect();
-            for host in plan.placements.iter().filter(|placement| placement.tile).filter_map(|placement| placement.host) {
+            let windows: HashMap<WindowId, &SeenWindow> = snapshot.here.windows.iter().map(|window| (window.id, window)).collect();
+            for host in plan.placements.iter().filter(|placement| placement.tile).filter_map(|placement| placement.window) {
                 prop_assert!(windows[&host].in_session && windows[&host].panes.iter().all(|pane| pane.0 < FOREIGN));
             }
             if !plan.actions.iter().any(|action| matches!(action, Action::Rename { .. })) {

@@ -48,7 +48,7 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
     let arranged: Vec<_> = plan
         .actions
         .iter()
-        .filter_map(|action| if let Action::Arrange { window, .. } = action { Some(window) } else { None })
+        .filter_map(|action| if let Action::Arrange(window) = action { Some(&window.name) } else { None })
         .collect();
     let moves_grid = arranged.iter().any(|name| !new.windows.iter().any(|window| window.name == **name));
     let is_shown = |change: &Change| moves_grid || (change.key == "layout.size" && !arranged.is_empty());
@@ -65,6 +65,7 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
     }
     changes.extend(table_changes("notify", &old.notify, &new.notify));
     changes.extend(webhook_changes(old, new));
+    changes.extend(table_changes("hosts", &old.hosts, &new.hosts));
     changes.extend(table_changes("watchdog", &old.watchdog, &new.watchdog));
     changes.extend(table_changes("phases", &old.phases, &new.phases));
     let order =

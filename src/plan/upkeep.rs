@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::verdict::{Finding, Standing, Verdict};
 use super::{Plan, Wait, phases, watchdog};
 use crate::base::time::Time;
-use crate::observe::{Seen, Snapshot};
+use crate::observe::{Life, Seen, Snapshot};
 use crate::state::course::PhaseState;
 use crate::team::{Restart, Team};
 
@@ -53,7 +53,10 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
             PhaseState::Checking(_) => Need::Screens,
             _ => phases::deadline(team, course).map_or(Need::Exits, Need::At),
         });
+    // A host cannot call, so its messages and its agents' ends are known only by asking.
+    let abroad = snapshot.all().find(|seen| seen.host.is_some() && (seen.is_running() || seen.life == Life::Unknown));
     launches
+        .chain(abroad.map(|_| Need::Screens))
         .chain(course)
         .chain(waits.map(|_| Need::Screens))
         .chain(agents)

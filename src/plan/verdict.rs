@@ -41,6 +41,7 @@ pub enum Finding {
     Held(Hold),
     Uncertain,
     LeftToApply,
+    Unreachable,
 
     Died {
         ending: Option<Ending>,
@@ -79,7 +80,7 @@ impl Finding {
             Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
             After(_, standing) => *standing,
             Message(fate) => fate.standing(),
-            Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply => Standing::Stuck,
+            Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply | Unreachable => Standing::Stuck,
             Died { .. } | Refused(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
         }
     }
@@ -117,6 +118,7 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
     let owed: HashMap<&AgentName, bool> = plan.delivers().map(|deliver| (&deliver.agent, deliver.queued)).collect();
     let finding = |name: &AgentName| match (request.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
         (Some(cause), ..) => Finding::ActionFailed(cause.clone()),
+        (_, _, Some(seen)) if seen.life == Life::Unknown => Finding::Unreachable,
         _ if let Some(death) = request.died.get(name) => death.clone(),
         (_, Some(launch), _) => waiting(&launch.wait, Finding::Starting),
         (_, _, Some(seen))
@@ -157,7 +159,15 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
         .iter()
         .filter(|(name, _)| !team.agents.contains_key(*name))
         .map(|(name, cause)| (name, Finding::ActionFailed(cause.clone())));
-    kept.chain(leaving).chain(failed).map(|(name, finding)| Verdict { agent: name.clone(), finding }).collect()
+    let is_left = |seen: &&Seen| {
+        seen.life == Life::Unknown && !seen.history.record.retired && !team.agents.contains_key(&seen.name)
+    };
+    let unknown = snapshot.agents.values().filter(is_left).map(|seen| (&seen.name, Finding::Unreachable));
+    kept.chain(leaving)
+        .chain(failed)
+        .chain(unknown)
+        .map(|(name, finding)| Verdict { agent: name.clone(), finding })
+        .collect()
 }
 
 /// A phase's prompt needs its evidence like a brief, unless it waits behind a turn.
@@ -168,7 +178,7 @@ fn with_prompt(team: &Team, seen: &Seen, plan: &Plan, finding: Finding, now: Tim
         _ if plan.phase.is_none() || finding.standing() != Standing::Proven || !seen.is_running() => return finding,
         _ if is_owed => Fate::Sending,
         Some((_, id)) => {
-            let waits = seen.mail.first.is_some_and(|first| first <= *id);
+            let waits = seen.mail.holds_up_to(*id);
             fate(team, Some(seen), *id, if waits { Stage::Queued } else { Stage::Confirmed }, now)
         }
         None => return finding,
@@ -184,6 +194,7 @@ fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {
         Some(Wait::Backoff(_)) => due,
         Some(Wait::GaveUp) => Finding::CrashLoop,
         Some(Wait::NextApply) => Finding::LeftToApply,
+        Some(Wait::Unreachable) => Finding::Unreachable,
     }
 }
 

@@ -37,7 +37,10 @@ fn quiet_since(seen: &Seen) -> Option<Time> {
 
 /// Since when no agent has worked. One that waits for a colleague has not stalled.
 pub(super) fn team_quiet_since(snapshot: &Snapshot) -> Option<Time> {
-    let agents = snapshot.agents.values().filter(|seen| seen.kind.is_some() && seen.is_running());
+    let agents = snapshot
+        .agents
+        .values()
+        .filter(|seen| seen.kind.is_some() && (seen.is_running() || seen.life == Life::Unknown));
     let mut may_work = agents.filter(|seen| !matches!(seen.life, Life::Running(Activity::Plain)));
     may_work.try_fold(Time(0), |latest, seen| Some(latest.max(quiet_since(seen)?)))
 }

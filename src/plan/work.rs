@@ -20,6 +20,8 @@ pub enum Work {
     /// It needs a person.
     Blocked,
     Stalled,
+    /// Its host does not answer.
+    Unknown,
     /// With its `done`, and whether that is a failure.
     Done(MessageId, bool),
     /// It cannot say `done` any more.
@@ -43,7 +45,7 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
             ((_, Some(Finding::After(other, _))), Some((Some(first), Some(finding)))) => {
                 match of_agent(first, finding, now) {
                     Work::Broken(_) => Work::Broken(Finding::After(other.clone(), Standing::Failed)),
-                    Work::Stalled => Work::Stalled,
+                    work @ (Work::Stalled | Work::Unknown) => work,
                     _ => Work::Going,
                 }
             }
@@ -82,6 +84,7 @@ fn of_agent(seen: &Seen, finding: &Finding, now: Time) -> Work {
         return Work::Done(id, failed);
     }
     match (seen.life, finding) {
+        (_, Finding::Unreachable) => Work::Unknown,
         (_, Finding::Stopped) => Work::Stalled,
         (Life::Gone | Life::Ended(_), Finding::LeftToApply | Finding::Uncertain | Finding::Finished(_)) => {
             Work::Broken(Finding::Died { ending: seen.ending(), was_ready: seen.was_ready() })

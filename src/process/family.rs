@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
+use serde::{Deserialize, Serialize};
+
 use super::launcher::LAUNCH_VARIABLE;
 use super::{Process, ProcessId};
 use crate::base::error::{Context, Result};
@@ -12,7 +14,7 @@ use crate::base::error::{Context, Result};
 /// How long a process may outlive KILL, as in a read from a dead network disk, before that is an error.
 const KILL_WAIT: Duration = Duration::from_secs(3);
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Family {
     /// The pane's own process.
     pub root: Option<ProcessId>,

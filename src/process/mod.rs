@@ -121,6 +121,14 @@ pub fn nearest_first(root: i32) -> impl Iterator<Item = i32> {
     })
 }
 
+/// The command gets no terminal, and leads a process group.
+pub fn in_own_session(command: &mut std::process::Command) {
+    // SAFETY: `setsid` may be called between fork and exec.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || nix::unistd::setsid().map(drop).map_err(Into::into))
+    };
+}
+
 /// Keeps this process alive when its own terminal closes.
 pub fn ignore_hangups() {
     // SAFETY: ignoring a signal installs no handler.

@@ -79,7 +79,10 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
             Row::new(Verb::Deliver, ("agent", agent), format!("the prompt of phase {}", list(&proposal.plan.phase)))
         }
         Action::Sweep(helper) => sweep(helper),
-        Action::Arrange { window, shape } => Row::new(Verb::Arrange, ("window", window), shape.to_string()),
+        Action::Arrange(window) => {
+            let reason = window.host.iter().fold(window.shape.to_string(), |shape, host| format!("{shape}; on {host}"));
+            Row::new(Verb::Arrange, ("window", &window.name), reason)
+        }
         Action::Rename { from, to } => Row::new(Verb::Update, ("agent", to), format!("{from} goes on under this name")),
         Action::Update { agent, change } => {
             let row = match agent {
@@ -136,6 +139,7 @@ fn wait(wait: &Option<Wait>) -> Option<String> {
         Wait::Backoff(_) => Some("after a pause".into()),
         Wait::GaveUp => Some("not done, since it keeps crashing".into()),
         Wait::NextApply => None,
+        Wait::Unreachable => Some("not done, since its host cannot be reached".into()),
     }
 }
 
@@ -150,6 +154,7 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         .worktree
         .as_ref()
         .map(|tree| format!(", in a worktree on {} from {base}", crate::trees::branch(&proposal.team.name, tree)));
+    let tree = tree.or(spec.host.as_ref().map(|host| format!(" on {host}")));
     let place = action
         .pane
         .is_none()
@@ -169,7 +174,7 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         Opening::Fresh(Fresh::NoneYet) => Some("fresh"),
         Opening::Fresh(Fresh::Asked) => Some("fresh, as asked"),
         Opening::Fresh(Fresh::Ended) => Some("fresh (--resume goes on with its earlier conversation)"),
-        Opening::Fresh(Fresh::Moved) => Some("fresh, since its kind or folder changed"),
+        Opening::Fresh(Fresh::Moved) => Some("fresh, since its kind, folder or host changed"),
         Opening::Fresh(Fresh::KindCannotResume) => Some("fresh, since its kind can't go on with a conversation"),
         Opening::Fresh(Fresh::Gone) => Some("fresh, since its conversation is gone"),
         Opening::Fresh(Fresh::BriefFailed) => Some("fresh, since its first turn failed"),
@@ -218,7 +223,9 @@ pub fn kill(action: &Kill, why: &str, show_pane: bool) -> Row {
         Why::Stop => "it is to be stopped",
         Why::Double => "a second pane of this agent",
     };
-    let pane = action.pane.map_or("it has no pane".to_owned(), |pane| format!("pane {pane}"));
+    let pane = action.pane.map_or("it has no pane".to_owned(), |pane| {
+        action.machine.iter().fold(format!("pane {pane}"), |pane, host| format!("{pane} on {host}"))
+    });
     let reason: Vec<String> =
         [Some(why.to_owned()), Some(pane).filter(|_| show_pane), wait(&action.wait)].into_iter().flatten().collect();
     Row { held: action.wait.is_some(), ..Row::new(Verb::Kill, ("agent", &action.agent), reason.join("; ")) }

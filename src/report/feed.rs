@@ -21,6 +21,7 @@ pub fn fate(fate: Fate) -> String {
         Fate::AwaitsEvidence => "submitted, no evidence yet".into(),
         Fate::Held(hold) => format!("held: {}", describe::hold(hold)),
         Fate::InputOff => "held: input to its pane is turned off".into(),
+        Fate::Unreachable => "stored, and waits until its host can be reached".into(),
         Fate::Uncertain => "uncertain: it was sent, but there is no evidence that it was taken".into(),
         Fate::Failed => "failed: its model refused the turn, or its terminal would cut a long line".into(),
     }

@@ -61,7 +61,7 @@ pub fn plan(proposal: &Proposal) -> String {
         let drawing = Some(picture::draw(&window.shape, proposal.size)).filter(|lines| !lines.is_empty());
         format!(
             "Window {}:\n\n{}",
-            code(&window.name),
+            code(&window.title()),
             fenced("text", &drawing.unwrap_or_else(|| vec![window.shape.to_string()]))
         )
     });

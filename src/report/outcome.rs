@@ -36,6 +36,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Held(hold) => format!("held back: {}", describe::hold(*hold)),
         Finding::Uncertain => "uncertain: its brief was sent, but there is no evidence that it was taken".into(),
         Finding::LeftToApply => "differs from the stored team".into(),
+        Finding::Unreachable => "unknown: its host cannot be reached".into(),
         Finding::Died { ending: None, .. } => "failed: its pane was closed".into(),
         Finding::Died { ending: Some(ending), was_ready: true } => format!("failed: it {ending}"),
         Finding::Died { ending: Some(ending), .. } => format!("failed: it {ending} before it was ready"),
@@ -122,7 +123,11 @@ fn entries<'a>(outcome: &'a Outcome, site: &Site) -> Vec<Entry<'a>> {
         Entry { verdict, screen: screen.unwrap_or_default(), next: next_step(verdict, &site.card.name) }
     };
     let is_known = |verdict: &&Verdict| {
-        outcome.waited || matches!(verdict.finding, Finding::Held(_) | Finding::ActionFailed(_) | Finding::Finished(_))
+        outcome.waited
+            || matches!(
+                verdict.finding,
+                Finding::Held(_) | Finding::ActionFailed(_) | Finding::Finished(_) | Finding::Unreachable
+            )
     };
     outcome.last.verdicts.iter().filter(is_known).map(entry).collect()
 }
@@ -146,6 +151,11 @@ pub fn text(outcome: &Outcome, site: &Site, brief: bool) -> (Vec<String>, Vec<St
             into.extend(entry.next.iter().map(|next| format!("       {} {next}", paint(BOLD, "next:"))));
         }
     }
+    for fault in &outcome.faults {
+        troubles.push(format!("  {} {}", paint(YELLOW, "!"), one_line(&fault.message, 500)));
+        troubles
+            .extend(fault.hints.iter().map(|hint| format!("       {} {}", paint(BOLD, "next:"), one_line(hint, 500))));
+    }
     (results, troubles)
 }
 
@@ -160,9 +170,10 @@ pub fn wire<T>(planned: T, outcome: &Outcome, site: &Site) -> wire::Outcome<T> {
     };
     wire::Outcome {
         planned,
+        unreachable: outcome.faults.iter().map(|fault| fault.message.clone()).collect(),
         exit: outcome.exit().code(),
         waited: outcome.waited,
-        session: outcome.last.snapshot.session.as_ref().map(|session| session.name.clone()),
+        session: outcome.last.snapshot.here.session.as_ref().map(|session| session.name.clone()),
         agents: entries(outcome, site).into_iter().map(agent).collect(),
     }
 }

@@ -49,6 +49,7 @@ pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
         .chain(overrides)
         .chain(untiled)
         .chain(adopted)
+        .chain(proposal.faults.iter().map(|fault| format!("{fault}; its agents are unknown, and left out")))
         .chain(proposal.notes.iter().cloned())
         .map(|note| one_line(&note, 400))
         .collect()
@@ -81,7 +82,7 @@ pub fn text(proposal: &Proposal, with_pictures: bool) -> String {
     let mut blocks =
         vec![notes(proposal).iter().map(|note| paint(GREY, format!("note: {note}"))).collect(), action_lines(&rows)];
     for window in proposal.plan.windows.iter().filter(|_| with_pictures) {
-        let title = format!("  window {}", paint(BOLD, &window.name));
+        let title = format!("  window {}", paint(BOLD, window.title()));
         let drawing: Vec<String> =
             picture::draw(&window.shape, proposal.size).iter().map(|line| format!("  {line}")).collect();
         blocks.push(if drawing.is_empty() {
@@ -112,6 +113,7 @@ pub(super) fn action(row: &Row) -> wire::Action {
 pub fn wire(proposal: &Proposal) -> wire::Plan {
     let window = |window: &crate::team::layout::Window| wire::Window {
         name: window.name.to_string(),
+        host: window.host.as_deref().map(str::to_owned),
         layout: window.shape.to_string(),
     };
     wire::Plan {

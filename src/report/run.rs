@@ -13,6 +13,7 @@ fn word(work: &Work) -> (anstyle::Style, &'static str) {
         Work::Done(_, true) | Work::Broken(_) => (RED, "failed"),
         Work::Stalled => (YELLOW, "stalled"),
         Work::Blocked => (YELLOW, "blocked"),
+        Work::Unknown => (YELLOW, "unknown"),
         Work::Going => (GREY, "unfinished"),
     }
 }
@@ -24,6 +25,7 @@ fn detail(work: &Work) -> Option<String> {
         }
         Work::Stalled => Some("it went quiet without `done`".into()),
         Work::Blocked => Some("it is at a dialog or holds a draft".into()),
+        Work::Unknown => Some("its host cannot be reached".into()),
         Work::Done(..) | Work::Going => None,
     }
 }

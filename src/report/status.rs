@@ -108,9 +108,11 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
             (if agent.restarts == 0 { GREY } else { PLAIN }, agent.restarts.to_string()),
             or_dash(agent.branch.as_deref().map(|branch| one_line(branch, 40))),
             or_dash(agent.tokens.map(tokens)),
+            (PLAIN, agent.host.as_deref().unwrap_or_default().to_owned()),
         ]
     };
-    let header = titles(&["AGENT", "KIND", "STATE", "DELIVERY", "RESTARTS", "BRANCH", "TOKENS"]);
+    let host = if status.agents.iter().any(|agent| agent.host.is_some()) { "HOST" } else { "" };
+    let header = titles(&["AGENT", "KIND", "STATE", "DELIVERY", "RESTARTS", "BRANCH", "TOKENS", host]);
     let mut table =
         aligned(&std::iter::once(header).chain(status.agents.iter().map(row)).collect::<Vec<_>>()).into_iter();
     lines.extend(table.next());
@@ -193,6 +195,7 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
     let agent = |agent: &AgentStatus| wire::Agent {
         name: agent.name.to_string(),
         kind: agent.kind.clone(),
+        host: agent.host.as_deref().map(str::to_owned),
         state: agent.state,
         since: agent.since.map(|time| time.to_string()),
         pane: agent.pane.map(|pane| pane.to_string()),
@@ -221,7 +224,12 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
         phase_state: status.course.as_ref().map(super::phase::state),
         manifest: status.manifest.as_ref().map(|path| path.to_string_lossy().into_owned()),
         manifest_error: status.manifest_fault.clone(),
-        error: status.fault.as_ref().map(|fault| fault.message.clone()),
+        error: status
+            .fault
+            .iter()
+            .chain(&status.unreachable)
+            .map(|fault| fault.message.clone())
+            .reduce(|all, fault| format!("{all}; {fault}")),
         session: status.session.clone(),
         supervisor: wire::Supervisor {
             running: status.supervisor.is_some(),

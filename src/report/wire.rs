@@ -53,6 +53,8 @@ pub struct Agent {
     pub name: String,
     /// Null for a plain process.
     pub kind: Option<String>,
+    /// Null for this machine. Its pane and pid are those of its host.
+    pub host: Option<String>,
     pub state: State,
     pub since: Option<String>,
     pub pane: Option<String>,
@@ -129,6 +131,8 @@ pub struct Action {
 #[derive(Serialize, JsonSchema)]
 pub struct Window {
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub layout: String,
 }
 
@@ -153,6 +157,8 @@ pub struct Outcome<T> {
     pub waited: bool,
     pub session: Option<String>,
     pub agents: Vec<Verdict>,
+    /// Why each host that was missed could not be reached.
+    pub unreachable: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -223,7 +223,8 @@ fn answer<T: Serialize>(what: String, document: wire::Outcome<T>, outcome: &Outc
         return Ok(Json(document));
     }
     let troubles = document.agents.iter().filter(|agent| agent.result != "proven");
-    let troubles: Vec<String> = troubles.map(|agent| format!("{}: {}", agent.name, agent.detail)).collect();
+    let troubles: Vec<String> =
+        troubles.map(|agent| format!("{}: {}", agent.name, agent.detail)).chain(document.unreachable.clone()).collect();
     Err(Problem::unfinished(format!("{what} ({})", one_line(&troubles.join("; "), 1000)), &document))
 }
 
@@ -270,7 +271,12 @@ async fn take_down(name: Name, asked: Asked<Ending>) -> Answer<Json<wire::Outcom
     let (target, Query(Ending { force, timeout })) = (target(name)?, asked?);
     let (name, options) = (
         target.name.clone(),
-        down::Options { force: force == Some(true), dry_run: false, patience: patience(None, timeout) },
+        down::Options {
+            force: force == Some(true),
+            dry_run: false,
+            abandon: Vec::new(),
+            patience: patience(None, timeout),
+        },
     );
     let closed = blocking(move || match down::down(&target, &options, &mut Quiet)? {
         None => target.card().map(|_| None),
@@ -282,7 +288,14 @@ async fn take_down(name: Name, asked: Asked<Ending>) -> Answer<Json<wire::Outcom
         Some((site, outcome)) => {
             answer(format!("team {name} is not down yet"), report::outcome::wire(planned, outcome, site), outcome)
         }
-        None => Ok(Json(wire::Outcome { planned, exit: 0, waited: true, session: None, agents: Vec::new() })),
+        None => Ok(Json(wire::Outcome {
+            planned,
+            exit: 0,
+            waited: true,
+            session: None,
+            agents: Vec::new(),
+            unreachable: Vec::new(),
+        })),
     }
 }
 

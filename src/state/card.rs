@@ -1,17 +1,22 @@
 //! Who a team is and where it runs. It is apart from the ledger so that teams can be found without opening each
 //! one's database, and so that a damaged ledger does not lose the team.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io;
 
 use serde::{Deserialize, Serialize};
 
 use super::TeamDir;
 use crate::base::error::{Class, Context, Error, Result};
-use crate::base::names::{TeamId, TeamName};
+use crate::base::names::{HostName, Machine, TeamId, TeamName};
 use crate::base::os_text::StoredPath;
+use crate::base::text::suggestion;
 use crate::base::time::Time;
 use crate::manifest::Overrides;
 use crate::process::ProcessId;
+use crate::team::Team;
+use crate::team::host::Host;
 use crate::team::layout::Size;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +41,19 @@ pub struct Card {
     /// `run` waits for its agents to be done.
     #[serde(default)]
     pub is_run: bool,
+    /// The hosts on which it may have something, even those that have left the manifest.
+    #[serde(default)]
+    pub hosts: BTreeMap<HostName, Outpost>,
+}
+
+/// The part of a team that is on one host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outpost {
+    pub host: Host,
+    /// What its panes are marked with. It is not random, so they are found again after a lost state folder.
+    pub id: TeamId,
+    /// Something has been started there, so it must be cleared before it is forgotten.
+    pub is_used: bool,
 }
 
 impl Card {
@@ -56,6 +74,61 @@ impl Card {
             closing: false,
             began: Time::now(),
             is_run: false,
+            hosts: BTreeMap::new(),
+        }
+    }
+
+    /// The card that its panes on that machine are marked by.
+    pub fn on(&self, machine: &Machine) -> Cow<'_, Card> {
+        let Some((name, outpost)) = machine.as_ref().and_then(|name| self.hosts.get_key_value(name)) else {
+            return Cow::Borrowed(self);
+        };
+        let manifest = format!("{GUEST}{name}");
+        Cow::Owned(Card {
+            size: self.size,
+            ..Card::new(outpost.id.clone(), self.name.clone(), manifest.as_ref(), "".as_ref())
+        })
+    }
+
+    /// Whether this is the part, on this machine, of a team that is run from another.
+    pub fn is_guest(&self) -> bool {
+        is_guest(&self.manifest)
+    }
+
+    pub fn refuse_guest(self) -> Result<Card> {
+        let error = || {
+            Error::usage(format!("team {} is run from another machine", self.name))
+                .hint("on a host, agents can `send` and say `done`; everything else is done where the manifest is")
+        };
+        if self.is_guest() { Err(error()) } else { Ok(self) }
+    }
+
+    /// Takes in the hosts that the team uses, as it declares them.
+    pub fn add_hosts(&mut self, team: &Team) {
+        self.hosts.retain(|_, outpost| outpost.is_used);
+        let in_use = team.hosts_in_use();
+        for (name, host) in &team.hosts {
+            if let Some(known) = self.hosts.get_mut(name) {
+                known.host = host.clone();
+            } else if in_use.contains(name) {
+                let here = nix::unistd::gethostname().unwrap_or_default();
+                let paths = [&*here, self.manifest.as_os_str()].map(std::ffi::OsStr::as_encoded_bytes);
+                let id = TeamId::of_parts(&[paths[0], paths[1], self.name.as_bytes(), name.as_bytes()]);
+                self.hosts.insert(name.clone(), Outpost { host: host.clone(), id, is_used: false });
+            }
+        }
+    }
+
+    /// Forgets hosts without clearing them.
+    pub fn abandon(&mut self, hosts: &[HostName]) -> Result<()> {
+        match hosts.iter().find(|name| !self.hosts.contains_key(*name)) {
+            Some(name) => Err(suggestion(name, self.hosts.keys().map(|name| &**name))
+                .into_iter()
+                .fold(Error::usage(format!("team {} has nothing on a host `{name}`", self.name)), Error::hint)),
+            None => {
+                self.hosts.retain(|name, _| !hosts.contains(name));
+                Ok(())
+            }
         }
     }
 
@@ -80,6 +153,13 @@ impl Card {
     pub fn write(&self, dir: &TeamDir) -> Result<()> {
         super::replace_private(&dir.path().join("team.json"), self.to_json().as_bytes())
     }
+}
+
+/// What stands for the manifest's path in a guest's card and marks. The host's name follows.
+const GUEST: &str = "host:";
+
+pub fn is_guest(manifest: &std::path::Path) -> bool {
+    manifest.as_os_str().as_encoded_bytes().starts_with(GUEST.as_bytes())
 }
 
 pub(super) fn newer_format(path: &std::path::Path, format: u64) -> Error {

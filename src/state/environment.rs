@@ -45,7 +45,7 @@ const NOT_INHERITED: [&str; 24] = [
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Environments {
-    /// Percent-encoded. Agents that one `apply` started share one.
+    /// Percent-encoded, those of the last `apply` first. Agents that one `apply` started share one.
     inherited: Vec<BTreeMap<String, String>>,
     agents: BTreeMap<AgentName, Entry>,
     /// The declared values that came from the environment or an env file.
@@ -125,6 +125,7 @@ impl Environments {
             ours.iter().filter(|(key, _)| passes(key)).map(|(key, value)| (encode(key), encode(value))).collect();
         // Old secrets may still be on the screen of an agent whose restart is held back.
         let mut next = Environments {
+            inherited: vec![ours.clone()],
             secrets: secrets | &self.secrets,
             webhooks: self.webhooks.clone(),
             ..Environments::default()
@@ -140,6 +141,15 @@ impl Environments {
             next.agents.insert(name.clone(), Entry { inherited, declared: declared.clone() });
         }
         next
+    }
+
+    /// This process's own, which is what agents on a host inherit. It is stored nowhere.
+    pub fn own() -> Environments {
+        Environments::default().updated(&std::env::vars_os().collect(), &BTreeMap::new(), &BTreeSet::new(), |_| true)
+    }
+
+    pub fn declared_for(&self, agent: &AgentName) -> Option<&BTreeMap<String, String>> {
+        Some(&self.agents.get(agent)?.declared)
     }
 
     /// Earlier values stay, for events that are still on their way.
@@ -158,11 +168,6 @@ impl Environments {
         let inherited =
             self.agents.get(agent).map_or(self.inherited.first(), |entry| self.inherited.get(entry.inherited))?;
         Some(inherited.iter().map(|(key, value)| (decode(key), decode(value))).collect())
-    }
-
-    pub fn of(&self, agent: &AgentName) -> Option<Variables> {
-        let declared = self.agents.get(agent)?.declared.iter().map(|(key, value)| (key.into(), value.into()));
-        Some(self.inherited_by(agent)?.into_iter().chain(declared).collect())
     }
 
     /// Values to hide where an agent's screen is quoted, longest first. Short ones would hide ordinary words, and

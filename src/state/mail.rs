@@ -61,7 +61,7 @@ pub struct Posted {
     pub repeat: Option<bool>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub id: MessageId,
     pub time: Time,
@@ -100,6 +100,13 @@ pub struct Batcher<'a> {
     pub batch: Option<Batch>,
     pub text: String,
     is_closed: bool,
+}
+
+impl Mailbox {
+    /// Whether that message, or an earlier one, still waits.
+    pub fn holds_up_to(&self, id: MessageId) -> bool {
+        self.first.is_some_and(|first| first <= id)
+    }
 }
 
 impl Rank {

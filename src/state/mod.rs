@@ -18,8 +18,8 @@ use std::time::{Duration, Instant};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::{LaunchId, TeamName};
-pub use card::Card;
-pub use ledger::Ledger;
+pub use card::{Card, Outpost, is_guest};
+pub use ledger::{HostNote, Ledger};
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
@@ -79,6 +79,11 @@ impl Lock {
 impl TeamDir {
     pub fn of(team: &TeamName) -> Result<TeamDir> {
         Ok(TeamDir(root()?.join("teams").join(&**team)))
+    }
+
+    /// A guest has a state folder of its own, so that it cannot meet a team of this machine that has its name.
+    pub fn of_guest(card: &Card) -> Result<TeamDir> {
+        Ok(TeamDir(root()?.join("guests").join(&*card.id).join("teams").join(&*card.name)))
     }
 
     pub fn at(path: &Path) -> TeamDir {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::mail::{Batch, MessageId};
 use crate::base::digest::digest;
 use crate::base::error::Result;
-use crate::base::names::{LaunchId, Token};
+use crate::base::names::{LaunchId, Machine, Token};
 use crate::base::os_text::StoredPath;
 use crate::base::time::{self, Time};
 use crate::kinds::Kind;
@@ -15,7 +15,7 @@ use crate::process::{Ending, ProcessId};
 use crate::team::DEFAULT_STOP_TIMEOUT;
 use crate::team::spec::Spec;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
     pub record: Record,
     /// Oldest first: those still on their way, the last that was sent, and the last brief of this conversation.
@@ -82,6 +82,8 @@ pub struct Launch {
     /// `None` if the launch is known only from its pane's mark.
     pub spec: Option<Spec>,
     pub fingerprint: String,
+    #[serde(default)]
+    pub host: Machine,
     pub kind: Option<String>,
     /// The manifest's keys for that kind. They are needed to read and stop the agent after it has left the manifest.
     pub kind_keys: Option<Kind>,
@@ -117,6 +119,7 @@ impl Launch {
         Launch {
             id,
             spec: None,
+            host: None,
             fingerprint,
             kind,
             kind_keys: None,
@@ -153,7 +156,7 @@ pub struct Conversation {
     pub tally: crate::transcript::recap::Tally,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     pub token: Token,
     pub text: String,

@@ -51,11 +51,13 @@ pub enum Outcome {
     /// A plain process that runs.
     Running,
     Stopped,
+    /// Its host could not be reached.
+    Unknown,
 }
 
 impl Outcome {
     pub fn word(self) -> &'static str {
-        ["done", "failed", "stalled", "blocked", "unfinished", "running", "stopped"][self as usize]
+        ["done", "failed", "stalled", "blocked", "unfinished", "running", "stopped", "unknown"][self as usize]
     }
 }
 

@@ -63,7 +63,7 @@ pub fn summon(site: &Site) -> Result<()> {
         return Ok(());
     }
     let lock = site.dir.lock()?;
-    let is_up = Card::read(&site.dir)?.is_some_and(|card| card.up && !card.closing);
+    let is_up = Card::read(&site.dir)?.is_some_and(|card| card.up && !card.closing && !card.is_guest());
     if is_up { ensure(site, &lock) } else { Ok(()) }
 }
 
@@ -80,8 +80,14 @@ pub fn ensure(site: &Site, _lock: &Lock) -> Result<()> {
         shell::find_program("tmux", std::env::var_os("PATH").as_deref(), &std::env::current_dir().unwrap_or_default());
     let tmux_folder = tmux.as_deref().and_then(Path::parent).unwrap_or(Path::new("/usr/bin"));
     let [folder, program, dir] = [tmux_folder, &program, site.dir.path()].map(shell::quote);
-    let complaint =
-        site.tmux.run_shell(&format!("PATH={folder}:$PATH {program} {COMMAND} {dir} </dev/null >/dev/null 2>&1 &"))?;
+    let line = format!("PATH={folder}:$PATH {program} {COMMAND} {dir} </dev/null >/dev/null 2>&1 &");
+    let mut complaint = site.tmux.run_shell(&line)?;
+    // All of the team's panes may be on hosts.
+    if !site.card.hosts.is_empty() && complaint.take_if(|said| tmux::is_no_server(said)).is_some() {
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-c", &line]).env_clear().envs(tmux::ordinary_variables());
+        crate::base::child::run(&mut shell, b"", START_WAIT).context(|| "start the team's supervisor".into())?;
+    }
     let deadline = Instant::now() + START_WAIT;
     while call(&site.dir).is_none() {
         if let Some(said) = &complaint {

@@ -12,12 +12,14 @@ use super::sleep::{Alarms, sleep};
 use crate::base::error::{Context, Error, Result};
 use crate::base::time::Time;
 use crate::converge::{Pass, Patience, Run};
+use crate::hosts;
 use crate::kinds::Program;
 use crate::plan::upkeep::{Need, need};
 use crate::plan::verdict::Verdict;
 use crate::plan::{Request, Scope};
 use crate::process::{self, launcher};
 use crate::site::Site;
+use crate::state::environment::Environments;
 use crate::state::mail::MessageId;
 use crate::state::{Card, Ledger, Lock, TeamDir, write_private};
 use crate::tmux::Tmux;
@@ -124,6 +126,10 @@ impl Supervisor {
                 return Ok(());
             }
             let known = self.last_message;
+            if Card::read(&self.dir).is_ok_and(|card| card.is_some_and(|card| !card.hosts.is_empty())) {
+                hosts::use_variables(Environments::read(&self.dir).of_team());
+                hosts::connect_to_all(&self.dir);
+            }
             let (lock, pass) = match self.dir.lock() {
                 Ok(lock) => (Some(lock), self.pass()),
                 Err(error) => (None, Err(error)),
@@ -185,13 +191,13 @@ impl Supervisor {
         let newest = ledger.message_time(self.last_message)?;
         let tmux = Tmux::at(card.socket.to_path_buf());
         let mut site = Site { dir: self.dir.clone(), card, tmux, ledger };
-        let listing = site.tmux.list_with_screens(&site.likely_screens()?)?;
-        if listing.server.is_none() || self.server.is_some_and(|server| listing.server != Some(server)) {
+        self.request.launched.clear();
+        let mut pass = Pass::take(&mut site, team, None, &self.request)?;
+        let server = pass.snapshot.here.server;
+        if site.card.hosts.is_empty() && (server.is_none() || self.server.is_some_and(|known| server != Some(known))) {
             return Ok(None);
         }
-        self.server = listing.server;
-        self.request.launched.clear();
-        let mut pass = Pass::take(&mut site, team, listing, &self.request)?;
+        self.server = server;
         let mut run = Run::new(&mut site, std::mem::take(&mut self.request), Patience::None, None);
         let acted = run.act(&mut pass);
         self.request = run.request;
@@ -201,10 +207,7 @@ impl Supervisor {
         if self.has_expired {
             return Ok(None);
         } else if acted {
-            pass.plan
-                .launches()
-                .filter(|launch| launch.wait.is_none())
-                .for_each(|launch| note(&self.dir, &format!("started {}", launch.agent)));
+            pass.plan.due_launches().for_each(|launch| note(&self.dir, &format!("started {}", launch.agent)));
             self.changed = Instant::now();
             return Ok(Some(Alarms::default()));
         }
@@ -228,8 +231,8 @@ impl Supervisor {
             Need::At(time) => time.since(Time::now()).clamp(Duration::from_millis(1), IDLE),
             Need::Exits => IDLE,
         };
-        let running = || pass.snapshot.agents.values().filter(|seen| seen.is_running());
-        let server = pass.snapshot.server.and_then(process::inspect).map(|server| server.id);
+        let running = || pass.snapshot.agents.values().filter(|seen| seen.is_running() && seen.host.is_none());
+        let server = pass.snapshot.here.server.and_then(process::inspect).map(|server| server.id);
         let claudes =
             running().filter(|seen| seen.kind.as_ref().is_some_and(|kind| kind.program == Some(Program::Claude)));
         let conversations = claudes.filter_map(|seen| {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Team;
 use super::shape::{Shape, Strip};
-use crate::base::names::{AgentName, WindowName};
+use crate::base::names::{AgentName, Machine, WindowName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -73,6 +73,15 @@ impl Default for Grid {
 pub struct Window {
     pub name: WindowName,
     pub shape: Shape,
+    /// Set in a layout. A declared window may have panes on several machines, and then is a window on each.
+    #[serde(skip)]
+    pub host: Machine,
+}
+
+impl Window {
+    pub fn title(&self) -> String {
+        self.host.iter().fold(self.name.to_string(), |name, host| format!("{name} on {host}"))
+    }
 }
 
 impl Grid {
@@ -88,8 +97,15 @@ impl Grid {
 }
 
 impl Team {
-    /// Every window: the declared ones, then the grid's. The grid keeps no place for agents of other phases.
+    /// Every window of every machine.
     pub fn layout(&self, size: Size, phase: Option<&str>) -> Vec<Window> {
+        let machines = std::iter::once(None).chain(self.hosts_in_use().into_iter().cloned().map(Some));
+        machines.flat_map(|machine| self.layout_on(&machine, size, phase)).collect()
+    }
+
+    /// The declared windows, then the grid's. The grid keeps no place for agents of other phases.
+    fn layout_on(&self, host: &Machine, size: Size, phase: Option<&str>) -> Vec<Window> {
+        let is_here = |name: &AgentName| self.machine_of(name) == *host;
         let placed: HashSet<&AgentName> = self.windows.iter().flat_map(|window| window.shape.panes()).collect();
         let traces: HashMap<&AgentName, &AgentName> =
             self.agents.iter().filter_map(|(name, agent)| Some((agent.follows.as_ref()?, name))).collect();
@@ -97,14 +113,17 @@ impl Team {
             .agents
             .iter()
             .filter(|(name, agent)| !placed.contains(name) && agent.follows.is_none() && !self.is_dormant(phase, name));
-        let rest: Vec<AgentName> = rest.map(|(name, _)| name.clone()).collect();
+        let rest: Vec<AgentName> =
+            rest.filter(|(_, agent)| agent.spec.host == *host).map(|(name, _)| name.clone()).collect();
         let declared: HashSet<&WindowName> = self.windows.iter().map(|window| &window.name).collect();
         let free_names = (1..).map(WindowName::of_grid).filter(|name| !declared.contains(name));
-        let grid =
-            self.grid.shapes(&rest, size).into_iter().zip(free_names).map(|(shape, name)| Window { name, shape });
-        let with_traces =
-            |Window { name, shape }| Window { name, shape: shape.with_followers(|pane| traces.get(pane).copied()) };
-        self.windows.iter().cloned().chain(grid).map(with_traces).collect()
+        let own = self.windows.iter().filter_map(|window| Some((window.shape.keeping(is_here)?, window.name.clone())));
+        let window = |(shape, name): (Shape, WindowName)| Window {
+            name,
+            shape: shape.with_followers(|pane| traces.get(pane).copied()),
+            host: host.clone(),
+        };
+        own.chain(self.grid.shapes(&rest, size).into_iter().zip(free_names)).map(window).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! The desired team: a manifest after validation. It holds no secret, and is stored whole as a generation.
 
+pub mod host;
 mod introduction;
 pub mod layout;
 pub mod phase;
@@ -14,7 +15,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::base::names::{AgentName, TeamName};
+use crate::base::names::{AgentName, HostName, TeamName};
 use crate::base::os_text::StoredPath;
 use crate::base::time;
 use crate::kinds::{Kind, Pattern};
@@ -34,6 +35,8 @@ pub struct Team {
     pub windows: Vec<Window>,
     pub grid: Grid,
     pub socket: Option<String>,
+    #[serde(default)]
+    pub hosts: BTreeMap<HostName, host::Host>,
     pub notify: Option<Notify>,
     #[serde(default)]
     pub webhooks: Vec<webhook::Webhook>,
@@ -160,6 +163,7 @@ impl Team {
             windows: Vec::new(),
             grid: Grid::default(),
             socket: None,
+            hosts: BTreeMap::new(),
             notify: None,
             webhooks: Vec::new(),
             watchdog: Watchdog::default(),
@@ -182,7 +186,7 @@ impl Team {
         self.has_listeners()
             || !self.phases.is_empty()
             || self.watchdog.nudge_after.or(self.watchdog.max_duration).is_some()
-            || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never)
+            || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never || agent.spec.host.is_some())
     }
 
     /// Unlike `==`, this heeds the order of the phases.

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::digest::digest_json;
+use crate::base::names::Machine;
 use crate::base::shell;
 use crate::base::text::one_line;
 
@@ -73,7 +74,7 @@ pub struct Spec {
     pub command: Option<Command>,
     pub args: Vec<String>,
     pub model: Option<String>,
-    /// Relative to the manifest's folder unless it starts with `/` or `~`. Empty for that folder.
+    /// Relative to the manifest's folder, or on a host to the home folder, unless it starts with `/` or `~`.
     pub cwd: String,
     /// A salted hash of each declared value.
     pub env: BTreeMap<String, String>,
@@ -82,6 +83,8 @@ pub struct Spec {
     /// The name of its git worktree.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Machine,
 }
 
 /// One key whose value differs.
@@ -177,6 +180,7 @@ impl Spec {
     /// A hash of what a conversation is tied to, then one of the whole spec. It is all that a pane's mark holds.
     pub fn fingerprint(&self) -> String {
         let folder = self.worktree.as_ref().map_or(self.cwd.clone(), |tree| format!("{}\0{tree}", self.cwd));
+        let folder = self.host.as_ref().map_or(folder.clone(), |host| format!("{folder}\0\0{host}"));
         format!("{}-{}", &digest_json(&(&self.kind, folder))[..8], digest_json(self))
     }
 
@@ -199,7 +203,7 @@ impl Spec {
     }
 
     /// Every key but `env`, with its value as a plan shows it.
-    pub fn shown_keys(&self) -> [(&'static str, Option<String>); 8] {
+    pub fn shown_keys(&self) -> [(&'static str, Option<String>); 9] {
         let words = |words: &[String]| (!words.is_empty()).then(|| shell::join(words));
         [
             ("kind", self.kind.clone()),
@@ -210,6 +214,7 @@ impl Spec {
             ("env_file", words(&self.env_file)),
             ("permissions", self.permissions.map(|level| level.to_string())),
             ("worktree", self.worktree.clone()),
+            ("host", self.host.as_deref().map(str::to_owned)),
         ]
     }
 

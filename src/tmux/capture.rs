@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::Tmux;
 use super::listing::{Listing, Query};
 use super::script::{Script, tmux};
 use crate::base::digest::random_hex;
 use crate::base::error::Result;
 use crate::base::names::PaneId;
-use crate::base::time::Time;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Depth {
     /// The screen, with wrapped lines joined.
     Screen,
@@ -22,7 +23,7 @@ pub enum Depth {
     All,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Screen {
     /// Without trailing blanks, on each line and at the end.
     pub text: String,
@@ -59,7 +60,7 @@ impl Tmux {
         if panes.is_empty() {
             return self.list();
         }
-        let (query, mut script, at) = (Query::new()?, Script::for_server(None), Time::now());
+        let (query, mut script) = (Query::new()?, Script::for_server(None));
         query.add_to(&mut script);
         let separator = add_captures(&mut script, panes)?;
         let reply = self.run(&script)?;
@@ -69,7 +70,7 @@ impl Tmux {
                 let depths: HashMap<PaneId, Depth> = panes.iter().copied().collect();
                 let screens =
                     parts.filter_map(parse).filter_map(|(id, screen)| Some(((id, *depths.get(&id)?), screen)));
-                Ok(Listing { screens: screens.collect(), screens_at: Some(at), ..listing })
+                Ok(Listing { screens: screens.collect(), ..listing })
             }
             _ => self.list(),
         }

@@ -7,8 +7,7 @@ use std::collections::HashMap;
 use super::script::{Script, words};
 use super::{Depth, Screen};
 use crate::base::error::{Error, Result};
-use crate::base::names::{PaneId, SessionId, WindowId};
-use crate::base::time::Time;
+use crate::base::names::{PaneId, SessionId, TeamName, WindowId};
 use crate::team::layout::Size;
 
 #[derive(Clone, Debug, Default)]
@@ -17,9 +16,8 @@ pub struct Listing {
     pub server: Option<i32>,
     /// In the order of sessions, windows and pane indexes. A window in several sessions is listed for each.
     pub panes: Vec<Pane>,
-    /// Screens that were read in the same call, and when that began.
+    /// Screens that were read in the same call.
     pub screens: HashMap<(PaneId, Depth), Screen>,
-    pub screens_at: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +42,14 @@ pub struct Pane {
     pub mark: Option<Mark>,
     /// Whose pane it is, by its mark or else by its launcher's argv.
     pub claim: Option<Claim>,
+}
+
+impl Pane {
+    /// The team of this machine that it belongs to. One that is run from another machine does not count.
+    pub fn team(&self) -> Option<&TeamName> {
+        let is_guest = self.mark.as_ref().is_some_and(|mark| crate::state::is_guest(&mark.manifest));
+        self.claim.as_ref().filter(|_| !is_guest).map(|claim| &claim.team)
+    }
 }
 
 /// Fields are set apart by a random word, since names and commands may hold any character.

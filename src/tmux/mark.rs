@@ -3,10 +3,10 @@
 //! Each mark holds the id of the thing that it is on, because tmux looks an option up in wider scopes too.
 //! Marks outlive upgrades: fields may be added at the end, and none may change its meaning.
 
-use std::path::PathBuf;
+use serde::{Deserialize, Serialize};
 
 use crate::base::names::{AgentName, LaunchId, PaneId, SessionId, TeamId, TeamName, Token, WindowId, WindowName};
-use crate::base::os_text::{decode, encode};
+use crate::base::os_text::{StoredPath, decode, encode};
 
 pub const PANE: &str = "@ensemble";
 pub const WINDOW: &str = "@ensemble_window";
@@ -17,7 +17,7 @@ pub const CARD: &str = "@ensemble_card";
 pub const LAUNCH_COMMAND: &str = "__launch";
 
 /// Whose pane this is.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub team: TeamName,
     pub team_id: TeamId,
@@ -50,10 +50,10 @@ impl Claim {
 }
 
 /// Enough to run the team on, without a restart or a second brief, if the ledger is lost.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     pub claim: Claim,
-    pub manifest: PathBuf,
+    pub manifest: StoredPath,
     pub fingerprint: String,
     pub kind: Option<String>,
     pub conversation: Option<String>,
@@ -62,7 +62,7 @@ pub struct Mark {
     pub sent: Option<(Token, u8)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BriefMark {
     pub token: Token,
     pub hash: String,
@@ -76,7 +76,7 @@ impl Mark {
         format!(
             "1 {pane} {pid} {} {} {} {} {} {} {}",
             self.claim.word(),
-            encode(&self.manifest),
+            encode(&*self.manifest),
             self.fingerprint,
             or_dash(self.kind.clone()),
             or_dash(self.conversation.as_ref().map(encode)),
@@ -108,7 +108,7 @@ impl Mark {
         };
         Some(Mark {
             claim: Claim::parse(claim)?,
-            manifest: decode(manifest).into(),
+            manifest: StoredPath(decode(manifest).into()),
             fingerprint: fingerprint.to_owned(),
             kind: given(kind),
             conversation: given(conversation).map(|id| decode(&id).to_string_lossy().into_owned()),
@@ -119,7 +119,7 @@ impl Mark {
 }
 
 /// Which of the team's windows this is, and a hash of the shape that it was last tiled to.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     pub name: WindowName,
     pub stamp: String,
@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn a_stored_mark_reads_and_writes_the_same() {
         let mark = Mark::parse(STORED, PaneId(3), 77).unwrap();
-        assert_eq!(mark.manifest, PathBuf::from("/my app/team.toml"));
+        assert_eq!(mark.manifest, StoredPath("/my app/team.toml".into()));
         assert_eq!(mark.text(PaneId(3), 77), STORED);
         assert_eq!(Mark::parse(&format!("{STORED} later fields"), PaneId(3), 77), Some(mark));
     }

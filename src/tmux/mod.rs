@@ -47,6 +47,11 @@ const ORDINARY: [&str; 18] = [
     "XDG_RUNTIME_DIR",
 ];
 
+pub fn ordinary_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+    std::env::vars_os()
+        .filter(|(key, _)| key.to_str().is_some_and(|key| ORDINARY.contains(&key) || key.starts_with("LC_")))
+}
+
 pub fn is_socket_name(name: &str) -> bool {
     name.len() <= 64
         && !name.starts_with(['.', '-'])
@@ -136,8 +141,7 @@ impl Tmux {
         command.arg("-u").args(args).env_remove("TMUX").env_remove("TMUX_PANE");
         let mut limit = self.deadline + script.map_or(Duration::ZERO, Script::allowance);
         if let Some(folder) = script.and_then(Script::new_session_in) {
-            let is_ordinary = |key: &str| ORDINARY.contains(&key) || key.starts_with("LC_");
-            command.env_clear().envs(std::env::vars_os().filter(|(key, _)| key.to_str().is_some_and(is_ordinary)));
+            command.env_clear().envs(ordinary_variables());
             command.current_dir(if folder.is_dir() { folder } else { Path::new("/") });
             limit += START_DEADLINE - DEADLINE;
         }

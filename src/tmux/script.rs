@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// `word` as one word of a tmux script. Only octal escapes in double quotes survive its parser whatever they hold.
 pub fn quote(word: impl AsRef<OsStr>) -> String {
     let mut out = String::from('"');
@@ -20,7 +22,7 @@ pub fn quote(word: impl AsRef<OsStr>) -> String {
 }
 
 /// One command, or several in a chain.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Line(String);
 
 pub fn words<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>) -> Line {
@@ -67,7 +69,7 @@ pub fn literal_path(path: &Path) -> std::ffi::OsString {
     std::ffi::OsString::from_vec(pieces.join(&b"#{a:35}"[..]))
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Script {
     server: Option<i32>,
     lines: Vec<Line>,

@@ -15,6 +15,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::time::Time;
 use crate::kinds::{Pattern, Program};
 pub use gemini::{lacks_header, restore_header};
@@ -24,13 +26,13 @@ use lines::Line;
 const REACH: u64 = 128 << 20;
 
 /// One record of a transcript that says something about the conversation. Bookkeeping records give none.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub time: Option<Time>,
     pub event: Event,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     Prompt(String),
     /// Text from the model, with the turn going on.

@@ -15,7 +15,7 @@ const MOST_RECORDS: usize = 300;
 const PREVIEW_LINES: usize = 3;
 const PREVIEW_CHARACTERS: usize = 200;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recap {
     pub preview: Option<String>,
     /// When the newest prompt came, if it is after that answer.

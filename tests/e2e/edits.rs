@@ -73,7 +73,7 @@ fn a_launch_edit_restarts_in_place_and_resumes_without_a_second_brief() {
 
     world.write("sub/file", "");
     world.edit("model = ", "cwd = 'sub'\nmodel = ");
-    world.ok("apply").says("fresh, since its kind or folder changed");
+    world.ok("apply").says("fresh, since its kind, folder or host changed");
     assert_eq!(world.prompts("lead").len(), 2);
 }
 

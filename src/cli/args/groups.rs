@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use crate::base::names::{NAME_RULE, TeamName};
+use crate::base::names::{HostName, NAME_RULE, TeamName};
 use crate::base::time::parse_duration;
 use crate::converge::Patience;
 
@@ -88,7 +88,7 @@ pub struct Apply {
     #[arg(long)]
     pub dry_run: bool,
     /// Carry out a plan from `plan --out`, or refuse if it is stale
-    #[arg(long = "plan", value_name = "FILE", conflicts_with_all = ["dry_run", "force", "fresh", "resume", "reset", "Overrides"])]
+    #[arg(long = "plan", value_name = "FILE", conflicts_with_all = ["dry_run", "force", "fresh", "resume", "reset", "abandon", "Overrides"])]
     pub saved: Option<PathBuf>,
     /// Stay in the foreground: apply each save of the manifest and its files, and repair drift
     #[arg(long, conflicts_with_all = ["dry_run", "saved"])]
@@ -132,7 +132,7 @@ pub struct Serve {
     #[arg(long, value_name = "N", default_value_t = 100)]
     pub rate_limit: u32,
     /// Also accept this name as Host and Origin, for a proxy in front; may be given more than once
-    #[arg(long = "allow-host", value_name = "NAME", value_parser = host_name)]
+    #[arg(long = "allow-host", value_name = "NAME", value_parser = site_name)]
     pub hosts: Vec<String>,
     /// Print the API's OpenAPI file, and serve nothing
     #[arg(long)]
@@ -170,6 +170,9 @@ pub struct Plan {
     /// After `down`, agents go on with the conversations that they had
     #[arg(long, conflicts_with = "fresh")]
     pub resume: bool,
+    /// Forget a host that is gone for good, and whatever runs there
+    #[arg(long, value_name = "HOST", value_parser = host)]
+    pub abandon: Vec<HostName>,
     #[command(flatten)]
     pub overrides: Overrides,
     /// Drop the overrides of earlier applies
@@ -206,7 +209,11 @@ fn team_name(text: &str) -> Result<TeamName, &'static str> {
     TeamName::parse(text).ok_or(NAME_RULE)
 }
 
-fn host_name(text: &str) -> Result<String, &'static str> {
+pub(super) fn host(text: &str) -> Result<HostName, &'static str> {
+    HostName::parse(text).ok_or(NAME_RULE)
+}
+
+fn site_name(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
     is_name.then(|| text.to_owned()).ok_or("give the name alone, with no scheme, port or path")
 }

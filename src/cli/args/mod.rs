@@ -279,6 +279,9 @@ pub enum Command {
         /// Also end agents that are in a turn, at a question or holding a draft
         #[arg(long)]
         force: bool,
+        /// Forget a host that is gone for good, and whatever runs there
+        #[arg(long, value_name = "HOST", value_parser = host)]
+        abandon: Vec<crate::base::names::HostName>,
         /// List what would be closed, and change nothing
         #[arg(long)]
         dry_run: bool,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Resolver;
 use super::roster::Roster;
 use super::text::Scope;
-use crate::base::names::AgentName;
+use crate::base::names::{AgentName, Machine};
 use crate::base::text::{one_line, suggestion, without_controls};
 use crate::base::time::parse_duration;
 use crate::kinds::{self, Kind, Pattern};
@@ -72,7 +72,7 @@ impl Resolver<'_> {
                     .insert(name.clone(), Agent { group, spec, is_monitor: false, follows: None, brief, conduct });
                 declared.insert(name.clone(), env);
                 if let Some((file, node)) = layers.get("trace", |keys| &keys.trace) {
-                    let file = self.path(file, node.at, scope);
+                    let file = self.path(file, node.at, scope, &self.team.machine_of(name));
                     self.trace(name, &file, node.at, roster, &mut declared);
                 }
             }
@@ -141,19 +141,20 @@ impl Resolver<'_> {
         let mut spec = Spec {
             kind: kind.map(|kind| kind.0.clone()),
             command: self.command(layers, kind, scope),
+            host: layers.get("host", |keys| &keys.host).and_then(|(name, node)| self.machine(name, node.at, scope)),
             ..Spec::default()
         };
         if let Some((args, node)) = layers.get("args", |keys| &keys.args) {
             spec.args = args.iter().map(|arg| self.expand(&arg.0, node.item(&arg.0).at, scope)).collect();
         }
         if let Some((cwd, node)) = layers.get("cwd", |keys| &keys.cwd) {
-            spec.cwd = self.path(cwd, node.at, scope);
+            spec.cwd = self.path(cwd, node.at, scope, &spec.host);
         }
         if let Some((files, node)) = layers.get("env_file", |keys| &keys.env_file) {
-            spec.env_file = files.items().iter().map(|file| self.path(file, node.item(file).at, scope)).collect();
+            spec.env_file =
+                files.items().iter().map(|file| self.path(file, node.item(file).at, scope, &None)).collect();
         }
-        spec.worktree =
-            layers.get("worktree", |keys| &keys.worktree).and_then(|key| self.worktree(key, &spec.cwd, scope));
+        spec.worktree = layers.get("worktree", |keys| &keys.worktree).and_then(|key| self.worktree(key, &spec, scope));
         let Some((name, kind)) = kind else { return spec };
         if let Some((model, node)) = layers.get("model", |keys| &keys.model) {
             spec.model = Some(self.expand(model, node.at, scope)).filter(|model| !model.is_empty());
@@ -170,9 +171,9 @@ impl Resolver<'_> {
         spec
     }
 
-    fn path(&mut self, path: &str, at: Place, scope: Scope<'_>) -> String {
+    fn path(&mut self, path: &str, at: Place, scope: Scope<'_>, host: &Machine) -> String {
         let path = self.expand(path, at, scope);
-        self.normal_path(&path)
+        self.normal_path(&path, host)
     }
 
     fn command(&mut self, layers: Layers<'_>, kind: Option<&(String, Kind)>, scope: Scope<'_>) -> Option<Command> {
@@ -248,7 +249,7 @@ impl Resolver<'_> {
     }
 
     fn prompt_file(&mut self, path: &str, at: Place, scope: Scope<'_>) -> Option<u32> {
-        let path = self.path(path, at, scope);
+        let path = self.path(path, at, scope, &None);
         let path = self.locate(&path);
         if let Some(&known) = self.prompt_files.get(&path) {
             return known;

@@ -66,7 +66,7 @@ impl Resolver<'_> {
         kind: Option<&Kind>,
         env: &BTreeMap<String, String>,
     ) {
-        if self.inputs.scrutiny == Scrutiny::Review {
+        if self.inputs.scrutiny == Scrutiny::Review || spec.host.is_some() {
             return;
         }
         let is_warning = self.inputs.scrutiny == Scrutiny::Validate;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod environment;
+mod hosts;
 mod listeners;
 mod phases;
 mod roster;
@@ -20,11 +21,12 @@ use super::tree::{Node, Place};
 use super::{Manifest, raw};
 use crate::base::digest::digest;
 use crate::base::error::Result;
-use crate::base::names::{AgentName, NAME_RULE, TeamName, is_name};
+use crate::base::names::{AgentName, HostName, Machine, NAME_RULE, TeamName, is_name};
 use crate::base::os_text::StoredPath;
 use crate::base::text::one_line;
 use crate::kinds::Kind;
 use crate::team::Team;
+use crate::team::host::Host;
 use crate::team::spec::locate;
 
 /// How much of this machine a manifest is checked against.
@@ -101,6 +103,11 @@ pub struct Resolved {
 }
 
 impl Resolved {
+    pub fn hosts_in_use(&self) -> impl Iterator<Item = (HostName, Host)> {
+        let in_use = self.team.hosts_in_use();
+        self.team.hosts.clone().into_iter().filter(move |(name, _)| in_use.contains(name))
+    }
+
     /// The team, with each declared value replaced by its salted hash.
     pub fn team(&self, salt: &str) -> Team {
         let mut team = self.team.clone();
@@ -163,6 +170,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.kinds();
     resolver.grid();
     resolver.socket();
+    resolver.hosts();
     resolver.notify();
     resolver.webhooks();
     resolver.watchdog();
@@ -213,9 +221,12 @@ impl Resolver<'_> {
     }
 
     /// One spelling for each path, so that `./src/` for `src` restarts nobody.
-    fn normal_path(&self, path: &str) -> String {
+    fn normal_path(&self, path: &str, host: &Machine) -> String {
         let path = Path::new(path);
-        let inside = path.strip_prefix(self.team.folder()).ok().filter(|_| self.inputs.scrutiny != Scrutiny::Review);
+        let inside = path
+            .strip_prefix(self.team.folder())
+            .ok()
+            .filter(|_| host.is_none() && self.inputs.scrutiny != Scrutiny::Review);
         let parts = inside.unwrap_or(path).components().filter(|part| *part != std::path::Component::CurDir);
         parts.collect::<PathBuf>().to_string_lossy().into_owned()
     }

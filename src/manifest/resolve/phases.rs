@@ -84,6 +84,13 @@ impl Resolver<'_> {
                     .help(format!("name one, such as {}", check_in[0])),
             );
         }
+        if let Some(host) = check_in.first().and_then(|name| self.team.machine_of(name)) {
+            let problem = Problem::new(
+                node.near("check_in").at,
+                format!("a check runs on this machine, and that agent on {host}"),
+            );
+            self.problem(problem.hint("leave `check_in` out, and put ssh in the check's command"));
+        }
         Phase {
             agents,
             prompt: keys
@@ -145,12 +152,18 @@ impl Resolver<'_> {
     }
 
     /// The name of the agent's tree.
-    pub fn worktree(&mut self, (key, node): (&raw::Worktree, &Node), cwd: &str, scope: Scope<'_>) -> Option<String> {
+    pub fn worktree(&mut self, (key, node): (&raw::Worktree, &Node), spec: &Spec, scope: Scope<'_>) -> Option<String> {
         let name = match key {
             raw::Worktree::Own(wanted) => scope.agent.filter(|_| *wanted)?.0.to_owned(),
             raw::Worktree::Shared(name) => self.expand(name, node.at, scope),
         };
-        let cwd = self.locate(cwd);
+        if let Some(host) = &spec.host {
+            let problem =
+                Problem::new(node.at, format!("a worktree is made on this machine, and this agent runs on {host}"));
+            self.problem(problem.hint("give it worktree = false, and a checkout of its own there as `cwd`"));
+            return None;
+        }
+        let cwd = self.locate(&spec.cwd);
         if self.inputs.scrutiny != Scrutiny::Review
             && cwd.is_dir()
             && self.checked_repositories.insert(cwd.clone())
@@ -198,7 +211,11 @@ impl Resolver<'_> {
         let file = file
             .strip_prefix("~/")
             .map_or_else(|| shell::quote(Path::new(".").join(file)), |rest| format!("~/{}", shell::quote(rest)));
-        let spec = Spec { command: Some(Command::Shell(format!("exec tail -n 100 -F {file}"))), ..Spec::default() };
+        let spec = Spec {
+            command: Some(Command::Shell(format!("exec tail -n 100 -F {file}"))),
+            host: self.team.machine_of(of),
+            ..Spec::default()
+        };
         let agent = Agent {
             group: None,
             spec,

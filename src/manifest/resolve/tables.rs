@@ -146,7 +146,11 @@ impl Resolver<'_> {
                 let problem = Problem::new(node.key_at, format!("the panes of window `{name}` do not fit in {size}"));
                 self.problem(problem.hint("spread them over more windows, or raise `size` under [layout]"));
             }
-            self.team.windows.extend(WindowName::parse(name).zip(shape).map(|(name, shape)| Window { name, shape }));
+            self.team.windows.extend(WindowName::parse(name).zip(shape).map(|(name, shape)| Window {
+                name,
+                shape,
+                host: None,
+            }));
         }
     }
 

@@ -1,5 +1,6 @@
 //! `doctor`: checks the machine, and says how to mend each fault. It judges by what works, and mends nothing itself.
 
+mod hosts;
 pub mod inside;
 mod probe;
 mod server;
@@ -8,21 +9,27 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::select;
 use super::{Watcher, gc, status};
 use crate::base::error::{Error, Result};
+use crate::base::names::AgentName;
 use crate::base::shell::find_program;
 use crate::base::text::{count, list};
 use crate::kinds::{Kind, built_in_names};
 use crate::manifest::source::Disk;
 use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
 use crate::state::{self, Card, Ledger};
+use crate::team::Team;
 use crate::team::spec::Command;
 use crate::tmux::{self, Tmux};
+pub use hosts::Checkup;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// The PATH of each agent that declares one.
+type Paths = std::collections::BTreeMap<AgentName, String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Health {
     Ok,
@@ -30,7 +37,7 @@ pub enum Health {
     Fault,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
     pub health: Health,
@@ -57,14 +64,8 @@ impl Check {
 }
 
 pub fn doctor(manifest: Option<&Path>, with_probe: bool, watcher: &mut dyn Watcher) -> Result<Vec<Check>> {
-    let version = Tmux::require_program()
-        .and_then(|()| tmux::version())
-        .and_then(|version| tmux::check_version(&version).map(|()| version));
-    let has_tmux = version.is_ok();
-    let mut checks = vec![version.map_or_else(
-        |error| Check::of_error("tmux", error, "install tmux again"),
-        |version| Check::ok("tmux", version),
-    )];
+    let mut checks = vec![check_tmux()];
+    let has_tmux = checks[0].health == Health::Ok;
     let resolved = match manifest {
         Some(path) => check_manifest(path, &mut checks)?,
         None => None,
@@ -105,6 +106,21 @@ pub fn doctor(manifest: Option<&Path>, with_probe: bool, watcher: &mut dyn Watch
     Ok(checks)
 }
 
+fn check_tmux() -> Check {
+    let version = Tmux::require_program()
+        .and_then(|()| tmux::version())
+        .and_then(|version| tmux::check_version(&version).map(|()| version));
+    version
+        .map_or_else(|error| Check::of_error("tmux", error, "install tmux again"), |version| Check::ok("tmux", version))
+}
+
+fn check_machines(resolved: &Resolved, in_shell_only: bool, checks: &mut Vec<Check>) {
+    let paths = resolved.env.iter().filter_map(|(name, env)| Some((name.clone(), env.get("PATH")?.clone()))).collect();
+    let team = resolved.team("");
+    check_programs(&team, &paths, in_shell_only, checks);
+    checks.extend(hosts::check(&team, &paths));
+}
+
 /// The same checks that `apply` makes before it touches anything, and the programs inside shell commands too.
 fn check_manifest(path: &Path, checks: &mut Vec<Check>) -> Result<Option<Resolved>> {
     let mut overrides = select::cards_of(path)?.pop().map(|card| card.overrides).unwrap_or_default();
@@ -131,20 +147,20 @@ fn check_manifest(path: &Path, checks: &mut Vec<Check>) -> Result<Option<Resolve
             }));
             let lenient = Manifest::load(path, &Disk, Local::Merge)
                 .and_then(|manifest| manifest.resolve(&Inputs { scrutiny: Scrutiny::Review, ..inputs }));
-            lenient.iter().for_each(|resolved| check_programs(resolved, true, checks));
+            lenient.iter().for_each(|resolved| check_machines(resolved, true, checks));
             return Ok(None);
         }
         Err(error) => return Err(error),
     };
     checks.push(Check::ok("manifest", find::shown(path)));
-    check_programs(&resolved, false, checks);
+    check_machines(&resolved, false, checks);
     Ok(Some(resolved))
 }
 
 /// `in_shell_only` leaves out the programs that the manifest's own checks have covered.
-fn check_programs(resolved: &Resolved, in_shell_only: bool, checks: &mut Vec<Check>) {
-    let (team, home, mut told) = (resolved.team(""), std::env::home_dir().unwrap_or_default(), BTreeSet::new());
-    for (name, agent) in team.agents.iter().filter(|(_, agent)| !agent.is_monitor) {
+fn check_programs(team: &Team, paths: &Paths, in_shell_only: bool, checks: &mut Vec<Check>) {
+    let (home, mut told) = (std::env::home_dir().unwrap_or_default(), BTreeSet::new());
+    for (name, agent) in team.agents.iter().filter(|(_, agent)| !agent.is_monitor && agent.spec.host.is_none()) {
         let of_kind = || Kind::resolve(agent.spec.kind.as_ref()?, team.declared_kind(&agent.spec))?.command;
         let program = match agent.spec.command.clone().or_else(of_kind) {
             Some(Command::Direct(words)) => words.into_iter().next().filter(|_| !in_shell_only),
@@ -152,8 +168,7 @@ fn check_programs(resolved: &Resolved, in_shell_only: bool, checks: &mut Vec<Che
             None => None,
         };
         let Some(program) = program.filter(|program| told.insert(program.clone())) else { continue };
-        let path =
-            resolved.env.get(name).and_then(|env| env.get("PATH")).map(Into::into).or_else(|| std::env::var_os("PATH"));
+        let path = paths.get(name).map(Into::into).or_else(|| std::env::var_os("PATH"));
         let cwd = crate::team::spec::locate(&agent.spec.cwd, team.folder(), &home);
         checks.push(
             match find_program(

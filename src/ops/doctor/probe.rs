@@ -39,7 +39,7 @@ pub fn probe(resolved: Option<&Resolved>, installed: &[&str]) -> Result<Vec<Chec
     let mut subjects: Vec<Subject> = Vec::new();
     let home = std::env::home_dir().unwrap_or_default();
     if let Some((resolved, team)) = resolved.map(|resolved| (resolved, resolved.team(""))) {
-        for (agent_name, agent) in &team.agents {
+        for (agent_name, agent) in team.agents.iter().filter(|(_, agent)| agent.spec.host.is_none()) {
             let (declared, spec) = (team.declared_kind(&agent.spec).cloned(), agent.spec.clone());
             let Some((name, kind)) =
                 spec.kind.clone().and_then(|name| Some((name.clone(), Kind::resolve(&name, declared.as_ref())?)))

@@ -49,7 +49,9 @@ fn is_open(message: &Message) -> bool {
 impl Feed {
     pub fn open(target: &Target, since: MessageId) -> Result<Feed> {
         let dir = TeamDir::of(&target.name)?;
-        if !Card::read(&dir)?.is_some_and(|card| target.is(&card)) && target.find(&mut Quiet)?.card.is_none() {
+        if !Card::read(&dir)?.is_some_and(|card| target.is(&card) && !card.is_guest())
+            && target.find(&mut Quiet)?.card.is_none()
+        {
             return Err(target.not_running());
         }
         Ok(Feed { ledger: Ledger::for_mail(&dir)?, dir, since, pending: Pending::default() })

@@ -2,17 +2,23 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::send::Sent;
-use crate::base::error::{Error, Exit, Result};
-use crate::base::names::AgentName;
+use crate::base::error::{Class, Error, Exit, Result};
+use crate::base::names::{AgentName, PaneId};
+use crate::base::os_text::StoredPath;
 use crate::base::time::show_duration;
+use crate::hosts::{self, Errand};
+use crate::kinds::Program;
 use crate::observe::{Activity, Life, Seen};
 use crate::ops::Quiet;
 use crate::ops::select::Target;
 use crate::ops::status::{Detail, look};
 use crate::site::Site;
 use crate::state::mail::Message;
-use crate::state::record::{Progress, Stage};
+use crate::state::record::Stage;
+use crate::team::Team;
 use crate::tmux::Depth;
 use crate::transcript::Event;
 
@@ -41,12 +47,15 @@ pub fn replies(
             .with_exit(Exit::Unproven));
         }
         let gone = || Error::failed(format!("team {} was taken down meanwhile", target.name));
-        let (site, pass) = look(target, Detail::States, &mut Quiet)?.ok_or_else(gone)?;
+        let (mut site, pass) = look(target, Detail::States, &mut Quiet)?.ok_or_else(gone)?;
         pass.revive_supervisor(&site);
         for (name, rested) in std::mem::take(&mut open) {
             let seen = pass.snapshot.agents.get(name);
             let rested = seen.filter(|seen| is_at_rest(seen)).map(|_| rested.unwrap_or_else(Instant::now));
-            match seen.map_or(Ok(None), |seen| answer(&site, seen, asked, rested))? {
+            match seen
+                .filter(|seen| seen.life != Life::Unknown)
+                .map_or(Ok(None), |seen| answer(&mut site, &pass.team, seen, asked, rested))?
+            {
                 Some(text) => show(name, text),
                 None => open.push((name, rested)),
             }
@@ -63,7 +72,13 @@ fn is_at_rest(seen: &Seen) -> bool {
         && !seen.history.is_in_flight()
 }
 
-fn answer(site: &Site, seen: &Seen, asked: &Message, rested: Option<Instant>) -> Result<Option<String>> {
+fn answer(
+    site: &mut Site,
+    team: &Team,
+    seen: &Seen,
+    asked: &Message,
+    rested: Option<Instant>,
+) -> Result<Option<String>> {
     let Some((token, progress)) =
         site.ledger.carrier(asked.id, &seen.name)?.filter(|(_, progress)| progress.enters > 0)
     else {
@@ -73,20 +88,27 @@ fn answer(site: &Site, seen: &Seen, asked: &Message, rested: Option<Instant>) ->
         return Ok(Some(reply));
     }
     let is_lost = !seen.is_running() || seen.launch().map(|launch| &launch.id) != progress.launch.as_ref();
-    let text = match in_transcript(seen, &token, &progress, rested.is_some()) {
-        Some(text) => text?,
-        None if progress.stage == Stage::Confirmed
+    let stage = progress.stage;
+    let errand = ReadAnswer {
+        name: seen.name.clone(),
+        transcript: seen.launch().and_then(|launch| launch.kind.clone()).zip(seen.transcript().cloned()),
+        pane: seen.pane.as_ref().map(|pane| pane.id),
+        is_at_rest: rested.is_some(),
+        is_on_screen: stage == Stage::Confirmed
             && !is_lost
-            && rested.is_some_and(|since| since.elapsed() > SCREEN_REST) =>
-        {
-            Some(on_screen(site, seen, &token, progress.introduction.as_ref().unwrap_or(&asked.text))?)
-        }
-        None => None,
+            && rested.is_some_and(|since| since.elapsed() > SCREEN_REST),
+        pasted: progress.introduction.unwrap_or_else(|| asked.text.clone()),
+        from: progress.transcript_length,
+        token,
+    };
+    let text = match hosts::ask(site, team, &seen.host, errand) {
+        Err(error) if error.class == Class::Unreachable => return Ok(None),
+        text => text?,
     };
     let failed = |what: &str| {
         Err(Error::failed(format!("{} {what}", seen.name)).hint(format!("see `ensemble logs {}`", seen.name)))
     };
-    match (text, progress.stage) {
+    match (text, stage) {
         (Some(text), _) => Ok(Some(text)),
         _ if is_lost => failed("ended before it answered"),
         (_, Stage::Failed) => failed("did not take the message"),
@@ -97,12 +119,36 @@ fn answer(site: &Site, seen: &Seen, asked: &Message, rested: Option<Instant>) ->
     }
 }
 
+/// Reads an answer where the agent runs.
+#[derive(Serialize, Deserialize)]
+pub struct ReadAnswer {
+    name: AgentName,
+    /// The agent's kind, and its transcript.
+    transcript: Option<(String, StoredPath)>,
+    from: u64,
+    pane: Option<PaneId>,
+    token: String,
+    pasted: String,
+    is_at_rest: bool,
+    is_on_screen: bool,
+}
+
+impl Errand for ReadAnswer {
+    const NAME: &'static str = "answer";
+    type Reply = Option<String>;
+
+    fn run(self, site: &mut Site, _: &Team) -> Result<Option<String>> {
+        in_transcript(&self).unwrap_or_else(|| self.is_on_screen.then(|| on_screen(site, &self)).transpose())
+    }
+}
+
 /// `None` if there is no transcript to read, and no text while the turn goes on.
-fn in_transcript(seen: &Seen, token: &str, progress: &Progress, is_at_rest: bool) -> Option<Result<Option<String>>> {
-    let (program, file) =
-        (seen.kind.as_ref()?.program?, seen.history.record.conversation.as_ref()?.transcript.as_ref()?);
+fn in_transcript(
+    ReadAnswer { name, transcript, from, token, is_at_rest, .. }: &ReadAnswer,
+) -> Option<Result<Option<String>>> {
+    let (program, file) = transcript.as_ref().and_then(|(kind, file)| Some((Program::named(kind)?, file)))?;
     let (mut is_taken, mut is_past, mut said, mut last) = (false, false, String::new(), None);
-    program.read_on(file, progress.transcript_length, |entry| match &entry.event {
+    program.read_on(file, *from, |entry| match &entry.event {
         Event::Prompt(text) if text.contains(token) => is_taken = true,
         _ if !is_taken || is_past => {}
         Event::Prompt(_) => is_past = true,
@@ -115,17 +161,17 @@ fn in_transcript(seen: &Seen, token: &str, progress: &Progress, is_at_rest: bool
             last = Some(entry);
         }
     });
-    Some(match last.filter(|last| is_past || (is_at_rest && !last.is_open())).map(|last| last.event) {
-        Some(Event::Error(cause)) => Err(Error::failed(format!("{}'s turn failed: {cause}", seen.name))),
-        Some(Event::Interrupted) => Err(Error::failed(format!("{}'s turn was interrupted", seen.name))),
+    Some(match last.filter(|last| is_past || (*is_at_rest && !last.is_open())).map(|last| last.event) {
+        Some(Event::Error(cause)) => Err(Error::failed(format!("{name}'s turn failed: {cause}"))),
+        Some(Event::Interrupted) => Err(Error::failed(format!("{name}'s turn was interrupted"))),
         ended => Ok(ended.map(|_| said)),
     })
 }
 
 /// What its pane shows from the last lines that were pasted up to the next delivery, or to the line of its prompt.
-fn on_screen(site: &Site, seen: &Seen, token: &str, pasted: &str) -> Result<String> {
-    let Some(pane) = &seen.pane else { return Ok(String::new()) };
-    let screen = site.tmux.capture(None, &[(pane.id, Depth::All)])?.remove(&pane.id).unwrap_or_default();
+fn on_screen(site: &Site, ReadAnswer { pane, token, pasted, .. }: &ReadAnswer) -> Result<String> {
+    let Some(pane) = pane else { return Ok(String::new()) };
+    let screen = site.tmux.capture(None, &[(*pane, Depth::All)])?.remove(pane).unwrap_or_default();
     let lines: Vec<&str> = screen.text.trim_end().lines().collect();
     let below = lines.iter().rposition(|line| line.contains(token)).map_or(0, |at| at + 1);
     let next = lines[below..]

@@ -1,15 +1,19 @@
 //! `send` and `done`. A message is stored first. Whoever next runs the loop delivers it.
 
+use std::collections::BTreeSet;
+
 use super::caller::Caller;
 use super::{hand_over, open};
 use crate::base::error::{Class, Error, Exit, Result};
-use crate::base::names::AgentName;
+use crate::base::names::{AgentName, HostName};
 use crate::base::text::{list, without_controls};
 use crate::converge::{Outcome, Pass, Patience, Run};
+use crate::observe::Gaze;
 use crate::ops::Watcher;
 use crate::ops::select::{self, Target};
 use crate::plan::{Request, Scope};
 use crate::site::Site;
+use crate::state::Card;
 use crate::state::mail::{Letter, MAX_MESSAGE, Message, Sort, USER};
 use crate::supervisor;
 use crate::team::Team;
@@ -62,12 +66,17 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
     let outcome =
         match patience {
             _ if recipients.is_empty() => None,
+            // The machine that runs the team fetches it.
+            _ if site.card.is_guest() => None,
             Patience::None => {
                 hand_over(&site, watcher);
                 None
             }
             _ => {
-                let request = Request { scope: Scope::Upkeep, message: Some(posted.id), ..Request::default() };
+                let hosts: BTreeSet<HostName> = recipients.iter().filter_map(|name| team.machine_of(name)).collect();
+                crate::hosts::connect(hosts.iter().filter_map(|name| Some((name, &site.card.hosts.get(name)?.host))));
+                let gaze = Gaze { only: Some(hosts), ..Gaze::default() };
+                let request = Request { scope: Scope::Upkeep, message: Some(posted.id), gaze, ..Request::default() };
                 let followed = follow(&mut site, request, patience, watcher);
                 Some(followed.map_err(|error| {
                     error.hint(format!("message {} is stored, and needs no second `send`", posted.id))
@@ -80,8 +89,8 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
 fn follow(site: &mut Site, request: Request, patience: Patience, watcher: &mut dyn Watcher) -> Result<Outcome> {
     let lock = site.dir.lock()?;
     let team = site.ledger.generation()?.ok_or_else(|| Error::failed("the team's ledger was emptied meanwhile"))?.team;
-    let listing = site.list()?;
-    let pass = Pass::take(site, team, listing, &request)?;
+    site.card = Card::read(&site.dir)?.filter(|card| card.id == site.card.id).unwrap_or_else(|| site.card.clone());
+    let pass = Pass::take(site, team, None, &request)?;
     Run::new(site, request, patience, None).converge(lock, pass, watcher)
 }
 

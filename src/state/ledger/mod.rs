@@ -1,5 +1,6 @@
 //! The team's SQLite ledger: generations, agents' records, deliveries and messages. No transaction outlasts one call.
 
+mod hosts;
 mod mail;
 mod outbox;
 mod summary;
@@ -22,9 +23,10 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::names::{AgentName, Token};
 use crate::base::time::Time;
 use crate::team::Team;
+pub use hosts::HostNote;
 
 /// Each step takes the ledger from the format of its index to the next. A released step never changes.
-const MIGRATIONS: [&str; 2] = ["
+const MIGRATIONS: [&str; 3] = ["
     CREATE TABLE generations (number INTEGER PRIMARY KEY, time INTEGER NOT NULL, team TEXT NOT NULL);
     CREATE TABLE agents (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE deliveries (
@@ -47,6 +49,8 @@ const MIGRATIONS: [&str; 2] = ["
     CREATE TABLE pauses (url TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE summary (one INTEGER PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE redactions (message INTEGER PRIMARY KEY, text TEXT NOT NULL);
+", "
+    CREATE TABLE hosts (name TEXT PRIMARY KEY, note TEXT NOT NULL) WITHOUT ROWID;
 "];
 const GENERATIONS_KEPT: i64 = 10;
 const SHORT_LOG: u64 = 256 << 10;

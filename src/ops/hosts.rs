@@ -1,0 +1,97 @@
+//! A team's coming to a host and its leaving.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::names::HostName;
+use crate::converge::{Outcome, Pass};
+use crate::hosts::{self, Errand};
+use crate::observe::Snapshot;
+use crate::site::{self, Site};
+use crate::state::Card;
+use crate::team::Team;
+
+/// Ends what is left of the team on a host that has none of its panes, and removes its folder.
+#[derive(Serialize, Deserialize)]
+pub struct Leave;
+
+impl Errand for Leave {
+    const NAME: &'static str = "leave";
+    const ACTS_WITHIN: Option<Duration> = Some(Duration::from_secs(60));
+    type Reply = ();
+
+    fn run(self, site: &mut Site, _: &Team) -> Result<()> {
+        let listing = site::list(&site.tmux, Some(&site.card))?;
+        if site::has_panes(&listing, &site.card.id) {
+            return Err(Error::failed("the team still has panes there"));
+        }
+        super::down::end_strays(&site.card.id, listing.server)?;
+        let folder = site.dir.root().unwrap_or(site.dir.path());
+        std::fs::remove_dir_all(folder).context(|| format!("remove {}", folder.display()))
+    }
+}
+
+/// Leaves each host that the team has no more use for. The caller holds the lock. Returns why any could not be left.
+pub fn leave_unused(site: &mut Site, team: &Team, snapshot: &Snapshot) -> Result<Vec<Error>> {
+    let in_use = team.hosts_in_use();
+    let unused = site.card.hosts.keys().filter(|host| !in_use.contains(host)).filter_map(|host| {
+        let ground = snapshot.ground(&Some(host.clone())).filter(|ground| ground.windows.is_empty())?;
+        Some((host.clone(), (Leave, ground.ticket)))
+    });
+    let (replies, ()) = hosts::dispatch(&site.card, team, unused.collect(), || ());
+    if replies.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut faults = Vec::new();
+    for (name, reply) in replies {
+        match reply {
+            Ok(_) => site.card.hosts.remove(&name).into_iter().for_each(|outpost| hosts::hang_up(&name, &outpost.host)),
+            Err(error) => faults.push(error),
+        }
+    }
+    site.card.write(&site.dir).map(|()| faults)
+}
+
+/// A new address is taken only if it leads to the same machine. Otherwise the agents at the old one would be forgotten.
+pub fn check_new_routes(old: &Card, new: &Card, snapshot: &Snapshot) -> Result<()> {
+    let is_rerouted = |name: &&HostName| {
+        old.hosts
+            .get(*name)
+            .zip(new.hosts.get(*name))
+            .is_some_and(|(old, new)| new.is_used && old.host.route != new.host.route)
+    };
+    for name in new.hosts.keys().filter(is_rerouted) {
+        let abandon = format!("if the old machine is gone for good, pass --abandon {name}");
+        match snapshot.hosts.get(name) {
+            Some(Ok(ground)) if ground.knows_team => {}
+            Some(Err(error)) => {
+                return Err(error
+                    .clone()
+                    .hint("its new address is not stored until it answers")
+                    .with_exit(Exit::Unproven));
+            }
+            _ => {
+                return Err(Error::usage(format!(
+                    "host {name} now leads to a machine that does not have the team's agents"
+                ))
+                .hint("to move them, give the new machine a new name under [hosts]")
+                .hint(abandon));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The hint for a host that stands in the way of a `down`, or that has left the manifest.
+pub fn add_way_out(outcome: &mut Outcome) {
+    let Pass { team, snapshot, .. } = &outcome.last;
+    for (host, ground) in snapshot.hosts.iter().filter(|(host, _)| !team.hosts_in_use().contains(host)) {
+        let fault =
+            outcome.faults.iter_mut().find(|fault| ground.as_ref().is_err_and(|own| own.message == fault.message));
+        fault.into_iter().for_each(|fault| {
+            fault.hints.push(format!("if it is gone for good, --abandon {host} forgets it, and whatever runs there"))
+        });
+    }
+}
