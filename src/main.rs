@@ -1,9 +1,13 @@
 //! ensemble runs a team of AI coding agents in tmux, as a manifest declares it. See docs/architecture.md.
 
+#![cfg_attr(all(feature = "fuzz", not(test)), no_main, allow(dead_code, reason = "libFuzzer has the main function"))]
+
 mod base;
 mod cli;
 mod converge;
 mod execute;
+#[cfg(any(test, feature = "fuzz"))]
+mod fuzz;
 mod guest;
 mod hosts;
 mod kinds;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::measure::{Sample, compare, ms_since, run};
+use crate::measure::{Sample, compare, median, ms_since, run};
 use crate::support::host::Host;
 use crate::support::lab::{KINDS, trio};
 use crate::support::{ENSEMBLE, World, wait_until};
@@ -20,29 +20,95 @@ fn await_sleepers(world: &World, count: usize) {
     });
 }
 
-/// One tmux client that makes the same panes, four to a window.
-fn floor(count: usize) -> Sample {
-    let world = World::new();
-    let window = |index: usize| {
-        let make = if index == 0 { "new-session -d -s bench -x 200 -y 50" } else { "new-window -t =bench:" };
-        let split = format!("split-window -t =bench:=w{index} sleep 1000 ; ").repeat(3);
-        format!("{make} -n w{index} sleep 1000 ; {split}select-layout -t =bench:=w{index} tiled")
+/// Each makes `count` panes of `sleep`, four to a window, on a cold server.
+const CONTENDERS: [&str; 4] = ["tmux", "ensemble", "tmuxinator", "tmuxp"];
+
+fn bring_up(contender: &str, count: usize) -> Sample {
+    let world = sleepers(count);
+    let windows = |window: fn(usize) -> String| (0..count / 4).map(window).collect::<Vec<_>>();
+    const PANES: &str = "layout: tiled, panes: [sleep 1000, sleep 1000, sleep 1000, sleep 1000]";
+    let line = match contender {
+        "ensemble" => "apply --no-wait".to_owned(),
+        "tmux" => windows(|index| {
+            let make = if index == 0 { "new-session -d -s bench -x 200 -y 50" } else { "new-window -t =bench:" };
+            let split = format!("split-window -t =bench:=w{index} sleep 1000 ; ").repeat(3);
+            format!("{make} -n w{index} sleep 1000 ; {split}select-layout -t =bench:=w{index} tiled")
+        })
+        .join(" ; "),
+        "tmuxinator" => {
+            let windows = windows(|index| format!("{{w{index}: {{{PANES}}}}}")).join(", ");
+            world.write("bench.yml", format!("{{name: bench, attach: false, windows: [{windows}]}}"));
+            "start -p bench.yml --suppress-tmux-version-warning".to_owned()
+        }
+        _ => {
+            let windows = windows(|index| format!("{{window_name: w{index}, {PANES}}}")).join(", ");
+            world.write("bench.yaml", format!("{{session_name: bench, windows: [{windows}]}}"));
+            "load -d bench.yaml".to_owned()
+        }
     };
-    let chain = (0..count / 4).map(window).collect::<Vec<_>>().join(" ; ");
-    let sample = run(world.command("tmux").args(chain.split(' ')), 0);
+    let line = if contender == "tmux" {
+        // A long chain does not fit a client's arguments.
+        world.write("floor.conf", &line);
+        "start-server ; source-file floor.conf"
+    } else {
+        &line
+    };
+    let sample =
+        run(world.command(if contender == "ensemble" { ENSEMBLE } else { contender }).args(line.split(' ')), 0);
     await_sleepers(&world, count);
     sample
 }
 
 pub fn cold() {
-    for count in [16, 64] {
-        compare(&format!("apply --no-wait, {count} panes"), "one tmux client", 15, || {
-            let world = sleepers(count);
-            let ours = run(world.command(ENSEMBLE).args(["apply", "--no-wait"]), 0);
-            await_sleepers(&world, count);
-            drop(world);
-            (ours, floor(count))
-        });
+    for (count, rounds, slow_rounds) in [(4, 21, 5), (16, 21, 5), (64, 15, 3), (256, 7, 1)] {
+        let mut samples = CONTENDERS.map(|_| Vec::new());
+        for round in 0..rounds {
+            let taking_part = if round < slow_rounds { 4 } else { 2 };
+            CONTENDERS
+                .iter()
+                .zip(&mut samples)
+                .take(taking_part)
+                .for_each(|(name, samples)| samples.push(bring_up(name, count)));
+        }
+        let times = samples.each_ref().map(|samples| median(samples.iter().map(|sample| sample.ms)));
+        let cells = CONTENDERS.iter().zip(times).map(|(name, ms)| format!("{name} {ms:.0} ms ({:.2}x)", ms / times[0]));
+        let peak = samples[1].iter().map(|sample| sample.mb).fold(0.0, f64::max);
+        println!("  {count} panes: {}; ensemble {peak:.1} MB", cells.collect::<Vec<_>>().join(", "));
+    }
+}
+
+pub fn down() {
+    compare("down of 64", "kill-session", 11, || {
+        ["down", "kill-session -t app"]
+            .map(|line| {
+                let world = sleepers(64);
+                world.ok("apply");
+                let panes = world.panes();
+                let sample =
+                    run(world.command(if line == "down" { ENSEMBLE } else { "tmux" }).args(line.split(' ')), 0);
+                wait_until("they have gone", || world.panes().is_empty() && !crate::support::is_alive(panes[63].pid));
+                sample
+            })
+            .into()
+    });
+}
+
+/// Ten times the agents may take ten times as long.
+pub fn scale() {
+    let life = |count: usize| {
+        let world = sleepers(count);
+        let command = |line: &str| run(world.command(ENSEMBLE).args(line.split(' ')), 0);
+        let cold = command("apply --no-wait");
+        await_sleepers(&world, count);
+        world.ok("apply");
+        let samples = [cold, command("apply"), command("down")];
+        assert!(world.panes().is_empty());
+        [samples[0], samples[1], samples[2], bring_up("tmux", count)]
+    };
+    let rounds: Vec<_> = (0..3).map(|_| (life(640), life(64))).collect();
+    for (index, what) in ["apply --no-wait", "no-op apply", "down", "tmux alone"].iter().enumerate() {
+        let mut pairs = rounds.iter().map(|(many, few)| (many[index], few[index]));
+        compare(&format!("{what}, 640 agents"), "64", rounds.len(), || pairs.next().unwrap());
     }
 }
 

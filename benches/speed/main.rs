@@ -19,6 +19,8 @@ fn main() {
     let benchmarks: &[(&str, fn())] = &[
         ("cold", applying::cold),
         ("no-op", applying::no_op),
+        ("down", applying::down),
+        ("scale", applying::scale),
         ("hosts", applying::hosts),
         ("real", applying::real),
         ("plan", planning::plan),

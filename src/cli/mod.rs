@@ -2,7 +2,9 @@
 
 mod apply;
 mod args;
+mod complete;
 mod console;
+mod help;
 mod look;
 mod machine;
 mod manifest;
@@ -17,7 +19,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
 
-use crate::base::error::{Exit, Result};
+use crate::base::error::{Context, Exit, Result};
 use crate::converge::Patience;
 use crate::ops::select::Target;
 use crate::ops::webhooks::Deal;
@@ -28,7 +30,8 @@ use args::{Cli, Command};
 use console::Console;
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    complete::answer_a_shell();
+    let cli = Cli::try_parse().unwrap_or_else(|error| help::command().try_get_matches().err().unwrap_or(error).exit());
     // A plan for review is the same bytes on a terminal as in a pipe.
     let is_review = matches!(&cli.command, Command::Plan { review, .. } | Command::Apply(args::Apply { review, .. }) if review.against.is_some());
     if cli.color {
@@ -57,6 +60,11 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Schema => {
             console::print_json(&crate::manifest::schema());
             Ok(Exit::Done)
+        }
+        Command::Completions { shell } => complete::script(&shell).map(console::print).map(|()| Exit::Done),
+        Command::Man { markdown } => {
+            let text = if markdown { Ok(help::markdown()) } else { help::manual() };
+            text.map(console::print).map(|()| Exit::Done).context(|| "write the manual".into())
         }
         Command::Status { target, team, format } => look::status(target.or(team.team).as_deref(), format, console),
         Command::List => look::list(console),

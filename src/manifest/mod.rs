@@ -5,8 +5,10 @@
 
 mod check;
 mod diagnostic;
-mod env_file;
+pub mod env_file;
 pub mod find;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod memory;
 mod raw;
 mod resolve;
 pub mod revision;

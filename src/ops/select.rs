@@ -9,7 +9,7 @@ use crate::base::error::{Class, Error, Result};
 use crate::base::names::{AgentName, NAME_RULE, TeamName};
 use crate::base::text::{list, suggestion};
 use crate::manifest::source::Disk;
-use crate::manifest::{Inputs, Local, Manifest, Scrutiny, find};
+use crate::manifest::{Inputs, Local, Manifest, Overrides, Scrutiny, find};
 use crate::site::{self, Found, Site};
 use crate::state::{self, Card, Ledger, Lock, TeamDir};
 use crate::team::Team;
@@ -214,6 +214,13 @@ impl Target {
         Ok((lock, opened))
     }
 
+    /// The team as it was last applied, else as its manifest declares it.
+    pub fn team(&self) -> Option<Arc<Team>> {
+        let stored =
+            || Some(Ledger::read(&self.card().ok().filter(|(_, card)| card.up)?.0).ok()?.generation().ok()??.team);
+        stored().or_else(|| read_team(self.manifest.as_ref()?, &Overrides::default()).map(Arc::new))
+    }
+
     pub fn not_running(&self) -> Error {
         let names: Vec<TeamName> = cards().unwrap_or_default().into_iter().map(|card| card.name).collect();
         let other = suggestion(&self.name, names.iter().map(|name| &**name)).filter(|_| self.manifest.is_none());
@@ -225,13 +232,12 @@ impl Target {
 
 /// The team as its manifest on disk declares it, if that can be read. It lacks what comes from the environment.
 pub fn declared(card: &Card) -> Option<Team> {
-    let inputs = Inputs {
-        files: &Disk,
-        scrutiny: Scrutiny::Review,
-        overrides: &card.overrides,
-        environment: &Default::default(),
-    };
-    Manifest::load(&card.manifest, &Disk, Local::Merge)
+    read_team(&card.manifest, &card.overrides)
+}
+
+fn read_team(manifest: &Path, overrides: &Overrides) -> Option<Team> {
+    let inputs = Inputs { files: &Disk, scrutiny: Scrutiny::Review, overrides, environment: &Default::default() };
+    Manifest::load(manifest, &Disk, Local::Merge)
         .and_then(|manifest| manifest.resolve(&inputs))
         .ok()
         .map(|resolved| resolved.team(""))

@@ -103,7 +103,7 @@ fn add_captures(script: &mut Script, panes: &[(PaneId, Depth)]) -> Result<String
     Ok(separator)
 }
 
-fn parse(block: &str) -> Option<(PaneId, Screen)> {
+pub(super) fn parse(block: &str) -> Option<(PaneId, Screen)> {
     let (facts, screen) = block.split_once('\n')?;
     let mut facts = facts.splitn(4, ' ');
     let (pane, cursor_column) = (PaneId::parse(facts.next()?)?, facts.next()?.parse().ok()?);

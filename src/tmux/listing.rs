@@ -59,7 +59,11 @@ pub struct Query {
 
 impl Query {
     pub fn new() -> Result<Self> {
-        Ok(Self { separator: format!("|{}|", random_hex::<4>()?) })
+        Ok(Self::with_separator(format!("|{}|", random_hex::<4>()?)))
+    }
+
+    pub fn with_separator(separator: String) -> Self {
+        Self { separator }
     }
 
     pub fn server(&self) -> String {

@@ -246,6 +246,24 @@ impl Tmux {
     }
 }
 
+/// Reads any text as each thing that tmux prints. A mark that parses must survive being written again.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn parse_any(text: &str) {
+    let listing = listing::Query::with_separator("|".into()).parse(text).unwrap_or_default();
+    for pane in listing.panes {
+        mark::Label::parse(&pane.window_mark, pane.window, &crate::base::names::TeamId::of_parts(&[]));
+        assert!(
+            pane.mark
+                .is_none_or(|mark| mark::Mark::parse(&mark.text(pane.id, pane.pid), pane.id, pane.pid) == Some(mark))
+        );
+    }
+    if let Some((_, screen)) = capture::parse(text) {
+        screen.without_death_notice();
+        let kinds = crate::kinds::built_in_names().filter_map(|name| crate::kinds::Kind::resolve(name, None));
+        kinds.for_each(|kind| _ = kind.read(&screen, crate::kinds::echo::Pasted(&screen.title)));
+    }
+}
+
 pub fn is_no_server(complaint: &str) -> bool {
     complaint.starts_with("no server running")
         || complaint.starts_with("error connecting to") && complaint.ends_with("(No such file or directory)")

@@ -144,7 +144,7 @@ fn doctor_advises_a_restart_only_for_a_server_without_credentials() {
 #[test]
 fn the_published_openapi_file_is_current() {
     let published = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("schema/openapi.json")).unwrap();
-    assert!(World::new().ok("serve --openapi").out == published, "run `ensemble serve --openapi >schema/openapi.json`");
+    assert!(World::new().ok("serve --openapi").out == published, "run scripts/generate");
 }
 
 #[test]

@@ -7,10 +7,12 @@ mod support;
 
 mod api;
 mod authoring;
+mod chaos;
 mod crashes;
 mod delivery;
 mod edits;
 mod hosts;
+mod install;
 mod layout;
 mod looking;
 mod machine;

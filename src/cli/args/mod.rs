@@ -21,16 +21,16 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// Trace what ensemble does on standard error; twice for more [also: ENSEMBLE_LOG=debug|trace]
-    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Global options")]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     pub verbose: u8,
     /// Print no colours or other escape codes [also: NO_COLOR]
-    #[arg(long, global = true, help_heading = "Global options")]
+    #[arg(long, global = true)]
     pub no_color: bool,
     /// Print colours even into a pipe, or for --against
-    #[arg(long, global = true, conflicts_with = "no_color", help_heading = "Global options")]
+    #[arg(long, global = true, conflicts_with = "no_color")]
     pub color: bool,
     /// Print the result as JSON
-    #[arg(long, global = true, help_heading = "Global options")]
+    #[arg(long, global = true)]
     pub json: bool,
 }
 
@@ -65,6 +65,17 @@ pub enum Command {
     },
     /// Print the manifest's JSON Schema
     Schema,
+    /// Print a shell's completion script, which offers team and agent names too
+    Completions {
+        #[arg(value_parser = ["bash", "zsh", "fish"])]
+        shell: String,
+    },
+    /// Print the manual page, in roff
+    Man {
+        /// Print it as Markdown
+        #[arg(long)]
+        markdown: bool,
+    },
     /// Show a team's agents; without a team, list the teams
     Status {
         /// A manifest or a team's name [default: ENSEMBLE_TEAM, else the manifest nearby]
