@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::base::error::{Error, Exit, Result};
+use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::{AgentName, HostName};
 use crate::base::time::Time;
 use crate::execute::execute;
@@ -286,7 +286,11 @@ Some(said) => crate::tmux::failed(said),
                 self.site.card = card;
                 stored
             }
-            _ => return Err(Error::failed(format!("team {} was taken down meanwhile", self.site.card.name))),
+            _ => {
+                return Err(
+                    Error::failed(format!("team {} was taken down meanwhile", self.site.card.name)).of(Class::Conflict)
+                );
+            }
         };
         Ok((lock, Pass::take(self.site, team, None, &self.request)?))
     }

@@ -73,6 +73,15 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
             .for_each(|line| print(format!("  {line}")));
         print(match (leftovers.is_empty(), force) {
             (true, _) => "Dead teams have left nothing.",
+            _ if leftovers.iter().all(|leftover| {
+                leftover.processes.is_empty()
+                    && !leftover.has_secrets
+                    && leftover.old_folder.is_none()
+                    && leftover.trees.is_empty()
+            }) =>
+            {
+                "There is nothing else."
+            }
             (_, true) => "Cleared. Recent history and unmerged work are kept.",
             (_, false) => "Nothing was changed. `ensemble gc --force` clears these.",
         });

@@ -79,9 +79,9 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Mcp { team } => crate::mcp::serve(team.team).map(|()| Exit::Done),
         Command::Serve(args) => publish::serve(args, console),
         Command::Report { team, format } => publish::report(&choose(team)?, format, console),
-        Command::Webhooks { team, resend, drop } => {
+        Command::Webhooks { team, resend, to, drop } => {
             let deal = if resend {
-                Deal::Resend
+                Deal::Resend(to)
             } else if drop {
                 Deal::Drop
             } else {

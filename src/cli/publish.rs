@@ -55,19 +55,19 @@ pub fn report(target: &Target, format: Option<ReportFormat>, console: &mut Conso
 pub fn webhooks(target: &Target, deal: Deal, console: &Console) -> Result<Exit> {
     let Dealt { closed, unsent } = webhooks::deal(target, deal)?;
     if console.json {
-        let of = |wanted: Deal| if deal == wanted { closed } else { 0 };
+        let (sent, dropped) = if deal == Deal::Drop { (0, closed) } else { (closed, 0) };
         let unsent = report::webhooks::wire(&unsent);
         print_json(
-            &json!({"format": JSON_FORMAT, "team": target.name, "sent": of(Deal::Resend), "dropped": of(Deal::Drop), "unsent": unsent}),
+            &json!({"format": JSON_FORMAT, "team": target.name, "sent": sent, "dropped": dropped, "unsent": unsent}),
         );
     } else {
         report::webhooks::lines(&unsent).into_iter().for_each(print);
         let (closed, left) = (count(closed, "event"), unsent.len());
         print(match deal {
             Deal::List => format!("{}.", count(left, "unsent event")),
-            Deal::Resend => format!("{closed} sent, {left} unsent."),
+            Deal::Resend(_) => format!("{closed} sent, {left} unsent."),
             Deal::Drop => format!("{closed} dropped."),
         });
     }
-    Ok(if deal == Deal::Resend && !unsent.is_empty() { Exit::Failed } else { Exit::Done })
+    Ok(if matches!(deal, Deal::Resend(_)) && !unsent.is_empty() { Exit::Failed } else { Exit::Done })
 }

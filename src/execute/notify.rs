@@ -10,7 +10,7 @@ use super::Executor;
 use crate::base::child;
 use crate::base::error::Result;
 use crate::base::names::AgentName;
-use crate::base::text::one_line;
+use crate::base::text::{last_lines, one_line};
 use crate::plan::{Plan, Step};
 use crate::process::launcher::LAUNCH_VARIABLE;
 use crate::report::JSON_FORMAT;
@@ -43,7 +43,9 @@ impl Executor<'_> {
             let Some((topic, seen)) = topic.zip(self.snapshot.agents.get(name)) else { continue };
             let cause = seen.ending().map(|ending| format!("it {ending}"));
             let cause = cause.or(seen.refusal.as_ref().map(|refusal| refusal.message.clone()));
-            let details = json!({"agent": name, "result": null, "cause": cause, "preview": seen.recap().preview});
+            let screen = seen.screen.as_ref().map(|screen| last_lines(&screen.text, 15).to_owned());
+            let preview = if matches!(topic, Topic::Blocked | Topic::Failed) { screen } else { seen.recap().preview };
+            let details = json!({"agent": name, "result": null, "cause": cause, "preview": preview});
             let text = agent_line(name, topic, cause.as_deref().unwrap_or_default());
             announce(self.site, self.team, Event { topic, key: format!("{name}/{}", self.now.0), text, details })?;
         }

@@ -276,9 +276,12 @@ impl Placer<'_> {
                     tmux!("resize-window", "-t", window, "-x", placement.size.width, "-y", placement.size.height);
                 script.line(resize.then(tmux!("set-option", "-wu", "-t", window, "window-size")));
             }
-            for line in newcomers.filter_map(|name| bring(name, scene, window.to_string(), &[])) {
-                // Repeated splits of one pane soon find no space.
-                script.line(tmux!("select-layout", "-t", window, "tiled").then(line));
+            // Each split halves the active pane, and puts the newcomer right after it.
+            let active = scene.windows.get(&window).and_then(|panes| panes.iter().find(|pane| pane.active));
+            let mut room = active.filter(|_| size == Some(placement.size)).map_or(0, |pane| pane.size.height);
+            for line in newcomers.rev().filter_map(|name| bring(name, scene, window.to_string(), &[])) {
+                script.line(if room < 6 { tmux!("select-layout", "-t", window, "tiled").then(line) } else { line });
+                room /= 2;
             }
         }
         if !script.is_empty() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::select::{Opened, Target};
 use super::{Watcher, summary};
-use crate::base::error::{Error, Exit, Result};
+use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::{HostName, TeamId};
 use crate::base::text::list;
 use crate::converge::{Outcome, Pass, Patience, Run};
@@ -139,7 +139,9 @@ fn finish(site: &mut Site, server: Option<i32>) -> Result<Vec<Tidied>> {
     let is_another_life = Card::read(&site.dir)?
         .is_some_and(|card| card.up && card.id != site.card.id && crate::site::has_panes(&listing, &card.id));
     if is_another_life || crate::site::has_panes(&listing, &site.card.id) {
-        return Err(Error::failed(format!("team {} was applied again while it went down", site.card.name)));
+        return Err(
+            Error::failed(format!("team {} was applied again while it went down", site.card.name)).of(Class::Conflict)
+        );
     }
     // This finds what no record tells of, such as the strays of a launch from before a lost ledger.
     supervisor::stop(&site.dir, &lock);

@@ -16,7 +16,7 @@ use crate::state::outbox::Parcel;
 use crate::state::summary::{AgentSummary, Outcome, PhaseSummary, Summary};
 use crate::state::{Card, Ledger, TeamDir};
 use crate::team::webhook::Topic;
-use crate::team::{Agent, Team};
+use crate::team::{Restart, Team};
 use crate::webhooks::{Event, announce};
 
 /// Every text in it is redacted.
@@ -49,15 +49,16 @@ pub fn report(target: &Target, watcher: &mut dyn Watcher) -> Result<Report> {
             Message { text: redacted(&text, &secrets), ..message }
         }));
     }
-    Ok(Report { team: card.name, is_up: card.up, summary, messages, unsent: ledger.unsent()? })
+    let unsent = ledger.unsent()?.into_iter().filter(|parcel| parcel.time >= card.began).collect();
+    Ok(Report { team: card.name, is_up: card.up, summary, messages, unsent })
 }
 
 pub fn summarise(site: &Site, team: &Team, snapshot: &Snapshot) -> Result<Summary> {
     let (secrets, redactions) = (Environments::read(&site.dir).secret_values(), site.ledger.redactions()?);
     let clean = |text: &str| redacted(text, &secrets);
     let earlier = site.ledger.summary()?.filter(|summary| summary.life == site.card.id);
-    let of_agent = |(name, agent): (&AgentName, &Agent)| {
-        let seen = snapshot.agents.get(name);
+    let of_agent = |name: &AgentName| {
+        let (agent, seen) = (team.agents.get(name), snapshot.agents.get(name));
         // An earlier `down` has closed it, and not all of the others.
         if seen.is_some_and(|seen| seen.history.record.retired)
             && let Some(known) = earlier.iter().flat_map(|summary| &summary.agents).find(|known| known.name == *name)
@@ -69,9 +70,17 @@ pub fn summarise(site: &Site, team: &Team, snapshot: &Snapshot) -> Result<Summar
         let done = seen.and_then(|seen| seen.mail.done).map(|(id, _)| site.ledger.message(id)).transpose()?.flatten();
         let result = done.map(|done| clean(redactions.get(&done.id).unwrap_or(&done.text)));
         let (outcome, fault) = seen.map_or((Outcome::Stopped, None), |seen| outcome(seen, result.as_deref()));
+        let crashes = seen
+            .filter(|_| agent.is_some_and(|agent| agent.conduct.restart == Restart::OnFailure))
+            .map_or(0, |seen| seen.history.record.automatic.len());
+        let fault = fault.or((crashes > 0).then(|| format!("it crashed and was restarted {}", count(crashes, "time"))));
         Ok(AgentSummary {
             name: name.clone(),
-            kind: agent.spec.kind.clone(),
+            kind: agent
+                .map(|agent| &agent.spec.kind)
+                .or(seen.and_then(|seen| Some(&seen.launch()?.kind)))
+                .cloned()
+                .flatten(),
             outcome,
             result,
             tokens: seen.and_then(Seen::tokens),
@@ -90,13 +99,16 @@ pub fn summarise(site: &Site, team: &Team, snapshot: &Snapshot) -> Result<Summar
             fault: current.and_then(report::phase::cause).map(clean),
         }
     });
+    let declared = team.agents.iter().filter(|(_, agent)| !agent.is_view()).map(|(name, _)| name);
+    let removed =
+        snapshot.agents.values().filter(|seen| seen.mail.done.is_some() && !team.agents.contains_key(&seen.name));
     Ok(Summary {
         life: site.card.id.clone(),
         task: team.values.get("task").map(|task| clean(task)),
         began: site.card.began,
         at: Time::now(),
         phases: phases.collect(),
-        agents: team.agents.iter().filter(|(_, agent)| !agent.is_view()).map(of_agent).collect::<Result<_>>()?,
+        agents: declared.chain(removed.map(|seen| &seen.name)).map(of_agent).collect::<Result<_>>()?,
     })
 }
 

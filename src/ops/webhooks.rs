@@ -1,7 +1,7 @@
 //! `webhooks`: the events that have not reached their receivers, also after the team has gone down.
 
 use super::select::Target;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::state::Ledger;
 use crate::state::outbox::Parcel;
 use crate::supervisor;
@@ -10,7 +10,8 @@ use crate::webhooks::courier;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Deal {
     List,
-    Resend,
+    /// With the number of the webhook that gets the events whose own has left the manifest.
+    Resend(Option<usize>),
     Drop,
 }
 
@@ -27,13 +28,20 @@ pub fn deal(target: &Target, deal: Deal) -> Result<Dealt> {
     match deal {
         Deal::List => return Ok(Dealt { closed: 0, unsent: before }),
         Deal::Drop => before.iter().try_for_each(|parcel| ledger.close_parcel(parcel))?,
-        Deal::Resend => {
-            // Its headers may have been mended since.
-            for hook in ledger.generation()?.iter().flat_map(|generation| &generation.team.webhooks) {
-                before
-                    .iter_mut()
-                    .filter(|parcel| parcel.hook.url == hook.url)
-                    .for_each(|parcel| parcel.hook = hook.clone());
+        Deal::Resend(to) => {
+            let hooks = ledger.generation()?.map(|generation| generation.team.webhooks.clone()).unwrap_or_default();
+            let missing = |to| {
+                Error::usage(format!("the team has no webhook {to}")).hint("they are numbered from 1, as last applied")
+            };
+            let heir = to.map(|to| hooks.get(to.wrapping_sub(1)).ok_or_else(|| missing(to))).transpose()?;
+            for parcel in &mut before {
+                // Its headers may have been mended since.
+                let Some(hook) = hooks.iter().find(|hook| hook.url == parcel.hook.url).or(heir) else { continue };
+                let old = parcel.clone();
+                parcel.hook = hook.clone();
+                if old.hook.url != hook.url {
+                    ledger.together(|| ledger.close_parcel(&old).and_then(|()| ledger.add_parcel(parcel)))?;
+                }
             }
             courier::resend(&ledger, &before)?;
             supervisor::wake(&dir);

@@ -131,14 +131,17 @@ fn dormant_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> 
     added.chain(removed.map(|change| Action::Update { agent: None, change })).collect()
 }
 
-/// Webhooks are numbered from 1. A header's value is not shown.
+/// Webhooks are numbered from 1. Neither a header's value nor an address's path is shown, as either may be a password.
 fn webhook_changes(old: &Team, new: &Team) -> Vec<Change> {
     let mut changes = Vec::new();
     for index in 0..old.webhooks.len().max(new.webhooks.len()) {
         let (key, [old, new]) = (format!("webhooks.{}", index + 1), [old, new].map(|team| team.webhooks.get(index)));
         let [from, to] =
-            [old, new].map(|hook| hook.map(|hook| serde_json::json!({"url": hook.url, "events": hook.events})));
+            [old, new].map(|hook| hook.map(|hook| serde_json::json!({"url": hook.label(), "events": hook.events})));
         changes.extend(table_changes(&key, &from, &to));
+        let paths = old.zip(new).filter(|(old, new)| old.label() == new.label());
+        changes
+            .extend(paths.and_then(|(old, new)| Change::hidden(format!("{key}.url"), Some(&old.url), Some(&new.url))));
         let [from, to] =
             [old, new].map(|hook| hook.map(|hook| serde_json::json!({"headers": hook.headers, "env": hook.env})));
         changes.extend(table_changes(&key, &from, &to).into_iter().filter_map(Change::without_values));

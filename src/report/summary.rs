@@ -66,7 +66,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     let span = format!("{}h {}m {}s", seconds / 3600, seconds / 60 % 60, seconds % 60);
     let span = span.trim_start_matches("0h ").trim_start_matches("0m ");
     let tokens = report.summary.tokens().map(|tokens| format!(" Tokens: {tokens}.")).unwrap_or_default();
-    let how = if report.is_up { "is still up" } else { "went down" };
+    let how = if report.is_up { "has not been taken down" } else { "went down" };
     let mut blocks = vec![Block::Paragraph(format!("It began at {began}, and {how} after {span}.{tokens}"))];
     blocks.extend(task.iter().flat_map(|task| [Block::Section("Task"), Block::Quote(clean(task))]));
     if !phases.is_empty() {

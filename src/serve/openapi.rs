@@ -104,6 +104,7 @@ impl Route {
             (413, "The body or the message is over the limit", true),
             (429, "The rate limit is reached; see Retry-After", self.access == Access::Metered),
             (500, "tmux or the ledger has failed", self.access != Access::Open),
+            (503, "The server is stopping", self.id == "apply"),
         ];
         let problem: Describe = SchemaGenerator::subschema_for::<Problem>;
         let problems = problems

@@ -111,6 +111,7 @@ struct Health {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Applying {
     /// Also restart or kill agents that are in a turn, at a question or holding a draft.
     force: Option<bool>,
@@ -123,6 +124,7 @@ struct Applying {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Ending {
     /// Also end agents that are in a turn, at a question or holding a draft.
     force: Option<bool>,
@@ -131,6 +133,7 @@ struct Ending {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Sending {
     /// With false, it returns once the message is stored.
     wait: Option<bool>,
@@ -263,6 +266,10 @@ async fn apply_own(
         apply::apply(&options, &mut UntilStopped(server))
     });
     let apply::Applied { proposal, outcome, site } = applied.await.map_err(as_conflict)?;
+    if !outcome.waited && wait != Some(false) {
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping, so nothing is proven")
+            .hint("the supervisor goes on; apply again to wait for it"));
+    }
     let document = report::outcome::wire(report::plan::wire(&proposal), &outcome, &site);
     answer(format!("team {} is not proven to be as declared", site.card.name), document, &outcome)
 }

@@ -65,6 +65,24 @@ pub(super) fn file(dir: &TeamDir) -> PathBuf {
     dir.path().join("environment.json")
 }
 
+/// Its name says that it is a secret, or it is an address with a password.
+fn is_telling(key: &str, value: &str) -> bool {
+    const WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"];
+    let key = key.to_uppercase();
+    (WORDS.iter().any(|word| key.contains(word)) && !key.ends_with("_MODE") && !key.contains("AUTHOR_"))
+        || value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+}
+
+/// It describes the user's session, the checkout or a CI job.
+fn is_open(key: &str, value: &str) -> bool {
+    const NAMES: [&str; 8] = ["USER", "LOGNAME", "HOSTNAME", "LANG", "LANGUAGE", "EDITOR", "VISUAL", "PAGER"];
+    value.len() < 8
+        || value.starts_with('/')
+        || NAMES.contains(&key)
+        || ["LC_", "XDG_", "GITHUB_", "RUNNER_", "CI_"].iter().any(|start| key.starts_with(start))
+        || ["_ENV", "_MODE", "BRANCH"].iter().any(|end| key.ends_with(end))
+}
+
 pub fn without_secrets(text: &str, secrets: &[String]) -> String {
     secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
 }
@@ -121,15 +139,18 @@ impl Environments {
         let passes = |key: &OsString| {
             key.to_str().is_none_or(|key| !NOT_INHERITED.contains(&key) && !PANE_VARIABLES.contains(&key))
         };
+        let ours_token =
+            ours.get(std::ffi::OsStr::new("ENSEMBLE_TOKEN")).map(|token| token.to_string_lossy().into_owned());
         let ours: BTreeMap<String, String> =
             ours.iter().filter(|(key, _)| passes(key)).map(|(key, value)| (encode(key), encode(value))).collect();
-        // Old secrets may still be on the screen of an agent whose restart is held back.
+        // Old secrets may still be in messages, or on the screen of an agent whose restart is held back.
         let mut next = Environments {
             inherited: vec![ours.clone()],
             secrets: secrets | &self.secrets,
             webhooks: self.webhooks.clone(),
             ..Environments::default()
         };
+        next.secrets.extend(self.inherited_values(is_telling).chain(ours_token));
         for (name, declared) in declared {
             let kept =
                 self.agents.get(name).filter(|_| !starting(name)).and_then(|entry| self.inherited.get(entry.inherited));
@@ -170,28 +191,21 @@ impl Environments {
         Some(inherited.iter().map(|(key, value)| (decode(key), decode(value))).collect())
     }
 
+    fn inherited_values(&self, which: fn(&str, &str) -> bool) -> impl Iterator<Item = String> {
+        let all =
+            self.inherited.iter().flatten().map(|(key, value)| (key, decode(value).to_string_lossy().into_owned()));
+        all.filter(move |(key, value)| which(key, value)).map(|(_, value)| value)
+    }
+
     /// Values to hide where an agent's screen is quoted, longest first. Short ones would hide ordinary words, and
     /// paths and the variables that describe the user's session would hide what went wrong.
     pub fn secret_values(&self) -> Vec<String> {
-        const TELLING: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"];
-        const OPEN: [&str; 8] = ["USER", "LOGNAME", "HOSTNAME", "LANG", "LANGUAGE", "EDITOR", "VISUAL", "PAGER"];
-        let is_telling = |key: &str| TELLING.iter().any(|word| key.to_uppercase().contains(word));
-        let is_open = |key: &str, value: &str| {
-            value.len() < 8
-                || value.starts_with('/')
-                || OPEN.contains(&key)
-                || key.starts_with("LC_")
-                || key.starts_with("XDG_")
-        };
-        let inherited =
-            self.inherited.iter().flatten().map(|(key, value)| (key, decode(value).to_string_lossy().into_owned()));
-        let inherited =
-            inherited.filter(|(key, value)| is_telling(key) || !is_open(key, value)).map(|(_, value)| value);
+        let inherited = self.inherited_values(|key, value| is_telling(key, value) || !is_open(key, value));
         let declared = self
             .agents
             .values()
             .flat_map(|entry| &entry.declared)
-            .filter(|(key, _)| is_telling(key))
+            .filter(|(key, value)| is_telling(key, value))
             .map(|(_, value)| value.clone());
         let all: BTreeSet<String> = inherited.chain(declared).chain(self.secrets.iter().cloned()).collect();
         let mut values: Vec<String> =
@@ -203,6 +217,19 @@ impl Environments {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_key_that_was_replaced_stays_secret_and_a_branch_is_none() {
+        let apply = |old: &super::Environments, key: &str| {
+            let ours = [("API_KEY", key), ("BRANCH", "fix-parser"), ("ENSEMBLE_TOKEN", "the-token")]
+                .map(|(key, value)| (key.into(), value.into()));
+            old.updated(&ours.into(), &Default::default(), &Default::default(), |_| true)
+        };
+        assert_eq!(
+            apply(&apply(&Default::default(), "old-key"), "newer-key").secret_values(),
+            ["newer-key", "the-token", "old-key"]
+        );
+    }
+
     #[test]
     fn links_to_conversations_go_and_other_links_stay() {
         let redacted = |text| super::redacted(text, &["hunter22".into()]);

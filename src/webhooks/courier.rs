@@ -1,6 +1,6 @@
 //! The process that posts what is due, and ends. It runs with the variables of the team's `apply`.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
@@ -23,6 +23,8 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// About eight hours' worth.
 const MOST_ATTEMPTS: u32 = 100;
+const SLOW_ANSWER: Duration = Duration::from_millis(200);
+const MOST_AT_ONCE: usize = 8;
 const LAST_CHANCE: Duration = Duration::from_millis(1900);
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
@@ -68,14 +70,20 @@ pub fn main(folder: &Path) -> ExitCode {
     work(&dir).inspect_err(noted).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-/// Each address gets its events one after another, and none waits for another address.
+/// Each address gets its events in order, and none waits for another address, nor long for a slow answer.
 fn work(dir: &TeamDir) -> Result<()> {
-    let (mut ledger, mut busy, (results, finished)) = (Ledger::for_mail(dir)?, HashSet::new(), mpsc::channel());
+    let (mut ledger, (results, finished)) = (Ledger::for_mail(dir)?, mpsc::channel());
+    let mut busy: HashMap<String, Vec<(String, Instant)>> = HashMap::new();
     loop {
         let team = ledger.generation()?.map(|generation| generation.team);
-        for mut parcel in
-            ledger.due_parcels(Time::now())?.into_iter().filter(|parcel| busy.insert(parcel.hook.url.clone()))
-        {
+        for mut parcel in ledger.due_parcels(Time::now())? {
+            let open = busy.entry(parcel.hook.url.clone()).or_default();
+            if open.len() >= MOST_AT_ONCE
+                || open.iter().any(|(id, since)| *id == parcel.id || since.elapsed() < SLOW_ANSWER)
+            {
+                continue;
+            }
+            open.push((parcel.id.clone(), Instant::now()));
             let declared =
                 team.iter().flat_map(|team| &team.webhooks).find(|hook| hook.url == parcel.hook.url).cloned();
             let results = results.clone();
@@ -90,11 +98,11 @@ fn work(dir: &TeamDir) -> Result<()> {
                 results.send((parcel, result)).ok()
             });
         }
-        if busy.is_empty() {
+        if busy.values().all(Vec::is_empty) {
             return Ok(());
         }
         if let Ok((parcel, result)) = finished.recv_timeout(Duration::from_millis(50)) {
-            busy.remove(&parcel.hook.url);
+            busy.entry(parcel.hook.url.clone()).or_default().retain(|(id, _)| *id != parcel.id);
             record(&ledger, parcel, result)?;
         }
     }

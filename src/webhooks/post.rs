@@ -10,6 +10,7 @@ use crate::base::time::Time;
 use crate::manifest::template;
 use crate::state::environment::without_secrets;
 use crate::state::outbox::Parcel;
+use crate::team::webhook::is_address;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
@@ -33,7 +34,8 @@ pub fn post(parcel: &Parcel) -> Result<(), Failure> {
         |name: &str| std::env::var(name).map_err(|_| Failure::lasting(format!("the variable {name} is not set")));
     let secrets: Vec<String> = hook.variables().map(value).collect::<Result<_, _>>()?;
     let fill = |text: &str| template::fill(text, |name| value(name.strip_prefix("env.")?).ok());
-    let mut request = client()?.post(fill(&hook.url));
+    let url = Some(fill(&hook.url)).filter(|url| is_address(url));
+    let mut request = client()?.post(url.ok_or_else(|| Failure::lasting("its address is not valid".into()))?);
     let own = [
         ("Content-Type", "application/json"),
         ("Idempotency-Key", &parcel.id),
@@ -48,9 +50,7 @@ pub fn post(parcel: &Parcel) -> Result<(), Failure> {
         request = request.header(name, fill(value));
     }
     let response = request.send(&parcel.body).map_err(|error| match error {
-        ureq::Error::Http(_) | ureq::Error::BadUri(_) => {
-            Failure::lasting("its address or a header is not valid".into())
-        }
+        ureq::Error::Http(_) | ureq::Error::BadUri(_) => Failure::lasting("a header is not valid".into()),
         ureq::Error::Timeout(_) => {
             Failure { cause: format!("no answer within {} s", TIMEOUT.as_secs()), may_pass: true, pause: None }
         }

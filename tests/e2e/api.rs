@@ -46,6 +46,7 @@ fn a_team_is_planned_applied_told_and_taken_down() {
     assert_eq!(server.ask("GET teams/app/feed").is(200)["messages"], json!(world.feed()));
     assert_eq!(server.ask("GET teams/app/feed?since=1").is(200)["messages"], json!([]));
 
+    server.ask("DELETE teams/app?dry_run=true&force=true").is(400);
     assert!(server.ask("DELETE teams/app?timeout=0").is(409)["error"].as_str().unwrap().contains("in a turn"));
     server.ask("DELETE teams/app?force=true").is(200);
     assert_eq!((world.panes(), &server.ask("GET teams/app").is(200)["up"]), (Vec::new(), &json!(false)));

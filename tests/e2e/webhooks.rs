@@ -106,6 +106,19 @@ fn what_is_refused_or_unanswered_is_kept_through_down_and_gc_and_sent_again() {
 }
 
 #[test]
+fn events_for_a_mistyped_address_can_go_to_the_mended_one() {
+    let receiver =
+        Receiver::start(|posts| Some(if posts.last().unwrap().path == "/right" { "200 OK" } else { "404 Not Found" }));
+    let world = world_with(&format!("[[webhooks]]\nurl = '{}/wrong'", receiver.url));
+    world.ok("apply");
+    wait_until("it has failed", || unsent(&world)[0]["state"] == "failed");
+    world.edit("/wrong", "/right");
+    assert!(!world.ok("apply").out.contains("right"));
+    world.run("webhooks --resend --to 2").exits(2);
+    world.ok("webhooks --resend --to 1").says("1 event sent, 0 unsent");
+}
+
+#[test]
 fn edits_show_in_a_plan_without_values_and_faults_are_refused() {
     let mut world =
         world_with("[[webhooks]]\nurl = 'http://127.0.0.1:1/a'\nevents = ['done']\nheaders.Key = '{{ env.HOOK_KEY }}'");
@@ -118,7 +131,7 @@ fn edits_show_in_a_plan_without_values_and_faults_are_refused() {
     );
     let plan = world.ok("plan").out;
     assert!(!plan.contains("another-secret") && !plan.contains("literal-value"), "{plan}");
-    world.edit("http:", "ftp:");
+    world.edit(":1/", ":90000/");
     world.edit("headers.More", "headers.'a b'");
     world.run("validate").exits(2).says("no http or https address").says("no valid header name");
 }

@@ -163,6 +163,9 @@ pub enum Command {
         /// Send them now, with addresses and headers from this command's environment
         #[arg(long)]
         resend: bool,
+        /// Send those whose address has left the manifest to its Nth webhook
+        #[arg(long, value_name = "N", requires = "resend")]
+        to: Option<usize>,
         /// Give them up
         #[arg(long, conflicts_with = "resend")]
         drop: bool,

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use ureq::http::{HeaderName, HeaderValue, Uri};
+use ureq::http::{HeaderName, HeaderValue};
 
 use super::Resolver;
 use super::text::Scope;
@@ -10,7 +10,7 @@ use crate::base::text::one_line;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::tree::{Node, Place, Value};
 use crate::manifest::{raw, template};
-use crate::team::webhook::{Topic, Webhook};
+use crate::team::webhook::{Topic, Webhook, is_address};
 use crate::team::{Notify, Occasion};
 
 impl Resolver<'_> {
@@ -49,13 +49,10 @@ impl Resolver<'_> {
         };
         let at = node.near("url").at;
         let (url, filled) = self.with_env_kept(url, at);
-        let is_address = |uri: Uri| {
-            matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty())
-        };
         // The value is not quoted, since it may have come from the environment.
         if template::placeholders(&filled).all(|(_, name)| !name.starts_with("env."))
             && !self.diagnostics.has_error_in(node)
-            && !filled.parse().is_ok_and(is_address)
+            && !is_address(&filled)
         {
             let problem = Problem::new(at, "this is no http or https address");
             self.problem(problem.hint("write one like https://example.com/hook, with no spaces"));

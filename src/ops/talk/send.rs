@@ -49,7 +49,8 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
     let Options { to, text, key, patience, is_from_user } = *options;
     check_size(text)?;
     if without_controls(text).trim().is_empty() {
-        return Err(Error::usage("the message is empty").hint("give its text, or `-` and the text on standard input"));
+        return Err(Error::usage("the message is empty")
+            .hint("give its text; the command reads it from standard input for `-`"));
     } else if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY) {
         return Err(Error::usage(format!("a message's key must have 1 to {MAX_KEY} bytes")));
     }

@@ -11,6 +11,8 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 let shown = { name: "", stop: new AbortController() };
 /** The message being sent. It keeps its key, so that sending it again after an error cannot double it. */
 let attempt = { body: "", key: "" };
+/** What was being written for each team, and to whom. */
+const drafts = new Map();
 
 function make(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -70,6 +72,8 @@ async function loadTeams() {
 
 function showTeam(name) {
   shown.stop.abort();
+  drafts.set(shown.name, { text: byId("text").value, to: byId("to").value });
+  byId("text").value = drafts.get(name)?.text ?? "";
   shown = { name, stop: new AbortController() };
   document.title = `${name} · ensemble`;
   for (const id of ["agents", "about", "plan", "feed", "to", "sent"]) byId(id).replaceChildren();
@@ -121,7 +125,7 @@ function showStatus({ up, phase, round, phase_state, error, agents, unsent }) {
   const choices = names.length > 1 ? [...names, "all"] : names;
   const to = byId("to");
   if (choices.join() !== [...to.options].map((option) => option.value).join()) {
-    const chosen = to.value;
+    const chosen = to.options.length ? to.value : drafts.get(shown.name)?.to;
     to.replaceChildren(...choices.map((name) => new Option(name, name, false, name === chosen)));
     // A draft must not go to another agent than the one that it was written for.
     if (chosen && !choices.includes(chosen)) to.selectedIndex = -1;

@@ -22,9 +22,9 @@ impl Ledger {
         self.with(|db| db.prepare_cached(sql)?.query_map([], |row| from_json(row, 0))?.collect())
     }
 
-    /// The oldest parcel that is due for each address.
+    /// Oldest first.
     pub fn due_parcels(&self, now: Time) -> Result<Vec<Parcel>> {
-        let sql = format!("SELECT parcel, min(rowid) FROM outbox WHERE due IS NOT NULL AND {DUE} <= ? GROUP BY url");
+        let sql = format!("SELECT parcel FROM outbox WHERE due IS NOT NULL AND {DUE} <= ? ORDER BY rowid");
         self.with(|db| db.prepare_cached(&sql)?.query_map([now.0], |row| from_json(row, 0))?.collect())
     }
 
