@@ -15,8 +15,8 @@ use crate::base::error::{Class, Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 use crate::execute::{Census, Placing, Stopping, Typing};
-use crate::hosts::Errand;
 use crate::hosts::protocol::{HEARTBEAT, Hello, IDLE, MARKER, PROTOCOL, Request, Response, Ticket, VERSION};
+use crate::hosts::{Errand, Ping};
 use crate::observe::Look;
 use crate::ops::attach::Capture;
 use crate::ops::doctor::Checkup;
@@ -90,16 +90,17 @@ fn answer(mut asked: Asked, known: &mut Option<Team>) -> Result<String> {
             }
         };
     }
-    one_of!(Look, Typing, Census, Stopping, Placing, Leave, ReadLog, ReadAnswer, Capture, Checkup)
+    one_of!(Look, Typing, Census, Stopping, Placing, Leave, ReadLog, ReadAnswer, Capture, Checkup, Ping)
 }
 
 fn carry_out<E: Errand>(asked: Asked, team: &Team) -> Result<String> {
     let errand: E = serde_json::from_value(asked.body).map_err(|error| unreadable(&error))?;
     let dir = TeamDir::of_guest(&asked.card)?;
-    // A look waits for an action that is still at work, so that it sees all of it or nothing.
+    // A look waits for an action that is still at work. One that begins later makes the look's ticket void.
     let lock = (E::ACTS_WITHIN.is_some() || dir.path().exists()).then(|| dir.lock()).transpose()?;
     let counter = dir.path().join("acts");
     let mut acts = std::fs::read_to_string(&counter).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+    let lock = lock.filter(|_| E::ACTS_WITHIN.is_some());
     let stored = Card::read(&dir)?;
     let tmux = stored
         .as_ref()

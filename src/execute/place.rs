@@ -129,8 +129,7 @@ impl Placer<'_> {
         let mut homes = Vec::new();
         let has_pane = |placement: &Placement| placement.shape.panes().iter().any(|name| self.pane_of(name).is_some());
         if !starts.is_empty() || placements.iter().any(has_pane) {
-            let (script, seeds) = self.make_windows(placements, starts);
-            self.advance(script, starts, &mut scene)?;
+            let seeds = self.make_first_panes(placements, starts, &mut scene)?;
             for (placement, seed) in placements.iter().zip(seeds) {
                 let made = seed.and_then(|seed| scene.of_agent.get(seed)).map(|pane| pane.window);
                 homes.extend(placement.window.or(made).map(|window| (placement, window)));
@@ -156,6 +155,28 @@ impl Placer<'_> {
 
     fn pane_of(&self, name: &AgentName) -> Option<&OwnPane> {
         self.panes.get(name)
+    }
+
+    /// Another team, or another part of this one, may take the session's name at the same moment.
+    fn make_first_panes<'p>(
+        &mut self,
+        placements: &'p [Placement],
+        starts: &Starts,
+        scene: &mut Scene,
+    ) -> Result<Vec<Option<&'p AgentName>>> {
+        loop {
+            let (script, seeds) = self.make_windows(placements, starts);
+            self.advance(script, starts, scene)?;
+            let is_taken = |name: &str| scene.windows.values().flatten().any(|pane| pane.session_name == name);
+            if self.ground.session.is_some()
+                || !is_taken(&self.ground.free_session_name)
+                || !scene.complaint.as_ref().is_some_and(|said| said.contains("duplicate session"))
+            {
+                return Ok(seeds);
+            }
+            self.ground.free_session_name = self.site.card.session_name(is_taken);
+            scene.complaint = None;
+        }
     }
 
     /// Respawns restarted agents, and makes each missing window with one pane. Returns that pane's agent for each.
@@ -276,10 +297,10 @@ impl Placer<'_> {
                     tmux!("resize-window", "-t", window, "-x", placement.size.width, "-y", placement.size.height);
                 script.line(resize.then(tmux!("set-option", "-wu", "-t", window, "window-size")));
             }
-            // Each split halves the active pane, and puts the newcomer right after it.
+            // Each split halves the active pane, so repeated splits soon find no space.
             let active = scene.windows.get(&window).and_then(|panes| panes.iter().find(|pane| pane.active));
             let mut room = active.filter(|_| size == Some(placement.size)).map_or(0, |pane| pane.size.height);
-            for line in newcomers.rev().filter_map(|name| bring(name, scene, window.to_string(), &[])) {
+            for line in newcomers.filter_map(|name| bring(name, scene, window.to_string(), &[])) {
                 script.line(if room < 6 { tmux!("select-layout", "-t", window, "tiled").then(line) } else { line });
                 room /= 2;
             }

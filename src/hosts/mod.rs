@@ -11,8 +11,8 @@ mod route;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, Machine};
@@ -24,6 +24,9 @@ pub use pool::{clock_offset, hang_up, use_variables};
 use protocol::Ticket;
 pub use route::attach_command;
 
+/// An errand that took this long to fail has met a tmux that hangs.
+const SLOW_FAILURE: Duration = Duration::from_secs(5);
+
 pub trait Errand: Serialize + DeserializeOwned + Send {
     const NAME: &'static str;
     /// For one that changes anything: how long after the look that it rests on a host may still carry it out.
@@ -31,6 +34,19 @@ pub trait Errand: Serialize + DeserializeOwned + Send {
     type Reply: Serialize + DeserializeOwned + Send;
 
     fn run(self, site: &mut Site, team: &Team) -> Result<Self::Reply>;
+}
+
+/// Whether a host's tmux answers.
+#[derive(Serialize, Deserialize)]
+pub struct Ping;
+
+impl Errand for Ping {
+    const NAME: &'static str = "ping";
+    type Reply = ();
+
+    fn run(self, site: &mut Site, _: &Team) -> Result<()> {
+        site.tmux.list().map(drop)
+    }
 }
 
 /// What came of an errand on each host, and the ticket for the next.
@@ -90,5 +106,10 @@ pub fn call<E: Errand>(
         link.exchange(&card, team.as_ref(), errand, ticket)
     });
     tracing::debug!(host = %name, errand = E::NAME, took = ?started.elapsed(), "exchange");
+    if let Ok(Err(error)) = &reply
+        && started.elapsed() > SLOW_FAILURE
+    {
+        pool::note_hang(name, &outpost.host, card, error);
+    }
     reply.flatten().map_err(|error| Error { message: format!("host {name}: {error}"), ..error })
 }

@@ -7,10 +7,11 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::link::{Broken, Link};
-use super::{protocol, route};
+use super::{Ping, protocol, route};
 use crate::base::child;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::names::HostName;
+use crate::state::Card;
 use crate::state::environment::Variables;
 use crate::team::host::Host;
 
@@ -28,6 +29,8 @@ struct Slot {
     idle: Vec<Link>,
     failure: Option<(Broken, Instant)>,
     is_trying: bool,
+    /// The team whose tmux must answer too before the host counts as back.
+    hung: Option<Card>,
 }
 
 /// For the supervisor, whose own variables have no ssh agent.
@@ -65,13 +68,29 @@ fn note_failure(name: &HostName, host: &Host, broken: &Broken) {
     slot(name, host, |slot| (slot.idle, slot.failure) = (Vec::new(), Some((broken.clone(), Instant::now()))));
 }
 
+pub fn note_hang(name: &HostName, host: &Host, card: Card, error: &Error) {
+    note_failure(name, host, &Broken { error: error.clone(), is_silent: false, is_lasting: false });
+    slot(name, host, |slot| slot.hung = Some(card));
+}
+
+fn try_again(name: &HostName, host: &Host, hung: Option<Card>) {
+    if let Ok(mut link) = open(name, host) {
+        match hung.map(|card| link.exchange(&card, None, &Ping, Default::default())) {
+            None | Some(Ok(Ok(_))) => give_back(name, host, link),
+            Some(Ok(Err(error))) => note_failure(name, host, &Broken { error, is_silent: false, is_lasting: false }),
+            Some(Err(broken)) => note_failure(name, host, &broken),
+        }
+    }
+    slot(name, host, |slot| slot.is_trying = false);
+}
+
 fn open(name: &HostName, host: &Host) -> Result<Link, Broken> {
     Link::open(with_variables(route::link_command(name, host))).inspect_err(|broken| note_failure(name, host, broken))
 }
 
 fn give_back(name: &HostName, host: &Host, link: Link) {
     slot(name, host, |slot| {
-        slot.failure = None;
+        (slot.failure, slot.hung) = (None, None);
         slot.idle.push(link);
     });
 }
@@ -85,11 +104,8 @@ fn take(name: &HostName, host: &Host) -> Result<Option<Link>> {
         };
         if !slot.is_trying && at.elapsed() > if broken.is_lasting { LASTING_RETRY } else { RETRY } {
             slot.is_trying = true;
-            let (name, host) = (name.clone(), host.clone());
-            std::thread::spawn(move || {
-                open(&name, &host).into_iter().for_each(|link| give_back(&name, &host, link));
-                self::slot(&name, &host, |slot| slot.is_trying = false);
-            });
+            let (name, host, hung) = (name.clone(), host.clone(), slot.hung.clone());
+            std::thread::spawn(move || try_again(&name, &host, hung));
         }
         Err(broken.error.clone())
     })

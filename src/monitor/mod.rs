@@ -64,6 +64,14 @@ pub fn run(team: Option<Target>, with_colours: bool) -> Result<()> {
         );
     }
     let interrupt = Interrupt::catch();
+    // crossterm spins for ever on a terminal that has been closed, so the loop may never see the signal.
+    std::thread::spawn(move || {
+        while !interrupt.came() {
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        std::thread::sleep(Duration::from_millis(500));
+        std::process::exit(0);
+    });
     // This also installs a hook that restores the terminal on a panic.
     let mut terminal = take_terminal().context(|| "set up the terminal".into())?;
     let result = Monitor { with_colours, ..Monitor::default() }.show(&mut terminal, team, &interrupt);

@@ -36,7 +36,7 @@ pub use state::State;
 #[cfg(test)]
 pub use state::state_by_transcript;
 
-/// If one host has taken this long to fail, what the others showed is too old to type by.
+/// A screen that has had to wait this long for a host is too old to type by.
 const STALE: Duration = Duration::from_secs(1);
 
 /// How much is looked at.
@@ -70,9 +70,6 @@ pub fn observe(site: &mut Site, team: &Team, mut listing: Option<Listing>, gaze:
     if !abroad.is_empty() {
         let started = Instant::now();
         hosts = remote::look(site, team, &abroad, gaze)?;
-        if started.elapsed() > STALE && hosts.values().any(|(_, fault)| fault.is_some()) {
-            hosts = remote::look(site, team, &abroad, gaze)?;
-        }
         listing = listing.filter(|_| started.elapsed() < STALE);
         mailboxes = if site.card.up { site.ledger.mailboxes()? } else { mailboxes };
     }

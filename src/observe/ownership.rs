@@ -38,8 +38,7 @@ pub fn sort_out(
     });
 
     let taken: HashSet<&str> = listing.panes.iter().map(|pane| pane.session_name.as_str()).collect();
-    let mut names = std::iter::once(card.name.to_string()).chain((2..).map(|number| format!("{}-{number}", card.name)));
-    let free_session_name = names.find(|name| !taken.contains(name.as_str())).unwrap_or_default();
+    let free_session_name = card.session_name(|name| taken.contains(name));
 
     // A window that is linked into several sessions is listed once for each.
     let in_session = |pane: &&Pane| session.as_ref().is_some_and(|session| session.id == pane.session);

@@ -1,11 +1,12 @@
 //! The observation of a host, which also fetches what its agents have said.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 use super::machine::{Known, Sighting, sight};
-use super::{Gaze, Life, Seen};
+use super::{Gaze, Life, STALE, Seen};
 use crate::base::error::{Error, Result};
 use crate::base::names::{AgentName, HostName};
 use crate::base::time::{self, Time};
@@ -37,6 +38,7 @@ pub struct Findings {
     /// When the team's part there began. Its messages are numbered from then.
     began: Time,
     messages: Vec<Message>,
+    has_more: bool,
 }
 
 impl Errand for Look {
@@ -61,7 +63,13 @@ impl Errand for Look {
             }
             keep_roster(site, team, &self.known)?;
         }
-        Ok(Findings { sighting, began: site.card.began, messages: site.ledger.messages(taken.1, MESSAGES_AT_ONCE)? })
+        let (end, messages) = (site.ledger.last_message()?, site.ledger.messages(taken.1, MESSAGES_AT_ONCE)?);
+        Ok(Findings {
+            sighting,
+            began: site.card.began,
+            has_more: messages.last().is_some_and(|last| last.id < end),
+            messages,
+        })
     }
 }
 
@@ -118,13 +126,30 @@ fn keep_roster(site: &mut Site, team: &Team, known: &Known) -> Result<()> {
     site.ledger.together(|| site.ledger.forget_agents().and_then(|()| site.ledger.save(&records)))
 }
 
-/// Looks at all the team's hosts at once. One that cannot be asked has its agents unknown.
-pub fn look(
+/// Each host's agents, and why they are unknown if they are.
+type Sightings = BTreeMap<HostName, (Sighting, Option<Error>)>;
+
+/// Looks at all the team's hosts at once, and again until it has all that their agents had said.
+pub fn look(site: &Site, team: &Team, known: &BTreeMap<HostName, Known>, gaze: &Gaze) -> Result<Sightings> {
+    let mut may_be_stale = true;
+    loop {
+        let (started, mut has_more) = (Instant::now(), false);
+        let sightings = look_once(site, team, known, gaze, &mut has_more)?;
+        // A host that took long to fail has made the others' screens old. The next time it fails at once.
+        let is_stale = started.elapsed() > STALE && sightings.values().any(|(_, fault)| fault.is_some());
+        if !(has_more || (is_stale && std::mem::take(&mut may_be_stale))) {
+            return Ok(sightings);
+        }
+    }
+}
+
+fn look_once(
     site: &Site,
     team: &Team,
     known: &BTreeMap<HostName, Known>,
     gaze: &Gaze,
-) -> Result<BTreeMap<HostName, (Sighting, Option<Error>)>> {
+    any_has_more: &mut bool,
+) -> Result<Sightings> {
     let (mut errands, mut notes) = (BTreeMap::new(), BTreeMap::new());
     for (name, known) in known.iter().filter(|(name, _)| gaze.only.as_ref().is_none_or(|only| only.contains(*name))) {
         let stored = site.ledger.host_note(name)?;
@@ -144,7 +169,7 @@ pub fn look(
     }
     let (mut replies, ()) = hosts::dispatch(&site.card, team, errands, || ());
     let of_host = |(name, known): (&HostName, &Known)| {
-        let (Findings { mut sighting, began, messages }, ticket) = match replies.remove(name) {
+        let (Findings { mut sighting, began, messages, has_more }, ticket) = match replies.remove(name) {
             Some(Ok(reply)) => reply,
             failure => {
                 let fault = failure
@@ -169,6 +194,7 @@ pub fn look(
                 })?;
                 site.ledger.store_host_note(name, &note)
             })?;
+            *any_has_more |= has_more && site.ledger.host_note(name)? != stored;
         }
         Ok((name.clone(), (sighting, None)))
     };

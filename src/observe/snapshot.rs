@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Check;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, HostName, Machine, PaneId, SessionId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
@@ -196,6 +196,12 @@ impl Snapshot {
     /// Why each host that is not known is not.
     pub fn faults(&self) -> Vec<Error> {
         self.hosts.values().filter_map(|ground| ground.as_ref().err().cloned()).collect()
+    }
+
+    /// Why that agent is unknown, if it is.
+    pub fn fault_of(&self, agent: &AgentName) -> Option<Error> {
+        let fault = self.hosts.get(self.agents.get(agent)?.host.as_ref()?)?.as_ref().err()?;
+        Some(fault.clone().with_exit(Exit::Unproven))
     }
 
     /// Whether the team has a pane anywhere, or may have.

@@ -281,6 +281,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     };
     let team = Arc::new(loaded.resolved.team(&card.id));
     card.abandon(&options.abandon)?;
+    super::hosts::warn_of_abandoned(&options.abandon, watcher);
     card.add_hosts(&team);
     let is_takeover = old.as_ref().is_some_and(is_other);
     let ledger = match lock {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Watcher;
 use super::select::{self, Target};
-use super::status::{Detail, look};
-use crate::base::error::{Error, Exit, Result};
+use super::status::{Detail, look_at};
+use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, PaneId};
 use crate::hosts::{self, Errand};
 use crate::observe::{Seen, Snapshot};
@@ -87,16 +87,14 @@ impl Place {
 
 /// Outside the team's tmux server, this process becomes the client and does not return.
 pub fn attach(target: &Target, agent: Option<&str>, watcher: &mut dyn Watcher) -> Result<()> {
-    let (site, pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
+    let (site, pass) = look_at(target, agent, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
     let snapshot = &pass.snapshot;
     let seen = match agent {
         None => snapshot.all().min_by_key(|seen| (seen.pane.is_none(), &seen.host)),
         Some(name) if let Some(seen) = snapshot.agents.get(name).filter(|seen| seen.pane.is_some()) => Some(seen),
         Some(name) => select::agents(&pass.team, name)?.first().and_then(|first| snapshot.agents.get(first)),
     };
-    if let Some(Err(fault)) = seen.and_then(|seen| snapshot.hosts.get(seen.host.as_ref()?)) {
-        return Err(fault.clone().with_exit(Exit::Unproven));
-    }
+    seen.and_then(|seen| snapshot.fault_of(&seen.name)).map_or(Ok(()), Err)?;
     let (seen, place) =
         seen.and_then(|seen| Some((seen, Place::of(&site.card, snapshot, seen)?))).ok_or_else(|| {
             Error::failed(format!("{} has no pane", agent.unwrap_or("the team")))

@@ -65,6 +65,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
         ..Team::empty(team.name.clone(), team.manifest.clone())
     });
     site.card.abandon(&options.abandon)?;
+    super::hosts::warn_of_abandoned(&options.abandon, watcher);
     site.card.add_hosts(&nobody);
     let gaze = Gaze { is_detailed: true, is_dry: options.dry_run, only: None };
     let mut request = Request {

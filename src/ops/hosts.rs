@@ -10,12 +10,15 @@ use crate::converge::{Outcome, Pass};
 use crate::hosts::{self, Errand};
 use crate::observe::Snapshot;
 use crate::site::{self, Site};
-use crate::state::Card;
+use crate::state::mail::USER;
+use crate::state::{Card, HostNote};
 use crate::team::Team;
 
 /// Ends what is left of the team on a host that has none of its panes, and removes its folder.
 #[derive(Serialize, Deserialize)]
-pub struct Leave;
+pub struct Leave {
+    taken: HostNote,
+}
 
 impl Errand for Leave {
     const NAME: &'static str = "leave";
@@ -28,6 +31,13 @@ impl Errand for Leave {
             return Err(Error::failed("the team still has panes there"));
         }
         super::down::end_strays(&site.card.id, listing.server)?;
+        let taken =
+            [self.taken, site.ledger.host_note(USER)?].into_iter().filter(|note| note.taken.0 == site.card.began);
+        if site.ledger.last_message()? > taken.map(|note| note.taken.1).max().unwrap_or(0) {
+            return Err(
+                Error::failed("some of its agents' messages have not been fetched").hint("run the command again")
+            );
+        }
         let folder = site.dir.root().unwrap_or(site.dir.path());
         std::fs::remove_dir_all(folder).context(|| format!("remove {}", folder.display()))
     }
@@ -38,7 +48,7 @@ pub fn leave_unused(site: &mut Site, team: &Team, snapshot: &Snapshot) -> Result
     let in_use = team.hosts_in_use();
     let unused = site.card.hosts.keys().filter(|host| !in_use.contains(host)).filter_map(|host| {
         let ground = snapshot.ground(&Some(host.clone())).filter(|ground| ground.windows.is_empty())?;
-        Some((host.clone(), (Leave, ground.ticket)))
+        Some((host.clone(), (Leave { taken: site.ledger.host_note(host).unwrap_or_default() }, ground.ticket)))
     });
     let (replies, ()) = hosts::dispatch(&site.card, team, unused.collect(), || ());
     if replies.is_empty() {
@@ -82,6 +92,14 @@ pub fn check_new_routes(old: &Card, new: &Card, snapshot: &Snapshot) -> Result<(
         }
     }
     Ok(())
+}
+
+pub fn warn_of_abandoned(hosts: &[HostName], watcher: &mut dyn super::Watcher) {
+    hosts.iter().for_each(|host| {
+        watcher.warn(&format!(
+            "whatever the team has on host {host} is left running; end its tmux session there if it comes back"
+        ))
+    });
 }
 
 /// The hint for a host that stands in the way of a `down`, or that has left the manifest.

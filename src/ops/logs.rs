@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::select::Target;
-use super::status::{Detail, look};
+use super::status::{Detail, look_at};
 use super::{Quiet, Watcher};
-use crate::base::error::{Error, Exit, Result};
+use crate::base::error::{Error, Result};
 use crate::base::names::AgentName;
 use crate::base::os_text::StoredPath;
 use crate::base::text::{list, suggestion};
@@ -117,13 +117,11 @@ pub fn logs(
 
 /// The agent in a team that is up or down, and whether it is about to be launched.
 fn find(target: &Target, who: &str, watcher: &mut dyn Watcher) -> Result<(Site, Arc<Team>, Seen, bool)> {
-    if let Some((site, mut pass)) = look(target, Detail::States, watcher)? {
+    if let Some((site, mut pass)) = look_at(target, Some(who), Detail::States, watcher)? {
         let name =
             one_of(who, pass.team.agents.keys().chain(pass.snapshot.agents.keys()).cloned().collect(), &target.name)?;
+        pass.snapshot.fault_of(&name).map_or(Ok(()), Err)?;
         let seen = pass.snapshot.agents.remove(&name).unwrap_or_else(|| Seen::new(name, History::default()));
-        if let Some(Err(fault)) = seen.host.as_ref().and_then(|host| pass.snapshot.hosts.remove(host)) {
-            return Err(fault.with_exit(Exit::Unproven));
-        }
         let is_coming = pass.plan.will_launch(&seen.name);
         return Ok((site, pass.team, seen, is_coming));
     }

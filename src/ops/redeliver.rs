@@ -37,6 +37,9 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut d
             Error::usage(format!("{name} has no brief"))
                 .hint("give it a `kind` and a `prompt`, then run `ensemble apply`")
         })?;
+        if let Some(fault) = snapshot.fault_of(name) {
+            return Err(fault);
+        }
         let seen = snapshot.agents.get_mut(name).filter(|seen| seen.is_running());
         send_again(
             seen.ok_or_else(|| Error::failed(format!("{name} is not running")).hint("`ensemble apply` starts it"))?,

@@ -1,12 +1,13 @@
 //! `status`: one team as it is. It waits for no lock, and touches no pane.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::attach::Place;
 use super::select::{self, Opened, Target};
 use super::{Quiet, Watcher, apply};
 use crate::base::error::{Error, Exit, Result};
-use crate::base::names::{AgentName, Machine, PaneId, TeamName};
+use crate::base::names::{AgentName, HostName, Machine, PaneId, TeamName};
 use crate::base::text::count;
 use crate::base::time::Time;
 use crate::converge::{Pass, Patience, Run};
@@ -37,6 +38,8 @@ pub enum Detail {
 pub struct TeamStatus {
     pub name: TeamName,
     pub up: bool,
+    /// A `down` is at work, or has missed a host.
+    pub is_closing: bool,
     pub manifest: Option<PathBuf>,
     pub session: Option<String>,
     pub supervisor: Option<i32>,
@@ -101,7 +104,9 @@ pub fn teams(watcher: &mut dyn Watcher) -> Result<Vec<TeamStatus>> {
 
 pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<TeamStatus> {
     let dir = TeamDir::of(&target.name)?;
+    let is_closing = Card::read(&dir)?.map(Card::refuse_guest).transpose()?.is_some_and(|card| card.up && card.closing);
     let down = TeamStatus {
+        is_closing,
         name: target.name.clone(),
         up: false,
         manifest: target.manifest.clone(),
@@ -151,7 +156,8 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                     .for_each(|seen| add_activity(&mut agent, seen, &secrets));
                 agent
             };
-            let (drift, manifest_fault) = if detail == Detail::Drift { drift(&site, &pass) } else { (None, None) };
+            let (drift, manifest_fault) =
+                if detail == Detail::Drift && !is_closing { drift(&site, &pass) } else { (None, None) };
             Ok(TeamStatus {
                 up: true,
                 manifest: Some(site.card.manifest.to_path_buf()),
@@ -181,11 +187,28 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
 /// One observation of a team that is up. What is seen now, such as a new conversation, may not be there to see after
 /// a crash, so it is stored if nobody is at work.
 pub fn look(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<Option<(Site, Pass)>> {
+    look_at(target, None, detail, watcher)
+}
+
+/// With an agent or a group, it does not wait for the hosts of the others.
+pub fn look_at(
+    target: &Target,
+    who: Option<&str>,
+    detail: Detail,
+    watcher: &mut dyn Watcher,
+) -> Result<Option<(Site, Pass)>> {
     let dir = TeamDir::of(&target.name)?;
-    crate::hosts::connect_to_all(&dir);
+    let hosts = Card::read(&dir)?.filter(|card| card.up).map(|card| card.hosts).unwrap_or_default();
+    let only = who.filter(|_| !hosts.is_empty()).and_then(|who| hosts_of(&dir, who));
+    crate::hosts::connect(
+        hosts
+            .iter()
+            .filter(|(name, _)| only.as_ref().is_none_or(|only| only.contains(*name)))
+            .map(|(name, outpost)| (name, &outpost.host)),
+    );
     let lock = dir.path().join("ledger.db").exists().then(|| dir.try_lock()).flatten();
     let Some(Opened { mut site, team, listing }) = target.open(None, watcher)? else { return Ok(None) };
-    let gaze = Gaze { is_detailed: detail > Detail::States, ..Gaze::default() };
+    let gaze = Gaze { is_detailed: detail > Detail::States, only, ..Gaze::default() };
     let request = Request { scope: Scope::Upkeep, automatic: true, gaze, ..Request::default() };
     let pass = Pass::take(&mut site, team, Some(listing), &request)?;
     if pass.snapshot.stored.is_none() && site.ledger.damage.is_none() {
@@ -195,6 +218,15 @@ pub fn look(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Resul
         let _ = Run::new(&mut site, request, Patience::None, None).record(&pass);
     }
     Ok(Some((site, pass)))
+}
+
+/// Where those agents are declared, and where they were launched.
+fn hosts_of(dir: &TeamDir, who: &str) -> Option<BTreeSet<HostName>> {
+    let mut ledger = Ledger::read(dir).ok()?;
+    let (team, histories) = (ledger.generation().ok()??.team, ledger.histories().ok()?);
+    let launched = |name: &AgentName| histories.get(name)?.record.launch.as_ref()?.host.clone();
+    let agents = Some(team.named(who)).filter(|agents| !agents.is_empty())?;
+    Some(agents.iter().flat_map(|name| [team.machine_of(name), launched(name)]).flatten().collect())
 }
 
 fn drift(site: &Site, pass: &Pass) -> (Option<apply::Proposal>, Option<String>) {

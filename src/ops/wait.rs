@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::select::{self, Target};
-use super::status::{Detail, look};
+use super::status::{Detail, look_at};
 use super::{Quiet, Watcher};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::AgentName;
@@ -39,7 +39,8 @@ pub fn wait(
     watcher: &mut dyn Watcher,
 ) -> Result<Vec<Reached>> {
     let started = Instant::now();
-    let (mut site, mut pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
+    let (mut site, mut pass) =
+        look_at(target, Some(who), Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
     let undeclared =
         pass.snapshot.agents.get(who).filter(|seen| seen.pane.is_some()).map(|seen| vec![seen.name.clone()]);
     let agents = if who == "all" {
@@ -94,9 +95,7 @@ pub fn wait(
         }
         let Some((late, _)) = open.first() else { return Ok(reached) };
         // A link may come back, so it is waited for like anything else.
-        let fault = open.iter().find_map(|(name, _)| {
-            pass.snapshot.hosts.get(pass.snapshot.agents.get(*name)?.host.as_ref()?)?.as_ref().err()
-        });
+        let fault = open.iter().find_map(|(name, _)| pass.snapshot.fault_of(name));
         if let Some(fault) = fault.filter(|_| !std::mem::replace(&mut is_warned, true)) {
             watcher.warn(&fault.message);
         }
@@ -110,7 +109,7 @@ pub fn wait(
                 .with_exit(Exit::TimedOut));
         }
         std::thread::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_millis(250)));
-        match look(target, Detail::States, &mut Quiet)? {
+        match look_at(target, Some(who), Detail::States, &mut Quiet)? {
             Some(next) => (site, pass) = next,
             None if until == Until::Exit => {
                 return Ok(reached.into_iter().chain(open.into_iter().map(|(name, _)| plain(name))).collect());

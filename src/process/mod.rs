@@ -136,6 +136,7 @@ pub fn ignore_hangups() {
 }
 
 /// Ctrl-C, TERM or a hangup, noted and not fatal, so that a command can leave in good order.
+#[derive(Clone, Copy)]
 pub struct Interrupt(());
 
 /// When the first signal came, in milliseconds.

@@ -83,6 +83,7 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
         Finding::Hindered(Hold::Unreadable) => {
             format!("look with {attach}; a dialog may be open, or the pane too small for its input box")
         }
+        Finding::Unreachable => "nothing is done to it meanwhile; run the command again when its host is back".into(),
         Finding::LeftToApply => "run `ensemble apply`".into(),
         Finding::Died { .. } | Finding::ActionFailed(_) => "mend the cause, then run the command again".into(),
         Finding::Refused(_) => format!(

@@ -83,6 +83,7 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
     }
     let supervisor = match status.supervisor {
         Some(pid) => format!("supervisor running (pid {pid})"),
+        None if status.is_closing => "on its way down: `ensemble down` finishes that".into(),
         None if status.needs_supervisor => "supervisor not running, though needed: `ensemble apply` starts it".into(),
         None if !status.has_ledger => "no ledger, so no supervisor".into(),
         None => "no supervisor needed".into(),

@@ -90,6 +90,13 @@ impl Card {
         })
     }
 
+    /// The team's name, else the first of NAME-2, NAME-3 and so on that is free.
+    pub fn session_name(&self, is_taken: impl Fn(&str) -> bool) -> String {
+        let mut names =
+            std::iter::once(self.name.to_string()).chain((2..).map(|number| format!("{}-{number}", self.name)));
+        names.find(|name| !is_taken(name)).unwrap_or_default()
+    }
+
     /// Whether this is the part, on this machine, of a team that is run from another.
     pub fn is_guest(&self) -> bool {
         is_guest(&self.manifest)

@@ -87,7 +87,7 @@ fn a_host_that_is_away_is_unknown_and_nothing_is_lost_or_doubled() {
     assert_eq!(world.run("plan --json").exits(3).actions(), ["create new", "arrange agents", "update a"]);
     world.run("apply").exits(3).says("host far");
     assert_eq!((world.panes().len(), host.world.panes()), (2, panes.clone()));
-    world.run("logs a").exits(3);
+    ["logs a", "redeliver a", "stop a"].iter().for_each(|line| drop(world.run(line).exits(3)));
 
     host.mend();
     wait_until("both have arrived", || world.prompts("near").len() == 2 && host.world.prompts("a").len() == 2);
@@ -124,8 +124,13 @@ fn a_down_that_missed_a_host_finishes_later_or_gives_it_up() {
     world.run("down").exits(3).says("host far").says("--abandon far");
     assert_eq!((world.panes().len(), host.world.panes().len()), (0, 1));
     world.ok("gc --force").says("nothing");
+    // More than one look fetches.
+    let long = format!("send user --no-wait {}", "x".repeat(100_000));
+    (0..45).for_each(|_| drop(run_there(&host, "a", &long).exits(0)));
+    run_there(&host, "a", "done").exits(0);
     host.mend();
     world.ok("down").says("is down");
+    assert_eq!((world.feed().len(), &world.ok("report --json").json()["agents"][1]["outcome"]), (46, &json!("done")));
     assert_eq!(host.world.panes(), []);
 
     world.ok("apply");
@@ -162,7 +167,7 @@ fn a_lost_state_folder_or_a_new_address_starts_nobody_again() {
 fn a_run_goes_through_phases_on_two_machines_that_share_a_tmux_server() {
     let world = World::new();
     world.manifest(&format!(
-        "[hosts.far]\nexec = ['env']\nensemble = {:?}\n[agents.a]\nkind = 'bot'\nhost = 'far'\n[agents.b]\nkind = 'bot'\n\
+        "[hosts.far]\nexec = ['env']\nensemble = {:?}\n[agents.a]\nkind = 'bot'\nhost = 'far'\n[agents.b]\nkind = 'bot'\n[agents.job]\ncommand = 'sleep 999'\n\
          [[phases]]\nname = 'one'\nagents = 'a'\nprompt = 'EXEC ensemble done first'\n\
          [[phases]]\nname = 'two'\nagents = 'b'\nprompt = 'EXEC ensemble done \"after {{{{ results }}}}\"'",
         crate::support::ENSEMBLE
@@ -208,11 +213,12 @@ fn the_monitor_shows_a_remote_screen_and_attach_goes_there() {
     let (host, world) = pair("[agents.job]\nhost = 'far'\ncommand = 'echo words on the far screen; sleep 999'");
     world.ok("apply");
     for command in ["monitor", "attach job"] {
-        let pane = world.tmux(&format!(
-            "new-session -d -P -F '#{{pane_id}}' -x 120 -y 40 '{} {command}'",
-            crate::support::ENSEMBLE
-        ));
+        let pane = world
+            .tmux(&format!("new-session -d -P -F '#{{pane_id}}' -x 120 -y 40 {} {command}", crate::support::ENSEMBLE));
         wait_until(command, || world.screen(&pane).contains("words on the far screen"));
     }
     assert_eq!(host.world.tmux("list-clients").lines().count(), 1);
+    let monitor = world.panes().remove(0);
+    world.tmux(&format!("kill-pane -t {}", monitor.id));
+    wait_until("the monitor has ended with its terminal", || !is_alive(monitor.pid));
 }
