@@ -8,7 +8,6 @@ use crate::base::names::{AgentName, HostName};
 use crate::base::time::Time;
 use crate::execute::execute;
 use crate::observe::{Snapshot, observe};
-use crate::ops::Watcher;
 use crate::plan::mail::Fate;
 use crate::plan::upkeep::need;
 use crate::plan::verdict::{Finding, Standing, Verdict, verdicts};
@@ -36,6 +35,16 @@ pub enum Patience {
     Usual,
     /// Wait this long for anything, even for a person to answer a dialog.
     Timeout(Duration),
+}
+
+/// Who is told how a run goes.
+pub trait Listener {
+    fn progress(&mut self, verdicts: &[Verdict]);
+    fn warn(&mut self, warning: &str);
+    /// Ends the waiting early. What is left goes to the supervisor.
+    fn has_had_enough(&mut self) -> bool {
+        false
+    }
 }
 
 /// One observation, and what follows from it.
@@ -107,6 +116,8 @@ impl Outcome {
 
 pub struct Run<'a> {
     complaint: Option<String>,
+    /// Agents that start all at once would take the processors from what this run still has to store.
+    gate: Option<Lock>,
     /// The screens of the agents in `request.died`, as they died.
     last_screens: Vec<(AgentName, Option<Screen>)>,
     pub site: &'a mut Site,
@@ -118,7 +129,7 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(site: &'a mut Site, request: Request, patience: Patience, focus: Option<Vec<AgentName>>) -> Self {
-        Run { complaint: None, last_screens: Vec::new(), site, request, patience, focus }
+        Run { complaint: None, gate: None, last_screens: Vec::new(), site, request, patience, focus }
     }
 
     fn no_effect(&self) -> Error {
@@ -133,8 +144,8 @@ Some(said) => crate::tmux::failed(said),
     }
 
     /// Converges, beginning with a pass that was taken under `lock`. What is left to do is handed to the supervisor.
-    pub fn converge(&mut self, lock: Lock, first: Pass, watcher: &mut dyn Watcher) -> Result<Outcome> {
-        let mut outcome = self.run(lock, first, watcher)?;
+    pub fn converge(&mut self, lock: Lock, first: Pass, listener: &mut dyn Listener) -> Result<Outcome> {
+        let mut outcome = self.run(lock, first, listener)?;
         if outcome.last.needs_supervisor() && !self.request.closing {
             // It decides to end only under the lock, so with that held it is either woken or started.
             let lock = self.site.dir.lock()?;
@@ -182,7 +193,7 @@ Some(said) => crate::tmux::failed(said),
         }
     }
 
-    fn run(&mut self, lock: Lock, first: Pass, watcher: &mut dyn Watcher) -> Result<Outcome> {
+    fn run(&mut self, lock: Lock, first: Pass, listener: &mut dyn Listener) -> Result<Outcome> {
         let deadline =
             Instant::now() + if let Patience::Timeout(timeout) = self.patience { timeout } else { DEFAULT_TIMEOUT };
         let (mut lock, mut pass, mut pause) = (lock, first, FIRST_PAUSE);
@@ -199,9 +210,9 @@ Some(said) => crate::tmux::failed(said),
             self.note_deaths(&pass);
             let watched: Vec<Verdict> =
                 pass.verdicts.iter().filter(|verdict| self.is_in_focus(verdict)).cloned().collect();
-            watcher.progress(&watched);
+            listener.progress(&watched);
             let timed_out = acted_once && Instant::now() >= deadline;
-            if acted_once && watcher.has_had_enough() {
+            if acted_once && listener.has_had_enough() {
                 self.record(&pass)?;
                 return Ok(Outcome::new(pass, false, false));
             }
@@ -211,7 +222,7 @@ Some(said) => crate::tmux::failed(said),
                 return Ok(Outcome::new(pass, true, timed_out));
             }
             for launch in pass.plan.due_launches().filter(|launch| self.request.launched.contains(&launch.agent)) {
-                watcher.warn(&format!("{}'s conversation is gone, so it starts fresh", launch.agent));
+                listener.warn(&format!("{}'s conversation is gone, so it starts fresh", launch.agent));
             }
             let renames = pass.plan.actions.iter().any(|action| matches!(action, crate::plan::Action::Rename { .. }));
             let acted = self.act(&mut pass)?;
@@ -219,7 +230,10 @@ Some(said) => crate::tmux::failed(said),
             if !acted_once && pass.team.is_supervised() && pass.snapshot.has_panes() {
                 supervisor::ensure(self.site, &lock)?;
             }
-            drop(lock);
+            if self.gate.is_some() && matches!(self.patience, Patience::None) {
+                self.site.ledger.settle();
+            }
+            drop((lock, self.gate.take()));
             acted_once = !renames;
 
             if matches!(self.patience, Patience::None) && !renames {
@@ -323,7 +337,7 @@ Some(said) => crate::tmux::failed(said),
             let done = execute(self.site, &pass.team, &mut pass.snapshot, &pass.plan)?;
             self.request.launched.extend(done.launched);
             self.request.failed.extend(done.failed);
-            self.complaint = done.complaint;
+            (self.complaint, self.gate) = (done.complaint, done.gate);
         }
         self.site.note_server(pass.snapshot.here.server.filter(|_| !self.request.closing))?;
         Ok(is_due)

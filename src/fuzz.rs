@@ -3,9 +3,10 @@
 
 use std::path::Path;
 
+use crate::base::template;
 use crate::kinds::Program;
+use crate::manifest::env_file;
 use crate::manifest::memory::Memory;
-use crate::manifest::{env_file, template};
 use crate::transcript::recap::Tally;
 
 pub fn run(target: &str, bytes: &[u8]) {

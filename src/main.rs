@@ -11,6 +11,7 @@ mod fuzz;
 mod guest;
 mod hosts;
 mod kinds;
+mod launcher;
 mod manifest;
 mod mcp;
 mod monitor;
@@ -39,7 +40,7 @@ fn main() -> ExitCode {
     // Every pane begins here, so the launcher goes before the command line is even built.
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     match args.split_first() {
-        Some((first, rest)) if first == tmux::mark::LAUNCH_COMMAND => process::launcher::run(rest),
+        Some((first, rest)) if first == tmux::mark::LAUNCH_COMMAND => launcher::run(rest),
         Some((first, [folder])) if first == supervisor::COMMAND => supervisor::run(folder.as_ref()),
         Some((first, [folder])) if first == webhooks::courier::COMMAND => webhooks::courier::main(folder.as_ref()),
         Some((first, [])) if first == hosts::protocol::COMMAND => guest::main(),

@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::base::error::{Context, Error, Result};
+use crate::converge::Listener;
 use crate::converge::Patience;
 use crate::ops::select::Target;
 use crate::ops::talk::feed::Feed;
@@ -62,7 +63,9 @@ struct Server {
 #[derive(Default)]
 struct Warnings(Vec<String>);
 
-impl Watcher for Warnings {
+impl Watcher for Warnings {}
+
+impl Listener for Warnings {
     fn progress(&mut self, _: &[Verdict]) {}
     fn warn(&mut self, warning: &str) {
         self.0.push(format!("warning: {warning}"));

@@ -7,5 +7,9 @@ pub mod git;
 pub mod names;
 pub mod os_text;
 pub mod shell;
+pub mod template;
 pub mod text;
 pub mod time;
+
+/// The number in every JSON document. It changes only if a field is removed or changes its meaning.
+pub const JSON_FORMAT: u32 = 1;

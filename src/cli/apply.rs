@@ -6,13 +6,14 @@ use crate::base::error::{Error, Exit, Result};
 use crate::base::shell;
 use crate::base::text::{count, one_line};
 use crate::converge::Outcome;
-use crate::manifest::{Overrides, find};
+use crate::manifest::find;
 use crate::ops::apply::{self, Applied, Options};
 use crate::ops::saved::{self, SavedPlan};
-use crate::ops::{Watcher, review, watch};
+use crate::ops::{Listener, review, watch};
 use crate::report;
 use crate::site::Site;
 use crate::state::record::Wanted;
+use crate::team::Overrides;
 use crate::team::layout::Size;
 
 pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> Result<Exit> {

@@ -9,6 +9,7 @@ use super::args::Format;
 use crate::base::error::Error;
 use crate::base::names::AgentName;
 use crate::base::text::{one_line, without_controls};
+use crate::converge::Listener;
 use crate::ops::Watcher;
 use crate::ops::apply::Proposal;
 use crate::plan::verdict::{Finding, Standing, Verdict};
@@ -88,7 +89,9 @@ impl Console {
     /// For a command whose output is not a plan and its progress.
     pub fn warnings_only(&mut self) -> impl Watcher {
         struct Warnings<'a>(&'a mut Console);
-        impl Watcher for Warnings<'_> {
+        impl Watcher for Warnings<'_> {}
+
+        impl Listener for Warnings<'_> {
             fn progress(&mut self, _: &[Verdict]) {}
             fn warn(&mut self, warning: &str) {
                 self.0.warn(warning);
@@ -145,7 +148,9 @@ impl Watcher for Console {
             print(if self.markdown { report::markdown::plan(proposal) } else { report::plan::text(proposal, false) });
         }
     }
+}
 
+impl Listener for Console {
     fn progress(&mut self, verdicts: &[Verdict]) {
         if let Some(size) = self.live {
             return self.draw(verdicts, size);

@@ -7,9 +7,10 @@ use serde_json::json;
 use super::console::{Console, eprint, print, print_json};
 use crate::base::error::{Exit, Result};
 use crate::base::text::{count, list};
-use crate::manifest::{Overrides, find};
-use crate::ops::{Watcher, init, review};
+use crate::manifest::find;
+use crate::ops::{Listener, init, review};
 use crate::report::JSON_FORMAT;
+use crate::team::Overrides;
 
 pub fn validate(file: Option<&Path>, overrides: &Overrides, console: &mut Console) -> Result<Exit> {
     let path = find::manifest(file)?;

@@ -8,7 +8,7 @@ use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::converge::Patience;
 use crate::observe::Resumable;
-use crate::ops::Watcher;
+use crate::ops::Listener;
 use crate::ops::down::Closed;
 use crate::ops::select::Target;
 use crate::ops::{adopt, down, redeliver, steer};

@@ -43,10 +43,11 @@ impl Executor<'_> {
         }
         self.save(before.keys())?;
 
-        for (machine, Placed { server, session, started, refused, complaint }) in self.dispatch(errands)? {
+        for (machine, Placed { server, session, started, refused, complaint, gate }) in self.dispatch(errands)? {
             if let Some(ground) = self.snapshot.ground_mut(&machine) {
                 (ground.server, ground.session) = (server, session);
             }
+            self.done.gate = gate.or(self.done.gate.take());
             self.done.complaint = complaint.or(self.done.complaint.take());
             for (name, cause) in refused {
                 before.get(&name).into_iter().for_each(|history| restore(&mut self.seen_mut(&name).history, history));

@@ -21,8 +21,8 @@ use crate::hosts::{self, Errand};
 use crate::observe::{Life, Seen, Snapshot, mark_for};
 use crate::plan::{Action, Kill, Plan, Step, Why};
 use crate::site::Site;
-use crate::state::Card;
 use crate::state::record::{History, Record, Stage};
+use crate::state::{Card, Lock};
 use crate::team::{Occasion, Team};
 use crate::tmux::mark;
 use crate::tmux::script::{Line, Script, tmux};
@@ -39,6 +39,8 @@ pub struct Done {
     pub failed: BTreeMap<AgentName, String>,
     /// What tmux said of a command that it did not carry out.
     pub complaint: Option<String>,
+    /// The new panes of this machine start their agents once this is dropped.
+    pub gate: Option<Lock>,
 }
 
 struct Executor<'a> {

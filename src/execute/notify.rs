@@ -7,15 +7,14 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Executor;
+use crate::base::JSON_FORMAT;
 use crate::base::child;
 use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::text::{last_lines, one_line};
 use crate::plan::{Plan, Step};
-use crate::process::launcher::LAUNCH_VARIABLE;
-use crate::report::JSON_FORMAT;
+use crate::process::launch::LAUNCH_VARIABLE;
 use crate::state::environment::{Environments, quote_screen, without_secrets};
-use crate::supervisor;
 use crate::team::Occasion;
 use crate::team::spec::Spec;
 use crate::team::webhook::Topic;
@@ -89,12 +88,9 @@ impl Executor<'_> {
                 Ok(output) if output.status.success() => {}
                 Ok(output) => {
                     let said = quote_screen(&String::from_utf8_lossy(&output.stderr), &secrets, 1).concat();
-                    supervisor::note(
-                        &dir,
-                        &format!("the notify command failed ({}): {}", output.status, one_line(&said, 200)),
-                    );
+                    dir.note(&format!("the notify command failed ({}): {}", output.status, one_line(&said, 200)));
                 }
-                Err(error) => supervisor::note(&dir, &format!("the notify command failed: {error}")),
+                Err(error) => dir.note(&format!("the notify command failed: {error}")),
             }
             RUNNING.fetch_sub(1, Ordering::AcqRel);
         });

@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::shell;
 use crate::kinds::{Kind, Opening, launch_argv};
-use crate::process::launcher::{LAUNCH_VARIABLE, Order};
+use crate::process::launch::{LAUNCH_VARIABLE, Order};
 use crate::site::Site;
 use crate::state::environment::{Environments, Variables};
 use crate::team::{Agent, Team};

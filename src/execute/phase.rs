@@ -14,7 +14,7 @@ use crate::observe::Check;
 use crate::plan::phases::{Passage, prompt_key};
 use crate::plan::{Plan, Why};
 use crate::process::family::{self, Family};
-use crate::process::launcher::LAUNCH_VARIABLE;
+use crate::process::launch::LAUNCH_VARIABLE;
 use crate::report::{self, describe};
 use crate::state::course::{Course, PhaseState};
 use crate::state::environment::Environments;

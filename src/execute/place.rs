@@ -19,10 +19,10 @@ use crate::base::os_text::StoredPath;
 use crate::hosts::Errand;
 use crate::observe::{Ground, OwnPane, Session};
 use crate::plan::{Placement, cramped};
-use crate::process::launcher::own_path;
+use crate::process::launch::own_path;
 use crate::process::{self, ProcessId};
 use crate::site::Site;
-use crate::state::write_private;
+use crate::state::{Lock, write_private};
 use crate::team::Team;
 use crate::team::layout::Size;
 use crate::team::shape::Shape;
@@ -50,6 +50,9 @@ pub struct Placed {
     pub refused: Vec<(AgentName, String)>,
     /// What tmux said of a command that it did not carry out.
     pub complaint: Option<String>,
+    /// The launchers wait until this is dropped.
+    #[serde(skip)]
+    pub gate: Option<Lock>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,7 +128,7 @@ impl Placer<'_> {
 
     fn place(&mut self, placements: &[Placement], starts: &Starts, doomed: &[OwnPane]) -> Result<()> {
         let mut scene = Scene::default();
-        let _gate = if starts.is_empty() { None } else { self.site.dir.close_gate()? };
+        self.placed.gate = if starts.is_empty() { None } else { self.site.dir.close_gate()? };
         let mut homes = Vec::new();
         let has_pane = |placement: &Placement| placement.shape.panes().iter().any(|name| self.pane_of(name).is_some());
         if !starts.is_empty() || placements.iter().any(has_pane) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Kind;
-use crate::manifest::template;
+use crate::base::template;
 use crate::team::Agent;
 use crate::team::spec::{Command, Spec};
 
@@ -57,7 +57,7 @@ fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, opening: Opening<'_>) -> Ve
         Opening::Resume(id) => (id, &kind.resume),
     };
     let cwd = cwd.to_string_lossy();
-    let ensemble = crate::process::launcher::own_path().unwrap_or("ensemble".into());
+    let ensemble = crate::process::launch::own_path().unwrap_or("ensemble".into());
     let ensemble = ensemble.to_string_lossy();
     let fill = |word: &String| {
         template::fill(word, |name| match name {

@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 
 use super::source::Files;
-use super::{Inputs, Local, Manifest, Overrides, Resolved, Scrutiny};
+use super::{Inputs, Local, Manifest, Resolved, Scrutiny};
 use crate::base::error::Result;
+use crate::team::Overrides;
 
 /// Files in the folder /app, by name. The first is the manifest.
 pub struct Memory<'a>(pub &'a [(&'a str, &'a [u8])]);

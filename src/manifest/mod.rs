@@ -13,7 +13,6 @@ mod raw;
 mod resolve;
 pub mod revision;
 pub mod source;
-pub mod template;
 mod toml_tree;
 mod tree;
 mod yaml_tree;
@@ -27,7 +26,7 @@ use crate::base::error::{Error, Result};
 use crate::base::names::TeamName;
 use diagnostic::Diagnostics;
 pub use raw::schema;
-pub use resolve::{Inputs, Overrides, Resolved, Scrutiny};
+pub use resolve::{Inputs, Resolved, Scrutiny};
 use source::{Files, ReadError};
 use tree::Node;
 

@@ -18,11 +18,9 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::text::{one_line, without_controls};
 use crate::ops::select::Target;
 use crate::process::Interrupt;
-use crate::process::launcher::own_path;
+use crate::process::launch::own_path;
 use scene::{Row, Scene};
 
-/// The last line always ends with this, which is how a monitor's pane is known to be open.
-pub const READY: &str = "q quit";
 const KEY_WAIT: Duration = Duration::from_millis(20);
 
 enum News {

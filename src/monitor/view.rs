@@ -7,10 +7,11 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, TableState, Wrap};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Monitor, READY, scene};
+use super::{Monitor, scene};
 use crate::base::text::{last_lines, one_line};
 use crate::observe::State;
 use crate::report::status::state_cell;
+use crate::team::MONITOR_READY;
 
 pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) {
     let (area, scene) = (frame.area(), &monitor.scene);
@@ -46,14 +47,14 @@ pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) {
     }
 
     let [left, right] =
-        Layout::horizontal([Constraint::Fill(1), Constraint::Length(READY.len() as u16 + 1)]).areas(keys);
+        Layout::horizontal([Constraint::Fill(1), Constraint::Length(MONITOR_READY.len() as u16 + 1)]).areas(keys);
     let line = match &monitor.question {
         Some((verb, row)) => Line::styled(format!("{verb} {}? y/n", row.name), Style::new().bold()),
         None if !monitor.message.is_empty() => Line::raw(&monitor.message),
         None => Line::styled("↑↓ select  enter go there  m message  r redeliver  x stop  s start", Style::new().dim()),
     };
     frame.render_widget(line, left);
-    frame.render_widget(Line::styled(READY, Style::new().dim()).right_aligned(), right);
+    frame.render_widget(Line::styled(MONITOR_READY, Style::new().dim()).right_aligned(), right);
 }
 
 fn draw_agents(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {

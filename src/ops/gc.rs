@@ -9,7 +9,7 @@ use crate::base::error::{Context, Result};
 use crate::base::names::TeamId;
 use crate::base::time::Time;
 use crate::process::family::{self, Family};
-use crate::process::launcher::LAUNCH_VARIABLE;
+use crate::process::launch::LAUNCH_VARIABLE;
 use crate::process::{self, ProcessId};
 use crate::state::environment::Environments;
 use crate::state::{self, Card, Ledger, TeamDir};

@@ -26,24 +26,21 @@ pub mod wait;
 pub mod watch;
 pub mod webhooks;
 
+pub use crate::converge::Listener;
 use crate::plan::verdict::Verdict;
 
 /// What a front is told while an operation runs.
-pub trait Watcher {
+pub trait Watcher: Listener {
     /// Before anything is changed.
     fn planned(&mut self, _proposal: &apply::Proposal) {}
-    fn progress(&mut self, verdicts: &[Verdict]);
-    fn warn(&mut self, warning: &str);
-    /// Ends the waiting early. What is left goes to the supervisor.
-    fn has_had_enough(&mut self) -> bool {
-        false
-    }
 }
 
 /// For a look that is repeated, or made on the side.
 pub struct Quiet;
 
-impl Watcher for Quiet {
+impl Watcher for Quiet {}
+
+impl Listener for Quiet {
     fn progress(&mut self, _: &[Verdict]) {}
     fn warn(&mut self, _: &str) {}
 }

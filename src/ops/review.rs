@@ -8,9 +8,10 @@ use crate::base::error::{Error, Result};
 use crate::base::time::Time;
 use crate::manifest::revision::Revision;
 use crate::manifest::source::{Disk, Files};
-use crate::manifest::{Inputs, Local, Manifest, Overrides, Resolved, Scrutiny, find};
+use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
 use crate::observe::Snapshot;
 use crate::plan::{Request, ideal, plan};
+use crate::team::Overrides;
 use crate::team::Team;
 
 pub fn validate(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {

@@ -12,9 +12,9 @@ use super::apply::{Options, Proposal};
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::text::list;
-use crate::manifest::Overrides;
 use crate::report::{self, JSON_FORMAT};
 use crate::state::record::Wanted;
+use crate::team::Overrides;
 use crate::team::layout::Size;
 
 #[derive(Clone, Serialize, Deserialize)]

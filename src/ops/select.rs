@@ -9,9 +9,10 @@ use crate::base::error::{Class, Error, Result};
 use crate::base::names::{AgentName, NAME_RULE, TeamName};
 use crate::base::text::{list, suggestion};
 use crate::manifest::source::Disk;
-use crate::manifest::{Inputs, Local, Manifest, Overrides, Scrutiny, find};
+use crate::manifest::{Inputs, Local, Manifest, Scrutiny, find};
 use crate::site::{self, Found, Site};
 use crate::state::{self, Card, Ledger, Lock, TeamDir};
+use crate::team::Overrides;
 use crate::team::Team;
 use crate::tmux::{Listing, Tmux};
 

@@ -4,17 +4,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::Watcher;
 use super::apply::{self, Applied, Options, Proposal};
 use super::select::{Opened, Target};
+use super::{Listener, Watcher};
 use crate::base::error::{Error, Result};
 use crate::converge::{Pass, Patience, Run};
-use crate::manifest::{Overrides, find};
+use crate::manifest::find;
 use crate::plan::Request;
 use crate::plan::verdict::Verdict;
 use crate::process::Interrupt;
 use crate::state::record::Wanted;
 use crate::state::{Card, TeamDir};
+use crate::team::Overrides;
 
 /// Editors write in several steps, so a save counts once the files have been unchanged for this long.
 const QUIET: Duration = Duration::from_millis(300);
@@ -74,7 +75,9 @@ impl<W: Watcher> Watcher for Lookout<'_, W> {
         self.follow(proposal.sources.iter().map(|(file, _)| file).chain(&proposal.env_files).cloned());
         self.front.planned(proposal);
     }
+}
 
+impl<W: Watcher> Listener for Lookout<'_, W> {
     fn progress(&mut self, verdicts: &[Verdict]) {
         self.front.progress(verdicts);
     }

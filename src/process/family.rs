@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 
 use serde::{Deserialize, Serialize};
 
-use super::launcher::LAUNCH_VARIABLE;
+use super::launch::LAUNCH_VARIABLE;
 use super::{Process, ProcessId};
 use crate::base::error::{Context, Result};
 

@@ -1,7 +1,7 @@
 //! The system's processes. A process is known by its pid and start time together, never by its pid alone.
 
 pub mod family;
-pub mod launcher;
+pub mod launch;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-pub use system::{arguments, children, cwd, exit_notice, inspect, is_own, open_files, pids};
+pub use system::{arguments, become_subreaper, children, cwd, exit_notice, inspect, is_own, open_files, pids};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {

@@ -21,8 +21,7 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-/// The number in every JSON document. It changes only if a field is removed or changes its meaning.
-pub const JSON_FORMAT: u32 = 1;
+pub use crate::base::JSON_FORMAT;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

@@ -1,5 +1,6 @@
 //! `ensemble serve`: an HTTP front on `ops`, on loopback. The operations block, so each runs in a thread of a pool.
 
+mod bodies;
 mod feeds;
 mod guard;
 pub mod openapi;

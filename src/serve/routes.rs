@@ -1,4 +1,4 @@
-//! The API. One table gives both the router and the OpenAPI file; doc comments here are its descriptions.
+//! The API. One table gives both the router and the OpenAPI file.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,9 +15,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::bodies::{Applying, Ending, Following, Health, Letter, Page, Sending, Since};
 use super::feeds::{Follower, Shared};
 use super::guard::{Access, admit};
 use super::openapi::{self, Route};
@@ -26,6 +26,7 @@ use super::{Server, blocking, page};
 use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::{NAME_RULE, TeamName};
 use crate::base::text::one_line;
+use crate::converge::Listener;
 use crate::converge::{Outcome, Patience};
 use crate::kinds::Program;
 use crate::ops::select::Target;
@@ -97,94 +98,12 @@ pub fn router(server: Arc<Server>) -> Router {
         .with_state(server)
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Health {
-    /// Always `ok`.
-    status: &'static str,
-    version: &'static str,
-    /// In seconds.
-    uptime: u64,
-    /// Whether an agent that this server starts would find a key or a login, of any kind.
-    credentials: bool,
-    /// The same for each kind.
-    logins: BTreeMap<&'static str, bool>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Applying {
-    /// Also restart or kill agents that are in a turn, at a question or holding a draft.
-    force: Option<bool>,
-    /// After a down, agents go on with the conversations that they had.
-    resume: Option<bool>,
-    /// With false, it returns once the panes exist, with nothing proven.
-    wait: Option<bool>,
-    /// How many seconds to wait.
-    timeout: Option<u16>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Ending {
-    /// Also end agents that are in a turn, at a question or holding a draft.
-    force: Option<bool>,
-    /// How many seconds to wait for agents to finish their turns.
-    timeout: Option<u16>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Sending {
-    /// With false, it returns once the message is stored.
-    wait: Option<bool>,
-    /// How many seconds to wait for evidence.
-    timeout: Option<u16>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Letter {
-    /// An agent, a counted group, `all` or `user`.
-    to: String,
-    /// At most 1 MiB, and not only blanks.
-    #[schemars(pattern("[!-~]"))]
-    text: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Since {
-    /// Only the messages after the one with this id.
-    #[schemars(range(max = MessageId::MAX))]
-    since: Option<u64>,
-    /// Begin no more than this many messages before the end.
-    last: Option<u16>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Following {
-    /// Only the messages after the one with this id. Default: all.
-    #[schemars(range(max = MessageId::MAX))]
-    since: Option<u64>,
-    /// Begin no more than this many messages before the end.
-    last: Option<u16>,
-    /// Also send `status` when it changes, and `delivery` with a message whose delivery has ended. These have no id.
-    states: Option<bool>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Page {
-    format: u32,
-    team: String,
-    messages: Vec<wire::Message>,
-    /// The `since` for the next request.
-    next: MessageId,
-    more: bool,
-}
-
 /// Hands what is left to the supervisor when the server is told to stop.
 struct UntilStopped(Arc<Server>);
 
-impl Watcher for UntilStopped {
+impl Watcher for UntilStopped {}
+
+impl Listener for UntilStopped {
     fn progress(&mut self, _: &[Verdict]) {}
     fn warn(&mut self, warning: &str) {
         tracing::warn!("{warning}");

@@ -13,11 +13,12 @@ use crate::base::names::{HostName, Machine, TeamId, TeamName};
 use crate::base::os_text::StoredPath;
 use crate::base::text::suggestion;
 use crate::base::time::Time;
-use crate::manifest::Overrides;
 use crate::process::ProcessId;
+use crate::team::Overrides;
 use crate::team::Team;
 use crate::team::host::Host;
 use crate::team::layout::Size;
+use crate::tmux::mark::{GUEST, is_guest};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Card {
@@ -160,13 +161,6 @@ impl Card {
     pub fn write(&self, dir: &TeamDir) -> Result<()> {
         super::replace_private(&dir.path().join("team.json"), self.to_json().as_bytes())
     }
-}
-
-/// What stands for the manifest's path in a guest's card and marks. The host's name follows.
-const GUEST: &str = "host:";
-
-pub fn is_guest(manifest: &std::path::Path) -> bool {
-    manifest.as_os_str().as_encoded_bytes().starts_with(GUEST.as_bytes())
 }
 
 pub(super) fn newer_format(path: &std::path::Path, format: u64) -> Error {

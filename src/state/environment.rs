@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::os_text::{decode, encode};
 use crate::kinds::Pattern;
-use crate::process::launcher::PANE_VARIABLES;
+use crate::process::launch::PANE_VARIABLES;
 
 pub type Variables = BTreeMap<OsString, OsString>;
 

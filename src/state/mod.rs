@@ -18,10 +18,11 @@ use std::time::{Duration, Instant};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::{LaunchId, TeamName};
-pub use card::{Card, Outpost, is_guest};
+pub use card::{Card, Outpost};
 pub use ledger::{HostNote, Ledger};
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
+const LOG_LIMIT: u64 = 64 << 10;
 
 /// `ENSEMBLE_STATE_DIR`, else `$XDG_STATE_HOME/ensemble`.
 pub fn root() -> Result<PathBuf> {
@@ -110,6 +111,19 @@ impl TeamDir {
             fs::rename(draft_of(&link), link)?;
         }
         Ok(folder)
+    }
+
+    /// What happened with no command running.
+    pub fn log(&self) -> PathBuf {
+        self.0.join("supervisor.log")
+    }
+
+    /// Adds a line to the log, which starts over when it is full.
+    pub fn note(&self, line: &str) {
+        let path = self.log();
+        let is_full = path.metadata().is_ok_and(|metadata| metadata.len() > LOG_LIMIT);
+        let file = File::options().create(true).write(true).append(!is_full).truncate(is_full).mode(0o600).open(path);
+        let _ = file.and_then(|mut file| writeln!(file, "{} {line}", jiff::Timestamp::now()));
     }
 
     /// Launchers wait while this file is locked.

@@ -18,11 +18,11 @@ use nix::sys::signal::Signal;
 use crate::base::error::{Context, Error, Result};
 use crate::base::shell;
 use crate::process::ProcessId;
-use crate::process::launcher::own_path;
+use crate::process::launch::own_path;
 use crate::site::Site;
 use crate::state::{Card, Lock, TeamDir};
 use crate::tmux;
-pub use work::{note, run};
+pub use work::run;
 
 /// The supervisor's first argument. The team's folder follows it.
 pub const COMMAND: &str = "__supervise";
@@ -34,10 +34,6 @@ fn pipe(dir: &TeamDir) -> PathBuf {
 
 fn identity(dir: &TeamDir) -> PathBuf {
     dir.path().join("supervisor.json")
-}
-
-pub fn log(dir: &TeamDir) -> PathBuf {
-    dir.path().join("supervisor.log")
 }
 
 /// Opening a pipe for writing without waiting fails unless it has a reader.
@@ -95,7 +91,7 @@ pub fn ensure(site: &Site, _lock: &Lock) -> Result<()> {
         } else if Instant::now() > deadline {
             return Err(Error::failed("the team's supervisor was started, and does not answer").hint(format!(
                 "nothing is delivered or restarted without it; see {}, and run `ensemble doctor`",
-                log(&site.dir).display()
+                site.dir.log().display()
             )));
         }
         std::thread::sleep(Duration::from_millis(1));

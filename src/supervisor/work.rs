@@ -1,7 +1,6 @@
 //! The supervisor's own process.
 
 use std::fs::File;
-use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -17,7 +16,7 @@ use crate::kinds::Program;
 use crate::plan::upkeep::{Need, need};
 use crate::plan::verdict::Verdict;
 use crate::plan::{Request, Scope};
-use crate::process::{self, launcher};
+use crate::process::{self, launch};
 use crate::site::Site;
 use crate::state::environment::Environments;
 use crate::state::mail::MessageId;
@@ -30,7 +29,6 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// It gives up after this many failed passes in a row, or this many passes in a row that all had to act.
 const MOST_FAILURES: u32 = 8;
 const MOST_BUSY_PASSES: u32 = 5000;
-const LOG_LIMIT: u64 = 64 << 10;
 /// How long it stays after a message, so that an exchange does not start it anew for each.
 const LINGER: Duration = Duration::from_secs(2);
 const FLOOD: Duration = Duration::from_millis(40);
@@ -80,13 +78,13 @@ pub fn run(folder: &Path) -> ExitCode {
         if supervisor.has_expired { take_down(&dir) } else { Ok(()) }
     });
     crate::execute::finish_notifying();
-    result.inspect_err(|error| note(&dir, &format!("ended: {error}"))).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    result.inspect_err(|error| dir.note(&format!("ended: {error}"))).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 /// Becomes `ensemble down`, which ends any supervisor as its first step.
 fn take_down(dir: &TeamDir) -> Result<()> {
-    note(dir, "max_duration is over, so the team is taken down");
-    let mut down = std::process::Command::new(launcher::own_path().context(|| "find ensemble's own program".into())?);
+    dir.note("max_duration is over, so the team is taken down");
+    let mut down = std::process::Command::new(launch::own_path().context(|| "find ensemble's own program".into())?);
     down.args(["down", "--force"])
         .args(dir.path().file_name())
         .envs(dir.root().map(|root| ("ENSEMBLE_STATE_DIR", root)));
@@ -107,14 +105,6 @@ fn take_post(dir: &TeamDir) -> Result<Option<Post>> {
     // Opened for writing too, so that it never reads as ended.
     let pipe = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(&path);
     Ok(Some(Post { pipe: pipe.context(|| format!("open {}", path.display()))?, _claim: claim }))
-}
-
-/// Adds a line to its log, which starts over when it is full.
-pub fn note(dir: &TeamDir, line: &str) {
-    let path = super::log(dir);
-    let is_full = path.metadata().is_ok_and(|metadata| metadata.len() > LOG_LIMIT);
-    let file = File::options().create(true).write(true).append(!is_full).truncate(is_full).mode(0o600).open(path);
-    let _ = file.and_then(|mut file| writeln!(file, "{} {line}", jiff::Timestamp::now()));
 }
 
 impl Supervisor {
@@ -138,7 +128,7 @@ impl Supervisor {
             let alarms = match pass {
                 Ok(Some(alarms)) => alarms,
                 Err(error) if failures < MOST_FAILURES => {
-                    note(&self.dir, &error.message);
+                    self.dir.note(&error.message);
                     Alarms { after: Duration::from_millis(250 << failures), ..Alarms::default() }
                 }
                 last => {
@@ -172,9 +162,9 @@ impl Supervisor {
 
     /// A command has run since the program was replaced, so the new one works, and may write what this one cannot read.
     fn follow_upgrade(&self) {
-        if let Some(program) = launcher::replacement() {
+        if let Some(program) = launch::replacement() {
             let error = std::process::Command::new(program).arg(super::COMMAND).arg(self.dir.path()).exec();
-            note(&self.dir, &format!("cannot run the new ensemble: {error}"));
+            self.dir.note(&format!("cannot run the new ensemble: {error}"));
         }
     }
 
@@ -184,7 +174,7 @@ impl Supervisor {
         // Opened anew each time: the file may have been removed, damaged or replaced. Mending it is for `apply`.
         let mut ledger = Ledger::read(&self.dir)?;
         let Some(team) = ledger.generation()?.map(|generation| generation.team) else {
-            note(&self.dir, "ended: the ledger is missing or damaged; `ensemble apply` rebuilds it");
+            self.dir.note("ended: the ledger is missing or damaged; `ensemble apply` rebuilds it");
             return Ok(None);
         };
         self.last_message = ledger.last_message()?;
@@ -200,14 +190,15 @@ impl Supervisor {
         self.server = server;
         let mut run = Run::new(&mut site, std::mem::take(&mut self.request), Patience::None, None);
         let acted = run.act(&mut pass);
-        self.request = run.request;
+        self.request = std::mem::take(&mut run.request);
+        drop(run);
         let acted = acted?;
         let next_post = crate::webhooks::courier::dispatch(&site)?;
         self.has_expired = pass.plan.expires;
         if self.has_expired {
             return Ok(None);
         } else if acted {
-            pass.plan.due_launches().for_each(|launch| note(&self.dir, &format!("started {}", launch.agent)));
+            pass.plan.due_launches().for_each(|launch| self.dir.note(&format!("started {}", launch.agent)));
             self.changed = Instant::now();
             return Ok(Some(Alarms::default()));
         }

@@ -3,6 +3,7 @@
 pub mod host;
 mod introduction;
 pub mod layout;
+mod overrides;
 pub mod phase;
 pub mod shape;
 pub mod spec;
@@ -20,8 +21,11 @@ use crate::base::os_text::StoredPath;
 use crate::base::time;
 use crate::kinds::{Kind, Pattern};
 use layout::{Grid, Window};
+pub use overrides::Overrides;
 use spec::Spec;
 
+/// What the monitor shows once it is up, and so what its pane is proven by.
+pub const MONITOR_READY: &str = "q quit";
 pub const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
 pub const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(2);
 

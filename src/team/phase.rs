@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::Team;
 use super::spec::Command;
 use crate::base::names::AgentName;
+use crate::base::template;
 use crate::base::text::without_controls;
 use crate::base::time;
-use crate::manifest::template;
 
 pub const USUAL_ROUNDS: u32 = 3;
 

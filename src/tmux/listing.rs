@@ -47,7 +47,7 @@ pub struct Pane {
 impl Pane {
     /// The team of this machine that it belongs to. One that is run from another machine does not count.
     pub fn team(&self) -> Option<&TeamName> {
-        let is_guest = self.mark.as_ref().is_some_and(|mark| crate::state::is_guest(&mark.manifest));
+        let is_guest = self.mark.as_ref().is_some_and(|mark| mark::is_guest(&mark.manifest));
         self.claim.as_ref().filter(|_| !is_guest).map(|claim| &claim.team)
     }
 }

@@ -16,6 +16,13 @@ pub const CARD: &str = "@ensemble_card";
 /// The launcher's first argument. The claim follows it.
 pub const LAUNCH_COMMAND: &str = "__launch";
 
+/// What stands for the manifest's path in a guest's card and marks. The host's name follows.
+pub const GUEST: &str = "host:";
+
+pub fn is_guest(manifest: &std::path::Path) -> bool {
+    manifest.as_os_str().as_encoded_bytes().starts_with(GUEST.as_bytes())
+}
+
 /// Whose pane this is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {

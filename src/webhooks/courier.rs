@@ -10,12 +10,11 @@ use std::time::{Duration, Instant};
 use super::post::{Failure, post};
 use crate::base::error::{Context, Result};
 use crate::base::time::Time;
-use crate::process::launcher::{LAUNCH_VARIABLE, own_path};
+use crate::process::launch::{LAUNCH_VARIABLE, own_path};
 use crate::site::Site;
 use crate::state::environment::Environments;
 use crate::state::outbox::Parcel;
 use crate::state::{Ledger, TeamDir};
-use crate::supervisor;
 
 /// The courier's first argument. The team's folder follows it.
 pub const COMMAND: &str = "__post";
@@ -66,7 +65,7 @@ pub fn last_attempt(site: &Site) -> Result<()> {
 
 pub fn main(folder: &Path) -> ExitCode {
     let dir = TeamDir::at(folder);
-    let noted = |error: &_| supervisor::note(&dir, &format!("cannot post events: {error}"));
+    let noted = |error: &_| dir.note(&format!("cannot post events: {error}"));
     work(&dir).inspect_err(noted).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 

@@ -6,11 +6,11 @@ mod post;
 
 use serde_json::{Value, json};
 
+use crate::base::JSON_FORMAT;
 use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::base::time::Time;
-use crate::report::JSON_FORMAT;
 use crate::site::Site;
 use crate::state::environment::{Environments, redacted};
 use crate::state::mail::{Letter, Posted, Sort};

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
+use crate::base::template;
 use crate::base::text::one_line;
 use crate::base::time::Time;
-use crate::manifest::template;
 use crate::state::environment::without_secrets;
 use crate::state::outbox::Parcel;
 use crate::team::webhook::is_address;

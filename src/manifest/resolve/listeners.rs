@@ -6,10 +6,11 @@ use ureq::http::{HeaderName, HeaderValue};
 
 use super::Resolver;
 use super::text::Scope;
+use crate::base::template;
 use crate::base::text::one_line;
 use crate::manifest::diagnostic::Problem;
+use crate::manifest::raw;
 use crate::manifest::tree::{Node, Place, Value};
-use crate::manifest::{raw, template};
 use crate::team::webhook::{Topic, Webhook, is_address};
 use crate::team::{Notify, Occasion};
 

@@ -102,7 +102,7 @@ impl Resolver<'_> {
         }
         let spec =
             Spec { command: Some(Command::Direct(vec!["ensemble".into(), "monitor".into()])), ..Spec::default() };
-        let conduct = Conduct { ready: Some(Pattern::new(crate::monitor::READY)), ..Conduct::default() };
+        let conduct = Conduct { ready: Some(Pattern::new(crate::team::MONITOR_READY)), ..Conduct::default() };
         self.team
             .agents
             .insert(name.clone(), Agent { group: None, spec, is_monitor: true, follows: None, brief: None, conduct });

@@ -3,10 +3,11 @@
 use std::ffi::OsStr;
 
 use super::{Resolver, Scrutiny};
+use crate::base::template;
 use crate::base::text::{nearest, suggestion};
+use crate::manifest::MAX_PROMPT;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::tree::Place;
-use crate::manifest::{MAX_PROMPT, template};
 
 pub const MAX_TEAM_TEXT: usize = 32 << 20;
 

@@ -19,7 +19,7 @@ use crate::base::os_text::StoredPath;
 use crate::base::text::list;
 use crate::base::{child, shell};
 use crate::kinds::{Kind, Program};
-use crate::process::launcher::own_path;
+use crate::process::launch::own_path;
 use crate::state::{self, write_private};
 use crate::tmux::Tmux;
 

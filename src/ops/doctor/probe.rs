@@ -14,7 +14,7 @@ use crate::base::error::{Context, Result};
 use crate::base::text::one_line;
 use crate::kinds::{Kind, probe_argv};
 use crate::manifest::Resolved;
-use crate::process::launcher::own_path;
+use crate::process::launch::own_path;
 use crate::state::{self, write_private};
 use crate::team::spec::{Spec, locate};
 use crate::transcript::is_login_error;

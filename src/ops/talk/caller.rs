@@ -3,7 +3,7 @@
 use crate::base::error::{Error, Result};
 use crate::base::names::{AgentName, is_name};
 use crate::base::text::one_line;
-use crate::process::{self, launcher::LAUNCH_VARIABLE};
+use crate::process::{self, launch::LAUNCH_VARIABLE};
 use crate::site::Site;
 use crate::state::mail::USER;
 use crate::state::record::History;

@@ -11,7 +11,7 @@ use super::select::Target;
 use super::{Quiet, Watcher};
 use crate::base::error::{Error, Result};
 use crate::base::names::{LaunchId, TeamName};
-use crate::process::launcher::LAUNCH_VARIABLE;
+use crate::process::launch::LAUNCH_VARIABLE;
 use crate::site::Site;
 use crate::state::{Card, Ledger, TeamDir};
 use crate::supervisor;

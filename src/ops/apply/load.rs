@@ -1,0 +1,99 @@
+//! Reads a manifest for an apply, under the name and with the overrides that its team has.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::Options;
+use crate::base::error::{Error, Result};
+use crate::base::names::{HostName, TeamName};
+use crate::base::text::list;
+use crate::manifest::source::Disk;
+use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
+use crate::ops::select;
+use crate::site;
+use crate::state::environment::Variables;
+use crate::state::{Card, TeamDir};
+use crate::team::Overrides;
+use crate::team::host::Host;
+use crate::tmux::Tmux;
+
+/// A manifest that is valid on this machine, with the overrides that are in force.
+pub struct Loaded {
+    pub name: TeamName,
+    pub socket: Option<String>,
+    pub local: Option<PathBuf>,
+    pub overrides: Overrides,
+    pub resolved: Resolved,
+    pub notes: Vec<String>,
+}
+
+pub fn variables() -> Variables {
+    std::env::vars_os().collect()
+}
+
+/// `kept` are the overrides that have stayed with the team, if they are known better than from its card on disk.
+pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
+    let manifest = Manifest::load(&options.manifest, &Disk, Local::Merge)?;
+    let (card, notes) = running_team(options, &manifest)?;
+    let is_first_try = kept.is_none();
+    let kept = kept.or(card.as_ref().map(|card| &card.overrides)).cloned().unwrap_or_default();
+    // The name says which team this is, so it cannot be reset.
+    let overrides = options.overrides.clone().over(if options.reset {
+        Overrides { name: kept.name, ..Overrides::default() }
+    } else {
+        kept
+    });
+    let name = overrides.name.clone().unwrap_or_else(|| manifest.name());
+    let (socket, local) = (manifest.socket().map(str::to_owned), manifest.local.clone());
+    let resolved = match manifest.resolve(&Inputs {
+        files: &Disk,
+        scrutiny: Scrutiny::Run,
+        overrides: &overrides,
+        environment: &variables(),
+    }) {
+        // What it lacks may be an override that was lost with the card, and that tmux still has.
+        Err(error) if card.is_none() && is_first_try => {
+            let found = site::find(&TeamDir::of(&name)?, &name, Some(&options.manifest), socket.as_deref())
+                .ok()
+                .and_then(|found| found.card);
+            let found = found.filter(|card| card.up && *card.manifest == options.manifest);
+            return found.map_or(Err(error), |card| load(options, Some(&card.overrides)));
+        }
+        resolved => resolved?,
+    };
+    Tmux::require_program()?;
+    Ok(Loaded { name, socket, local, overrides, resolved, notes })
+}
+
+/// The card of the team that this manifest runs as. A name given by `--name` stays with the team like any override.
+fn running_team(options: &Options, manifest: &Manifest) -> Result<(Option<Card>, Vec<String>)> {
+    let name = options.overrides.name.clone().unwrap_or_else(|| manifest.name());
+    let card = Card::read(&TeamDir::of(&name)?)?
+        .filter(|card| card.up && (*card.manifest == manifest.path || !card.manifest.exists()));
+    if card.is_some() || options.overrides.name.is_some() {
+        return Ok((card, Vec::new()));
+    }
+    let (mut named, renamed): (Vec<Card>, Vec<Card>) =
+        select::cards_of(&manifest.path)?.into_iter().partition(|card| card.overrides.name.is_some());
+    if named.len() > 1 {
+        let names = list(named.iter().map(|card| &card.name));
+        return Err(Error::usage(format!("{} runs as several teams: {names}", find::shown(&manifest.path)))
+            .hint("choose one with --name"));
+    }
+    let note = |card: &Card| {
+        format!("this manifest also runs as team {0}, under its earlier name; `ensemble down {0}` ends that", card.name)
+    };
+    Ok((named.pop(), renamed.iter().map(note).collect()))
+}
+
+/// Opens the links to the hosts that the team has or is to have.
+pub fn connect(loaded: &Loaded) -> Result<()> {
+    let mut hosts: BTreeMap<HostName, Host> = loaded.resolved.hosts_in_use().collect();
+    for (name, outpost) in
+        Card::read(&TeamDir::of(&loaded.name)?)?.into_iter().filter(|card| card.up).flat_map(|card| card.hosts)
+    {
+        hosts.entry(name).or_insert(outpost.host);
+    }
+    crate::hosts::connect(&hosts);
+    Ok(())
+}
