@@ -11,8 +11,9 @@ need() {
   if command -v brew >/dev/null; then
     brew install "$package"
   elif command -v apt-get >/dev/null; then
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$package"
+    [[ -n ${is_apt_fresh:-} ]] || "${as_root[@]}" apt-get update -qq
+    is_apt_fresh=1
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$package"
   elif command -v dnf >/dev/null; then
     "${as_root[@]}" dnf install -y "$package"
   elif command -v pacman >/dev/null; then

@@ -7,13 +7,18 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use crate::process::launch::Order;
 use crate::state::TeamDir;
 use crate::tmux::mark::Claim;
 use crate::trees::setup::{SETUP_VARIABLE, Setup};
 
-/// Returns only if the agent could not be started. `args` are the claim and the team's folder.
+/// Hundreds of agents that start in the same instant leave no processor for anything else, the `apply` included.
+const SPACING: Duration = Duration::from_micros(300);
+
+/// Returns only if the agent could not be started. `args` are the claim, the team's folder, and its place
+/// among the launches of that pass.
 pub fn run(args: &[OsString]) -> ExitCode {
     let (status, message) = launch(args);
     eprintln!("ensemble: {message}");
@@ -27,6 +32,8 @@ fn launch(args: &[OsString]) -> (u8, String) {
     let dir = TeamDir::at(Path::new(folder));
     // Until the gate opens the pane may lack its mark, its size, and the option that keeps the output of a quick exit.
     let _ = File::open(dir.gate()).and_then(|gate| gate.lock_shared());
+    let place = args.get(2).and_then(|place| place.to_str()?.parse().ok()).unwrap_or(0);
+    std::thread::sleep(SPACING * place);
     let file = dir.order(&claim.launch);
     let mut order = fs::read(&file).ok().and_then(|bytes| Order::from_bytes(&bytes));
     // Before the order is removed, which is when a plain process counts as started.

@@ -23,7 +23,8 @@ fn await_sleepers(world: &World, count: usize) {
 /// Each makes `count` panes of `sleep`, four to a window, on a cold server.
 const CONTENDERS: [&str; 4] = ["tmux", "ensemble", "tmuxinator", "tmuxp"];
 
-fn bring_up(contender: &str, count: usize) -> Sample {
+/// Also returns the milliseconds until every pane was seen to run `sleep`.
+fn bring_up(contender: &str, count: usize) -> (Sample, f64) {
     let world = sleepers(count);
     let windows = |window: fn(usize) -> String| (0..count / 4).map(window).collect::<Vec<_>>();
     const PANES: &str = "layout: tiled, panes: [sleep 1000, sleep 1000, sleep 1000, sleep 1000]";
@@ -53,10 +54,11 @@ fn bring_up(contender: &str, count: usize) -> Sample {
     } else {
         &line
     };
+    let start = Instant::now();
     let sample =
         run(world.command(if contender == "ensemble" { ENSEMBLE } else { contender }).args(line.split(' ')), 0);
     await_sleepers(&world, count);
-    sample
+    (sample, ms_since(start))
 }
 
 pub fn cold() {
@@ -70,10 +72,12 @@ pub fn cold() {
                 .take(taking_part)
                 .for_each(|(name, samples)| samples.push(bring_up(name, count)));
         }
-        let times = samples.each_ref().map(|samples| median(samples.iter().map(|sample| sample.ms)));
+        let times = samples.each_ref().map(|samples| median(samples.iter().map(|(sample, _)| sample.ms)));
         let cells = CONTENDERS.iter().zip(times).map(|(name, ms)| format!("{name} {ms:.0} ms ({:.2}x)", ms / times[0]));
-        let peak = samples[1].iter().map(|sample| sample.mb).fold(0.0, f64::max);
+        let peak = samples[1].iter().map(|(sample, _)| sample.mb).fold(0.0, f64::max);
         println!("  {count} panes: {}; ensemble {peak:.1} MB", cells.collect::<Vec<_>>().join(", "));
+        let [floor, ours] = [0, 1].map(|index| median(samples[index].iter().map(|(_, running)| *running)));
+        println!("    until all are seen to run: tmux {floor:.0} ms, ensemble {ours:.0} ms ({:.2}x)", ours / floor);
     }
 }
 
@@ -103,7 +107,7 @@ pub fn scale() {
         world.ok("apply");
         let samples = [cold, command("apply"), command("down")];
         assert!(world.panes().is_empty());
-        [samples[0], samples[1], samples[2], bring_up("tmux", count)]
+        [samples[0], samples[1], samples[2], bring_up("tmux", count).0]
     };
     let rounds: Vec<_> = (0..3).map(|_| (life(640), life(64))).collect();
     for (index, what) in ["apply --no-wait", "no-op apply", "down", "tmux alone"].iter().enumerate() {

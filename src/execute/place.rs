@@ -68,7 +68,7 @@ type Starts = IndexMap<AgentName, Start>;
 
 struct Start {
     mark: Mark,
-    command: [OsString; 4],
+    command: [OsString; 5],
     program_home: Option<StoredPath>,
 }
 
@@ -117,8 +117,13 @@ impl Placer<'_> {
                 Err(error) => self.placed.refused.push((claim.agent, error.message)),
                 Ok((order, program_home)) => {
                     write_private(&dir.order(&claim.launch), &order.to_bytes())?;
-                    let command =
-                        [ensemble.clone().into(), LAUNCH_COMMAND.into(), claim.word().into(), dir.path().into()];
+                    let command = [
+                        ensemble.clone().into(),
+                        LAUNCH_COMMAND.into(),
+                        claim.word().into(),
+                        dir.path().into(),
+                        starts.len().to_string().into(),
+                    ];
                     starts.insert(claim.agent, Start { mark: start.mark, command, program_home });
                 }
             }

@@ -47,7 +47,6 @@ fn with_variables(mut command: Command) -> Command {
     ["TMUX", "TMUX_PANE", "ENSEMBLE_TEAM", "ENSEMBLE_AGENT", "ENSEMBLE_LAUNCH"]
         .iter()
         .for_each(|key| _ = command.env_remove(key));
-    command.current_dir("/");
     command
 }
 

@@ -9,6 +9,7 @@ use crate::base::digest::digest;
 use crate::base::names::HostName;
 use crate::base::shell;
 use crate::team::host::{Host, Route};
+use crate::team::spec::Spec;
 
 /// The user's own configuration decides everything else, the check of host keys included.
 const SSH_OPTIONS: [&str; 8] = [
@@ -42,7 +43,11 @@ fn control_path(name: &HostName, target: &str) -> Option<PathBuf> {
 fn ssh(name: &HostName, target: &str, flags: &[&str]) -> Command {
     let mut command = Command::new("ssh");
     let path = control_path(name, target).map_or("none".into(), |path| path.to_string_lossy().replace('%', "%%"));
-    command.args(flags).args(SSH_OPTIONS.iter().flat_map(|option| ["-o", option])).args(["-S", &path, "--", target]);
+    command
+        .args(flags)
+        .args(SSH_OPTIONS.iter().flat_map(|option| ["-o", option]))
+        .args(["-S", &path, "--", target])
+        .current_dir("/");
     command
 }
 
@@ -51,9 +56,12 @@ fn remote_line(command: &str) -> String {
     format!("sh -c '{}'", format!("PATH=$PATH:{USUAL_FOLDERS} exec {command}").replace('\'', r"'\''"))
 }
 
-fn prefixed(prefix: &[String]) -> Command {
-    let mut command = Command::new(prefix.first().map_or("", String::as_str));
-    command.args(prefix.iter().skip(1));
+fn prefixed(prefix: &[String], host: &Host) -> Command {
+    let folder = host.folder.as_deref().map(Path::new).filter(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
+    let program = prefix.first().map_or("", String::as_str);
+    let mut command =
+        Command::new(Spec::default().program_path(program, folder, &std::env::home_dir().unwrap_or_default()));
+    command.args(prefix.iter().skip(1)).current_dir(folder);
     command
 }
 
@@ -65,7 +73,7 @@ pub fn link_command(name: &HostName, host: &Host) -> Command {
                 program.strip_prefix("~/").map_or(shell::quote(program), |rest| format!("~/{}", shell::quote(rest)));
             (ssh(name, target, &["-T"]), vec![remote_line(&format!("{program} {COMMAND}"))])
         }
-        Route::Exec(prefix) => (prefixed(prefix), vec![program.to_owned(), COMMAND.to_owned()]),
+        Route::Exec(prefix) => (prefixed(prefix, host), vec![program.to_owned(), COMMAND.to_owned()]),
     };
     command.args(rest);
     command
@@ -80,9 +88,9 @@ pub fn control_command(name: &HostName, host: &Host, order: &str) -> Option<Comm
 pub fn attach_command(name: &HostName, host: &Host, socket: &Path, place: &str) -> Command {
     let client = ["tmux", "-u", "-S", &socket.to_string_lossy(), "attach-session", "-t", place].map(str::to_owned);
     let (mut command, rest) = match (&host.route, &host.attach) {
-        (_, Some(prefix)) => (prefixed(prefix), client.to_vec()),
+        (_, Some(prefix)) => (prefixed(prefix, host), client.to_vec()),
         (Route::Ssh(target), _) => (ssh(name, target, &["-t"]), vec![remote_line(&shell::join(&client))]),
-        (Route::Exec(prefix), _) => (prefixed(&with_terminal(prefix)), client.to_vec()),
+        (Route::Exec(prefix), _) => (prefixed(&with_terminal(prefix), host), client.to_vec()),
     };
     command.args(rest).env_remove("TMUX");
     command

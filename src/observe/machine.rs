@@ -52,8 +52,9 @@ pub fn sight(
     let mut screens: HashMap<PaneId, Screen> = site.tmux.capture(listing.server, &missing)?;
     screens.extend(wanted.iter().filter_map(|wanted| Some((wanted.0, early.remove(wanted)?))));
     for seen in sighting.all_mut() {
-        // Only a pane says that an agent is still there after `down`.
-        seen.history.record.retired |= !site.card.up && seen.pane.is_none();
+        // A `down` that could not write its ledger has ended the team all the same. One that abandoned a host has not.
+        let (is_running, record) = (seen.is_running(), &mut seen.history.record);
+        record.retired = !is_running && (record.retired || (!site.card.up && seen.pane.is_none()));
         seen.mail.spoke_at = known.spoke_at.get(&seen.name).copied().unwrap_or_default();
         seen.screen = seen.pane.as_ref().and_then(|pane| screens.remove(&pane.id));
         let status = talk::follow(seen);

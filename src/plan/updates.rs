@@ -65,7 +65,9 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
     }
     changes.extend(table_changes("notify", &old.notify, &new.notify));
     changes.extend(webhook_changes(old, new));
-    changes.extend(table_changes("hosts", &old.hosts, &new.hosts));
+    changes.extend(
+        table_changes("hosts", &old.hosts, &new.hosts).into_iter().filter(|change| !change.key.ends_with(".folder")),
+    );
     changes.extend(table_changes("watchdog", &old.watchdog, &new.watchdog));
     changes.extend(table_changes("phases", &old.phases, &new.phases));
     let order =

@@ -86,6 +86,7 @@ fn take_down(dir: &TeamDir) -> Result<()> {
     dir.note("max_duration is over, so the team is taken down");
     let mut down = std::process::Command::new(launch::own_path().context(|| "find ensemble's own program".into())?);
     down.args(["down", "--force"])
+        .envs(Environments::read(dir).of_team())
         .args(dir.path().file_name())
         .envs(dir.root().map(|root| ("ENSEMBLE_STATE_DIR", root)));
     Err(down.exec()).context(|| "take the team down".into())
@@ -170,7 +171,7 @@ impl Supervisor {
 
     /// One pass, under the team's lock. `None` once it is no longer needed.
     fn pass(&mut self) -> Result<Option<Alarms>> {
-        let Some(card) = Card::read(&self.dir)?.filter(|card| card.up) else { return Ok(None) };
+        let Some(card) = Card::read(&self.dir)?.filter(|card| card.up && !card.closing) else { return Ok(None) };
         // Opened anew each time: the file may have been removed, damaged or replaced. Mending it is for `apply`.
         let mut ledger = Ledger::read(&self.dir)?;
         let Some(team) = ledger.generation()?.map(|generation| generation.team) else {

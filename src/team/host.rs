@@ -15,6 +15,8 @@ pub struct Host {
     pub ensemble: Option<String>,
     /// The prefix that gives a command a terminal, if `exec` cannot be made to.
     pub attach: Option<Vec<String>>,
+    /// Where a prefix is run: the manifest's folder. A plan for review has none.
+    pub folder: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -34,7 +34,7 @@ fn shipped() -> Vec<(String, String)> {
 #[test]
 fn the_schema_file_is_what_the_command_prints() {
     let stored = fs::read_to_string(Path::new(ROOT).join("schema/team.schema.json")).unwrap();
-    assert!(World::new().ok("schema").out == stored, "stale: run `cargo run -- schema >schema/team.schema.json`");
+    assert!(World::new().ok("schema").out == stored, "stale: run scripts/generate");
 }
 
 #[test]

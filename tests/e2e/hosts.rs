@@ -136,10 +136,14 @@ fn a_down_that_missed_a_host_finishes_later_or_gives_it_up() {
     world.ok("apply");
     host.cut();
     world.run("down --abandon fra").exits(2).says("did you mean `far`");
-    world.ok("down --abandon far");
+    world.ok("down --abandon far").says("left running");
     // A host on which nothing was ever started does not hold up a down.
     world.run("apply").exits(3);
     world.ok("down");
+    host.mend();
+    let panes = host.world.panes();
+    world.ok("apply");
+    assert_eq!((host.world.panes(), &world.agent("a")["notes"]), (panes, &json!([])));
 }
 
 #[test]
@@ -167,11 +171,12 @@ fn a_lost_state_folder_or_a_new_address_starts_nobody_again() {
 fn a_run_goes_through_phases_on_two_machines_that_share_a_tmux_server() {
     let world = World::new();
     world.manifest(&format!(
-        "[hosts.far]\nexec = ['env']\nensemble = {:?}\n[agents.a]\nkind = 'bot'\nhost = 'far'\n[agents.b]\nkind = 'bot'\n[agents.job]\ncommand = 'sleep 999'\n\
+        "[hosts.far]\nexec = ['sh', 'pass-on']\nensemble = {:?}\n[agents.a]\nkind = 'bot'\nhost = 'far'\n[agents.b]\nkind = 'bot'\n[agents.job]\ncommand = 'sleep 999'\n\
          [[phases]]\nname = 'one'\nagents = 'a'\nprompt = 'EXEC ensemble done first'\n\
          [[phases]]\nname = 'two'\nagents = 'b'\nprompt = 'EXEC ensemble done \"after {{{{ results }}}}\"'",
         crate::support::ENSEMBLE
     ));
+    world.write("pass-on", "exec \"$@\"");
     world.ok("run --timeout 60s").says("after a: first");
     assert_eq!(world.panes(), []);
 }

@@ -1,7 +1,7 @@
 //! `[hosts]`, and an agent's `host`.
 
-use super::Resolver;
 use super::text::Scope;
+use super::{Resolver, Scrutiny};
 use crate::base::names::{HostName, Machine};
 use crate::base::text::{one_line, suggestion};
 use crate::manifest::diagnostic::Problem;
@@ -17,7 +17,13 @@ impl Resolver<'_> {
             let ensemble =
                 keys.ensemble.as_ref().map(|path| self.expand(path, node.near("ensemble").at, Scope::default()));
             let attach = keys.attach.as_ref().map(|words| self.prefix(words, node.near("attach").at));
-            let host = self.route(keys, node).map(|route| Host { route, ensemble, attach });
+            let folder = self
+                .team
+                .folder()
+                .to_str()
+                .filter(|_| keys.exec.is_some() && self.inputs.scrutiny != Scrutiny::Review)
+                .map(str::to_owned);
+            let host = self.route(keys, node).map(|route| Host { route, ensemble, attach, folder });
             self.team.hosts.extend(HostName::parse(name).zip(host));
         }
     }
