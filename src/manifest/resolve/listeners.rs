@@ -64,7 +64,7 @@ impl Resolver<'_> {
             if name.parse::<HeaderName>().is_err() {
                 self.problem(Problem::new(node.key_at, format!("`{}` is no valid header name", one_line(name, 80))));
             } else if filled.parse::<HeaderValue>().is_err() {
-                self.problem(Problem::new(node.at, "a header cannot hold a line break or another control character"));
+                self.problem(Problem::new(node.at, "a header can hold only printable ASCII, on one line"));
             }
             (name.clone(), value)
         };
