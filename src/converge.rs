@@ -149,7 +149,7 @@ Some(said) => crate::tmux::failed(said),
         if outcome.last.needs_supervisor() && !self.request.closing {
             // It decides to end only under the lock, so with that held it is either woken or started.
             let lock = self.site.dir.lock()?;
-            if Card::read(&self.site.dir)?.is_some_and(|card| card.up) {
+            if Card::read(&self.site.dir)?.is_some_and(|card| card.up && !card.closing) {
                 supervisor::ensure(self.site, &lock)?;
             }
         } else {
@@ -227,7 +227,7 @@ Some(said) => crate::tmux::failed(said),
             let renames = pass.plan.actions.iter().any(|action| matches!(action, crate::plan::Action::Rename { .. }));
             let acted = self.act(&mut pass)?;
             // Restarts and notices must not have to wait for the end of a long apply.
-            if !acted_once && pass.team.is_supervised() && pass.snapshot.has_panes() {
+            if !acted_once && !self.site.card.closing && pass.team.is_supervised() && pass.snapshot.has_panes() {
                 supervisor::ensure(self.site, &lock)?;
             }
             if self.gate.is_some() && matches!(self.patience, Patience::None) {

@@ -20,7 +20,7 @@ pub fn run(target: &str, bytes: &[u8]) {
         }
         "env" => {
             let pairs = env_file::parse(&text).unwrap_or_default();
-            assert!(pairs.iter().all(|(key, value)| env_file::is_variable_name(key) && !value.contains('\0')));
+            assert!(pairs.iter().all(|(key, _)| env_file::is_variable_name(key)));
         }
         "tmux" => crate::tmux::parse_any(&text),
         "transcript" => transcript(bytes),

@@ -21,9 +21,17 @@ pub fn is_name(text: &str) -> bool {
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
         #[serde(transparent)]
         pub struct $name(String);
+
+        /// Names become paths, and some come from a host.
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let name = Some(String::deserialize(deserializer)?).filter(|name| is_name(name));
+                name.map(Self).ok_or_else(|| serde::de::Error::custom(NAME_RULE))
+            }
+        }
 
         impl $name {
             pub fn parse(text: &str) -> Option<Self> {
@@ -148,6 +156,12 @@ tmux_id!(SessionId, '$');
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_that_is_read_back_is_no_path() {
+        let read = |json| serde_json::from_str::<AgentName>(json).is_ok();
+        assert!(read(r#""worker-1""#) && !read(r#""../x""#));
+    }
 
     #[test]
     fn any_folder_gives_a_valid_team_name() {

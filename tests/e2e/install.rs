@@ -17,6 +17,8 @@ fn bash_zsh_and_fish_complete_commands_teams_and_agents() {
     let world = World::new();
     std::os::unix::fs::symlink(ENSEMBLE, world.base().join("bin/ensemble")).unwrap();
     world.write("other/team.toml", "agents.zebra.command = 'sleep 999'");
+    // A server that ensemble starts would not have the test's state folder in its variables.
+    world.tmux("new-session -d sleep 999");
     world.ok("apply other/team.toml");
     world.manifest("agents.worker.command = 'sleep 999'");
     let cases = [
