@@ -29,6 +29,7 @@ mod real_phases;
 mod real_resume;
 mod real_talk;
 mod refusals;
+mod releases;
 mod reports;
 mod review;
 mod runs;

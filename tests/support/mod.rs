@@ -6,6 +6,7 @@
 pub mod host;
 pub mod http;
 pub mod lab;
+pub mod repository;
 
 use std::ffi::OsStr;
 use std::fs;
