@@ -39,7 +39,7 @@ fn launch(args: &[OsString]) -> (u8, String) {
     // Before the order is removed, which is when a plain process counts as started.
     let set_up = order.as_mut().and_then(|order| {
         let setup = order.env.remove(OsStr::new(SETUP_VARIABLE))?;
-        Some(Setup::run(&setup, |command| order.give_environment(command)))
+        Some(Setup::run(&setup, order))
     });
     let _ = fs::remove_file(&file);
     if let Some(Err(cause)) = set_up {

@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::base::error::{Context, Error, Result};
 use crate::converge::Listener;
 use crate::converge::Patience;
-use crate::ops::select::Target;
+use crate::ops::select::{Purpose, Target};
 use crate::ops::talk::feed::Feed;
 use crate::ops::talk::send;
 use crate::ops::{Watcher, status};
@@ -113,7 +113,7 @@ fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 }
 
 fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warnings) -> Result<String> {
-    let target = Target::choose(team.as_deref())?;
+    let target = Target::choose(team.as_deref(), Purpose::Own)?;
     match name {
         "send" => {
             let Send { to, text } = parse(arguments)?;

@@ -1,6 +1,6 @@
 //! Runs a program to its end, within a deadline.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -11,8 +11,21 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 /// Fails with `TimedOut`, having killed the program, if it is not done in time. The deadline covers the reads too:
 /// a stopped tmux server keeps its client's pipes open after the client is dead.
 pub fn run(command: &mut Command, input: &[u8], limit: Duration) -> io::Result<Output> {
+    run_piped(command.stderr(Stdio::piped()), input, limit)
+}
+
+/// Like `run`, for a program whose hooks may leave jobs behind that still write to its standard error.
+pub fn run_with_hooks(command: &mut Command, input: &[u8], limit: Duration) -> io::Result<Output> {
+    let mut errors = tempfile::tempfile()?;
+    let mut output = run_piped(command.stderr(errors.try_clone()?), input, limit)?;
+    errors.rewind()?;
+    errors.take(1 << 20).read_to_end(&mut output.stderr)?;
+    Ok(output)
+}
+
+fn run_piped(command: &mut Command, input: &[u8], limit: Duration) -> io::Result<Output> {
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
-    let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut child = command.stdin(stdin).stdout(Stdio::piped()).spawn()?;
     let result = exchange(&mut child, input, Instant::now() + limit);
     if result.is_err() {
         let _ = child.kill();

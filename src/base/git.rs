@@ -1,6 +1,28 @@
 //! Which worktree and branch a folder is in. Read from git's files, since a process for each agent would be slow.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+/// With `SETTING_VARIABLES`, what `git rev-parse --local-env-vars` lists. These point git at one repository.
+pub const REPOSITORY_VARIABLES: [&str; 14] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_INTERNAL_SUPER_PREFIX",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+/// Settings for one command. ensemble's own calls of git keep them, as git's do when it enters a submodule.
+pub const SETTING_VARIABLES: [&str; 2] = ["GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checkout {
@@ -9,15 +31,26 @@ pub struct Checkout {
     pub branch: Option<String>,
 }
 
+/// The path that one of git's files holds, after `prefix`. It may be relative to the file's folder.
+pub fn read_link(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let bytes = std::fs::read(file).ok()?;
+    Some(file.parent()?.join(OsStr::from_bytes(bytes.strip_prefix(prefix.as_bytes())?.trim_ascii_end())))
+}
+
+/// In a linked worktree or a submodule, .git is a file that names the real folder.
+pub fn git_dir(top: &Path) -> PathBuf {
+    let dot_git = top.join(".git");
+    read_link(&dot_git, "gitdir: ").unwrap_or(dot_git)
+}
+
+/// The folder with the objects and refs that all worktrees of a repository share.
+pub fn common_dir(top: &Path) -> Option<PathBuf> {
+    let own = git_dir(top);
+    read_link(&own.join("commondir"), "").unwrap_or(own).canonicalize().ok()
+}
+
 pub fn checkout(folder: &Path) -> Checkout {
-    let head = |top: &Path| {
-        let dot_git = top.join(".git");
-        // In a linked worktree or a submodule, .git is a file that names the real folder.
-        let linked = std::fs::read_to_string(&dot_git)
-            .ok()
-            .and_then(|text| Some(top.join(text.strip_prefix("gitdir: ")?.trim_end_matches(['\n', '\r']))));
-        std::fs::read_to_string(linked.unwrap_or(dot_git).join("HEAD")).ok()
-    };
+    let head = |top: &Path| std::fs::read_to_string(git_dir(top).join("HEAD")).ok();
     let Some((top, head)) = folder.ancestors().find_map(|top| Some((top, head(top)?))) else {
         return Checkout::default();
     };

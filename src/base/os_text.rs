@@ -33,12 +33,18 @@ pub fn decode(text: &str) -> OsString {
 }
 
 /// A path that can be stored as JSON whatever bytes it holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StoredPath(pub PathBuf);
 
 impl std::ops::Deref for StoredPath {
     type Target = Path;
     fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl std::borrow::Borrow<Path> for StoredPath {
+    fn borrow(&self) -> &Path {
         &self.0
     }
 }

@@ -38,6 +38,13 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// The first few paths, and how many more there are.
+pub fn list_paths(paths: &[std::path::PathBuf]) -> String {
+    const MOST: usize = 10;
+    let first = list(paths.iter().take(MOST).map(|path| one_line(&path.to_string_lossy(), 200)));
+    if paths.len() > MOST { format!("{first} and {} more", paths.len() - MOST) } else { first }
+}
+
 /// The known word that `typed` is most likely a slip for.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(100).flat_map(char::to_lowercase).collect();

@@ -9,7 +9,7 @@ use crate::converge::Outcome;
 use crate::manifest::find;
 use crate::ops::apply::{self, Applied, Options};
 use crate::ops::saved::{self, SavedPlan};
-use crate::ops::{Listener, review, watch};
+use crate::ops::{Listener, review, select, watch};
 use crate::report;
 use crate::site::Site;
 use crate::state::record::Wanted;
@@ -154,12 +154,16 @@ fn plan_options(args: &args::Plan, console: &mut Console) -> Result<Options> {
 pub fn options(file: Option<&std::path::Path>, overrides: &args::Overrides, console: &mut Console) -> Result<Options> {
     let terminal = terminal_size::terminal_size_of(std::io::stdout())
         .and_then(|(width, height)| format!("{}x{}", width.0, height.0).parse::<Size>().ok());
-    Ok(Options {
-        manifest: find::manifest(file)?,
-        overrides: from_flags(overrides).over(from_variables(console)?),
-        terminal,
-        ..Options::default()
-    })
+    let overrides = from_flags(overrides).over(from_variables(console)?);
+    if file.is_none()
+        && overrides.name.is_none()
+        && let Some(card) = select::enclosing_card()?
+    {
+        console.warn(&format!("this is a worktree of team {}, so {} is used", card.name, card.manifest.display()));
+        let own = Options::of_card(&card);
+        return Ok(Options { overrides: overrides.over(own.overrides), terminal, ..own });
+    }
+    Ok(Options { manifest: find::manifest(file)?, overrides, terminal, ..Options::default() })
 }
 
 pub fn from_flags(args: &args::Overrides) -> Overrides {

@@ -8,7 +8,7 @@ use clap_complete::{ArgValueCandidates, CompletionCandidate};
 
 use super::args::Cli;
 use crate::base::error::{Context, Error, Result};
-use crate::ops::select::{self, Target};
+use crate::ops::select::{self, Purpose, Target};
 use crate::team::Team;
 
 const VARIABLE: &str = "ENSEMBLE_COMPLETE";
@@ -64,5 +64,5 @@ fn team() -> Option<std::sync::Arc<Team>> {
     let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let named =
         words.windows(2).find_map(|pair| pair[0].strip_prefix("--team=").or((pair[0] == "--team").then_some(&pair[1])));
-    Target::choose(named.map(PathBuf::from).as_deref()).ok()?.team()
+    Target::choose(named.map(PathBuf::from).as_deref(), Purpose::Here).ok()?.team()
 }

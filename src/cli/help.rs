@@ -8,7 +8,7 @@ use super::args::Cli;
 use crate::report::{BOLD, paint};
 
 /// Each command in its group, with an example.
-const GROUPS: [(&str, &[&str]); 7] = [
+const GROUPS: [(&str, &[&str]); 8] = [
     ("Write a manifest", &["init --template review", "validate team.toml", "schema"]),
     ("Run a team", &["plan --against main", "apply --task 'Review the parser'", "run --timeout 30m", "down --dry-run"]),
     ("Look", &["status --json", "list", "monitor --all", "logs lead --follow", "attach lead", "wait lead --for done"]),
@@ -16,17 +16,8 @@ const GROUPS: [(&str, &[&str]); 7] = [
         "Talk",
         &["send lead 'How far are you?' --reply", "feed --follow", "done 'All tests pass'", "redeliver all", "mcp"],
     ),
-    (
-        "Steer",
-        &[
-            "stop worker",
-            "start worker",
-            "restart lead --fresh",
-            "adopt %3 --as helper",
-            "phase next --dry-run",
-            "merge --dry-run",
-        ],
-    ),
+    ("Steer", &["stop worker", "start worker", "restart lead --fresh", "adopt %3 --as helper", "phase next --dry-run"]),
+    ("Land work", &["diff worker --stat", "merge --dry-run", "sync worker", "discard worker"]),
     ("Connect", &["serve --port 7373", "report --format html", "webhooks --resend"]),
     ("Maintain", &["doctor --probe", "gc --force", "sweep --title 'helper-*' --list", "completions zsh", "man"]),
 ];

@@ -13,7 +13,7 @@ use crate::base::text::{without_controls, without_escapes};
 use crate::monitor;
 use crate::ops::list;
 use crate::ops::logs::{self, Item};
-use crate::ops::select::Target;
+use crate::ops::select::{Purpose, Target};
 use crate::ops::status::{self, Detail, TeamStatus};
 use crate::ops::wait::{self, Reached, Until};
 use crate::report::{self, BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, paint};
@@ -22,7 +22,7 @@ use crate::transcript::Event;
 
 pub fn status(given: Option<&Path>, format: Option<StatusFormat>, console: &mut Console) -> Result<Exit> {
     let format = format.unwrap_or(if console.json { StatusFormat::Json } else { StatusFormat::Text });
-    let target = Target::nearby(given)?;
+    let target = Target::nearby(given, Purpose::Here)?;
     let teams = match &target {
         Some(target) => vec![status::status(
             target,
@@ -61,8 +61,8 @@ pub fn list(console: &Console) -> Result<Exit> {
 pub fn monitor(team: Option<&Path>, all: bool) -> Result<Exit> {
     let target = match team {
         _ if all => None,
-        Some(_) => Some(Target::choose(team)?),
-        None => Target::choose(None).ok(),
+        Some(_) => Some(Target::choose(team, Purpose::Own)?),
+        None => Target::choose(None, Purpose::Own).ok(),
     };
     monitor::run(target, wants_colour()).map(|()| Exit::Done)
 }

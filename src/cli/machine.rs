@@ -42,7 +42,7 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
         let team = |leftover: &Leftover| {
             let processes: Vec<_> =
                 leftover.processes.iter().map(|(pid, name)| json!({"pid": pid, "name": name})).collect();
-            json!({"team": leftover.team, "processes": processes, "secrets": leftover.has_secrets, "unsent": leftover.unsent, "worktrees": crate::report::trees::json(&leftover.trees), "folder": leftover.old_folder.as_ref().map(|folder| folder.to_string_lossy())})
+            json!({"team": leftover.team, "processes": processes, "secrets": leftover.has_secrets, "unsent": leftover.unsent, "worktrees": crate::report::trees::json(&leftover.trees), "saved": leftover.saved.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>(), "folder": leftover.old_folder.as_ref().map(|folder| folder.to_string_lossy())})
         };
         print_json(
             &json!({"format": JSON_FORMAT, "cleared": force, "leftovers": leftovers.iter().map(team).collect::<Vec<_>>()}),
@@ -58,6 +58,12 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
             processes
                 .chain(secrets)
                 .chain(leftover.trees.iter().map(|tidied| crate::report::trees::line(tidied, force)))
+                .chain(
+                    leftover
+                        .saved
+                        .iter()
+                        .map(|folder| format!("saved files in {}, kept until you delete them", folder.display())),
+                )
                 .chain(folder)
                 .chain((leftover.unsent > 0).then(|| {
                     format!(

@@ -13,6 +13,7 @@ mod run;
 mod stages;
 mod talk;
 mod team;
+mod worktrees;
 
 use std::process::ExitCode;
 
@@ -21,7 +22,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::base::error::{Context, Exit, Result};
 use crate::converge::Patience;
-use crate::ops::select::Target;
+use crate::ops::select::{Purpose, Target};
 use crate::ops::webhooks::Deal;
 use crate::ops::{attach, down, phase, steer};
 use crate::plan::Ask;
@@ -49,7 +50,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, console: &mut Console) -> Result<Exit> {
-    let choose = |team: args::Team| Target::choose(team.team.as_deref());
+    let choose = |team: args::Team| Target::choose(team.team.as_deref(), Purpose::Here);
+    let to_talk = |team: &args::Team| Target::choose(team.team.as_deref(), Purpose::Own);
+    let to_end = |team: &args::Team| Target::choose(team.team.as_deref(), Purpose::End);
     match command {
         Command::Apply(args) => apply::apply(&args, console),
         Command::Plan { plan, review } => apply::plan(&plan, &review, console),
@@ -73,9 +76,9 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Wait { agent, until, timeout } => {
             look::wait(&choose(agent.team)?, &agent.name, until, timeout, console)
         }
-        Command::Send(args) => talk::send(&Target::choose(args.team.team.as_deref())?, &args, console),
-        Command::Done { text, fail, team } => talk::done(&choose(team)?, &text.unwrap_or_default(), fail, console),
-        Command::Feed { team, follow, since } => talk::feed(&choose(team)?, since, follow, console),
+        Command::Send(args) => talk::send(&to_talk(&args.team)?, &args, console),
+        Command::Done { text, fail, team } => talk::done(&to_talk(&team)?, &text.unwrap_or_default(), fail, console),
+        Command::Feed { team, follow, since } => talk::feed(&to_talk(&team)?, since, follow, console),
         Command::Mcp { team } => crate::mcp::serve(team.team).map(|()| Exit::Done),
         Command::Serve(args) => publish::serve(args, console),
         Command::Report { team, format } => publish::report(&choose(team)?, format, console),
@@ -92,11 +95,14 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Run(args) => run::run(&args, console),
         Command::Phase { to: None, team, .. } => stages::show_phase(&choose(team)?, console),
         Command::Phase { to: Some(to), team, dry_run, force, wait } => stages::move_phase(
-            &choose(team)?,
+            &to_end(&team)?,
             &phase::Options { to: &to, dry_run, force, patience: wait.patience() },
             console,
         ),
-        Command::Merge { agent, team, dry_run } => stages::merge(&choose(team)?, agent.as_deref(), dry_run, console),
+        Command::Diff(args) => worktrees::diff(&choose(args.trees.team.clone())?, &args, console),
+        Command::Merge(args) => worktrees::merge(&to_end(&args.trees.team)?, &args, console),
+        Command::Sync { trees, dry_run } => worktrees::sync(&to_end(&trees.team)?, &trees, dry_run, console),
+        Command::Discard { agent, team, dry_run } => worktrees::discard(&to_end(&team)?, &agent, dry_run, console),
         Command::Sweep { titles, list } => stages::sweep(&titles, list, console),
         Command::Attach { agent, team } => {
             attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)
@@ -106,7 +112,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
             let (flags, patience) =
                 (Wanted { force, ..Wanted::default() }, timeout.map_or(Patience::Usual, Patience::Timeout));
             team::steer(
-                &choose(agent.team)?,
+                &to_end(&agent.team)?,
                 &agent.name,
                 &steer::Options { ask: Ask::Stop, flags, forget, patience },
                 console,
@@ -128,7 +134,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
                 forget: false,
                 patience: wait.patience(),
             };
-            team::steer(&choose(agent.team)?, &agent.name, &options, console)
+            team::steer(&to_end(&agent.team)?, &agent.name, &options, console)
         }
         Command::Adopt { pane, agent, kind, team } => {
             team::adopt(&choose(team)?, &pane, &agent, kind.as_deref(), console)
@@ -138,7 +144,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Down { target, team, force, abandon, dry_run, timeout } => {
             let options =
                 down::Options { force, abandon, dry_run, patience: timeout.map_or(Patience::Usual, Patience::Timeout) };
-            team::down(&Target::choose(target.or(team.team).as_deref())?, &options, console)
+            team::down(&Target::choose(target.or(team.team).as_deref(), Purpose::End)?, &options, console)
         }
     }
 }

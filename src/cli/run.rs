@@ -25,20 +25,23 @@ pub fn run(args: &args::Run, console: &mut Console) -> Result<Exit> {
         talk::feed_lines(&item, false).into_iter().for_each(eprint);
         true
     });
-    if let Ok(ran) = &ran {
-        report::run::ending(ran.end).into_iter().for_each(eprint);
-        if console.json { print_json(&report::run::json(&team, ran)) } else { print(report::run::text(ran)) }
+    let ran = ran.map_err(|error| error.hint(format!("team {team} runs on; `ensemble down {team}` ends it")))?;
+    report::run::ending(ran.end).into_iter().for_each(eprint);
+    if console.json {
+        print_json(&report::run::json(&team, &ran))
+    } else {
+        print(report::run::text(&ran))
     }
-    let is_worth_a_look =
-        |ran: &&Ran| is_attended && ran.exit() != Exit::Done && matches!(ran.end, End::Settled | End::TimedOut);
-    if args.keep || ran.as_ref().ok().filter(is_worth_a_look).is_some_and(|ran| !may_close(ran, &interrupt)) {
+    let is_worth_a_look = is_attended && ran.exit() != Exit::Done && matches!(ran.end, End::Settled | End::TimedOut);
+    if args.keep || (is_worth_a_look && !may_close(&ran, &interrupt)) {
         running.keep()?;
         eprint(format!("Team {team} is left as it is. `ensemble down {team}` ends it."));
     } else {
-        running.close(&mut console.warnings_only())?;
+        let closed = running.close(&ran, &mut console.warnings_only());
+        closed.map_err(|error| if ran.end == End::Settled { error } else { error.with_exit(ran.exit()) })?;
         eprint(format!("Team {team} is down."));
     }
-    Ok(ran?.exit())
+    Ok(ran.exit())
 }
 
 /// Ctrl-C at the question closes them, as it does before.

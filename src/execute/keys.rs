@@ -165,6 +165,7 @@ impl Executor<'_> {
     fn intend_paste(&mut self, name: &AgentName, token: &Token) -> Result<Option<String>> {
         let (now, team, is_run, last_message) =
             (self.now, self.team, self.snapshot.is_run, self.site.ledger.last_message()?);
+        let result = self.seen_mut(name).last_result().map(|(id, _)| id);
         let Seen { kind: Some(kind), history, screen, transcript_length, .. } = self.seen_mut(name) else {
             return Ok(None);
         };
@@ -177,9 +178,13 @@ impl Executor<'_> {
         progress.launch = record.launch.as_ref().map(|launch| launch.id.clone());
         progress.introduction = (!record.introduced).then(|| team.introduction(name, kind, is_run)).flatten();
         (progress.stage, progress.pasted_at, progress.order) = (Stage::Pasting, now, order);
-        match progress.mail.map_or(Rank::Task, |batch| batch.rank) {
-            Rank::Task => record.begin_task(last_message),
-            _ => record.stalled = false,
+        match progress.mail {
+            Some(batch) if batch.rank != Rank::Task => record.stalled = false,
+            Some(batch) if !batch.is_new_task => {
+                record.begin_task(last_message);
+                record.standing = result;
+            }
+            _ => record.begin_task(last_message),
         }
         Ok(Some(delivery.payload(kind)))
     }

@@ -13,7 +13,7 @@ use crate::kinds::Kind;
 use crate::observe::{Activity, Life, OwnPane, Seen, mark_for};
 use crate::plan::upkeep::HOUR;
 use crate::plan::{self, Cause, Opening, Plan};
-use crate::state::environment::Environments;
+use crate::state::environment::{Environments, without_secrets};
 use crate::state::record::{Conversation, History, Launch, Stage};
 use crate::team::Agent;
 
@@ -51,6 +51,9 @@ impl Executor<'_> {
             self.done.complaint = complaint.or(self.done.complaint.take());
             for (name, cause) in refused {
                 before.get(&name).into_iter().for_each(|history| restore(&mut self.seen_mut(&name).history, history));
+                let cause = without_secrets(&cause, &Environments::read(&self.site.dir).secret_values());
+                self.seen_mut(&name).history.record.launch_failure = Some(cause.clone());
+                self.tell_user(None, &format!("{name} could not be started: {cause}"))?;
                 self.done.failed.insert(name, cause);
             }
             for (name, started) in started {
@@ -160,6 +163,7 @@ impl Executor<'_> {
         record.restarts +=
             u32::from(!std::mem::take(&mut record.dormant) && !matches!(action.cause, Cause::New | Cause::Unfinished));
         (record.retired, record.stopped, record.gave_up, record.wanted) = (false, false, false, None);
+        record.launch_failure = None;
         record.streak = action.streak.unwrap_or(0);
         record.automatic.retain(|&at| action.streak.is_some() && now.since(at) < HOUR);
         record.automatic.extend(action.streak.map(|_| now));

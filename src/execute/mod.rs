@@ -243,8 +243,17 @@ impl Executor<'_> {
             let seen = self.seen_mut(&kill.agent);
             (seen.pane, seen.life) = (None, Life::Gone);
             let record = std::mem::take(&mut seen.history.record);
-            let Record { launch, conversation, voided, noticed_done, introduced, prompted, .. } = record;
-            let kept = Record { launch, conversation, voided, noticed_done, introduced, prompted, ..Record::default() };
+            let Record { launch, conversation, voided, standing, noticed_done, introduced, prompted, .. } = record;
+            let kept = Record {
+                launch,
+                conversation,
+                voided,
+                standing,
+                noticed_done,
+                introduced,
+                prompted,
+                ..Record::default()
+            };
             seen.history.record = match kill.why {
                 Why::Stop => Record { stopped: true, restarts: record.restarts, ..kept },
                 Why::Phase => Record { stopped: true, dormant: true, restarts: record.restarts, ..kept },

@@ -57,7 +57,7 @@ impl Executor<'_> {
         let (Some(notify), Some(seen)) = (notify, self.snapshot.agents.get(name)) else { return };
         let environments = Environments::read(&self.site.dir);
         let (secrets, env) = (environments.secret_values(), environments.inherited_by(name).unwrap_or_default());
-        let result = seen.done().and_then(|(id, _)| self.site.ledger.message(id).ok()?).map(|done| done.text);
+        let result = seen.last_result().and_then(|(id, _)| self.site.ledger.message(id).ok()?).map(|done| done.text);
         let details = json!({
             "format": JSON_FORMAT,
             "event": occasion,

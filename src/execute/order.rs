@@ -14,8 +14,8 @@ use crate::process::launch::{LAUNCH_VARIABLE, Order};
 use crate::site::Site;
 use crate::state::environment::{Environments, Variables};
 use crate::team::{Agent, Team};
-use crate::trees;
 use crate::trees::setup::{SETUP_VARIABLE, Setup};
+use crate::trees::{self, Tree};
 
 /// A launch that is on record.
 #[derive(Serialize, Deserialize)]
@@ -47,14 +47,15 @@ impl<'a> Orders<'a> {
         // The supervisor has the tmux server's variables, not the user's.
         let home = env.get(OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default();
         env.extend(start.declared.iter().map(|(key, value)| (key.into(), value.into())));
-        let tree = trees::provide(&site.dir, &site.card, team, &agent.spec, &home)?;
+        let tree = trees::provide(&site.dir, &site.card, team, &agent.spec, &home, &self.environments)?;
         let cwd = trees::folder_of(&site.dir, team, &agent.spec, &home);
         // The programs compare trusted folders with the real path.
         let cwd = cwd.canonicalize().unwrap_or(cwd);
 
         let kind = agent.spec.kind.as_ref().and_then(|name| Kind::resolve(name, team.declared_kind(&agent.spec)));
         let opening = if start.resumes { Opening::Resume } else { Opening::Start };
-        let argv = launch_argv(agent, kind.as_ref(), &cwd, opening(&start.conversation));
+        let writable = tree.as_ref().map(Tree::commit_folders).unwrap_or_default();
+        let argv = launch_argv(agent, kind.as_ref(), &cwd, &writable, opening(&start.conversation));
         let program = argv.first().map(|program| agent.spec.program_path(program, team.folder(), &home));
         let program = if agent.is_monitor { Some(self.ensemble.into()) } else { program };
         let argv =

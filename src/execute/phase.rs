@@ -13,33 +13,37 @@ use crate::base::text::list;
 use crate::observe::Check;
 use crate::plan::phases::{Passage, prompt_key};
 use crate::plan::{Plan, Why};
-use crate::process::family::{self, Family};
+use crate::process::family;
 use crate::process::launch::LAUNCH_VARIABLE;
 use crate::report::{self, describe};
 use crate::state::course::{Course, PhaseState};
 use crate::state::environment::Environments;
 use crate::state::mail::{ENSEMBLE, Letter, Sort};
 use crate::state::write_private;
-use crate::team::DEFAULT_STOP_TIMEOUT;
 use crate::team::webhook::Topic;
 use crate::webhooks::{Event, announce};
 use crate::{supervisor, sweep};
 
 /// It outlives a supervisor that is killed, and leaves its status for the next. Its input is the lock that shows it runs.
-const CHECK: &str =
-    r#"files=$1; shift; "$@" </dev/null >"$files.out" 2>&1; echo $? >"$files.new"; mv "$files.new" "$files.status""#;
+///
+/// If tracked files change while it runs, its result is of no one content, so it runs again. A change during that
+/// second run is taken for the check's own doing.
+const CHECK: &str = r#"files=$1; shift
+content() { { git rev-parse HEAD; git --no-optional-locks diff-index --patch --binary HEAD; } 2>/dev/null | cksum; }
+before=$(content)
+"$@" </dev/null >"$files.out" 2>&1; status=$?
+[ "$(content)" = "$before" ] || { "$@" </dev/null >"$files.out" 2>&1; status=$?; }
+echo $status >"$files.new"; mv "$files.new" "$files.status""#;
 
 impl Executor<'_> {
     pub(super) fn change_phase(&mut self, plan: &Plan) -> Result<()> {
         sweep::close(&self.site.tmux, self.snapshot.here.server, plan.swept())?;
         let Some(passage @ Passage { course, enters, .. }) = &plan.passage else { return Ok(()) };
         let stays_checking = matches!(course.state, PhaseState::Checking(_));
-        if self.snapshot.check == Check::Running && !stays_checking {
-            let marker = format!("{}/check", self.site.card.id);
-            let mut check =
-                [Family { root: None, marker, members: Vec::new(), patience: DEFAULT_STOP_TIMEOUT, asked: false }];
-            family::list_members(&mut check, self.snapshot.here.server)?;
-            family::end(&mut check, self.snapshot.here.server)?;
+        let starts_check = stays_checking && self.snapshot.check == Check::Absent;
+        // A check from before a lost ledger may still run too.
+        if starts_check || (self.snapshot.check == Check::Running && !stays_checking) {
+            family::end_marked(format!("{}/check", self.site.card.id), self.snapshot.here.server)?;
         }
         let closed: Vec<&AgentName> =
             plan.kills().filter(|kill| kill.why == Why::Phase && kill.pane.is_some()).map(|kill| &kill.agent).collect();
@@ -53,7 +57,7 @@ impl Executor<'_> {
             if stays_checking { Ok(()) } else { announce(self.site, self.team, event) }
         })?;
         self.snapshot.course = Some(course.clone());
-        if stays_checking && self.snapshot.check == Check::Absent {
+        if starts_check {
             return self.start_check(course);
         }
         let members =
@@ -61,6 +65,7 @@ impl Executor<'_> {
         let members: Vec<AgentName> = members
             .map(|seen| {
                 seen.history.record.begin_task(course.after_message);
+                seen.history.record.launch_failure = None;
                 seen.name.clone()
             })
             .collect();
@@ -93,8 +98,8 @@ impl Executor<'_> {
         else {
             return Ok(());
         };
-        let (files, place) = (self.site.dir.check(course.serial), self.team.checked_in(phase));
-        let Some(running) = self.site.dir.lock_check(course.serial)? else { return Ok(()) };
+        let (files, place) = (self.site.dir.check(course), self.team.checked_in(phase));
+        let Some(running) = self.site.dir.lock_check(course)? else { return Ok(()) };
         let env = place
             .or(phase.agents.first())
             .and_then(|name| Environments::read(&self.site.dir).inherited_by(name))

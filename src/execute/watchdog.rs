@@ -30,7 +30,7 @@ impl Executor<'_> {
     pub(super) fn stall(&mut self, name: &AgentName) -> Result<()> {
         let nudges = count(self.seen_mut(name).history.record.nudges as usize, "nudge");
         let key = self.round_key("stall", name);
-        self.tell_user(key, &format!("{name} has stalled: it is quiet and not done after {nudges}"))?;
+        self.tell_user(Some(key), &format!("{name} has stalled: it is quiet and not done after {nudges}"))?;
         self.seen_mut(name).history.record.stalled = true;
         Ok(())
     }
@@ -38,7 +38,7 @@ impl Executor<'_> {
     pub(super) fn announce_expiry(&self) -> Result<()> {
         let limit = self.team.watchdog.max_duration.map(show_duration).unwrap_or_default();
         let text = format!("the team has reached its max_duration of {limit}, and is being taken down");
-        self.tell_user(format!("{}/expiry/{limit}", self.site.card.id), &text)
+        self.tell_user(Some(format!("{}/expiry/{limit}", self.site.card.id)), &text)
     }
 
     fn round_key(&mut self, what: &str, name: &AgentName) -> String {
@@ -51,8 +51,8 @@ impl Executor<'_> {
         format!("{what}/{}/{}", last.unwrap_or_default(), history.record.nudges)
     }
 
-    fn tell_user(&self, key: String, text: &str) -> Result<()> {
-        let letter = Letter { from: ENSEMBLE, to: USER, recipients: &[], sort: Sort::Notice, text, key: Some(key) };
+    pub(super) fn tell_user(&self, key: Option<String>, text: &str) -> Result<()> {
+        let letter = Letter { from: ENSEMBLE, to: USER, recipients: &[], sort: Sort::Notice, text, key };
         self.site.ledger.post(&letter).map(drop)
     }
 }

@@ -1,11 +1,11 @@
 //! The command line of one launch.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Kind;
 use crate::base::template;
 use crate::team::Agent;
-use crate::team::spec::{Command, Spec};
+use crate::team::spec::{Command, Permissions, Spec};
 
 /// Which conversation a launch opens.
 #[derive(Clone, Copy, Debug)]
@@ -14,10 +14,17 @@ pub enum Opening<'a> {
     Resume(&'a str),
 }
 
-pub fn launch_argv(agent: &Agent, kind: Option<&Kind>, cwd: &Path, opening: Opening<'_>) -> Vec<String> {
+/// `writable` are the folders outside `cwd` that a commit there writes to.
+pub fn launch_argv(
+    agent: &Agent,
+    kind: Option<&Kind>,
+    cwd: &Path,
+    writable: &[PathBuf],
+    opening: Opening<'_>,
+) -> Vec<String> {
     let spec = &agent.spec;
     let args = match kind {
-        Some(kind) => kind_args(agent, kind, cwd, opening),
+        Some(kind) => kind_args(agent, kind, cwd, writable, opening),
         None => spec.args.clone(),
     };
     with_program(spec, kind, args)
@@ -50,7 +57,7 @@ fn with_program(spec: &Spec, kind: Option<&Kind>, args: Vec<String>) -> Vec<Stri
     program.into_iter().chain(args).collect()
 }
 
-fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, opening: Opening<'_>) -> Vec<String> {
+fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, writable: &[PathBuf], opening: Opening<'_>) -> Vec<String> {
     let spec = &agent.spec;
     let (conversation, opening_args) = match opening {
         Opening::Start(id) => (id, &kind.start),
@@ -83,7 +90,14 @@ fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, opening: Opening<'_>) -> Ve
     let own = standing
         .map(|(_, word)| word)
         .chain([Some(&model[..]), permissions, trust, kind.mcp.as_deref()].into_iter().flatten().flatten());
-    own.map(fill).chain(spec.args.iter().cloned()).chain(opening_args.iter().flatten().map(fill)).collect()
+    let mut args: Vec<String> = own.map(fill).collect();
+    if spec.permissions == Some(Permissions::Edits) {
+        for folder in writable {
+            let value = |name: &str| (name == "folder").then(|| folder.to_string_lossy().into_owned());
+            args.extend(kind.writable.iter().flatten().map(|word| template::fill(word, value)));
+        }
+    }
+    args.into_iter().chain(spec.args.iter().cloned()).chain(opening_args.iter().flatten().map(fill)).collect()
 }
 
 #[cfg(test)]
@@ -94,7 +108,7 @@ mod tests {
         let team = crate::testing::team(&format!("[agents.a]\n{keys}"));
         let agent = &team.agents["a"];
         let kind = agent.spec.kind.as_ref().and_then(|name| Kind::resolve(name, None));
-        launch_argv(agent, kind.as_ref(), Path::new("/a \"b\""), opening)
+        launch_argv(agent, kind.as_ref(), Path::new("/a \"b\""), &["/git/objects".into()], opening)
     }
 
     #[test]
@@ -104,6 +118,15 @@ mod tests {
         let config: serde_json::Value = serde_json::from_str(argv[6].strip_prefix("--mcp-config=").unwrap()).unwrap();
         assert_eq!(config["mcpServers"]["ensemble"]["command"], std::env::current_exe().unwrap().to_str().unwrap());
         assert_eq!(argv[7..], ["--allowedTools=mcp__ensemble", "--resume", "ID"]);
+    }
+
+    #[test]
+    fn only_a_codex_that_may_edit_may_write_to_gits_folders() {
+        let has_folder =
+            |keys| argv(keys, Opening::Start("")).windows(2).any(|pair| pair == ["--add-dir", "/git/objects"]);
+        assert!(has_folder("kind = 'codex'\npermissions = 'edits'"));
+        assert!(!has_folder("kind = 'codex'\npermissions = 'ask'"));
+        assert!(!has_folder("kind = 'claude'\npermissions = 'edits'"));
     }
 
     #[test]

@@ -86,6 +86,9 @@ kind_keys! {
     model: Vec<String>,
     /// Arguments for each level of an agent's `permissions`.
     permissions: PermissionArgs,
+    /// Arguments that let it write to `{{ folder }}`. With permissions = "edits" in a worktree, they are given for each
+    /// of git's folders that a commit needs.
+    writable: Vec<String>,
     /// Arguments for `trust = true`. `{{ cwd }}` is the agent's folder, `{{ cwd_quoted }}` the same as a JSON string.
     trust: Vec<String>,
     /// Variables for `trust = true`.

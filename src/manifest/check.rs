@@ -43,7 +43,11 @@ fn has_list_for_table(tree: &Node) -> bool {
         _ => Vec::new(),
     });
     is_list(tree)
-        || ["defaults", "layout", "tmux", "notify"].iter().filter_map(|key| tree.get(key)).chain(kinds).any(is_list)
+        || ["defaults", "layout", "tmux", "notify", "merge"]
+            .iter()
+            .filter_map(|key| tree.get(key))
+            .chain(kinds)
+            .any(is_list)
         || ["agents", "kinds", "windows"].iter().filter_map(|key| tree.get(key)).any(holds_list)
 }
 

@@ -54,6 +54,8 @@ pub struct Manifest {
     pub phases: Option<Vec<Phase>>,
     /// How agents' git worktrees are made.
     pub worktree: Option<Worktrees>,
+    /// How `ensemble merge` lands their work.
+    pub merge: Option<Merge>,
     /// Helper panes of other tools to close, in the team's session, at each change of phase and at `down`.
     pub sweep: Option<Sweep>,
 }
@@ -157,6 +159,31 @@ pub struct Worktrees {
     pub copy: Option<OneOrMany>,
     /// A command that runs in it once, before its first agent starts.
     pub setup: Option<crate::team::spec::Command>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Merge {
+    /// A command that runs on the merged result, in a tree of its own. The target moves only if it succeeds.
+    pub check: Option<OrFalse<crate::team::spec::Command>>,
+    /// `merge` keeps a branch's commits, and `squash` lands them as one.
+    #[schemars(extend("default" = "merge"))]
+    pub strategy: Option<crate::team::Strategy>,
+    /// The time that the check, its tree's setup and `on_landed` each may take.
+    #[schemars(extend("default" = "20m"))]
+    pub timeout: Option<OrFalse<String>>,
+    /// The branch to land on. Default: the one that the checkout is on.
+    pub into: Option<OrFalse<String>>,
+    /// A command that runs after each landing. It gets the branch, commit and agent as JSON on standard input.
+    pub on_landed: Option<OrFalse<crate::team::spec::Command>>,
+}
+
+// `false` unsets a key that another file gives.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum OrFalse<T> {
+    Value(T),
+    Flag(#[schemars(extend("const" = false))] bool),
 }
 
 /// Give `ssh` or `exec`.

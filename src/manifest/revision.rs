@@ -18,11 +18,11 @@ pub struct Revision {
 }
 
 fn git(folder: &Path, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
-    let output = child::run(
-        Command::new("git").arg("-C").arg(folder).args(args).env("LC_ALL", "C"),
-        input,
-        Duration::from_secs(60),
-    )?;
+    let mut git = Command::new("git");
+    for key in crate::base::git::REPOSITORY_VARIABLES {
+        git.env_remove(key);
+    }
+    let output = child::run(git.arg("-C").arg(folder).args(args).env("LC_ALL", "C"), input, Duration::from_secs(60))?;
     if output.status.success() {
         Ok(output.stdout)
     } else {

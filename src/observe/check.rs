@@ -1,14 +1,11 @@
 //! How far a phase's check has come, from the files that it leaves.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::fs::File;
 
 use crate::base::error::Result;
-use crate::base::text::{without_controls, without_escapes};
 use crate::state::TeamDir;
-use crate::state::environment::{Environments, without_secrets};
-
-/// How much of its output's end goes into `{{ results }}`.
-const OUTPUT_BYTES: u64 = 8 << 10;
+use crate::state::course::Course;
+use crate::state::environment::{Environments, quote_output};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Check {
@@ -21,25 +18,13 @@ pub enum Check {
     },
 }
 
-pub fn check(dir: &TeamDir, serial: u32) -> Result<Check> {
+pub fn check(dir: &TeamDir, course: &Course) -> Result<Check> {
     // It writes its status before it lets go of the lock.
-    let (is_running, files) = (dir.is_check_running(serial), dir.check(serial));
+    let (is_running, files) = (dir.is_check_running(course), dir.check(course));
     let Ok(status) = std::fs::read_to_string(files.with_extension("status")) else {
         return Ok(if is_running { Check::Running } else { Check::Absent });
     };
-    let (mut bytes, mut is_cut) = (Vec::new(), false);
-    if let Ok(mut file) = std::fs::File::open(files.with_extension("out")) {
-        let length = file.metadata().map_or(0, |metadata| metadata.len());
-        is_cut = length > OUTPUT_BYTES;
-        let _ = file
-            .seek(SeekFrom::Start(length.saturating_sub(OUTPUT_BYTES)))
-            .and_then(|_| file.take(OUTPUT_BYTES).read_to_end(&mut bytes));
-    }
-    let text = without_controls(&without_escapes(&String::from_utf8_lossy(&bytes)));
-    // A line that was cut may hold the rest of a secret.
-    let whole = if is_cut { text.split_once('\n').map_or("", |(_, rest)| rest) } else { &text };
-    Ok(Check::Ended {
-        passed: status.trim() == "0",
-        output: without_secrets(whole, &Environments::read(dir).secret_values()),
-    })
+    let secrets = Environments::read(dir).secret_values();
+    let output = File::open(files.with_extension("out")).map(|file| quote_output(file, &secrets));
+    Ok(Check::Ended { passed: status.trim() == "0", output: output.unwrap_or_default() })
 }

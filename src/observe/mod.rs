@@ -13,6 +13,7 @@ mod remote;
 mod snapshot;
 mod state;
 mod talk;
+mod turn;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -63,6 +64,7 @@ pub fn observe(site: &mut Site, team: &Team, mut listing: Option<Listing>, gaze:
         let (machine, history) = whereabouts(&site.card, team, name, history.clone());
         let known = machine.and_then(|host| abroad.get_mut(&host)).unwrap_or(&mut here);
         known.spoke_at.extend(mailboxes.get(name).map(|mail| (name.clone(), mail.spoke_at)));
+        known.done_at.extend(mailboxes.get(name).and_then(|mail| Some((name.clone(), mail.done_at?))));
         known.histories.insert(name.clone(), history);
     }
 
@@ -148,7 +150,7 @@ fn observe_course(site: &Site, snapshot: &mut Snapshot) -> Result<()> {
     // Read after the mailboxes, so that no `done` that ends one round counts for the next.
     (snapshot.course, snapshot.last_message) = (site.ledger.course()?, site.ledger.last_message()?);
     if let Some(course) = snapshot.course_now().filter(|course| matches!(course.state, PhaseState::Checking(_))) {
-        snapshot.check = check::check(&site.dir, course.serial)?;
+        snapshot.check = check::check(&site.dir, course)?;
     }
     for seen in snapshot.agents.values_mut() {
         let done = seen.mail.done.map(|(id, _)| site.ledger.message(id)).transpose()?.flatten();

@@ -123,6 +123,9 @@ pub struct Seen {
     pub says_idle: bool,
     /// Its transcript has lost what its program needs to resume it.
     pub lacks_header: bool,
+    /// The worktree that it was started in has been deleted.
+    #[serde(default)]
+    pub has_lost_tree: bool,
     pub resumable: Resumable,
     /// What it said when its model refused a turn.
     pub refusal: Option<Refusal>,
@@ -234,6 +237,7 @@ impl Seen {
             detail: None,
             says_idle: false,
             lacks_header: false,
+            has_lost_tree: false,
             resumable,
             refusal: None,
         }
@@ -257,11 +261,6 @@ impl Seen {
 
     pub fn was_ready(&self) -> bool {
         self.launch().is_some_and(|launch| launch.ready_at.is_some())
-    }
-
-    /// The `done` that holds, and whether it is a failure.
-    pub fn done(&self) -> Option<(MessageId, bool)> {
-        self.mail.done.filter(|(id, _)| *id > self.history.record.voided)
     }
 
     pub fn is_stalled(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::select::{Opened, Target};
-use super::{Watcher, summary};
+use super::{Watcher, summary, worktrees};
 use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::{HostName, TeamId};
 use crate::base::text::list;
@@ -19,7 +19,7 @@ use crate::state::{Card, Outpost, TeamDir};
 use crate::supervisor;
 use crate::sweep::Helper;
 use crate::team::Team;
-use crate::trees::{self, Tidied};
+use crate::trees::remove::Tidied;
 use crate::webhooks::courier;
 
 pub struct Options {
@@ -82,7 +82,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     let (kills, swept) = (pass.plan.kills().filter(is_open).cloned().collect(), pass.plan.swept().cloned().collect());
     let Some(lock) = lock else {
         return Ok(Some(Closed {
-            trees: trees::tidy(&site.dir, false),
+            trees: worktrees::tidy(&site.dir, Some(&team), Some(&site.card.id), false)?,
             site,
             kills,
             swept,
@@ -111,7 +111,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     if outcome.exit() == Exit::Done {
         summary::announce_finish(&site, &team, &summary)?;
         courier::last_attempt(&site).err().into_iter().for_each(|error| watcher.warn(&error.message));
-        trees = finish(&mut site, outcome.last.snapshot.here.server)?;
+        trees = finish(&mut site, &team, outcome.last.snapshot.here.server)?;
     } else if outcome.last.verdicts.iter().any(|verdict| verdict.finding != Finding::Unreachable) {
         // What was held back goes on as a team. If only a host was missed, the team stays on its way down.
         let lock = site.dir.lock()?;
@@ -134,7 +134,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     }))
 }
 
-fn finish(site: &mut Site, server: Option<i32>) -> Result<Vec<Tidied>> {
+fn finish(site: &mut Site, team: &Team, server: Option<i32>) -> Result<Vec<Tidied>> {
     let lock = site.dir.lock()?;
     let listing = site.tmux.list()?;
     let is_another_life = Card::read(&site.dir)?
@@ -150,14 +150,11 @@ fn finish(site: &mut Site, server: Option<i32>) -> Result<Vec<Tidied>> {
     summary::remove_secrets(&site.dir, &site.card, &site.ledger).and(ended)?;
     site.card = Card { up: false, closing: false, server: None, overrides: Default::default(), ..site.card.clone() };
     site.card.write(&site.dir)?;
-    Ok(trees::tidy(&site.dir, true))
+    worktrees::tidy(&site.dir, Some(team), Some(&site.card.id), true)
 }
 
 pub fn end_strays(team: &TeamId, server: Option<i32>) -> Result<()> {
-    let mut rest = [super::gc::whole_team(team)];
-    family::list_members(&mut rest, server)?;
-    family::end(&mut rest, server)?;
-    let pids = list(rest[0].members.iter().map(|member| member.pid));
+    let pids = list(family::end_marked(format!("{team}/"), server)?.iter().map(|member| member.pid));
     let error =
         || Error::failed(format!("the team's processes {pids} outlived KILL")).hint("run `ensemble down` again");
     if pids.is_empty() { Ok(()) } else { Err(error()) }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Watcher;
+use super::{Watcher, worktrees};
 use crate::base::error::{Context, Result};
 use crate::base::names::TeamId;
 use crate::base::time::Time;
@@ -15,7 +15,7 @@ use crate::state::environment::Environments;
 use crate::state::{self, Card, Ledger, TeamDir};
 use crate::team::DEFAULT_STOP_TIMEOUT;
 use crate::tmux::Tmux;
-use crate::trees::{self, Tidied};
+use crate::trees::remove::{Tidied, saved_folders};
 use crate::{site, supervisor};
 
 /// A dead team's ledger is what `apply` resumes its conversations from, so it is kept for this long.
@@ -30,6 +30,8 @@ pub struct Leftover {
     /// Its whole folder, once its history is old.
     pub old_folder: Option<PathBuf>,
     pub trees: Vec<Tidied>,
+    /// Folders with files from its removed worktrees. They are kept.
+    pub saved: Vec<PathBuf>,
     /// How many events have not reached their webhooks. They are kept.
     pub unsent: usize,
     /// Those that outlived KILL. Their team's files are kept.
@@ -37,22 +39,24 @@ pub struct Leftover {
 }
 
 pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
-    let (mut leftovers, mut known) = (Vec::new(), Vec::new());
-    for dir in state::team_dirs()? {
-        known.extend(Card::read(&dir).ok().flatten().map(|card| card.id));
-        match of_folder(&dir, force) {
+    let dirs = state::team_dirs()?;
+    let known: Vec<TeamId> = dirs.iter().filter_map(|dir| Some(Card::read(dir).ok()??.id)).collect();
+    let (mut leftovers, mut alive) = (Vec::new(), Vec::new());
+    for (id, (team, is_dead)) in teams_without_card(&known)? {
+        if is_dead { leftovers.push(clear(team, vec![whole_team(&id)], force)?) } else { alive.push(team) }
+    }
+    for dir in dirs {
+        match of_folder(&dir, &alive, force) {
             Ok(leftover) => leftovers.extend(leftover),
             Err(error) => watcher.warn(&format!("{} is left alone: {error}", dir.path().display())),
         }
-    }
-    for (id, team) in teams_without_folder(&known)? {
-        leftovers.push(clear(team, vec![whole_team(&id)], force)?);
     }
     leftovers.retain(|leftover| {
         !leftover.processes.is_empty()
             || leftover.has_secrets
             || leftover.old_folder.is_some()
             || !leftover.trees.is_empty()
+            || !leftover.saved.is_empty()
             || leftover.unsent > 0
     });
     Ok(leftovers)
@@ -62,7 +66,8 @@ pub fn whole_team(id: &TeamId) -> Family {
     Family { root: None, marker: format!("{id}/"), members: Vec::new(), patience: DEFAULT_STOP_TIMEOUT, asked: false }
 }
 
-fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
+/// `alive` names the teams that may still run, though their cards are lost.
+fn of_folder(dir: &TeamDir, alive: &[String], force: bool) -> Result<Option<Leftover>> {
     let name = dir.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
     // Read before the ledger is opened, which touches the folder.
     let written = ["team.json", "ledger.db", "lock"]
@@ -76,9 +81,14 @@ fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
     if card.as_ref().is_some_and(|card| card.is_guest() || card.hosts.values().any(|outpost| outpost.is_used)) {
         return Ok(None);
     }
-    let tmux = card.as_ref().map_or_else(|| Tmux::wanted(None), |card| Tmux::at(card.socket.to_path_buf()));
+    if card.is_none() && alive.contains(&name) {
+        return Ok(None);
+    }
+    let mut ledger = Ledger::read(dir)?;
+    let team = ledger.generation()?.map(|generation| generation.team);
+    let socket = team.as_ref().and_then(|team| team.socket.as_deref());
+    let tmux = card.as_ref().map_or_else(|| Tmux::wanted(socket), |card| Tmux::at(card.socket.to_path_buf()));
     let listing = site::list(&tmux, card.as_ref())?;
-    let ledger = Ledger::read(dir)?;
     let histories = ledger.histories()?;
     let records: Vec<_> = histories
         .values()
@@ -100,9 +110,12 @@ fn of_folder(dir: &TeamDir, force: bool) -> Result<Option<Leftover>> {
     let mut leftover = clear(name, families.collect(), force)?;
     leftover.has_secrets = Environments::exist(dir);
     leftover.unsent = ledger.unsent()?.len();
-    leftover.trees = trees::tidy(dir, force && leftover.survivors.is_empty());
-    let holds_work = leftover.trees.iter().any(|tidied| tidied.work.is_some())
-        || (trees::any_left(dir) && (force || leftover.trees.is_empty()));
+    let id = card.as_ref().map(|card| &card.id);
+    leftover.trees = worktrees::tidy(dir, team.as_deref(), id, force && leftover.survivors.is_empty())?;
+    leftover.saved = saved_folders(dir)?;
+    let holds_work = !leftover.saved.is_empty()
+        || leftover.trees.iter().any(|tidied| tidied.work.is_some() || tidied.saved.folder.is_some())
+        || (crate::trees::find::has_any_folder(dir)? && (force || leftover.trees.is_empty()));
     leftover.old_folder = (is_old && !holds_work && leftover.unsent == 0).then(|| dir.path().to_owned());
     if force && leftover.survivors.is_empty() {
         supervisor::stop(dir, &lock);
@@ -129,13 +142,22 @@ fn clear(team: String, mut families: Vec<Family>, force: bool) -> Result<Leftove
         family::end(&mut families, None)?;
     }
     let survivors = members(&families).into_keys().filter(|_| force).collect();
-    Ok(Leftover { team, processes, has_secrets: false, old_folder: None, trees: Vec::new(), unsent: 0, survivors })
+    Ok(Leftover {
+        team,
+        processes,
+        has_secrets: false,
+        old_folder: None,
+        trees: Vec::new(),
+        saved: Vec::new(),
+        unsent: 0,
+        survivors,
+    })
 }
 
-/// Dead teams of this state folder whose own folder is gone, by what their processes' variables say.
-fn teams_without_folder(known: &[TeamId]) -> Result<BTreeMap<TeamId, String>> {
+/// The name of each team of this state folder whose card is lost, by its processes' variables, and whether it is dead.
+fn teams_without_card(known: &[TeamId]) -> Result<BTreeMap<TeamId, (String, bool)>> {
     let root = state::root()?;
-    let mut teams: BTreeMap<TeamId, Option<String>> = BTreeMap::new();
+    let mut teams = BTreeMap::new();
     for pid in process::all().context(|| "list the processes".into())?.into_iter().map(|process| process.id.pid) {
         let variable = |key: &str| process::variable(pid, key);
         let Some(id) = variable(LAUNCH_VARIABLE).and_then(|marker| TeamId::parse(marker.to_str()?.split_once('/')?.0))
@@ -156,7 +178,7 @@ fn teams_without_folder(known: &[TeamId]) -> Result<BTreeMap<TeamId, String>> {
             }
             Err(_) => false,
         };
-        teams.insert(id, is_dead.then(|| variable("ENSEMBLE_TEAM").unwrap_or_default().to_string_lossy().into_owned()));
+        teams.insert(id, (variable("ENSEMBLE_TEAM").unwrap_or_default().to_string_lossy().into_owned(), is_dead));
     }
-    Ok(teams.into_iter().filter_map(|(id, name)| Some((id, name?))).collect())
+    Ok(teams)
 }

@@ -10,7 +10,6 @@ pub mod hosts;
 pub mod init;
 pub mod list;
 pub mod logs;
-pub mod merge;
 pub mod phase;
 pub mod redeliver;
 pub mod review;
@@ -25,6 +24,7 @@ pub mod talk;
 pub mod wait;
 pub mod watch;
 pub mod webhooks;
+pub mod worktrees;
 
 pub use crate::converge::Listener;
 use crate::plan::verdict::Verdict;

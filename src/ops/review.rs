@@ -57,7 +57,8 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
             name
         }),
         sources: Vec::new(),
-        env_files: Vec::new(),
+        other_files: Vec::new(),
+        branches: Default::default(),
         faults: Vec::new(),
         notes: note.into_iter().collect(),
     })

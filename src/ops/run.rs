@@ -22,10 +22,11 @@ use crate::state::course::{Course, PhaseState};
 use crate::state::environment::{Environments, quote_screen};
 
 const PAUSE: Duration = Duration::from_millis(100);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// How long a dialog or a draft is given to pass by itself.
 const GRACE: Duration = Duration::from_secs(3);
 const SCREEN_LINES: usize = 15;
-/// How long agents that are done are given for a message that came afterwards.
+/// How long agents that the run does not wait for are given for a last message.
 const LAST_WORDS: Duration = Duration::from_secs(10);
 
 /// How long a host that has stopped answering is waited for.
@@ -111,20 +112,29 @@ impl Running {
         let (mut ran, mut deadline) =
             (Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new(), course: None }, None);
         let (mut blocked_since, mut over_since, mut told) = (None, None, HashSet::new());
-        let mut unknown_since: Option<Instant> = None;
+        let (mut unknown_since, mut last_error): (Option<Instant>, Option<String>) = (None, None);
+        let is_late = || options.timeout.is_some_and(|timeout| self.started.elapsed() >= timeout);
         loop {
-            // Ctrl-C also reaches a tmux client that is at work for this look.
-            let looked = look(&self.target, Detail::States, &mut Quiet)
-                .or_else(|error| if interrupt.came() { Ok(None) } else { Err(error) })?;
-            let looked = looked.filter(|(site, _)| site.card.id == self.site.card.id && !site.card.closing);
-            // What an agent said while the screens were read is not in this look.
-            let known = feed.since;
-            feed.read(show)?;
-            let is_current = feed.since == known;
             let now = Time::now();
-            if let Some((site, pass)) = &looked {
-                pass.revive_supervisor(site);
-                ran = self.results(pass, now)?;
+            let (looked, is_current) = match self.look(&mut feed, &mut ran, show) {
+                Ok(looked) => looked,
+                // Ctrl-C also reaches a tmux client that is at work for this look.
+                Err(_) if interrupt.came() => return Ok(Ran { end: End::Interrupted, ..ran }),
+                Err(_) if is_late() || deadline.is_some_and(|deadline| now >= deadline) => {
+                    return Ok(Ran { end: End::TimedOut, ..ran });
+                }
+                // A failed look is unknown: the agents work on, and the next may succeed.
+                Err(error) => {
+                    if last_error.replace(error.message.clone()).as_ref() != Some(&error.message) {
+                        watcher.warn(&format!("{error}; the team runs on, and this run tries again"));
+                    }
+                    (blocked_since, over_since) = (None, None);
+                    std::thread::sleep(RETRY_PAUSE);
+                    continue;
+                }
+            };
+            last_error = None;
+            if let Some((_, pass)) = &looked {
                 deadline = crate::plan::watchdog::deadline(&pass.team, &pass.snapshot);
             }
             let with = |work: Work| ran.agents.iter().filter(move |agent| agent.work == work);
@@ -166,7 +176,7 @@ impl Running {
                 None => {
                     Some(if deadline.is_some_and(|deadline| now >= deadline) { End::TimedOut } else { End::TakenDown })
                 }
-                _ if options.timeout.is_some_and(|timeout| self.started.elapsed() >= timeout) => Some(End::TimedOut),
+                _ if is_late() => Some(End::TimedOut),
                 _ => (is_cut_off || (is_stuck && !options.is_attended)).then_some(End::Settled),
             };
             if let Some(end) = end {
@@ -176,13 +186,36 @@ impl Running {
         }
     }
 
-    fn results(&self, Pass { team, snapshot, .. }: &Pass, now: Time) -> Result<Ran> {
+    /// Brings `ran` and the feed up to date. There is no pass once the team is on its way down. The flag is false if
+    /// an agent said something while the screens were read, which is not in this look.
+    fn look(
+        &self,
+        feed: &mut Feed,
+        ran: &mut Ran,
+        show: &mut dyn FnMut(Item<'_>) -> bool,
+    ) -> Result<(Option<(Site, Pass)>, bool)> {
+        let looked = look(&self.target, Detail::States, &mut Quiet)?;
+        let looked = looked.filter(|(site, _)| site.card.id == self.site.card.id && !site.card.closing);
+        if let Some((site, pass)) = &looked {
+            if pass.snapshot.stored.is_none() {
+                return Err(Error::failed("the team's ledger is lost until `ensemble apply` rebuilds it"));
+            } else if !feed.is_current() {
+                *feed = Feed::open(&self.target, 0)?;
+            }
+            pass.revive_supervisor(site);
+            *ran = Self::results(site, pass, Time::now())?;
+        }
+        let known = feed.since;
+        feed.read(show)?;
+        Ok((looked, feed.since == known))
+    }
+
+    fn results(site: &Site, Pass { team, snapshot, .. }: &Pass, now: Time) -> Result<Ran> {
         let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
         let verdicts = verdicts(team, snapshot, &plan(team, snapshot, now, &request), now, &request);
-        let secrets = Environments::read(&self.site.dir).secret_values();
+        let secrets = Environments::read(&site.dir).secret_values();
         let result = |(name, work): (AgentName, Work)| {
-            let text =
-                if let Work::Done(id, _) = work { self.site.ledger.message(id)?.map(|done| done.text) } else { None };
+            let text = if let Work::Done(id, _) = work { site.ledger.message(id)?.map(|done| done.text) } else { None };
             let screen = snapshot.agents.get(&name).and_then(|seen| seen.screen.as_ref()).filter(|_| text.is_none());
             let screen = screen.map(|screen| quote_screen(&screen.text, &secrets, SCREEN_LINES)).unwrap_or_default();
             Ok(AgentResult { name, work, text, screen })
@@ -197,13 +230,20 @@ impl Running {
         Ok(Card::read(&self.site.dir)?.filter(|card| card.up && card.id == self.site.card.id))
     }
 
-    pub fn close(self, watcher: &mut dyn Watcher) -> Result<()> {
-        let options = down::Options { force: true, dry_run: false, abandon: Vec::new(), patience: Patience::Usual };
+    /// A run that ended since something could not be seen, or since another `down` is at work, cuts no turn short.
+    pub fn close(self, ran: &Ran, watcher: &mut dyn Watcher) -> Result<()> {
+        let is_cut_off = ran.end == End::Settled && ran.agents.iter().any(|agent| agent.work == Work::Unknown);
+        let force = !is_cut_off && ran.end != End::TakenDown;
+        let options = down::Options { force, dry_run: false, abandon: Vec::new(), patience: Patience::Usual };
         let closed = self.card()?.map_or(Ok(None), |_| down::down(&self.target, &options, watcher))?;
-        let kept = closed.iter().flat_map(|closed| &closed.trees).filter(|tidied| tidied.work.is_some());
-        kept.for_each(|tidied| {
-            watcher.warn(&format!("{}; `ensemble merge` takes it", crate::report::trees::line(tidied, true)))
-        });
+        for tidied in closed.iter().flat_map(|closed| &closed.trees) {
+            let line = crate::report::trees::line(tidied, true);
+            if tidied.work.is_some() {
+                watcher.warn(&format!("{line}; {}", super::worktrees::advice(&self.target, &tidied.tree)));
+            } else if tidied.saved.words("").is_some() {
+                watcher.warn(&line);
+            }
+        }
         closed
             .iter()
             .filter_map(|closed| crate::report::webhooks::warning(&self.target.name, &closed.unsent))

@@ -309,6 +309,7 @@ fn notes(team: &Team, seen: &Seen) -> Vec<String> {
     let (name, record) = (&seen.name, &seen.history.record);
     let of_life = match (seen.life, seen.ending()) {
         (Life::Unknown, _) => Some("its host cannot be reached".into()),
+        _ if let Some(cause) = &record.launch_failure => Some(format!("could not be started: {cause}")),
         _ if record.stopped => None,
         (_, Some(ending)) if record.gave_up => Some(format!(
             "crash loop: it {ending}, and its budget is used up after {} restarts; `ensemble start {name}` tries again",

@@ -114,7 +114,7 @@ pub fn summarise(site: &Site, team: &Team, snapshot: &Snapshot) -> Result<Summar
 
 fn outcome(seen: &Seen, result: Option<&str>) -> (Outcome, Option<String>) {
     let fault = |outcome: Outcome, cause: &str| (outcome, Some(cause.to_owned()));
-    let done = if seen.history.record.dormant { seen.mail.done } else { seen.done() };
+    let done = if seen.history.record.dormant { seen.mail.done } else { seen.result() };
     match (done, seen.state(Time::now())) {
         (Some((_, false)), _) => (Outcome::Done, None),
         (Some((_, true)), _) => {

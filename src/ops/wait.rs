@@ -12,7 +12,7 @@ use crate::converge::Pass;
 use crate::observe::{Activity, Life, Seen};
 use crate::process::Ending;
 use crate::report;
-use crate::state::mail::{Message, Rank};
+use crate::state::mail::Message;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Until {
@@ -73,10 +73,11 @@ pub fn wait(
             match until {
                 Until::Ready if seen.is_some_and(is_ready) => reached.push(plain(name)),
                 Until::Done if let Some((id, _)) = seen.and_then(Seen::done) => {
-                    if seen.is_some_and(|seen| seen.mail.rank == Rank::Task) {
-                        watcher.warn(&format!("{name} has not had its latest message yet, so this `done` is from before; `wait {name}` waits for that"));
-                    }
                     reached.push(Reached { done: site.ledger.message(id)?, ..plain(name) })
+                }
+                Until::Ready | Until::Done if let Some(cause) = launch_failure(&pass, name) => {
+                    return Err(Error::failed(format!("{name} could not be started: {cause}"))
+                        .hint(format!("`ensemble start {name}` tries again")));
                 }
                 Until::Ready | Until::Done if is_over && !is_coming => {
                     let how =
@@ -109,7 +110,14 @@ pub fn wait(
                 .with_exit(Exit::TimedOut));
         }
         std::thread::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_millis(250)));
-        match look_at(target, Some(who), Detail::States, &mut Quiet)? {
+        let Ok(looked) = look_at(target, Some(who), Detail::States, &mut Quiet).inspect_err(|error| {
+            if !std::mem::replace(&mut is_warned, true) {
+                watcher.warn(&format!("{error}; trying again"));
+            }
+        }) else {
+            continue;
+        };
+        match looked {
             Some(next) => (site, pass) = next,
             None if until == Until::Exit => {
                 return Ok(reached.into_iter().chain(open.into_iter().map(|(name, _)| plain(name))).collect());
@@ -117,6 +125,10 @@ pub fn wait(
             None => return Err(Error::failed(format!("team {} was taken down meanwhile", target.name))),
         }
     }
+}
+
+fn launch_failure<'a>(pass: &'a Pass, name: &AgentName) -> Option<&'a str> {
+    pass.snapshot.agents.get(name)?.history.record.launch_failure.as_deref()
 }
 
 fn is_ready(seen: &Seen) -> bool {

@@ -72,7 +72,7 @@ impl<W> Lookout<'_, W> {
 
 impl<W: Watcher> Watcher for Lookout<'_, W> {
     fn planned(&mut self, proposal: &Proposal) {
-        self.follow(proposal.sources.iter().map(|(file, _)| file).chain(&proposal.env_files).cloned());
+        self.follow(proposal.sources.iter().map(|(file, _)| file).chain(&proposal.other_files).cloned());
         self.front.planned(proposal);
     }
 }

@@ -127,6 +127,8 @@ pub struct Launch {
 pub enum Cause {
     New,
     PaneGone,
+    /// It runs in a folder that has been deleted.
+    TreeGone,
     /// The keys that changed. Empty if only a hash of the old ones is known.
     Edited(Vec<Change>),
     Ended(Ending),

@@ -42,7 +42,9 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         let budgeted =
             seen.filter(|seen| request.automatic && !is_asked && !seen.is_running() && !matches!(cause, Cause::New));
         let held = seen.and_then(|seen| hold(inputs, seen)).filter(|_| !flags.force).map(Wait::Held);
+        let has_failed = seen.is_some_and(|seen| seen.history.record.launch_failure.is_some());
         let wait = match is_asked || by_policy || request.covers(name) {
+            _ if has_failed && !request.covers(name) && !request.asked.contains_key(name) => Some(Wait::NextApply),
             true if inputs.snapshot.is_unreachable(&agent.spec.host) => Some(Wait::Unreachable),
             true => held.or(budgeted.and_then(|seen| upkeep::budget(seen, inputs.now))),
             false => Some(Wait::NextApply),
@@ -113,6 +115,7 @@ fn cause(inputs: &Inputs<'_>, agent: &Agent, seen: Option<&Seen>) -> Option<Caus
             Some(Cause::Asked)
         }
         _ if launch.stopping.is_some() => Some(Cause::Unfinished),
+        _ if seen.has_lost_tree => Some(Cause::TreeGone),
         _ if seen.is_finished() && agent.conduct.restart != Restart::Always && !agent.is_view() => None,
         (Life::Gone, _) if launch.process.is_none() && launch.ended.is_none() => Some(Cause::Unfinished),
         (Life::Gone, _) => Some(Cause::PaneGone),
@@ -163,7 +166,9 @@ fn hold(inputs: &Inputs<'_>, seen: &Seen) -> Option<Hold> {
         && (seen.history.queued().is_some() || seen.kind.as_ref().is_some_and(|kind| kind.program.is_some()));
     match activity {
         Activity::Starting | Activity::Plain | Activity::Draft { ours: true } => None,
-        _ if seen.done().is_some() || watchdog::is_out_of_time(stored, inputs.snapshot, now) => None,
+        _ if watchdog::is_out_of_time(stored, inputs.snapshot, now) => None,
+        // It is only winding up the turn in which it said `done`.
+        _ if seen.done().is_some() && seen.may_be_in_turn() && activity != Activity::Blocked => None,
         _ if never_worked => None,
         // Retrying a refused login is no work, and a restart is how a new key gets in.
         Activity::Busy if seen.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => None,

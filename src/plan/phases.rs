@@ -84,7 +84,7 @@ pub fn outcome(team: &Team, course: &Course, seen: &Seen) -> Option<bool> {
             .queued()
             .is_some_and(|queued| queued.is_brief() || queued.progress.mail.map(|batch| batch.first) <= prompt)
         || prompt.is_some_and(|id| seen.mail.holds_up_to(id));
-    let said = seen.done().filter(|(id, _)| *id > course.after_message && !awaits_prompt).map(|(_, failed)| failed);
+    let said = seen.result().filter(|(id, _)| *id > course.after_message && !awaits_prompt).map(|(_, failed)| failed);
     let ended = seen
         .launch()
         .filter(|launch| launch.kind.is_none() && launch.stopping.is_none())
@@ -117,7 +117,10 @@ impl Steering<'_> {
             (Some(earlier), _) => (earlier.phase.clone(), "where the team was at `down`"),
             _ => (first.to_owned(), "the first phase"),
         };
-        let course = Course { life: snapshot.life.clone(), resumes, ..earlier.unwrap_or_default() };
+        let mut course = Course { life: snapshot.life.clone(), resumes, ..earlier.unwrap_or_default() };
+        if let Some(last) = snapshot.course.as_ref().filter(|_| resumes) {
+            course.rejections.clone_from(&last.rejections);
+        }
         let passage = self.enter(course, &phase, false, why.into());
         Passage { from: None, course: Course { is_guessed, ..passage.course }, ..passage }
     }
@@ -132,6 +135,8 @@ impl Steering<'_> {
         {
             course.rounds.insert(name.clone(), course.round());
             course.failures.extend(course.failures.get(&gone).map(|failures| (name.clone(), *failures)));
+            let rejection = course.rejections.remove(&gone);
+            course.rejections.extend(rejection.map(|cause| (name.clone(), cause)));
             let state = course.state.clone();
             return self.stay(Course { phase: name.clone(), ..course }, state, format!("it was named {gone}"));
         }
@@ -194,16 +199,31 @@ impl Steering<'_> {
         let failed: Vec<&&AgentName> = awaited.iter().filter(|name| of(name) == Some(true)).collect();
         let is_late = deadline(self.team, course).is_some_and(|deadline| self.now >= deadline);
         let starts = if let PhaseState::Checking(starts) = course.state { starts } else { 0 };
-        let is_at_work = |name: &AgentName| {
-            self.snapshot.agents.get(name).is_some_and(|seen| {
-                matches!(seen.life, Life::Running(Activity::Busy | Activity::Blocked)) || seen.history.is_in_flight()
-            })
-        };
         let fail = |cause: String, output: Option<&str>| self.fail(course, phase, cause, output);
+        let is_all_done = awaited.iter().all(|name| of(name).is_some());
+        let tree = |name: &AgentName| self.team.agents.get(name)?.spec.worktree.as_ref();
+        let checked = self.team.checked_in(phase);
+        let is_author = |seen: &&Seen| {
+            awaited.contains(&&seen.name)
+                || checked
+                    .is_some_and(|name| *name == seen.name || (tree(name).is_some() && tree(name) == tree(&seen.name)))
+        };
+        let mut authors = self.snapshot.agents.values().filter(|seen| seen.kind.is_some()).filter(is_author);
+        let has_gone_on =
+            |seen: &&Seen| seen.has_worked_since(course.check_began) || seen.mail.done_at > Some(course.check_began);
+        if starts > 0
+            && let Some(seen) = authors.clone().find(has_gone_on)
+        {
+            let why = format!("{} went on during the check, so that does not count", seen.name);
+            return self.stay(course.clone(), PhaseState::Open, why);
+        }
+        let is_at_work = |seen: &Seen| {
+            seen.result().is_none() && (seen.life == Life::Running(Activity::Busy) || seen.history.is_in_flight())
+        };
         match (&self.snapshot.check, &phase.check) {
-            // One of them has been given more to do since.
+            // One of them has a message on its way.
             (Check::Ended { .. }, _)
-                if !is_late && awaited.iter().any(|name| of(name).is_none() && is_at_work(name)) =>
+                if !is_late && authors.clone().any(|seen| seen.is_running() && seen.is_past_done()) =>
             {
                 None
             }
@@ -215,18 +235,17 @@ impl Steering<'_> {
                     .map(|line| format!(" ({})", one_line(line, 120)));
                 fail(format!("the check `{check}` failed{}", last.unwrap_or_default()), Some(output))
             }
-            _ if starts == 0 && !failed.is_empty() && awaited.iter().all(|name| of(name).is_some()) => {
-                fail(format!("{} failed", list(failed)), None)
-            }
-            (_, None) if starts > 0 || awaited.iter().all(|name| of(name).is_some()) => self.pass(course, phase),
+            _ if starts == 0 && !failed.is_empty() && is_all_done => fail(format!("{} failed", list(failed)), None),
+            (_, None) if starts > 0 || is_all_done => self.pass(course, phase),
             _ if is_late => fail(
                 format!("its timeout of {} was over", phase.timeout.map(show_duration).unwrap_or_default()),
                 Some(""),
             ),
             (Check::Running, _) => None,
             _ if starts >= MOST_CHECK_STARTS => fail("its check was killed again and again".into(), Some("")),
-            _ if starts > 0 || awaited.iter().all(|name| of(name).is_some()) => {
-                self.stay(course.clone(), PhaseState::Checking(starts + 1), String::new())
+            _ if starts > 0 || (is_all_done && !authors.any(is_at_work)) => {
+                let course = Course { check_began: self.now, ..course.clone() };
+                self.stay(course, PhaseState::Checking(starts + 1), String::new())
             }
             _ => None,
         }
@@ -235,7 +254,16 @@ impl Steering<'_> {
     fn pass(&self, course: &Course, phase: &Phase) -> Option<Passage> {
         let mut next = self.with_results(course, phase, None);
         next.failures.remove(&course.phase);
-        self.go(next, self.team.phase_after(&course.phase), true, format!("{} passed", course.phase))
+        next.rejections.remove(&course.phase);
+        let mut passage =
+            self.go(next, self.team.phase_after(&course.phase), true, format!("{} passed", course.phase))?;
+        // What a person is typing was not given up by the agent's `done`.
+        passage.course.closing.retain(|name| {
+            !self.snapshot.agents.get(name).is_some_and(|seen| {
+                seen.life == Life::Running(Activity::Draft { ours: false }) && !seen.may_be_in_turn()
+            })
+        });
+        Some(passage)
     }
 
     /// `output` is there for a cause that no agent's result tells of.
@@ -246,6 +274,7 @@ impl Steering<'_> {
             phase,
             output.map(|output| format!("In phase {name}, {cause}.\n{output}").trim_end().to_owned()),
         );
+        next.rejections.insert(name.clone(), cause.clone());
         let failures = *next.failures.entry(name.clone()).and_modify(|failures| *failures += 1).or_insert(1);
         let used_up = format!("{cause}, after {}", count(failures as usize, "round"));
         match (&phase.on_fail, phase.on_exhausted) {

@@ -74,6 +74,7 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
         |team: &Team, other: &Team| Some(list(team.phases.keys().filter(|name| other.phases.contains_key(*name))));
     changes.extend(Change::shown("phases", order(old, new), order(new, old)));
     changes.extend(table_changes("worktree", &old.worktree, &new.worktree));
+    changes.extend(table_changes("merge", &old.merge, &new.merge));
     changes.extend(table_changes("sweep.titles", &old.sweep, &new.sweep));
     changes.extend(Change::shown("tmux.socket", old.socket.clone(), new.socket.clone()));
     for name in old.turned_off.keys().chain(new.turned_off.keys()).collect::<BTreeSet<_>>() {

@@ -41,7 +41,9 @@ pub fn need(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict])
         let has_policy = team.agents.get(&seen.name).is_some_and(|agent| agent.conduct.restart != Restart::Never);
         // These change, choose or damage their conversation by themselves, which shows only while they run.
         let may_move = seen.kind.as_ref().is_some_and(|kind| kind.program.is_some());
-        (is_on_its_way || is_starting)
+        // Without a transcript, only a look at the end of this turn tells it from a later one.
+        let is_winding_up = seen.done().is_some() && seen.may_be_in_turn() && seen.last_entry.is_none();
+        (is_on_its_way || is_starting || is_winding_up)
             .then_some(Need::Screens)
             .or((has_policy || may_move || team.has_listeners()).then_some(Need::Exits))
     };

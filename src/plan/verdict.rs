@@ -120,6 +120,11 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
         (Some(cause), ..) => Finding::ActionFailed(cause.clone()),
         (_, _, Some(seen)) if seen.life == Life::Unknown => Finding::Unreachable,
         _ if let Some(death) = request.died.get(name) => death.clone(),
+        (_, Some(Launch { wait: Some(Wait::NextApply), .. }), Some(seen))
+            if let Some(cause) = &seen.history.record.launch_failure =>
+        {
+            Finding::ActionFailed(cause.clone())
+        }
         (_, Some(launch), _) => waiting(&launch.wait, Finding::Starting),
         (_, _, Some(seen))
             if team.agents.get(name).is_some_and(|agent| super::delivery::trust_key(seen, agent).is_some()) =>

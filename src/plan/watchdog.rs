@@ -48,7 +48,8 @@ pub(super) fn team_quiet_since(snapshot: &Snapshot) -> Option<Time> {
 pub(super) fn step(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
     let (watchdog, is_run) = (&inputs.team.watchdog, inputs.snapshot.is_run);
     let record = &seen.history.record;
-    if !inputs.request.is_supervisor() || seen.done().is_some() || record.stalled || inputs.is_stopping(seen) {
+    let done = if is_run || inputs.course.is_some() { seen.result() } else { seen.done() };
+    if !inputs.request.is_supervisor() || done.is_some() || record.stalled || inputs.is_stopping(seen) {
         return None;
     }
     // With phases, a `done` is expected only of those that the phase waits for.

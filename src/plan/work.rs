@@ -8,7 +8,7 @@ use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::observe::{Activity, Life, Seen, Snapshot};
 use crate::state::course::PhaseState;
-use crate::state::mail::{MessageId, Rank};
+use crate::state::mail::MessageId;
 use crate::team::Team;
 
 /// An agent that is not ready this long after its launch has stalled.
@@ -64,6 +64,11 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
         match (work(name), seen.and_then(|seen| seen.mail.done)) {
             (Work::Done(..), _) if is_open => Some(Work::Going),
             (work, _) if is_open => Some(work),
+            (work @ (Work::Going | Work::Blocked), _)
+                if seen.is_some_and(|seen| seen.is_running() && seen.is_past_done()) =>
+            {
+                Some(work)
+            }
             (_, done) => done.map(|(id, failed)| Work::Done(id, failed)),
         }
     };
@@ -79,8 +84,7 @@ pub fn is_answering(seen: &Seen) -> bool {
 }
 
 fn of_agent(seen: &Seen, finding: &Finding, now: Time) -> Work {
-    let has_task_coming = seen.is_running() && (seen.mail.rank == Rank::Task || seen.history.queued_brief().is_some());
-    if let Some((id, failed)) = seen.done().filter(|_| !has_task_coming) {
+    if let Some((id, failed)) = seen.result() {
         return Work::Done(id, failed);
     }
     match (seen.life, finding) {

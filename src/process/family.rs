@@ -99,6 +99,16 @@ pub fn list_members(families: &mut [Family], spared: Option<i32>) -> Result<()> 
     Ok(())
 }
 
+/// Ends every process whose marker starts with this, and returns those that outlived KILL.
+pub fn end_marked(marker: String, spared: Option<i32>) -> Result<Vec<ProcessId>> {
+    let patience = Duration::from_secs(2);
+    let mut family = [Family { root: None, marker, members: Vec::new(), patience, asked: false }];
+    list_members(&mut family, spared)?;
+    end(&mut family, spared)?;
+    let [Family { members, .. }] = family;
+    Ok(members)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Asked,

@@ -144,6 +144,7 @@ static INTERRUPTED: std::sync::atomic::AtomicI64 = std::sync::atomic::AtomicI64:
 
 impl Interrupt {
     /// A later signal ends the process at once. One that follows closely does not, since `timeout` sends two.
+    /// One that is ignored, as under `nohup`, stays so.
     pub fn catch() -> Interrupt {
         use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, sigaction};
         use std::sync::atomic::Ordering::Relaxed;
@@ -157,7 +158,11 @@ impl Interrupt {
         let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
         for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT] {
             // SAFETY: the handler only reads the clock, uses an atomic and exits.
-            let _ = unsafe { sigaction(signal, &action) };
+            let before = unsafe { sigaction(signal, &action) };
+            if let Some(ignored) = before.ok().filter(|before| matches!(before.handler(), SigHandler::SigIgn)) {
+                // SAFETY: ignoring a signal installs no handler.
+                let _ = unsafe { sigaction(signal, &ignored) };
+            }
         }
         Interrupt(())
     }

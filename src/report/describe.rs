@@ -150,10 +150,11 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         (None, command) => one_line(&command.as_ref().map(ToString::to_string).unwrap_or_default(), 80),
     };
     let base = one_line(proposal.team.worktree.base(), 100);
-    let tree = spec
-        .worktree
-        .as_ref()
-        .map(|tree| format!(", in a worktree on {} from {base}", crate::trees::branch(&proposal.team.name, tree)));
+    let tree = spec.worktree.as_ref().map(|tree| {
+        let branch = proposal.branches.get(tree).cloned();
+        let branch = branch.unwrap_or_else(|| crate::trees::usual_branch(&proposal.team.name, tree));
+        format!(", in a worktree on {branch} from {base}")
+    });
     let tree = tree.or(spec.host.as_ref().map(|host| format!(" on {host}")));
     let place = action
         .pane
@@ -163,6 +164,7 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         Cause::New | Cause::Asked if action.pane.is_none() => None,
         Cause::New | Cause::Asked => Some("as asked".to_owned()),
         Cause::PaneGone => Some("its pane is gone".to_owned()),
+        Cause::TreeGone => Some("its worktree is gone".to_owned()),
         Cause::Edited(changes) if changes.is_empty() => Some("how it is launched has changed".to_owned()),
         Cause::Edited(changes) => Some(list(changes)),
         Cause::Ended(ending) => Some(format!("it {ending}")),

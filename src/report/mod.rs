@@ -3,6 +3,7 @@
 pub mod describe;
 pub mod feed;
 pub mod html;
+pub mod landing;
 pub mod list;
 pub mod markdown;
 pub mod outcome;

@@ -42,6 +42,9 @@ pub struct Card {
     /// `run` waits for its agents to be done.
     #[serde(default)]
     pub is_run: bool,
+    /// The team of the agent that brought it up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_by: Option<TeamId>,
     /// The hosts on which it may have something, even those that have left the manifest.
     #[serde(default)]
     pub hosts: BTreeMap<HostName, Outpost>,
@@ -75,6 +78,7 @@ impl Card {
             closing: false,
             began: Time::now(),
             is_run: false,
+            started_by: None,
             hosts: BTreeMap::new(),
         }
     }

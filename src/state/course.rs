@@ -23,6 +23,10 @@ pub struct Course {
     /// How often each phase has been entered, and how often in a row it has failed.
     pub rounds: BTreeMap<String, u32>,
     pub failures: BTreeMap<String, u32>,
+    /// Why each phase failed, if its last round did. The work that it judged is not merged without `--force`.
+    pub rejections: BTreeMap<String, String>,
+    /// When its check was last started. A result counts only if no agent has worked on that content since.
+    pub check_began: Time,
     /// The last results of each phase, and the phase that ended last.
     pub results: BTreeMap<String, String>,
     pub previous: Option<String>,
@@ -54,6 +58,12 @@ impl Course {
 
     pub fn is_moving(&self) -> bool {
         matches!(self.state, PhaseState::Open | PhaseState::Checking(_))
+    }
+
+    /// The phases whose last round failed, and why. An older ledger has only the count of failures.
+    pub fn failed_phases(&self) -> BTreeMap<&str, &str> {
+        let counted = self.failures.keys().map(|phase| (phase.as_str(), "its last round failed"));
+        counted.chain(self.rejections.iter().map(|(phase, cause)| (phase.as_str(), cause.as_str()))).collect()
     }
 
     pub fn results_of(&self, phase: Option<&str>) -> String {

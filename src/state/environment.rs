@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::TeamDir;
 use crate::base::error::Result;
+use crate::base::git;
 use crate::base::names::AgentName;
 use crate::base::os_text::{decode, encode};
+use crate::base::text::{without_controls, without_escapes};
 use crate::kinds::Pattern;
 use crate::process::launch::PANE_VARIABLES;
 
@@ -65,6 +69,12 @@ pub(super) fn file(dir: &TeamDir) -> PathBuf {
     dir.path().join("environment.json")
 }
 
+/// An `apply` from a git hook or alias has variables that would tie every git command to the user's checkout.
+fn decoded(inherited: &BTreeMap<String, String>) -> Variables {
+    let is_git_local = |key: &str| git::REPOSITORY_VARIABLES.contains(&key) || git::SETTING_VARIABLES.contains(&key);
+    inherited.iter().filter(|(key, _)| !is_git_local(key)).map(|(key, value)| (decode(key), decode(value))).collect()
+}
+
 /// Its name says that it is a secret, or it is an address with a password.
 fn is_telling(key: &str, value: &str) -> bool {
     const WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"];
@@ -113,6 +123,19 @@ pub fn quote_screen(screen: &str, secrets: &[String], lines: usize) -> Vec<Strin
         .collect();
     last.reverse();
     last
+}
+
+/// The end of a command's output, without the team's secrets.
+pub fn quote_output(mut file: File, secrets: &[String]) -> String {
+    const MOST_BYTES: u64 = 8 << 10;
+    let (length, mut bytes) = (file.metadata().map_or(0, |metadata| metadata.len()), Vec::new());
+    let _ = file
+        .seek(SeekFrom::Start(length.saturating_sub(MOST_BYTES)))
+        .and_then(|_| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    let text = without_controls(&without_escapes(&String::from_utf8_lossy(&bytes)));
+    // A line that was cut may hold the rest of a secret.
+    let whole = if length > MOST_BYTES { text.split_once('\n').map_or("", |(_, rest)| rest) } else { &text };
+    without_secrets(whole, secrets)
 }
 
 impl Environments {
@@ -188,7 +211,12 @@ impl Environments {
     pub fn inherited_by(&self, agent: &AgentName) -> Option<Variables> {
         let inherited =
             self.agents.get(agent).map_or(self.inherited.first(), |entry| self.inherited.get(entry.inherited))?;
-        Some(inherited.iter().map(|(key, value)| (decode(key), decode(value))).collect())
+        Some(decoded(inherited))
+    }
+
+    /// What a check or a hook inherits.
+    pub fn of_last_apply(&self) -> Variables {
+        self.inherited.first().map(decoded).unwrap_or_default()
     }
 
     fn inherited_values(&self, which: fn(&str, &str) -> bool) -> impl Iterator<Item = String> {

@@ -37,7 +37,7 @@ pub enum Rank {
     #[default]
     Peer = 0,
     Nudge = 1,
-    /// New work, which ends a `done`.
+    /// From the user or from ensemble. It ends a `done`.
     Task = 2,
 }
 
@@ -82,6 +82,7 @@ pub struct Mailbox {
     pub spoke_at: Time,
     /// Its last `done`, and whether that was a failure.
     pub done: Option<(MessageId, bool)>,
+    pub done_at: Option<Time>,
     /// Its text, in a team with phases.
     pub result: String,
 }
@@ -92,6 +93,9 @@ pub struct Batch {
     pub first: MessageId,
     pub last: MessageId,
     pub rank: Rank,
+    /// One of them is a task from ensemble, such as a phase's prompt.
+    #[serde(default)]
+    pub is_new_task: bool,
 }
 
 /// Gathers waiting messages into the text of one paste.
@@ -154,7 +158,8 @@ impl<'a> Batcher<'a> {
         let gap = if self.batch.is_some() { "\n" } else { "" };
         self.text +=
             &format!("{gap}[ensemble: message {id} from {from}, id {}]\n{}", self.token, without_controls(text));
-        let batch = self.batch.get_or_insert(Batch { first: id, last: id, rank });
+        let batch = self.batch.get_or_insert(Batch { first: id, last: id, rank, is_new_task: false });
+        batch.is_new_task |= from == ENSEMBLE && rank == Rank::Task;
         (batch.last, batch.rank, self.is_closed) = (id, batch.rank.max(rank), goes_alone);
         true
     }

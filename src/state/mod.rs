@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::{LaunchId, TeamName};
 pub use card::{Card, Outpost};
+use course::Course;
 pub use ledger::{HostNote, Ledger};
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -126,6 +127,15 @@ impl TeamDir {
         let _ = file.and_then(|mut file| writeln!(file, "{} {line}", jiff::Timestamp::now()));
     }
 
+    pub fn worktrees(&self) -> PathBuf {
+        self.0.join("worktrees")
+    }
+
+    /// Files from removed worktrees that existed nowhere else. Only the user deletes these.
+    pub fn saved(&self) -> PathBuf {
+        self.0.join("saved")
+    }
+
     /// Launchers wait while this file is locked.
     pub fn gate(&self) -> PathBuf {
         self.0.join("gate")
@@ -178,17 +188,22 @@ impl TeamDir {
         lock_file(&self.0.join("courier.lock"), wait)
     }
 
-    /// The start of the names of a phase's check's files.
-    pub fn check(&self, serial: u32) -> PathBuf {
-        self.transit().join(format!("check-{serial}"))
+    /// The start of the names of the files of one run of a phase's check. No other run has the same.
+    pub fn check(&self, course: &Course) -> PathBuf {
+        self.transit().join(format!("check-{}-{}", course.serial, course.check_began.0))
     }
 
-    pub fn lock_check(&self, serial: u32) -> Result<Option<Lock>> {
-        lock_file(&self.check(serial), Duration::from_millis(200))
+    pub fn lock_check(&self, course: &Course) -> Result<Option<Lock>> {
+        lock_file(&self.check(course), Duration::from_millis(200))
     }
 
-    pub fn is_check_running(&self, serial: u32) -> bool {
-        File::open(self.check(serial)).is_ok_and(|file| file.try_lock_shared().is_err())
+    pub fn is_check_running(&self, course: &Course) -> bool {
+        File::open(self.check(course)).is_ok_and(|file| file.try_lock_shared().is_err())
+    }
+
+    /// Held from the start of a landing's check to its end, and while a worktree is discarded.
+    pub fn lock_landing(&self, wait: Duration) -> Result<Option<Lock>> {
+        lock_file(&self.0.join("landing.lock"), wait)
     }
 
     pub fn close_gate(&self) -> Result<Option<Lock>> {
@@ -242,7 +257,7 @@ fn draft_of(path: &Path) -> PathBuf {
 }
 
 /// A reader sees the old content or the new, never a part.
-fn replace_private(path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn replace_private(path: &Path, bytes: &[u8]) -> Result<()> {
     write_private(&draft_of(path), bytes)?;
     fs::rename(draft_of(path), path).context(|| format!("write {}", path.display()))
 }

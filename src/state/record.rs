@@ -51,6 +51,10 @@ pub struct Record {
     pub noticed_done: MessageId,
     /// A `done` up to this message is from before its latest task.
     pub voided: MessageId,
+    /// A `done` that only messages from the user have voided. It is still the agent's result.
+    pub standing: Option<MessageId>,
+    /// Why its last launch could not be made. The supervisor does not try again.
+    pub launch_failure: Option<String>,
     /// The last phase prompt that it was sent: its key, and its message.
     pub prompted: Option<(String, MessageId)>,
     /// This conversation has been told of its team.
@@ -105,6 +109,8 @@ pub struct Launch {
     pub busy_at: Option<Time>,
     /// It was in a turn when it was last looked at.
     pub in_turn: bool,
+    #[serde(default)]
+    pub turn: Option<Turn>,
     /// The launch before it ended in the middle of a turn, and there has been no turn since.
     pub cut_short: bool,
     pub ended: Option<(Ending, Time)>,
@@ -112,6 +118,13 @@ pub struct Launch {
     pub stopping: Option<Vec<ProcessId>>,
     /// How many keys have gone into its trust dialog, and when the last did.
     pub trust_keys: (u8, Time),
+}
+
+/// The latest turn that an agent was seen in, or may have been in.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub began: Time,
+    pub is_over: bool,
 }
 
 impl Launch {
@@ -134,6 +147,7 @@ impl Launch {
             busy_at: None,
             inner: None,
             in_turn: false,
+            turn: None,
             cut_short: false,
             ended: None,
             stopping: None,
@@ -250,7 +264,7 @@ impl Delivery {
 impl Record {
     /// It has a new task, so what it said or failed to say of the last one no longer counts.
     pub fn begin_task(&mut self, last_message: MessageId) {
-        (self.voided, self.nudges, self.stalled) = (last_message, 0, false);
+        (self.voided, self.standing, self.nudges, self.stalled) = (last_message, None, 0, false);
     }
 }
 

@@ -15,7 +15,7 @@ use crate::hosts;
 use crate::kinds::Program;
 use crate::plan::upkeep::{Need, need};
 use crate::plan::verdict::Verdict;
-use crate::plan::{Request, Scope};
+use crate::plan::{Launch, Request, Scope};
 use crate::process::{self, launch};
 use crate::site::Site;
 use crate::state::environment::Environments;
@@ -199,7 +199,13 @@ impl Supervisor {
         if self.has_expired {
             return Ok(None);
         } else if acted {
-            pass.plan.due_launches().for_each(|launch| self.dir.note(&format!("started {}", launch.agent)));
+            for Launch { agent, .. } in pass.plan.due_launches() {
+                if let Some(cause) = self.request.failed.get(agent) {
+                    self.dir.note(&format!("could not start {agent}: {cause}"));
+                } else if self.request.launched.contains(agent) {
+                    self.dir.note(&format!("started {agent}"));
+                }
+            }
             self.changed = Instant::now();
             return Ok(Some(Alarms::default()));
         }

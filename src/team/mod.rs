@@ -47,12 +47,17 @@ pub struct Team {
     pub watchdog: Watchdog,
     pub phases: IndexMap<String, phase::Phase>,
     pub worktree: Worktrees,
+    #[serde(default)]
+    pub merge: Merge,
     /// Globs for the titles of helper panes.
     pub sweep: Vec<String>,
     /// `task` and `vars.X`.
     pub values: BTreeMap<String, String>,
     /// The keys of `values` that some text uses. An edit of those shows in a plan through its effect.
     pub used_values: BTreeSet<String>,
+    /// Each `agents.NAME.branch` and `agents.NAME.tree` that a phase's prompt uses.
+    #[serde(default)]
+    pub tree_values: BTreeMap<String, String>,
     /// A hash of each agent that `count = 0` turns off, so that a plan shows an edit of it.
     pub turned_off: BTreeMap<String, String>,
 }
@@ -101,6 +106,30 @@ pub struct Worktrees {
     pub base: Option<String>,
     pub copy: Vec<String>,
     pub setup: Option<spec::Command>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    pub check: Option<spec::Command>,
+    pub strategy: Option<Strategy>,
+    #[serde(with = "time::as_optional_text")]
+    pub timeout: Option<Duration>,
+    pub into: Option<String>,
+    pub on_landed: Option<spec::Command>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Strategy {
+    #[default]
+    Merge,
+    Squash,
+}
+
+impl Merge {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(20 * 60))
+    }
 }
 
 impl Worktrees {
@@ -173,6 +202,8 @@ impl Team {
             watchdog: Watchdog::default(),
             phases: IndexMap::new(),
             worktree: Worktrees::default(),
+            merge: Merge::default(),
+            tree_values: BTreeMap::new(),
             sweep: Vec::new(),
             values: BTreeMap::new(),
             used_values: BTreeSet::new(),

@@ -63,6 +63,21 @@ impl Program {
         recap
     }
 
+    /// The newest prompt or end of a turn after `time`. If too much has happened since to tell, an end at the oldest
+    /// record that was read.
+    pub fn turn_boundary_since(self, transcript: &Path, time: Time) -> Option<Entry> {
+        let mut records = 0;
+        lines::backwards(&File::open(transcript).ok()?, super::REACH, |line| {
+            let entry = self.entry(line).filter(|entry| entry.time.is_some())?;
+            records += 1;
+            match entry.event {
+                _ if entry.time <= Some(time) => Some(None),
+                Event::Prompt(_) | Event::Ended(_) | Event::Interrupted | Event::Error(_) => Some(Some(entry)),
+                _ => (records >= MOST_RECORDS).then_some(Some(Entry { event: Event::Interrupted, ..entry })),
+            }
+        })?
+    }
+
     pub fn count_tokens(self, transcript: &Path, tally: &mut Tally) {
         let Ok(file) = File::open(transcript) else { return };
         let length = file.metadata().map_or(0, |metadata| metadata.len());

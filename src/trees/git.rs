@@ -1,29 +1,55 @@
-//! The git program, in one folder.
+//! The git program, in one folder. A question that git cannot answer is an error, never a "no".
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
 
 use crate::base::child;
 use crate::base::error::{Error, Result};
-use crate::base::text::one_line;
+use crate::base::git::REPOSITORY_VARIABLES;
+use crate::base::text::{last_lines, one_line};
+use crate::state::environment::Variables;
 
 const LIMIT: Duration = Duration::from_secs(300);
-/// A squash is looked for among this many commits. One that is not found only keeps its tree.
-const MOST_TRIED: usize = 50;
-/// A git hook that runs ensemble has these, and they would point git at another repository.
-const MISLEADING: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+/// Settings of the user's that would change what a call does, or what it reports.
+const OVERRULED: [&str; 3] = ["submodule.recurse=false", "core.fsmonitor=false", "log.showSignature=false"];
 
 #[derive(Clone, Copy)]
 pub struct Git<'a> {
-    folder: &'a Path,
+    pub folder: &'a Path,
+    git_dir: Option<&'a Path>,
     index: Option<&'a Path>,
+    /// In place of this process's own.
+    variables: Option<&'a Variables>,
+}
+
+/// One command line, as it is put together.
+pub struct Call {
+    command: Command,
+    input: Vec<u8>,
+    what: String,
 }
 
 impl<'a> Git<'a> {
     pub fn at(folder: &'a Path) -> Self {
-        Git { folder, index: None }
+        Git { folder, git_dir: None, index: None, variables: None }
+    }
+
+    /// Another repository, such as a submodule, with the same variables.
+    pub fn within(self, folder: &'a Path) -> Self {
+        Git::at(folder).with_variables(self.variables)
+    }
+
+    pub fn with_variables(self, variables: Option<&'a Variables>) -> Self {
+        Git { variables, ..self }
+    }
+
+    /// git then looks for no repository in or above the folder.
+    pub fn with_git_dir(self, git_dir: &'a Path) -> Self {
+        Git { git_dir: Some(git_dir), ..self }
     }
 
     /// With an index of its own, so that the folder's stays as it is.
@@ -31,105 +57,109 @@ impl<'a> Git<'a> {
         Git { index: Some(index), ..self }
     }
 
-    pub fn output(self, args: &[impl AsRef<OsStr>]) -> Result<Output> {
-        let mut git = Command::new("git");
-        MISLEADING.iter().for_each(|key| _ = git.env_remove(key));
-        git.arg("--no-optional-locks")
-            .arg("-C")
-            .arg(self.folder)
-            .args(args)
-            .envs(self.index.map(|index| ("GIT_INDEX_FILE", index)));
-        child::run(git.env("LC_ALL", "C"), b"", LIMIT)
+    /// `words` are split at spaces. Whatever varies is added with `arg`.
+    pub fn call(self, words: &'static str) -> Call {
+        let mut command = Command::new("git");
+        if let Some(variables) = self.variables {
+            command.env_clear().envs(variables);
+        }
+        for key in REPOSITORY_VARIABLES {
+            command.env_remove(key);
+        }
+        if let Some(git_dir) = self.git_dir {
+            command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", self.folder);
+        }
+        command.envs(self.index.map(|index| ("GIT_INDEX_FILE", index))).env("LC_ALL", "C");
+        command.arg("--no-optional-locks").args(OVERRULED.iter().flat_map(|setting| ["-c", setting]));
+        command.arg("-C").arg(self.folder).args(words.split(' '));
+        Call { command, input: Vec::new(), what: format!("git failed in {}", self.folder.display()) }
+    }
+}
+
+impl Call {
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    /// Its standard input: each item, and `end` after it.
+    pub fn input(mut self, items: impl IntoIterator<Item = impl AsRef<OsStr>>, end: u8) -> Self {
+        for item in items {
+            self.input.extend(item.as_ref().as_bytes().iter().chain([&end]));
+        }
+        self
+    }
+
+    /// Ctrl-C does not reach it, so it is not cut short halfway through a checkout.
+    pub fn uninterrupted(mut self) -> Self {
+        self.command.process_group(0);
+        self
+    }
+
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
+    pub fn output(&mut self) -> Result<Output> {
+        tracing::debug!(args = ?self.command.get_args().skip(1 + 2 * OVERRULED.len()).collect::<Vec<_>>(), "git");
+        child::run_with_hooks(&mut self.command, &self.input, LIMIT)
             .map_err(|error| Error::failed(format!("cannot run git: {error}")).hint("worktrees need git on PATH"))
     }
 
+    pub fn failure(&self, output: &Output) -> Error {
+        let said = one_line(last_lines(String::from_utf8_lossy(&output.stderr).trim(), 6), 600);
+        Error::failed(format!("{}: {}", self.what, if said.is_empty() { output.status.to_string() } else { said }))
+    }
+
+    pub fn bytes(mut self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    pub fn run(self) -> Result<()> {
+        self.bytes().map(drop)
+    }
+
     /// Its output, without the last line break.
-    pub fn run(self, args: &[impl AsRef<OsStr>]) -> Result<String> {
-        let output = self.output(args)?;
-        if !output.status.success() {
-            let said = one_line(&String::from_utf8_lossy(&output.stderr), 500);
-            return Err(Error::failed(format!("git failed in {}: {said}", self.folder.display())));
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
+    pub fn text(self) -> Result<String> {
+        self.bytes().map(|bytes| text(&bytes))
+    }
+
+    pub fn lines(self) -> Result<Vec<String>> {
+        Ok(self.text()?.lines().map(str::to_owned).collect())
     }
 
     /// The names that a command with `-z` prints.
-    pub fn names(self, args: &[&str]) -> Result<Vec<String>> {
-        Ok(self.run(args)?.split('\0').filter(|name| !name.is_empty()).map(str::to_owned).collect())
+    pub fn paths(self) -> Result<Vec<PathBuf>> {
+        Ok(fields(&self.bytes()?).map(path).collect())
     }
 
-    pub fn commit(self, revision: &str) -> Result<Option<String>> {
-        let output =
-            self.output(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])?;
-        Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned()))
-    }
-
-    /// `None` if HEAD is detached.
-    pub fn branch(self) -> Result<Option<String>> {
-        Ok(Some(self.run(&["branch", "--show-current"])?).filter(|name| !name.is_empty()))
-    }
-
-    pub fn is_ancestor(self, earlier: &str, later: &str) -> Result<bool> {
-        Ok(self.output(&["merge-base", "--is-ancestor", earlier, later])?.status.success())
-    }
-
-    /// Changed files, and with `untracked` those that are neither tracked nor ignored.
-    pub fn changes(self, untracked: bool) -> Result<Vec<String>> {
-        let which = if untracked { "--untracked-files=all" } else { "--untracked-files=no" };
-        let rows = self.names(&["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=none", which])?;
-        Ok(rows.iter().filter_map(|row| Some(row.get(3..)?.to_owned())).collect())
-    }
-
-    /// The tree that a merge would give, or the files that would conflict. Nothing is changed.
-    pub fn merged_tree(self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
-        let output =
-            self.output(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs])?;
-        let text = String::from_utf8_lossy(&output.stdout);
-        let mut words = text.split('\0').filter(|word| !word.is_empty()).map(str::to_owned);
-        match (output.status.code(), words.next()) {
-            (Some(0), Some(tree)) => Ok(Ok(tree)),
-            (Some(1), Some(_)) => Ok(Err(words.collect())),
-            _ => Err(Error::failed(format!(
-                "git cannot try the merge: {}",
-                one_line(&String::from_utf8_lossy(&output.stderr), 200)
-            ))
-            .hint("this needs git 2.38 or later")),
+    /// For a command that says "no" by the status 1. It says that of a damaged ref too, but with a complaint.
+    pub fn answer(mut self) -> Result<Option<String>> {
+        let output = self.output()?;
+        let complains = String::from_utf8_lossy(&output.stderr)
+            .lines()
+            .any(|line| line.starts_with("error:") || line.starts_with("fatal:") || line.contains("broken ref"));
+        match output.status.code() {
+            Some(0) => Ok(Some(text(&output.stdout))),
+            Some(1) if !complains => Ok(None),
+            _ => Err(self.failure(&output)),
         }
     }
+}
 
-    /// A commit that no branch points to yet. It is the user's, or ensemble's where git knows no user.
-    pub fn new_commit(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        let has_user = self.output(&["var", "GIT_COMMITTER_IDENT"])?.status.success();
-        let user =
-            ["-c", "user.name=ensemble", "-c", "user.email=ensemble@localhost"].into_iter().filter(|_| !has_user);
-        let parents = parents.iter().flat_map(|parent| ["-p", parent]);
-        self.run(&user.chain(["commit-tree", tree, "-m", message]).chain(parents).collect::<Vec<_>>())
-    }
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
+}
 
-    /// Whether `target` has all that `tip` changed: by a merge, a rebase or a squash.
-    pub fn holds(self, target: &str, tip: &str) -> Result<bool> {
-        if self.is_ancestor(tip, target)? {
-            return Ok(true);
-        }
-        let Ok(fork) = self.run(&["merge-base", target, tip]) else { return Ok(false) };
-        let tree = |commit: &str| self.run(&["rev-parse", &format!("{commit}^{{tree}}")]);
-        // Commits that cancel each other out are still work that exists nowhere else.
-        if tree(tip)? == tree(&fork)? {
-            return Ok(false);
-        }
-        // The target may have changed the same lines again since the squash. `git cherry` would overlook white space.
-        let files = self.names(&["diff", "--name-only", "--no-renames", "-z", &fork, tip])?;
-        let range = format!("{fork}..{target}");
-        let args = ["--literal-pathspecs", "rev-list", "--reverse", &range, "--"]
-            .into_iter()
-            .chain(files.iter().take(MOST_TRIED).map(String::as_str));
-        let earlier = self.run(&args.collect::<Vec<_>>())?;
-        for commit in std::iter::once(target).chain(earlier.lines().take(MOST_TRIED)) {
-            let own = tree(commit)?;
-            if self.merged_tree(commit, tip).is_ok_and(|merged| merged == Ok(own)) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
+pub fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+pub fn path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
 }

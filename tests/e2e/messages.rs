@@ -220,12 +220,10 @@ fn done_holds_until_a_task_is_pasted() {
     world.run_as("lead", "send user 'completed, done, finished'").exits(0);
     assert!(!is_done());
     world.run_as("lead", "done result").exits(0);
-    world.run_as("w-1", "send lead 'thanks ASK'").exits(0);
-    world.ok("send lead more --no-wait");
     assert!(is_done() && world.agent("lead")["done"] == true);
     wait_until("it is notified", || world.read("notices").contains(r#""result":"result""#));
-    world.release("lead");
-    wait_until("the task is pasted", || !is_done());
+    world.ok("send lead more");
+    assert!(!is_done());
 
     world.ok("wait lead");
     world.run_as("lead", "done --fail why").exits(0);

@@ -277,18 +277,43 @@ fn a_renamed_phase_goes_on_and_a_removed_one_gives_way_to_the_next() {
     reaches(&world, "ship", 1, "running");
 }
 
-#[test]
-fn a_turn_that_begins_during_the_check_is_not_cut_short() {
-    let world = team(
-        &LOOP.replace("agents = ['worker']", "agents = ['worker']\ncheck = 'until [ -e go ]; do sleep 0.02; done'"),
-    );
+/// Each run of the check adds a line to `runs`, and ends once `go` exists.
+fn checking() -> World {
+    let check = "check = 'echo >>runs; until [ -e go ]; do sleep 0.02; done; test ! -e broken'";
+    let world = team(&LOOP.replace("agents = ['worker']", &format!("agents = ['worker']\n{check}")));
     finish(&world, "worker", 2, "v1");
-    reaches(&world, "build", 1, "checking");
+    wait_until("the check runs", || world.read("runs") == "\n");
+    world
+}
+
+#[test]
+fn a_check_does_not_count_if_a_turn_begins_during_it() {
+    let world = checking();
     world.ok("send worker WORK");
     world.write("go", "");
-    wait_until("the check has ended", || world.state().join("teams/app/transit/check-1.status").exists());
-    std::thread::sleep(std::time::Duration::from_millis(500));
+    reaches(&world, "build", 1, "running");
     assert_eq!(world.agent("worker")["state"], "working");
     world.release("worker");
     wait_until("the critic has the result", || world.prompts("critic") == ["critic reviews <worker: v1>"]);
+    assert_eq!(world.read("runs"), "\n\n");
+}
+
+#[test]
+fn a_failure_that_is_said_during_the_check_fails_the_phase() {
+    let world = checking();
+    world.run_as("lead", "send worker 'EXEC ensemble done --fail broke; touch go'").exits(0);
+    reaches(&world, "build", 1, "stopped");
+    assert!(!world.ok("feed").out.contains("passed"));
+}
+
+#[test]
+fn after_a_lost_ledger_an_old_checks_status_is_not_the_new_ones() {
+    let world = team("[agents.a]\nkind = 'bot'\n[[phases]]\nname = 'one'\nagents = 'a'\ncheck = 'test ! -e broken'");
+    finish(&world, "a", 0, "v1");
+    reaches(&world, "one", 1, "complete");
+    world.shell(&world.state().join("teams/app"), "rm ledger.db*");
+    world.write("broken", "");
+    world.ok("apply");
+    finish(&world, "a", 0, "v2");
+    reaches(&world, "one", 1, "stopped");
 }

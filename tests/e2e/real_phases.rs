@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::World;
 use crate::support::lab::lab;
-use crate::trees::git;
+use crate::support::repository::git;
 
 fn from_template(name: &str) -> World {
     let world = lab();

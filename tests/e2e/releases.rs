@@ -145,3 +145,10 @@ fn released_marks_alone_lead_to_no_restart_and_no_second_brief() {
     assert_eq!(world.ok("apply --json").actions(), [""; 0]);
     assert!(world.panes() == panes && world.prompts("lead").is_empty());
 }
+
+#[test]
+fn what_the_setup_of_a_released_tree_made_is_not_landed() {
+    let world = restored_with("echo made >built");
+    world.ok("merge worker --force");
+    assert!(world.dir.join("draft").exists() && !world.dir.join("built").exists());
+}

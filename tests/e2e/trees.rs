@@ -1,30 +1,11 @@
-//! Worktrees and `merge`.
+//! How worktrees are made, kept and removed.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::support::{Ran, World};
+use nix::sys::signal::Signal;
 
-#[track_caller]
-pub fn git(world: &World, folder: &Path, line: &str) -> String {
-    let mut git = world.command("git");
-    git.args(["-c", "user.name=t", "-c", "user.email=t@example.com"])
-        .args(shlex::split(line).unwrap())
-        .current_dir(folder);
-    Ran::from(git.output().unwrap()).exits(0).out.trim().to_owned()
-}
-
-fn repository(manifest: &str) -> World {
-    let world = World::new();
-    world.manifest(manifest);
-    world.write("shared", "1\n2\n3\n");
-    world.write(".gitignore", ".env\n");
-    ["init -q -b main", "add .", "commit -qm first"].iter().for_each(|line| drop(git(&world, &world.dir, line)));
-    world
-}
-
-fn tree(world: &World, name: &str) -> PathBuf {
-    world.state().join("teams/app/worktrees").join(name)
-}
+use crate::support::repository::{git, repository, tree, up, workers};
+use crate::support::{World, signal, wait_until};
 
 fn commit(world: &World, name: &str, file: &str, text: &str) {
     world.write(tree(world, name).join(file), text);
@@ -112,11 +93,16 @@ fn a_conflict_or_a_dirty_target_leaves_everything_as_it_was() {
             .map(|folder| git(&world, &folder, "status --porcelain") + &git(&world, &folder, "show-ref"))
     };
     let before = state();
-    world.run("merge").exits(1).says("conflicts").says("shared");
+    world.run("merge --dry-run").exits(1).says("conflicts").says("shared");
     assert_eq!(state(), before);
     world.write(".gitignore", "edited");
     let before = state();
     world.run("merge a").exits(1).says("uncommitted changes: .gitignore");
+    assert_eq!(state(), before);
+    world.in_checkout("git checkout -q .gitignore");
+    world.ok("merge a");
+    let before = state();
+    world.run("merge").exits(1).says("conflicts").says("shared");
     assert_eq!(state(), before);
 }
 
@@ -193,14 +179,255 @@ fn work_that_is_easy_to_overlook_is_kept() {
     world.ok("down");
     world.run("merge failed").exits(1).says("no branch");
     git(&world, &world.dir, "checkout -q main");
-    world.run("merge nested").exits(1).says("repository of its own: lib/");
+    world.run("merge nested").exits(1).says("repository of its own: lib");
     world.run("merge stashed").exits(1).says("unresolved conflicts: shared");
-    ["forced", "linked"].iter().for_each(|name| drop(world.ok(&format!("merge {name}"))));
+    world.run("merge linked").exits(1).says("no such submodule");
+    world.ok("merge forced");
     world.ok("gc --force");
     assert_eq!(agents.map(|name| tree(&world, name).exists()), [true, true, true, false, true, true]);
     assert_eq!(world.read("sub/.env"), "wanted");
     std::fs::remove_dir_all(tree(&world, "nested").join("lib")).unwrap();
     within(tree(&world, "stashed"), &["reset -q --hard HEAD~"]);
     world.write(tree(&world, "spaces").join("p.py"), world.read("p.py"));
-    world.ok("merge").says("failed is not finished");
+    world.run("merge").says("failed has failed");
+    assert!(!world.dir.join("bad").exists());
+}
+
+fn saved(world: &World, file: &str) -> String {
+    std::fs::read_to_string(world.state().join("teams/app/saved").join(file)).unwrap()
+}
+
+fn saved_text(world: &World, file: &str) -> String {
+    world.in_checkout(&format!(
+        "for ref in $(git for-each-ref --format='%(refname)' refs/ensemble/saved); do git show $ref:{file} || :; done"
+    ))
+}
+
+#[test]
+fn ignored_files_and_commits_on_no_branch_are_saved_as_the_dry_run_says() {
+    let world = up(&["a"], "");
+    world.in_tree("a", "mkdir out; echo report >out/r.md");
+    world.in_tree("a", "git checkout -q --detach; echo aside >f; git add f; git commit -qm aside; git checkout -q -");
+    let foreseen = world.ok("down --dry-run --json").json()["worktrees"].clone();
+    world.ok("down --dry-run").says("would be saved: out/r.md in").says("refs/ensemble/saved/app/a/");
+    assert_eq!(world.ok("down --json").json()["worktrees"], foreseen);
+    assert!(!tree(&world, "a").exists());
+    assert_eq!((saved(&world, "a.1/out/r.md"), saved_text(&world, "f")), ("report\n".into(), "aside".into()));
+}
+
+#[test]
+fn a_tree_on_a_detached_commit_is_kept_and_merged_from_there() {
+    let world = up(&["a"], "");
+    world.finish("a", "git checkout -q --detach; echo work >f; git add f; git commit -qm work");
+    world.ok("down").says("is kept");
+    world.ok("merge");
+    assert_eq!(world.read("f"), "work\n");
+}
+
+#[test]
+fn work_that_git_status_does_not_show_outlives_down() {
+    let cases = [
+        ("reset", "echo reset >f; git add f; git commit -qm x; git reset -q --hard HEAD~"),
+        ("assumed", "git update-index --assume-unchanged shared; echo assumed >shared"),
+        ("skipped", "git update-index --skip-worktree shared; echo skipped >shared"),
+        ("excluded", "echo note >>$(git rev-parse --git-path info/exclude); echo excluded >note"),
+        (
+            "own-ref",
+            "echo own-ref >f; git add f; git update-ref refs/worktree/x $(git commit-tree -m x $(git write-tree)); git reset -q --hard",
+        ),
+        ("inner", "git init -q out/x; cd out/x; echo inner >f; git add f; git commit -qm x; rm f"),
+    ];
+    let world = up(&cases.map(|(name, _)| name), "");
+    for (name, script) in cases {
+        world.in_tree(name, script);
+        assert_eq!(world.in_tree(name, "git status --porcelain"), "");
+    }
+    world.ok("down");
+    assert_eq!(saved_text(&world, "f"), "own-ref\nreset");
+    assert_eq!(
+        ["assumed.1/shared", "skipped.1/shared", "excluded.1/note"].map(|file| saved(&world, file)),
+        ["assumed\n", "skipped\n", "excluded\n"]
+    );
+    assert_eq!(world.shell(&world.state().join("teams/app/saved/inner.1/out/x"), "git show HEAD:f"), "inner");
+}
+
+#[test]
+fn what_the_setup_made_goes_unless_somebody_changed_it() {
+    let setup = "[worktree]\nsetup = 'mkdir -p node_modules/x; echo made | tee node_modules/x/lib node_modules/x/other built; chmod a-w node_modules/x'";
+    let world = up(&["a", "b"], setup);
+    world.in_tree("b", "echo patched >node_modules/x/lib");
+    world.ok("down").says("ensemble/app/a and its worktree are removed: they hold no work");
+    assert!(!tree(&world, "a").exists() && !tree(&world, "b").exists());
+    assert_eq!(crate::support::files_under(&world.state().join("teams/app/saved")).len(), 1);
+    assert_eq!(saved(&world, "b.1/node_modules/x/lib"), "patched\n");
+}
+
+#[test]
+fn gc_lists_saved_files_and_never_deletes_them() {
+    let world = up(&["a"], "");
+    world.in_tree("a", "mkdir out; echo report >out/r.md");
+    world.ok("down");
+    world.shell(&world.state().join("teams/app"), "touch -t 200001010000 team.json ledger.db lock");
+    world.ok("gc --force").says("saved files in");
+    assert_eq!(saved(&world, "a.1/out/r.md"), "report\n");
+}
+
+#[test]
+fn a_tree_whose_hook_failed_is_made_anew_before_an_agent_starts_in_it() {
+    let world = repository(&workers(&["a"]));
+    world.in_checkout(
+        "printf '#!/bin/sh\\nrm shared; exit 1\\n' >.git/hooks/post-checkout; chmod +x .git/hooks/post-checkout",
+    );
+    world.run("apply").exits(1).says("cannot make its worktree");
+    world.run("apply").exits(1);
+    assert!(world.logged("a", "start").is_empty());
+    world.ok("merge");
+    world.in_checkout("test -e shared; rm .git/hooks/post-checkout");
+    world.ok("apply").says("left half made");
+    assert_eq!(world.in_tree("a", "git status --porcelain"), "");
+}
+
+#[test]
+fn a_tree_whose_checkout_was_killed_is_made_anew() {
+    let world = repository(&workers(&["a"]));
+    world.in_checkout("echo 'shared filter=slow' >.gitattributes; echo z >z; git add .; git commit -qm more");
+    world.in_checkout(&format!(
+        "git config filter.slow.smudge 'echo $$ >{}/../stuck; exec sleep 100'",
+        world.dir.display()
+    ));
+    let mut apply = world.spawn("apply");
+    let filter = world.pid_in("../stuck");
+    signal(apply.id().cast_signed(), Signal::SIGKILL);
+    apply.wait().unwrap();
+    world.in_checkout("git config --unset filter.slow.smudge");
+    world.ok("apply");
+    assert_eq!(world.in_tree("a", "git status --porcelain; cat z"), "z");
+    assert!(!crate::support::is_alive(filter));
+}
+
+#[test]
+fn a_hooks_background_job_does_not_hold_up_apply() {
+    let world = repository(&workers(&["a"]));
+    world.write(".git/hooks/post-checkout", "#!/bin/sh\nsleep 1000 &\necho $! >$HOME/job\n");
+    world.in_checkout("chmod +x .git/hooks/post-checkout");
+    world.ok("apply");
+    let job = world.pid_in("../home/job");
+    assert!(crate::support::is_alive(job));
+    world.ok("down");
+    assert!(!crate::support::is_alive(job));
+}
+
+#[test]
+fn a_folder_with_a_tracked_file_is_copied_too() {
+    let world = repository(&(workers(&["a"]) + "[worktree]\ncopy = ['.claude']"));
+    world.in_checkout("mkdir .claude; echo 1 >.claude/tracked; git add .; git commit -qm x; echo 2 >.claude/tracked; echo mine >.claude/local");
+    world.ok("apply");
+    assert_eq!(world.in_tree("a", "cat .claude/local .claude/tracked"), "mine\n1");
+}
+
+#[test]
+fn an_edit_of_a_copied_file_reaches_the_trees_whose_copy_is_unchanged() {
+    let world = repository(&(workers(&["a", "b"]) + "[worktree]\ncopy = '.env'"));
+    world.write(".env", "old");
+    world.ok("apply");
+    world.in_tree("b", "echo own >.env");
+    world.write(".env", "newer");
+    assert_eq!(world.plan(), ["update worktree.copy"]);
+    assert_eq!(world.in_tree("a", "cat .env"), "old");
+    world.ok("apply").says(".env into a");
+    assert_eq!(["a", "b"].map(|name| world.in_tree(name, "cat .env")), ["newer", "own"]);
+    assert!(world.plan().is_empty());
+}
+
+#[test]
+fn a_plan_that_makes_trees_names_the_changes_that_they_will_lack() {
+    let world = repository(&workers(&["a"]));
+    assert!(!world.ok("plan").out.contains("uncommitted"));
+    world.in_checkout("echo 4 >>shared; touch new");
+    world.ok("plan").says("new worktrees will lack: shared, new");
+    world.ok("apply");
+    assert!(!world.ok("plan").out.contains("uncommitted"));
+}
+
+#[test]
+fn text_can_name_an_agents_branch_and_tree() {
+    let world = up(
+        &["w"],
+        "prompt = 'on {{ branch }}'\n[agents.critic]\nkind = 'bot'\nprompt = 'see {{ agents.w.tree }}'\n\
+         [[phases]]\nname = 'one'\nagents = ['w', 'critic']\nprompt = '{{ agents.w.branch }} {{ tree }}'",
+    );
+    let path = tree(&world, "w").display().to_string();
+    wait_until("the phase's prompts are there", || world.prompts("w").len() + world.prompts("critic").len() == 4);
+    assert_eq!(world.prompts("w"), ["on ensemble/app/w".to_owned(), format!("ensemble/app/w {path}")]);
+    assert_eq!(world.prompts("critic"), [format!("see {path}"), "ensemble/app/w {{ tree }}".to_owned()]);
+    world.ok("validate").says("`critic` has no worktree");
+    world.edit("agents.w.tree", "agents.x.tree");
+    world.run("validate").exits(2).says("unknown agent `x`");
+}
+
+#[test]
+fn gc_leaves_a_live_team_whose_card_is_damaged() {
+    let world = up(&["a"], "[tmux]\nsocket = 'own'");
+    let card = world.state().join("teams/app/team.json");
+    let whole = std::fs::read(&card).unwrap();
+    world.write(&card, "{");
+    std::fs::rename(card.with_file_name("ledger.db"), card.with_file_name("aside")).unwrap();
+    world.ok("gc --force");
+    assert!(tree(&world, "a").join("shared").exists() && card.with_file_name("environment.json").exists());
+    world.write(&card, whole);
+}
+
+#[test]
+fn a_team_goes_on_after_its_folder_is_renamed() {
+    for name in ["name = 'app'\n", ""] {
+        let mut world = repository(&(name.to_owned() + &workers(&["a"])));
+        world.ok("apply");
+        world.finish("a", "echo work >f; git add f; git commit -qm work; echo draft >g");
+        let moved = world.base().join("renamed");
+        std::fs::rename(&world.dir, &moved).unwrap();
+        world.dir = moved;
+        world.ok("diff").says("+draft");
+        world.ok("apply").says("after a move");
+        assert_eq!(
+            (world.in_tree("a", "git status --porcelain"), world.logged("a", "start").len()),
+            ("?? g".into(), 1)
+        );
+        world.ok("merge");
+        assert_eq!(world.in_checkout("cat f g"), "work\ndraft");
+        world.ok("down").says("are removed");
+    }
+}
+
+#[test]
+fn with_the_state_folder_deleted_branches_are_found_from_git_and_trees_made_again() {
+    let world = up(&["a"], "");
+    world.finish("a", "echo work >f; git add f; git commit -qm work");
+    std::fs::remove_dir_all(world.state()).unwrap();
+    world.ok("diff").says("+work");
+    world.ok("apply").says("worktree a is gone").says("restart");
+    assert_eq!(world.in_tree("a", "cat f"), "work");
+    world.ok("down");
+    std::fs::remove_dir_all(world.state()).unwrap();
+    world.ok("merge");
+    assert_eq!(world.read("f"), "work\n");
+}
+
+#[test]
+fn the_supervisor_gives_git_the_stored_variables_and_reports_a_tree_that_it_cannot_make() {
+    let phases = "[[phases]]\nname = 'one'\nagents = 'a'\n[[phases]]\nname = 'two'\nagents = 'b'\n[[phases]]\nname = 'three'\nagents = 'c'";
+    let mut world = repository(&(workers(&["a", "b", "c"]) + phases));
+    world.write(
+        ".git/hooks/post-checkout",
+        "#!/bin/sh\ntest \"$NEEDED\" = yes && test ${PWD##*/} != c || { echo no access; exit 1; }\n",
+    );
+    world.in_checkout("chmod +x .git/hooks/post-checkout");
+    world.tmux("new-session -d -s other");
+    world.set("NEEDED", "yes");
+    world.ok("apply");
+    world.run_as("a", "done").exits(0);
+    world.ok("wait b --timeout 50s");
+    world.run_as("b", "done").exits(0);
+    wait_until("the failure is in the feed", || world.ok("feed").out.contains("no access"));
+    let log = std::fs::read_to_string(world.state().join("teams/app/supervisor.log")).unwrap();
+    assert!(log.contains("could not start c") && !log.contains("started c"), "{log}");
 }

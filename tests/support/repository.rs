@@ -22,6 +22,14 @@ pub fn workers(names: &[&str]) -> String {
     names.iter().map(|name| format!("[agents.{name}]\nkind = 'bot'\nworktree = true\n")).collect()
 }
 
+/// A repository whose `workers` run. `more` follows them in the manifest.
+#[track_caller]
+pub fn up(names: &[&str], more: &str) -> World {
+    let world = repository(&(workers(names) + more));
+    world.ok("apply");
+    world
+}
+
 #[track_caller]
 pub fn git(world: &World, folder: &Path, line: &str) -> String {
     let mut git = world.command("git");

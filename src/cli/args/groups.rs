@@ -9,7 +9,7 @@ use crate::base::names::{HostName, NAME_RULE, TeamName};
 use crate::base::time::parse_duration;
 use crate::converge::Patience;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Team {
     /// The team's name [default: ENSEMBLE_TEAM, else the manifest nearby, else the only team running]
     #[arg(long, value_name = "NAME")]
@@ -74,6 +74,47 @@ pub struct Run {
     /// Leave the team up at the end
     #[arg(long)]
     pub keep: bool,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Trees {
+    /// An agent, a counted group or a shared worktree [default: all]
+    pub agent: Option<String>,
+    #[command(flatten)]
+    pub team: Team,
+    /// The target branch [default: `into` under [merge], else the one that the checkout is on]
+    #[arg(long, value_name = "BRANCH")]
+    pub into: Option<String>,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Diff {
+    #[command(flatten)]
+    pub trees: Trees,
+    /// Show only how many lines change in each file
+    #[arg(long)]
+    pub stat: bool,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Merge {
+    #[command(flatten)]
+    pub trees: Trees,
+    /// The commit's message [default: what the agent said with `done`]
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, value_parser = no_flag)]
+    pub message: Option<String>,
+    /// Do not run `check` under [merge]
+    #[arg(long)]
+    pub no_check: bool,
+    /// Also land work that failed its review; it never takes an agent's files in mid-turn
+    #[arg(long)]
+    pub force: bool,
+    /// Try the merge without the check, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 impl Wait {

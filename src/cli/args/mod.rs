@@ -185,13 +185,25 @@ pub enum Command {
         #[command(flatten)]
         wait: Wait,
     },
-    /// Merge the branches of finished agents into the checkout that they came from
-    Merge {
-        /// An agent, a counted group or a shared worktree [default: all that are finished]
-        agent: Option<String>,
+    /// Show what merge would bring, uncommitted work included
+    Diff(Diff),
+    /// Land the work of finished agents, behind the manifest's check
+    Merge(Merge),
+    /// Merge the target branch into worktrees at rest; a conflict goes to the tree's agent
+    Sync {
+        #[command(flatten)]
+        trees: Trees,
+        /// Try the merge, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Save a worktree's work under a ref, and start the tree afresh
+    Discard {
+        /// An agent, a counted group or a shared worktree
+        agent: String,
         #[command(flatten)]
         team: Team,
-        /// Try the merge, and change nothing
+        /// Say what would be saved, and change nothing
         #[arg(long)]
         dry_run: bool,
     },

@@ -8,6 +8,7 @@ mod phases;
 mod roster;
 mod tables;
 mod text;
+mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -96,6 +97,9 @@ struct Resolver<'a> {
     webhook_env: BTreeMap<String, String>,
     found_programs: HashMap<(String, PathBuf, Option<String>), bool>,
     checked_repositories: BTreeSet<PathBuf>,
+    branch_prefixes: HashMap<PathBuf, String>,
+    /// The agents whose `branch` or `tree` has been reported as missing.
+    reported_tree_values: BTreeSet<String>,
 }
 
 pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolved> {
@@ -120,6 +124,8 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         webhook_env: BTreeMap::new(),
         found_programs: HashMap::new(),
         checked_repositories: BTreeSet::new(),
+        branch_prefixes: HashMap::new(),
+        reported_tree_values: BTreeSet::new(),
     };
     if let Some(name) = &raw.name {
         resolver.check_name("team", name, tree.near("name").at);
@@ -133,6 +139,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.webhooks();
     resolver.watchdog();
     resolver.worktrees();
+    resolver.merge();
     resolver.sweep();
     let mut roster = resolver.roster();
     let mut env = resolver.agents(&roster);

@@ -1,11 +1,11 @@
-//! `[[phases]]`, `[worktree]`, `[sweep]`, and the trace panes.
+//! `[[phases]]`, `[sweep]`, and the trace panes.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Component, Path};
+use std::path::Path;
 
+use super::Resolver;
 use super::roster::Roster;
 use super::text::Scope;
-use super::{Resolver, Scrutiny};
 use crate::base::names::AgentName;
 use crate::base::shell;
 use crate::base::template;
@@ -15,7 +15,7 @@ use crate::manifest::raw;
 use crate::manifest::tree::{Node, Place, Value};
 use crate::team::phase::{Exhausted, Phase, USUAL_ROUNDS};
 use crate::team::spec::{Command, Spec};
-use crate::team::{Agent, Conduct, Worktrees};
+use crate::team::{Agent, Conduct};
 
 impl Resolver<'_> {
     pub fn phases(&mut self, roster: &Roster) {
@@ -54,11 +54,12 @@ impl Resolver<'_> {
         if let Some(prompt) = &keys.prompt {
             // An edit of a value must show in a plan, and a later phase's prompt shows it through no action.
             let (used, at) = (self.team.used_values.clone(), node.near("prompt").at);
-            self.expand(prompt, at, Scope { agent: Some(("agent", 1)), env: false });
+            self.expand(prompt, at, Scope::default());
             self.team.used_values = used;
             for (span, name) in template::placeholders(prompt) {
                 let at = self.diagnostics.narrow(at, &prompt[span]);
                 name.strip_prefix("results.").into_iter().for_each(|phase| self.check_phase(phase, at, names));
+                self.keep_tree_values(name, &agents, at);
             }
         }
         keys.on_fail.iter().for_each(|phase| self.check_phase(phase, node.near("on_fail").at, names));
@@ -130,51 +131,6 @@ impl Resolver<'_> {
                 None
             }
         }
-    }
-
-    pub fn worktrees(&mut self) {
-        let (Some(keys), node) = (&self.raw.worktree, self.tree.near("worktree")) else { return };
-        let copy: Vec<String> = keys.copy.iter().flat_map(|copy| copy.items()).cloned().collect();
-        for name in &copy {
-            let is_inside =
-                Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-            if !is_inside || name.starts_with('~') || glob::Pattern::new(name).is_err() {
-                self.problem(Problem::new(
-                    node.near("copy").item(name).at,
-                    "`copy` takes paths or globs inside the repository, from its top",
-                ));
-            }
-        }
-        self.team.worktree = Worktrees {
-            base: keys.base.as_ref().map(|base| self.expand(base, node.near("base").at, Scope::default())),
-            copy,
-            setup: keys.setup.as_ref().and_then(|setup| self.helper_command(setup, node.near("setup").at)),
-        };
-    }
-
-    /// The name of the agent's tree.
-    pub fn worktree(&mut self, (key, node): (&raw::Worktree, &Node), spec: &Spec, scope: Scope<'_>) -> Option<String> {
-        let name = match key {
-            raw::Worktree::Own(wanted) => scope.agent.filter(|_| *wanted)?.0.to_owned(),
-            raw::Worktree::Shared(name) => self.expand(name, node.at, scope),
-        };
-        if let Some(host) = &spec.host {
-            let problem =
-                Problem::new(node.at, format!("a worktree is made on this machine, and this agent runs on {host}"));
-            self.problem(problem.hint("give it worktree = false, and a checkout of its own there as `cwd`"));
-            return None;
-        }
-        let cwd = self.locate(&spec.cwd);
-        if self.inputs.scrutiny != Scrutiny::Review
-            && cwd.is_dir()
-            && self.checked_repositories.insert(cwd.clone())
-            && let Some(obstacle) = crate::trees::obstacle(&cwd, self.team.worktree.base())
-        {
-            let problem =
-                Problem::new(node.at, obstacle).hint("`git init` and a first commit make a repository to start from");
-            self.problem(Problem { is_warning: self.inputs.scrutiny == Scrutiny::Validate, ..problem });
-        }
-        self.check_name("worktree", &name, node.at).then_some(name)
     }
 
     pub fn sweep(&mut self) {

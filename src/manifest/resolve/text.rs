@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 
+use super::worktrees::tree_placeholder;
 use super::{Resolver, Scrutiny};
 use crate::base::template;
 use crate::base::text::{nearest, suggestion};
@@ -42,6 +43,9 @@ impl Resolver<'_> {
             // `${{ env.X }}` is how prompts quote a GitHub workflow.
             if name.starts_with("env.") && !scope.env && text[..span.start].ends_with('$') {
                 return None;
+            } else if let Some((agent, key)) = tree_placeholder(name, scope.agent.map(|(name, _)| name)) {
+                let at = self.diagnostics.narrow(at, &text[span]);
+                return self.tree_value(agent, key, at);
             }
             self.value(name, scope).unwrap_or_else(|(message, help)| {
                 if !self.diagnostics.is_full() {

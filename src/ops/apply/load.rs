@@ -36,7 +36,8 @@ pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
     let manifest = Manifest::load(&options.manifest, &Disk, Local::Merge)?;
     let (card, notes) = running_team(options, &manifest)?;
     let is_first_try = kept.is_none();
-    let kept = kept.or(card.as_ref().map(|card| &card.overrides)).cloned().unwrap_or_default();
+    let mut kept = kept.or(card.as_ref().map(|card| &card.overrides)).cloned().unwrap_or_default();
+    kept.name = kept.name.or(card.as_ref().and_then(|card| card.overrides.name.clone()));
     // The name says which team this is, so it cannot be reset.
     let overrides = options.overrides.clone().over(if options.reset {
         Overrides { name: kept.name, ..Overrides::default() }
@@ -79,6 +80,15 @@ fn running_team(options: &Options, manifest: &Manifest) -> Result<(Option<Card>,
         let names = list(named.iter().map(|card| &card.name));
         return Err(Error::usage(format!("{} runs as several teams: {names}", find::shown(&manifest.path)))
             .hint("choose one with --name"));
+    }
+    // A team that is named after its folder keeps that name, and so its worktrees, when the folder is renamed.
+    if named.is_empty()
+        && manifest.declared_name().is_none()
+        && let Some(mut card) = select::moved_to(&manifest.path, &name)?
+    {
+        let note = format!("team {} ran from {}, which has moved here", card.name, card.manifest.display());
+        card.overrides.name = Some(card.name.clone());
+        return Ok((Some(card), vec![note]));
     }
     let note = |card: &Card| {
         format!("this manifest also runs as team {0}, under its earlier name; `ensemble down {0}` ends that", card.name)

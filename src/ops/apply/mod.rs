@@ -2,6 +2,7 @@
 
 mod load;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::Watcher;
 use super::saved::SavedPlan;
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, TeamId};
-use crate::base::text::count;
+use crate::base::text::{count, list_paths};
 use crate::base::time::Time;
 use crate::converge::{Outcome, Pass, Patience, Run};
 use crate::execute::copy_card;
@@ -26,9 +27,10 @@ use crate::state::{Card, Ledger, Lock, TeamDir};
 use crate::team::Overrides;
 use crate::team::Team;
 use crate::team::layout::Size;
+use crate::team::spec::Change;
 use crate::team::webhook::Topic;
 use crate::tmux::Tmux;
-use crate::trees::{self, Tree};
+use crate::trees::prepare::Preparation;
 use crate::webhooks::{Event, announce};
 use load::{Loaded, connect, load, variables};
 
@@ -76,7 +78,10 @@ pub struct Proposal {
     pub against: Option<String>,
     /// The files that the team was read from, each with a hash of its text.
     pub sources: Vec<(PathBuf, String)>,
-    pub env_files: Vec<PathBuf>,
+    /// The env files, and the files that are copied into worktrees.
+    pub other_files: Vec<PathBuf>,
+    /// The branch of each worktree, where the repository was asked.
+    pub branches: BTreeMap<String, String>,
     pub notes: Vec<String>,
     /// Why each host that the plan leaves out could not be reached.
     pub faults: Vec<Error>,
@@ -94,7 +99,8 @@ impl Proposal {
             overrides: card.overrides.clone(),
             against: None,
             sources: Vec::new(),
-            env_files: Vec::new(),
+            other_files: Vec::new(),
+            branches: BTreeMap::new(),
             notes: Vec::new(),
             faults: pass.snapshot.faults(),
         }
@@ -115,8 +121,7 @@ struct Prepared {
     resolved: Resolved,
     pass: Pass,
     proposal: Proposal,
-    /// Worktrees and branches that an earlier team left under its names.
-    old_trees: Vec<Tree>,
+    trees: Preparation,
 }
 
 pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal> {
@@ -138,8 +143,7 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     }
     connect(&loaded)?;
     let lock = TeamDir::of(&loaded.name)?.lock()?;
-    let Prepared { mut site, card, resolved, pass, proposal, old_trees } =
-        prepare(options, loaded, Some(&lock), watcher)?;
+    let Prepared { mut site, card, resolved, pass, proposal, trees } = prepare(options, loaded, Some(&lock), watcher)?;
     let mut request = request(options);
     if let Some(saved) = &options.saved {
         saved.check(&proposal)?;
@@ -150,7 +154,7 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     if !site.card.up {
         site.ledger.begin_life(options.flags.resume)?;
     }
-    trees::take_over(old_trees, &card, options.flags.resume)?;
+    trees.carry_out(&site.dir, &card, &pass.team)?;
     store(&mut site, card, &resolved, &pass)?;
     let mut run = Run::new(&mut site, request, options.patience, None);
     let mut outcome = run.converge(lock, pass, watcher)?;
@@ -199,6 +203,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         overrides: loaded.overrides.clone(),
         began: running.map_or_else(Time::now, |card| card.began),
         is_run: running.map_or(options.is_run, |card| card.is_run),
+        started_by: running.map_or_else(super::select::calling_team, |card| card.started_by.clone()),
         ..Card::new(id, loaded.name.clone(), path, &tmux.socket)
     };
     let team = Arc::new(loaded.resolved.team(&card.id));
@@ -223,9 +228,10 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
 
     // A team that has only lost its state folder still has its own branches.
     let is_recovered = running.is_some() && pass.snapshot.stored.is_none();
-    let old_trees = trees::inherited(&site.dir, &card, &team, options.flags.resume || is_recovered)?;
-    let old_trees = if is_recovered { Vec::new() } else { old_trees };
+    let starting = pass.plan.launches().filter_map(|launch| team.agents.get(&launch.agent)?.spec.worktree.as_deref());
+    let trees = Preparation::new(&site.dir, &card, &team, options.flags.resume || is_recovered, &starting.collect())?;
     let mut notes = loaded.notes;
+    notes.extend(trees.notes.iter().cloned());
     let snapshot = &pass.snapshot;
     if snapshot.stored.is_none() && site.ledger.damage.is_none() && snapshot.all().any(|seen| seen.pane.is_some()) {
         watcher.warn("the team's ledger is missing, so the team is read from its panes' marks");
@@ -262,10 +268,20 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         );
     }
     let local_file = loaded.local.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
-    let (stored, sources, env_files) =
-        (pass.snapshot.stored.clone(), loaded.resolved.sources.clone(), loaded.resolved.env_files.clone());
-    let proposal = Proposal { stored, local_file, sources, env_files, notes, ..Proposal::of_stored(&pass, &card) };
-    Ok(Prepared { site, card, resolved: loaded.resolved, pass, proposal, old_trees })
+    let mut proposal = Proposal {
+        stored: pass.snapshot.stored.clone(),
+        local_file,
+        sources: loaded.resolved.sources.clone(),
+        other_files: loaded.resolved.env_files.iter().chain(trees.originals()).cloned().collect(),
+        branches: trees.branches.clone(),
+        notes,
+        ..Proposal::of_stored(&pass, &card)
+    };
+    for (tree, files) in &trees.stale_copies {
+        let change = Change::shown("worktree.copy", None, Some(format!("{} into {tree}", list_paths(files))));
+        proposal.plan.actions.extend(change.map(|change| Action::Update { agent: None, change }));
+    }
+    Ok(Prepared { site, card, resolved: loaded.resolved, pass, proposal, trees })
 }
 
 fn conflict(card: &Card, path: &Path) -> Error {

@@ -8,6 +8,7 @@ use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::{AgentName, HostName};
 use crate::base::text::{list, without_controls};
 use crate::converge::{Outcome, Pass, Patience, Run};
+use crate::kinds::Program;
 use crate::observe::Gaze;
 use crate::ops::Watcher;
 use crate::ops::select::{self, Target};
@@ -108,7 +109,9 @@ pub fn done(target: &Target, text: &str, fail: bool, watcher: &mut dyn Watcher) 
         &team,
         &Letter { from: &name, to: USER, recipients: &[], sort, text, key: None },
     )?;
-    if team.is_supervised() {
+    // Of a kind with no transcript, the supervisor has to see this turn end.
+    let program = team.agents.get(&name).and_then(|agent| Program::named(agent.spec.kind.as_ref()?));
+    if team.is_supervised() || program.is_none() {
         hand_over(&site, watcher);
     } else {
         supervisor::wake(&site.dir);

@@ -76,7 +76,7 @@ impl Ledger {
                     (row.get(1)?, Rank::of_number(row.get(2)?), row.get(3)?);
             }
             let mut voices = db.prepare_cached(
-                "SELECT agent, spoke_at, done, sort = 'fail' FROM voices LEFT JOIN messages ON id = done",
+                "SELECT agent, spoke_at, done, sort = 'fail', time FROM voices LEFT JOIN messages ON id = done",
             )?;
             let mut rows = voices.query([])?;
             while let Some(row) = rows.next()? {
@@ -85,6 +85,7 @@ impl Ledger {
                 let mailbox = boxes.entry(name).or_default();
                 mailbox.spoke_at = Time(row.get(1)?);
                 mailbox.done = row.get::<_, Option<MessageId>>(2)?.zip(row.get(3)?);
+                mailbox.done_at = row.get::<_, Option<i64>>(4)?.map(Time);
             }
             Ok(boxes)
         })

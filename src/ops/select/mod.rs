@@ -1,5 +1,7 @@
 //! Finds the team that a command is about. None of this needs the manifest to be valid, or to exist.
 
+mod place;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,6 +17,7 @@ use crate::state::{self, Card, Ledger, Lock, TeamDir};
 use crate::team::Overrides;
 use crate::team::Team;
 use crate::tmux::{Listing, Tmux};
+pub use place::{Purpose, calling_team, enclosing_card, moved_to, with_trees_of};
 
 /// A team as the user pointed at it. It need not be up.
 #[derive(Clone, Debug)]
@@ -64,8 +67,13 @@ impl Target {
     }
 
     /// `given` is a team's name or a manifest. Without it: `ENSEMBLE_TEAM`, else the manifest nearby.
-    pub fn nearby(given: Option<&Path>) -> Result<Option<Target>> {
+    pub fn nearby(given: Option<&Path>, purpose: Purpose) -> Result<Option<Target>> {
         let from_variable = std::env::var_os("ENSEMBLE_TEAM").filter(|name| !name.is_empty()).map(PathBuf::from);
+        if given.is_none()
+            && let Some(other) = place::instead_of_own(purpose)?
+        {
+            return Ok(Some(other));
+        }
         let Some(given) = given.or(from_variable.as_deref()) else {
             return Target::around_here();
         };
@@ -91,8 +99,11 @@ impl Target {
         }
     }
 
-    /// The team of the manifest here or above, even if that file has been removed.
+    /// The team of the worktree that this is, else of the manifest here or above, even if that file has been removed.
     fn around_here() -> Result<Option<Target>> {
+        if let Some(name) = place::enclosing_team()? {
+            return Ok(Some(Target::named(name)));
+        }
         let (manifest, here) = (find::nearby()?, std::env::current_dir().unwrap_or_default());
         let depth = |file: &Path| file.components().count();
         let is_nearer = |card: &Card| manifest.as_ref().is_none_or(|found| depth(&card.manifest) > depth(found));
@@ -111,8 +122,8 @@ impl Target {
     }
 
     /// Like `nearby`, else the only team that runs.
-    pub fn choose(given: Option<&Path>) -> Result<Target> {
-        if let Some(target) = Target::nearby(given)? {
+    pub fn choose(given: Option<&Path>, purpose: Purpose) -> Result<Target> {
+        if let Some(target) = Target::nearby(given, purpose)? {
             return Ok(target);
         }
         let mut names = running()?;
@@ -139,6 +150,9 @@ impl Target {
                 .into_iter()
                 .filter_map(|pane| pane.mark);
             names = marks.filter(|mark| *mark.manifest == path).map(|mark| mark.claim.team).collect();
+        }
+        if names.is_empty() {
+            names.extend(moved_to(&path, &declared)?.map(|card| card.name));
         }
         if names.is_empty() && !path.exists() && !TeamDir::of(&declared)?.path().exists() {
             return Err(Error::usage(format!("there is no {}, and no team runs from it", find::shown(&path)))

@@ -1,0 +1,93 @@
+//! When an agent's latest turn began, and so whether its `done` covers what it is doing.
+
+use std::time::Duration;
+
+use super::{Activity, Life, Seen};
+use crate::base::time::Time;
+use crate::state::mail::MessageId;
+use crate::state::record::{Delivery, Stage, Turn};
+use crate::transcript::{Entry, Event};
+
+/// How long a screen may still show work after the transcript has the turn's end.
+const SCREEN_LAG: Duration = Duration::from_secs(2);
+
+/// A turn whose start nobody saw counts from now, so a doubt protects the agent.
+pub fn follow(seen: &mut Seen, now: Time) {
+    let Some(launch) = seen.launch().filter(|_| seen.is_running()) else { return };
+    let turn = if seen.may_be_in_turn() {
+        let open = launch.turn.filter(|turn| !turn.is_over).map(|turn| turn.began);
+        let submitted = seen.history.sent().filter(|sent| sent.stage() == Stage::Submitted);
+        let first_seen = launch.busy_at.filter(|_| launch.turn.is_none() && launch.in_turn);
+        let began = open.or(submitted.map(|sent| sent.progress.entered_at)).or(first_seen).unwrap_or(now);
+        Some(Turn { began: by_transcript(seen, began, now).unwrap_or(began), is_over: false })
+    } else {
+        launch.turn.map(|turn| Turn { is_over: true, ..turn })
+    };
+    if let Some(launch) = &mut seen.history.record.launch {
+        launch.turn = turn;
+    }
+}
+
+/// A transcript also tells of a turn that ended, and another that began, between two looks.
+fn by_transcript(seen: &Seen, began: Time, now: Time) -> Option<Time> {
+    let (done_at, last) = (seen.mail.done_at?, seen.last_entry.as_ref()?);
+    match seen.kind.as_ref()?.program?.turn_boundary_since(seen.transcript()?, done_at) {
+        Some(Entry { event: Event::Prompt(_), time }) => time,
+        Some(Entry { time, .. }) => Some(began.max(time.filter(|&end| last.is_open() || now.since(end) > SCREEN_LAG)?)),
+        None => last.is_open().then_some(began.min(done_at)),
+    }
+}
+
+impl Seen {
+    /// Without a regex for work, a turn looks like a draft.
+    pub fn may_be_in_turn(&self) -> bool {
+        let shows_work = self.kind.as_ref().is_some_and(|kind| kind.busy.is_some() || kind.title_busy.is_some());
+        match self.life {
+            Life::Running(Activity::Busy | Activity::Blocked) => self.was_ready(),
+            Life::Running(Activity::Unreadable) => !self.says_idle,
+            Life::Running(Activity::Draft { ours: false }) => !shows_work,
+            _ => false,
+        }
+    }
+
+    /// Whether a turn began, or a prompt was pasted, after that time.
+    pub fn has_worked_since(&self, time: Time) -> bool {
+        self.launch().and_then(|launch| launch.turn).is_some_and(|turn| turn.began > time)
+            || self.history.sent().is_some_and(|sent| sent.progress.pasted_at > time)
+    }
+
+    /// Whether it has work that came after its last `done`: on its way, in hand, or cut short by a crash.
+    pub fn is_past_done(&self) -> bool {
+        let (Some(done_at), Some(launch)) = (self.mail.done_at, self.launch()) else { return false };
+        let is_in_later_turn = launch.turn.is_some_and(|turn| !turn.is_over && turn.began > done_at);
+        let is_on_its_way = |delivery: &Delivery| match delivery.stage() {
+            Stage::Queued => true,
+            Stage::Pasting | Stage::Pasted | Stage::Submitted => delivery.progress.pasted_at >= done_at,
+            Stage::Confirmed | Stage::Uncertain | Stage::Failed => false,
+        };
+        match self.life {
+            Life::Running(_) | Life::Unknown => {
+                is_in_later_turn || self.mail.waiting > 0 || self.history.live().any(is_on_its_way)
+            }
+            Life::Gone | Life::Ended(_) => {
+                is_in_later_turn && launch.in_turn && launch.stopping.is_none() && !self.is_finished()
+            }
+        }
+    }
+
+    /// The `done` that holds, and whether it is a failure.
+    pub fn done(&self) -> Option<(MessageId, bool)> {
+        self.mail.done.filter(|(id, _)| *id > self.history.record.voided && !self.is_past_done())
+    }
+
+    /// The last `done` of its task, whatever it has been told since.
+    pub fn last_result(&self) -> Option<(MessageId, bool)> {
+        let record = &self.history.record;
+        self.mail.done.filter(|(id, _)| *id > record.voided || Some(*id) == record.standing)
+    }
+
+    /// What a run or a phase goes by. Unlike `done`, it stands again after a turn that the user's message began.
+    pub fn result(&self) -> Option<(MessageId, bool)> {
+        self.last_result().filter(|_| !self.is_past_done())
+    }
+}

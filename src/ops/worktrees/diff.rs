@@ -1,0 +1,59 @@
+//! `diff`: what `merge` would bring from each tree, finished or not. It takes no lock, and changes no ref or index.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use super::{Selection, TeamTrees};
+use crate::base::error::Result;
+use crate::base::names::TeamName;
+use crate::ops::Watcher;
+use crate::ops::select::Target;
+use crate::team::Strategy;
+use crate::trees::content::Extent;
+use crate::trees::land::{Message, Trial};
+use crate::trees::{Signing, Tree};
+
+pub struct Diffs {
+    pub team: TeamName,
+    pub trees: Vec<(Tree, Result<Diff>)>,
+}
+
+pub struct Diff {
+    pub branch: String,
+    pub into: String,
+    pub files: Vec<PathBuf>,
+    pub uncommitted: Vec<PathBuf>,
+    pub conflicts: Vec<PathBuf>,
+    /// Why `merge` would refuse it as it is.
+    pub obstacle: Option<String>,
+    /// `git diff`, to which options can be added.
+    pub command: Command,
+}
+
+pub fn diff(target: &Target, selection: Selection<'_>, watcher: &mut dyn Watcher) -> Result<Diffs> {
+    let team = TeamTrees::open(target, selection.who, watcher)?;
+    if let Some(error) = &team.unread_rules {
+        watcher.warn(&format!("{error}, so its [merge] table does not count"));
+    }
+    let into = team.target_branch(selection.into);
+    let trees = team.trees.iter().filter_map(|tree| Some((tree.clone(), of_tree(tree, into).transpose()?))).collect();
+    Ok(Diffs { team: team.target.name.clone(), trees })
+}
+
+/// `None` if it was never made.
+fn of_tree(tree: &Tree, into: Option<&str>) -> Result<Option<Diff>> {
+    let target = tree.target(into)?;
+    let Some(content) = tree.content(Extent::WithUncommitted)? else { return Ok(None) };
+    let work = tree.work_for(content, &target, Message::default(), Signing::Never)?;
+    let trial = tree.try_landing(&work, &target, Strategy::Merge, Signing::Never)?;
+    let (files, command) = tree.difference(&work, &target, &trial)?;
+    Ok(Some(Diff {
+        branch: work.branch,
+        into: target.branch,
+        files,
+        uncommitted: work.content.uncommitted,
+        conflicts: if let Trial::Conflict(conflicts) = trial { conflicts } else { Vec::new() },
+        obstacle: work.content.obstacle.map(|obstacle| obstacle.message),
+        command,
+    }))
+}

@@ -1,0 +1,309 @@
+//! `merge`: lands each finished tree in turn. One tree's trouble does not hold up the others.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::users::{Progress, Users};
+use super::{Selection, Skipped, TeamTrees};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::TeamName;
+use crate::base::shell;
+use crate::base::text::{list_paths, without_controls};
+use crate::ops::select::Target;
+use crate::ops::{Quiet, Watcher};
+use crate::process::Interrupt;
+use crate::report::JSON_FORMAT;
+use crate::team::spec::Command;
+use crate::trees::check::Failure;
+use crate::trees::content::Extent;
+use crate::trees::land::{self, Message, Trial, Work};
+use crate::trees::{Signing, Tree};
+
+/// How often a landing starts over because its target has moved.
+const MOST_TRIES: usize = 5;
+
+pub struct Options<'a> {
+    pub selection: Selection<'a>,
+    pub message: Option<&'a str>,
+    pub no_check: bool,
+    pub force: bool,
+    pub dry_run: bool,
+}
+
+pub struct Merges {
+    pub team: TeamName,
+    /// By the branch that the work is on.
+    pub outcomes: Vec<(String, Outcome)>,
+}
+
+pub enum Outcome {
+    Merged(Merged),
+    Skipped(Skipped),
+    Failed(Failed),
+}
+
+#[derive(Default)]
+pub struct Merged {
+    pub into: String,
+    /// The target's new commit. `None` if it had all the work, or in a dry run.
+    pub commit: Option<String>,
+    pub files: Vec<PathBuf>,
+    /// The files that were uncommitted in the tree.
+    pub committed: Vec<PathBuf>,
+    pub is_checked: bool,
+    pub notes: Vec<String>,
+    /// How `on_landed` failed.
+    pub hook: Option<Failure>,
+}
+
+pub struct Failed {
+    pub error: Error,
+    pub conflicts: Vec<PathBuf>,
+    /// The end of what the check printed.
+    pub output: String,
+}
+
+/// What a front is told as the merge goes on.
+pub enum Step<'a> {
+    Checking { branch: &'a str, check: &'a Command },
+    Ended { branch: &'a str, outcome: &'a Outcome },
+}
+
+impl Outcome {
+    fn exit(&self) -> Exit {
+        match self {
+            Outcome::Merged(merged) if merged.hook.is_some() => Exit::Failed,
+            Outcome::Merged(_) => Exit::Done,
+            Outcome::Skipped(skipped) => skipped.exit,
+            Outcome::Failed(failed) => failed.error.exit,
+        }
+    }
+
+    fn failed(error: Error) -> Outcome {
+        Outcome::Failed(Failed { error, conflicts: Vec::new(), output: String::new() })
+    }
+}
+
+impl Merges {
+    pub fn exit(&self) -> Exit {
+        self.outcomes.iter().map(|(_, outcome)| outcome.exit()).max().unwrap_or(Exit::Done)
+    }
+}
+
+struct Merger<'a> {
+    team: &'a TeamTrees,
+    options: &'a Options<'a>,
+    interrupt: Interrupt,
+    show: &'a mut dyn FnMut(Step<'_>),
+    /// In a dry run: where each target would be by now, by the commit that it is really at.
+    imagined: HashMap<(String, String), String>,
+}
+
+pub fn merge(
+    target: &Target,
+    options: &Options<'_>,
+    watcher: &mut dyn Watcher,
+    show: &mut dyn FnMut(Step<'_>),
+) -> Result<Merges> {
+    if options.message.is_some_and(|text| without_controls(text).trim().is_empty()) {
+        return Err(
+            Error::usage("the message is empty").hint("leave --message out to use what the agent said with `done`")
+        );
+    }
+    let team = TeamTrees::open(target, options.selection.who, watcher)?;
+    team.require_rules()?;
+    let mut merger = Merger { team: &team, options, interrupt: Interrupt::catch(), show, imagined: HashMap::new() };
+    let mut outcomes = Vec::new();
+    for tree in &team.trees {
+        let mut branch = tree.branch.clone();
+        let outcome =
+            merger.merge_tree(tree, &mut branch, watcher).unwrap_or_else(|error| Some(Outcome::failed(error)));
+        if let Some(outcome) = outcome {
+            (merger.show)(Step::Ended { branch: &branch, outcome: &outcome });
+            outcomes.push((branch, outcome));
+        }
+        if outcomes.last().is_some_and(|(_, outcome)| outcome.exit() == Exit::Interrupted) {
+            break;
+        }
+    }
+    Ok(Merges { team: team.target.name.clone(), outcomes })
+}
+
+impl Merger<'_> {
+    fn signing(&self) -> Signing {
+        if self.options.dry_run { Signing::Never } else { Signing::AsConfigured }
+    }
+
+    /// `None` for a tree that was never made. `branch` becomes the one that its agent has gone to.
+    fn merge_tree(&mut self, tree: &Tree, branch: &mut String, watcher: &mut dyn Watcher) -> Result<Option<Outcome>> {
+        let (team, Options { selection, force, dry_run, .. }) = (self.team, self.options);
+        let landing_lock = if *dry_run { None } else { Some(team.lock_landing(&self.interrupt, watcher)?) };
+        let team_lock = if *dry_run { None } else { Some(team.dir.lock()?) };
+        let users = team.users_of(tree, &mut Quiet)?;
+        let is_named = selection.who.is_some();
+        let reason_to_leave_files = match (users.progress(is_named, *force), users.at_work()) {
+            (_, Some(at_work)) if is_named => return Ok(Some(Outcome::Skipped(at_work))),
+            (Progress::Unfinished(skipped), _) => {
+                return Ok(Some(self.held_back(tree, &users).unwrap_or(Outcome::Skipped(skipped))));
+            }
+            (_, Some(at_work)) => return Ok(Some(Outcome::Skipped(Skipped { exit: Exit::Done, ..at_work }))),
+            (Progress::OnlyCommits(reason), None) => Some(reason),
+            (Progress::Finished, None) => None,
+        };
+        if !dry_run {
+            tree.repair()?;
+        }
+        let mut tree = tree.reread()?;
+        let extent = if reason_to_leave_files.is_some() { Extent::Commits } else { Extent::WithUncommitted };
+        let Some(content) = tree.content(extent)? else { return Ok(None) };
+        drop(team_lock);
+
+        let text = self.options.message.map(without_controls).or(users.message.clone());
+        let message = Message { text, is_required: self.options.message.is_some() };
+        let work = tree.work_for(content, &self.target_of(&tree)?, message, self.signing())?;
+        branch.clone_from(&work.branch);
+        let mut outcome = self.land(&mut tree, &work, &users)?;
+        drop(landing_lock);
+        if let Outcome::Merged(merged) = &mut outcome {
+            merged
+                .notes
+                .extend(reason_to_leave_files.map(|reason| format!("only its commits are taken, since {reason}")));
+            merged.hook = self.run_hook(&work, &users, merged);
+        }
+        Ok(Some(outcome))
+    }
+
+    fn target_of(&self, tree: &Tree) -> Result<land::Target> {
+        let mut target = tree.target(self.team.target_branch(self.options.selection.into))?;
+        if let Some(tip) = self.imagined.get(&(target.branch.clone(), target.tip.clone())) {
+            target.tip.clone_from(tip);
+        }
+        Ok(target)
+    }
+
+    fn land(&mut self, tree: &mut Tree, work: &Work, users: &Users) -> Result<Outcome> {
+        let (team, options) = (self.team, self.options);
+        let check = team.team.merge.check.as_ref().filter(|_| !options.no_check && !options.dry_run);
+        // The id of the files that the check has passed on.
+        let mut passed = None;
+        for _ in 0..MOST_TRIES {
+            let target = self.target_of(tree)?;
+            if !options.dry_run {
+                tree.undo_cut_landing(&target)?;
+            }
+            let trial =
+                tree.try_landing(work, &target, team.team.merge.strategy.unwrap_or_default(), self.signing())?;
+            if let Some(held) = self.held_back(tree, users).filter(|_| !matches!(trial, Trial::Nothing)) {
+                return Ok(held);
+            } else if let Some(obstacle) = &work.content.obstacle {
+                return Err(obstacle.clone());
+            }
+            let candidate = match trial {
+                Trial::Nothing => return Ok(self.conclude(tree, work, &target, Merged::default())),
+                Trial::Conflict(conflicts) => return Ok(self.conflict(tree, work, &target, conflicts)),
+                Trial::Clean(candidate) => candidate,
+            };
+            tree.check_way(&target, &candidate)?;
+            let mut merged =
+                Merged { files: candidate.files.clone(), is_checked: check.is_some(), ..Merged::default() };
+            if options.dry_run {
+                let real = tree.target(Some(&target.branch))?;
+                self.imagined.insert((real.branch, real.tip), candidate.commit);
+                return Ok(self.conclude(tree, work, &target, merged));
+            }
+            if let Some(check) = check.filter(|_| passed.as_ref() != Some(&candidate.content)) {
+                (self.show)(Step::Checking { branch: &work.branch, check });
+                let runner = team.runner(&self.interrupt);
+                if let Some(failure) = runner.check(&team.dir, tree, &candidate.commit, &team.team.worktree, check)? {
+                    return Ok(self.failed_check(tree, &target, failure));
+                }
+                passed = Some(candidate.content.clone());
+                // A review may have ended while the check ran.
+                if let Some(held) = self.held_back(tree, &team.users_of(tree, &mut Quiet)?) {
+                    return Ok(held);
+                }
+                *tree = tree.reread()?;
+            }
+            if let Some(left) = tree.land(work, &target, &candidate)? {
+                if !left.is_empty() {
+                    merged.notes.push(format!(
+                        "these submodules have changes of their own, and stay at their old commits: {}",
+                        list_paths(&left)
+                    ));
+                }
+                return Ok(self.conclude(tree, work, &target, Merged { commit: Some(candidate.commit), ..merged }));
+            }
+        }
+        Err(Error::failed(format!("its target moved {MOST_TRIES} times while it was being merged"))
+            .hint("run the command again; nothing was changed"))
+    }
+
+    fn held_back(&self, tree: &Tree, users: &Users) -> Option<Outcome> {
+        let reason = users.rejection.clone().filter(|_| !self.options.force)?;
+        let [diff, discard] = ["diff", "discard"].map(|verb| self.team.command(&format!("{verb} {}", tree.name)));
+        let hint = format!("{diff} shows it, {discard} drops it, and --force lands it all the same");
+        Some(Outcome::Skipped(Skipped { agent: users.author(), reason, hint: Some(hint), exit: Exit::Unproven }))
+    }
+
+    fn sync_command(&self, tree: &Tree) -> String {
+        let into =
+            self.options.selection.into.map(|into| format!(" --into {}", shell::quote(into))).unwrap_or_default();
+        self.team.command(&format!("sync {}{into}", tree.name))
+    }
+
+    fn conflict(&self, tree: &Tree, work: &Work, target: &land::Target, conflicts: Vec<PathBuf>) -> Outcome {
+        let error = Error::failed(format!("it conflicts with {} in {}", target.branch, list_paths(&conflicts)));
+        let hint = if tree.is_whole() {
+            format!(
+                "{} brings the conflict into its worktree, for its agent or you to resolve; then merge again",
+                self.sync_command(tree)
+            )
+        } else {
+            format!(
+                "`git merge {}` on {} brings the conflict into your checkout",
+                shell::quote(&work.branch),
+                target.branch
+            )
+        };
+        Outcome::Failed(Failed { error: error.hint(hint), conflicts, output: String::new() })
+    }
+
+    fn failed_check(&self, tree: &Tree, target: &land::Target, Failure { cause, output }: Failure) -> Outcome {
+        let hint = format!(
+            "{} is unchanged; {} brings it into the worktree, where the work can be mended",
+            target.branch,
+            self.sync_command(tree)
+        );
+        Outcome::Failed(Failed { error: Error::failed(cause).hint(hint), conflicts: Vec::new(), output })
+    }
+
+    /// The target has the work. Nothing that fails from here on changes that, so it is only noted.
+    fn conclude(&self, tree: &Tree, work: &Work, target: &land::Target, mut merged: Merged) -> Outcome {
+        (merged.into, merged.committed) = (target.branch.clone(), work.content.uncommitted.clone());
+        if !work.left_out.is_empty() {
+            merged.notes.push(format!("what the worktree's setup made is left out: {}", list_paths(&work.left_out)));
+        }
+        match if self.options.dry_run { Ok(None) } else { tree.catch_up(work) } {
+            Ok(None) => {}
+            Ok(Some(name)) => merged.notes.push(format!("another version that was staged is saved under {name}")),
+            Err(error) => merged.notes.push(format!("the worktree still shows these files as uncommitted: {error}")),
+        }
+        if tree.has_work_beside(work, target).unwrap_or(true) {
+            merged
+                .notes
+                .push(format!("its agent has left {}, which has other commits; those are not merged", tree.branch));
+        }
+        Outcome::Merged(merged)
+    }
+
+    fn run_hook(&self, work: &Work, users: &Users, merged: &Merged) -> Option<Failure> {
+        let (team, commit) = (&self.team.team, merged.commit.as_ref()?);
+        let (hook, mut runner) = (team.merge.on_landed.as_ref()?, self.team.runner(&self.interrupt));
+        runner.variables.insert("ENSEMBLE_TEAM".into(), team.name.to_string().into());
+        let input = json!({"format": JSON_FORMAT, "team": team.name, "branch": work.branch, "into": merged.into, "commit": commit, "agent": users.author(), "task": null});
+        let ran = runner.run(hook, team.folder(), format!("{input}\n").as_bytes());
+        ran.unwrap_or_else(|error| Some(Failure { cause: error.message, output: String::new() }))
+    }
+}

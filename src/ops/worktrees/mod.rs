@@ -1,0 +1,264 @@
+//! The commands on a team's worktrees. They work whether the team is up or down, and with its state folder lost.
+
+pub mod diff;
+pub mod discard;
+pub mod merge;
+pub mod sync;
+mod users;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::select::{self, Target};
+use super::{Quiet, Watcher};
+use crate::base::error::{Class, Error, Exit, Result};
+use crate::base::names::TeamId;
+use crate::base::os_text::StoredPath;
+use crate::base::text::list;
+use crate::manifest::source::{Disk, read_text};
+use crate::manifest::{Inputs, Local, MAX_MANIFEST, Manifest, Resolved, Scrutiny, find};
+use crate::process::Interrupt;
+use crate::state::environment::Environments;
+use crate::state::{Card, Ledger, Lock, TeamDir};
+use crate::team::{Overrides, Team};
+use crate::trees::check::{self, Runner};
+use crate::trees::remove::{Saved, Tidied, Tidying};
+use crate::trees::{self, Tree};
+use users::Progress;
+
+/// Which trees a command is about, and their target.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    /// An agent, a counted group or a shared tree. `None` is all.
+    pub who: Option<&'a str>,
+    pub into: Option<&'a str>,
+}
+
+/// A tree that a command has left as it was.
+pub struct Skipped {
+    pub agent: String,
+    pub reason: String,
+    pub hint: Option<String>,
+    pub exit: Exit,
+}
+
+/// A team with its trees.
+struct TeamTrees {
+    target: Target,
+    dir: TeamDir,
+    card: Option<Card>,
+    /// As its manifest declares it now, else as it was last applied.
+    team: Arc<Team>,
+    stored: Option<Arc<Team>>,
+    /// Why `team` is not from a manifest that has a `[merge]` table.
+    unread_rules: Option<Error>,
+    secrets: Vec<String>,
+    trees: Vec<Tree>,
+}
+
+impl TeamTrees {
+    fn open(target: &Target, who: Option<&str>, watcher: &mut dyn Watcher) -> Result<TeamTrees> {
+        let mut opened = TeamTrees::read(target)?;
+        // They may be those of a `run --name`.
+        if let Some(manifest) = target.manifest.as_ref().filter(|_| opened.trees.is_empty()) {
+            match &select::with_trees_of(manifest)?[..] {
+                [] => {}
+                [card] => {
+                    watcher.warn(&format!(
+                        "team {} has no worktrees, so those of team {} are meant",
+                        target.name, card.name
+                    ));
+                    opened = TeamTrees::read(&Target { name: card.name.clone(), ..target.clone() })?;
+                }
+                cards => {
+                    let names = list(cards.iter().map(|card| &card.name));
+                    return Err(Error::usage(format!("several teams of this manifest have worktrees: {names}"))
+                        .hint("choose one with --team"));
+                }
+            }
+        }
+        if opened.card.is_none() && opened.trees.is_empty() {
+            return Err(target.not_running());
+        }
+        if let Some(who) = who {
+            opened.keep_only(who)?;
+        }
+        Ok(opened)
+    }
+
+    fn read(target: &Target) -> Result<TeamTrees> {
+        let dir = TeamDir::of(&target.name)?;
+        let card = match Card::read(&dir)? {
+            Some(card) if !target.is(&card) => return Err(target.not_running()),
+            Some(card) => Some(card.refuse_guest()?),
+            None => target.find(&mut Quiet)?.card,
+        };
+        let stored = open_ledger(&dir)?.generation()?.map(|generation| generation.team);
+        let known = card.as_ref().map(|card| &card.manifest).or(stored.as_ref().map(|team| &team.manifest));
+        let manifest = target.manifest.clone().or(known.map(|path| path.to_path_buf()).filter(|path| path.exists()));
+        let manifest = manifest.or_else(|| manifest_nearby(target));
+        let overrides = overrides_of(target, card.as_ref(), stored.as_deref());
+        let mut secrets = [Environments::read(&dir), Environments::own()].map(|all| all.secret_values()).concat();
+        let (declared, unread_rules) = match manifest.as_deref().map(|path| (path, resolve(path, &overrides))) {
+            Some((_, Ok(resolved))) => {
+                secrets.extend(resolved.secret_values.iter().filter(|value| value.len() >= 6).cloned());
+                (Some(Arc::new(resolved.team(""))), None)
+            }
+            Some((path, Err(error))) => (None, has_merge_table(path).then_some(error)),
+            None => (None, None),
+        };
+        let empty = || Arc::new(Team::empty(target.name.clone(), StoredPath(manifest.clone().unwrap_or_default())));
+        let team = declared.or(stored.clone()).unwrap_or_else(empty);
+        let mut repositories: Vec<PathBuf> =
+            std::iter::once(&team).chain(&stored).flat_map(|team| trees::find::repositories(team)).collect();
+        repositories
+            .extend(manifest.as_deref().and_then(Path::parent).and_then(trees::repository_of).map(|(top, _)| top));
+        let repositories: Vec<PathBuf> =
+            repositories.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        let trees = trees::find::all(&dir, &repositories)?;
+        Ok(TeamTrees { target: target.clone(), dir, card, team, stored, unread_rules, secrets, trees })
+    }
+
+    fn keep_only(&mut self, who: &str) -> Result<()> {
+        let mut names = vec![who.to_owned()];
+        if !self.trees.iter().any(|tree| tree.name == who) {
+            let team = self.stored.as_ref().filter(|team| !team.named(who).is_empty()).unwrap_or(&self.team);
+            names =
+                select::agents(team, who)?.iter().filter_map(|name| team.agents[name].spec.worktree.clone()).collect();
+        }
+        self.trees.retain(|tree| names.contains(&tree.name));
+        if self.trees.is_empty() {
+            return Err(
+                Error::usage(format!("{who} has no worktree")).hint("`worktree = true` gives it one when it starts")
+            );
+        }
+        Ok(())
+    }
+
+    fn target_branch<'a>(&'a self, given: Option<&'a str>) -> Option<&'a str> {
+        given.or(self.team.merge.into.as_deref())
+    }
+
+    /// A manifest that cannot be read may name a target or a check, and to go on without them would land work wrongly.
+    fn require_rules(&self) -> Result<()> {
+        self.unread_rules
+            .clone()
+            .map_or(Ok(()), |error| Err(error.hint("its [merge] table says how work lands, so mend it first")))
+    }
+
+    /// One landing, sync or discard at a time. It is taken before the team's lock.
+    fn lock_landing(&self, interrupt: &Interrupt, watcher: &mut dyn Watcher) -> Result<Lock> {
+        let mut is_told = false;
+        while !interrupt.came() {
+            if let Some(lock) = self.dir.lock_landing(Duration::from_millis(300))? {
+                return Ok(lock);
+            } else if !std::mem::replace(&mut is_told, true) {
+                watcher.warn("another merge, sync or discard of this team is at work; this one waits for it");
+            }
+        }
+        Err(Error::failed("interrupted").with_exit(Exit::Interrupted))
+    }
+
+    /// The user's commands get this command's variables.
+    fn runner(&self, interrupt: &Interrupt) -> Runner<'_> {
+        let variables = Environments::own().of_last_apply();
+        Runner { variables, secrets: &self.secrets, timeout: self.team.merge.timeout(), interrupt: *interrupt }
+    }
+
+    /// A command for a hint. It names the team only if the user had to.
+    fn command(&self, words: &str) -> String {
+        let is_nearby = Target::nearby(None, select::Purpose::End)
+            .is_ok_and(|near| near.is_some_and(|near| near.name == self.target.name));
+        if is_nearby {
+            format!("`ensemble {words}`")
+        } else {
+            format!("`ensemble {words} --team {}`", self.target.name)
+        }
+    }
+}
+
+/// A ledger that cannot be read tells nothing, and what it would have told then counts as unknown.
+fn open_ledger(dir: &TeamDir) -> Result<Ledger> {
+    Ledger::read(dir).or_else(|error| if error.class == Class::Newer { Err(error) } else { Ok(Ledger::absent()) })
+}
+
+/// For a team that is given by name, and whose card is lost or from before a move.
+fn manifest_nearby(target: &Target) -> Option<PathBuf> {
+    let path = find::nearby().ok()??;
+    let is_named = Manifest::load(&path, &Disk, Local::Merge).is_ok_and(|manifest| manifest.name() == target.name);
+    (is_named || select::with_trees_of(&path).ok()?.iter().any(|card| card.name == target.name)).then_some(path)
+}
+
+/// A team that is down has no overrides, so it is read with the values that it last ran with.
+fn overrides_of(target: &Target, card: Option<&Card>, stored: Option<&Team>) -> Overrides {
+    let mut overrides = card.map(|card| card.overrides.clone()).unwrap_or_default();
+    if let Some(stored) = stored.filter(|_| !card.is_some_and(|card| card.up)) {
+        overrides.task = stored.values.get("task").cloned();
+        let variable = |(key, value): (&String, &String)| Some((key.strip_prefix("vars.")?.to_owned(), value.clone()));
+        overrides.vars = stored.values.iter().filter_map(variable).collect();
+    }
+    Overrides { name: Some(target.name.clone()), ..overrides }
+}
+
+/// With its secrets if this shell has them, so that they can be hidden. Nothing here needs them otherwise.
+fn resolve(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {
+    let environment = std::env::vars_os().collect();
+    let with = |scrutiny| {
+        Manifest::load(manifest, &Disk, Local::Merge)?.resolve(&Inputs {
+            files: &Disk,
+            scrutiny,
+            overrides,
+            environment: &environment,
+        })
+    };
+    with(Scrutiny::Run).or_else(|_| with(Scrutiny::Validate))
+}
+
+/// By its text, since it may not parse.
+fn has_merge_table(manifest: &Path) -> bool {
+    let files = find::local_files(manifest).into_iter().chain([manifest.to_owned()]);
+    let starts_table = |line: &str| line.trim_start_matches(['[', ' ', '\t', '"']).starts_with("merge");
+    files.filter_map(|file| read_text(&Disk, &file, MAX_MANIFEST).ok()).any(|text| text.lines().any(starts_table))
+}
+
+/// Removes the trees that hold no work, or only says which would go. The processes of the team `id` count as ended.
+pub fn tidy(dir: &TeamDir, team: Option<&Team>, id: Option<&TeamId>, removes: bool) -> Result<Vec<Tidied>> {
+    let trees = trees::find::all(dir, &team.map(trees::find::repositories).unwrap_or_default())?;
+    if trees.is_empty() {
+        return Ok(Vec::new());
+    }
+    let lock = if removes { dir.lock_landing(Duration::ZERO)? } else { None };
+    if removes && lock.is_none() {
+        let keep =
+            |tree| Tidied { tree, work: Some("a merge, sync or discard under way".into()), saved: Saved::default() };
+        return Ok(trees.into_iter().map(keep).collect());
+    } else if removes {
+        check::remove_tree(dir)?;
+    }
+    let (into, ending) =
+        (team.and_then(|team| team.merge.into.as_deref()), id.filter(|_| !removes).map(|id| format!("{id}/")));
+    Ok(Tidying { dir, into, ending: ending.as_deref(), removes }.tidy(trees))
+}
+
+/// What to do next with a tree that `run` has kept.
+pub fn advice(target: &Target, tree: &Tree) -> String {
+    let advise = || -> Result<String> {
+        let team = TeamTrees::read(target)?;
+        let (users, name) = (team.users_of(tree, &mut Quiet)?, &tree.name);
+        let [diff, merge, force, discard] = [("diff", ""), ("merge", ""), ("merge", " --force"), ("discard", "")]
+            .map(|(verb, flag)| team.command(&format!("{verb} {name}{flag}")));
+        Ok(match (&users.rejection, users.progress(false, false)) {
+            (Some(cause), _) => {
+                format!(
+                    "{cause}, so it is not to be merged: {diff} shows it, {discard} drops it, and only {force} lands it"
+                )
+            }
+            (None, Progress::OnlyCommits(reason) | Progress::Unfinished(Skipped { reason, .. })) => {
+                format!("{reason}: {diff} shows how far it got")
+            }
+            (None, Progress::Finished) => format!("{diff} shows it, and {merge} takes it"),
+        })
+    };
+    advise().unwrap_or_else(|_| "`ensemble diff` shows it".into())
+}

@@ -1,0 +1,100 @@
+//! `sync`: merges the target into each tree that is at rest, and hands a conflict to the tree's agent.
+
+use super::users::Users;
+use super::{Selection, Skipped, TeamTrees};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::{AgentName, TeamName};
+use crate::base::text::list_paths;
+use crate::ops::select::Target;
+use crate::ops::{Quiet, Watcher};
+use crate::process::Interrupt;
+use crate::state::Ledger;
+use crate::state::mail::{ENSEMBLE, Letter, Sort};
+use crate::supervisor;
+use crate::trees::Tree;
+use crate::trees::sync::Synced;
+
+pub struct Syncs {
+    pub team: TeamName,
+    pub outcomes: Vec<(Tree, Outcome)>,
+}
+
+pub enum Outcome {
+    Synced {
+        from: String,
+        synced: Synced,
+        /// The agent that has been asked to resolve the conflicts.
+        handed_to: Option<AgentName>,
+    },
+    Skipped(Skipped),
+    Failed(Error),
+}
+
+impl Syncs {
+    pub fn exit(&self) -> Exit {
+        let exit = |(_, outcome): &(Tree, Outcome)| match outcome {
+            Outcome::Synced { synced, handed_to: None, .. } if !synced.conflicts.is_empty() => Exit::Failed,
+            Outcome::Synced { .. } => Exit::Done,
+            Outcome::Skipped(skipped) => skipped.exit,
+            Outcome::Failed(error) => error.exit,
+        };
+        self.outcomes.iter().map(exit).max().unwrap_or(Exit::Done)
+    }
+}
+
+pub fn sync(target: &Target, selection: Selection<'_>, dry_run: bool, watcher: &mut dyn Watcher) -> Result<Syncs> {
+    let team = TeamTrees::open(target, selection.who, watcher)?;
+    team.require_rules()?;
+    let (interrupt, mut outcomes) = (Interrupt::catch(), Vec::new());
+    for tree in &team.trees {
+        let _lock = if dry_run { None } else { Some(team.lock_landing(&interrupt, watcher)?) };
+        outcomes
+            .push((tree.clone(), sync_tree(&team, tree, selection, dry_run, watcher).unwrap_or_else(Outcome::Failed)));
+    }
+    Ok(Syncs { team: team.target.name.clone(), outcomes })
+}
+
+fn sync_tree(
+    team: &TeamTrees,
+    tree: &Tree,
+    selection: Selection<'_>,
+    dry_run: bool,
+    watcher: &mut dyn Watcher,
+) -> Result<Outcome> {
+    let lock = if dry_run { None } else { Some(team.dir.lock()?) };
+    let users = team.users_of(tree, &mut Quiet)?;
+    if let Some(at_work) = users.at_work() {
+        let exit = if selection.who.is_some() { at_work.exit } else { Exit::Done };
+        return Ok(Outcome::Skipped(Skipped { exit, ..at_work }));
+    } else if !dry_run {
+        tree.repair()?;
+    }
+    let tree = tree.reread()?;
+    let target = tree.target(team.target_branch(selection.into))?;
+    let synced = tree.sync(&target, users.message.as_deref(), dry_run)?;
+    let handed_to = resolver(team, &users).filter(|_| !synced.conflicts.is_empty());
+    if let (Some(agent), Some(site), Some(lock)) = (&handed_to, &users.site, &lock) {
+        let text = format!(
+            "{} has been merged into your worktree, and these files conflict: {}. Resolve the conflicts so that the \
+             changes of both sides are kept, and commit the merge if you can. Then report that you are done again.",
+            target.branch,
+            list_paths(&synced.conflicts)
+        );
+        let recipients = std::slice::from_ref(agent);
+        let letter = Letter { from: ENSEMBLE, to: agent, recipients, sort: Sort::Message, text: &text, key: None };
+        Ledger::for_mail(&team.dir)?.post(&letter)?;
+        if let Err(error) = supervisor::ensure(site, lock) {
+            watcher.warn(&format!("the message is stored, but nothing delivers it until `ensemble apply`: {error}"));
+        }
+        supervisor::wake(&team.dir);
+    }
+    Ok(Outcome::Synced { from: target.branch, synced, handed_to })
+}
+
+/// The first author that runs and can be sent a message.
+fn resolver(team: &TeamTrees, users: &Users) -> Option<AgentName> {
+    let stored = team.stored.as_ref()?;
+    let agent =
+        users.agents.iter().find(|seen| seen.is_running() && stored.with_kinds().any(|name| *name == seen.name))?;
+    Some(agent.name.clone())
+}

@@ -1,0 +1,104 @@
+//! Moves a branch, and the working folder that has it checked out, without overwriting anything there.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::files;
+use super::git::{Git, fields, path};
+use crate::base::error::{Error, Result};
+
+/// The working folder that has this branch checked out.
+pub fn holder(git: Git<'_>, branch: &str) -> Result<Option<PathBuf>> {
+    // git lists a submodule's own folder under the name of its repository.
+    if git.call("rev-parse --is-inside-work-tree").text()? == "true" && git.branch()?.as_deref() == Some(branch) {
+        return Ok(Some(git.folder.to_owned()));
+    }
+    let (listed, wanted) = (git.call("worktree list --porcelain -z").bytes()?, format!("branch refs/heads/{branch}"));
+    let mut folder = None;
+    for field in fields(&listed) {
+        if field == wanted.as_bytes() {
+            return Ok(folder);
+        }
+        folder = field.strip_prefix(b"worktree ").map(path).or(folder);
+    }
+    Ok(None)
+}
+
+/// A rebase has its branch checked out nowhere, and could not end if that moved.
+pub fn is_being_rebased(common_dir: &Path, branch: &str) -> Result<bool> {
+    let folders = files::entries(&common_dir.join("worktrees"))?.into_iter().chain([common_dir.to_owned()]);
+    let mut names =
+        folders.flat_map(|folder| ["rebase-merge", "rebase-apply"].map(|kind| folder.join(kind).join("head-name")));
+    Ok(names.any(|file| std::fs::read_to_string(file).is_ok_and(|name| name.trim() == format!("refs/heads/{branch}"))))
+}
+
+/// Changed and staged files. What has changed within a submodule's folder is not among them.
+pub fn tracked_changes(git: Git<'_>) -> Result<Vec<PathBuf>> {
+    let rows = git.call("status --porcelain -z --no-renames --untracked-files=no --ignore-submodules=all").bytes()?;
+    let mut changed: BTreeSet<PathBuf> = fields(&rows).filter_map(|row| row.get(3..)).map(path).collect();
+    changed.extend(git.call("diff-index --cached --name-only -z --ignore-submodules=none HEAD --").paths()?);
+    Ok(changed.into_iter().collect())
+}
+
+/// What git does not track, and would replace on the way from `old` to `new`. Of an ignored file it says nothing.
+pub fn in_the_way(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> {
+    let differences = git.differences(old, new)?;
+    let is_file =
+        |side: &Option<(String, String)>| side.as_ref().is_some_and(|(mode, _)| mode != super::history::GITLINK);
+    let going: HashSet<&Path> = differences.iter().filter(|it| is_file(&it.old)).map(|it| it.path.as_path()).collect();
+    // Where the disk ignores case, a file that is only renamed to another case is found under its new name.
+    let is_renamed =
+        |name: &Path| {
+            going.iter().any(|old| old.as_os_str().eq_ignore_ascii_case(name))
+                && git.folder.join(name).parent().is_some_and(|folder| {
+                    files::entries(folder).is_ok_and(|names| !names.contains(&git.folder.join(name)))
+                })
+        };
+    let mut found = BTreeSet::new();
+    for difference in differences.iter().filter(|difference| difference.new.is_some()) {
+        let (name, own) = (&difference.path, git.folder.join(&difference.path));
+        if let Some(parent) = files::blocking_parent(git.folder, name) {
+            found.extend((!going.contains(parent)).then(|| parent.to_owned()));
+        } else if files::is_folder(&own) {
+            // A submodule's folder stays as it is.
+            if difference.new_pointer().is_none() {
+                let inside = files::walk(git.folder, name)?.into_iter().map(|(file, _)| file);
+                found.extend(inside.filter(|file| !going.contains(file.as_path())));
+            }
+        } else if files::exists(&own) && !going.contains(name.as_path()) && !is_renamed(name) {
+            found.insert(name.clone());
+        }
+    }
+    Ok(found.into_iter().collect())
+}
+
+/// Takes the index and the files from `old` to `new`. git refuses if a file that differs between them has been edited.
+pub fn switch_files(git: Git<'_>, old: &str, new: &str) -> Result<()> {
+    git.call("update-index -q --ignore-submodules --refresh").output()?;
+    git.call("read-tree -m -u").args([old, new]).uninterrupted().run()
+}
+
+/// Compare and swap. False if the ref is no longer at `old`.
+pub fn swap(git: Git<'_>, name: &str, old: &str, new: &str, why: &str) -> Result<bool> {
+    let call = git.call("--no-pager").args(git.identity()?).args(["update-ref", "-m", why, name, new, old]);
+    match call.uninterrupted().run() {
+        Err(_) if git.commit(name)?.as_deref() != Some(old) => Ok(false),
+        moved => moved.map(|()| true),
+    }
+}
+
+/// Moves a ref that is checked out here, and the files with it. False, with the files as HEAD has them, if it is no
+/// longer at `old`.
+pub fn advance(git: Git<'_>, name: &str, old: &str, new: &str, why: &str) -> Result<bool> {
+    if git.commit("HEAD")?.as_deref() != Some(old) {
+        return Ok(false);
+    }
+    switch_files(git, old, new)?;
+    let moved = swap(git, name, old, new, why);
+    if !matches!(moved, Ok(true)) {
+        switch_files(git, new, "HEAD").map_err(|error| {
+            Error::failed(format!("the branch did not move, and its files could not be put back: {error}"))
+        })?;
+    }
+    moved
+}

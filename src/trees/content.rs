@@ -1,0 +1,263 @@
+//! A tree's work as git objects: where its agent has got to, and its uncommitted changes on top.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use super::git::Git;
+use super::history::Signing;
+use super::listing::{Change, Listing};
+use super::provided::Provided;
+use super::{Tree, files};
+use crate::base::error::{Context, Error, Result};
+use crate::base::text::list_paths;
+
+/// Where a tree's commits end.
+#[derive(Clone)]
+pub struct Head {
+    /// `None` if it is detached.
+    pub branch: Option<String>,
+    pub commit: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Commits,
+    WithUncommitted,
+}
+
+pub struct Content {
+    pub head: Head,
+    /// The other side of a merge that has been begun in the tree.
+    pub merging: Vec<String>,
+    /// git's tree with the uncommitted changes. `None` if there is nothing to commit.
+    pub snapshot: Option<String>,
+    pub uncommitted: Vec<PathBuf>,
+    /// Files of the merge under way that still conflict.
+    pub unresolved: Vec<PathBuf>,
+    /// Why a commit of it would be wrong, or would leave something out.
+    pub obstacle: Option<Error>,
+}
+
+/// A copy of a tree's index, which knows of ignored files that were added by force.
+pub(super) struct ScratchIndex(
+    pub PathBuf,
+    #[expect(dead_code, reason = "it is removed when dropped")] tempfile::TempDir,
+);
+
+impl ScratchIndex {
+    pub fn empty() -> Result<Self> {
+        let folder = tempfile::tempdir().context(|| "make a temporary folder".into())?;
+        Ok(ScratchIndex(folder.path().join("index"), folder))
+    }
+
+    pub fn of(git: Git<'_>) -> Result<Self> {
+        let (scratch, own) = (Self::empty()?, git.own_file("index")?);
+        // With that one's time, so that git still rereads a file that changed just as the index was written.
+        let written = own.metadata().and_then(|metadata| metadata.modified());
+        let copy = fs::copy(&own, &scratch.0).and_then(|_| File::open(&scratch.0)?.set_modified(written?));
+        copy.context(|| format!("copy {}", own.display())).map(|()| scratch)
+    }
+}
+
+impl Git<'_> {
+    pub(super) fn remove_from_index(self, names: &[&PathBuf]) -> Result<()> {
+        if names.is_empty() {
+            Ok(())
+        } else {
+            self.call("update-index --force-remove -z --stdin").input(names, 0).run()
+        }
+    }
+
+    /// A commit of what is staged, without the files that conflict.
+    pub(super) fn commit_index(self, head: Option<&str>) -> Result<String> {
+        let scratch = ScratchIndex::of(self)?;
+        let git = self.with_index(&scratch.0);
+        let rows = git.call("ls-files --unmerged -z").bytes()?;
+        let name = |row: &[u8]| row.splitn(2, |&byte| byte == b'\t').nth(1).map(super::git::path);
+        let conflicts: Vec<PathBuf> = super::git::fields(&rows).filter_map(name).collect();
+        git.remove_from_index(&conflicts.iter().collect::<Vec<_>>())?;
+        git.new_commit(&git.call("write-tree").text()?, head.as_slice(), "What was staged", Signing::Never)
+    }
+}
+
+impl Tree {
+    fn own_head(&self) -> Result<Option<Head>> {
+        self.common_dir()?;
+        Ok(self.repository().branch_tip(&self.branch)?.map(|commit| Head { branch: Some(self.branch.clone()), commit }))
+    }
+
+    /// Where its agent is, on whichever branch. `None` if it has neither a HEAD nor a branch.
+    pub(super) fn head(&self) -> Result<Option<Head>> {
+        if let Some(git) = self.git()
+            && let Some(commit) = git.commit("HEAD")?
+        {
+            return Ok(Some(Head { branch: git.branch()?, commit }));
+        }
+        self.own_head()
+    }
+
+    /// Like `head`, unless the agent has only checked out somebody else's commit, as a reviewer does.
+    pub(super) fn work_head(&self) -> Result<Option<Head>> {
+        let head = self.head()?;
+        if let (Some(head), Some(git)) =
+            (head.as_ref().filter(|head| head.branch.as_ref() != Some(&self.branch)), self.git())
+        {
+            let steps: Vec<_> = git.reflog("HEAD")?.into_iter().filter(|(commit, _)| *commit == head.commit).collect();
+            if !steps.is_empty() && steps.iter().all(|(_, step)| step.starts_with("checkout:")) {
+                return Ok(self.own_head()?.or(Some(head.clone())));
+            }
+        }
+        Ok(head)
+    }
+
+    /// `None` if it was never made. Only loose objects are written.
+    pub fn content(&self, extent: Extent) -> Result<Option<Content>> {
+        let Some(head) = self.work_head()? else {
+            let error =
+                Error::failed(format!("its branch is gone, and so is what git knew of {}", self.path.display()));
+            return if self.was_made() { Err(error.hint("`git reflog` may still have its commits")) } else { Ok(None) };
+        };
+        let mut content = Content {
+            head,
+            merging: Vec::new(),
+            snapshot: None,
+            uncommitted: Vec::new(),
+            unresolved: Vec::new(),
+            obstacle: None,
+        };
+        let Some(git) = self.git().filter(|_| self.is_whole()) else { return Ok(Some(content)) };
+        let operation = git.operation()?;
+        if let Some(name) = operation.filter(|name| *name != "merge") {
+            content.obstacle =
+                Some(self.refusal(&format!("is in the middle of a {name}"), "finish or abort that there"));
+        }
+        if extent == Extent::WithUncommitted {
+            if operation == Some("merge") {
+                let heads = fs::read_to_string(git.own_file("MERGE_HEAD")?).context(|| "read MERGE_HEAD".into())?;
+                content.merging = heads.lines().map(str::to_owned).collect();
+            }
+            self.add_uncommitted(git, &mut content)?;
+        }
+        Ok(Some(content))
+    }
+
+    fn refusal(&self, what: &str, hint: &str) -> Error {
+        Error::failed(format!("the worktree {} {what}", self.path.display())).hint(hint)
+    }
+
+    fn add_uncommitted(&self, git: Git<'_>, content: &mut Content) -> Result<()> {
+        let (listing, provided) = (Listing::take(git)?, Provided::of(self));
+        let (left_out, changes): (Vec<&Change>, Vec<&Change>) =
+            listing.changes.iter().partition(|change| provided.is_left_out(&change.path) && !change.is_conflict());
+        let (repositories, changes): (Vec<&Change>, Vec<&Change>) = changes
+            .into_iter()
+            .partition(|change| change.is_untracked() && files::is_folder(&self.path.join(&change.path)));
+        let inner: Vec<PathBuf> =
+            listing.in_submodules.iter().filter(|name| !provided.is_left_out(name)).cloned().collect();
+        let has_changes = !changes.is_empty() || !content.merging.is_empty();
+        if has_changes {
+            content.head = self.head()?.unwrap_or(content.head.clone());
+        }
+        content.unresolved = self.unresolved(git, content, &changes)?;
+        let repositories: Vec<PathBuf> = repositories.iter().map(|change| change.path.clone()).collect();
+        for (names, what, hint) in [
+            (&content.unresolved, "unresolved conflicts", "resolve them there, then run the command again"),
+            (&repositories, "a repository of its own", "remove its .git, move it away or ignore it"),
+            (&inner, "uncommitted files in a submodule's folder", "commit them in that submodule, or move them away"),
+        ] {
+            if !names.is_empty() && content.obstacle.is_none() {
+                content.obstacle = Some(self.refusal(&format!("has {what}: {}", list_paths(names)), hint));
+            }
+        }
+        if !has_changes {
+            return Ok(());
+        } else if git.commit("HEAD")?.is_none() {
+            return Err(self.refusal("is on a branch with no commit", "commit its changes there"));
+        }
+
+        let scratch = ScratchIndex::of(git)?;
+        let git = git.with_index(&scratch.0);
+        let staged: Vec<&PathBuf> =
+            left_out.iter().filter(|change| change.is_staged()).map(|change| &change.path).collect();
+        if !staged.is_empty() {
+            git.call("--literal-pathspecs reset --quiet --pathspec-from-file=- --pathspec-file-nul HEAD")
+                .input(staged, 0)
+                .run()?;
+        }
+        let is_gone = |change: &Change| {
+            change.unstaged == b'D' && !change.is_conflict() || !files::exists(&self.path.join(&change.path))
+        };
+        let (gone, present): (Vec<&Change>, Vec<&Change>) =
+            changes.iter().filter(|change| change.unstaged != b' ').partition(|change| is_gone(change));
+        git.remove_from_index(&gone.iter().map(|change| &change.path).collect::<Vec<_>>())?;
+        // Unlike `git add`, this also takes files outside a sparse checkout's cone.
+        git.call("update-index --add --replace -z --stdin")
+            .input(present.iter().map(|change| &change.path), 0)
+            .run()?;
+        let snapshot = git.call("write-tree").text()?;
+        content.uncommitted = git.changed_files(&content.head.commit, &snapshot)?;
+        content.snapshot = Some(snapshot);
+        Ok(())
+    }
+
+    /// In a merge, a file counts as resolved once it has been edited and has no markers, whether or not it was staged.
+    fn unresolved(&self, git: Git<'_>, content: &Content, changes: &[&Change]) -> Result<Vec<PathBuf>> {
+        let unmerged = changes.iter().filter(|change| change.is_conflict()).map(|change| change.path.clone());
+        let [theirs] = &content.merging[..] else { return Ok(unmerged.collect()) };
+        let time = |file: &Path| file.metadata().and_then(|metadata| metadata.modified()).ok();
+        let begun = time(&git.own_file("MERGE_HEAD")?);
+        let (mut names, mut untouched) = (git.merged_tree(&content.head.commit, theirs)?.conflicts, Vec::new());
+        for change in changes.iter().filter(|change| change.is_conflict()) {
+            let file = self.path.join(&change.path);
+            // git puts markers only into a text that both sides changed.
+            let had_markers =
+                change.staged == change.unstaged && fs::read(&file).is_ok_and(|bytes| !bytes.contains(&0));
+            if !had_markers && time(&file).is_some_and(|edited| Some(edited) <= begun) {
+                untouched.push(change.path.clone());
+            }
+        }
+        names.extend(unmerged);
+        names.sort();
+        names.dedup();
+        names.retain(|name| untouched.contains(name) || has_markers(&self.path.join(name)));
+        Ok(names)
+    }
+
+    /// Has the tree's HEAD catch up with its files, which stay as they are. Nothing is done if it has moved meanwhile.
+    pub(super) fn adopt_commit(&self, content: &Content, commit: &str) -> Result<Option<String>> {
+        let Some(git) = self.git().filter(|_| self.is_whole()) else { return Ok(None) };
+        if git.commit("HEAD")?.as_ref() != Some(&content.head.commit) {
+            return Ok(None);
+        }
+        let mut saved = None;
+        if git.status()?.iter().any(Change::has_own_version_staged) {
+            saved = Some(self.save_commit(&git.commit_index(Some(&content.head.commit))?)?);
+        }
+        git.call("--no-pager")
+            .args(git.identity()?)
+            .args(["reset", "--quiet", "--mixed", commit])
+            .uninterrupted()
+            .run()?;
+        Ok(saved)
+    }
+}
+
+impl Content {
+    /// A commit that has all of it. That is its HEAD, if nothing is uncommitted.
+    pub(super) fn commit(&self, git: Git<'_>, message: &str, signing: Signing) -> Result<String> {
+        match self.snapshot.as_ref().filter(|_| !self.uncommitted.is_empty() || !self.merging.is_empty()) {
+            Some(snapshot) => {
+                let parents: Vec<&str> =
+                    std::iter::once(&self.head.commit).chain(&self.merging).map(String::as_str).collect();
+                git.new_commit(snapshot, &parents, message, signing)
+            }
+            None => Ok(self.head.commit.clone()),
+        }
+    }
+}
+
+fn has_markers(file: &Path) -> bool {
+    let bytes = fs::read(file).unwrap_or_default();
+    let has = |marker: &[u8]| bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(marker));
+    has(b"<<<<<<< ") && has(b">>>>>>> ")
+}

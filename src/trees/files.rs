@@ -1,0 +1,113 @@
+//! The files in a folder, apart from git. No link is ever followed.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::base::error::{Context, Result};
+
+/// Whether anything has that name, a broken link too.
+pub fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+pub fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+}
+
+/// The names in a folder that need not exist.
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        listed => listed.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()),
+    };
+    let mut paths: Vec<PathBuf> = listed.context(|| format!("read {}", folder.display()))?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// Everything but folders at or under `top`/`start`, by its path from `top`. A mounted folder is not entered.
+pub fn walk(top: &Path, start: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
+    let mut found = Vec::new();
+    for entry in WalkDir::new(top.join(start)).follow_root_links(false).same_file_system(true).sort_by_file_name() {
+        match entry.map_err(io::Error::from).and_then(|entry| Ok((entry.path().symlink_metadata()?, entry))) {
+            Ok((metadata, _)) if metadata.is_dir() => {}
+            Ok((metadata, entry)) => found.extend(entry.path().strip_prefix(top).map(|name| (name.into(), metadata))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error).context(|| format!("read {}", top.display())),
+        }
+    }
+    Ok(found)
+}
+
+/// Whether `whole` is a link to the same place as `part`, or a file that starts with all its bytes.
+pub fn starts_with(whole: &Path, part: &Path) -> bool {
+    let compare = || {
+        if part.is_symlink() {
+            return Ok(fs::read_link(part)? == fs::read_link(whole)?);
+        } else if !part.is_file() || !whole.is_file() {
+            return Ok(false);
+        }
+        let (mut whole, mut part) = (BufReader::new(File::open(whole)?), BufReader::new(File::open(part)?));
+        loop {
+            let (more, wanted) = (whole.fill_buf()?, part.fill_buf()?);
+            let length = more.len().min(wanted.len());
+            if length == 0 || more[..length] != wanted[..length] {
+                return io::Result::Ok(wanted.is_empty());
+            }
+            whole.consume(length);
+            part.consume(length);
+        }
+    };
+    compare().unwrap_or(false)
+}
+
+pub fn is_same(one: &Path, other: &Path) -> bool {
+    let size = |path: &Path| path.metadata().map(|metadata| metadata.len()).ok();
+    (other.is_symlink() || size(one) == size(other)) && starts_with(one, other)
+}
+
+/// The first folder on the way from `top` to `name` that is a file or a link instead.
+pub fn blocking_parent<'a>(top: &Path, name: &'a Path) -> Option<&'a Path> {
+    let parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+    parents.filter(|parent| top.join(parent).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir())).last()
+}
+
+pub fn move_to(from: &Path, to: &Path) -> io::Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::rename(from, to)
+}
+
+/// Only for what is known to hold no work.
+pub fn remove_all(path: &Path) -> Result<()> {
+    make_writable(path);
+    match if is_folder(path) { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.context(|| format!("remove {}", path.display())),
+    }
+}
+
+/// Some tools, such as Go's, leave folders from which nothing can be removed.
+pub fn make_writable(top: &Path) {
+    use std::os::unix::fs::PermissionsExt;
+    for folder in folders(top) {
+        if let Some(mode) = folder.metadata().ok().map(|own| own.permissions().mode()).filter(|mode| mode & 0o200 == 0)
+        {
+            let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(mode | 0o700));
+        }
+    }
+}
+
+/// The deepest first.
+pub fn folders(top: &Path) -> impl Iterator<Item = PathBuf> {
+    let all = WalkDir::new(top).follow_root_links(false).same_file_system(true).contents_first(true).into_iter();
+    all.flatten().filter(|entry| entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
+}
+
+/// With its links resolved, as far as it exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let real = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned()).components().collect()
+}

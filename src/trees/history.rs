@@ -1,0 +1,172 @@
+//! Questions about commits, and new commits that no branch points to yet. Nothing here changes a file or a ref.
+
+use std::path::PathBuf;
+
+use super::git::{Git, fields, path};
+use crate::base::error::Result;
+
+/// A squash is looked for among this many commits. One that is not found only keeps its tree.
+const MOST_TRIED: usize = 50;
+pub const GITLINK: &str = "160000";
+
+/// What a merge would give. With conflicts, its files have git's markers.
+pub struct MergedTree {
+    pub id: String,
+    pub conflicts: Vec<PathBuf>,
+}
+
+/// One path that differs between two trees. Each side has a mode and an id.
+pub struct Difference {
+    pub path: PathBuf,
+    pub old: Option<(String, String)>,
+    pub new: Option<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Signing {
+    /// As `commit.gpgSign` says.
+    AsConfigured,
+    /// For a commit that is only looked at, or only saved.
+    Never,
+}
+
+impl Difference {
+    pub fn old_pointer(&self) -> Option<&str> {
+        pointer(&self.old)
+    }
+
+    /// The commit that a submodule at this path is to be at.
+    pub fn new_pointer(&self) -> Option<&str> {
+        pointer(&self.new)
+    }
+}
+
+fn pointer(side: &Option<(String, String)>) -> Option<&str> {
+    side.as_ref().filter(|(mode, _)| mode == GITLINK).map(|(_, id)| id.as_str())
+}
+
+/// Reads the output of a diff with `--raw -z --no-renames`.
+pub fn parse_differences(bytes: &[u8]) -> Vec<Difference> {
+    let (mut fields, mut differences) = (fields(bytes), Vec::new());
+    while let (Some(header), Some(name)) = (fields.next(), fields.next()) {
+        let header = String::from_utf8_lossy(header);
+        if let [old_mode, new_mode, old, new, _] =
+            header.trim_start_matches(['\n', ':']).split(' ').collect::<Vec<_>>()[..]
+        {
+            let side = |mode: &str, id: &str| (mode != "000000").then(|| (mode.to_owned(), id.to_owned()));
+            differences.push(Difference { path: path(name), old: side(old_mode, old), new: side(new_mode, new) });
+        }
+    }
+    differences
+}
+
+impl Git<'_> {
+    pub fn commit(self, revision: &str) -> Result<Option<String>> {
+        let id = self.call("rev-parse --quiet --verify --end-of-options").arg(revision).answer()?;
+        // A worktree that git has only begun to make has a HEAD of zeros.
+        let id = id.filter(|id| id.bytes().any(|digit| digit != b'0'));
+        id.map(|id| self.call("rev-parse --verify").arg(format!("{id}^{{commit}}")).text()).transpose()
+    }
+
+    pub fn branch_tip(self, branch: &str) -> Result<Option<String>> {
+        self.commit(&format!("refs/heads/{branch}"))
+    }
+
+    pub fn has_commit(self, id: &str) -> Result<bool> {
+        Ok(self.call("cat-file --batch-check").input([id], b'\n').text()?.contains(" commit "))
+    }
+
+    pub fn tree_of(self, commit: &str) -> Result<String> {
+        self.call("rev-parse --verify").arg(format!("{commit}^{{tree}}")).text()
+    }
+
+    /// `None` if HEAD is detached.
+    pub fn branch(self) -> Result<Option<String>> {
+        Ok(Some(self.call("branch --show-current").text()?).filter(|name| !name.is_empty()))
+    }
+
+    /// Each commit that a ref has been at, and what took it there.
+    pub fn reflog(self, name: &str) -> Result<Vec<(String, String)>> {
+        let lines = self.call("log --walk-reflogs --format=%H%x20%gs").args([name, "--"]).lines()?;
+        Ok(lines.iter().filter_map(|line| line.split_once(' ')).map(|(id, step)| (id.into(), step.into())).collect())
+    }
+
+    pub fn setting(self, key: &str) -> Result<Option<String>> {
+        self.call("config --get").arg(key).answer()
+    }
+
+    pub fn is_ancestor(self, earlier: &str, later: &str) -> Result<bool> {
+        Ok(earlier == later || self.call("merge-base --is-ancestor").args([earlier, later]).answer()?.is_some())
+    }
+
+    pub fn fork_point(self, one: &str, other: &str) -> Result<Option<String>> {
+        self.call("merge-base").args([one, other]).answer()
+    }
+
+    pub fn differences(self, old: &str, new: &str) -> Result<Vec<Difference>> {
+        let raw = self.call("diff-tree -r --raw -z --no-renames --ignore-submodules=none").args([old, new]).bytes()?;
+        Ok(parse_differences(&raw))
+    }
+
+    pub fn changed_files(self, old: &str, new: &str) -> Result<Vec<PathBuf>> {
+        Ok(self.differences(old, new)?.into_iter().map(|difference| difference.path).collect())
+    }
+
+    pub fn merged_tree(self, ours: &str, theirs: &str) -> Result<MergedTree> {
+        let mut call = self.call("merge-tree --write-tree --name-only --no-messages -z").args([ours, theirs]);
+        let output = call.output()?;
+        let mut words = fields(&output.stdout);
+        match (output.status.code(), words.next()) {
+            (Some(0 | 1), Some(id)) => {
+                let mut conflicts: Vec<PathBuf> = words.map(path).collect();
+                // A renamed folder can conflict with no file to blame.
+                if conflicts.is_empty() && !output.status.success() {
+                    conflicts.push(".".into());
+                }
+                Ok(MergedTree { id: String::from_utf8_lossy(id).into_owned(), conflicts })
+            }
+            (Some(129), _) => Err(call.failure(&output).hint("this needs git 2.38 or later")),
+            _ => Err(call.failure(&output)),
+        }
+    }
+
+    /// The options that name ensemble as the author, where git knows no user.
+    pub fn identity(self) -> Result<&'static [&'static str]> {
+        let has_user = self.call("var GIT_COMMITTER_IDENT").output()?.status.success();
+        Ok(if has_user { &[] } else { &["-c", "user.name=ensemble", "-c", "user.email=ensemble@localhost"] })
+    }
+
+    pub fn new_commit(self, tree: &str, parents: &[&str], message: &str, signing: Signing) -> Result<String> {
+        let signs = signing == Signing::AsConfigured
+            && self.call("config --bool commit.gpgSign").answer()?.is_some_and(|value| value == "true");
+        let call =
+            self.call("--no-pager").args(self.identity()?).args(["commit-tree", tree]).args(signs.then_some("-S"));
+        let made = call.args(parents.iter().flat_map(|parent| ["-p", parent])).input([message], b'\n').text();
+        made.map_err(
+            |error| if signs { error.hint("commit.gpgSign is set, so the commit must be signed") } else { error },
+        )
+    }
+
+    /// Whether `target` has all that `tip` changed: by a merge, a rebase or a squash.
+    pub fn holds(self, target: &str, tip: &str) -> Result<bool> {
+        if self.is_ancestor(tip, target)? {
+            return Ok(true);
+        }
+        let Some(fork) = self.fork_point(target, tip)? else { return Ok(false) };
+        let files = self.changed_files(&fork, tip)?;
+        // Commits that cancel each other out are still work that exists nowhere else.
+        if files.is_empty() {
+            return Ok(false);
+        }
+        // The target may have changed the same lines again since the squash. `git cherry` would overlook white space.
+        let earlier = self.call("--literal-pathspecs rev-list --reverse").arg(format!("{fork}..{target}")).arg("--");
+        let earlier = earlier.args(files.iter().take(MOST_TRIED)).lines()?;
+        for commit in std::iter::once(target).chain(earlier.iter().take(MOST_TRIED).map(String::as_str)) {
+            let merged = self.merged_tree(commit, tip)?;
+            if merged.conflicts.is_empty() && merged.id == self.tree_of(commit)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

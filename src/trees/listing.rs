@@ -1,0 +1,160 @@
+//! What git says of the files in a working folder and in its submodules.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::files;
+use super::git::{Git, fields, path};
+use super::history::GITLINK;
+use crate::base::error::Result;
+
+/// One line of `git status`.
+#[derive(Clone)]
+pub struct Change {
+    pub path: PathBuf,
+    /// Its letters for the index and for the folder.
+    pub staged: u8,
+    pub unstaged: u8,
+}
+
+pub struct IndexEntry {
+    pub path: PathBuf,
+    pub mode: String,
+    pub id: String,
+    /// It is marked assume-unchanged or skip-worktree, so `git status` does not look at its file.
+    pub is_masked: bool,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// Those of submodules too, and each .git file that links one.
+    pub tracked: HashSet<PathBuf>,
+    pub changes: Vec<Change>,
+    /// Uncommitted files in the folders of submodules, which the status of the top does not show.
+    pub in_submodules: Vec<PathBuf>,
+    /// Tracked files that may hold more than git has though it reports no change, each after its repository's folder.
+    pub unsure: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Change {
+    pub fn is_untracked(&self) -> bool {
+        self.staged == b'?'
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        matches!((self.staged, self.unstaged), (b'U', _) | (_, b'U') | (b'A', b'A') | (b'D', b'D'))
+    }
+
+    pub fn is_staged(&self) -> bool {
+        !matches!(self.staged, b' ' | b'?')
+    }
+
+    /// The index has a version that is in neither the last commit nor the folder.
+    pub fn has_own_version_staged(&self) -> bool {
+        self.is_staged() && self.staged != b'D' && self.unstaged != b' ' && !self.is_conflict()
+    }
+}
+
+impl Git<'_> {
+    pub fn status(self) -> Result<Vec<Change>> {
+        let rows =
+            self.call("status --porcelain -z --no-renames --untracked-files=all --ignore-submodules=dirty").bytes()?;
+        let change = |row: &[u8]| match *row {
+            [staged, unstaged, b' ', ref name @ ..] => Some(Change { path: path(name), staged, unstaged }),
+            _ => None,
+        };
+        Ok(fields(&rows).filter_map(change).collect())
+    }
+
+    pub fn index(self) -> Result<Vec<IndexEntry>> {
+        let entry = |row: &[u8]| {
+            let tab = row.iter().position(|&byte| byte == b'\t')?;
+            let [tag, mode, id, _] = std::str::from_utf8(&row[..tab]).ok()?.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let is_masked = !["H", "M"].contains(&tag);
+            Some(IndexEntry { path: path(&row[tab + 1..]), mode: mode.to_owned(), id: id.to_owned(), is_masked })
+        };
+        Ok(fields(&self.call("ls-files --stage -v -z").bytes()?).filter_map(entry).collect())
+    }
+
+    pub fn submodules(self) -> Result<Vec<IndexEntry>> {
+        Ok(self.index()?.into_iter().filter(|entry| entry.mode == GITLINK).collect())
+    }
+
+    /// The file in the repository's own folder, such as MERGE_HEAD.
+    pub fn own_file(self, name: &str) -> Result<PathBuf> {
+        let printed = self.call("rev-parse --git-path").arg(name).bytes()?;
+        Ok(self.folder.join(path(printed.strip_suffix(b"\n").unwrap_or(&printed))))
+    }
+
+    /// The operation that has been begun here and not finished.
+    pub fn operation(self) -> Result<Option<&'static str>> {
+        const SIGNS: [(&str, &str); 7] = [
+            ("rebase-merge", "rebase"),
+            ("rebase-apply", "rebase"),
+            ("MERGE_HEAD", "merge"),
+            ("CHERRY_PICK_HEAD", "cherry-pick"),
+            ("REVERT_HEAD", "revert"),
+            ("sequencer", "cherry-pick"),
+            ("BISECT_LOG", "bisect"),
+        ];
+        let head = self.own_file("HEAD")?;
+        Ok(SIGNS.into_iter().find(|(file, _)| head.with_file_name(file).exists()).map(|(_, name)| name))
+    }
+}
+
+/// Whether a submodule has been checked out in this folder.
+pub fn is_populated(folder: &Path) -> bool {
+    files::is_folder(folder) && files::exists(&folder.join(".git"))
+}
+
+impl Listing {
+    pub fn take(git: Git<'_>) -> Result<Listing> {
+        let mut listing = Listing::default();
+        listing.changes = listing.add(git, Path::new(""))?;
+        Ok(listing)
+    }
+
+    /// Adds the repository whose top is at `prefix`, and returns its changes.
+    fn add(&mut self, git: Git<'_>, prefix: &Path) -> Result<Vec<Change>> {
+        let mut changes = git.status()?;
+        self.tracked.insert(prefix.join(".git"));
+        // A filter, such as one that strips a notebook's output, can hide a change too.
+        let filtered = git.call("ls-files -z -- . :(exclude,attr:!filter)").paths()?;
+        self.unsure.extend(filtered.into_iter().map(|file| (prefix.to_owned(), file)));
+        for entry in git.index()? {
+            let (name, folder) = (prefix.join(&entry.path), git.folder.join(&entry.path));
+            if entry.mode != GITLINK {
+                self.unsure.extend(entry.is_masked.then(|| (prefix.to_owned(), entry.path)));
+                self.tracked.insert(name);
+            } else if is_populated(&folder) {
+                let inner = self.add(git.within(&folder), &name)?;
+                self.in_submodules.extend(inner.iter().map(|change| name.join(&change.path)));
+                let is_moved =
+                    |change: &Change| change.path == entry.path && (change.staged, change.unstaged) == (b' ', b'M');
+                if let Some(at) = changes.iter().position(is_moved)
+                    && is_only_behind(git.within(&folder), &entry.id)?
+                {
+                    changes.remove(at);
+                }
+            } else if files::is_folder(&folder) {
+                self.in_submodules.extend(files::walk(&folder, Path::new(""))?.iter().map(|(file, _)| name.join(file)));
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Every path that is not as the last commit has it, ignored files aside.
+    pub fn uncommitted(&self) -> impl Iterator<Item = &PathBuf> {
+        self.changes.iter().map(|change| &change.path).chain(&self.in_submodules)
+    }
+}
+
+/// A merge moves the pointer and leaves the submodule as it was. To commit that would take the pointer back.
+fn is_only_behind(submodule: Git<'_>, pointer: &str) -> Result<bool> {
+    if submodule.has_commit(pointer)? {
+        return submodule.is_ancestor("HEAD", pointer);
+    }
+    Ok(submodule.reflog("HEAD")?.iter().all(|(_, step)| step.starts_with("clone:") || step.starts_with("checkout:")))
+}

@@ -1,0 +1,191 @@
+//! Submodules. A tree has repositories of its own for them, so their commits must travel with the pointers.
+
+use std::path::{Path, PathBuf};
+
+use super::git::{Git, fields, path};
+use super::history::parse_differences;
+use super::listing::is_populated;
+use super::{checkout, files, find};
+use crate::base::error::{Error, Result};
+use crate::base::git::{git_dir, read_link};
+
+/// Each submodule's name and path.
+fn declared(git: Git<'_>) -> Result<Vec<(String, PathBuf)>> {
+    let rows =
+        git.call(r"config --file .gitmodules -z --get-regexp ^submodule\..*\.path$").answer()?.unwrap_or_default();
+    let submodule = |row: &[u8]| {
+        let (key, place) = std::str::from_utf8(row).ok()?.split_once('\n')?;
+        Some((key.strip_prefix("submodule.")?.strip_suffix(".path")?.to_owned(), path(place.as_bytes())))
+    };
+    Ok(fields(rows.as_bytes()).filter_map(submodule).collect())
+}
+
+/// Checks out the submodules that `source` has checked out. They are cloned from there, which needs no network, and
+/// brings commits that were never pushed.
+pub fn initialise(git: Git<'_>, source: &Path) -> Result<()> {
+    let pointers = git.submodules()?;
+    for (name, place) in declared(git)? {
+        let (original, own) = (source.join(&place), git.folder.join(&place));
+        if !is_populated(&original) || !pointers.iter().any(|entry| entry.path == place && !entry.is_masked) {
+            continue;
+        }
+        let update = |url: Option<&Path>| {
+            let local = url.map(|url| {
+                [
+                    "-c".into(),
+                    "protocol.file.allow=always".into(),
+                    "-c".into(),
+                    format!("submodule.{name}.url={}", url.display()),
+                ]
+            });
+            let call = git.call("--literal-pathspecs -c").arg(format!("submodule.{name}.active=true"));
+            call.args(local.into_iter().flatten())
+                .args(["submodule", "update", "--checkout", "--force", "--"])
+                .arg(&place)
+                .run()
+        };
+        let cloned = update(Some(&original));
+        if let Some(url) = git.within(&original).setting("remote.origin.url")?.filter(|_| is_populated(&own)) {
+            git.within(&own).call("config remote.origin.url").arg(url).run()?;
+        }
+        // The pointer may be at a commit that the checkout has not fetched.
+        cloned.or_else(|_| update(None))?;
+        if own.join(".gitmodules").exists() {
+            initialise(git.within(&own), &original)?;
+        }
+    }
+    Ok(())
+}
+
+/// After a move, points the submodules' .git files at their repositories under `entry`, and those back at them.
+pub fn relink(git: Git<'_>, entry: &Path) -> Result<()> {
+    if !git.folder.join(".gitmodules").exists() {
+        return Ok(());
+    }
+    for (name, place) in declared(git)? {
+        let (own, repository) = (git.folder.join(place), entry.join("modules").join(name));
+        if read_link(&own.join(".git"), "gitdir: ").is_some() && repository.join("HEAD").exists() {
+            set_worktree(git, &repository, Some(&files::resolved(&own)))?;
+            find::write_link(&own.join(".git"), "gitdir: ", &repository)?;
+            relink(git.within(&own), &repository)?;
+        }
+    }
+    Ok(())
+}
+
+/// git refuses to open a submodule's repository whose `core.worktree` does not exist.
+pub fn set_worktree(git: Git<'_>, repository: &Path, folder: Option<&Path>) -> Result<()> {
+    let config = git.within(Path::new("/")).call("config --file").arg(repository.join("config"));
+    match folder {
+        Some(folder) => config.arg("core.worktree").arg(folder).run(),
+        None => config.args(["--unset", "core.worktree"]).output().map(drop),
+    }
+}
+
+/// A submodule whose pointer a landing moves: its folder in the checkout, and in the tree.
+pub struct Transfer {
+    to: PathBuf,
+    from: Option<PathBuf>,
+    commits: Vec<String>,
+}
+
+/// What must be fetched into the submodules of `git`'s checkout, from those of the tree at `tree`, for it to have the
+/// commits that the history from `old` to `new` points at. It is an error if one of `new`'s cannot be.
+pub fn transfers(git: Git<'_>, tree: &Path, old: &str, new: &str) -> Result<Vec<Transfer>> {
+    let mut transfers = Vec::new();
+    let moved = git.differences(old, new)?;
+    for (difference, commit) in moved.iter().filter_map(|moved| Some((moved, moved.new_pointer()?))) {
+        let (to, from) =
+            (git.folder.join(&difference.path), Some(tree.join(&difference.path)).filter(|own| is_populated(own)));
+        let name = difference.path.display();
+        if !is_populated(&to) {
+            return Err(Error::failed(format!(
+                "it points {name} at commit {commit:.12}, and {} has no such submodule to hold that",
+                git.folder.display()
+            ))
+            .hint("run `git submodule update --init` there; a new submodule must first be added there too"));
+        }
+        let has = |folder: &Path, commit: &str| git.within(folder).has_commit(commit);
+        let holder = match &from {
+            Some(from) if has(from, commit)? => from.clone(),
+            _ if has(&to, commit)? => to.clone(),
+            _ => {
+                return Err(Error::failed(format!(
+                    "it points {name} at commit {commit:.12}, which is in neither the worktree nor the checkout"
+                ))
+                .hint(format!("fetch that commit in {}", to.display())));
+            }
+        };
+        // Earlier commits of the branch may point at others.
+        let log =
+            git.call("--literal-pathspecs log --raw -z --no-abbrev --no-renames --format= --ignore-submodules=none");
+        let earlier = parse_differences(&log.arg(format!("{old}..{new}")).arg("--").arg(&difference.path).bytes()?);
+        let mut commits = vec![commit.to_owned()];
+        for pointer in earlier.iter().filter_map(|moved| moved.new_pointer()) {
+            if !commits.iter().any(|known| known == pointer) && has(&holder, pointer)? {
+                commits.push(pointer.to_owned());
+            }
+        }
+        if let Some((from, before)) = from.as_ref().zip(difference.old_pointer())
+            && has(&holder, before)?
+        {
+            // The commits are read where they are, and the folders are the checkout's.
+            let objects = git_dir(&holder);
+            transfers.extend(self::transfers(git.within(&to).with_git_dir(&objects), from, before, commit)?);
+        }
+        transfers.push(Transfer { from: from.filter(|from| *from == holder), to, commits });
+    }
+    Ok(transfers)
+}
+
+impl Transfer {
+    /// Each commit gets a ref, so that git never prunes it.
+    pub fn fetch(&self) -> Result<()> {
+        let refs = self.commits.iter().map(|commit| format!("{commit}:refs/ensemble/landed/{commit}"));
+        fetch(&self.to, self.from.as_ref().unwrap_or(&self.to)).args(refs).run()
+    }
+
+    /// A tag that the checkout has under the same name stays as it is, and the tree's is saved with the tree.
+    pub fn fetch_tags(&self) {
+        if let Some(from) = &self.from {
+            let _ = fetch(&self.to, from).arg("refs/tags/*:refs/tags/*").output();
+        }
+    }
+}
+
+fn fetch(to: &Path, from: &Path) -> super::git::Call {
+    let words = "-c protocol.file.allow=always -c protocol.version=2 fetch --quiet --no-tags --no-prune --no-recurse-submodules --no-write-fetch-head";
+    Git::at(to).call(words).arg(from)
+}
+
+/// Moves the submodules of a checkout that has gone from `old` to `new`, with commits from those under `source`.
+/// Returns those that are left as they are, since they have changes of their own.
+pub fn follow(git: Git<'_>, source: &Path, old: &str, new: &str) -> Result<Vec<PathBuf>> {
+    let mut left = Vec::new();
+    for moved in git.differences(old, new)? {
+        let (own, original) = (git.folder.join(&moved.path), source.join(&moved.path));
+        let Some((before, after)) = moved.old_pointer().zip(moved.new_pointer()).filter(|_| is_populated(&own)) else {
+            continue;
+        };
+        let inner = git.within(&own);
+        if !inner.has_commit(after)? && is_populated(&original) {
+            fetch(&own, &original).arg(after).output()?;
+        }
+        let head = inner.commit("HEAD")?;
+        if head.as_deref() == Some(after) {
+            continue;
+        }
+        let can_move = head.as_deref() == Some(before)
+            && inner.has_commit(after)?
+            && checkout::tracked_changes(inner)?.is_empty()
+            && checkout::in_the_way(inner, before, after)?.is_empty();
+        if can_move
+            && inner.call("checkout --quiet --no-overwrite-ignore --detach").arg(after).uninterrupted().run().is_ok()
+        {
+            left.extend(follow(inner, &original, before, after)?.into_iter().map(|name| moved.path.join(name)));
+        } else {
+            left.push(moved.path);
+        }
+    }
+    Ok(left)
+}

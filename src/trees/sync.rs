@@ -1,0 +1,120 @@
+//! Merges the target into a tree. A conflict is left there as a merge under way, for its agent to resolve.
+
+use std::path::PathBuf;
+
+use super::content::Extent;
+use super::git::Git;
+use super::history::Signing;
+use super::land::Target;
+use super::provided::Provided;
+use super::{Tree, checkout, files, submodules};
+use crate::base::error::{Error, Result};
+use crate::base::text::list_paths;
+
+#[derive(Default)]
+pub struct Synced {
+    /// The files that the target changes in the tree.
+    pub files: Vec<PathBuf>,
+    /// Uncommitted files that had to be committed first.
+    pub committed: Vec<PathBuf>,
+    pub conflicts: Vec<PathBuf>,
+    /// The ref of a staged version that the commit replaced.
+    pub saved: Option<String>,
+}
+
+impl Tree {
+    /// Uncommitted changes stay so, unless the target changes the same files or there is a conflict.
+    pub fn sync(&self, target: &Target, message: Option<&str>, dry_run: bool) -> Result<Synced> {
+        let git = self.whole()?;
+        let (Some(mut content), Some(actual)) = (self.content(Extent::WithUncommitted)?, self.head()?) else {
+            return Ok(Synced::default());
+        };
+        if !content.merging.is_empty() && !content.unresolved.is_empty() {
+            return Ok(Synced { conflicts: content.unresolved, ..Synced::default() });
+        } else if let Some(obstacle) = content.obstacle.take() {
+            return Err(obstacle);
+        } else if actual.commit != content.head.commit {
+            return Err(Error::failed(format!("the worktree {} has left its branch", self.path.display()))
+                .hint(format!("`git switch {}` there goes back", self.branch)));
+        }
+        let (mut head, mut synced) = (content.head.commit.clone(), Synced::default());
+        for tip in content.merging.iter().chain([&head]) {
+            if git.is_ancestor(&target.tip, tip)? {
+                return Ok(synced);
+            }
+        }
+        let signing = if dry_run { Signing::Never } else { Signing::AsConfigured };
+        let theirs = self.with_squashes(&target.tip)?;
+        let mut merged = git.merged_tree(&head, &theirs)?;
+        synced.files = git.changed_files(&head, &merged.id)?;
+        let overlaps = |own: &PathBuf| synced.files.iter().any(|name| name.starts_with(own) || own.starts_with(name));
+        let commits_first = content.snapshot.is_some()
+            && (!content.merging.is_empty()
+                || !merged.conflicts.is_empty()
+                || content.uncommitted.iter().any(overlaps));
+        if commits_first {
+            let usual = format!("Work in progress, before a merge of {}", target.branch);
+            head = content.commit(git, message.unwrap_or(&usual), signing)?;
+            merged = git.merged_tree(&head, &theirs)?;
+            (synced.files, synced.committed) = (git.changed_files(&head, &merged.id)?, content.uncommitted.clone());
+        }
+        let replaceable = self.replaceable(git, &head, &merged.id, &synced.files)?;
+        synced.conflicts = merged.conflicts;
+        if dry_run {
+            return Ok(synced);
+        }
+
+        if commits_first {
+            synced.saved = self.adopt_commit(&content, &head)?;
+        }
+        for name in replaceable {
+            files::remove_all(&self.path.join(name))?;
+        }
+        let why =
+            format!("Merge branch '{}' into {}", target.branch, content.head.branch.as_ref().unwrap_or(&self.branch));
+        if synced.conflicts.is_empty() {
+            let is_behind = git.is_ancestor(&head, &target.tip)?;
+            let new = if is_behind {
+                target.tip.clone()
+            } else {
+                git.new_commit(&merged.id, &[&head, &target.tip], &why, signing)?
+            };
+            if !checkout::advance(git, "HEAD", &head, &new, &why)? {
+                return Err(Error::failed("a commit was made in the worktree meanwhile").hint("run the command again"));
+            }
+        } else {
+            let options = content
+                .head
+                .branch
+                .iter()
+                .flat_map(|branch| ["-c".to_owned(), format!("branch.{branch}.mergeOptions=")]);
+            let merge = git.call("-c merge.verifySignatures=false").args(options).args(git.identity()?);
+            let flags = "merge --no-ff --no-commit --no-autostash --no-overwrite-ignore -m".split(' ');
+            // A branch's name gives the markers a label that the agent can read.
+            let name = if theirs == target.tip { format!("refs/heads/{}", target.branch) } else { theirs };
+            let mut merge = merge.args(flags).args([why, name]).uninterrupted();
+            let output = merge.output()?;
+            if git.operation()? != Some("merge") {
+                return Err(merge.failure(&output));
+            }
+        }
+        submodules::follow(git, &self.sources()?[0], &head, &merged.id)?;
+        Ok(synced)
+    }
+
+    /// What the setup made or changed, where the target now has a version of its own. Any other file there is an error.
+    fn replaceable(&self, git: Git<'_>, old: &str, new: &str, incoming: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (provided, sources) = (Provided::of(self), self.sources()?);
+        let edited = git.status()?.into_iter().filter(|change| !change.is_untracked()).map(|change| change.path);
+        let mut names: Vec<PathBuf> =
+            edited.filter(|name| incoming.contains(name) && provided.is_left_out(name)).collect();
+        names.extend(checkout::in_the_way(git, old, new)?);
+        let (replaceable, own): (Vec<PathBuf>, Vec<PathBuf>) =
+            names.into_iter().partition(|name| provided.is_disposable(name, &sources));
+        if own.is_empty() {
+            return Ok(replaceable);
+        }
+        Err(Error::failed(format!("the merge would replace files that git does not have: {}", list_paths(&own)))
+            .hint(format!("move them away in {}; nothing was changed", self.path.display())))
+    }
+}

@@ -1,0 +1,232 @@
+//! What exists only in one tree, in every place that git and a folder can hold it. It changes nothing.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::git::{Git, fields, path};
+use super::listing::Listing;
+use super::provided::{Provided, Stamp};
+use super::{Tree, files};
+use crate::base::error::Result;
+use crate::base::git::git_dir;
+
+/// What is to become of the tree's own branch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Branch {
+    Stays,
+    Goes,
+}
+
+#[derive(Default)]
+pub struct Unique {
+    /// The tips of the commits that no other ref reaches.
+    pub commits: Vec<String>,
+    pub files: Vec<PathBuf>,
+    /// Submodules' repositories with commits or tags of their own, by their path from the tree's entry.
+    pub repositories: Vec<PathBuf>,
+    /// The other files, as they were seen. Only these are ever deleted.
+    pub disposable: HashMap<PathBuf, Stamp>,
+}
+
+impl Unique {
+    pub fn survey(tree: &Tree, branch: Branch) -> Result<Unique> {
+        // Before git is asked, so that a file that changes in between is no longer as it was seen.
+        let all = if files::is_folder(&tree.path) { files::walk(&tree.path, Path::new(""))? } else { Vec::new() };
+        let listing = tree.git().filter(|_| tree.is_whole()).map(Listing::take).transpose()?;
+        let mut unique = Unique { commits: commits(tree, branch, listing.as_ref())?, ..Unique::default() };
+        if all.is_empty() && tree.git_dir.is_none() {
+            return Ok(unique);
+        }
+        let (sources, provided) = (tree.sources()?, Provided::of(tree));
+        let committed = listing.as_ref().map(|listing| committed(tree, listing)).transpose()?;
+        let is_elsewhere = |name: &Path| {
+            let (own, mut originals) = (tree.path.join(name), sources.iter().map(|top| top.join(name)));
+            // One of the checkout's may be a link into this tree.
+            originals.any(|original| {
+                let has_it =
+                    if tree.was_made() { files::is_same(&original, &own) } else { files::starts_with(&original, &own) };
+                has_it && (own.is_symlink() || !tree.contains(&files::resolved(&original)))
+            })
+        };
+        let is_disposable = |name: &Path, metadata: &Metadata| {
+            let is_link = name.ends_with(".git")
+                && committed.is_none()
+                && crate::base::git::read_link(&tree.path.join(name), "gitdir: ").is_some();
+            !(metadata.is_file() || metadata.is_symlink())
+                || is_link
+                || committed.as_ref().is_some_and(|committed| committed.contains(name))
+                || provided.is_disposable(name, &sources)
+                || is_elsewhere(name)
+        };
+        for (name, metadata) in &all {
+            unique.disposable.insert(name.clone(), Stamp::of(metadata));
+            unique.files.extend((!is_disposable(name, metadata)).then(|| name.clone()));
+        }
+        if committed.is_none()
+            && let Some(head) = tree.head()?
+        {
+            unique.leave_out_files_of(tree, &head.commit)?;
+        }
+        unique.add_whole_repositories(tree, &all);
+        if let (Some(entry), Some(source)) = (&tree.git_dir, sources.first()) {
+            unique.repositories = repositories(tree.repository(), entry, &git_dir(source))?;
+        }
+        Ok(unique)
+    }
+
+    /// Drops the files that this commit has, byte for byte.
+    pub fn leave_out_files_of(&mut self, tree: &Tree, commit: &str) -> Result<()> {
+        let git = tree.repository();
+        let entry = |row: &[u8]| {
+            let tab = row.iter().position(|&byte| byte == b'\t')?;
+            Some((path(&row[tab + 1..]), String::from_utf8_lossy(&row[..tab]).rsplit(' ').next()?.to_owned()))
+        };
+        let rows = git.call("ls-tree -r -z --full-tree").arg(commit).bytes()?;
+        let blobs: HashMap<PathBuf, String> = fields(&rows).filter_map(entry).collect();
+        let mut same = HashSet::new();
+        let (links, plain): (Vec<&PathBuf>, Vec<&PathBuf>) = self
+            .files
+            .iter()
+            .filter(|name| blobs.contains_key(*name))
+            .partition(|name| tree.path.join(name).is_symlink());
+        for names in plain.chunks(200) {
+            let ids =
+                git.call("hash-object --no-filters --").args(names.iter().map(|name| tree.path.join(name))).lines()?;
+            same.extend(
+                names.iter().zip(ids).filter(|(name, id)| blobs[**name] == *id).map(|(name, _)| (*name).clone()),
+            );
+        }
+        for name in links {
+            let stored = path(&git.call("cat-file -p").arg(&blobs[name]).bytes()?);
+            same.extend(std::fs::read_link(tree.path.join(name)).is_ok_and(|own| own == stored).then(|| name.clone()));
+        }
+        self.files.retain(|name| !same.contains(name));
+        Ok(())
+    }
+
+    /// A part of a repository is of no use, so one with anything unique is saved whole.
+    fn add_whole_repositories(&mut self, tree: &Tree, all: &[(PathBuf, Metadata)]) {
+        let folders: BTreeSet<&Path> = self.files.iter().flat_map(|name| name.ancestors().skip(1)).collect();
+        let is_repository = |folder: &&Path| {
+            let own = tree.path.join(folder);
+            files::is_folder(&own.join(".git")) || (own.join("HEAD").is_file() && own.join("objects").is_dir())
+        };
+        let tops: Vec<&Path> = folders.into_iter().filter(is_repository).collect();
+        let inside = all.iter().map(|(name, _)| name).filter(|name| tops.iter().any(|top| name.starts_with(top)));
+        let files: BTreeSet<PathBuf> = inside.chain(&self.files).cloned().collect();
+        self.files = files.into_iter().collect();
+    }
+}
+
+/// The files that are as a commit has them.
+fn committed(tree: &Tree, listing: &Listing) -> Result<HashSet<PathBuf>> {
+    let mut files = listing.tracked.clone();
+    for name in listing.uncommitted() {
+        files.remove(name);
+    }
+    let changed = |metadata: Metadata| (metadata.ctime(), metadata.ctime_nsec());
+    let written = |file: PathBuf| file.metadata().ok().map(|own| (own.mtime(), own.mtime_nsec()));
+    let made = written(tree.sidecar(super::tree::Sidecar::SetupFiles));
+    for (repository, name) in &listing.unsure {
+        let (folder, file) = (tree.path.join(repository), tree.path.join(repository).join(name));
+        if !file.symlink_metadata().is_ok_and(|metadata| Some(changed(metadata)) >= made) {
+            continue;
+        }
+        let mut staged = std::ffi::OsString::from(":0:");
+        staged.push(name);
+        let git = tree.git().filter(|_| *repository == Path::new("")).unwrap_or(tree.repository().within(&folder));
+        let from_git = git.call("cat-file --filters").arg(staged).output()?;
+        if !from_git.status.success() || std::fs::read(&file).ok() != Some(from_git.stdout) {
+            files.remove(&repository.join(name));
+        }
+    }
+    Ok(files)
+}
+
+fn commits(tree: &Tree, branch: Branch, listing: Option<&Listing>) -> Result<Vec<String>> {
+    let repository = tree.repository();
+    let mut tips = Vec::new();
+    if branch == Branch::Goes
+        && let Some(tip) = repository.branch_tip(&tree.branch)?
+    {
+        tips.push(tip);
+        tips.extend(repository.reflog(&format!("refs/heads/{}", tree.branch))?.into_iter().map(|(commit, _)| commit));
+    }
+    if let Some((git, entry)) = tree.git().zip(tree.git_dir.as_ref()) {
+        let read = |file: &str| {
+            std::fs::read(entry.join(file))
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+                .unwrap_or_default()
+        };
+        let head = git.commit("HEAD")?;
+        match &head {
+            Some(_) => tips.extend(git.reflog("HEAD")?.into_iter().map(|(commit, _)| commit)),
+            // git shows no reflog of a HEAD that is on a branch with no commit.
+            None => tips.extend(read("logs/HEAD").lines().filter_map(|line| line.split(' ').nth(1)).map(str::to_owned)),
+        }
+        tips.extend(git.call("for-each-ref --format=%(objectname) refs/worktree refs/bisect refs/rewritten").lines()?);
+        for file in ["ORIG_HEAD", "MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash"] {
+            tips.extend(read(file).lines().map(str::to_owned));
+        }
+        let has_own_index = match (listing, &head) {
+            (Some(listing), _) => listing.changes.iter().any(|change| change.has_own_version_staged()),
+            (None, _) if !entry.join("index").exists() => false,
+            (None, Some(_)) => {
+                !git.call("diff-index --cached --name-only -z --diff-filter=d HEAD --").paths()?.is_empty()
+            }
+            (None, None) => true,
+        };
+        tips.extend(has_own_index.then(|| git.commit_index(head.as_deref())).transpose()?);
+        tips.extend(head);
+    }
+    if tips.is_empty() {
+        return Ok(tips);
+    }
+    let own = (branch == Branch::Goes).then(|| format!("--exclude={}", tree.branch));
+    let lost = repository.call("rev-list --parents --ignore-missing --stdin --not").args(own);
+    let lost = lost.args(["--branches", "--tags", "--remotes", "--glob=refs/ensemble"]).input(tips, b'\n').lines()?;
+    let parents: HashSet<&str> = lost.iter().flat_map(|line| line.split(' ').skip(1)).collect();
+    let tips = lost.iter().filter_map(|line| line.split(' ').next()).filter(|commit| !parents.contains(commit));
+    Ok(tips.map(str::to_owned).collect())
+}
+
+/// Those under `entry` that have something which their counterparts under `original` lack. One that has been
+/// deinitialised is still there.
+fn repositories(git: Git<'_>, entry: &Path, original: &Path) -> Result<Vec<PathBuf>> {
+    let (mut found, mut queue) = (Vec::new(), vec![PathBuf::from("modules")]);
+    while let Some(name) = queue.pop() {
+        let own = entry.join(&name);
+        if !own.join("HEAD").is_file() {
+            queue.extend(
+                files::entries(&own)?
+                    .iter()
+                    .filter(|path| path.is_dir())
+                    .filter_map(|path| Some(name.join(path.file_name()?))),
+            );
+        } else if has_more(git, &own, &original.join(&name)).unwrap_or(true) {
+            found.push(name);
+        } else {
+            queue.push(name.join("modules"));
+        }
+    }
+    Ok(found)
+}
+
+fn has_more(git: Git<'_>, own: &Path, original: &Path) -> Result<bool> {
+    let ours = git.within(own).with_git_dir(own);
+    let commits = ours.call("rev-list --all --reflog --not --remotes").lines()?;
+    let has_staged = !ours.call("diff-index --cached --name-only -z --diff-filter=d HEAD --").paths()?.is_empty();
+    if !original.join("HEAD").is_file() {
+        // The tags that a clone brings are packed.
+        return Ok(has_staged || !commits.is_empty() || !files::entries(&own.join("refs/tags"))?.is_empty());
+    }
+    let theirs = git.within(original).with_git_dir(original);
+    let tags = |git: Git<'_>| git.call("for-each-ref refs/tags").lines();
+    let known: HashSet<String> = tags(theirs)?.into_iter().collect();
+    Ok(has_staged
+        || tags(ours)?.iter().any(|tag| !known.contains(tag))
+        || (!commits.is_empty()
+            && !theirs.call("rev-list --stdin --not --all").input(commits, b'\n').bytes()?.is_empty()))
+}

@@ -1,0 +1,80 @@
+//! Which team a command means, in an agent's pane and in a worktree.
+
+use crate::support::repository::{tree, up};
+use crate::support::{ENSEMBLE, Ran, World, wait_until};
+
+fn with_helpers() -> World {
+    let world = World::new();
+    world.manifest("[agents.lead]\nkind = 'bot'");
+    world.write("helpers/team.toml", "[agents.h]\ncommand = 'cat'");
+    world.ok("apply");
+    world
+}
+
+/// What a script prints when the agent runs it.
+fn as_agent(world: &World, agent: &str, script: &str) -> String {
+    let out = world.home.join("out");
+    let _ = std::fs::remove_file(&out);
+    world.write(world.home.join("script"), script);
+    world.ok(&format!("send {agent} 'EXEC sh $HOME/script >$HOME/part 2>&1; mv $HOME/part $HOME/out' --no-wait"));
+    wait_until("the script has ended", || out.exists());
+    std::fs::read_to_string(out).unwrap()
+}
+
+fn sessions(world: &World) -> String {
+    world.tmux("list-sessions -F '#{session_name}'").replace('\n', " ")
+}
+
+#[test]
+fn an_agents_down_means_the_team_that_it_applied_there() {
+    let world = with_helpers();
+    let out = as_agent(
+        &world,
+        "lead",
+        "cd helpers && ensemble apply && ensemble status && ensemble send user hello && ensemble down && ensemble down",
+    );
+    assert!(
+        out.contains("Team helpers is down") && out.contains("Team helpers is not running") && !out.contains("lead "),
+        "{out}"
+    );
+    assert_eq!((sessions(&world), &world.feed().last().unwrap()["text"]), ("app".into(), &"hello".into()));
+}
+
+#[test]
+fn a_down_that_could_mean_two_teams_names_both() {
+    let world = with_helpers();
+    for script in [
+        "cd helpers; ensemble down --force",
+        "ensemble apply helpers; ensemble down --force",
+        "ensemble stop all --force",
+    ] {
+        let out = as_agent(&world, "lead", &format!("{script}; echo exit $?"));
+        assert!(out.contains("--team helpers or --team app") && out.contains("exit 2"), "{out}");
+    }
+    assert_eq!(sessions(&world), "app helpers");
+    as_agent(&world, "lead", "ENSEMBLE_TEAM=helpers ensemble down");
+    assert_eq!(sessions(&world), "app");
+}
+
+#[test]
+fn a_users_own_variable_outranks_the_manifest_nearby() {
+    let mut world = with_helpers();
+    world.dir.push("helpers");
+    world.ok("apply");
+    world.set("ENSEMBLE_TEAM", "app");
+    world.ok("down");
+    assert_eq!(sessions(&world), "helpers");
+}
+
+#[test]
+fn inside_a_teams_tree_commands_find_that_team() {
+    let world = up(&["a"], "");
+    world.finish("a", "touch f");
+    let inside = |line: &str| {
+        Ran::from(world.command(ENSEMBLE).args(line.split(' ')).current_dir(tree(&world, "a")).output().unwrap())
+    };
+    assert_eq!(inside("status --json").json()["team"], "app");
+    inside("apply").exits(0).says("No changes");
+    inside("merge").exits(0).says("merged into main");
+    assert!(as_agent(&world, "a", "ensemble down --dry-run").contains("the team goes down"));
+}
