@@ -30,6 +30,7 @@ mod real_list;
 mod real_phases;
 mod real_resume;
 mod real_talk;
+mod real_trees;
 mod refusals;
 mod releases;
 mod reports;
