@@ -86,6 +86,9 @@ pub fn diff_heading(diff: &Diff) -> String {
     if !conflicts.is_empty() {
         heading += &format!("; it conflicts in {}, so it is shown from where it forked", list_paths(conflicts));
     }
+    for note in diff.notes.iter().filter(|_| diff.obstacle.is_none()) {
+        heading += &format!("\n  note: {note}");
+    }
     diff.obstacle
         .iter()
         .fold(heading, |heading, obstacle| format!("{heading}\n  it cannot be merged as it is: {obstacle}"))
@@ -101,6 +104,7 @@ pub fn diff_json(tree: &Tree, diff: &Diff, text: &str) -> Value {
         "uncommitted": paths_json(&diff.uncommitted),
         "conflicts": paths_json(&diff.conflicts),
         "obstacle": diff.obstacle,
+        "notes": diff.notes,
         "diff": text,
     })
 }
@@ -124,6 +128,9 @@ pub fn synced(tree: &Tree, from: &str, synced: &Synced, handed_to: Option<&str>,
     if !synced.committed.is_empty() {
         text += &format!("\n  its uncommitted work {is} committed first: {}", list_paths(&synced.committed));
     }
+    if !synced.replaced.is_empty() {
+        text += &format!("\n  what `copy` or `setup` made {is} replaced: {}", list_paths(&synced.replaced));
+    }
     synced
         .saved
         .iter()
@@ -140,6 +147,7 @@ pub fn sync_json(syncs: &Syncs, dry_run: bool) -> Value {
                 "files": paths_json(&synced.files),
                 "committed": paths_json(&synced.committed),
                 "conflicts": paths_json(&synced.conflicts),
+                "replaced": paths_json(&synced.replaced),
                 "handed_to": handed_to,
             })),
             sync::Outcome::Skipped(it) => skipped.push(skipped_json(branch, it)),
@@ -153,10 +161,13 @@ pub fn discarded(tree: &Tree, saved: &Saved, dry_run: bool) -> String {
     let (starts, is_saved) = if dry_run { ("would start", "would be saved") } else { ("starts", "is saved") };
     let words = saved.words(is_saved).unwrap_or("it held no work".into());
     let line = format!("{}: its worktree {starts} afresh; {words}", tree.branch);
-    match saved.refs.first().filter(|_| !dry_run) {
-        Some(name) => format!("{line}\n  {} `git branch NAME {name}` brings the work back", paint(BOLD, "hint:")),
-        None => line,
+    let mut hints =
+        Vec::from_iter(saved.refs.first().map(|name| format!("`git branch NAME {name}` brings the work back")));
+    for repository in saved.repositories() {
+        hints
+            .push(format!("`git fetch {} HEAD` in its submodule brings that one's commits back", repository.display()));
     }
+    hints.iter().filter(|_| !dry_run).fold(line, |line, hint| format!("{line}\n  {} {hint}", paint(BOLD, "hint:")))
 }
 
 pub fn discard_json(discards: &Discards, dry_run: bool) -> Value {

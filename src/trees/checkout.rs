@@ -72,6 +72,21 @@ pub fn in_the_way(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> {
     Ok(found.into_iter().collect())
 }
 
+/// The tracked files that would be replaced on the way from `old` to `new`, and have changes that git does not show.
+pub fn hidden_edits(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> {
+    let unwatched: HashSet<PathBuf> = git.unwatched(&git.index()?)?.into_iter().collect();
+    let mut edited = Vec::new();
+    for name in if unwatched.is_empty() { Vec::new() } else { git.changed_files(old, new)? } {
+        if unwatched.contains(&name) && files::exists_in(git.folder, &name) && !git.is_as_stored(old, &name)? {
+            edited.push(name);
+        }
+    }
+    Ok(edited)
+}
+
+/// The next step for `hidden_edits`.
+pub const RESTORE: &str = "move them away, and run `git restore --ignore-skip-worktree-bits` on them";
+
 /// Takes the index and the files from `old` to `new`. git refuses if a file that differs between them has been edited.
 pub fn switch_files(git: Git<'_>, old: &str, new: &str) -> Result<()> {
     git.call("update-index -q --ignore-submodules --refresh").output()?;

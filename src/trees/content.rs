@@ -7,6 +7,7 @@ use super::git::Git;
 use super::history::Signing;
 use super::listing::{Change, Listing};
 use super::provided::Provided;
+use super::tree::Sidecar;
 use super::{Tree, files};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text::list_paths;
@@ -27,11 +28,16 @@ pub enum Extent {
 
 pub struct Content {
     pub head: Head,
+    pub extent: Extent,
+    /// Its agent has only checked that commit out, and has uncommitted changes on top of it.
+    pub is_borrowed: bool,
     /// The other side of a merge that has been begun in the tree.
     pub merging: Vec<String>,
     /// git's tree with the uncommitted changes. `None` if there is nothing to commit.
     pub snapshot: Option<String>,
     pub uncommitted: Vec<PathBuf>,
+    /// Uncommitted files that are left out, though somebody may have worked on them.
+    pub withheld: Vec<PathBuf>,
     /// Files of the merge under way that still conflict.
     pub unresolved: Vec<PathBuf>,
     /// Why a commit of it would be wrong, or would leave something out.
@@ -119,9 +125,12 @@ impl Tree {
         };
         let mut content = Content {
             head,
+            extent,
+            is_borrowed: false,
             merging: Vec::new(),
             snapshot: None,
             uncommitted: Vec::new(),
+            withheld: Vec::new(),
             unresolved: Vec::new(),
             obstacle: None,
         };
@@ -141,28 +150,34 @@ impl Tree {
         Ok(Some(content))
     }
 
-    fn refusal(&self, what: &str, hint: &str) -> Error {
+    pub(super) fn refusal(&self, what: &str, hint: &str) -> Error {
         Error::failed(format!("the worktree {} {what}", self.path.display())).hint(hint)
     }
 
     fn add_uncommitted(&self, git: Git<'_>, content: &mut Content) -> Result<()> {
         let (listing, provided) = (Listing::take(git)?, Provided::of(self));
         let (left_out, changes): (Vec<&Change>, Vec<&Change>) =
-            listing.changes.iter().partition(|change| provided.is_left_out(&change.path) && !change.is_conflict());
+            listing.changes.iter().partition(|change| provided.is_left_out(change) && !change.is_conflict());
         let (repositories, changes): (Vec<&Change>, Vec<&Change>) = changes
             .into_iter()
             .partition(|change| change.is_untracked() && files::is_folder(&self.path.join(&change.path)));
-        let inner: Vec<PathBuf> =
-            listing.in_submodules.iter().filter(|name| !provided.is_left_out(name)).cloned().collect();
+        let inner = listing.in_submodules.iter().filter(|name| !provided.is_copy(name) && !provided.is_untouched(name));
+        let inner: Vec<PathBuf> = inner.cloned().collect();
+        content.withheld =
+            left_out.iter().map(|it| &it.path).filter(|name| provided.may_be_work(name)).cloned().collect();
         let has_changes = !changes.is_empty() || !content.merging.is_empty();
-        if has_changes {
-            content.head = self.head()?.unwrap_or(content.head.clone());
+        if has_changes && let Some(head) = self.head()? {
+            content.is_borrowed = head.commit != content.head.commit;
+            content.head = head;
         }
         content.unresolved = self.unresolved(git, content, &changes)?;
         let repositories: Vec<PathBuf> = repositories.iter().map(|change| change.path.clone()).collect();
+        let is_setting_up = self.sidecar(Sidecar::SetupBegun).exists();
+        let of_setup: Vec<PathBuf> = changes.iter().filter(|_| is_setting_up).map(|it| it.path.clone()).collect();
         for (names, what, hint) in [
+            (&of_setup, "files that may be from a setup that has not ended", "commit them there, or move them away"),
             (&content.unresolved, "unresolved conflicts", "resolve them there, then run the command again"),
-            (&repositories, "a repository of its own", "remove its .git, move it away or ignore it"),
+            (&repositories, "a repository of its own", "move it away, or have git ignore it"),
             (&inner, "uncommitted files in a submodule's folder", "commit them in that submodule, or move them away"),
         ] {
             if !names.is_empty() && content.obstacle.is_none() {
@@ -172,7 +187,9 @@ impl Tree {
         if !has_changes {
             return Ok(());
         } else if git.commit("HEAD")?.is_none() {
-            return Err(self.refusal("is on a branch with no commit", "commit its changes there"));
+            let hint = format!("`git switch {}` there goes back to its own", self.branch);
+            content.obstacle = Some(self.refusal("is on a branch with no commit", &hint));
+            return Ok(());
         }
 
         let scratch = ScratchIndex::of(git)?;
@@ -185,7 +202,7 @@ impl Tree {
                 .run()?;
         }
         let is_gone = |change: &Change| {
-            change.unstaged == b'D' && !change.is_conflict() || !files::exists(&self.path.join(&change.path))
+            change.unstaged == b'D' && !change.is_conflict() || !files::exists_in(&self.path, &change.path)
         };
         let (gone, present): (Vec<&Change>, Vec<&Change>) =
             changes.iter().filter(|change| change.unstaged != b' ').partition(|change| is_gone(change));
@@ -198,6 +215,23 @@ impl Tree {
         content.uncommitted = git.changed_files(&content.head.commit, &snapshot)?;
         content.snapshot = Some(snapshot);
         Ok(())
+    }
+
+    /// Why the content is not all its agent's own: it is on top of somebody else's commits, which `target` lacks.
+    pub(super) fn borrowed(&self, content: &Content, target: &str) -> Result<Option<Error>> {
+        let (git, Head { branch, commit }) = (self.repository(), &content.head);
+        let own = git.branch_tip(&self.branch)?.unwrap_or(target.to_owned());
+        if !content.is_borrowed || git.is_ancestor(commit, target)? || git.is_ancestor(commit, &own)? {
+            return Ok(None);
+        }
+        let place = branch.clone().unwrap_or(format!("commit {commit:.12}"));
+        let what = format!(
+            "has only checked out {place}, and has uncommitted files on top: {}",
+            list_paths(&content.uncommitted)
+        );
+        let hint =
+            format!("commit them there to land both, or `git switch {}` there to land only its own work", self.branch);
+        Ok(Some(self.refusal(&what, &hint)))
     }
 
     /// In a merge, a file counts as resolved once it has been edited and has no markers, whether or not it was staged.

@@ -52,7 +52,7 @@ impl Tree {
         let kept: Vec<PathBuf> =
             folders.iter().cloned().chain([self.path.to_path_buf()]).filter(|_| is_whole).collect();
         let saved = self.clear(dir, &unique, &kept)?;
-        (self.start, self.landings) = (Some(base.clone()), Vec::new());
+        (self.start, self.landings, self.drafts) = (Some(base.clone()), Vec::new(), Vec::new());
         let restarted = if is_whole { self.restart_in_place(&base, rules) } else { self.restart(dir, &base, rules) };
         restarted.map_err(|error| saved.words("is saved").into_iter().fold(error, Error::hint))?;
         Ok(saved)

@@ -13,6 +13,11 @@ pub fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
+/// Whether `top` itself has that name. What lies behind a link to a folder is not in it.
+pub fn exists_in(top: &Path, name: &Path) -> bool {
+    exists(&top.join(name)) && blocking_parent(top, name).is_none()
+}
+
 pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }

@@ -1,6 +1,7 @@
 //! Questions about commits, and new commits that no branch points to yet. Nothing here changes a file or a ref.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use super::git::{Git, fields, path};
 use crate::base::error::Result;
@@ -46,7 +47,7 @@ fn pointer(side: &Option<(String, String)>) -> Option<&str> {
 }
 
 /// Reads the output of a diff with `--raw -z --no-renames`.
-pub fn parse_differences(bytes: &[u8]) -> Vec<Difference> {
+fn parse_differences(bytes: &[u8]) -> Vec<Difference> {
     let (mut fields, mut differences) = (fields(bytes), Vec::new());
     while let (Some(header), Some(name)) = (fields.next(), fields.next()) {
         let header = String::from_utf8_lossy(header);
@@ -106,6 +107,17 @@ impl Git<'_> {
     pub fn differences(self, old: &str, new: &str) -> Result<Vec<Difference>> {
         let raw = self.call("diff-tree -r --raw -z --no-renames --ignore-submodules=none").args([old, new]).bytes()?;
         Ok(parse_differences(&raw))
+    }
+
+    /// What each commit after `old` up to `new` has changed, the newest first.
+    pub fn changes_between(self, old: &str, new: &str, only: Option<&Path>) -> Result<Vec<Difference>> {
+        let words = "--literal-pathspecs log --topo-order --raw -z --no-abbrev --no-renames --no-relative --format= \
+                     --diff-merges=first-parent --ignore-submodules=none";
+        Ok(parse_differences(&self.call(words).args([&format!("{old}..{new}"), "--"]).args(only).bytes()?))
+    }
+
+    pub fn files_of(self, commit: &str) -> Result<HashSet<PathBuf>> {
+        Ok(self.call("ls-tree -r -z --name-only --full-tree").arg(commit).paths()?.into_iter().collect())
     }
 
     pub fn changed_files(self, old: &str, new: &str) -> Result<Vec<PathBuf>> {

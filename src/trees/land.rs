@@ -4,12 +4,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::content::{Content, ScratchIndex};
 use super::history::Signing;
-use super::provided::Provided;
 use super::submodules::{self, Transfer};
 use super::tree::Landing;
-use super::{Tree, checkout, files};
+use super::work::Work;
+use super::{Tree, checkout};
 use crate::base::error::{Error, Result};
 use crate::base::text::{list_paths, one_line};
 use crate::team::Strategy;
@@ -21,26 +20,6 @@ const LANDINGS_KEPT: usize = 20;
 pub struct Target {
     pub branch: String,
     pub tip: String,
-}
-
-/// A tree's work as one commit.
-pub struct Work {
-    pub content: Content,
-    /// The branch that it is on, else the tree's own.
-    pub branch: String,
-    /// What the tree's HEAD becomes, and what is landed. They differ by `left_out`.
-    committed: String,
-    pub commit: String,
-    /// Files of the setup's that its agent had committed.
-    pub left_out: Vec<PathBuf>,
-    message: Message,
-}
-
-#[derive(Clone, Default)]
-pub struct Message {
-    pub text: Option<String>,
-    /// It must be on a commit, even where a fast-forward would need none.
-    pub is_required: bool,
 }
 
 pub enum Trial {
@@ -90,52 +69,6 @@ impl Tree {
         Ok(target.to_owned())
     }
 
-    pub fn work_for(&self, mut content: Content, target: &Target, message: Message, signing: Signing) -> Result<Work> {
-        let git = self.repository();
-        let usual = format!("Change {}", one_line(&list_paths(&content.uncommitted), 64));
-        let committed = content.commit(git, message.text.as_deref().unwrap_or(&usual), signing)?;
-        let branch = content.head.branch.clone().unwrap_or(self.branch.clone());
-        let (mut commit, mut left_out) = (committed.clone(), Vec::new());
-        if let Some(fork) =
-            git.fork_point(&self.with_squashes(&target.tip)?, &committed)?.filter(|fork| *fork != committed)
-        {
-            let (provided, sources) = (Provided::of(self), self.sources()?);
-            let added = git.differences(&fork, &committed)?.into_iter().filter(|it| it.old.is_none()).map(|it| it.path);
-            let added = added.filter(|name| provided.copies.contains_key(&**name) || provided.is_made(name));
-            // The history would have these even if a last commit took them out: a secret, or a link in place of a folder.
-            let (harmful, harmless): (Vec<PathBuf>, Vec<PathBuf>) =
-                added.partition(|name| sources.iter().any(|top| files::exists(&top.join(name))));
-            let tracked = git.call("--literal-pathspecs ls-tree -r -z --name-only --full-tree").arg(&target.tip);
-            let tracked = if harmful.is_empty() {
-                Vec::new()
-            } else {
-                tracked.arg("--").args(harmful.iter().take(1000)).paths()?
-            };
-            let harmful: Vec<PathBuf> = harmful.into_iter().filter(|name| !tracked.contains(name)).collect();
-            if !harmful.is_empty() && content.obstacle.is_none() {
-                let error = Error::failed(format!(
-                    "it has committed what `copy` or `setup` made, which would replace the checkout's own: {}",
-                    list_paths(&harmful)
-                ));
-                let hint = format!(
-                    "take that out of its commits in {}, as with `git rm --cached` and `git commit --amend`",
-                    self.path.display()
-                );
-                content.obstacle = Some(error.hint(hint));
-            }
-            if !harmless.is_empty() {
-                let scratch = ScratchIndex::empty()?;
-                let git = self.git().unwrap_or(git).with_index(&scratch.0);
-                git.call("read-tree").arg(&committed).run()?;
-                git.remove_from_index(&harmless.iter().collect::<Vec<_>>())?;
-                let message = "Leave out the files that the worktree's setup made";
-                commit = git.new_commit(&git.call("write-tree").text()?, &[&committed], message, signing)?;
-                left_out = harmless;
-            }
-        }
-        Ok(Work { content, branch, committed, commit, left_out, message })
-    }
-
     pub fn try_landing(&self, work: &Work, target: &Target, strategy: Strategy, signing: Signing) -> Result<Trial> {
         let git = self.repository();
         let seen = self.with_squashes(&target.tip)?;
@@ -148,7 +81,7 @@ impl Tree {
         }
         let (files, text) = (git.changed_files(&target.tip, &merged.id)?, work.message.text.as_deref());
         let has_message = !work.message.is_required || work.committed != work.content.head.commit;
-        let commit = match strategy {
+        let commit = match if work.left_out.is_empty() { strategy } else { Strategy::Squash } {
             Strategy::Merge if has_message && git.is_ancestor(&target.tip, &work.commit)? => work.commit.clone(),
             Strategy::Merge => {
                 let usual = format!("Merge branch '{}'", work.branch);
@@ -175,10 +108,9 @@ impl Tree {
         let git = self.repository();
         let (old, new) = match trial {
             Trial::Clean(candidate) => (target.tip.clone(), &candidate.content),
-            Trial::Conflict(_) => (
-                git.fork_point(&self.with_squashes(&target.tip)?, &work.commit)?.unwrap_or(target.tip.clone()),
-                &work.commit,
-            ),
+            Trial::Conflict(_) => {
+                (self.fork_from(&self.with_squashes(&target.tip)?, &work.commit, target)?, &work.commit)
+            }
             Trial::Nothing => (target.tip.clone(), &target.tip),
         };
         let command =
@@ -209,6 +141,14 @@ impl Tree {
                 let what =
                     format!("has untracked or ignored files that the merge would replace: {}", list_paths(&in_the_way));
                 return refusal(what, "move them away, or take them out of the branch");
+            }
+            let hidden = checkout::hidden_edits(git, &target.tip, &candidate.commit)?;
+            if !hidden.is_empty() {
+                let what = format!(
+                    "has changes that git does not show, which the merge would replace: {}",
+                    list_paths(&hidden)
+                );
+                return refusal(what, checkout::RESTORE);
             }
         }
         let source = holder.map_or_else(|| self.sources().map(|sources| sources[0].clone()), Ok)?;

@@ -1,6 +1,8 @@
 //! What git says of the files in a working folder and in its submodules.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files;
@@ -32,13 +34,18 @@ pub struct Listing {
     pub changes: Vec<Change>,
     /// Uncommitted files in the folders of submodules, which the status of the top does not show.
     pub in_submodules: Vec<PathBuf>,
-    /// Tracked files that may hold more than git has though it reports no change, each after its repository's folder.
-    pub unsure: Vec<(PathBuf, PathBuf)>,
+    /// Those of `Git::unwatched`, each after its repository's folder.
+    pub unwatched: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Change {
     pub fn is_untracked(&self) -> bool {
         self.staged == b'?'
+    }
+
+    /// The last commit has no such file.
+    pub fn is_new(&self) -> bool {
+        matches!((self.staged, self.unstaged), (b'?' | b'A', _) | (b' ', b'A'))
     }
 
     pub fn is_conflict(&self) -> bool {
@@ -82,6 +89,29 @@ impl Git<'_> {
         Ok(self.index()?.into_iter().filter(|entry| entry.mode == GITLINK).collect())
     }
 
+    /// The tracked files that may hold more than git has though it reports no change. A filter, such as one that strips
+    /// a notebook's output, hides a change as a mask does.
+    pub fn unwatched(self, index: &[IndexEntry]) -> Result<Vec<PathBuf>> {
+        let mut names = self.call("ls-files -z -- . :(exclude,attr:!filter)").paths()?;
+        names.extend(index.iter().filter(|entry| entry.is_masked && entry.mode != GITLINK).map(|it| it.path.clone()));
+        Ok(names)
+    }
+
+    /// Whether the file has the very bytes that a checkout of `revision` gives it, with filters or without. `:0` is the index.
+    pub fn is_as_stored(self, revision: &str, name: &Path) -> Result<bool> {
+        let (file, mut object) = (self.folder.join(name), OsString::from(format!("{revision}:")));
+        object.push(name);
+        let link = fs::read_link(&file).map(|to| to.into_os_string().into_encoded_bytes());
+        let Ok(own) = link.or_else(|_| fs::read(&file)) else { return Ok(false) };
+        for words in ["cat-file blob", "cat-file --filters"] {
+            let stored = self.call(words).arg(&object).output()?;
+            if stored.status.success() && stored.stdout == own {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The file in the repository's own folder, such as MERGE_HEAD.
     pub fn own_file(self, name: &str) -> Result<PathBuf> {
         let printed = self.call("rev-parse --git-path").arg(name).bytes()?;
@@ -120,13 +150,11 @@ impl Listing {
     fn add(&mut self, git: Git<'_>, prefix: &Path) -> Result<Vec<Change>> {
         let mut changes = git.status()?;
         self.tracked.insert(prefix.join(".git"));
-        // A filter, such as one that strips a notebook's output, can hide a change too.
-        let filtered = git.call("ls-files -z -- . :(exclude,attr:!filter)").paths()?;
-        self.unsure.extend(filtered.into_iter().map(|file| (prefix.to_owned(), file)));
-        for entry in git.index()? {
+        let index = git.index()?;
+        self.unwatched.extend(git.unwatched(&index)?.into_iter().map(|file| (prefix.to_owned(), file)));
+        for entry in index {
             let (name, folder) = (prefix.join(&entry.path), git.folder.join(&entry.path));
             if entry.mode != GITLINK {
-                self.unsure.extend(entry.is_masked.then(|| (prefix.to_owned(), entry.path)));
                 self.tracked.insert(name);
             } else if is_populated(&folder) {
                 let inner = self.add(git.within(&folder), &name)?;
@@ -151,10 +179,13 @@ impl Listing {
     }
 }
 
-/// A merge moves the pointer and leaves the submodule as it was. To commit that would take the pointer back.
+/// A merge moves the pointer and leaves the submodule as it was. To commit that would take the pointer back. One that
+/// has been at the pointer was taken back on purpose.
 fn is_only_behind(submodule: Git<'_>, pointer: &str) -> Result<bool> {
+    let mut steps = submodule.reflog("HEAD")?;
+    steps.retain(|(_, step)| !step.starts_with("clone:"));
     if submodule.has_commit(pointer)? {
-        return submodule.is_ancestor("HEAD", pointer);
+        return Ok(steps.iter().all(|(commit, _)| commit != pointer) && submodule.is_ancestor("HEAD", pointer)?);
     }
-    Ok(submodule.reflog("HEAD")?.iter().all(|(_, step)| step.starts_with("clone:") || step.starts_with("checkout:")))
+    Ok(steps.iter().all(|(_, step)| step.starts_with("checkout:")))
 }

@@ -75,8 +75,10 @@ impl Tree {
             None => add.args(["--no-track", "-b", &self.branch]).args(&self.start),
         }
         .run();
-        added.map_err(|error| Error { message: format!("cannot make its worktree: {error}"), ..error })?;
         *self = self.clone().registered();
+        // git keeps a new worktree only if its checkout succeeded.
+        let what = if self.git_dir.is_some() { "its post-checkout hook failed: " } else { "" };
+        added.map_err(|error| Error { message: format!("cannot make its worktree: {what}{error}"), ..error })?;
         self.finish(rules)
     }
 
@@ -99,11 +101,11 @@ impl Tree {
 
     pub(super) fn finish(&mut self, rules: &Worktrees) -> Result<()> {
         self.copied.clear();
-        for list in [Sidecar::Ready, Sidecar::Copies, Sidecar::SetupFiles] {
+        for list in [Sidecar::Ready, Sidecar::SetupBegun, Sidecar::Copies, Sidecar::SetupFiles] {
             files::remove_all(&self.sidecar(list))?;
         }
         self.fill(rules)?;
-        Provided::note_made(self)?;
+        Provided::of(self).note_made(&[])?;
         self.enter(Stage::Made)
     }
 }

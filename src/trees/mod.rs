@@ -23,6 +23,7 @@ mod submodules;
 pub mod sync;
 mod tree;
 mod unique;
+pub mod work;
 
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,6 @@
 //! What `copy`, a checkout hook and `setup` put into a tree, which is not its agents' work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::listing::Listing;
+use super::listing::{Change, Listing};
 use super::tree::Sidecar;
 use super::{Tree, files};
 use crate::base::digest::digest;
@@ -36,8 +36,15 @@ enum Origin {
     Made,
     /// A tracked file that was changed or deleted.
     Edited,
-    /// It came between two tries of the setup, from one that was cut short or from a person. It is never deleted.
+    /// It is from a setup that was cut short, or from a person since then. It is never deleted.
     Unsure,
+}
+
+pub struct Unknown {
+    name: PathBuf,
+    /// `None` if it was deleted.
+    stamp: Option<Stamp>,
+    is_tracked: bool,
 }
 
 pub struct Provided<'a> {
@@ -102,52 +109,61 @@ impl<'a> Provided<'a> {
         replace_private(&self.tree.sidecar(Sidecar::Copies), &serde_json::to_vec(&self.copies).unwrap_or_default())
     }
 
-    /// Notes as made whatever git does not have, and is not known yet.
-    pub fn note_made(tree: &Tree) -> Result<()> {
-        Provided::of(tree).note(false)
-    }
-
-    /// Before a try of the setup, so that what is there already is not taken for its doing.
-    pub fn note_unsure(tree: &Tree) -> Result<()> {
-        Provided::of(tree).note(true)
-    }
-
-    fn note(mut self, is_unsure: bool) -> Result<()> {
-        let Some(git) = self.tree.git() else { return Ok(()) };
-        let listing = Listing::take(git)?;
-        let shown: std::collections::HashSet<&PathBuf> = listing.uncommitted().collect();
-        let mut found: Vec<(PathBuf, Option<Metadata>)> = Vec::new();
-        for (name, metadata) in files::walk(&self.tree.path, Path::new(""))? {
-            if !listing.tracked.contains(&name) || shown.contains(&name) {
-                found.push((name, Some(metadata)));
-            }
-        }
-        found.extend(
-            shown.iter().filter(|name| !files::exists(&self.tree.path.join(name))).map(|&name| (name.clone(), None)),
-        );
-        for (name, metadata) in found {
-            let earlier = self.made.get(&*name).map(|(origin, _)| *origin);
-            if self.as_noted(&name).is_some() || self.is_listed_copy_unchanged(&name) {
+    /// What neither git nor the lists have as it is now.
+    pub fn unknown(&self) -> Result<Vec<Unknown>> {
+        let Some(git) = self.tree.git() else { return Ok(Vec::new()) };
+        let (listing, top) = (Listing::take(git)?, &self.tree.path);
+        let shown: HashSet<&PathBuf> = listing.uncommitted().collect();
+        let present = files::walk(top, Path::new(""))?.into_iter().map(|(name, metadata)| (name, Some(metadata)));
+        let deleted = shown.iter().filter(|name| !files::exists_in(top, name)).map(|&name| (name.clone(), None));
+        let mut unknown = Vec::new();
+        for (name, metadata) in present.chain(deleted) {
+            let (is_tracked, is_shown) = (listing.tracked.contains(&name), shown.contains(&name));
+            if (is_tracked && !is_shown) || self.as_noted(&name).is_some() || self.is_listed_copy_unchanged(&name) {
                 continue;
             }
-            let origin = match listing.tracked.contains(&name) {
-                _ if is_unsure || earlier == Some(Origin::Unsure) => Origin::Unsure,
-                true => Origin::Edited,
-                false => Origin::Made,
+            let stamp =
+                |own: Metadata| if is_shown { Stamp::with_digest(&top.join(&name), &own) } else { Stamp::of(&own) };
+            unknown.push(Unknown { stamp: metadata.map(stamp), name, is_tracked });
+        }
+        Ok(unknown)
+    }
+
+    /// Notes as made whatever is unknown now, but for the files that were there `before`, which are somebody's work.
+    pub fn note_made(mut self, before: &[Unknown]) -> Result<()> {
+        let before: HashSet<&PathBuf> = before.iter().map(|file| &file.name).collect();
+        for Unknown { name, stamp, is_tracked } in self.unknown()?.into_iter().filter(|it| !before.contains(&it.name)) {
+            let origin = match self.made.get(&*name) {
+                Some((Origin::Unsure, _)) => Origin::Unsure,
+                _ if is_tracked => Origin::Edited,
+                _ => Origin::Made,
             };
-            let stamp = metadata.map(|metadata| match shown.contains(&name) {
-                true => Stamp::with_digest(&self.tree.path.join(&name), &metadata),
-                false => Stamp::of(&metadata),
-            });
             self.made.insert(StoredPath(name), (origin, stamp));
         }
+        self.save_made()
+    }
+
+    /// After a setup that was cut short, which noted nothing.
+    pub fn note_unsure(mut self) -> Result<()> {
+        for Unknown { name, stamp, .. } in self.unknown()? {
+            self.made.insert(StoredPath(name), (Origin::Unsure, stamp));
+        }
+        self.save_made()
+    }
+
+    fn save_made(&self) -> Result<()> {
         replace_private(&self.tree.sidecar(Sidecar::SetupFiles), &serde_json::to_vec(&self.made).unwrap_or_default())
     }
 
     /// Where the file came from, if it is still as it was then.
     fn as_noted(&self, name: &Path) -> Option<Origin> {
-        let ((origin, stamp), file) = (self.made.get(name)?, self.tree.path.join(name));
-        stamp.as_ref().map_or_else(|| !files::exists(&file), |stamp| stamp.matches(&file)).then_some(*origin)
+        let (origin, stamp) = self.made.get(name)?;
+        let is_unchanged = match stamp {
+            // A mere `git status` rewrites the index of a repository that the setup has cloned.
+            Some(stamp) => name.ends_with(".git/index") || stamp.matches(&self.tree.path.join(name)),
+            None => !files::exists_in(&self.tree.path, name),
+        };
+        is_unchanged.then_some(*origin)
     }
 
     fn is_listed_copy_unchanged(&self, name: &Path) -> bool {
@@ -174,15 +190,29 @@ impl<'a> Provided<'a> {
         self.is_listed_copy_unchanged(name) || (self.is_copy(name) && self.origin_by_time(name).is_some())
     }
 
-    /// Whether it is a new file of the setup's, as that left it.
-    pub fn is_made(&self, name: &Path) -> bool {
-        self.as_noted(name) == Some(Origin::Made)
+    /// Whether the setup made, changed or deleted it, and it is still as that left it.
+    pub fn is_as_set_up(&self, name: &Path) -> bool {
+        self.as_noted(name).is_some_and(|origin| origin != Origin::Unsure)
     }
 
-    /// Whether `merge` leaves it out. A copy is never landed, even if it was changed.
-    pub fn is_left_out(&self, name: &Path) -> bool {
-        let head = name.join(".git/HEAD");
-        self.is_copy(name) || self.origin(name).is_some() || self.made.contains_key(&*head) || self.is_copy(&head)
+    /// Whether the setup made a file of this name, whatever has become of it.
+    pub fn was_made(&self, name: &Path) -> bool {
+        self.made.get(name).is_some_and(|(origin, _)| *origin == Origin::Made)
+    }
+
+    /// Whether `merge` leaves it out. That holds for a copy even if it was changed, until a commit has such a file.
+    pub fn is_left_out(&self, change: &Change) -> bool {
+        let (name, head) = (&change.path, change.path.join(".git/HEAD"));
+        let is_claimed = change.is_staged() && self.origin(name) == Some(Origin::Unsure);
+        (self.is_copy(name) && change.is_new())
+            || (self.origin(name).is_some() && !is_claimed)
+            || self.made.contains_key(&*head)
+            || self.is_copy(&head)
+    }
+
+    /// Of a file that is left out: whether it may hold somebody's work all the same.
+    pub fn may_be_work(&self, name: &Path) -> bool {
+        self.origin(name) == Some(Origin::Unsure) || (self.is_copy(name) && !self.is_untouched(name))
     }
 
     /// Whether no agent has touched it.
@@ -190,10 +220,11 @@ impl<'a> Provided<'a> {
         self.origin(name).is_some() || self.is_unchanged_copy(name)
     }
 
-    /// Whether it could be made again. A copy can't be once its original, in one of `sources`, is gone.
+    /// Whether it could be made again. A copy can't be once its original, in one of `sources`, is gone or only links to it.
     pub fn is_disposable(&self, name: &Path, sources: &[PathBuf]) -> bool {
         let is_copy = self.is_copy(name);
+        let is_original = |file: PathBuf| files::exists(&file) && !self.tree.contains(&files::resolved(&file));
         (self.origin(name).is_some_and(|origin| origin != Origin::Unsure) || (is_copy && self.is_unchanged_copy(name)))
-            && (!is_copy || sources.iter().any(|top| files::exists(&top.join(name))))
+            && (!is_copy || sources.iter().any(|top| is_original(top.join(name))))
     }
 }

@@ -43,6 +43,12 @@ pub struct Tidying<'a> {
 }
 
 impl Saved {
+    /// Those of submodules.
+    pub fn repositories(&self) -> impl Iterator<Item = PathBuf> {
+        let is_one = |name: &&PathBuf| name.starts_with("modules") && name.extension().is_some_and(|it| it == "git");
+        self.files.iter().filter(is_one).filter_map(|name| Some(self.folder.as_ref()?.join(name)))
+    }
+
     /// `None` if nothing is. `verb` is "is saved" or "would be saved".
     pub fn words(&self, verb: &str) -> Option<String> {
         let refs = (!self.refs.is_empty()).then(|| format!("commits under {}", list(&self.refs)));
@@ -94,7 +100,14 @@ impl Tidying<'_> {
         if let Some(tip) = tip {
             tree.repository().call("update-ref -d").args([format!("refs/heads/{}", tree.branch), tip]).run()?;
         }
-        for file in [Sidecar::Ready, Sidecar::SetupLock, Sidecar::Copies, Sidecar::SetupFiles, Sidecar::Record] {
+        for file in [
+            Sidecar::Ready,
+            Sidecar::SetupBegun,
+            Sidecar::SetupLock,
+            Sidecar::Copies,
+            Sidecar::SetupFiles,
+            Sidecar::Record,
+        ] {
             files::remove_all(&tree.sidecar(file))?;
         }
         Ok((None, saved))

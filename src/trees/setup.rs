@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Tree;
 use super::provided::Provided;
 use super::tree::Sidecar;
+use super::{Tree, files};
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::process::launch::Order;
@@ -24,6 +24,14 @@ pub struct Setup {
     command: Option<Command>,
 }
 
+/// Who may have written into the tree while its setup ran.
+#[derive(PartialEq)]
+pub enum Writers {
+    SetupAlone,
+    /// Their files cannot be told apart, so all count as work.
+    AgentsToo,
+}
+
 impl Setup {
     /// `None` once the tree is ready.
     pub fn of(tree: &Tree, command: Option<&Command>) -> Option<OsString> {
@@ -36,20 +44,21 @@ impl Setup {
             serde_json::from_slice(setup.as_encoded_bytes()).context(|| "read the order".into())?;
         let tree = Tree::read(&tree)?.ok_or_else(|| Error::failed("the worktree is gone"))?;
         let tree = Tree { variables: Some(Arc::new(order.env.clone())), ..tree };
-        tree.set_up(command.as_ref(), |command| {
+        let run = |command: &Command| {
             let argv = command.argv();
             let Some((program, args)) = argv.split_first() else { return Ok(()) };
             let mut process = Process::new(program);
             order.give_environment(process.args(args).current_dir(&*tree.path).stdin(Stdio::null()));
             let status = process.status().context(|| format!("run {program}"))?;
             status.success().then_some(()).ok_or_else(|| Error::failed(format!("it ended with {status}")))
-        })
+        };
+        tree.set_up(command.as_ref(), |command| (run(command), Writers::SetupAlone))
     }
 }
 
 impl Tree {
     /// Agents that share the tree wait for the first of them. After a failure, the next start tries again.
-    pub fn set_up(&self, command: Option<&Command>, run: impl FnOnce(&Command) -> Result<()>) -> Result<()> {
+    pub fn set_up(&self, command: Option<&Command>, run: impl FnOnce(&Command) -> (Result<()>, Writers)) -> Result<()> {
         let (lock, marker) = (self.sidecar(Sidecar::SetupLock), self.sidecar(Sidecar::Ready));
         let file = File::create(&lock).context(|| format!("open {}", lock.display()))?;
         file.lock().context(|| format!("lock {}", lock.display()))?;
@@ -57,9 +66,17 @@ impl Tree {
             return Ok(());
         }
         if let Some(command) = command {
-            Provided::note_unsure(self)?;
-            let ran = run(command);
-            Provided::note_made(self)?;
+            let begun = self.sidecar(Sidecar::SetupBegun);
+            if begun.exists() {
+                Provided::of(self).note_unsure()?;
+            }
+            let before = Provided::of(self).unknown()?;
+            File::create(&begun).context(|| format!("write {}", begun.display()))?;
+            let (ran, writers) = run(command);
+            if writers == Writers::SetupAlone {
+                Provided::of(self).note_made(&before)?;
+            }
+            files::remove_all(&begun)?;
             ran?;
         }
         File::create(&marker).map(drop).context(|| format!("write {}", marker.display()))

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use super::git::{Git, fields, path};
-use super::history::parse_differences;
 use super::listing::is_populated;
 use super::{checkout, files, find};
 use crate::base::error::{Error, Result};
@@ -21,12 +20,13 @@ fn declared(git: Git<'_>) -> Result<Vec<(String, PathBuf)>> {
 }
 
 /// Checks out the submodules that `source` has checked out. They are cloned from there, which needs no network, and
-/// brings commits that were never pushed.
+/// brings commits that were never pushed. A folder that has anything in it stays as it is.
 pub fn initialise(git: Git<'_>, source: &Path) -> Result<()> {
     let pointers = git.submodules()?;
     for (name, place) in declared(git)? {
         let (original, own) = (source.join(&place), git.folder.join(&place));
-        if !is_populated(&original) || !pointers.iter().any(|entry| entry.path == place && !entry.is_masked) {
+        let is_wanted = is_populated(&original) && pointers.iter().any(|it| it.path == place && !it.is_masked);
+        if !is_wanted || !files::entries(&own)?.is_empty() {
             continue;
         }
         let update = |url: Option<&Path>| {
@@ -99,11 +99,15 @@ pub fn transfers(git: Git<'_>, tree: &Path, old: &str, new: &str) -> Result<Vec<
             (git.folder.join(&difference.path), Some(tree.join(&difference.path)).filter(|own| is_populated(own)));
         let name = difference.path.display();
         if !is_populated(&to) {
+            let hint = match difference.old_pointer() {
+                Some(_) => "run `git submodule update --init` there",
+                None => "add or move that submodule there too, with `git submodule add` or `git mv`, and commit that",
+            };
             return Err(Error::failed(format!(
                 "it points {name} at commit {commit:.12}, and {} has no such submodule to hold that",
                 git.folder.display()
             ))
-            .hint("run `git submodule update --init` there; a new submodule must first be added there too"));
+            .hint(hint));
         }
         let has = |folder: &Path, commit: &str| git.within(folder).has_commit(commit);
         let holder = match &from {
@@ -117,9 +121,7 @@ pub fn transfers(git: Git<'_>, tree: &Path, old: &str, new: &str) -> Result<Vec<
             }
         };
         // Earlier commits of the branch may point at others.
-        let log =
-            git.call("--literal-pathspecs log --raw -z --no-abbrev --no-renames --format= --ignore-submodules=none");
-        let earlier = parse_differences(&log.arg(format!("{old}..{new}")).arg("--").arg(&difference.path).bytes()?);
+        let earlier = git.changes_between(old, new, Some(&difference.path))?;
         let mut commits = vec![commit.to_owned()];
         for pointer in earlier.iter().filter_map(|moved| moved.new_pointer()) {
             if !commits.iter().any(|known| known == pointer) && has(&holder, pointer)? {
@@ -158,9 +160,23 @@ fn fetch(to: &Path, from: &Path) -> super::git::Call {
     Git::at(to).call(words).arg(from)
 }
 
+/// Fetches the commits that `new` points at and `old` does not, from the submodules under `source`, as far as they have them.
+pub fn fetch_pointers(git: Git<'_>, source: &Path, old: &str, new: &str) -> Result<()> {
+    for moved in git.differences(old, new)? {
+        let (own, original) = (git.folder.join(&moved.path), source.join(&moved.path));
+        if let Some(commit) = moved.new_pointer().filter(|_| is_populated(&own) && is_populated(&original))
+            && !git.within(&own).has_commit(commit)?
+        {
+            fetch(&own, &original).arg(commit).output()?;
+        }
+    }
+    Ok(())
+}
+
 /// Moves the submodules of a checkout that has gone from `old` to `new`, with commits from those under `source`.
 /// Returns those that are left as they are, since they have changes of their own.
 pub fn follow(git: Git<'_>, source: &Path, old: &str, new: &str) -> Result<Vec<PathBuf>> {
+    fetch_pointers(git, source, old, new)?;
     let mut left = Vec::new();
     for moved in git.differences(old, new)? {
         let (own, original) = (git.folder.join(&moved.path), source.join(&moved.path));
@@ -168,9 +184,6 @@ pub fn follow(git: Git<'_>, source: &Path, old: &str, new: &str) -> Result<Vec<P
             continue;
         };
         let inner = git.within(&own);
-        if !inner.has_commit(after)? && is_populated(&original) {
-            fetch(&own, &original).arg(after).output()?;
-        }
         let head = inner.commit("HEAD")?;
         if head.as_deref() == Some(after) {
             continue;
@@ -178,7 +191,8 @@ pub fn follow(git: Git<'_>, source: &Path, old: &str, new: &str) -> Result<Vec<P
         let can_move = head.as_deref() == Some(before)
             && inner.has_commit(after)?
             && checkout::tracked_changes(inner)?.is_empty()
-            && checkout::in_the_way(inner, before, after)?.is_empty();
+            && checkout::in_the_way(inner, before, after)?.is_empty()
+            && checkout::hidden_edits(inner, before, after)?.is_empty();
         if can_move
             && inner.call("checkout --quiet --no-overwrite-ignore --detach").arg(after).uninterrupted().run().is_ok()
         {

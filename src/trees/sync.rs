@@ -6,6 +6,7 @@ use super::content::Extent;
 use super::git::Git;
 use super::history::Signing;
 use super::land::Target;
+use super::listing::Change;
 use super::provided::Provided;
 use super::{Tree, checkout, files, submodules};
 use crate::base::error::{Error, Result};
@@ -18,20 +19,30 @@ pub struct Synced {
     /// Uncommitted files that had to be committed first.
     pub committed: Vec<PathBuf>,
     pub conflicts: Vec<PathBuf>,
+    /// Files from `copy` or `setup` that gave way to the target's.
+    pub replaced: Vec<PathBuf>,
     /// The ref of a staged version that the commit replaced.
     pub saved: Option<String>,
 }
 
+/// How far a tree's agent is, and so what a commit of its uncommitted files stands for.
+#[derive(Clone, Copy)]
+pub enum Readiness<'a> {
+    /// With what it said.
+    Finished(Option<&'a str>),
+    Unfinished,
+}
+
 impl Tree {
     /// Uncommitted changes stay so, unless the target changes the same files or there is a conflict.
-    pub fn sync(&self, target: &Target, message: Option<&str>, dry_run: bool) -> Result<Synced> {
+    pub fn sync(&self, target: &Target, readiness: Readiness<'_>, dry_run: bool) -> Result<Synced> {
         let git = self.whole()?;
         let (Some(mut content), Some(actual)) = (self.content(Extent::WithUncommitted)?, self.head()?) else {
             return Ok(Synced::default());
         };
         if !content.merging.is_empty() && !content.unresolved.is_empty() {
             return Ok(Synced { conflicts: content.unresolved, ..Synced::default() });
-        } else if let Some(obstacle) = content.obstacle.take() {
+        } else if let Some(obstacle) = content.obstacle.take().or(self.borrowed(&content, &target.tip)?) {
             return Err(obstacle);
         } else if actual.commit != content.head.commit {
             return Err(Error::failed(format!("the worktree {} has left its branch", self.path.display()))
@@ -45,6 +56,7 @@ impl Tree {
         }
         let signing = if dry_run { Signing::Never } else { Signing::AsConfigured };
         let theirs = self.with_squashes(&target.tip)?;
+        self.fork_from(&theirs, &head, target)?;
         let mut merged = git.merged_tree(&head, &theirs)?;
         synced.files = git.changed_files(&head, &merged.id)?;
         let overlaps = |own: &PathBuf| synced.files.iter().any(|name| name.starts_with(own) || own.starts_with(name));
@@ -54,20 +66,26 @@ impl Tree {
                 || content.uncommitted.iter().any(overlaps));
         if commits_first {
             let usual = format!("Work in progress, before a merge of {}", target.branch);
-            head = content.commit(git, message.unwrap_or(&usual), signing)?;
+            let message = if let Readiness::Finished(Some(said)) = readiness { said } else { &usual };
+            head = content.commit(git, message, signing)?;
             merged = git.merged_tree(&head, &theirs)?;
             (synced.files, synced.committed) = (git.changed_files(&head, &merged.id)?, content.uncommitted.clone());
         }
-        let replaceable = self.replaceable(git, &head, &merged.id, &synced.files)?;
+        synced.replaced = self.replaceable(git, &head, &merged.id, &synced)?;
         synced.conflicts = merged.conflicts;
         if dry_run {
             return Ok(synced);
         }
 
+        let source = self.sources()?.swap_remove(0);
+        submodules::fetch_pointers(git, &source, &head, &target.tip)?;
         if commits_first {
+            if matches!(readiness, Readiness::Unfinished) && head != content.head.commit {
+                Tree { drafts: [&self.drafts[..], &[head.clone()]].concat(), ..self.clone() }.save()?;
+            }
             synced.saved = self.adopt_commit(&content, &head)?;
         }
-        for name in replaceable {
+        for name in &synced.replaced {
             files::remove_all(&self.path.join(name))?;
         }
         let why =
@@ -98,23 +116,34 @@ impl Tree {
                 return Err(merge.failure(&output));
             }
         }
-        submodules::follow(git, &self.sources()?[0], &head, &merged.id)?;
+        submodules::follow(git, &source, &head, &merged.id)?;
+        let gitmodules = PathBuf::from(".gitmodules");
+        if synced.files.contains(&gitmodules) && !synced.conflicts.contains(&gitmodules) {
+            submodules::initialise(self.repository().within(&self.path), &source)?;
+        }
         Ok(synced)
     }
 
     /// What the setup made or changed, where the target now has a version of its own. Any other file there is an error.
-    fn replaceable(&self, git: Git<'_>, old: &str, new: &str, incoming: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    fn replaceable(&self, git: Git<'_>, old: &str, new: &str, synced: &Synced) -> Result<Vec<PathBuf>> {
         let (provided, sources) = (Provided::of(self), self.sources()?);
-        let edited = git.status()?.into_iter().filter(|change| !change.is_untracked()).map(|change| change.path);
-        let mut names: Vec<PathBuf> =
-            edited.filter(|name| incoming.contains(name) && provided.is_left_out(name)).collect();
+        let is_replaced = |change: &Change| {
+            !change.is_untracked() && synced.files.contains(&change.path) && provided.is_left_out(change)
+        };
+        let mut names: Vec<PathBuf> = git.status()?.into_iter().filter(is_replaced).map(|it| it.path).collect();
+        // A file that is behind a link of the setup's is not the tree's to remove.
+        names.retain(|name| files::exists_in(&self.path, name));
         names.extend(checkout::in_the_way(git, old, new)?);
         let (replaceable, own): (Vec<PathBuf>, Vec<PathBuf>) =
             names.into_iter().partition(|name| provided.is_disposable(name, &sources));
-        if own.is_empty() {
-            return Ok(replaceable);
-        }
-        Err(Error::failed(format!("the merge would replace files that git does not have: {}", list_paths(&own)))
-            .hint(format!("move them away in {}; nothing was changed", self.path.display())))
+        let mut hidden = checkout::hidden_edits(git, old, new)?;
+        hidden.retain(|name| !replaceable.contains(name));
+        let (what, names, hint) = match (own.is_empty(), hidden.is_empty()) {
+            (true, true) => return Ok(replaceable),
+            (false, _) => ("files that git does not have", own, "move them away"),
+            (true, false) => ("changes that git does not show", hidden, checkout::RESTORE),
+        };
+        Err(Error::failed(format!("the merge would replace {what}: {}", list_paths(&names)))
+            .hint(format!("{hint} in {}; nothing was changed", self.path.display())))
     }
 }

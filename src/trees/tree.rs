@@ -33,6 +33,9 @@ pub struct Tree {
     /// Newest last. Each is stored before its target moves, so it counts only if the target has its commit.
     #[serde(default)]
     pub(super) landings: Vec<Landing>,
+    /// The commits that `sync` has made of an unfinished agent's files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) drafts: Vec<String>,
     /// Its folder under the repository's `worktrees`, with its HEAD, index, reflog and submodules.
     #[serde(skip)]
     pub(super) git_dir: Option<PathBuf>,
@@ -64,6 +67,8 @@ pub struct Landing {
 pub enum Sidecar {
     /// It exists once the setup has succeeded.
     Ready,
+    /// It exists from the start of a setup until what that made has been noted.
+    SetupBegun,
     SetupLock,
     Copies,
     SetupFiles,
@@ -103,7 +108,7 @@ impl Tree {
     }
 
     pub(super) fn sidecar(&self, which: Sidecar) -> PathBuf {
-        self.path.with_extension(["ready", "lock", "copies", "setup", "json"][which as usize])
+        self.path.with_extension(["ready", "begun", "lock", "copies", "setup", "json"][which as usize])
     }
 
     /// Finds its entry in the repository, also if either of the two has moved.

@@ -129,16 +129,13 @@ fn committed(tree: &Tree, listing: &Listing) -> Result<HashSet<PathBuf>> {
     let changed = |metadata: Metadata| (metadata.ctime(), metadata.ctime_nsec());
     let written = |file: PathBuf| file.metadata().ok().map(|own| (own.mtime(), own.mtime_nsec()));
     let made = written(tree.sidecar(super::tree::Sidecar::SetupFiles));
-    for (repository, name) in &listing.unsure {
+    for (repository, name) in &listing.unwatched {
         let (folder, file) = (tree.path.join(repository), tree.path.join(repository).join(name));
         if !file.symlink_metadata().is_ok_and(|metadata| Some(changed(metadata)) >= made) {
             continue;
         }
-        let mut staged = std::ffi::OsString::from(":0:");
-        staged.push(name);
         let git = tree.git().filter(|_| *repository == Path::new("")).unwrap_or(tree.repository().within(&folder));
-        let from_git = git.call("cat-file --filters").arg(staged).output()?;
-        if !from_git.status.success() || std::fs::read(&file).ok() != Some(from_git.stdout) {
+        if !git.is_as_stored(":0", name)? {
             files.remove(&repository.join(name));
         }
     }

@@ -12,30 +12,6 @@ fn state(world: &World) -> String {
 }
 
 #[test]
-fn a_link_that_the_setup_made_is_not_landed() {
-    let world = repository(&(workers(&["a"]) + "[worktree]\nsetup = 'ln -s $HOME/../app/data data; echo 4 >>shared'"));
-    world.write("data/labels", "only copy");
-    world.ok("apply");
-    world.finish("a", "echo work >f");
-    assert_eq!(world.ok("merge --json").json()["merged"][0]["files"], json!(["f"]));
-    world.ok("down").says("hold no work");
-    assert_eq!((world.read("data/labels"), world.read("shared")), ("only copy".into(), "1\n2\n3\n".into()));
-}
-
-#[test]
-fn a_committed_link_or_copy_is_refused() {
-    let world =
-        repository(&(workers(&["a", "b"]) + "[worktree]\ncopy = '.env'\nsetup = 'ln -s $HOME/../app/data data'"));
-    world.in_checkout("mkdir data; echo only >data/labels; echo secret >.env");
-    world.ok("apply");
-    world.finish("a", "git add -A; git commit -qm all");
-    world.finish("b", "git add -f .env; git commit -qm env");
-    let before = state(&world);
-    world.run("merge --force").exits(1).says("checkout's own: data").says("checkout's own: .env");
-    assert_eq!((state(&world), world.read("data/labels")), (before, "only\n".into()));
-}
-
-#[test]
 fn a_merge_that_would_replace_what_git_does_not_track_changes_nothing_and_names_it() {
     let world = up(&["ignored", "folder", "parent", "plain"], "");
     world.in_checkout("mkdir data out; echo mine | tee .env data/labels notes out/x; ln -s out link");
@@ -249,4 +225,42 @@ fn the_trees_of_a_run_under_another_name_are_found() {
     world.ok("run --name night").says("takes it");
     world.ok("merge").says("team night");
     assert!(world.dir.join("f").exists());
+}
+
+#[test]
+fn a_change_that_git_does_not_show_is_not_replaced() {
+    let filter = "git config filter.strip.clean 'grep -v output'; echo 'shared filter=strip' >.git/info/attributes";
+    for hide in [filter, "git update-index --assume-unchanged shared", "git update-index --skip-worktree shared"] {
+        let world = up(&["a", "b"], "");
+        let edit = format!("{}; echo output >>shared; git add -u", hide.replace(".git/", "$HOME/../app/.git/"));
+        world.finish("a", "echo 4 >>shared");
+        world.in_checkout(&edit);
+        world.run("merge a").exits(1).says("changes that git does not show").says("--ignore-skip-worktree-bits");
+        world.in_checkout("mv shared mine; grep output mine; git restore --ignore-skip-worktree-bits shared");
+        world.ok("merge a");
+        world.in_tree("b", &edit);
+        world.run("sync b").exits(1).says("changes that git does not show: shared");
+        world.in_tree("b", "grep output shared");
+    }
+}
+
+#[test]
+fn a_reviewers_stray_file_does_not_land_the_commits_that_it_only_looked_at() {
+    let world = up(&["coder", "critic"], "");
+    world.in_tree("coder", "touch broken; git add broken; git commit -qm broken");
+    world.run_as("coder", "done --fail").exits(0);
+    world.finish("critic", "git checkout -q --detach ensemble/app/coder; touch notes");
+    world.run("merge").exits(1).says("has only checked out commit");
+    world.in_tree("critic", "git switch -q ensemble/app/critic");
+    assert_eq!(world.ok("merge critic --json").json()["merged"][0]["files"], json!(["notes"]));
+}
+
+#[test]
+fn a_branch_with_no_history_in_common_is_named_and_can_be_discarded() {
+    let world = up(&["a", "b"], "");
+    world.finish("a", "git checkout -q --orphan pages; touch f");
+    world.finish("b", "git checkout -q --orphan site; touch f; git add f; git commit -qm f");
+    world.run("merge").exits(1).says("a branch with no commit").says("no commit in common with main");
+    world.ok("discard a").says("is saved");
+    world.ok("discard b").says("is saved");
 }

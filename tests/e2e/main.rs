@@ -24,6 +24,7 @@ mod no_loss;
 mod ownership;
 mod phases;
 mod processes;
+mod provided;
 mod real;
 mod real_hosts;
 mod real_list;

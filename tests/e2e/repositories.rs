@@ -58,6 +58,49 @@ fn a_file_in_a_submodules_folder_is_neither_left_out_nor_deleted() {
 }
 
 #[test]
+fn a_submodule_is_taken_back_only_if_its_agent_did_that() {
+    let world = with_submodules();
+    world.in_checkout("cd lib; echo 2 >code; git commit -qam two; cd ..; git commit -qam two");
+    world.finish("a", "git merge -q main; git -C lib fetch -q $HOME/../app/lib main:later; touch f");
+    world.ok("merge");
+    assert_eq!(world.read("lib/code"), "2\n");
+    world.finish("a", "git submodule -q update lib; git -C lib checkout -q HEAD~");
+    world.ok("merge");
+    assert_eq!(world.read("lib/code"), "1\n");
+}
+
+#[test]
+fn sync_brings_a_new_submodule_and_the_commit_that_a_pointer_conflicts_with() {
+    let world = with_submodules();
+    world.finish("a", "cd lib; echo a >code; git commit -qam a; cd ..; git commit -qam a");
+    let theirs = world.in_checkout(
+        "git -c protocol.file.allow=always submodule -q add $HOME/lib new
+         cd lib; echo 2 >code; git commit -qam two; cd ..; git commit -qam two; git rev-parse HEAD:lib",
+    );
+    world.ok("sync").says("conflicts with main in lib");
+    assert_eq!(world.in_tree("a", &format!("cat new/code; git -C lib show {theirs}:code")), "1\n2");
+}
+
+#[test]
+fn a_moved_submodule_lands_once_the_checkout_has_moved_it_too() {
+    let world = with_submodules();
+    world.finish("a", "git mv lib moved; git commit -qm moved; touch f");
+    world.run("merge").exits(1).says("`git mv`");
+    world.in_checkout("git mv lib moved; git commit -qm 'moved here'");
+    world.ok("merge");
+    assert_eq!(world.in_checkout("ls f; cat moved/code"), "f\n1");
+}
+
+#[test]
+fn a_discard_says_how_to_bring_a_submodules_commits_back() {
+    let world = with_submodules();
+    world.in_tree("a", "cd lib; echo 2 >code; git commit -qam two");
+    let said = world.ok("discard a").out;
+    let fetch = said.split('`').find(|part| part.starts_with("git fetch")).unwrap();
+    assert_eq!(world.in_checkout(&format!("cd lib; {fetch}; git show FETCH_HEAD:code")), "2");
+}
+
+#[test]
 fn a_bare_layout_works_from_its_top_and_from_a_worktree() {
     for folder in ["app", "app/main"] {
         let mut world = repository(&format!("name = 'app'\n{}", workers(&["a"])));

@@ -131,3 +131,15 @@ fn after_a_discard_a_new_team_starts_without_resume() {
     world.ok("apply");
     assert_eq!(world.in_tree("a", "head -1 shared"), "main");
 }
+
+#[test]
+fn the_unfinished_files_that_sync_committed_land_only_once_their_agent_is_done() {
+    let world = up(&["a"], "");
+    world.in_tree("a", "echo half >>shared");
+    world.in_checkout("printf 'main\\n2\\n3\\n' >shared; git commit -qam main");
+    world.ok("sync").says("committed first");
+    world.run("merge a").exits(1).says("unfinished files");
+    world.finish("a", "true");
+    world.ok("merge");
+    assert_eq!(world.read("shared"), "main\n2\n3\nhalf\n");
+}

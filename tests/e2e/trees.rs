@@ -278,7 +278,7 @@ fn a_tree_whose_hook_failed_is_made_anew_before_an_agent_starts_in_it() {
     world.in_checkout(
         "printf '#!/bin/sh\\nrm shared; exit 1\\n' >.git/hooks/post-checkout; chmod +x .git/hooks/post-checkout",
     );
-    world.run("apply").exits(1).says("cannot make its worktree");
+    world.run("apply").exits(1).says("cannot make its worktree: its post-checkout hook failed");
     world.run("apply").exits(1);
     assert!(world.logged("a", "start").is_empty());
     world.ok("merge");
@@ -402,7 +402,10 @@ fn a_team_goes_on_after_its_folder_is_renamed() {
 fn with_the_state_folder_deleted_branches_are_found_from_git_and_trees_made_again() {
     let world = up(&["a"], "");
     world.finish("a", "echo work >f; git add f; git commit -qm work");
-    std::fs::remove_dir_all(world.state()).unwrap();
+    // In one step, since the supervisor writes there.
+    let deleted = world.base().join("deleted");
+    std::fs::rename(world.state(), &deleted).unwrap();
+    std::fs::remove_dir_all(deleted).unwrap();
     world.ok("diff").says("+work");
     world.ok("apply").says("worktree a is gone").says("restart");
     assert_eq!(world.in_tree("a", "cat f"), "work");

@@ -10,7 +10,8 @@ use crate::ops::Watcher;
 use crate::ops::select::Target;
 use crate::team::Strategy;
 use crate::trees::content::Extent;
-use crate::trees::land::{Message, Trial};
+use crate::trees::land::Trial;
+use crate::trees::work::Message;
 use crate::trees::{Signing, Tree};
 
 pub struct Diffs {
@@ -26,6 +27,7 @@ pub struct Diff {
     pub conflicts: Vec<PathBuf>,
     /// Why `merge` would refuse it as it is.
     pub obstacle: Option<String>,
+    pub notes: Vec<String>,
     /// `git diff`, to which options can be added.
     pub command: Command,
 }
@@ -48,6 +50,7 @@ fn of_tree(tree: &Tree, into: Option<&str>) -> Result<Option<Diff>> {
     let trial = tree.try_landing(&work, &target, Strategy::Merge, Signing::Never)?;
     let (files, command) = tree.difference(&work, &target, &trial)?;
     Ok(Some(Diff {
+        notes: work.notes(),
         branch: work.branch,
         into: target.branch,
         files,

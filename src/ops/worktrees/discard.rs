@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use super::TeamTrees;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::TeamName;
+use crate::base::time::Time;
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
 use crate::process::Interrupt;
 use crate::trees::remove::Saved;
+use crate::trees::setup::Writers;
 use crate::trees::{self, Tree};
 
 pub struct Discards {
@@ -47,7 +49,7 @@ fn discard_tree(
     } else if !dry_run {
         tree.repair()?;
     }
-    let (mut tree, rules) = (tree.reread()?, &team.team.worktree);
+    let (mut tree, rules, at_rest) = (tree.reread()?, &team.team.worktree, Time::now());
     // A process whose folder is deleted does not see the one that takes its name.
     let occupied: Vec<PathBuf> =
         trees::find::workers(None)?.into_iter().filter_map(|(_, folder)| tree.own_path(&folder)).collect();
@@ -55,11 +57,17 @@ fn discard_tree(
     drop(lock);
     // Otherwise the setup runs when an agent next starts there.
     if users.is_occupied && !dry_run {
-        let set_up =
-            tree.set_up(rules.setup.as_ref(), |setup| match team.runner(interrupt).run(setup, &tree.path, b"")? {
+        let set_up = tree.set_up(rules.setup.as_ref(), |setup| {
+            let ran = team.runner(interrupt).run(setup, &tree.path, b"").and_then(|failure| match failure {
                 Some(failure) => Err(Error::failed(format!("{}\n{}", failure.cause, failure.output).trim_end())),
                 None => Ok(()),
             });
+            if team.users_of(&tree, &mut Quiet).is_ok_and(|users| !users.have_worked_since(at_rest)) {
+                return (ran, Writers::SetupAlone);
+            }
+            watcher.warn("an agent began a turn during the setup, so what the setup made counts as its work");
+            (ran, Writers::AgentsToo)
+        });
         if let Err(error) = set_up {
             watcher.warn(&format!("the worktree's setup runs again when an agent next starts there, since {error}"));
         }

@@ -18,7 +18,8 @@ use crate::report::JSON_FORMAT;
 use crate::team::spec::Command;
 use crate::trees::check::Failure;
 use crate::trees::content::Extent;
-use crate::trees::land::{self, Message, Trial, Work};
+use crate::trees::land::{self, Trial};
+use crate::trees::work::{Message, Work};
 use crate::trees::{Signing, Tree};
 
 /// How often a landing starts over because its target has moved.
@@ -282,9 +283,7 @@ impl Merger<'_> {
     /// The target has the work. Nothing that fails from here on changes that, so it is only noted.
     fn conclude(&self, tree: &Tree, work: &Work, target: &land::Target, mut merged: Merged) -> Outcome {
         (merged.into, merged.committed) = (target.branch.clone(), work.content.uncommitted.clone());
-        if !work.left_out.is_empty() {
-            merged.notes.push(format!("what the worktree's setup made is left out: {}", list_paths(&work.left_out)));
-        }
+        merged.notes.extend(work.notes());
         match if self.options.dry_run { Ok(None) } else { tree.catch_up(work) } {
             Ok(None) => {}
             Ok(Some(name)) => merged.notes.push(format!("another version that was staged is saved under {name}")),

@@ -129,9 +129,14 @@ impl TeamTrees {
         }
         self.trees.retain(|tree| names.contains(&tree.name));
         if self.trees.is_empty() {
-            return Err(
-                Error::usage(format!("{who} has no worktree")).hint("`worktree = true` gives it one when it starts")
-            );
+            let is_declared = self
+                .team
+                .agents
+                .values()
+                .any(|agent| agent.spec.worktree.as_ref().is_some_and(|name| names.contains(name)));
+            let hint =
+                if is_declared { "`ensemble apply` makes it" } else { "`worktree = true` gives it one when it starts" };
+            return Err(Error::usage(format!("{who} has no worktree")).hint(hint));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! `sync`: merges the target into each tree that is at rest, and hands a conflict to the tree's agent.
 
-use super::users::Users;
+use super::users::{Progress, Users};
 use super::{Selection, Skipped, TeamTrees};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, TeamName};
@@ -12,7 +12,7 @@ use crate::state::Ledger;
 use crate::state::mail::{ENSEMBLE, Letter, Sort};
 use crate::supervisor;
 use crate::trees::Tree;
-use crate::trees::sync::Synced;
+use crate::trees::sync::{Readiness, Synced};
 
 pub struct Syncs {
     pub team: TeamName,
@@ -71,7 +71,11 @@ fn sync_tree(
     }
     let tree = tree.reread()?;
     let target = tree.target(team.target_branch(selection.into))?;
-    let synced = tree.sync(&target, users.message.as_deref(), dry_run)?;
+    let readiness = match users.progress(false, true) {
+        Progress::Finished => Readiness::Finished(users.message.as_deref()),
+        Progress::OnlyCommits(_) | Progress::Unfinished(_) => Readiness::Unfinished,
+    };
+    let synced = tree.sync(&target, readiness, dry_run)?;
     let handed_to = resolver(team, &users).filter(|_| !synced.conflicts.is_empty());
     if let (Some(agent), Some(site), Some(lock)) = (&handed_to, &users.site, &lock) {
         let text = format!(

@@ -6,6 +6,7 @@ use super::{Skipped, TeamTrees, open_ledger};
 use crate::base::error::{Exit, Result};
 use crate::base::names::AgentName;
 use crate::base::text::{one_line, without_controls};
+use crate::base::time::Time;
 use crate::observe::{Activity, Life, Seen};
 use crate::ops::Watcher;
 use crate::ops::status::{Detail, look};
@@ -128,6 +129,14 @@ impl Users {
             (None, None) => return None,
         };
         Some(Skipped { agent, reason, hint: Some(hint), exit: Exit::Unproven })
+    }
+
+    /// Whether anybody may have changed the files after that time.
+    pub fn have_worked_since(&self, time: Time) -> bool {
+        let has_worked = |seen: &Seen| {
+            seen.has_worked_since(time) || seen.last_entry.as_ref().is_some_and(|entry| entry.time > Some(time))
+        };
+        self.at_work().is_some() || self.agents.iter().any(has_worked)
     }
 
     /// How much of the tree `merge` takes while nobody is at work. To name it or to force accepts a `done --fail`.
