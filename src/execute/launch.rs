@@ -147,6 +147,7 @@ impl Executor<'_> {
         // A forced restart cuts a turn short too.
         let cut_short = resumed && (seen.was_cut_short() || seen.life == Life::Running(Activity::Busy));
         let prompt_waits = seen.history.record.prompted.as_ref().is_some_and(|(_, id)| seen.mail.holds_up_to(*id));
+        seen.end_turn();
         let history = &mut seen.history;
         if !resumed {
             history.retire(|_| true);

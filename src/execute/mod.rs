@@ -241,17 +241,19 @@ impl Executor<'_> {
         let killed: Vec<&Kill> = killed.collect();
         for kill in &killed {
             let seen = self.seen_mut(&kill.agent);
+            seen.end_turn();
             (seen.pane, seen.life) = (None, Life::Gone);
             let record = std::mem::take(&mut seen.history.record);
-            let Record { launch, conversation, voided, standing, noticed_done, introduced, prompted, .. } = record;
             let kept = Record {
-                launch,
-                conversation,
-                voided,
-                standing,
-                noticed_done,
-                introduced,
-                prompted,
+                launch: record.launch,
+                conversation: record.conversation,
+                voided: record.voided,
+                standing: record.standing,
+                broken_turn: record.broken_turn,
+                failed_at: record.failed_at,
+                noticed_done: record.noticed_done,
+                introduced: record.introduced,
+                prompted: record.prompted,
                 ..Record::default()
             };
             seen.history.record = match kill.why {

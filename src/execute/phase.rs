@@ -26,10 +26,13 @@ use crate::{supervisor, sweep};
 
 /// It outlives a supervisor that is killed, and leaves its status for the next. Its input is the lock that shows it runs.
 ///
-/// If tracked files change while it runs, its result is of no one content, so it runs again. A change during that
-/// second run is taken for the check's own doing.
-const CHECK: &str = r#"files=$1; shift
-content() { { git rev-parse HEAD; git --no-optional-locks diff-index --patch --binary HEAD; } 2>/dev/null | cksum; }
+/// If files change while it runs, its result is of no one content, so it runs again. A change during that second run is
+/// taken for the check's own doing, and so is a new file. Untracked files count only in a worktree, where they are work.
+const CHECK: &str = r#"files=$1 place=$2; shift 2
+{ [ "$place" = checkout ] || git ls-files -z --others --exclude-standard :/; } >"$files.names" 2>/dev/null
+content() {
+  { git rev-parse HEAD; git --no-optional-locks diff-index --patch --binary HEAD; xargs -0 cksum -- <"$files.names"; } 2>/dev/null | cksum
+}
 before=$(content)
 "$@" </dev/null >"$files.out" 2>&1; status=$?
 [ "$(content)" = "$before" ] || { "$@" </dev/null >"$files.out" 2>&1; status=$?; }
@@ -105,13 +108,13 @@ impl Executor<'_> {
             .and_then(|name| Environments::read(&self.site.dir).inherited_by(name))
             .unwrap_or_default();
         let home = env.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).unwrap_or_default();
-        let folder = place
-            .and_then(|name| self.team.agents.get(name))
-            .map(|agent| crate::trees::folder_of(&self.site.dir, self.team, &agent.spec, &home));
+        let spec = place.and_then(|name| self.team.agents.get(name)).map(|agent| &agent.spec);
+        let folder = spec.map(|spec| crate::trees::folder_of(&self.site.dir, self.team, spec, &home));
         let mut process = Process::new("/bin/sh");
         process
             .args(["-c", CHECK, "sh"])
             .arg(&files)
+            .arg(if spec.is_some_and(|spec| spec.worktree.is_some()) { "worktree" } else { "checkout" })
             .args(check.argv())
             .current_dir(folder.as_deref().unwrap_or(self.team.folder()));
         process

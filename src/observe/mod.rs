@@ -88,6 +88,9 @@ pub fn observe(site: &mut Site, team: &Team, mut listing: Option<Listing>, gaze:
     }
     for seen in snapshot.agents.values_mut() {
         seen.mail = mailboxes.remove(&seen.name).unwrap_or_default();
+        if let Some((_, failed)) = seen.mail.done {
+            seen.history.record.failed_at = seen.mail.done_at.filter(|_| failed);
+        }
         seen.learned = histories.get(&seen.name).map_or(seen.pane.is_some(), |history| *history != seen.history);
     }
 

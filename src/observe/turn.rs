@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::{Activity, Life, Seen};
 use crate::base::time::Time;
+use crate::kinds::echo::Pasted;
+use crate::kinds::screen::Reading;
 use crate::state::mail::MessageId;
 use crate::state::record::{Delivery, Stage, Turn};
 use crate::transcript::{Entry, Event};
@@ -11,8 +13,50 @@ use crate::transcript::{Entry, Event};
 /// How long a screen may still show work after the transcript has the turn's end.
 const SCREEN_LAG: Duration = Duration::from_secs(2);
 
-/// A turn whose start nobody saw counts from now, so a doubt protects the agent.
 pub fn follow(seen: &mut Seen, now: Time) {
+    let is_open = |seen: &Seen| seen.launch().and_then(|launch| launch.turn).is_some_and(|turn| !turn.is_over);
+    let was_open = is_open(seen);
+    follow_current(seen, now);
+    let (known, done_at) = (seen.history.record.broken_turn, seen.mail.done_at);
+    let broken = match &seen.last_entry {
+        Some(last) => broken_by_transcript(seen, last),
+        None if was_open && !is_open(seen) => None,
+        None if was_open => known,
+        None => crashed_in_turn(seen).or(known),
+    };
+    seen.history.record.broken_turn = broken.filter(|&began| Some(began) > done_at);
+}
+
+/// When it ended, if its last screen shows a turn.
+fn crashed_in_turn(seen: &Seen) -> Option<Time> {
+    let (_, at) = seen.launch()?.ended.filter(|_| seen.was_ready() && !seen.is_finished())?;
+    matches!(seen.kind.as_ref()?.read(seen.screen.as_ref()?, Pasted("")), Reading::Busy | Reading::Blocked)
+        .then_some(at)
+}
+
+/// A turn that is over counts as broken until the transcript has its end, which may be written a moment later.
+fn broken_by_transcript(seen: &Seen, last: &Entry) -> Option<Time> {
+    let (known, launch) = (seen.history.record.broken_turn, seen.launch()?);
+    let (program, transcript) = (seen.kind.as_ref()?.program?, seen.transcript()?);
+    let since = seen.mail.done_at.unwrap_or_default().max(launch.at);
+    let is_ended = |entry: &Entry| matches!(entry.event, Event::Ended(_));
+    if last.time < Some(launch.at) {
+        return known;
+    } else if is_ended(last) {
+        return None;
+    }
+    let may_go_on = seen.may_be_in_turn() || seen.life == Life::Unknown;
+    // Of a team that is down, no `done` is known.
+    if (may_go_on && last.is_open()) || seen.history.record.retired {
+        return known;
+    } else if program.turn_boundary_since(transcript, since).as_ref().is_some_and(is_ended) {
+        return None;
+    }
+    program.prompted_since(transcript, since).or(known)
+}
+
+/// A turn whose start nobody saw counts from now, so a doubt protects the agent.
+fn follow_current(seen: &mut Seen, now: Time) {
     let Some(launch) = seen.launch().filter(|_| seen.is_running()) else { return };
     let turn = if seen.may_be_in_turn() {
         let open = launch.turn.filter(|turn| !turn.is_over).map(|turn| turn.began);
@@ -43,7 +87,10 @@ impl Seen {
     pub fn may_be_in_turn(&self) -> bool {
         let shows_work = self.kind.as_ref().is_some_and(|kind| kind.busy.is_some() || kind.title_busy.is_some());
         match self.life {
-            Life::Running(Activity::Busy | Activity::Blocked) => self.was_ready(),
+            // With the ledger lost, nothing tells that it has been ready.
+            Life::Running(Activity::Busy | Activity::Blocked) => {
+                self.was_ready() || self.launch().is_some_and(|launch| launch.spec.is_none())
+            }
             Life::Running(Activity::Unreadable) => !self.says_idle,
             Life::Running(Activity::Draft { ours: false }) => !shows_work,
             _ => false,
@@ -54,6 +101,23 @@ impl Seen {
     pub fn has_worked_since(&self, time: Time) -> bool {
         self.launch().and_then(|launch| launch.turn).is_some_and(|turn| turn.began > time)
             || self.history.sent().is_some_and(|sent| sent.progress.pasted_at > time)
+    }
+
+    /// When its latest turn began, unless that has come to its own end or a `done` covers it.
+    pub fn unfinished_turn(&self) -> Option<Time> {
+        let may_be_open = !self.is_finished() && self.last_entry.as_ref().is_none_or(Entry::is_open);
+        let open = self.launch().and_then(|launch| launch.turn).filter(|turn| !turn.is_over && may_be_open);
+        open.map(|turn| turn.began)
+            .max(self.history.record.broken_turn)
+            .filter(|&began| Some(began) > self.mail.done_at)
+    }
+
+    /// Its process is ended or replaced. That leaves a turn that it was in unfinished.
+    pub fn end_turn(&mut self) {
+        self.history.record.broken_turn = self.unfinished_turn();
+        if let Some(turn) = self.history.record.launch.as_mut().and_then(|launch| launch.turn.as_mut()) {
+            turn.is_over = true;
+        }
     }
 
     /// Whether it has work that came after its last `done`: on its way, in hand, or cut short by a crash.

@@ -6,7 +6,7 @@ use crate::base::names::AgentName;
 use crate::base::text::{count, list, one_line};
 use crate::base::time::{Time, show_duration};
 use crate::observe::{Activity, Check, Life, Seen, Snapshot};
-use crate::state::course::{Course, PhaseState};
+use crate::state::course::{Course, PhaseState, Rejection};
 use crate::team::Team;
 use crate::team::phase::{Exhausted, Phase};
 
@@ -136,7 +136,7 @@ impl Steering<'_> {
             course.rounds.insert(name.clone(), course.round());
             course.failures.extend(course.failures.get(&gone).map(|failures| (name.clone(), *failures)));
             let rejection = course.rejections.remove(&gone);
-            course.rejections.extend(rejection.map(|cause| (name.clone(), cause)));
+            course.rejections.extend(rejection.map(|rejection| (name.clone(), rejection)));
             let state = course.state.clone();
             return self.stay(Course { phase: name.clone(), ..course }, state, format!("it was named {gone}"));
         }
@@ -274,7 +274,7 @@ impl Steering<'_> {
             phase,
             output.map(|output| format!("In phase {name}, {cause}.\n{output}").trim_end().to_owned()),
         );
-        next.rejections.insert(name.clone(), cause.clone());
+        next.rejections.insert(name.clone(), Rejection { cause: cause.clone(), at: self.now });
         let failures = *next.failures.entry(name.clone()).and_modify(|failures| *failures += 1).or_insert(1);
         let used_up = format!("{cause}, after {}", count(failures as usize, "round"));
         match (&phase.on_fail, phase.on_exhausted) {

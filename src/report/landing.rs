@@ -21,12 +21,12 @@ pub fn merged(branch: &str, merged: &Merged, dry_run: bool) -> String {
     let checked = if merged.is_checked { " after its check" } else { "" };
     let first = match committed.len() {
         0 => String::new(),
-        number => format!(", with a commit of {}", count(number, "uncommitted file")),
+        number => format!("; with a commit of {}", count(number, "uncommitted file")),
     };
     let line = match (files.is_empty(), &merged.commit) {
         (true, None) => format!("{branch}: {into} has all its commits"),
         (true, Some(_)) => format!("{branch}: {verb} into {into}, which changed no file"),
-        (false, _) => format!("{branch}: {verb} into {into}{checked}{first}: {}", list_paths(files)),
+        (false, _) => format!("{branch}: {verb} into {into}{checked}: {}{first}", list_paths(files)),
     };
     merged.notes.iter().fold(line, |text, note| text + "\n" + &paint(GREY, format!("  note: {note}")))
 }

@@ -23,8 +23,8 @@ pub struct Course {
     /// How often each phase has been entered, and how often in a row it has failed.
     pub rounds: BTreeMap<String, u32>,
     pub failures: BTreeMap<String, u32>,
-    /// Why each phase failed, if its last round did. The work that it judged is not merged without `--force`.
-    pub rejections: BTreeMap<String, String>,
+    /// Of each phase whose last round failed. The work that it judged is not merged without `--force`.
+    pub rejections: BTreeMap<String, Rejection>,
     /// When its check was last started. A result counts only if no agent has worked on that content since.
     pub check_began: Time,
     /// The last results of each phase, and the phase that ended last.
@@ -51,6 +51,12 @@ pub enum PhaseState {
     Complete,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    pub cause: String,
+    pub at: Time,
+}
+
 impl Course {
     pub fn round(&self) -> u32 {
         self.rounds.get(&self.phase).copied().unwrap_or(1)
@@ -60,10 +66,10 @@ impl Course {
         matches!(self.state, PhaseState::Open | PhaseState::Checking(_))
     }
 
-    /// The phases whose last round failed, and why. An older ledger has only the count of failures.
-    pub fn failed_phases(&self) -> BTreeMap<&str, &str> {
-        let counted = self.failures.keys().map(|phase| (phase.as_str(), "its last round failed"));
-        counted.chain(self.rejections.iter().map(|(phase, cause)| (phase.as_str(), cause.as_str()))).collect()
+    /// The phases whose last round failed. An older ledger has only the count of failures.
+    pub fn failed_phases(&self) -> BTreeMap<String, Rejection> {
+        let unknown = Rejection { cause: "its last round failed".into(), at: Time::default() };
+        self.failures.keys().map(|phase| (phase.clone(), unknown.clone())).chain(self.rejections.clone()).collect()
     }
 
     pub fn results_of(&self, phase: Option<&str>) -> String {

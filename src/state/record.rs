@@ -53,6 +53,10 @@ pub struct Record {
     pub voided: MessageId,
     /// A `done` that only messages from the user have voided. It is still the agent's result.
     pub standing: Option<MessageId>,
+    /// When its latest turn began, if that was interrupted, refused or killed, and no `done` covers it.
+    pub broken_turn: Option<Time>,
+    /// When it said `done --fail`, if that is its last `done`. Unlike that message, it counts in a resumed team.
+    pub failed_at: Option<Time>,
     /// Why its last launch could not be made. The supervisor does not try again.
     pub launch_failure: Option<String>,
     /// The last phase prompt that it was sent: its key, and its message.

@@ -66,14 +66,34 @@ impl Program {
     /// The newest prompt or end of a turn after `time`. If too much has happened since to tell, an end at the oldest
     /// record that was read.
     pub fn turn_boundary_since(self, transcript: &Path, time: Time) -> Option<Entry> {
-        let mut records = 0;
+        self.newest_since(transcript, time, |event| {
+            matches!(event, Event::Prompt(_) | Event::Ended(_) | Event::Interrupted | Event::Error(_))
+        })
+    }
+
+    /// When the newest prompt after `time` was taken. If too much has happened since to tell, a later time.
+    pub fn prompted_since(self, transcript: &Path, time: Time) -> Option<Time> {
+        self.newest_since(transcript, time, |event| matches!(event, Event::Prompt(_)))?.time
+    }
+
+    fn newest_since(self, transcript: &Path, time: Time, is_wanted: fn(&Event) -> bool) -> Option<Entry> {
+        // Claude gives a prompt that it has queued the time at which it was typed. It was taken after the record before it.
+        let (mut records, mut queued) = (0, None);
         lines::backwards(&File::open(transcript).ok()?, super::REACH, |line| {
             let entry = self.entry(line).filter(|entry| entry.time.is_some())?;
             records += 1;
-            match entry.event {
-                _ if entry.time <= Some(time) => Some(None),
-                Event::Prompt(_) | Event::Ended(_) | Event::Interrupted | Event::Error(_) => Some(Some(entry)),
-                _ => (records >= MOST_RECORDS).then_some(Some(Entry { event: Event::Interrupted, ..entry })),
+            if entry.time <= Some(time) {
+                if !matches!(entry.event, Event::Prompt(_)) || records >= MOST_RECORDS {
+                    return Some(None);
+                }
+                queued.get_or_insert(entry.event);
+                None
+            } else if let Some(event) = queued.take() {
+                Some(Some(Entry { event, ..entry }))
+            } else if is_wanted(&entry.event) {
+                Some(Some(entry))
+            } else {
+                (records >= MOST_RECORDS).then_some(Some(Entry { event: Event::Interrupted, ..entry }))
             }
         })?
     }

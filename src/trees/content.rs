@@ -146,6 +146,10 @@ impl Tree {
                 content.merging = heads.lines().map(str::to_owned).collect();
             }
             self.add_uncommitted(git, &mut content)?;
+        } else if operation == Some("merge") {
+            content.obstacle = Some(
+                self.refusal("is in the middle of a merge", "merge it once its agent is done, or commit that there"),
+            );
         }
         Ok(Some(content))
     }

@@ -8,6 +8,7 @@ use super::remove::Saved;
 use super::unique::{Branch, Unique};
 use super::{Tree, files};
 use crate::base::error::{Error, Result};
+use crate::base::time::Time;
 use crate::state::TeamDir;
 use crate::team::Worktrees;
 
@@ -52,7 +53,8 @@ impl Tree {
         let kept: Vec<PathBuf> =
             folders.iter().cloned().chain([self.path.to_path_buf()]).filter(|_| is_whole).collect();
         let saved = self.clear(dir, &unique, &kept)?;
-        (self.start, self.landings, self.drafts) = (Some(base.clone()), Vec::new(), Vec::new());
+        (self.start, self.started_at) = (Some(base.clone()), Time::now());
+        (self.landings, self.drafts) = (Vec::new(), Vec::new());
         let restarted = if is_whole { self.restart_in_place(&base, rules) } else { self.restart(dir, &base, rules) };
         restarted.map_err(|error| saved.words("is saved").into_iter().fold(error, Error::hint))?;
         Ok(saved)

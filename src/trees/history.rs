@@ -175,7 +175,11 @@ impl Git<'_> {
         let earlier = earlier.args(files.iter().take(MOST_TRIED)).lines()?;
         for commit in std::iter::once(target).chain(earlier.iter().take(MOST_TRIED).map(String::as_str)) {
             let merged = self.merged_tree(commit, tip)?;
-            if merged.conflicts.is_empty() && merged.id == self.tree_of(commit)? {
+            // From an older fork, a change that undoes what has landed looks like none.
+            if merged.conflicts.is_empty()
+                && merged.id == self.tree_of(commit)?
+                && self.fork_point(commit, tip)?.as_ref() == Some(&fork)
+            {
                 return Ok(true);
             }
         }

@@ -9,6 +9,7 @@ use super::tree::{Sidecar, Stage};
 use super::unique::{Branch, Unique};
 use super::{Tree, files, find, folder_of, origin, prefix_in, submodules};
 use crate::base::error::{Context, Error, Result};
+use crate::base::time::Time;
 use crate::process::family;
 use crate::process::launch::LAUNCH_VARIABLE;
 use crate::state::environment::Environments;
@@ -65,7 +66,7 @@ impl Tree {
         }
         self.unregister()?;
         if head.is_none() {
-            self.start = Some(self.base(rules)?);
+            (self.start, self.started_at) = (Some(self.base(rules)?), Time::now());
             self.save()?;
         }
         let add = self.repository().call("worktree add --quiet").arg(&*self.path);

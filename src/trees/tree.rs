@@ -11,6 +11,7 @@ use super::git::Git;
 use crate::base::error::{Context, Error, Result};
 use crate::base::git::{common_dir, git_dir, read_link};
 use crate::base::os_text::StoredPath;
+use crate::base::time::Time;
 use crate::state::environment::Variables;
 use crate::state::{TeamDir, replace_private};
 
@@ -23,6 +24,9 @@ pub struct Tree {
     pub branch: String,
     /// The commit that it started from.
     pub(super) start: Option<String>,
+    /// When it did. What was said of its agents' work before then is not about its files.
+    #[serde(default)]
+    pub started_at: Time,
     /// The id of the team that uses it.
     pub(super) life: String,
     /// In a record with no stage: the files and folders that were copied.

@@ -82,7 +82,7 @@ impl Tree {
                 && !git.is_ancestor(draft, target)?
             {
                 let what = format!("has unfinished files among its commits, since `sync` made {draft:.12} of them");
-                return Ok(Some(self.refusal(&what, "merge it once its agent is done")));
+                return Ok(Some(self.refusal(&what, "merge it once its agent is done, or stop that and name it")));
             }
         }
         Ok(None)

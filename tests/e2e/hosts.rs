@@ -45,10 +45,10 @@ fn an_agent_on_a_host_lives_as_one_here_does() {
     assert_eq!((&world.agent("a")["host"], &world.agent("a")["delivery"]), (&json!("far"), &json!("confirmed")));
     let env = there.read("../home/work/env");
     assert!(env.contains("KEY=declared-secret") && env.contains("THERE=") && !env.contains("only-at-home"), "{env}");
+    // A file may be gone by the time that it is read, since the host is at work.
+    let stored: Vec<Vec<u8>> = files_under(&there.state()).iter().filter_map(|file| std::fs::read(file).ok()).collect();
     assert!(
-        !files_under(&there.state())
-            .iter()
-            .any(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("declared-secret"))
+        !stored.is_empty() && !stored.iter().any(|bytes| String::from_utf8_lossy(bytes).contains("declared-secret"))
     );
     there.ok("status").says("No team is running");
 

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::repository::{repository, tree, up, workers};
-use crate::support::{Ran, World, is_alive, signal};
+use crate::support::{Ran, World, is_alive, signal, wait_until};
 
 /// The checkout's files and index, and every ref.
 fn state(world: &World) -> String {
@@ -128,6 +128,17 @@ fn a_squash_is_one_commit_and_is_not_merged_twice() {
 }
 
 #[test]
+fn an_undo_of_what_was_squashed_lands() {
+    let world = up(&["a"], "[merge]\nstrategy = 'squash'");
+    world.finish("a", "touch f; git add f; git commit -qm f");
+    world.ok("merge");
+    world.finish("a", "git revert --no-edit HEAD");
+    world.ok("merge");
+    assert!(!world.dir.join("f").exists());
+    world.ok("down").says("are removed");
+}
+
+#[test]
 fn another_target_moves_without_a_touch_of_the_checkout() {
     let world = up(&["a"], "[merge]\ninto = 'next'");
     world.finish("a", "touch f");
@@ -190,6 +201,8 @@ fn with_the_ledger_or_the_card_lost_a_working_agents_tree_is_not_taken() {
         world.shell(&world.state().join("teams/app"), &format!("rm {lost}"));
         world.ok("merge").says("left, since");
         world.run("merge a --force").exits(3);
+        world.ok("down --force");
+        world.ok("merge").says("in the middle of a turn");
         assert!(!world.dir.join("half").exists());
     }
 }
@@ -205,6 +218,90 @@ fn the_files_of_a_turn_that_was_cut_short_land_only_by_name() {
     assert!(!world.dir.join("half").exists());
     world.ok("merge a");
     assert!(world.dir.join("half").exists());
+}
+
+#[test]
+fn a_turn_stays_cut_short_over_a_restart_until_another_ends() {
+    let world = up(&["a"], "");
+    world.finish("a", "touch whole");
+    world.ok("send a WORK");
+    world.in_tree("a", "touch half");
+    world.ok("restart a --force");
+    world.ok("merge").says("its last turn was cut short");
+    world.ok("down");
+    world.ok("merge").says("only its commits are taken");
+    assert!(!world.dir.join("half").exists());
+    world.ok("apply --resume");
+    world.finish("a", "true");
+    world.ok("merge");
+    assert!(world.dir.join("half").exists());
+}
+
+#[test]
+fn a_crash_in_a_turn_that_nobody_saw_begin_lands_nothing() {
+    let world = up(&["a"], "");
+    world.finish("a", "touch half");
+    wait_until("nobody watches", || world.ok("status --json").json()["supervisor"]["running"] == false);
+    let pane = world.pane("a");
+    world.tmux(&format!("send-keys -t {} WORK Enter", pane.id));
+    wait_until("it works", || world.screen(&pane.id).contains("thinking"));
+    signal(pane.pid, Signal::SIGKILL);
+    wait_until("it has ended", || !is_alive(pane.pid));
+    world.ok("merge").says("left, since");
+    world.ok("down");
+    world.ok("merge").says("only its commits are taken");
+}
+
+#[test]
+fn a_failure_holds_its_tree_back_in_a_resumed_team_until_that_is_discarded() {
+    let world = repository(&workers(&["a"]));
+    world.ok("apply");
+    world.in_tree("a", "touch bad");
+    world.run_as("a", "done --fail").exits(0);
+    for line in ["down", "apply --resume", "down"] {
+        world.ok(line);
+    }
+    world.ok("merge").says("left, since a has failed");
+    world.ok("discard a");
+    world.in_tree("a", "touch good");
+    assert_eq!(world.ok("merge --json").json()["merged"][0]["files"], json!(["good"]));
+}
+
+#[test]
+fn a_result_that_is_taken_back_during_the_check_does_not_land() {
+    let world = up(&["a"], "[merge]\ncheck = 'touch $HOME/began; until test -e $HOME/go; do sleep 0.05; done'");
+    world.finish("a", "touch f");
+    let merge = world.spawn("merge");
+    wait_until("the check runs", || world.home.join("began").exists());
+    world.run_as("a", "done --fail").exits(0);
+    world.write(world.home.join("go"), "");
+    Ran::from(merge.wait_with_output().unwrap()).exits(0).says("left, since a has failed");
+    assert!(!world.dir.join("f").exists());
+}
+
+#[test]
+fn work_waits_for_its_phases_check_which_runs_again_if_a_new_file_changes() {
+    let check = "grep good f; result=$?; touch $HOME/began; until test -e $HOME/go; do sleep 0.05; done; exit $result";
+    let phase = format!(
+        "[[phases]]\nname = 'build'\nagents = 'a'\nprompt = 'EXEC echo good >f; ensemble done'\ncheck = '{check}'"
+    );
+    let world = up(&["a"], &phase);
+    wait_until("the check runs", || world.home.join("began").exists());
+    world.ok("merge").says("left, since the check of phase build is running");
+    world.ok("merge a --dry-run").says("phase build has not passed it yet");
+    world.in_tree("a", "echo bad >f; touch $HOME/go");
+    wait_until("the phase has ended", || world.run("phase --json").json()["state"] == "stopped");
+    world.run("merge").exits(3).says("phase build failed");
+}
+
+#[test]
+fn a_run_does_not_advise_to_merge_what_is_not_done() {
+    let world = repository(&(workers(&["a"]) + "prompt = 'EXEC touch f'"));
+    let run = world.spawn("run");
+    wait_until("it has written", || tree(&world, "a").join("f").exists());
+    world.ok("wait a");
+    signal(run.id().cast_signed(), Signal::SIGINT);
+    Ran::from(run.wait_with_output().unwrap()).exits(130).says("a has not said `done`");
 }
 
 #[test]

@@ -63,12 +63,7 @@ fn a_turn_that_a_person_types_after_done_is_protected_in_each() {
     world.ok("run --keep --timeout 200s");
     for kind in KINDS {
         world.ok(&format!("wait {kind}"));
-        let pane = world.pane(kind).id;
-        world.tmux(&format!("send-keys -t {pane} -l 'SLOW: 12'"));
-        wait_until("it is typed", || world.screen(&pane).contains("SLOW: 12"));
-        // Codex and Gemini take an Enter that follows other keys closely for a line break.
-        std::thread::sleep(std::time::Duration::from_millis(400));
-        world.tmux(&format!("send-keys -t {pane} Enter"));
+        type_line(&world, kind, "SLOW: 12");
     }
     await_all(&world, "working");
     for kind in KINDS {
@@ -77,4 +72,47 @@ fn a_turn_that_a_person_types_after_done_is_protected_in_each() {
     }
     world.run("down --timeout 1ms").exits(3).says("0 agents closed");
     world.ok("wait all --for done --timeout 60s").says("Add a file by Codex");
+    let merged = |line: &str| {
+        world.ok(line).json()["merged"].as_array().unwrap().iter().map(|it| it["files"].to_string()).collect::<String>()
+    };
+    let all = r#"["claude.txt"]["codex.txt"]["gemini.txt"]"#;
+    assert_eq!(merged("merge --dry-run --json"), all);
+    world.ok("down");
+    assert_eq!(merged("merge --json"), all);
+}
+
+fn type_line(world: &World, agent: &str, line: &str) {
+    let pane = world.pane(agent).id;
+    world.tmux(&format!("send-keys -t {pane} -l '{line}'"));
+    wait_until("it is typed", || world.screen(&pane).contains(line));
+    // Codex and Gemini take an Enter that follows other keys closely for a line break.
+    std::thread::sleep(std::time::Duration::from_millis(400));
+    world.tmux(&format!("send-keys -t {pane} Enter"));
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn a_job_that_claude_queued_before_its_done_is_protected_and_does_not_land_once_it_is_interrupted() {
+    let world = lab();
+    world.manifest(
+        "[agents.a]\nkind = 'claude'\ntrust = true\nworktree = true\npermissions = 'edits'\nargs = ['--allowedTools=Bash']\n\
+         prompt = 'RUN: touch first; until test -e $HOME/go; do sleep 0.1; done; ensemble done'",
+    );
+    world.in_checkout("git add .; git commit -qm first");
+    world.ok("apply");
+    let folder = std::path::PathBuf::from(world.ok("diff --json").json()["worktrees"][0]["path"].as_str().unwrap());
+    wait_until("the first job runs", || folder.join("first").exists());
+    type_line(&world, "a", "RUN: touch half; sleep 100");
+    wait_until("the second is queued", || world.screen(&world.pane("a").id).contains("queued"));
+    world.in_checkout("touch $HOME/go");
+    wait_until("the second runs", || folder.join("half").exists());
+    world.run("wait a --for done --timeout 1ms").exits(124);
+    world.run("merge a").exits(3);
+    world.run("down --timeout 1ms").exits(3);
+    world.tmux(&format!("send-keys -t {} Escape", world.pane("a").id));
+    world.ok("wait a --for done --timeout 60s");
+    world.ok("merge").says("its last turn was cut short");
+    world.ok("down");
+    world.ok("merge").says("only its commits are taken");
+    assert!(!world.dir.join("half").exists());
 }

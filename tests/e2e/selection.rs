@@ -57,6 +57,18 @@ fn a_down_that_could_mean_two_teams_names_both() {
 }
 
 #[test]
+fn a_down_after_a_run_of_an_agents_helpers_does_not_mean_its_own_team() {
+    let world = with_helpers();
+    world.write(
+        "more/crew.toml",
+        "name = 'crew'\n[agents.h]\nkind = 'bot'\nprompt = 'EXEC ensemble done'\n".to_owned()
+            + &crate::support::bot_kind(),
+    );
+    let out = as_agent(&world, "lead", "cd more; ensemble run crew.toml; ensemble down --force");
+    assert!(out.contains("Team crew is down") && out.contains("--team crew or --team app"), "{out}");
+}
+
+#[test]
 fn a_users_own_variable_outranks_the_manifest_nearby() {
     let mut world = with_helpers();
     world.dir.push("helpers");

@@ -77,6 +77,8 @@ fn a_conflict_goes_to_the_agent_and_lands_once_it_is_resolved_though_not_committ
     world.ok("sync a").says("a is asked to resolve");
     wait_until("the agent is told", || world.prompts("a").iter().any(|prompt| prompt.contains("conflict: shared")));
     world.ok("merge").says("left, since");
+    world.ok("wait a");
+    world.run("merge a").exits(1).says("in the middle of a merge");
     world.finish("a", "grep -q '<<<<' shared");
     world.run("merge").exits(1).says("unresolved conflicts: shared");
     world.finish("a", "printf 'both\\n2\\n3\\n' >shared");

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Target, cards, cards_of};
+use super::{Target, cards_of};
 use crate::base::error::{Error, Result};
 use crate::base::names::{TeamId, TeamName};
 use crate::manifest::find;
@@ -56,10 +56,14 @@ pub(super) fn instead_of_own(purpose: Purpose) -> Result<Option<Target>> {
             return Err(ambiguous(&here.name));
         }
     }
-    if purpose == Purpose::End
-        && let Some(other) = cards()?.into_iter().find(is_started_by_us)
-    {
-        return Err(ambiguous(&other.name));
+    if purpose == Purpose::End {
+        // One that is down by now, as after a `run`, may still be meant in the folder that it ran from.
+        let folder = std::env::current_dir().unwrap_or_default();
+        let may_be_meant = |card: &Card| card.up || card.manifest.parent().is_some_and(|own| folder.starts_with(own));
+        let mut all = state::team_dirs()?.into_iter().filter_map(|dir| Card::read(&dir).ok()?);
+        if let Some(other) = all.find(|card| is_started_by_us(card) && may_be_meant(card)) {
+            return Err(ambiguous(&other.name));
+        }
     }
     Ok(None)
 }

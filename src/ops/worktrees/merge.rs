@@ -139,17 +139,20 @@ impl Merger<'_> {
 
     /// `None` for a tree that was never made. `branch` becomes the one that its agent has gone to.
     fn merge_tree(&mut self, tree: &Tree, branch: &mut String, watcher: &mut dyn Watcher) -> Result<Option<Outcome>> {
-        let (team, Options { selection, force, dry_run, .. }) = (self.team, self.options);
+        let (team, Options { selection, dry_run, .. }) = (self.team, self.options);
         let landing_lock = if *dry_run { None } else { Some(team.lock_landing(&self.interrupt, watcher)?) };
         let team_lock = if *dry_run { None } else { Some(team.dir.lock()?) };
         let users = team.users_of(tree, &mut Quiet)?;
         let is_named = selection.who.is_some();
-        let reason_to_leave_files = match (users.progress(is_named, *force), users.at_work()) {
+        let reason_to_leave_files = match (users.progress(is_named), users.at_work()) {
             (_, Some(at_work)) if is_named => return Ok(Some(Outcome::Skipped(at_work))),
             (Progress::Unfinished(skipped), _) => {
                 return Ok(Some(self.held_back(tree, &users).unwrap_or(Outcome::Skipped(skipped))));
             }
             (_, Some(at_work)) => return Ok(Some(Outcome::Skipped(Skipped { exit: Exit::Done, ..at_work }))),
+            _ if let Some(doubt) = self.doubt(&users) => {
+                return Ok(Some(self.held_back(tree, &users).unwrap_or(doubt)));
+            }
             (Progress::OnlyCommits(reason), None) => Some(reason),
             (Progress::Finished, None) => None,
         };
@@ -171,6 +174,8 @@ impl Merger<'_> {
             merged
                 .notes
                 .extend(reason_to_leave_files.map(|reason| format!("only its commits are taken, since {reason}")));
+            let awaited = users.awaited.as_ref().filter(|_| !merged.files.is_empty());
+            merged.notes.extend(awaited.map(|phase| format!("phase {phase} has not passed it yet")));
             merged.hook = self.run_hook(&work, &users, merged);
         }
         Ok(Some(outcome))
@@ -221,8 +226,9 @@ impl Merger<'_> {
                     return Ok(self.failed_check(tree, &target, failure));
                 }
                 passed = Some(candidate.content.clone());
-                // A review may have ended while the check ran.
-                if let Some(held) = self.held_back(tree, &team.users_of(tree, &mut Quiet)?) {
+                // A review may have ended while the check ran, or an agent have taken its result back.
+                let users = team.users_of(tree, &mut Quiet)?;
+                if let Some(held) = self.held_back(tree, &users).or(self.doubt(&users)) {
                     return Ok(held);
                 }
                 *tree = tree.reread()?;
@@ -239,6 +245,10 @@ impl Merger<'_> {
         }
         Err(Error::failed(format!("its target moved {MOST_TRIES} times while it was being merged"))
             .hint("run the command again; nothing was changed"))
+    }
+
+    fn doubt(&self, users: &Users) -> Option<Outcome> {
+        users.doubt().filter(|_| self.options.selection.who.is_none() && !self.options.force).map(Outcome::Skipped)
     }
 
     fn held_back(&self, tree: &Tree, users: &Users) -> Option<Outcome> {

@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod discard;
 pub mod merge;
+mod reviews;
 pub mod sync;
 mod users;
 
@@ -253,16 +254,19 @@ pub fn advice(target: &Target, tree: &Tree) -> String {
         let (users, name) = (team.users_of(tree, &mut Quiet)?, &tree.name);
         let [diff, merge, force, discard] = [("diff", ""), ("merge", ""), ("merge", " --force"), ("discard", "")]
             .map(|(verb, flag)| team.command(&format!("{verb} {name}{flag}")));
-        Ok(match (&users.rejection, users.progress(false, false)) {
+        let reason = match users.progress(false) {
+            Progress::OnlyCommits(reason) | Progress::Unfinished(Skipped { reason, .. }) => Some(reason),
+            Progress::Finished => users.without_result().map(|agent| format!("{agent} has not said `done`")),
+        };
+        let awaited = users.awaited.as_ref().map(|phase| format!("phase {phase} has not passed it"));
+        Ok(match (&users.rejection, users.doubt().map(|doubt| doubt.reason).or(reason).or(awaited)) {
             (Some(cause), _) => {
                 format!(
                     "{cause}, so it is not to be merged: {diff} shows it, {discard} drops it, and only {force} lands it"
                 )
             }
-            (None, Progress::OnlyCommits(reason) | Progress::Unfinished(Skipped { reason, .. })) => {
-                format!("{reason}: {diff} shows how far it got")
-            }
-            (None, Progress::Finished) => format!("{diff} shows it, and {merge} takes it"),
+            (None, Some(reason)) => format!("{reason}: {diff} shows how far it got"),
+            (None, None) => format!("{diff} shows it, and {merge} takes it"),
         })
     };
     advise().unwrap_or_else(|_| "`ensemble diff` shows it".into())

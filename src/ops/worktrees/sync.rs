@@ -71,7 +71,7 @@ fn sync_tree(
     }
     let tree = tree.reread()?;
     let target = tree.target(team.target_branch(selection.into))?;
-    let readiness = match users.progress(false, true) {
+    let readiness = match users.progress(false) {
         Progress::Finished => Readiness::Finished(users.message.as_deref()),
         Progress::OnlyCommits(_) | Progress::Unfinished(_) => Readiness::Unfinished,
     };

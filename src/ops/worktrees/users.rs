@@ -1,8 +1,9 @@
 //! Who works in a tree, whether they are finished with it, and what was said of their work.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::{Skipped, TeamTrees, open_ledger};
+use super::{Skipped, TeamTrees, open_ledger, reviews};
 use crate::base::error::{Exit, Result};
 use crate::base::names::AgentName;
 use crate::base::text::{one_line, without_controls};
@@ -13,15 +14,16 @@ use crate::ops::status::{Detail, look};
 use crate::process;
 use crate::site::Site;
 use crate::state::Ledger;
-use crate::state::course::{Course, PhaseState};
 use crate::state::environment::without_secrets;
-use crate::team::Team;
 use crate::trees::{self, Tree};
 
 const SUBJECT_LENGTH: usize = 72;
+/// Claude shows that it is at rest a moment before its transcript says how the turn ended.
+const TRANSCRIPT_LAG: Duration = Duration::from_millis(700);
 
 pub struct Users {
     tree: String,
+    started_at: Time,
     /// The agents with a kind, its authors before its reviewers. A tree that has none has its plain processes here.
     pub agents: Vec<Seen>,
     /// Whether any of the team's processes runs in it.
@@ -30,6 +32,9 @@ pub struct Users {
     stranger: Option<i32>,
     /// Why its work needs `--force`.
     pub rejection: Option<String>,
+    /// The phase that has yet to judge it.
+    pub awaited: Option<String>,
+    is_being_checked: bool,
     /// What an author said with `done`, as a commit's message.
     pub message: Option<String>,
     /// `None` if the team is down.
@@ -46,6 +51,19 @@ pub enum Progress {
 impl TeamTrees {
     /// As they are now. Under the team's lock, no message reaches them until it is let go.
     pub(super) fn users_of(&self, tree: &Tree, watcher: &mut dyn Watcher) -> Result<Users> {
+        let users = self.look_at_users(tree, watcher)?;
+        let may_lag = |seen: &Seen| {
+            let is_open = seen.last_entry.as_ref().is_some_and(|last| last.is_open());
+            seen.is_running() && !seen.may_be_in_turn() && is_open && seen.unfinished_turn().is_some()
+        };
+        if !users.agents.iter().any(may_lag) {
+            return Ok(users);
+        }
+        std::thread::sleep(TRANSCRIPT_LAG);
+        self.look_at_users(tree, watcher)
+    }
+
+    fn look_at_users(&self, tree: &Tree, watcher: &mut dyn Watcher) -> Result<Users> {
         let ledger = open_ledger(&self.dir)?;
         let (site, all) = match look(&self.target, Detail::States, watcher)? {
             Some((site, pass)) => (Some(site), pass.snapshot.all().cloned().collect()),
@@ -77,14 +95,23 @@ impl TeamTrees {
             agents.retain(has_kind);
         }
         agents.sort_by_key(|seen| {
-            (is_reviewer(team, &seen.name), *seen.name != *tree.name, std::cmp::Reverse(seen.mail.done))
+            (reviews::is_reviewer(team, &seen.name), *seen.name != *tree.name, std::cmp::Reverse(seen.mail.done))
         });
         let others = trees::find::workers(id.as_ref().map(|id| format!("{id}/")).as_deref())?;
         let stranger = others.into_iter().find(|(_, folder)| tree.contains(folder)).map(|(pid, _)| pid);
         let course = ledger.course()?.filter(|course| id.as_ref().is_none_or(|id| course.life == *id));
-        let rejection = rejection(team, course.as_ref(), &tree.name);
-        let message = self.message_of(&agents, &ledger)?;
-        Ok(Users { tree: tree.name.clone(), agents, is_occupied, stranger, rejection, message, site })
+        Ok(Users {
+            tree: tree.name.clone(),
+            started_at: tree.started_at,
+            rejection: reviews::rejection(team, course.as_ref(), tree),
+            awaited: reviews::awaited(team, course.as_ref(), tree),
+            is_being_checked: reviews::is_being_checked(team, course.as_ref(), tree),
+            message: self.message_of(&agents, &ledger)?,
+            agents,
+            is_occupied,
+            stranger,
+            site,
+        })
     }
 
     fn message_of(&self, agents: &[Seen], ledger: &Ledger) -> Result<Option<String>> {
@@ -139,35 +166,50 @@ impl Users {
         self.at_work().is_some() || self.agents.iter().any(has_worked)
     }
 
-    /// How much of the tree `merge` takes while nobody is at work. To name it or to force accepts a `done --fail`.
-    pub fn progress(&self, is_named: bool, force: bool) -> Progress {
+    /// Why `merge` leaves the tree unless it is named or forced: a `done --fail`, or a phase's check that is under way.
+    pub fn doubt(&self) -> Option<Skipped> {
+        let has_failed = |seen: &&Seen| {
+            let said = seen.mail.done.map(|(_, failed)| seen.mail.done_at.filter(|_| failed));
+            said.unwrap_or(seen.history.record.failed_at).is_some_and(|at| at >= self.started_at)
+        };
+        let (agent, reason) =
+            match (self.agents.iter().find(has_failed), self.awaited.as_ref().filter(|_| self.is_being_checked)) {
+                (Some(seen), _) => (seen.name.to_string(), format!("{} has failed", seen.name)),
+                (None, Some(phase)) => (self.author(), format!("the check of phase {phase} is running")),
+                (None, None) => return None,
+            };
+        Some(Skipped { agent, reason, hint: Some("name it to land it all the same".into()), exit: Exit::Done })
+    }
+
+    /// How much of the tree `merge` takes while nobody is at work.
+    pub fn progress(&self, is_named: bool) -> Progress {
         let mut progress = Progress::Finished;
         for seen in &self.agents {
             let (agent, result) =
                 (seen.name.to_string(), if seen.is_running() { seen.done() } else { seen.last_result() });
-            let has_failed = result.is_some_and(|(_, failed)| failed) && !is_named && !force;
-            let is_unfinished =
-                seen.pane.is_some() && !seen.is_finished() && (result.is_none() || was_interrupted(seen));
-            if has_failed || (is_unfinished && !is_named) {
-                let reason = format!("{agent} {}", if has_failed { "has failed" } else { "is not finished" });
-                return Progress::Unfinished(Skipped { agent, reason, hint: None, exit: Exit::Done });
-            } else if is_unfinished {
-                progress = Progress::OnlyCommits(format!("{agent} is not finished"));
-            } else if was_interrupted(seen) && !is_named {
+            let was_cut_short = seen.unfinished_turn().is_some_and(|began| began >= self.started_at);
+            if seen.pane.is_some() && !seen.is_finished() && (result.is_none() || was_cut_short) {
+                let is_left_so = was_cut_short && !seen.may_be_in_turn();
+                let reason =
+                    format!("{agent} is not finished{}", if is_left_so { ": its last turn was cut short" } else { "" });
+                if !is_named {
+                    let hint = is_left_so
+                        .then(|| "have it go on, or stop it and name it to land its files as they are".into());
+                    return Progress::Unfinished(Skipped { agent, reason, hint, exit: Exit::Done });
+                }
+                progress = Progress::OnlyCommits(reason);
+            } else if was_cut_short && !is_named {
                 progress = Progress::OnlyCommits(format!("{agent} was ended in the middle of a turn"));
             }
         }
         progress
     }
-}
 
-/// Its process is gone, and its last turn, which no `done` covers, never ended.
-fn was_interrupted(seen: &Seen) -> bool {
-    let turn = seen.launch().and_then(|launch| launch.turn);
-    !seen.is_running()
-        && !seen.is_finished()
-        && seen.last_entry.as_ref().is_none_or(|last| last.is_open())
-        && turn.is_some_and(|turn| !turn.is_over && seen.mail.done_at.is_none_or(|done| turn.began > done))
+    /// An agent with a kind that has given no result.
+    pub fn without_result(&self) -> Option<&AgentName> {
+        let has_kind = |seen: &Seen| seen.launch().is_some_and(|launch| launch.kind.is_some());
+        self.agents.iter().find(|seen| has_kind(seen) && seen.last_result().is_none()).map(|seen| &seen.name)
+    }
 }
 
 /// The agents of a team that is down, with what each said last.
@@ -178,41 +220,6 @@ fn as_left(ledger: &Ledger) -> Result<Vec<Seen>> {
         ..Seen::new(name, history)
     };
     Ok(ledger.histories()?.into_iter().map(seen).collect())
-}
-
-/// It is only in phases that send the work back to another when they fail.
-fn is_reviewer(team: &Team, name: &AgentName) -> bool {
-    let mut own = team.phases.iter().filter(|(_, phase)| phase.agents.contains(name));
-    team.is_phased(name) && own.all(|(name, phase)| phase.on_fail.as_ref().is_some_and(|again| again != name))
-}
-
-/// A phase that failed has judged its own agents' trees, and those of the phases before it.
-fn rejection(team: &Team, course: Option<&Course>, tree: &str) -> Option<String> {
-    if team.phases.is_empty() {
-        return None;
-    }
-    let Some(course) = course.filter(|course| !course.is_guessed || course.state == PhaseState::Complete) else {
-        return Some("the record of the team's phases is lost, and one of them may have failed".into());
-    };
-    for (name, cause) in course.failed_phases() {
-        let Some((place, _, failed)) = team.phases.get_full(name) else { continue };
-        let phases = team
-            .phases
-            .values()
-            .take(place + 1)
-            .chain(failed.on_fail.as_ref().and_then(|again| team.phases.get(again)));
-        let agents = phases.flat_map(|phase| &phase.agents).chain(&failed.check_in);
-        let judged: BTreeSet<&str> =
-            agents.filter_map(|name| team.agents.get(name)?.spec.worktree.as_deref()).collect();
-        // An agent that is in no phase works through all of them.
-        let is_unphased = |(name, agent): (&AgentName, &crate::team::Agent)| {
-            agent.spec.kind.is_some() && agent.spec.worktree.as_deref() == Some(tree) && !team.is_phased(name)
-        };
-        if judged.is_empty() || judged.contains(tree) || team.agents.iter().any(is_unphased) {
-            return Some(format!("phase {name} failed ({})", one_line(cause, 200)));
-        }
-    }
-    None
 }
 
 /// A first line that is too long for a subject is given again in full.
@@ -234,22 +241,5 @@ mod tests {
         assert_eq!(commit_message("Add a lexer\r\nIt has tests.\n").unwrap(), "Add a lexer\n\nIt has tests.");
         let long = "word ".repeat(20) + "end";
         assert_eq!(commit_message(&long).unwrap(), format!("{}…\n\n{long}", &long[..71]));
-    }
-
-    #[test]
-    fn a_failed_phase_holds_back_the_trees_that_it_judged() {
-        let team = crate::testing::team(
-            "[defaults]\nkind = 'claude'\nworktree = true\n[agents.coder]\n[agents.critic]\n[agents.writer]\n[agents.lead]\n\
-             [[phases]]\nname = 'build'\nagents = 'coder'\nprompt = 'go'\n\
-             [[phases]]\nname = 'review'\nagents = 'critic'\non_fail = 'build'\n\
-             [[phases]]\nname = 'docs'\nagents = 'writer'",
-        );
-        let held = |course: Option<&Course>| {
-            ["coder", "critic", "writer", "lead"].map(|tree| rejection(&team, course, tree).is_some())
-        };
-        let failed = Course { rejections: [("review".into(), "critic failed".into())].into(), ..Course::default() };
-        assert_eq!(held(Some(&failed)), [true, true, false, true]);
-        assert_eq!(held(Some(&Course::default())), [false; 4]);
-        assert_eq!(held(None), [true; 4]);
     }
 }
