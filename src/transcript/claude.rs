@@ -102,6 +102,8 @@ pub struct Row {
     #[serde(default)]
     is_meta: bool,
     #[serde(default)]
+    is_compact_summary: bool,
+    #[serde(default)]
     is_api_error_message: bool,
 }
 
@@ -124,7 +126,7 @@ struct Attachment {
 impl Row {
     pub fn entry(self) -> Option<Entry> {
         let event = match (self.kind.as_str(), self.message) {
-            _ if self.is_sidechain || self.is_meta => return None,
+            _ if self.is_sidechain || self.is_meta || self.is_compact_summary => return None,
             ("user", Some(Message { content, .. })) => match content.text {
                 text if text.starts_with("[Request interrupted by user") => Event::Interrupted,
                 _ if content.has_tool_result => Event::Progress,

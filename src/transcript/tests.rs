@@ -48,6 +48,11 @@ fn the_last_message_gives_the_state() {
         (user(json!([{"type": "text", "text": "[Request interrupted by user]"}])), State::Waiting, State::Idle),
         (json!({"type": "progress", "timestamp": "2030-01-01T00:00:30Z"}), State::Working, State::Idle),
         (error, State::Error, State::Error),
+        (
+            json!({"type": "user", "isCompactSummary": true, "message": {"content": "x"}}),
+            State::Unknown,
+            State::Unknown,
+        ),
         (json!({"type": "last-prompt"}), State::Unknown, State::Unknown),
     ] {
         let rows = [row];

@@ -181,6 +181,11 @@ impl Tree {
         for (names, what, hint) in [
             (&of_setup, "files that may be from a setup that has not ended", "commit them there, or move them away"),
             (&content.unresolved, "unresolved conflicts", "resolve them there, then run the command again"),
+            (
+                &listing.behind,
+                "a submodule that is behind its pointer",
+                "`git submodule update` it there, or `git add` it to keep that",
+            ),
             (&repositories, "a repository of its own", "move it away, or have git ignore it"),
             (&inner, "uncommitted files in a submodule's folder", "commit them in that submodule, or move them away"),
         ] {

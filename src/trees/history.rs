@@ -116,6 +116,11 @@ impl Git<'_> {
         Ok(parse_differences(&self.call(words).args([&format!("{old}..{new}"), "--"]).args(only).bytes()?))
     }
 
+    /// A message for one commit that stands for those after `old` up to `new`.
+    pub fn subjects(self, old: &str, new: &str) -> Result<String> {
+        Ok(self.call("log --reverse --no-merges --format=%s").arg(format!("{old}..{new}")).lines()?.join("\n\n"))
+    }
+
     pub fn files_of(self, commit: &str) -> Result<HashSet<PathBuf>> {
         Ok(self.call("ls-tree -r -z --name-only --full-tree").arg(commit).paths()?.into_iter().collect())
     }
@@ -166,9 +171,9 @@ impl Git<'_> {
         }
         let Some(fork) = self.fork_point(target, tip)? else { return Ok(false) };
         let files = self.changed_files(&fork, tip)?;
-        // Commits that cancel each other out are still work that exists nowhere else.
+        // Commits that cancel each other out are still work that exists nowhere else. A merge of the target is none.
         if files.is_empty() {
-            return Ok(false);
+            return Ok(self.call("rev-list -1 --no-merges").arg(format!("{target}..{tip}")).bytes()?.is_empty());
         }
         // The target may have changed the same lines again since the squash. `git cherry` would overlook white space.
         let earlier = self.call("--literal-pathspecs rev-list --reverse").arg(format!("{fork}..{target}")).arg("--");

@@ -80,8 +80,8 @@ impl Tree {
             return Ok(Trial::Conflict(merged.conflicts));
         }
         let (files, text) = (git.changed_files(&target.tip, &merged.id)?, work.message.text.as_deref());
-        let has_message = !work.message.is_required || work.committed != work.content.head.commit;
-        let commit = match if work.left_out.is_empty() { strategy } else { Strategy::Squash } {
+        let has_message = !work.message.is_required || work.commit != work.content.head.commit;
+        let commit = match strategy {
             Strategy::Merge if has_message && git.is_ancestor(&target.tip, &work.commit)? => work.commit.clone(),
             Strategy::Merge => {
                 let usual = format!("Merge branch '{}'", work.branch);
@@ -92,11 +92,7 @@ impl Tree {
             }
             Strategy::Squash if files.is_empty() => target.tip.clone(),
             Strategy::Squash => {
-                let subjects = || {
-                    git.call("log --reverse --no-merges --format=%s").arg(format!("{seen}..{}", work.committed)).lines()
-                };
-                let message =
-                    text.map_or_else(|| subjects().map(|subjects| subjects.join("\n\n")), |text| Ok(text.to_owned()))?;
+                let message = text.map_or_else(|| git.subjects(&seen, &work.commit), |text| Ok(text.to_owned()))?;
                 git.new_commit(&merged.id, &[&target.tip], &message, signing)?
             }
         };
@@ -209,16 +205,24 @@ impl Tree {
         Ok(Some(left))
     }
 
-    /// Once the target has the work, commits it in the tree too. Returns the ref of a staged version that it replaces.
-    pub fn catch_up(&self, work: &Work) -> Result<Option<String>> {
-        work.content.snapshot.as_ref().map_or(Ok(None), |_| self.adopt_commit(&work.content, &work.committed))
+    /// Once the target has the work, commits it in the tree too. Returns the refs of the commits and the staged version
+    /// that this replaces.
+    pub fn catch_up(&self, work: &Work) -> Result<Vec<String>> {
+        let head = &work.content.head.commit;
+        if work.content.snapshot.is_none() && work.commit == *head {
+            return Ok(Vec::new());
+        }
+        let replaced = if work.left_out.is_empty() { None } else { Some(self.save_commit(head)?) };
+        Ok(replaced.into_iter().chain(self.adopt_commit(&work.content, &work.commit)?).collect())
     }
 
     /// Whether its own branch has unmerged commits that this work, on another branch, lacks.
     pub fn has_work_beside(&self, work: &Work, target: &Target) -> Result<bool> {
         let git = self.repository();
         let Some(tip) = git.branch_tip(&self.branch)? else { return Ok(false) };
-        Ok(!git.is_ancestor(&tip, &work.commit)? && !self.is_merged(&tip, Some(&target.branch))?)
+        Ok(!git.is_ancestor(&tip, &work.content.head.commit)?
+            && !git.is_ancestor(&tip, &work.commit)?
+            && !self.is_merged(&tip, Some(&target.branch))?)
     }
 
     /// The shell command that `git diff` would page through here. `None` if it would use none.

@@ -34,6 +34,8 @@ pub struct Listing {
     pub changes: Vec<Change>,
     /// Uncommitted files in the folders of submodules, which the status of the top does not show.
     pub in_submodules: Vec<PathBuf>,
+    /// Submodules among the changes that are at an older commit than their pointer, perhaps by an oversight.
+    pub behind: Vec<PathBuf>,
     /// Those of `Git::unwatched`, each after its repository's folder.
     pub unwatched: Vec<(PathBuf, PathBuf)>,
 }
@@ -162,9 +164,15 @@ impl Listing {
                 let is_moved =
                     |change: &Change| change.path == entry.path && (change.staged, change.unstaged) == (b' ', b'M');
                 if let Some(at) = changes.iter().position(is_moved)
-                    && is_only_behind(git.within(&folder), &entry.id)?
+                    && is_behind(git.within(&folder), &entry.id)?
                 {
-                    changes.remove(at);
+                    // One that has been at the pointer may have been taken back on purpose.
+                    let steps = git.within(&folder).reflog("HEAD")?;
+                    if steps.iter().any(|(commit, step)| *commit == entry.id && !step.starts_with("clone:")) {
+                        self.behind.push(name);
+                    } else {
+                        changes.remove(at);
+                    }
                 }
             } else if files::is_folder(&folder) {
                 self.in_submodules.extend(files::walk(&folder, Path::new(""))?.iter().map(|(file, _)| name.join(file)));
@@ -179,13 +187,10 @@ impl Listing {
     }
 }
 
-/// A merge moves the pointer and leaves the submodule as it was. To commit that would take the pointer back. One that
-/// has been at the pointer was taken back on purpose.
-fn is_only_behind(submodule: Git<'_>, pointer: &str) -> Result<bool> {
-    let mut steps = submodule.reflog("HEAD")?;
-    steps.retain(|(_, step)| !step.starts_with("clone:"));
+/// A merge moves the pointer and leaves the submodule as it was. To commit that would take the pointer back.
+fn is_behind(submodule: Git<'_>, pointer: &str) -> Result<bool> {
     if submodule.has_commit(pointer)? {
-        return Ok(steps.iter().all(|(commit, _)| commit != pointer) && submodule.is_ancestor("HEAD", pointer)?);
+        return submodule.is_ancestor("HEAD", pointer);
     }
-    Ok(steps.iter().all(|(_, step)| step.starts_with("checkout:")))
+    Ok(submodule.reflog("HEAD")?.iter().all(|(_, step)| step.starts_with("clone:") || step.starts_with("checkout:")))
 }

@@ -57,6 +57,11 @@ impl Setup {
 }
 
 impl Tree {
+    /// The commit that its setup ran on.
+    pub(super) fn set_up_on(&self) -> Option<String> {
+        std::fs::read_to_string(self.sidecar(Sidecar::Ready)).ok().filter(|commit| !commit.is_empty())
+    }
+
     /// Agents that share the tree wait for the first of them. After a failure, the next start tries again.
     pub fn set_up(&self, command: Option<&Command>, run: impl FnOnce(&Command) -> (Result<()>, Writers)) -> Result<()> {
         let (lock, marker) = (self.sidecar(Sidecar::SetupLock), self.sidecar(Sidecar::Ready));
@@ -65,7 +70,9 @@ impl Tree {
         if marker.exists() {
             return Ok(());
         }
+        let mut commit = None;
         if let Some(command) = command {
+            commit = self.head()?.map(|head| head.commit);
             let begun = self.sidecar(Sidecar::SetupBegun);
             if begun.exists() {
                 Provided::of(self).note_unsure()?;
@@ -79,6 +86,6 @@ impl Tree {
             files::remove_all(&begun)?;
             ran?;
         }
-        File::create(&marker).map(drop).context(|| format!("write {}", marker.display()))
+        std::fs::write(&marker, commit.unwrap_or_default()).context(|| format!("write {}", marker.display()))
     }
 }

@@ -69,7 +69,7 @@ pub struct Landing {
 /// The files beside a tree's folder.
 #[derive(Clone, Copy)]
 pub enum Sidecar {
-    /// It exists once the setup has succeeded.
+    /// It exists once the setup has succeeded, and has the commit that that ran on.
     Ready,
     /// It exists from the start of a setup until what that made has been noted.
     SetupBegun,

@@ -1,10 +1,11 @@
 //! What a landing takes from a tree: its content as one commit, without what `copy` and `setup` made.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::content::{Content, Extent, ScratchIndex};
+use super::git::Git;
 use super::history::{Difference, Signing};
 use super::land::Target;
 use super::provided::Provided;
@@ -16,10 +17,9 @@ pub struct Work {
     pub content: Content,
     /// The branch that it is on, else the tree's own.
     pub branch: String,
-    /// What the tree's HEAD becomes, and what is landed. They differ by `left_out`.
-    pub(super) committed: String,
+    /// What is landed, and what the tree's HEAD then becomes.
     pub commit: String,
-    /// What its commits hold of `copy` and `setup`. With any, it is squashed, so that no history has them.
+    /// What its commits hold of `copy` and `setup`. With any, `commit` takes their place, so that no history has them.
     pub left_out: Vec<PathBuf>,
     pub(super) message: Message,
 }
@@ -35,8 +35,10 @@ impl Work {
     /// What the user must be told of the files that are not landed.
     pub fn notes(&self) -> Vec<String> {
         let (left_out, withheld) = (&self.left_out, &self.content.withheld);
-        let squashed =
-            format!("its commits land as one, without what they hold from `copy` or `setup`: {}", list_paths(left_out));
+        let squashed = format!(
+            "its commits are replaced by one, without what they hold from `copy` or `setup`: {}",
+            list_paths(left_out)
+        );
         let doubtful = format!(
             "these changed files are left out, since they may be from `copy` or `setup`: {}",
             list_paths(withheld)
@@ -53,15 +55,15 @@ impl Tree {
     pub fn work_for(&self, content: Content, target: &Target, message: Message, signing: Signing) -> Result<Work> {
         let git = self.repository();
         let usual = format!("Change {}", one_line(&list_paths(&content.uncommitted), 64));
-        let committed = content.commit(git, message.text.as_deref().unwrap_or(&usual), signing)?;
+        let commit = content.commit(git, message.text.as_deref().unwrap_or(&usual), signing)?;
         let branch = content.head.branch.clone().unwrap_or(self.branch.clone());
-        let mut work = Work { content, branch, commit: committed.clone(), committed, left_out: Vec::new(), message };
+        let mut work = Work { content, branch, commit, left_out: Vec::new(), message };
         let seen = self.with_squashes(&target.tip)?;
-        let fork = self.fork_from(&seen, &work.committed, target)?;
-        if fork != work.committed {
+        let fork = self.fork_from(&seen, &work.commit, target)?;
+        if fork != work.commit {
             work.refuse(self.borrowed(&work.content, &seen)?);
             work.refuse(self.unfinished(&work.content, &seen)?);
-            self.leave_out_provided(&mut work, &target.tip, &fork)?;
+            self.leave_out_provided(&mut work, &seen, &fork, signing)?;
         }
         Ok(work)
     }
@@ -88,59 +90,66 @@ impl Tree {
         Ok(None)
     }
 
-    fn leave_out_provided(&self, work: &mut Work, target: &str, fork: &str) -> Result<()> {
-        let (git, provided) = (self.repository(), Provided::of(self));
-        // The newest change of each file that has the name of a provided one.
-        let mut changes: BTreeMap<PathBuf, Difference> = BTreeMap::new();
-        for change in git.changes_between(target, &work.committed, None)? {
-            let name = &change.path;
-            if provided.copies.contains_key(&**name) || provided.was_made(name) || provided.is_as_set_up(name) {
-                changes.entry(name.clone()).or_insert(change);
-            }
+    /// What `copy` and `setup` made among all that the commits after `target` have changed.
+    fn provided_in(&self, provided: &Provided<'_>, commit: &str, target: &str) -> Result<BTreeSet<PathBuf>> {
+        let git = self.repository();
+        let is_new = |name: &Path| provided.copies.contains_key(name) || provided.was_made(name);
+        let changed = git.changes_between(target, commit, None)?.into_iter().map(|change| change.path);
+        let mut names: BTreeSet<PathBuf> = changed.filter(|name| is_new(name) || provided.is_as_set_up(name)).collect();
+        if names.is_empty() {
+            return Ok(names);
         }
-        if changes.is_empty() {
-            return Ok(());
-        }
-        let (ours, theirs) = (git.files_of(&work.committed)?, git.files_of(target)?);
-        let whole = self.git().filter(|_| self.is_whole());
-        let status = whole.map(|git| git.status()).transpose()?.unwrap_or_default();
-        let uncommitted: HashSet<&PathBuf> = status.iter().map(|change| &change.path).collect();
-        changes.retain(|name, change| match provided.copies.contains_key(&**name) || provided.was_made(name) {
+        let (ours, theirs) = (git.files_of(commit)?, git.files_of(target)?);
+        let status = self.git().filter(|_| self.is_whole()).map(Git::status).transpose()?.unwrap_or_default();
+        names.retain(|name| match is_new(name) {
             true if theirs.contains(name) => false,
             // An agent that has changed a file of the setup's has made it its own.
             true => !ours.contains(name) || provided.is_copy(name) || provided.is_as_set_up(name),
-            false => !uncommitted.contains(name) && change.old.is_some(),
+            false => !status.iter().any(|change| change.path == *name),
         });
-        work.left_out = changes.keys().cloned().collect();
+        Ok(names)
+    }
 
-        let differing: HashSet<PathBuf> = git.changed_files(fork, &work.committed)?.into_iter().collect();
-        changes.retain(|name, _| differing.contains(name));
+    fn leave_out_provided(&self, work: &mut Work, target: &str, fork: &str, signing: Signing) -> Result<()> {
+        let (git, provided) = (self.repository(), Provided::of(self));
+        let names = self.provided_in(&provided, &work.commit, target)?;
+        if names.is_empty() {
+            return Ok(());
+        }
         let sources = self.sources()?;
-        let is_the_users = |name: &&PathBuf| sources.iter().any(|top| files::exists(&top.join(name)));
-        let is_new = |name: &&PathBuf| ours.contains(*name) && !theirs.contains(*name);
-        let replacing: Vec<PathBuf> = changes.keys().filter(is_new).filter(is_the_users).cloned().collect();
+        let added = git.differences(fork, &work.commit)?.into_iter().filter(|it| it.old.is_none()).map(|it| it.path);
+        let is_the_users = |name: &PathBuf| sources.iter().any(|top| files::exists(&top.join(name)));
+        let replacing: Vec<PathBuf> = added.filter(|name| names.contains(name) && is_the_users(name)).collect();
         if !replacing.is_empty() {
             let error = Error::failed(format!(
                 "it has committed what `copy` or `setup` made, which would replace the checkout's own: {}",
                 list_paths(&replacing)
             ));
             work.refuse(Some(error.hint(format!("`git rm --cached` that in {}, and commit", self.path.display()))));
-        } else if !changes.is_empty() {
-            let scratch = ScratchIndex::empty()?;
-            let git = whole.unwrap_or(git).with_index(&scratch.0);
-            git.call("read-tree").arg(&work.committed).run()?;
-            let (new, edited): (Vec<&Difference>, Vec<&Difference>) =
-                changes.values().partition(|change| provided.is_copy(&change.path) || provided.was_made(&change.path));
-            git.remove_from_index(&new.iter().map(|change| &change.path).collect::<Vec<_>>())?;
-            let as_before = |change: &&Difference| {
-                let (mode, id) = change.old.as_ref()?;
-                Some(OsString::from_iter([format!("{mode} {id}\t").as_ref(), change.path.as_os_str()]))
-            };
-            git.call("update-index -z --replace --index-info").input(edited.iter().filter_map(as_before), 0).run()?;
-            let message = "Leave out what the worktree's setup made";
-            work.commit =
-                git.new_commit(&git.call("write-tree").text()?, &[&work.committed], message, Signing::Never)?;
+            return Ok(());
         }
+
+        let scratch = ScratchIndex::empty()?;
+        let git = self.git().unwrap_or(git).with_index(&scratch.0);
+        git.call("read-tree").arg(&work.commit).run()?;
+        git.remove_from_index(
+            &names.iter().filter(|name| provided.is_copy(name) || provided.was_made(name)).collect::<Vec<_>>(),
+        )?;
+        // A tracked file gets back the version that the setup found.
+        let before = git.differences(self.set_up_on().as_deref().unwrap_or(fork), &work.commit)?;
+        let row = |change: &Difference| {
+            let (mode, id) = change.old.as_ref().filter(|_| names.contains(&change.path))?;
+            Some(OsString::from_iter([format!("{mode} {id}\t").as_ref(), change.path.as_os_str()]))
+        };
+        git.call("update-index -z --replace --index-info").input(before.iter().filter_map(row), 0).run()?;
+        let content = git.call("write-tree").text()?;
+        let message = work.message.text.clone().map_or_else(|| git.subjects(target, &work.commit), Ok)?;
+        work.commit = if content == git.tree_of(fork)? {
+            fork.to_owned()
+        } else {
+            git.new_commit(&content, &[fork], &message, signing)?
+        };
+        work.left_out = names.into_iter().collect();
         Ok(())
     }
 }

@@ -287,7 +287,7 @@ fn work_waits_for_its_phases_check_which_runs_again_if_a_new_file_changes() {
     );
     let world = up(&["a"], &phase);
     wait_until("the check runs", || world.home.join("began").exists());
-    world.ok("merge").says("left, since the check of phase build is running");
+    world.ok("merge").says("left, since the check of phase build has not ended");
     world.ok("merge a --dry-run").says("phase build has not passed it yet");
     world.in_tree("a", "echo bad >f; touch $HOME/go");
     wait_until("the phase has ended", || world.run("phase --json").json()["state"] == "stopped");

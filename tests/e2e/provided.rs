@@ -36,7 +36,8 @@ fn a_copy_that_was_committed_and_taken_out_again_reaches_no_history() {
     world.finish("a", "touch f; git add -f .env f; git commit -qm one; touch g; git add g; git commit -qm two");
     world.run("merge").exits(1).says("`git rm --cached`");
     world.finish("a", "git rm -q --cached .env; git commit -qm three");
-    world.ok("merge").says("its commits land as one");
+    world.ok("merge").says("its commits are replaced by one").says("saved under refs/ensemble/saved/app/a/");
+    assert_eq!(world.in_checkout("git log --glob=refs/ensemble --format=%s"), "three\ntwo\none\nfirst");
     world.finish("a", "touch h; git add h; git commit -qm four");
     world.ok("merge");
     assert_eq!(world.in_checkout("git log --format= --name-only main -- .env f g h; cat .env"), "h\nf\ng\nsecret");
@@ -50,6 +51,30 @@ fn what_the_setup_made_changed_or_deleted_is_left_out_though_it_was_committed() 
     assert_eq!(world.ok("merge --json").json()["merged"][0]["files"], json!(["f"]));
     assert_eq!(world.in_checkout("git log --format=%s -S42 main; git log --format=%s main"), "Work of a\nfirst");
     world.ok("down").says("are removed");
+}
+
+#[test]
+fn an_agent_that_commits_everything_lands_only_its_own_work_round_after_round() {
+    for strategy in ["merge", "squash"] {
+        let setup = "[worktree]\nsetup = 'echo $((6 * 7)) | tee lock >>shared'";
+        let world = up(&["a"], &format!("{setup}\n[merge]\nstrategy = '{strategy}'"));
+        let undone = "cp shared ../kept; echo off >>shared; git add -A; git commit -qm off; mv ../kept shared";
+        for work in [undone, "touch g", "touch h"] {
+            world.finish("a", &format!("{work}; echo x >>f; git add -A; git commit -qm all"));
+            world.in_checkout("git commit -q --allow-empty -m later");
+            world.ok("merge");
+            world.ok("sync");
+            assert_eq!(world.in_tree("a", "cat lock; tail -1 shared"), "42\n42");
+        }
+        assert_eq!(
+            world.in_checkout("git log --format=%s -G42 main -- lock shared; cat shared; echo $(ls)"),
+            "1\n2\n3\nf g h shared team.toml"
+        );
+        world.finish("a", "echo mine >lock");
+        world.ok("merge").says("main: lock");
+        world.ok("sync");
+        world.ok("down").says("are removed");
+    }
 }
 
 #[test]

@@ -65,6 +65,8 @@ fn a_submodule_is_taken_back_only_if_its_agent_did_that() {
     world.ok("merge");
     assert_eq!(world.read("lib/code"), "2\n");
     world.finish("a", "git submodule -q update lib; git -C lib checkout -q HEAD~");
+    world.run("merge").exits(1).says("behind its pointer: lib");
+    world.in_tree("a", "git add lib");
     world.ok("merge");
     assert_eq!(world.read("lib/code"), "1\n");
 }

@@ -10,7 +10,7 @@ use super::{Selection, Skipped, TeamTrees};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::TeamName;
 use crate::base::shell;
-use crate::base::text::{list_paths, without_controls};
+use crate::base::text::{list, list_paths, without_controls};
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
 use crate::process::Interrupt;
@@ -294,9 +294,11 @@ impl Merger<'_> {
     fn conclude(&self, tree: &Tree, work: &Work, target: &land::Target, mut merged: Merged) -> Outcome {
         (merged.into, merged.committed) = (target.branch.clone(), work.content.uncommitted.clone());
         merged.notes.extend(work.notes());
-        match if self.options.dry_run { Ok(None) } else { tree.catch_up(work) } {
-            Ok(None) => {}
-            Ok(Some(name)) => merged.notes.push(format!("another version that was staged is saved under {name}")),
+        match if self.options.dry_run { Ok(Vec::new()) } else { tree.catch_up(work) } {
+            Ok(refs) if refs.is_empty() => {}
+            Ok(refs) => merged
+                .notes
+                .push(format!("what the worktree had committed or staged instead is saved under {}", list(refs))),
             Err(error) => merged.notes.push(format!("the worktree still shows these files as uncommitted: {error}")),
         }
         if tree.has_work_beside(work, target).unwrap_or(true) {

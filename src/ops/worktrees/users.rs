@@ -175,7 +175,7 @@ impl Users {
         let (agent, reason) =
             match (self.agents.iter().find(has_failed), self.awaited.as_ref().filter(|_| self.is_being_checked)) {
                 (Some(seen), _) => (seen.name.to_string(), format!("{} has failed", seen.name)),
-                (None, Some(phase)) => (self.author(), format!("the check of phase {phase} is running")),
+                (None, Some(phase)) => (self.author(), format!("the check of phase {phase} has not ended")),
                 (None, None) => return None,
             };
         Some(Skipped { agent, reason, hint: Some("name it to land it all the same".into()), exit: Exit::Done })
