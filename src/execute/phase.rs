@@ -27,15 +27,25 @@ use crate::{supervisor, sweep};
 /// It outlives a supervisor that is killed, and leaves its status for the next. Its input is the lock that shows it runs.
 ///
 /// If files change while it runs, its result is of no one content, so it runs again. A change during that second run is
-/// taken for the check's own doing, and so is a new file. Untracked files count only in a worktree, where they are work.
+/// taken for the check's own doing, and so is a new file, in later rounds too: those are listed in the worktree's git folder.
+/// Untracked files count only in a worktree, where they are work.
+/// A list begins with `/`, which names no file, since programs differ on an empty one.
 const CHECK: &str = r#"files=$1 place=$2; shift 2
-{ [ "$place" = checkout ] || git ls-files -z --others --exclude-standard :/; } >"$files.names" 2>/dev/null
+own=
+[ "$place" = checkout ] || own=$(git rev-parse --git-path ensemble-check-files 2>/dev/null)
+untracked() {
+  [ -z "$own" ] || git ls-files -z --others --exclude-standard :/ 2>/dev/null | LC_ALL=C tr '\0' '\n' | LC_ALL=C grep -avxFf "$1"
+}
+[ -z "$own" ] || [ -s "$own" ] || echo / >"$own"
+{ echo /; untracked "$own"; } >"$files.names"
 content() {
-  { git rev-parse HEAD; git --no-optional-locks diff-index --patch --binary HEAD; xargs -0 cksum -- <"$files.names"; } 2>/dev/null | cksum
+  { git rev-parse HEAD; git --no-optional-locks diff-index --patch --binary HEAD
+    LC_ALL=C tr '\n' '\0' <"$files.names" | xargs -0 cksum --; } 2>/dev/null | cksum
 }
 before=$(content)
 "$@" </dev/null >"$files.out" 2>&1; status=$?
 [ "$(content)" = "$before" ] || { "$@" </dev/null >"$files.out" 2>&1; status=$?; }
+[ -z "$own" ] || { echo /; untracked "$files.names"; } >"$own"
 echo $status >"$files.new"; mv "$files.new" "$files.status""#;
 
 impl Executor<'_> {

@@ -295,6 +295,17 @@ fn work_waits_for_its_phases_check_which_runs_again_if_a_new_file_changes() {
 }
 
 #[test]
+fn a_check_that_writes_to_its_own_file_runs_once_in_each_round() {
+    let world = repository(
+        &(workers(&["a"])
+            + "[[phases]]\nname = 'build'\nagents = 'a'\nprompt = 'EXEC touch f; ensemble done'\non_fail = 'build'\n\
+               check = 'echo x >>\"the log\"; test $(wc -l <\"the log\") = 3'"),
+    );
+    world.ok("run").says("phase build, round 3: complete");
+    assert_eq!(world.in_tree("a", "echo $(cat 'the log')"), "x x x");
+}
+
+#[test]
 fn a_run_does_not_advise_to_merge_what_is_not_done() {
     let world = repository(&(workers(&["a"]) + "prompt = 'EXEC touch f'"));
     let run = world.spawn("run");
