@@ -4,10 +4,10 @@
 use std::path::Path;
 
 use crate::base::template;
-use crate::kinds::Program;
 use crate::manifest::env_file;
 use crate::manifest::memory::Memory;
-use crate::transcript::recap::Tally;
+use crate::model::kind::Program;
+use crate::model::transcript::Tally;
 
 pub fn run(target: &str, bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
@@ -22,7 +22,7 @@ pub fn run(target: &str, bytes: &[u8]) {
             let pairs = env_file::parse(&text).unwrap_or_default();
             assert!(pairs.iter().all(|(key, _)| env_file::is_variable_name(key)));
         }
-        "tmux" => crate::tmux::parse_any(&text),
+        "tmux" => crate::sys::tmux::parse_any(&text),
         "transcript" => transcript(bytes),
         _ => panic!("there is no target `{target}`"),
     }
@@ -33,7 +33,7 @@ fn manifest(name: &str, bytes: &[u8]) {
     let Ok(resolved) = Memory(&[(name, bytes), ("prompt.md", b"{{ agent }}")]).resolve() else { return };
     let team = resolved.team("");
     crate::plan::plan(&team, &Default::default(), Default::default(), &Default::default());
-    let stored = serde_json::to_string(&team).and_then(|json| serde_json::from_str::<crate::team::Team>(&json));
+    let stored = serde_json::to_string(&team).and_then(|json| serde_json::from_str::<crate::model::team::Team>(&json));
     assert!(stored.as_ref().is_ok_and(|stored| stored.is_same(&team)), "{stored:?} is not {team:?}");
 }
 

@@ -2,8 +2,9 @@
 
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::model::team::Team;
+
 pub use crate::manifest::memory::Memory;
-use crate::team::Team;
 
 /// The same cases in every run. `PROPTEST_RNG_SEED` and `PROPTEST_CASES` choose others.
 pub fn seeded(cases: u32) -> Config {

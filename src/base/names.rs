@@ -90,7 +90,7 @@ random_id!(
 );
 
 /// Where something is: on a host, or with `None` on this machine.
-pub type Machine = Option<HostName>;
+pub type Location = Option<HostName>;
 
 impl TeamId {
     pub fn of_parts(parts: &[&[u8]]) -> Self {

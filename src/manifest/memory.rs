@@ -7,7 +7,7 @@ use std::path::Path;
 use super::source::Files;
 use super::{Inputs, Local, Manifest, Resolved, Scrutiny};
 use crate::base::error::Result;
-use crate::team::Overrides;
+use crate::model::team::Overrides;
 
 /// Files in the folder /app, by name. The first is the manifest.
 pub struct Memory<'a>(pub &'a [(&'a str, &'a [u8])]);

@@ -25,10 +25,11 @@ use std::path::{Path, PathBuf};
 use crate::base::error::{Error, Result};
 use crate::base::names::TeamName;
 use diagnostic::Diagnostics;
-pub use raw::schema;
-pub use resolve::{Inputs, Resolved, Scrutiny};
 use source::{Files, ReadError};
 use tree::Node;
+
+pub use raw::schema;
+pub use resolve::{Inputs, Resolved, Scrutiny};
 
 pub const MAX_MANIFEST: usize = 4 << 20;
 pub const MAX_PROMPT: usize = 1 << 20;

@@ -7,9 +7,9 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::kinds::{Kind, Pattern};
-use crate::team::shape::Preset;
-use crate::team::spec::Permissions;
+use crate::model::kind::{Kind, Pattern};
+use crate::model::team::shape::Preset;
+use crate::model::team::spec::Permissions;
 
 const NAME: &str = "^[A-Za-z0-9][A-Za-z0-9_-]*$";
 
@@ -100,7 +100,7 @@ pub struct Agent {
     pub settle: Option<String>,
     /// When the supervisor restarts the agent by itself. Whatever this says, `apply` restarts one that has failed.
     #[schemars(extend("default" = "never"))]
-    pub restart: Option<crate::team::Restart>,
+    pub restart: Option<crate::model::team::Restart>,
     /// Trust the working folder, so that the agent does not ask.
     #[schemars(extend("default" = false))]
     pub trust: Option<bool>,
@@ -134,7 +134,7 @@ pub struct Phase {
     /// Sent to each of them. `{{ results }}` is what the last phase said with `done`; also `{{ results.PHASE }}`.
     pub prompt: Option<String>,
     /// A command that must succeed once they are done.
-    pub check: Option<crate::team::spec::Command>,
+    pub check: Option<crate::model::team::spec::Command>,
     /// The agent in whose folder the check runs. Default: the worktree that they share, else the manifest's folder.
     pub check_in: Option<String>,
     /// The phase fails after this long.
@@ -146,7 +146,7 @@ pub struct Phase {
     pub max_rounds: Option<u32>,
     /// What to do when its rounds are used up.
     #[schemars(extend("default" = "stop"))]
-    pub on_exhausted: Option<crate::team::phase::Exhausted>,
+    pub on_exhausted: Option<crate::model::team::phase::Exhausted>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -158,24 +158,24 @@ pub struct Worktrees {
     /// Untracked files or folders to copy into it, such as .env: paths or globs from the repository's top.
     pub copy: Option<OneOrMany>,
     /// A command that runs in it once, before its first agent starts.
-    pub setup: Option<crate::team::spec::Command>,
+    pub setup: Option<crate::model::team::spec::Command>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Merge {
     /// A command that runs on the merged result, in a tree of its own. The target moves only if it succeeds.
-    pub check: Option<OrFalse<crate::team::spec::Command>>,
+    pub check: Option<OrFalse<crate::model::team::spec::Command>>,
     /// `merge` keeps a branch's commits, and `squash` lands them as one.
     #[schemars(extend("default" = "merge"))]
-    pub strategy: Option<crate::team::Strategy>,
+    pub strategy: Option<crate::model::team::Strategy>,
     /// The time that the check, its tree's setup and `on_landed` each may take.
     #[schemars(extend("default" = "20m"))]
     pub timeout: Option<OrFalse<String>>,
     /// The branch to land on. Default: the one that the checkout is on.
     pub into: Option<OrFalse<String>>,
     /// A command that runs after each landing. It gets the branch, commit and agent as JSON on standard input.
-    pub on_landed: Option<OrFalse<crate::team::spec::Command>>,
+    pub on_landed: Option<OrFalse<crate::model::team::spec::Command>>,
 }
 
 // `false` unsets a key that another file gives.
@@ -253,10 +253,10 @@ pub struct Layout {
 #[schemars(extend("required" = ["command"]))]
 pub struct Notify {
     /// A list is run directly, a string by `sh -c`. It gets the details as JSON on standard input.
-    pub command: Option<crate::team::spec::Command>,
+    pub command: Option<crate::model::team::spec::Command>,
     /// When to run it: an agent is blocked, has failed, is done, has stalled, or has ended a turn and is waiting.
     #[schemars(extend("default" = ["blocked", "failed", "done", "stalled"]))]
-    pub events: Option<Vec<crate::team::Occasion>>,
+    pub events: Option<Vec<crate::model::team::Occasion>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -266,7 +266,7 @@ pub struct Webhook {
     /// An http or https address. It may use `{{ env.NAME }}`.
     pub url: Option<String>,
     /// What to post. Default: everything.
-    pub events: Option<Vec<crate::team::webhook::Topic>>,
+    pub events: Option<Vec<crate::model::team::webhook::Topic>>,
     /// HTTP headers. Values may use `{{ env.NAME }}`.
     pub headers: Option<IndexMap<String, Scalar>>,
 }

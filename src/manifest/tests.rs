@@ -2,7 +2,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use crate::team::Team;
+use crate::model::team::Team;
 use crate::testing::{Memory, team};
 
 fn load(files: &[(&str, &[u8])]) -> Team {

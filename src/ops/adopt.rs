@@ -9,16 +9,17 @@ use crate::base::names::{AgentName, LaunchId, NAME_RULE, PaneId, TeamId};
 use crate::base::os_text::StoredPath;
 use crate::base::text::{list, suggestion};
 use crate::base::time::Time;
-use crate::converge::{Pass, Patience, Run};
-use crate::execute::claim_pane;
-use crate::kinds::resolver::{Resolver, program_name};
+use crate::engine::converge::{Pass, Run, WaitPolicy};
+use crate::engine::execute::claim_pane;
+use crate::machine::context::{self, Found, TeamContext};
+use crate::model::kind::resolver::{Resolver, program_name};
+use crate::model::pane::{Listing, Pane};
+use crate::model::record::{ADOPTED, History, Launch, Record};
+use crate::model::team::Team;
+use crate::model::team_info::TeamInfo;
 use crate::plan::{Request, Scope};
-use crate::process;
-use crate::site::{self, Found, Site};
-use crate::state::record::{ADOPTED, History, Launch, Record};
-use crate::state::{Card, Ledger, Lock, TeamDir};
-use crate::team::Team;
-use crate::tmux::{Listing, Pane};
+use crate::store::{Ledger, Lock, TeamDir};
+use crate::sys::process;
 
 pub struct Adopted {
     pub pane: PaneId,
@@ -38,23 +39,24 @@ pub fn adopt(
     let agent = agent.ok_or_else(|| {
         Error::usage("that is no valid name for an agent").hint(format!("{NAME_RULE}; `all` and `user` are reserved"))
     })?;
-    let (lock, Opened { mut site, team, listing }, is_new) = open_or_begin(target, watcher)?;
-    let pane = free_pane(&site, &listing, pane)?;
-    let snapshot = Pass::take(&mut site, team.clone(), Some(listing.clone()), &Request::default())?.snapshot;
-    if let Some(own) = snapshot.agents.get(&agent).filter(|seen| seen.is_running()).and_then(|seen| seen.pane.as_ref())
+    let (lock, Opened { mut ctx, team, listing }, is_new) = open_or_begin(target, watcher)?;
+    let pane = free_pane(&ctx, &listing, pane)?;
+    let snapshot = Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &Request::default())?.snapshot;
+    if let Some(own) =
+        snapshot.agents.get(&agent).filter(|observed| observed.is_running()).and_then(|observed| observed.pane.as_ref())
     {
         return Err(Error::usage(format!("{agent} already runs, in pane {}", own.id))
             .hint(format!("choose another name, or `ensemble stop {agent}` first")));
     }
     // The agent may have been added to the manifest for this very purpose, and not yet applied.
-    let on_disk = select::declared(&site.card);
+    let on_disk = select::declared(&ctx.info);
     let declaring =
         [on_disk.as_ref(), Some(&*team)].into_iter().flatten().find(|team| team.agents.contains_key(&agent));
-    if let Some(host) = declaring.and_then(|team| team.machine_of(&agent)).or(snapshot
+    if let Some(host) = declaring.and_then(|team| team.location_of(&agent)).or(snapshot
         .agents
         .get(&agent)
-        .filter(|seen| !seen.history.record.retired)
-        .and_then(|seen| seen.host.clone()))
+        .filter(|observed| !observed.history.record.retired)
+        .and_then(|observed| observed.host.clone()))
     {
         return Err(Error::usage(format!("{agent} runs on {host}, and only a pane of this machine can be adopted"))
             .hint("choose another name"));
@@ -76,24 +78,25 @@ pub fn adopt(
         .and_then(process::inspect)
         .map(|process| process.id);
     launch.ready_at = Some(Time::now());
-    let mut history = snapshot.agents.get(&agent).map(|seen| seen.history.clone()).unwrap_or_default();
+    let mut history = snapshot.agents.get(&agent).map(|observed| observed.history.clone()).unwrap_or_default();
     history.retire(|_| true);
     let history = History { record: Record { launch: Some(launch), adopted: true, ..Record::default() }, ..history };
 
     if is_new {
-        site.card.write(&site.dir)?;
-        site.ledger.store_generation(team.clone())?;
+        ctx.info.write(&ctx.dir)?;
+        ctx.ledger.store_generation(team.clone())?;
     }
-    site.ledger.save([(&agent, &history)])?;
-    claim_pane(&site, listing.server, &pane, &agent, &history)?;
-    let request = Request { scope: Scope::Upkeep, ..Request::default() };
-    let pass = Pass::take(&mut site, team.clone(), None, &request)?;
-    if pass.snapshot.agents.get(&agent).and_then(|seen| seen.pane.as_ref()).is_none_or(|own| own.id != pane.id) {
+    ctx.ledger.save([(&agent, &history)])?;
+    claim_pane(&ctx, listing.server, &pane, &agent, &history)?;
+    let request = Request { scope: Scope::Requested, ..Request::default() };
+    let pass = Pass::take(&mut ctx, team.clone(), None, &request)?;
+    if pass.snapshot.agents.get(&agent).and_then(|observed| observed.pane.as_ref()).is_none_or(|own| own.id != pane.id)
+    {
         return Err(
             Error::failed(format!("pane {} changed while it was being adopted", pane.id)).hint("run the command again")
         );
     }
-    Run::new(&mut site, request, Patience::None, None).converge(lock, pass, watcher)?;
+    Run::new(&mut ctx, request, WaitPolicy::None, None).converge(lock, pass, watcher)?;
     Ok(Adopted { pane: pane.id, agent, kind, is_declared: declared.is_some() })
 }
 
@@ -104,23 +107,23 @@ fn open_or_begin(target: &Target, watcher: &mut dyn Watcher) -> Result<(Lock, Op
         return target.lock(watcher).map(|(lock, opened)| (lock, opened, false));
     };
     let lock = dir.lock()?;
-    let Found { card, tmux, listing } = site::find(&dir, &target.name, Some(manifest), target.socket.as_deref())?;
-    if card.as_ref().is_some_and(|card| card.up) {
+    let Found { info, tmux, listing } = context::find(&dir, &target.name, Some(manifest), target.socket.as_deref())?;
+    if info.as_ref().is_some_and(|info| info.up) {
         drop(lock);
         return target.lock(watcher).map(|(lock, opened)| (lock, opened, false));
     }
-    let card = Card::new(TeamId::random()?, target.name.clone(), manifest, &tmux.socket);
+    let info = TeamInfo::new(TeamId::random()?, target.name.clone(), manifest, &tmux.socket);
     let ledger = Ledger::open(&dir, &lock)?;
     let mut earlier = ledger.histories()?;
     earlier.values_mut().for_each(|history| history.record.retired = true);
     ledger.save(&earlier)?;
-    ledger.begin_life(false)?;
-    let team = Arc::new(Team::empty(card.name.clone(), StoredPath(manifest.clone())));
-    Ok((lock, Opened { site: Site { dir, card, tmux, ledger }, team, listing }, true))
+    ledger.begin_team(false)?;
+    let team = Arc::new(Team::empty(info.name.clone(), StoredPath(manifest.clone())));
+    Ok((lock, Opened { ctx: TeamContext { dir, info, tmux, ledger }, team, listing }, true))
 }
 
-fn free_pane(site: &Site, listing: &Listing, given: &str) -> Result<Pane> {
-    let id = PaneId::parse(given).map_or_else(|| site.tmux.pane_named(given), |id| Ok(Some(id)))?;
+fn free_pane(ctx: &TeamContext, listing: &Listing, given: &str) -> Result<Pane> {
+    let id = PaneId::parse(given).map_or_else(|| ctx.tmux.pane_named(given), |id| Ok(Some(id)))?;
     let pane = listing.panes.iter().find(|pane| Some(pane.id) == id).ok_or_else(|| {
         Error::usage(format!("the team's tmux server has no pane `{given}`"))
             .hint("give its id, such as %3; `tmux list-panes -a` shows them")

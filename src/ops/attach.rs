@@ -12,42 +12,43 @@ use super::select::{self, Target};
 use super::status::{Detail, look_at};
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, PaneId};
-use crate::hosts::{self, Errand};
-use crate::observe::{Seen, Snapshot};
-use crate::site::Site;
-use crate::state::Card;
-use crate::team::Team;
-use crate::tmux::{self, Depth, Tmux};
+use crate::machine::context::TeamContext;
+use crate::machine::hosts::{self, HostCall};
+use crate::model::pane::Depth;
+use crate::model::snapshot::{ObservedAgent, Snapshot};
+use crate::model::team::Team;
+use crate::model::team_info::TeamInfo;
+use crate::sys::tmux::{self, Tmux};
 
 /// A pane, and the way to it.
 #[derive(Clone)]
 pub struct Place {
     pub socket: PathBuf,
     pub pane: PaneId,
-    pub host: Option<(HostName, Box<Card>)>,
+    pub host: Option<(HostName, Box<TeamInfo>)>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Capture(PaneId);
 
-impl Errand for Capture {
+impl HostCall for Capture {
     const NAME: &'static str = "capture";
     type Reply = Option<String>;
 
-    fn run(self, site: &mut Site, _: &Team) -> Result<Option<String>> {
-        Ok(Place { socket: site.tmux.socket.clone(), pane: self.0, host: None }.screen())
+    fn run(self, ctx: &mut TeamContext, _: &Team) -> Result<Option<String>> {
+        Ok(Place { socket: ctx.tmux.socket.clone(), pane: self.0, host: None }.screen())
     }
 }
 
 impl Place {
-    pub fn of(card: &Card, snapshot: &Snapshot, seen: &Seen) -> Option<Place> {
-        let (socket, pane) = (snapshot.ground(&seen.host)?.socket.to_path_buf(), seen.pane.as_ref()?.id);
-        Some(Place { socket, pane, host: seen.host.clone().map(|host| (host, Box::new(card.clone()))) })
+    pub fn of(info: &TeamInfo, snapshot: &Snapshot, observed: &ObservedAgent) -> Option<Place> {
+        let (socket, pane) = (snapshot.tmux_state(&observed.host)?.socket.to_path_buf(), observed.pane.as_ref()?.id);
+        Some(Place { socket, pane, host: observed.host.clone().map(|host| (host, Box::new(info.clone()))) })
     }
 
     pub fn screen(&self) -> Option<String> {
         match &self.host {
-            Some((host, card)) => hosts::call(card, host, None, &Capture(self.pane), Default::default()).ok()?.0,
+            Some((host, info)) => hosts::call_host(info, host, None, &Capture(self.pane), Default::default()).ok()?.0,
             None => Some(
                 self.tmux().impatient().capture(None, &[(self.pane, Depth::InputBox)]).ok()?.remove(&self.pane)?.text,
             ),
@@ -76,8 +77,8 @@ impl Place {
 
     /// A new client. Inside another server, tmux would refuse to nest if it knew.
     pub fn client(&self, target: &str) -> Command {
-        if let Some((name, outpost)) = self.host.as_ref().and_then(|(name, card)| card.hosts.get_key_value(name)) {
-            return hosts::attach_command(name, &outpost.host, &self.socket, target);
+        if let Some((name, host_info)) = self.host.as_ref().and_then(|(name, info)| info.hosts.get_key_value(name)) {
+            return hosts::attach_command(name, &host_info.host, &self.socket, target);
         }
         let mut command = self.tmux().command();
         command.args(["attach-session", "-t", target]).env_remove("TMUX");
@@ -87,20 +88,25 @@ impl Place {
 
 /// Outside the team's tmux server, this process becomes the client and does not return.
 pub fn attach(target: &Target, agent: Option<&str>, watcher: &mut dyn Watcher) -> Result<()> {
-    let (site, pass) = look_at(target, agent, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
+    let (ctx, pass) = look_at(target, agent, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
     let snapshot = &pass.snapshot;
-    let seen = match agent {
-        None => snapshot.all().min_by_key(|seen| (seen.pane.is_none(), &seen.host)),
-        Some(name) if let Some(seen) = snapshot.agents.get(name).filter(|seen| seen.pane.is_some()) => Some(seen),
+    let observed = match agent {
+        None => snapshot.all().min_by_key(|observed| (observed.pane.is_none(), &observed.host)),
+        Some(name) if let Some(observed) = snapshot.agents.get(name).filter(|observed| observed.pane.is_some()) => {
+            Some(observed)
+        }
         Some(name) => select::agents(&pass.team, name)?.first().and_then(|first| snapshot.agents.get(first)),
     };
-    seen.and_then(|seen| snapshot.fault_of(&seen.name)).map_or(Ok(()), Err)?;
-    let (seen, place) =
-        seen.and_then(|seen| Some((seen, Place::of(&site.card, snapshot, seen)?))).ok_or_else(|| {
-            Error::failed(format!("{} has no pane", agent.unwrap_or("the team")))
-                .hint("`ensemble apply` brings it back")
-        })?;
-    let session = snapshot.ground(&seen.host).and_then(|ground| ground.session.as_ref()).filter(|_| agent.is_none());
+    observed.and_then(|observed| snapshot.fault_of(&observed.name)).map_or(Ok(()), Err)?;
+    let (observed, place) = observed
+        .and_then(|observed| Some((observed, Place::of(&ctx.info, snapshot, observed)?)))
+        .ok_or_else(|| {
+        Error::failed(format!("{} has no pane", agent.unwrap_or("the team"))).hint("`ensemble apply` brings it back")
+    })?;
+    let session = snapshot
+        .tmux_state(&observed.host)
+        .and_then(|tmux_state| tmux_state.session.as_ref())
+        .filter(|_| agent.is_none());
     let target = session.map_or(place.pane.to_string(), |session| session.id.to_string());
     if place.is_around_us() {
         place.switch(&target)

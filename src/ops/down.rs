@@ -7,37 +7,38 @@ use super::{Watcher, summary, worktrees};
 use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::{HostName, TeamId};
 use crate::base::text::list;
-use crate::converge::{Outcome, Pass, Patience, Run};
-use crate::observe::Gaze;
+use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
+use crate::engine::observe::ObserveOptions;
+use crate::events::sender;
+use crate::machine::context::TeamContext;
+use crate::machine::local::supervisor;
+use crate::model::outbox::PendingEvent;
+use crate::model::pane::Helper;
+use crate::model::record::LaunchFlags;
+use crate::model::team::Team;
+use crate::model::team_info::{HostInfo, TeamInfo};
 use crate::plan::verdict::Finding;
 use crate::plan::{Kill, Request};
-use crate::process::family;
-use crate::site::Site;
-use crate::state::outbox::Parcel;
-use crate::state::record::Wanted;
-use crate::state::{Card, Outpost, TeamDir};
-use crate::supervisor;
-use crate::sweep::Helper;
-use crate::team::Team;
-use crate::trees::remove::Tidied;
-use crate::webhooks::courier;
+use crate::store::TeamDir;
+use crate::sys::process::family;
+use crate::worktree::remove::Tidied;
 
 pub struct Options {
     pub force: bool,
     pub dry_run: bool,
     /// Hosts to forget without clearing them.
     pub abandon: Vec<HostName>,
-    pub patience: Patience,
+    pub patience: WaitPolicy,
 }
 
 pub struct Closed {
-    pub site: Site,
+    pub ctx: TeamContext,
     /// What the first pass found to close.
     pub kills: Vec<Kill>,
     pub swept: Vec<Helper>,
     pub trees: Vec<Tidied>,
     /// Events that have not reached their webhooks.
-    pub unsent: Vec<Parcel>,
+    pub unsent: Vec<PendingEvent>,
     /// Why each host that was missed could not be reached.
     pub faults: Vec<Error>,
     /// `None` for a dry run.
@@ -47,16 +48,16 @@ pub struct Closed {
 /// `None` if the team was not up.
 pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Result<Option<Closed>> {
     let dir = TeamDir::of(&target.name)?;
-    if !dir.path().exists() && target.find(watcher)?.card.is_none() {
+    if !dir.path().exists() && target.find(watcher)?.info.is_none() {
         return Ok(None);
     }
-    let card = Card::read(&dir)?.filter(|card| card.up);
-    let is_awaited = |(name, outpost): &(&HostName, &Outpost)| outpost.is_used && !options.abandon.contains(name);
-    crate::hosts::connect(
-        card.iter().flat_map(|card| &card.hosts).filter(is_awaited).map(|(name, outpost)| (name, &outpost.host)),
+    let info = TeamInfo::read(&dir)?.filter(|info| info.up);
+    let is_awaited = |(name, host_info): &(&HostName, &HostInfo)| host_info.is_used && !options.abandon.contains(name);
+    crate::machine::hosts::connect(
+        info.iter().flat_map(|info| &info.hosts).filter(is_awaited).map(|(name, host_info)| (name, &host_info.host)),
     );
     let lock = if options.dry_run { None } else { Some(dir.lock()?) };
-    let Some(Opened { mut site, team, listing }) = target.open(lock.as_ref(), watcher)? else { return Ok(None) };
+    let Some(Opened { mut ctx, team, listing }) = target.open(lock.as_ref(), watcher)? else { return Ok(None) };
     let nobody = Arc::new(Team {
         kinds: team.kinds.clone(),
         sweep: team.sweep.clone(),
@@ -64,26 +65,30 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
         webhooks: team.webhooks.clone(),
         ..Team::empty(team.name.clone(), team.manifest.clone())
     });
-    site.card.abandon(&options.abandon)?;
+    ctx.info.abandon(&options.abandon)?;
     super::hosts::warn_of_abandoned(&options.abandon, watcher);
-    site.card.add_hosts(&nobody);
-    let gaze = Gaze { is_detailed: true, is_dry: options.dry_run, only: None };
+    ctx.info.add_hosts(&nobody);
+    let observe_options = ObserveOptions { is_detailed: true, is_dry: options.dry_run, only: None };
     let mut request = Request {
-        flags: Wanted { force: options.force, ..Wanted::default() },
+        flags: LaunchFlags { force: options.force, ..LaunchFlags::default() },
         closing: true,
-        gaze,
+        observe_options,
         ..Request::default()
     };
-    let pass = Pass::take(&mut site, nobody, Some(listing), &request)?;
-    request.gaze.is_detailed = false;
+    let pass = Pass::take(&mut ctx, nobody, Some(listing), &request)?;
+    request.observe_options.is_detailed = false;
     let is_open = |kill: &&Kill| {
-        !pass.snapshot.agents.get(&kill.agent).is_some_and(|seen| seen.history.record.dormant && seen.pane.is_none())
+        !pass
+            .snapshot
+            .agents
+            .get(&kill.agent)
+            .is_some_and(|observed| observed.history.record.dormant && observed.pane.is_none())
     };
     let (kills, swept) = (pass.plan.kills().filter(is_open).cloned().collect(), pass.plan.swept().cloned().collect());
     let Some(lock) = lock else {
         return Ok(Some(Closed {
-            trees: worktrees::tidy(&site.dir, Some(&team), Some(&site.card.id), false)?,
-            site,
+            trees: worktrees::tidy(&ctx.dir, Some(&team), Some(&ctx.info.id), false)?,
+            ctx,
             kills,
             swept,
             unsent: Vec::new(),
@@ -92,41 +97,41 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
         }));
     };
 
-    supervisor::stop(&site.dir, &lock);
-    site.ledger.is_optional = true;
-    site.card.closing = true;
-    let _ = site.card.write(&site.dir);
-    let summary = summary::summarise(&site, &team, &pass.snapshot)?;
-    site.ledger.store_summary(&summary)?;
-    let mut run = Run::new(&mut site, request, options.patience, None);
+    supervisor::stop(&ctx.dir, &lock);
+    ctx.ledger.is_optional = true;
+    ctx.info.closing = true;
+    let _ = ctx.info.write(&ctx.dir);
+    let summary = summary::summarise(&ctx, &team, &pass.snapshot)?;
+    ctx.ledger.store_summary(&summary)?;
+    let mut run = Run::new(&mut ctx, request, options.patience, None);
     let mut outcome = run.converge(lock, pass, watcher)?;
-    if !site.card.hosts.is_empty() {
-        let _lock = site.dir.lock()?;
-        if Card::read(&site.dir)?.is_some_and(|card| card.closing) {
-            outcome.faults.extend(super::hosts::leave_unused(&mut site, &outcome.last.team, &outcome.last.snapshot)?);
+    if !ctx.info.hosts.is_empty() {
+        let _lock = ctx.dir.lock()?;
+        if TeamInfo::read(&ctx.dir)?.is_some_and(|info| info.closing) {
+            outcome.faults.extend(super::hosts::leave_unused(&mut ctx, &outcome.last.team, &outcome.last.snapshot)?);
         }
         super::hosts::add_way_out(&mut outcome);
     }
     let mut trees = Vec::new();
     if outcome.exit() == Exit::Done {
-        summary::announce_finish(&site, &team, &summary)?;
-        courier::last_attempt(&site).err().into_iter().for_each(|error| watcher.warn(&error.message));
-        trees = finish(&mut site, &team, outcome.last.snapshot.here.server)?;
+        summary::announce_finish(&ctx, &team, &summary)?;
+        sender::last_attempt(&ctx).err().into_iter().for_each(|error| watcher.warn(&error.message));
+        trees = finish(&mut ctx, &team, outcome.last.snapshot.here.server)?;
     } else if outcome.last.verdicts.iter().any(|verdict| verdict.finding != Finding::Unreachable) {
         // What was held back goes on as a team. If only a host was missed, the team stays on its way down.
-        let lock = site.dir.lock()?;
-        site.card.closing = false;
-        if Card::read(&site.dir)?.is_some_and(|card| card.up && card.closing)
-            && site.card.write(&site.dir).is_ok()
+        let lock = ctx.dir.lock()?;
+        ctx.info.closing = false;
+        if TeamInfo::read(&ctx.dir)?.is_some_and(|info| info.up && info.closing)
+            && ctx.info.write(&ctx.dir).is_ok()
             && team.is_supervised()
         {
-            supervisor::ensure(&site, &lock)?;
+            supervisor::ensure(&ctx, &lock)?;
         }
     }
     Ok(Some(Closed {
         faults: outcome.faults.clone(),
-        unsent: site.ledger.unsent()?,
-        site,
+        unsent: ctx.ledger.unsent()?,
+        ctx,
         kills,
         swept,
         trees,
@@ -134,23 +139,24 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     }))
 }
 
-fn finish(site: &mut Site, team: &Team, server: Option<i32>) -> Result<Vec<Tidied>> {
-    let lock = site.dir.lock()?;
-    let listing = site.tmux.list()?;
-    let is_another_life = Card::read(&site.dir)?
-        .is_some_and(|card| card.up && card.id != site.card.id && crate::site::has_panes(&listing, &card.id));
-    if is_another_life || crate::site::has_panes(&listing, &site.card.id) {
+fn finish(ctx: &mut TeamContext, team: &Team, server: Option<i32>) -> Result<Vec<Tidied>> {
+    let lock = ctx.dir.lock()?;
+    let listing = ctx.tmux.list()?;
+    let is_another_team = TeamInfo::read(&ctx.dir)?.is_some_and(|info| {
+        info.up && info.id != ctx.info.id && crate::machine::context::has_panes(&listing, &info.id)
+    });
+    if is_another_team || crate::machine::context::has_panes(&listing, &ctx.info.id) {
         return Err(
-            Error::failed(format!("team {} was applied again while it went down", site.card.name)).of(Class::Conflict)
+            Error::failed(format!("team {} was applied again while it went down", ctx.info.name)).of(Class::Conflict)
         );
     }
     // This finds what no record tells of, such as the strays of a launch from before a lost ledger.
-    supervisor::stop(&site.dir, &lock);
-    let ended = end_strays(&site.card.id, server);
-    summary::remove_secrets(&site.dir, &site.card, &site.ledger).and(ended)?;
-    site.card = Card { up: false, closing: false, server: None, overrides: Default::default(), ..site.card.clone() };
-    site.card.write(&site.dir)?;
-    worktrees::tidy(&site.dir, Some(team), Some(&site.card.id), true)
+    supervisor::stop(&ctx.dir, &lock);
+    let ended = end_strays(&ctx.info.id, server);
+    summary::remove_secrets(&ctx.dir, &ctx.info, &ctx.ledger).and(ended)?;
+    ctx.info = TeamInfo { up: false, closing: false, server: None, overrides: Default::default(), ..ctx.info.clone() };
+    ctx.info.write(&ctx.dir)?;
+    worktrees::tidy(&ctx.dir, Some(team), Some(&ctx.info.id), true)
 }
 
 pub fn end_strays(team: &TeamId, server: Option<i32>) -> Result<()> {

@@ -8,15 +8,18 @@ use super::{Watcher, worktrees};
 use crate::base::error::{Context, Result};
 use crate::base::names::TeamId;
 use crate::base::time::Time;
-use crate::process::family::{self, Family};
-use crate::process::launch::LAUNCH_VARIABLE;
-use crate::process::{self, ProcessId};
-use crate::state::environment::Environments;
-use crate::state::{self, Card, Ledger, TeamDir};
-use crate::team::DEFAULT_STOP_TIMEOUT;
-use crate::tmux::Tmux;
-use crate::trees::remove::{Tidied, saved_folders};
-use crate::{site, supervisor};
+use crate::machine::context;
+use crate::machine::local::supervisor;
+use crate::model::process::ProcessId;
+use crate::model::team::DEFAULT_STOP_TIMEOUT;
+use crate::model::team_info::TeamInfo;
+use crate::store::environment::Environments;
+use crate::store::{self, Ledger, TeamDir};
+use crate::sys::process;
+use crate::sys::process::family::{self, Family};
+use crate::sys::process::launch::LAUNCH_VARIABLE;
+use crate::sys::tmux::Tmux;
+use crate::worktree::remove::{Tidied, saved_folders};
 
 /// A dead team's ledger is what `apply` resumes its conversations from, so it is kept for this long.
 pub const HISTORY_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -39,10 +42,10 @@ pub struct Leftover {
 }
 
 pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
-    let dirs = state::team_dirs()?;
-    let known: Vec<TeamId> = dirs.iter().filter_map(|dir| Some(Card::read(dir).ok()??.id)).collect();
+    let dirs = store::team_dirs()?;
+    let known: Vec<TeamId> = dirs.iter().filter_map(|dir| Some(TeamInfo::read(dir).ok()??.id)).collect();
     let (mut leftovers, mut alive) = (Vec::new(), Vec::new());
-    for (id, (team, is_dead)) in teams_without_card(&known)? {
+    for (id, (team, is_dead)) in teams_without_info(&known)? {
         if is_dead { leftovers.push(clear(team, vec![whole_team(&id)], force)?) } else { alive.push(team) }
     }
     for dir in dirs {
@@ -77,26 +80,26 @@ fn of_folder(dir: &TeamDir, alive: &[String], force: bool) -> Result<Option<Left
     let is_old = written.is_some_and(|written| Time::now().since(written.into()) > HISTORY_KEPT);
     // An apply that is making the team's first panes holds this.
     let lock = dir.lock()?;
-    let card = Card::read(dir)?;
-    if card.as_ref().is_some_and(|card| card.is_guest() || card.hosts.values().any(|outpost| outpost.is_used)) {
+    let info = TeamInfo::read(dir)?;
+    if info.as_ref().is_some_and(|info| info.is_on_host() || info.hosts.values().any(|host_info| host_info.is_used)) {
         return Ok(None);
     }
-    if card.is_none() && alive.contains(&name) {
+    if info.is_none() && alive.contains(&name) {
         return Ok(None);
     }
     let mut ledger = Ledger::read(dir)?;
     let team = ledger.generation()?.map(|generation| generation.team);
     let socket = team.as_ref().and_then(|team| team.socket.as_deref());
-    let tmux = card.as_ref().map_or_else(|| Tmux::wanted(socket), |card| Tmux::at(card.socket.to_path_buf()));
-    let listing = site::list(&tmux, card.as_ref())?;
+    let tmux = info.as_ref().map_or_else(|| Tmux::wanted(socket), |info| Tmux::at(info.socket.to_path_buf()));
+    let listing = context::list(&tmux, info.as_ref())?;
     let histories = ledger.histories()?;
     let records: Vec<_> = histories
         .values()
         .map(|history| &history.record)
-        .filter(|record| !record.retired && card.as_ref().is_some_and(|card| card.up))
+        .filter(|record| !record.retired && info.as_ref().is_some_and(|info| info.up))
         .collect();
-    let has_panes = match &card {
-        Some(card) => site::has_panes(&listing, &card.id),
+    let has_panes = match &info {
+        Some(info) => context::has_panes(&listing, &info.id),
         None => listing.panes.iter().any(|pane| pane.team().is_some_and(|team| **team == *name)),
     };
     // A team whose agents were all stopped on purpose has no pane either.
@@ -104,23 +107,23 @@ fn of_folder(dir: &TeamDir, alive: &[String], force: bool) -> Result<Option<Left
         return Ok(None);
     }
     let roots = records.iter().filter(|record| !record.stopped).filter_map(|record| record.launch.as_ref()?.process);
-    let families = card
+    let families = info
         .iter()
-        .flat_map(|card| roots.clone().map(Some).chain([None]).map(|root| Family { root, ..whole_team(&card.id) }));
+        .flat_map(|info| roots.clone().map(Some).chain([None]).map(|root| Family { root, ..whole_team(&info.id) }));
     let mut leftover = clear(name, families.collect(), force)?;
     leftover.has_secrets = Environments::exist(dir);
     leftover.unsent = ledger.unsent()?.len();
-    let id = card.as_ref().map(|card| &card.id);
+    let id = info.as_ref().map(|info| &info.id);
     leftover.trees = worktrees::tidy(dir, team.as_deref(), id, force && leftover.survivors.is_empty())?;
     leftover.saved = saved_folders(dir)?;
     let holds_work = !leftover.saved.is_empty()
         || leftover.trees.iter().any(|tidied| tidied.work.is_some() || tidied.saved.folder.is_some())
-        || (crate::trees::find::has_any_folder(dir)? && (force || leftover.trees.is_empty()));
+        || (crate::worktree::find::has_any_folder(dir)? && (force || leftover.trees.is_empty()));
     leftover.old_folder = (is_old && !holds_work && leftover.unsent == 0).then(|| dir.path().to_owned());
     if force && leftover.survivors.is_empty() {
         supervisor::stop(dir, &lock);
-        match card.as_ref().filter(|_| leftover.has_secrets) {
-            Some(card) => super::summary::remove_secrets(dir, card, &ledger)?,
+        match info.as_ref().filter(|_| leftover.has_secrets) {
+            Some(info) => super::summary::remove_secrets(dir, info, &ledger)?,
             None => dir.remove_secrets()?,
         }
         leftover
@@ -155,8 +158,8 @@ fn clear(team: String, mut families: Vec<Family>, force: bool) -> Result<Leftove
 }
 
 /// The name of each team of this state folder whose card is lost, by its processes' variables, and whether it is dead.
-fn teams_without_card(known: &[TeamId]) -> Result<BTreeMap<TeamId, (String, bool)>> {
-    let root = state::root()?;
+fn teams_without_info(known: &[TeamId]) -> Result<BTreeMap<TeamId, (String, bool)>> {
+    let root = store::root()?;
     let mut teams = BTreeMap::new();
     for pid in process::all().context(|| "list the processes".into())?.into_iter().map(|process| process.id.pid) {
         let variable = |key: &str| process::variable(pid, key);
@@ -164,15 +167,15 @@ fn teams_without_card(known: &[TeamId]) -> Result<BTreeMap<TeamId, (String, bool
         else {
             continue;
         };
-        if known.contains(&id) || teams.contains_key(&id) || state::root_for(variable).as_ref() != Some(&root) {
+        if known.contains(&id) || teams.contains_key(&id) || store::root_for(variable).as_ref() != Some(&root) {
             continue;
         }
         let Some((socket, server)) = variable("TMUX").and_then(|value| Tmux::server_in(&value)) else { continue };
         let is_dead = match Tmux::at(socket).list() {
-            Ok(listing) if listing.server == Some(server) => !site::has_panes(&listing, &id),
+            Ok(listing) if listing.server == Some(server) => !context::has_panes(&listing, &id),
             // A server that has only lost its socket still runs.
             Ok(listing) => {
-                !site::has_panes(&listing, &id)
+                !context::has_panes(&listing, &id)
                     && process::inspect(server)
                         .is_none_or(|server| server.ending.is_some() || !server.name.starts_with("tmux"))
             }

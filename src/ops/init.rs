@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Context, Error, Result};
-use crate::kinds::Kind;
 use crate::manifest::{self, find};
-use crate::team::spec::Permissions;
+use crate::model::kind::Kind;
+use crate::model::team::spec::Permissions;
 
 /// The files in `examples/`, by name.
 pub const TEMPLATES: [(&str, &str); 7] = [

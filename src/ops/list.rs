@@ -6,8 +6,8 @@ use crate::base::error::Result;
 use crate::base::git;
 use crate::base::names::PaneId;
 use crate::base::time::Time;
-use crate::observe::State;
-use crate::observe::discover::{Discovered, discover};
+use crate::machine::discover::{Discovered, discover};
+use crate::model::agent_state::State;
 
 #[derive(Clone)]
 pub struct Listed {
@@ -30,20 +30,20 @@ pub struct Listed {
 /// Those that need input come first.
 pub fn list() -> Result<Vec<Listed>> {
     let now = Time::now();
-    let listed = |Discovered { pid, cwd, place, team, name, seen }: Discovered| {
-        let (checkout, recap) = (cwd.as_deref().map(git::checkout).unwrap_or_default(), seen.recap());
+    let listed = |Discovered { pid, cwd, place, team, name, observed }: Discovered| {
+        let (checkout, recap) = (cwd.as_deref().map(git::checkout).unwrap_or_default(), observed.recap());
         Listed {
             pid,
-            kind: seen.name.to_string(),
-            state: seen.state(now),
-            since: seen.since(&recap),
+            kind: observed.name.to_string(),
+            state: observed.state(now),
+            since: observed.since(&recap),
             worktree: checkout.worktree.filter(|top| Some(top) != cwd.as_ref()),
             cwd,
             branch: checkout.branch,
             preview: recap.preview,
             team,
             name,
-            conversation: seen.history.record.conversation.map(|conversation| conversation.id),
+            conversation: observed.history.record.conversation.map(|conversation| conversation.id),
             place,
         }
     };

@@ -12,15 +12,16 @@ use crate::base::error::{Error, Result};
 use crate::base::names::AgentName;
 use crate::base::os_text::StoredPath;
 use crate::base::text::{list, suggestion};
-use crate::hosts::{self, Errand};
-use crate::kinds::Program;
-use crate::observe::{Life, Seen};
-use crate::site::Site;
-use crate::state::Ledger;
-use crate::state::record::History;
-use crate::team::Team;
-use crate::tmux::{Depth, Screen, Tmux};
-use crate::transcript::{Entry, Event};
+use crate::machine::context::TeamContext;
+use crate::machine::hosts::{self, HostCall};
+use crate::model::kind::Program;
+use crate::model::pane::{Depth, Screen};
+use crate::model::record::History;
+use crate::model::snapshot::{ObservedAgent, Presence};
+use crate::model::team::Team;
+use crate::model::transcript::{Entry, Event};
+use crate::store::Ledger;
+use crate::sys::tmux::Tmux;
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(150);
 /// Fewer lines than this, all of them new, are a program's redrawing.
@@ -46,20 +47,20 @@ pub struct Cursor {
 /// Reads on where the agent runs.
 #[derive(Serialize, Deserialize)]
 pub struct ReadLog {
-    seen: Seen,
+    observed: ObservedAgent,
     cursor: Cursor,
     goes_on: bool,
     /// What its pane held when it was closed.
     last_output: String,
 }
 
-impl Errand for ReadLog {
+impl HostCall for ReadLog {
     const NAME: &'static str = "log";
     type Reply = (Vec<Item>, Cursor);
 
-    fn run(mut self, site: &mut Site, _: &Team) -> Result<Self::Reply> {
+    fn run(mut self, ctx: &mut TeamContext, _: &Team) -> Result<Self::Reply> {
         let mut items = Vec::new();
-        self.read(&site.tmux, &mut |item| {
+        self.read(&ctx.tmux, &mut |item| {
             items.push(item);
             true
         })?;
@@ -69,16 +70,16 @@ impl Errand for ReadLog {
 
 impl ReadLog {
     fn read(&mut self, tmux: &Tmux, show: &mut dyn FnMut(Item) -> bool) -> Result<bool> {
-        let ReadLog { seen, cursor, goes_on, last_output } = self;
-        let program = seen.launch().and_then(|launch| Program::named(launch.kind.as_ref()?));
-        let screen = match (program, seen.transcript().filter(|file| file.exists()), &seen.pane) {
+        let ReadLog { observed, cursor, goes_on, last_output } = self;
+        let program = observed.launch().and_then(|launch| Program::named(launch.kind.as_ref()?));
+        let screen = match (program, observed.transcript().filter(|file| file.exists()), &observed.pane) {
             (Some(program), Some(file), _) => return Ok(cursor.read_transcript(program, file, show)),
             // Its screen is a user interface, and there is no conversation yet.
-            (Some(_), None, _) if seen.is_running() => return Ok(true),
+            (Some(_), None, _) if observed.is_running() => return Ok(true),
             (.., Some(pane)) => tmux.capture(None, &[(pane.id, Depth::All)])?.remove(&pane.id).unwrap_or_default(),
             (.., None) => Screen { text: std::mem::take(last_output), ..Screen::default() },
         };
-        Ok(cursor.read_output(seen, &screen, *goes_on, show))
+        Ok(cursor.read_output(observed, &screen, *goes_on, show))
     }
 }
 
@@ -92,19 +93,21 @@ pub fn logs(
 ) -> Result<()> {
     let (mut cursor, mut watcher) = (Cursor::default(), Some(watcher));
     loop {
-        let (mut site, team, seen, is_coming) = find(target, who, watcher.take().unwrap_or(&mut Quiet))?;
-        let goes_on = follow && (seen.is_running() || is_coming);
-        let last_output = std::fs::read_to_string(site.dir.last_output(&seen.name)).unwrap_or_default();
-        let is_all_here = seen.pane.is_none() && seen.transcript().is_none() && seen.life != Life::Unknown;
-        let host = seen.launch().map_or(seen.host.clone(), |launch| launch.host.clone()).filter(|_| !is_all_here);
-        let mut errand = ReadLog { seen, cursor, goes_on, last_output };
+        let (mut ctx, team, observed, is_coming) = find(target, who, watcher.take().unwrap_or(&mut Quiet))?;
+        let goes_on = follow && (observed.is_running() || is_coming);
+        let last_output = std::fs::read_to_string(ctx.dir.last_output(&observed.name)).unwrap_or_default();
+        let is_all_here =
+            observed.pane.is_none() && observed.transcript().is_none() && observed.presence != Presence::Unknown;
+        let host =
+            observed.launch().map_or(observed.host.clone(), |launch| launch.host.clone()).filter(|_| !is_all_here);
+        let mut call = ReadLog { observed, cursor, goes_on, last_output };
         let wants_more;
         (wants_more, cursor) = match host {
-            None => (errand.read(&site.tmux, show)?, errand.cursor),
+            None => (call.read(&ctx.tmux, show)?, call.cursor),
             host => {
                 // After `down` the card has no hosts, and the transcript is still there.
-                site.card.add_hosts(&team);
-                let (items, cursor) = hosts::ask(&mut site, &team, &host, errand)?;
+                ctx.info.add_hosts(&team);
+                let (items, cursor) = hosts::ask(&mut ctx, &team, &host, call)?;
                 (items.into_iter().all(&mut *show), cursor)
             }
         };
@@ -116,21 +119,26 @@ pub fn logs(
 }
 
 /// The agent in a team that is up or down, and whether it is about to be launched.
-fn find(target: &Target, who: &str, watcher: &mut dyn Watcher) -> Result<(Site, Arc<Team>, Seen, bool)> {
-    if let Some((site, mut pass)) = look_at(target, Some(who), Detail::States, watcher)? {
+fn find(
+    target: &Target,
+    who: &str,
+    watcher: &mut dyn Watcher,
+) -> Result<(TeamContext, Arc<Team>, ObservedAgent, bool)> {
+    if let Some((ctx, mut pass)) = look_at(target, Some(who), Detail::States, watcher)? {
         let name =
             one_of(who, pass.team.agents.keys().chain(pass.snapshot.agents.keys()).cloned().collect(), &target.name)?;
         pass.snapshot.fault_of(&name).map_or(Ok(()), Err)?;
-        let seen = pass.snapshot.agents.remove(&name).unwrap_or_else(|| Seen::new(name, History::default()));
-        let is_coming = pass.plan.will_launch(&seen.name);
-        return Ok((site, pass.team, seen, is_coming));
+        let observed =
+            pass.snapshot.agents.remove(&name).unwrap_or_else(|| ObservedAgent::new(name, History::default()));
+        let is_coming = pass.plan.will_launch(&observed.name);
+        return Ok((ctx, pass.team, observed, is_coming));
     }
-    let (dir, card) = target.card()?;
+    let (dir, info) = target.info()?;
     let mut ledger = Ledger::read(&dir)?;
     let (team, mut histories) = (ledger.generation()?.ok_or_else(|| target.not_running())?.team, ledger.histories()?);
     let name = one_of(who, histories.keys().cloned().collect(), &target.name)?;
-    let seen = Seen::new(name.clone(), histories.remove(&name).unwrap_or_default());
-    Ok((Site { dir, tmux: Tmux::at(card.socket.to_path_buf()), card, ledger }, team, seen, false))
+    let observed = ObservedAgent::new(name.clone(), histories.remove(&name).unwrap_or_default());
+    Ok((TeamContext { dir, tmux: Tmux::at(info.socket.to_path_buf()), info, ledger }, team, observed, false))
 }
 
 fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result<AgentName> {
@@ -173,13 +181,19 @@ impl Cursor {
         wants_more
     }
 
-    fn read_output(&mut self, seen: &Seen, screen: &Screen, goes_on: bool, show: &mut dyn FnMut(Item) -> bool) -> bool {
+    fn read_output(
+        &mut self,
+        observed: &ObservedAgent,
+        screen: &Screen,
+        goes_on: bool,
+        show: &mut dyn FnMut(Item) -> bool,
+    ) -> bool {
         let mut lines: Vec<String> = screen.without_death_notice().0.lines().map(str::to_owned).collect();
         // The line that the cursor is in may not be complete.
-        if goes_on && seen.is_running() && screen.cursor_column > 0 {
+        if goes_on && observed.is_running() && screen.cursor_column > 0 {
             lines.pop();
         }
-        let launch = seen.launch().map(|launch| launch.id.to_string()).unwrap_or_default();
+        let launch = observed.launch().map(|launch| launch.id.to_string()).unwrap_or_default();
         let shown = if self.lines.0 == launch { overlap(&self.lines.1, &lines) } else { 0 };
         let has_gap = self.lines.0 == launch && shown == 0 && !self.lines.1.is_empty() && lines.len() > A_SCREENFUL;
         let wants_more =

@@ -10,23 +10,23 @@ pub mod hosts;
 pub mod init;
 pub mod list;
 pub mod logs;
+pub mod messages;
 pub mod phase;
 pub mod redeliver;
 pub mod review;
 pub mod run;
 pub mod saved;
 pub mod select;
+pub mod start_stop;
 pub mod status;
-pub mod steer;
 pub mod summary;
 pub mod sweep;
-pub mod talk;
 pub mod wait;
 pub mod watch;
 pub mod webhooks;
 pub mod worktrees;
 
-pub use crate::converge::Listener;
+pub use crate::engine::converge::Listener;
 use crate::plan::verdict::Verdict;
 
 /// What a front is told while an operation runs.

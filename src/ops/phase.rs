@@ -6,33 +6,34 @@ use super::select::{Opened, Target};
 use super::status::{Detail, look};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::text::{list, suggestion};
-use crate::converge::{Outcome, Pass, Patience, Run};
+use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
+use crate::machine::context::TeamContext;
+use crate::model::phase_progress::{PhaseProgress, PhaseState};
 use crate::plan::phases::Move;
 use crate::plan::{Request, Scope, Wait, Why};
 use crate::report::describe;
-use crate::site::Site;
-use crate::state::course::{Course, PhaseState};
 
 pub struct Options<'a> {
     /// A phase's name, or `next`.
     pub to: &'a str,
     pub dry_run: bool,
     pub force: bool,
-    pub patience: Patience,
+    pub patience: WaitPolicy,
 }
 
-fn course_of(pass: &Pass) -> Result<Course> {
-    let course = pass.snapshot.course_now().filter(|course| pass.team.phases.contains_key(&course.phase));
-    course.cloned().ok_or_else(|| {
+fn phase_progress_of(pass: &Pass) -> Result<PhaseProgress> {
+    let phase_progress =
+        pass.snapshot.current_phase().filter(|phase_progress| pass.team.phases.contains_key(&phase_progress.phase));
+    phase_progress.cloned().ok_or_else(|| {
         Error::usage(format!("team {} has no phases", pass.team.name))
             .hint("add [[phases]] to its manifest, then run `ensemble apply`")
     })
 }
 
-pub fn show(target: &Target, watcher: &mut dyn Watcher) -> Result<(Pass, Course)> {
-    let (site, pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
-    pass.revive_supervisor(&site);
-    course_of(&pass).map(|course| (pass, course))
+pub fn show(target: &Target, watcher: &mut dyn Watcher) -> Result<(Pass, PhaseProgress)> {
+    let (ctx, pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
+    pass.revive_supervisor(&ctx);
+    phase_progress_of(&pass).map(|phase_progress| (pass, phase_progress))
 }
 
 /// There is no outcome of a dry run.
@@ -40,16 +41,16 @@ pub fn go(
     target: &Target,
     options: &Options<'_>,
     watcher: &mut dyn Watcher,
-) -> Result<(Site, Proposal, Option<Outcome>)> {
-    let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
-    let mut request = Request { scope: Scope::Upkeep, ..Request::default() };
-    let course = course_of(&Pass::take(&mut site, team.clone(), Some(listing.clone()), &request)?)?;
+) -> Result<(TeamContext, Proposal, Option<Outcome>)> {
+    let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher)?;
+    let mut request = Request { scope: Scope::Requested, ..Request::default() };
+    let phase_progress = phase_progress_of(&Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &request)?)?;
     let to = match options.to {
-        "next" if course.state == PhaseState::Complete => {
+        "next" if phase_progress.state == PhaseState::Complete => {
             return Err(Error::usage(format!("team {} is through its last phase", team.name))
                 .hint("name a phase to go back to"));
         }
-        "next" => team.phase_after(&course.phase),
+        "next" => team.phase_after(&phase_progress.phase),
         name if team.phases.contains_key(name) => Some(name),
         name => {
             let hint = suggestion(name, team.phases.keys().map(String::as_str))
@@ -58,8 +59,8 @@ pub fn go(
         }
     };
     let mut take = |closes_at_once: bool| {
-        request.moves = Some(Move { from: course.serial, to: to.map(str::to_owned), closes_at_once });
-        Pass::take(&mut site, team.clone(), Some(listing.clone()), &request)
+        request.moves = Some(Move { from: phase_progress.serial, to: to.map(str::to_owned), closes_at_once });
+        Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &request)
     };
     let mut pass = take(options.force)?;
     if !options.dry_run {
@@ -73,7 +74,7 @@ pub fn go(
         if let Some((agent, hold)) = held {
             return Err(Error::failed(format!(
                 "the team stays in phase {}: {agent} would be closed, and {}",
-                course.phase,
+                phase_progress.phase,
                 describe::hold(*hold)
             ))
             .hint("run the command again when it is free, or pass --force")
@@ -81,12 +82,12 @@ pub fn go(
         }
         pass = take(true)?;
     }
-    let proposal = Proposal::of_stored(&pass, &site.card);
+    let proposal = Proposal::of_stored(&pass, &ctx.info);
     if options.dry_run {
-        return Ok((site, proposal, None));
+        return Ok((ctx, proposal, None));
     }
     watcher.planned(&proposal);
     let focus = to.and_then(|phase| team.phases.get(phase)).map(|phase| phase.agents.clone()).unwrap_or_default();
-    let outcome = Run::new(&mut site, request, options.patience, Some(focus)).converge(lock, pass, watcher)?;
-    Ok((site, proposal, Some(outcome)))
+    let outcome = Run::new(&mut ctx, request, options.patience, Some(focus)).converge(lock, pass, watcher)?;
+    Ok((ctx, proposal, Some(outcome)))
 }

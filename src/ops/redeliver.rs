@@ -4,28 +4,35 @@ use super::Watcher;
 use super::select::{self, Opened, Target};
 use crate::base::error::{Error, Result};
 use crate::base::names::AgentName;
-use crate::converge::{Outcome, Pass, Patience, Run};
-use crate::observe::{Activity, Life, Seen};
+use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
+use crate::machine::context::TeamContext;
+use crate::model::record::{Stage, brief_hash};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::plan::{Request, Scope};
-use crate::site::Site;
-use crate::state::record::{Stage, brief_hash};
 
 /// `who` is an agent, a counted group, or `all` for those whose briefs are unproven.
-pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut dyn Watcher) -> Result<(Site, Outcome)> {
-    let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
-    let request = Request { scope: Scope::Upkeep, ..Request::default() };
-    let mut snapshot = Pass::take(&mut site, team.clone(), Some(listing), &request)?.snapshot;
+pub fn redeliver(
+    target: &Target,
+    who: &str,
+    patience: WaitPolicy,
+    watcher: &mut dyn Watcher,
+) -> Result<(TeamContext, Outcome)> {
+    let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher)?;
+    let request = Request { scope: Scope::Requested, ..Request::default() };
+    let mut snapshot = Pass::take(&mut ctx, team.clone(), Some(listing), &request)?.snapshot;
 
-    let is_unproven = |seen: &Seen| {
-        seen.history.queued_brief().is_some()
-            || seen.history.brief().is_none_or(|sent| sent.stage() != Stage::Confirmed)
+    let is_unproven = |observed: &ObservedAgent| {
+        observed.history.queued_brief().is_some()
+            || observed.history.brief().is_none_or(|sent| sent.stage() != Stage::Confirmed)
     };
     let agents: Vec<AgentName> = match who {
         "all" => {
             let briefed = team.agents.iter().filter(|(_, agent)| agent.brief.is_some());
             briefed
                 .map(|(name, _)| name)
-                .filter(|&name| snapshot.agents.get(name).is_some_and(|seen| seen.is_running() && is_unproven(seen)))
+                .filter(|&name| {
+                    snapshot.agents.get(name).is_some_and(|observed| observed.is_running() && is_unproven(observed))
+                })
                 .cloned()
                 .collect()
         }
@@ -40,24 +47,25 @@ pub fn redeliver(target: &Target, who: &str, patience: Patience, watcher: &mut d
         if let Some(fault) = snapshot.fault_of(name) {
             return Err(fault);
         }
-        let seen = snapshot.agents.get_mut(name).filter(|seen| seen.is_running());
+        let observed = snapshot.agents.get_mut(name).filter(|observed| observed.is_running());
         send_again(
-            seen.ok_or_else(|| Error::failed(format!("{name} is not running")).hint("`ensemble apply` starts it"))?,
+            observed
+                .ok_or_else(|| Error::failed(format!("{name} is not running")).hint("`ensemble apply` starts it"))?,
             brief,
         )?;
     }
-    site.ledger.save(snapshot.agents.values().map(|seen| (&seen.name, &seen.history)))?;
+    ctx.ledger.save(snapshot.agents.values().map(|observed| (&observed.name, &observed.history)))?;
 
-    let pass = Pass::take(&mut site, team, None, &request)?;
-    let mut run = Run::new(&mut site, request, patience, Some(agents));
+    let pass = Pass::take(&mut ctx, team, None, &request)?;
+    let mut run = Run::new(&mut ctx, request, patience, Some(agents));
     let outcome = run.converge(lock, pass, watcher)?;
-    Ok((site, outcome))
+    Ok((ctx, outcome))
 }
 
-fn send_again(seen: &mut Seen, brief: &str) -> Result<()> {
-    let sent = seen.history.sent().map(|sent| (sent.token.clone(), sent.progress.brief == brief_hash(brief)));
-    let in_box = seen.life == Life::Running(Activity::Draft { ours: true });
-    if let Some(((token, is_current), history)) = sent.zip(Some(&mut seen.history))
+fn send_again(observed: &mut ObservedAgent, brief: &str) -> Result<()> {
+    let sent = observed.history.sent().map(|sent| (sent.token.clone(), sent.progress.brief == brief_hash(brief)));
+    let in_box = observed.presence == Presence::Running(Activity::Draft { ours: true });
+    if let Some(((token, is_current), history)) = sent.zip(Some(&mut observed.history))
         && let Some(progress) = history.progress_mut(&token)
     {
         if in_box {
@@ -71,5 +79,5 @@ fn send_again(seen: &mut Seen, brief: &str) -> Result<()> {
             progress.stage = Stage::Uncertain;
         }
     }
-    seen.history.queue_brief(brief)
+    observed.history.queue_brief(brief)
 }

@@ -9,10 +9,9 @@ use crate::base::time::Time;
 use crate::manifest::revision::Revision;
 use crate::manifest::source::{Disk, Files};
 use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
-use crate::observe::Snapshot;
+use crate::model::snapshot::Snapshot;
+use crate::model::team::{Overrides, Team};
 use crate::plan::{Request, ideal, plan};
-use crate::team::Overrides;
-use crate::team::Team;
 
 pub fn validate(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {
     let environment = std::env::vars_os().collect();

@@ -3,23 +3,24 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use super::messages::feed::{Feed, Item};
 use super::select::Target;
 use super::status::{Detail, look};
-use super::talk::feed::{Feed, Item};
 use super::{Quiet, Watcher, apply, down, summary};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, PaneId};
 use crate::base::time::Time;
-use crate::converge::{Pass, Patience};
+use crate::engine::converge::{Pass, WaitPolicy};
+use crate::machine::context::TeamContext;
+use crate::model::phase_progress::{PhaseProgress, PhaseState};
+use crate::model::secrets::quote_screen;
+use crate::model::team_info::TeamInfo;
 use crate::plan::verdict::verdicts;
 use crate::plan::watchdog::is_out_of_time;
 use crate::plan::work::{Work, is_answering, work};
 use crate::plan::{Request, Scope, phases, plan};
-use crate::process::Interrupt;
-use crate::site::Site;
-use crate::state::Card;
-use crate::state::course::{Course, PhaseState};
-use crate::state::environment::{Environments, quote_screen};
+use crate::store::environment::Environments;
+use crate::sys::process::Interrupt;
 
 const PAUSE: Duration = Duration::from_millis(100);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -61,13 +62,13 @@ pub struct Ran {
     pub end: End,
     pub agents: Vec<AgentResult>,
     pub panes: Vec<(AgentName, PaneId)>,
-    pub course: Option<Course>,
+    pub phase_progress: Option<PhaseProgress>,
 }
 
 /// A team that `run` has brought up.
 pub struct Running {
     pub target: Target,
-    site: Site,
+    ctx: TeamContext,
     started: Instant,
     /// Its agents on a host that was never reached have not been started, and nothing will start them.
     has_missed_host: bool,
@@ -80,7 +81,7 @@ impl Ran {
             End::Interrupted => Exit::Interrupted,
             End::TimedOut => Exit::TimedOut,
             End::TakenDown => Exit::Failed,
-            End::Settled if let Some(course) = &self.course => match course.state {
+            End::Settled if let Some(phase_progress) = &self.phase_progress => match phase_progress.state {
                 PhaseState::Complete => Exit::Done,
                 PhaseState::Halted(_) => Exit::Failed,
                 _ if has(|work| matches!(work, Work::Broken(_))) => Exit::Failed,
@@ -95,9 +96,9 @@ impl Ran {
 
 pub fn start(options: &Options, watcher: &mut dyn Watcher) -> Result<Running> {
     let started = Instant::now();
-    let apply = apply::Options { is_run: true, patience: Patience::None, ..options.apply.clone() };
-    let apply::Applied { site, outcome, .. } = apply::apply(&apply, watcher)?;
-    Ok(Running { target: Target::of_card(&site.card), site, started, has_missed_host: !outcome.faults.is_empty() })
+    let apply = apply::Options { is_run: true, patience: WaitPolicy::None, ..options.apply.clone() };
+    let apply::Applied { ctx, outcome, .. } = apply::apply(&apply, watcher)?;
+    Ok(Running { target: Target::of_info(&ctx.info), ctx, started, has_missed_host: !outcome.faults.is_empty() })
 }
 
 impl Running {
@@ -108,9 +109,9 @@ impl Running {
         watcher: &mut dyn Watcher,
         show: &mut dyn FnMut(Item<'_>) -> bool,
     ) -> Result<Ran> {
-        let mut feed = Feed::open(&self.target, self.site.ledger.last_before(self.site.card.began)?)?;
+        let mut feed = Feed::open(&self.target, self.ctx.ledger.last_before(self.ctx.info.began)?)?;
         let (mut ran, mut deadline) =
-            (Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new(), course: None }, None);
+            (Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new(), phase_progress: None }, None);
         let (mut blocked_since, mut over_since, mut told) = (None, None, HashSet::new());
         let (mut unknown_since, mut last_error): (Option<Instant>, Option<String>) = (None, None);
         let is_late = || options.timeout.is_some_and(|timeout| self.started.elapsed() >= timeout);
@@ -147,12 +148,13 @@ impl Running {
                 watcher.warn(&format!("{name} needs you: `ensemble attach {name} --team {}`", self.target.name));
             }
             // A phase goes on by itself if its agents are done, or when its timeout is over.
-            let has_timeout = |course: &Course| {
-                looked.as_ref().is_some_and(|(_, pass)| phases::deadline(&pass.team, course).is_some())
+            let has_timeout = |phase_progress: &PhaseProgress| {
+                looked.as_ref().is_some_and(|(_, pass)| phases::deadline(&pass.team, phase_progress).is_some())
             };
-            let goes_on = |course: &Course| {
-                course.is_moving()
-                    && (has_timeout(course) || ran.agents.iter().all(|agent| matches!(agent.work, Work::Done(..))))
+            let goes_on = |phase_progress: &PhaseProgress| {
+                phase_progress.is_moving()
+                    && (has_timeout(phase_progress)
+                        || ran.agents.iter().all(|agent| matches!(agent.work, Work::Done(..))))
             };
             let faults = looked.as_ref().map(|(_, pass)| pass.snapshot.faults()).unwrap_or_default();
             faults.iter().filter(|_| unknown_since.is_none()).for_each(|fault| watcher.warn(&fault.message));
@@ -161,7 +163,7 @@ impl Running {
             let is_over = blocked_since.is_none()
                 && with(Work::Unknown).next().is_none()
                 && with(Work::Going).next().is_none()
-                && !ran.course.as_ref().is_some_and(goes_on);
+                && !ran.phase_progress.as_ref().is_some_and(goes_on);
             over_since = is_over.then(|| over_since.unwrap_or_else(Instant::now));
             let may_end = |pass: &Pass| {
                 over_since.is_some_and(|since| {
@@ -193,51 +195,53 @@ impl Running {
         feed: &mut Feed,
         ran: &mut Ran,
         show: &mut dyn FnMut(Item<'_>) -> bool,
-    ) -> Result<(Option<(Site, Pass)>, bool)> {
+    ) -> Result<(Option<(TeamContext, Pass)>, bool)> {
         let looked = look(&self.target, Detail::States, &mut Quiet)?;
-        let looked = looked.filter(|(site, _)| site.card.id == self.site.card.id && !site.card.closing);
-        if let Some((site, pass)) = &looked {
+        let looked = looked.filter(|(ctx, _)| ctx.info.id == self.ctx.info.id && !ctx.info.closing);
+        if let Some((ctx, pass)) = &looked {
             if pass.snapshot.stored.is_none() {
                 return Err(Error::failed("the team's ledger is lost until `ensemble apply` rebuilds it"));
             } else if !feed.is_current() {
                 *feed = Feed::open(&self.target, 0)?;
             }
-            pass.revive_supervisor(site);
-            *ran = Self::results(site, pass, Time::now())?;
+            pass.revive_supervisor(ctx);
+            *ran = Self::results(ctx, pass, Time::now())?;
         }
         let known = feed.since;
         feed.read(show)?;
         Ok((looked, feed.since == known))
     }
 
-    fn results(site: &Site, Pass { team, snapshot, .. }: &Pass, now: Time) -> Result<Ran> {
-        let request = Request { scope: Scope::Upkeep, automatic: true, ..Request::default() };
+    fn results(ctx: &TeamContext, Pass { team, snapshot, .. }: &Pass, now: Time) -> Result<Ran> {
+        let request = Request { scope: Scope::Requested, automatic: true, ..Request::default() };
         let verdicts = verdicts(team, snapshot, &plan(team, snapshot, now, &request), now, &request);
-        let secrets = Environments::read(&site.dir).secret_values();
+        let secrets = Environments::read(&ctx.dir).secret_values();
         let result = |(name, work): (AgentName, Work)| {
-            let text = if let Work::Done(id, _) = work { site.ledger.message(id)?.map(|done| done.text) } else { None };
-            let screen = snapshot.agents.get(&name).and_then(|seen| seen.screen.as_ref()).filter(|_| text.is_none());
+            let text = if let Work::Done(id, _) = work { ctx.ledger.message(id)?.map(|done| done.text) } else { None };
+            let screen =
+                snapshot.agents.get(&name).and_then(|observed| observed.screen.as_ref()).filter(|_| text.is_none());
             let screen = screen.map(|screen| quote_screen(&screen.text, &secrets, SCREEN_LINES)).unwrap_or_default();
             Ok(AgentResult { name, work, text, screen })
         };
         let agents = work(team, snapshot, &verdicts, now).into_iter().map(result).collect::<Result<_>>()?;
-        let panes = snapshot.all().filter_map(|seen| Some((seen.name.clone(), seen.pane.as_ref()?.id))).collect();
-        Ok(Ran { end: End::Settled, agents, panes, course: snapshot.course_now().cloned() })
+        let panes =
+            snapshot.all().filter_map(|observed| Some((observed.name.clone(), observed.pane.as_ref()?.id))).collect();
+        Ok(Ran { end: End::Settled, agents, panes, phase_progress: snapshot.current_phase().cloned() })
     }
 
     /// Its card, unless it has gone down or another team has taken its name.
-    fn card(&self) -> Result<Option<Card>> {
-        Ok(Card::read(&self.site.dir)?.filter(|card| card.up && card.id == self.site.card.id))
+    fn info(&self) -> Result<Option<TeamInfo>> {
+        Ok(TeamInfo::read(&self.ctx.dir)?.filter(|info| info.up && info.id == self.ctx.info.id))
     }
 
     /// A run that ended since something could not be seen, or since another `down` is at work, cuts no turn short.
     pub fn close(self, ran: &Ran, watcher: &mut dyn Watcher) -> Result<()> {
         let is_cut_off = ran.end == End::Settled && ran.agents.iter().any(|agent| agent.work == Work::Unknown);
         let force = !is_cut_off && ran.end != End::TakenDown;
-        let options = down::Options { force, dry_run: false, abandon: Vec::new(), patience: Patience::Usual };
-        let closed = self.card()?.map_or(Ok(None), |_| down::down(&self.target, &options, watcher))?;
+        let options = down::Options { force, dry_run: false, abandon: Vec::new(), patience: WaitPolicy::Usual };
+        let closed = self.info()?.map_or(Ok(None), |_| down::down(&self.target, &options, watcher))?;
         for tidied in closed.iter().flat_map(|closed| &closed.trees) {
-            let line = crate::report::trees::line(tidied, true);
+            let line = crate::report::worktrees::line(tidied, true);
             if tidied.work.is_some() {
                 watcher.warn(&format!("{line}; {}", super::worktrees::advice(&self.target, &tidied.tree)));
             } else if tidied.saved.words("").is_some() {
@@ -258,13 +262,13 @@ impl Running {
 
     /// It goes on as any applied team, with no more reminders.
     pub fn keep(self) -> Result<()> {
-        if let Some((site, pass)) =
+        if let Some((ctx, pass)) =
             look(&self.target, Detail::Activity, &mut Quiet)?.filter(|(_, pass)| !pass.team.webhooks.is_empty())
         {
-            summary::announce_finish(&site, &pass.team, &summary::summarise(&site, &pass.team, &pass.snapshot)?)?;
-            crate::supervisor::summon(&site)?;
+            summary::announce_finish(&ctx, &pass.team, &summary::summarise(&ctx, &pass.team, &pass.snapshot)?)?;
+            crate::machine::local::supervisor::summon(&ctx)?;
         }
-        let _lock = self.site.dir.lock()?;
-        self.card()?.map_or(Ok(()), |card| Card { is_run: false, ..card }.write(&self.site.dir))
+        let _lock = self.ctx.dir.lock()?;
+        self.info()?.map_or(Ok(()), |info| TeamInfo { is_run: false, ..info }.write(&self.ctx.dir))
     }
 }

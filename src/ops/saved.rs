@@ -12,10 +12,10 @@ use super::apply::{Options, Proposal};
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::text::list;
+use crate::model::record::LaunchFlags;
+use crate::model::team::Overrides;
+use crate::model::team::layout::Size;
 use crate::report::{self, JSON_FORMAT};
-use crate::state::record::Wanted;
-use crate::team::Overrides;
-use crate::team::layout::Size;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedPlan {
@@ -29,7 +29,7 @@ pub struct SavedPlan {
 struct Request {
     manifest: StoredPath,
     overrides: Overrides,
-    flags: Wanted,
+    flags: LaunchFlags,
     size: Size,
     /// A hash of the manifest, its local file and each prompt file.
     sources: BTreeMap<String, String>,

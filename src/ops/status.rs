@@ -7,22 +7,26 @@ use super::attach::Place;
 use super::select::{self, Opened, Target};
 use super::{Quiet, Watcher, apply};
 use crate::base::error::{Error, Exit, Result};
-use crate::base::names::{AgentName, HostName, Machine, PaneId, TeamName};
+use crate::base::names::{AgentName, HostName, Location, PaneId, TeamName};
 use crate::base::text::count;
 use crate::base::time::Time;
-use crate::converge::{Pass, Patience, Run};
-use crate::observe::{Activity, Gaze, Life, Seen, State};
-use crate::plan::mail::{Fate, brake};
-use crate::plan::upkeep::need;
+use crate::engine::converge::{Pass, Run, WaitPolicy};
+use crate::engine::observe::ObserveOptions;
+use crate::machine::context::TeamContext;
+use crate::machine::local::supervisor;
+use crate::model::agent_state::State;
+use crate::model::outbox::PendingEvent;
+use crate::model::phase_progress::PhaseProgress;
+use crate::model::record::{Delivery, Stage};
+use crate::model::secrets::quote_screen;
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
+use crate::model::team::Team;
+use crate::model::team_info::TeamInfo;
+use crate::plan::messages::{MessageStatus, brake};
+use crate::plan::requeue::requeue;
 use crate::plan::{Request, Scope, Wait, plan};
-use crate::site::Site;
-use crate::state::course::Course;
-use crate::state::environment::{Environments, quote_screen};
-use crate::state::outbox::Parcel;
-use crate::state::record::{Delivery, Stage};
-use crate::state::{Card, Ledger, TeamDir};
-use crate::supervisor;
-use crate::team::Team;
+use crate::store::environment::Environments;
+use crate::store::{Ledger, TeamDir};
 
 const OUTPUT_LINES: usize = 8;
 
@@ -45,7 +49,7 @@ pub struct TeamStatus {
     pub supervisor: Option<i32>,
     pub needs_supervisor: bool,
     pub has_ledger: bool,
-    pub course: Option<Course>,
+    pub phase_progress: Option<PhaseProgress>,
     pub agents: Vec<AgentStatus>,
     pub drift: Option<apply::Proposal>,
     /// Why the drift is from the stored team, and not from the manifest.
@@ -55,7 +59,7 @@ pub struct TeamStatus {
     /// Why each host whose agents are unknown could not be.
     pub unreachable: Vec<Error>,
     /// Events that have not reached their webhooks.
-    pub unsent: Vec<Parcel>,
+    pub unsent: Vec<PendingEvent>,
 }
 
 pub struct AgentStatus {
@@ -66,7 +70,7 @@ pub struct AgentStatus {
     pub state: State,
     pub since: Option<Time>,
     pub pane: Option<PaneId>,
-    pub host: Machine,
+    pub host: Location,
     pub place: Option<Place>,
     pub pid: Option<i32>,
     pub conversation: Option<String>,
@@ -97,14 +101,15 @@ impl TeamStatus {
 /// Every team that is up.
 pub fn teams(watcher: &mut dyn Watcher) -> Result<Vec<TeamStatus>> {
     // With no tmux to ask, the cards still tell which teams there are.
-    let names =
-        select::running().or_else(|_| Ok::<_, Error>(select::cards()?.into_iter().map(|card| card.name).collect()))?;
+    let names = select::running()
+        .or_else(|_| Ok::<_, Error>(select::team_infos()?.into_iter().map(|info| info.name).collect()))?;
     names.into_iter().map(|name| status(&Target::named(name), Detail::States, watcher)).collect()
 }
 
 pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<TeamStatus> {
     let dir = TeamDir::of(&target.name)?;
-    let is_closing = Card::read(&dir)?.map(Card::refuse_guest).transpose()?.is_some_and(|card| card.up && card.closing);
+    let is_closing =
+        TeamInfo::read(&dir)?.map(TeamInfo::refuse_on_host).transpose()?.is_some_and(|info| info.up && info.closing);
     let down = TeamStatus {
         is_closing,
         name: target.name.clone(),
@@ -114,7 +119,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         supervisor: supervisor::find(&dir).map(|process| process.pid),
         needs_supervisor: false,
         has_ledger: false,
-        course: None,
+        phase_progress: None,
         agents: Vec::new(),
         drift: None,
         manifest_fault: None,
@@ -123,24 +128,26 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         unsent: Vec::new(),
     };
     match look(target, detail, watcher) {
-        Ok(None) if target.manifest.is_none() && Card::read(&dir)?.is_none() => Err(target.not_running()),
+        Ok(None) if target.manifest.is_none() && TeamInfo::read(&dir)?.is_none() => Err(target.not_running()),
         Ok(None) => Ok(TeamStatus { unsent: Ledger::read(&dir)?.unsent()?, ..down }),
-        Ok(Some((site, pass))) => {
+        Ok(Some((ctx, pass))) => {
             let Pass { team, snapshot, plan, verdicts } = &pass;
             let secrets = std::cell::LazyCell::new(|| Environments::read(&dir).secret_values());
             let others = snapshot
                 .agents
                 .values()
-                .filter(|seen| seen.pane.is_some() && !team.agents.contains_key(&seen.name))
-                .map(|seen| &seen.name);
+                .filter(|observed| observed.pane.is_some() && !team.agents.contains_key(&observed.name))
+                .map(|observed| &observed.name);
             let agent = |name: &AgentName| {
-                let seen = snapshot.agents.get(name);
-                let mut agent = agent_status(name, team, seen);
-                agent.place = seen.and_then(|seen| Place::of(&site.card, snapshot, seen));
+                let observed = snapshot.agents.get(name);
+                let mut agent = agent_status(name, team, observed);
+                agent.place = observed.and_then(|observed| Place::of(&ctx.info, snapshot, observed));
                 if team.is_dormant(plan.phase.as_deref(), name)
                     && agent.pane.is_none()
-                    && seen.is_none_or(|seen| {
-                        seen.life != Life::Unknown || seen.launch().is_none() || seen.history.record.dormant
+                    && observed.is_none_or(|observed| {
+                        observed.presence != Presence::Unknown
+                            || observed.launch().is_none()
+                            || observed.history.record.dormant
                     })
                 {
                     (agent.state, agent.is_aside) = (State::Stopped, true);
@@ -151,23 +158,24 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 if let Some(Wait::After(other)) = waits {
                     agent.notes.push(format!("waits for {other}, which is not ready"));
                 }
-                seen.filter(|_| detail > Detail::States)
+                observed
+                    .filter(|_| detail > Detail::States)
                     .into_iter()
-                    .for_each(|seen| add_activity(&mut agent, seen, &secrets));
+                    .for_each(|observed| add_activity(&mut agent, observed, &secrets));
                 agent
             };
             let (drift, manifest_fault) =
-                if detail == Detail::Drift && !is_closing { drift(&site, &pass) } else { (None, None) };
+                if detail == Detail::Drift && !is_closing { drift(&ctx, &pass) } else { (None, None) };
             Ok(TeamStatus {
                 up: true,
-                manifest: Some(site.card.manifest.to_path_buf()),
+                manifest: Some(ctx.info.manifest.to_path_buf()),
                 unreachable: snapshot.faults(),
                 session: snapshot.here.session.as_ref().map(|session| session.name.clone()),
-                needs_supervisor: need(team, snapshot, plan, verdicts).is_some(),
+                needs_supervisor: requeue(team, snapshot, plan, verdicts).is_some(),
                 agents: team.agents.keys().chain(others).map(agent).collect(),
                 has_ledger: snapshot.stored.is_some(),
-                unsent: site.ledger.unsent()?,
-                course: snapshot.course_now().cloned(),
+                unsent: ctx.ledger.unsent()?,
+                phase_progress: snapshot.current_phase().cloned(),
                 drift,
                 manifest_fault,
                 ..down
@@ -175,7 +183,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         }
         // A failed query is unknown, never absent.
         Err(fault) => {
-            let up = Card::read(&dir)?.is_some_and(|card| card.up);
+            let up = TeamInfo::read(&dir)?.is_some_and(|info| info.up);
             let team = Ledger::read(&dir)?.generation()?.filter(|_| up).map(|generation| generation.team);
             let unknown = |team: &Team, name| AgentStatus { state: State::Unknown, ..agent_status(name, team, None) };
             let agents = team.iter().flat_map(|team| team.agents.keys().map(|name| unknown(team, name))).collect();
@@ -186,7 +194,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
 
 /// One observation of a team that is up. What is seen now, such as a new conversation, may not be there to see after
 /// a crash, so it is stored if nobody is at work.
-pub fn look(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<Option<(Site, Pass)>> {
+pub fn look(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<Option<(TeamContext, Pass)>> {
     look_at(target, None, detail, watcher)
 }
 
@@ -196,28 +204,28 @@ pub fn look_at(
     who: Option<&str>,
     detail: Detail,
     watcher: &mut dyn Watcher,
-) -> Result<Option<(Site, Pass)>> {
+) -> Result<Option<(TeamContext, Pass)>> {
     let dir = TeamDir::of(&target.name)?;
-    let hosts = Card::read(&dir)?.filter(|card| card.up).map(|card| card.hosts).unwrap_or_default();
+    let hosts = TeamInfo::read(&dir)?.filter(|info| info.up).map(|info| info.hosts).unwrap_or_default();
     let only = who.filter(|_| !hosts.is_empty()).and_then(|who| hosts_of(&dir, who));
-    crate::hosts::connect(
+    crate::machine::hosts::connect(
         hosts
             .iter()
             .filter(|(name, _)| only.as_ref().is_none_or(|only| only.contains(*name)))
-            .map(|(name, outpost)| (name, &outpost.host)),
+            .map(|(name, host_info)| (name, &host_info.host)),
     );
     let lock = dir.path().join("ledger.db").exists().then(|| dir.try_lock()).flatten();
-    let Some(Opened { mut site, team, listing }) = target.open(None, watcher)? else { return Ok(None) };
-    let gaze = Gaze { is_detailed: detail > Detail::States, only, ..Gaze::default() };
-    let request = Request { scope: Scope::Upkeep, automatic: true, gaze, ..Request::default() };
-    let pass = Pass::take(&mut site, team, Some(listing), &request)?;
-    if pass.snapshot.stored.is_none() && site.ledger.damage.is_none() {
+    let Some(Opened { mut ctx, team, listing }) = target.open(None, watcher)? else { return Ok(None) };
+    let observe_options = ObserveOptions { is_detailed: detail > Detail::States, only, ..ObserveOptions::default() };
+    let request = Request { scope: Scope::Requested, automatic: true, observe_options, ..Request::default() };
+    let pass = Pass::take(&mut ctx, team, Some(listing), &request)?;
+    if pass.snapshot.stored.is_none() && ctx.ledger.damage.is_none() {
         watcher.warn("the team's ledger is missing, so nothing is restarted or delivered; `ensemble apply` rebuilds it from the panes' marks");
     }
     if lock.is_some() && pass.snapshot.stored.is_some() {
-        let _ = Run::new(&mut site, request, Patience::None, None).record(&pass);
+        let _ = Run::new(&mut ctx, request, WaitPolicy::None, None).record(&pass);
     }
-    Ok(Some((site, pass)))
+    Ok(Some((ctx, pass)))
 }
 
 /// Where those agents are declared, and where they were launched.
@@ -226,12 +234,12 @@ fn hosts_of(dir: &TeamDir, who: &str) -> Option<BTreeSet<HostName>> {
     let (team, histories) = (ledger.generation().ok()??.team, ledger.histories().ok()?);
     let launched = |name: &AgentName| histories.get(name)?.record.launch.as_ref()?.host.clone();
     let agents = Some(team.named(who)).filter(|agents| !agents.is_empty())?;
-    Some(agents.iter().flat_map(|name| [team.machine_of(name), launched(name)]).flatten().collect())
+    Some(agents.iter().flat_map(|name| [team.location_of(name), launched(name)]).flatten().collect())
 }
 
-fn drift(site: &Site, pass: &Pass) -> (Option<apply::Proposal>, Option<String>) {
-    let card = &site.card;
-    match apply::dry_run(&apply::Options::of_card(card), &mut Quiet) {
+fn drift(ctx: &TeamContext, pass: &Pass) -> (Option<apply::Proposal>, Option<String>) {
+    let info = &ctx.info;
+    match apply::dry_run(&apply::Options::of_info(info), &mut Quiet) {
         Ok(proposal) => (Some(proposal), None),
         Err(error) => {
             let plan = pass
@@ -239,76 +247,80 @@ fn drift(site: &Site, pass: &Pass) -> (Option<apply::Proposal>, Option<String>) 
                 .stored
                 .as_ref()
                 .map(|_| plan(&pass.team, &pass.snapshot, Time::now(), &Request::default()));
-            (plan.map(|plan| apply::Proposal { plan, ..apply::Proposal::of_stored(pass, card) }), Some(error.message))
+            (plan.map(|plan| apply::Proposal { plan, ..apply::Proposal::of_stored(pass, info) }), Some(error.message))
         }
     }
 }
 
-fn agent_status(name: &AgentName, team: &Team, seen: Option<&Seen>) -> AgentStatus {
+fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>) -> AgentStatus {
     let declared = team.agents.get(name);
-    let state = seen.map_or(State::Starting, |seen| seen.state(Time::now()));
-    let seen =
-        seen.filter(|seen| seen.pane.is_some() || !seen.history.record.retired || seen.history.record.wanted.is_some());
-    let pane = seen.and_then(|seen| seen.pane.as_ref());
-    let is_briefed =
-        |seen: &Seen| !is_cleared(seen) && seen.history.brief().is_some_and(|sent| sent.stage() == Stage::Confirmed);
+    let state = observed.map_or(State::Starting, |observed| observed.state(Time::now()));
+    let observed = observed.filter(|observed| {
+        observed.pane.is_some() || !observed.history.record.retired || observed.history.record.wanted.is_some()
+    });
+    let pane = observed.and_then(|observed| observed.pane.as_ref());
+    let is_briefed = |observed: &ObservedAgent| {
+        !is_cleared(observed) && observed.history.brief().is_some_and(|sent| sent.stage() == Stage::Confirmed)
+    };
     AgentStatus {
         name: name.clone(),
-        kind: seen
-            .and_then(Seen::launch)
+        kind: observed
+            .and_then(ObservedAgent::launch)
             .map_or(declared.and_then(|agent| agent.spec.kind.clone()), |launch| launch.kind.clone()),
         is_aside: declared.is_some_and(|agent| agent.is_view()),
         state,
         since: None,
         pane: pane.map(|pane| pane.id),
-        host: seen.map_or(team.machine_of(name), |seen| seen.host.clone()),
+        host: observed.map_or(team.location_of(name), |observed| observed.host.clone()),
         place: None,
-        pid: pane.filter(|_| seen.is_some_and(Seen::is_running)).map(|pane| pane.pid),
-        conversation: seen.and_then(|seen| Some(seen.history.record.conversation.as_ref()?.id.clone())),
-        delivery: seen.and_then(newest_delivery),
-        restarts: seen.map_or(0, |seen| seen.history.record.restarts),
+        pid: pane.filter(|_| observed.is_some_and(ObservedAgent::is_running)).map(|pane| pane.pid),
+        conversation: observed.and_then(|observed| Some(observed.history.record.conversation.as_ref()?.id.clone())),
+        delivery: observed.and_then(newest_delivery),
+        restarts: observed.map_or(0, |observed| observed.history.record.restarts),
         branch: None,
         tokens: None,
         preview: None,
-        has_brief: declared.and_then(|agent| agent.brief.as_ref()).map(|_| seen.is_some_and(is_briefed)),
-        cut_short: seen.is_some_and(Seen::was_cut_short),
-        done: seen.and_then(Seen::done).map(|(_, failed)| failed),
-        stalled: seen.is_some_and(Seen::is_stalled),
-        waiting: seen.map_or(0, |seen| seen.mail.waiting),
-        notes: seen.map(|seen| notes(team, seen)).unwrap_or_default(),
+        has_brief: declared.and_then(|agent| agent.brief.as_ref()).map(|_| observed.is_some_and(is_briefed)),
+        cut_short: observed.is_some_and(ObservedAgent::was_cut_short),
+        done: observed.and_then(ObservedAgent::done).map(|(_, failed)| failed),
+        stalled: observed.is_some_and(ObservedAgent::is_stalled),
+        waiting: observed.map_or(0, |observed| observed.mail.waiting),
+        notes: observed.map(|observed| notes(team, observed)).unwrap_or_default(),
         output: Vec::new(),
     }
 }
 
 fn add_activity<F: FnOnce() -> Vec<String>>(
     agent: &mut AgentStatus,
-    seen: &Seen,
+    observed: &ObservedAgent,
     secrets: &std::cell::LazyCell<Vec<String>, F>,
 ) {
-    let recap = seen.recap();
-    agent.since = seen.since(&recap);
-    agent.branch = seen.detail.as_ref().and_then(|detail| detail.branch.clone());
-    agent.tokens = seen.tokens();
+    let recap = observed.recap();
+    agent.since = observed.since(&recap);
+    agent.branch = observed.detail.as_ref().and_then(|detail| detail.branch.clone());
+    agent.tokens = observed.tokens();
     agent.preview = recap.preview.map(|preview| quote_screen(&preview, secrets, 3).join("\n"));
-    if let Some(screen) = seen.screen.as_ref().filter(|_| matches!(seen.life, Life::Ended(_)) && !seen.is_finished()) {
+    if let Some(screen) =
+        observed.screen.as_ref().filter(|_| matches!(observed.presence, Presence::Ended(_)) && !observed.is_finished())
+    {
         agent.output = quote_screen(&screen.text, secrets, OUTPUT_LINES);
     }
 }
 
-fn newest_delivery(seen: &Seen) -> Option<Stage> {
-    let waits = seen.mail.waiting > 0 || seen.history.queued().is_some();
-    waits.then_some(Stage::Queued).or(seen.history.sent().map(Delivery::stage))
+fn newest_delivery(observed: &ObservedAgent) -> Option<Stage> {
+    let waits = observed.mail.waiting > 0 || observed.history.queued().is_some();
+    waits.then_some(Stage::Queued).or(observed.history.sent().map(Delivery::stage))
 }
 
-fn is_cleared(seen: &Seen) -> bool {
-    seen.history.brief().is_some()
-        && seen.history.record.conversation.as_ref().is_some_and(|conversation| conversation.cleared)
+fn is_cleared(observed: &ObservedAgent) -> bool {
+    observed.history.brief().is_some()
+        && observed.history.record.conversation.as_ref().is_some_and(|conversation| conversation.cleared)
 }
 
-fn notes(team: &Team, seen: &Seen) -> Vec<String> {
-    let (name, record) = (&seen.name, &seen.history.record);
-    let of_life = match (seen.life, seen.ending()) {
-        (Life::Unknown, _) => Some("its host cannot be reached".into()),
+fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
+    let (name, record) = (&observed.name, &observed.history.record);
+    let of_life = match (observed.presence, observed.ending()) {
+        (Presence::Unknown, _) => Some("its host cannot be reached".into()),
         _ if let Some(cause) = &record.launch_failure => Some(format!("could not be started: {cause}")),
         _ if record.stopped => None,
         (_, Some(ending)) if record.gave_up => Some(format!(
@@ -316,26 +328,27 @@ fn notes(team: &Team, seen: &Seen) -> Vec<String> {
             record.automatic.len()
         )),
         (_, Some(ending)) => Some(ending.to_string()),
-        (Life::Gone, _) if record.wanted.is_some() => None,
-        (Life::Gone, _) => Some("its pane is gone".into()),
-        (Life::Running(Activity::Draft { ours: false }), _) => Some("holds a draft".into()),
-        (Life::Running(Activity::Unreadable), _) => Some("its screen is none that its kind knows".into()),
+        (Presence::Gone, _) if record.wanted.is_some() => None,
+        (Presence::Gone, _) => Some("its pane is gone".into()),
+        (Presence::Running(Activity::Draft { ours: false }), _) => Some("holds a draft".into()),
+        (Presence::Running(Activity::Unreadable), _) => Some("its screen is none that its kind knows".into()),
         _ => None,
     };
-    let cleared = is_cleared(seen)
+    let cleared = is_cleared(observed)
         .then(|| format!("has no brief, since its conversation was cleared; `ensemble redeliver {name}` sends it"));
     let others = [
-        seen.refusal
+        observed
+            .refusal
             .as_ref()
             .map(|refusal| if refusal.is_login { "its login is refused" } else { "its last turn failed" }),
-        seen.done().map(|(_, failed)| if failed { "done, and has failed" } else { "done" }),
-        seen.is_stalled().then_some("stalled"),
-        seen.was_cut_short().then_some("its last turn was cut short"),
+        observed.done().map(|(_, failed)| if failed { "done, and has failed" } else { "done" }),
+        observed.is_stalled().then_some("stalled"),
+        observed.was_cut_short().then_some("its last turn was cut short"),
         record.adopted.then_some("adopted, not in the manifest"),
     ];
-    let braked =
-        brake(team, seen, Time::now()).map(|queue| format!(", {}", crate::report::feed::fate(Fate::Queued(queue))));
-    let mail = (seen.mail.waiting > 0)
-        .then(|| format!("{} waiting{}", count(seen.mail.waiting as usize, "message"), braked.unwrap_or_default()));
+    let braked = brake(team, observed, Time::now())
+        .map(|queue| format!(", {}", crate::report::feed::message_status(MessageStatus::Queued(queue))));
+    let mail = (observed.mail.waiting > 0)
+        .then(|| format!("{} waiting{}", count(observed.mail.waiting as usize, "message"), braked.unwrap_or_default()));
     of_life.into_iter().chain(cleared).chain(mail).chain(others.into_iter().flatten().map(str::to_owned)).collect()
 }

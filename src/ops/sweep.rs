@@ -1,8 +1,9 @@
 //! `sweep`: closes helper panes in the caller's tmux session.
 
 use crate::base::error::Result;
-use crate::sweep::{self, Helper};
-use crate::tmux::Tmux;
+use crate::model::pane::Helper;
+use crate::sys::sweep;
+use crate::sys::tmux::Tmux;
 
 /// Outside tmux, or if the caller's server or pane is gone, there is nothing to close.
 pub fn sweep(titles: &[String], only_list: bool) -> Result<Vec<Helper>> {

@@ -8,11 +8,11 @@ use super::{Quiet, Watcher};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::AgentName;
 use crate::base::time::{Time, show_duration};
-use crate::converge::Pass;
-use crate::observe::{Activity, Life, Seen};
-use crate::process::Ending;
+use crate::engine::converge::Pass;
+use crate::model::message::Message;
+use crate::model::process::Ending;
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::report;
-use crate::state::mail::Message;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Until {
@@ -39,10 +39,14 @@ pub fn wait(
     watcher: &mut dyn Watcher,
 ) -> Result<Vec<Reached>> {
     let started = Instant::now();
-    let (mut site, mut pass) =
+    let (mut ctx, mut pass) =
         look_at(target, Some(who), Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
-    let undeclared =
-        pass.snapshot.agents.get(who).filter(|seen| seen.pane.is_some()).map(|seen| vec![seen.name.clone()]);
+    let undeclared = pass
+        .snapshot
+        .agents
+        .get(who)
+        .filter(|observed| observed.pane.is_some())
+        .map(|observed| vec![observed.name.clone()]);
     let agents = if who == "all" {
         if until == Until::Done {
             pass.team.with_kinds().cloned().collect()
@@ -59,29 +63,33 @@ pub fn wait(
     let (mut reached, mut is_warned) = (Vec::new(), false);
     let plain = |name: &AgentName| Reached { name: name.clone(), ending: None, done: None };
     loop {
-        pass.revive_supervisor(&site);
+        pass.revive_supervisor(&ctx);
         for (name, first_launch) in std::mem::take(&mut open) {
-            let seen = pass.snapshot.agents.get(name).filter(|seen| seen.launch().is_some());
+            let observed = pass.snapshot.agents.get(name).filter(|observed| observed.launch().is_some());
             let is_later = pass.team.is_dormant(pass.plan.phase.as_deref(), name)
-                && pass.snapshot.course_now().is_some_and(|course| course.is_moving());
+                && pass.snapshot.current_phase().is_some_and(|phase_progress| phase_progress.is_moving());
             let is_coming = is_later || pass.plan.will_launch(name);
-            let is_unknown = pass.snapshot.agents.get(name).is_some_and(|seen| seen.life == Life::Unknown);
-            let is_over = (seen.is_none() && !is_unknown && !is_coming && pass.plan.phase.is_some())
-                || seen.is_some_and(|seen| {
-                    !seen.is_running() && seen.life != Life::Unknown && seen.history.record.wanted.is_none()
+            let is_unknown =
+                pass.snapshot.agents.get(name).is_some_and(|observed| observed.presence == Presence::Unknown);
+            let is_over = (observed.is_none() && !is_unknown && !is_coming && pass.plan.phase.is_some())
+                || observed.is_some_and(|observed| {
+                    !observed.is_running()
+                        && observed.presence != Presence::Unknown
+                        && observed.history.record.wanted.is_none()
                 });
             match until {
-                Until::Ready if seen.is_some_and(is_ready) => reached.push(plain(name)),
-                Until::Done if let Some((id, _)) = seen.and_then(Seen::done) => {
-                    reached.push(Reached { done: site.ledger.message(id)?, ..plain(name) })
+                Until::Ready if observed.is_some_and(is_ready) => reached.push(plain(name)),
+                Until::Done if let Some((id, _)) = observed.and_then(ObservedAgent::done) => {
+                    reached.push(Reached { done: ctx.ledger.message(id)?, ..plain(name) })
                 }
                 Until::Ready | Until::Done if let Some(cause) = launch_failure(&pass, name) => {
                     return Err(Error::failed(format!("{name} could not be started: {cause}"))
                         .hint(format!("`ensemble start {name}` tries again")));
                 }
                 Until::Ready | Until::Done if is_over && !is_coming => {
-                    let how =
-                        seen.and_then(Seen::ending).map_or("is not running".to_owned(), |ending| ending.to_string());
+                    let how = observed
+                        .and_then(ObservedAgent::ending)
+                        .map_or("is not running".to_owned(), |ending| ending.to_string());
                     return Err(Error::failed(format!(
                         "{name} will not {}: it {how}",
                         if until == Until::Done { "be done" } else { "become ready" }
@@ -89,7 +97,7 @@ pub fn wait(
                     .hint(format!("see `ensemble logs {name}`; `ensemble start {name}` starts it")));
                 }
                 Until::Exit if is_over || (first_launch.is_some() && first_launch != launch_of(&pass, name)) => {
-                    reached.push(Reached { ending: seen.and_then(Seen::ending), ..plain(name) })
+                    reached.push(Reached { ending: observed.and_then(ObservedAgent::ending), ..plain(name) })
                 }
                 _ => open.push((name, first_launch)),
             }
@@ -105,7 +113,7 @@ pub fn wait(
                 .snapshot
                 .agents
                 .get(*late)
-                .map_or("starting", |seen| report::status::state(seen.state(Time::now())).1);
+                .map_or("starting", |observed| report::status::state(observed.state(Time::now())).1);
             return Err(Error::failed(format!("{late} is still {state} after {}", show_duration(timeout)))
                 .with_exit(Exit::TimedOut));
         }
@@ -118,7 +126,7 @@ pub fn wait(
             continue;
         };
         match looked {
-            Some(next) => (site, pass) = next,
+            Some(next) => (ctx, pass) = next,
             None if until == Until::Exit => {
                 return Ok(reached.into_iter().chain(open.into_iter().map(|(name, _)| plain(name))).collect());
             }
@@ -131,8 +139,8 @@ fn launch_failure<'a>(pass: &'a Pass, name: &AgentName) -> Option<&'a str> {
     pass.snapshot.agents.get(name)?.history.record.launch_failure.as_deref()
 }
 
-fn is_ready(seen: &Seen) -> bool {
-    matches!(seen.life, Life::Running(Activity::Ready | Activity::Plain))
-        && !seen.history.has_open_delivery()
-        && seen.mail.waiting == 0
+fn is_ready(observed: &ObservedAgent) -> bool {
+    matches!(observed.presence, Presence::Running(Activity::Ready | Activity::Plain))
+        && !observed.history.has_open_delivery()
+        && observed.mail.waiting == 0
 }

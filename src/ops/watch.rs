@@ -8,14 +8,15 @@ use super::apply::{self, Applied, Options, Proposal};
 use super::select::{Opened, Target};
 use super::{Listener, Watcher};
 use crate::base::error::{Error, Result};
-use crate::converge::{Pass, Patience, Run};
+use crate::engine::converge::{Pass, Run, WaitPolicy};
 use crate::manifest::find;
+use crate::model::record::LaunchFlags;
+use crate::model::team::Overrides;
+use crate::model::team_info::TeamInfo;
 use crate::plan::Request;
 use crate::plan::verdict::Verdict;
-use crate::process::Interrupt;
-use crate::state::record::Wanted;
-use crate::state::{Card, TeamDir};
-use crate::team::Overrides;
+use crate::store::TeamDir;
+use crate::sys::process::Interrupt;
 
 /// Editors write in several steps, so a save counts once the files have been unchanged for this long.
 const QUIET: Duration = Duration::from_millis(300);
@@ -38,7 +39,7 @@ pub enum Ended {
 type Stamp = Option<(u64, u64, i64, i64)>;
 
 /// Passes everything on to the front, and cuts a wait short for a save or for Ctrl-C.
-struct Lookout<'a, W> {
+struct FileWatcher<'a, W> {
     front: &'a mut W,
     interrupt: Interrupt,
     files: Vec<(PathBuf, Stamp)>,
@@ -51,7 +52,7 @@ fn stamp(file: &PathBuf) -> Stamp {
         .map(|metadata| (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
 }
 
-impl<W> Lookout<'_, W> {
+impl<W> FileWatcher<'_, W> {
     fn follow(&mut self, files: impl IntoIterator<Item = PathBuf>) {
         for file in files {
             if !self.files.iter().any(|(known, _)| *known == file) {
@@ -70,14 +71,14 @@ impl<W> Lookout<'_, W> {
     }
 }
 
-impl<W: Watcher> Watcher for Lookout<'_, W> {
+impl<W: Watcher> Watcher for FileWatcher<'_, W> {
     fn planned(&mut self, proposal: &Proposal) {
         self.follow(proposal.sources.iter().map(|(file, _)| file).chain(&proposal.other_files).cloned());
         self.front.planned(proposal);
     }
 }
 
-impl<W: Watcher> Listener for Lookout<'_, W> {
+impl<W: Watcher> Listener for FileWatcher<'_, W> {
     fn progress(&mut self, verdicts: &[Verdict]) {
         self.front.progress(verdicts);
     }
@@ -93,12 +94,12 @@ impl<W: Watcher> Listener for Lookout<'_, W> {
 
 /// Fails only if the first apply does.
 pub fn watch<W: Watcher>(first: &Options, front: &mut W, report: impl Fn(&mut W, Event<'_>)) -> Result<Ended> {
-    let mut lookout = Lookout { front, interrupt: Interrupt::catch(), files: Vec::new(), changed: None };
-    lookout.follow(find::local_files(&first.manifest).into_iter().chain([first.manifest.clone()]));
-    let applied = apply::apply(first, &mut lookout)?;
-    report(lookout.front, Event::Applied(&applied));
+    let mut file_watcher = FileWatcher { front, interrupt: Interrupt::catch(), files: Vec::new(), changed: None };
+    file_watcher.follow(find::local_files(&first.manifest).into_iter().chain([first.manifest.clone()]));
+    let applied = apply::apply(first, &mut file_watcher)?;
+    report(file_watcher.front, Event::Applied(&applied));
     let (mut target, flags) =
-        (Target::of_card(&applied.site.card), Wanted { force: first.flags.force, ..Wanted::default() });
+        (Target::of_info(&applied.ctx.info), LaunchFlags { force: first.flags.force, ..LaunchFlags::default() });
     drop(applied);
     let later = Options {
         overrides: Overrides { name: first.overrides.name.clone(), ..Overrides::default() },
@@ -109,27 +110,27 @@ pub fn watch<W: Watcher>(first: &Options, front: &mut W, report: impl Fn(&mut W,
     };
     let (mut checked, mut repairs, mut invalid, mut last_error) = (Instant::now(), 0, false, String::new());
 
-    while !lookout.interrupt.came() {
+    while !file_watcher.interrupt.came() {
         std::thread::sleep(FILE_CHECK);
-        let (is_saved, is_check_due) = (lookout.has_save(), checked.elapsed() >= DRIFT_CHECK);
+        let (is_saved, is_check_due) = (file_watcher.has_save(), checked.elapsed() >= DRIFT_CHECK);
         if !is_saved && !is_check_due {
             continue;
-        } else if !Card::read(&TeamDir::of(&target.name)?)?.is_none_or(|card| card.up) {
+        } else if !TeamInfo::read(&TeamDir::of(&target.name)?)?.is_none_or(|info| info.up) {
             return Ok(Ended::TeamDown);
         }
         // What an invalid save lacks, such as a new prompt file, may be in none of the files that are followed.
-        let result = if is_saved || (invalid && lookout.changed.is_none() && apply::is_valid(&later)) {
-            (lookout.changed, repairs, last_error) = (None, 0, String::new());
-            let result = apply::apply(&later, &mut lookout);
+        let result = if is_saved || (invalid && file_watcher.changed.is_none() && apply::is_valid(&later)) {
+            (file_watcher.changed, repairs, last_error) = (None, 0, String::new());
+            let result = apply::apply(&later, &mut file_watcher);
             invalid = result.as_ref().is_err_and(|error| error.exit == crate::base::error::Exit::Usage);
             result.map(Some)
         } else if repairs < MOST_REPAIRS {
-            let result = repair(&target, flags, &mut lookout);
+            let result = repair(&target, flags, &mut file_watcher);
             repairs = if matches!(result, Ok(Some(_))) { repairs + 1 } else { 0 };
             // Only a whole apply rebuilds a lost ledger.
             invalid |= result.is_err();
             if repairs == MOST_REPAIRS {
-                lookout.warn("the team keeps drifting, so it is not repaired again until the next save");
+                file_watcher.warn("the team keeps drifting, so it is not repaired again until the next save");
             }
             result
         } else {
@@ -138,11 +139,11 @@ pub fn watch<W: Watcher>(first: &Options, front: &mut W, report: impl Fn(&mut W,
         checked = Instant::now();
         match result {
             Ok(Some(applied)) => {
-                target = Target::of_card(&applied.site.card);
-                report(lookout.front, Event::Applied(&applied));
+                target = Target::of_info(&applied.ctx.info);
+                report(file_watcher.front, Event::Applied(&applied));
             }
-            Err(error) if error.message != last_error && !lookout.interrupt.came() => {
-                report(lookout.front, Event::Refused(&error));
+            Err(error) if error.message != last_error && !file_watcher.interrupt.came() => {
+                report(file_watcher.front, Event::Refused(&error));
                 last_error = error.message;
             }
             _ => {}
@@ -152,22 +153,22 @@ pub fn watch<W: Watcher>(first: &Options, front: &mut W, report: impl Fn(&mut W,
 }
 
 /// Converges on the stored team, not on the file, which may be invalid or half saved. `None` if nothing was due.
-fn repair(target: &Target, flags: Wanted, watcher: &mut dyn Watcher) -> Result<Option<Applied>> {
-    let (lock, Opened { mut site, team, listing }) = target.lock(watcher)?;
+fn repair(target: &Target, flags: LaunchFlags, watcher: &mut dyn Watcher) -> Result<Option<Applied>> {
+    let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher)?;
     let request = Request { flags, automatic: true, ..Request::default() };
-    let mut pass = Pass::take(&mut site, team, Some(listing), &request)?;
-    if site.card.closing {
+    let mut pass = Pass::take(&mut ctx, team, Some(listing), &request)?;
+    if ctx.info.closing {
         return Ok(None);
     }
-    let mut run = Run::new(&mut site, request, Patience::Usual, None);
+    let mut run = Run::new(&mut ctx, request, WaitPolicy::Usual, None);
     if pass.plan.placements.is_empty()
         && pass.plan.due_launches().next().is_none()
         && pass.plan.due_kills().next().is_none()
     {
         return run.act(&mut pass).map(|_| None);
     }
-    let proposal = Proposal::of_stored(&pass, &run.site.card);
+    let proposal = Proposal::of_stored(&pass, &run.ctx.info);
     watcher.planned(&proposal);
     let outcome = run.converge(lock, pass, watcher)?;
-    Ok(Some(Applied { proposal, outcome, site }))
+    Ok(Some(Applied { proposal, outcome, ctx }))
 }

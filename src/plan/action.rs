@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::names::{AgentName, Machine, PaneId, Token, WindowId, WindowName};
-use crate::kinds::screen::TrustKey;
-use crate::process::Ending;
-use crate::state::record::Wanted;
-use crate::team::layout::{Size, Window};
-use crate::team::shape::Shape;
-use crate::team::spec::Change;
+use crate::base::names::{AgentName, Location, PaneId, Token, WindowId, WindowName};
+use crate::model::kind::screen::TrustKey;
+use crate::model::process::Ending;
+use crate::model::record::LaunchFlags;
+use crate::model::team::layout::{Size, Window};
+use crate::model::team::shape::Shape;
+use crate::model::team::spec::Change;
 
 /// Who asks, and with which flags.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub scope: Scope,
-    pub gaze: crate::observe::Gaze,
-    pub flags: Wanted,
+    pub observe_options: crate::engine::observe::ObserveOptions,
+    pub flags: LaunchFlags,
     /// For a saved plan: the agents that it launches or kills. What drifts while it runs is not its business.
     pub only: Option<BTreeSet<AgentName>>,
     /// What `stop`, `start` or `restart` asks for.
@@ -30,7 +30,7 @@ pub struct Request {
     pub closing: bool,
     pub moves: Option<super::phases::Move>,
     /// `send`: the verdicts are about this message.
-    pub message: Option<crate::state::mail::MessageId>,
+    pub message: Option<crate::model::message::MessageId>,
     /// Agents that this run launched and saw die. That stands, even if the supervisor then restarts them.
     pub died: BTreeMap<AgentName, super::verdict::Finding>,
     /// Agents that this run has launched. It launches none twice.
@@ -48,7 +48,7 @@ pub enum Ask {
 
 impl Request {
     pub fn is_supervisor(&self) -> bool {
-        self.automatic && self.scope == Scope::Upkeep
+        self.automatic && self.scope == Scope::Requested
     }
 
     /// Whether any difference of this agent may be acted on.
@@ -63,7 +63,7 @@ pub enum Scope {
     #[default]
     Everything,
     /// Only what has already been asked for. Drift and held-back kills wait for the next `apply`.
-    Upkeep,
+    Requested,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -82,7 +82,7 @@ pub struct Plan {
     pub placements: Vec<Placement>,
     /// The phase that the plan is for, and the change of course that it begins with.
     pub phase: Option<String>,
-    pub passage: Option<super::phases::Passage>,
+    pub transition: Option<super::phases::PhaseTransition>,
     /// `max_duration` is over, and the team is to be taken down.
     pub expires: bool,
 }
@@ -97,7 +97,7 @@ pub enum Action {
         agent: AgentName,
         is_due: bool,
     },
-    Sweep(crate::sweep::Helper),
+    Sweep(crate::model::pane::Helper),
     Arrange(Window),
     /// `count` was added or removed, and the running agent goes on under another name.
     Rename {
@@ -174,7 +174,7 @@ pub struct Deliver {
 pub struct Kill {
     pub agent: AgentName,
     pub pane: Option<PaneId>,
-    pub machine: Machine,
+    pub location: Location,
     pub why: Why,
     pub wait: Option<Wait>,
 }
@@ -228,22 +228,22 @@ pub enum Step {
     /// Remember the occasion that the agent is in, tell the webhooks, and perhaps run the `[notify]` command.
     Notice {
         key: Option<String>,
-        occasion: Option<crate::team::Occasion>,
+        occasion: Option<crate::model::team::Occasion>,
         notifies: bool,
     },
     /// Run the `[notify]` command, if it is asked to, for this `done`.
-    NoticeDone(crate::state::mail::MessageId, crate::team::Occasion),
+    NoticeDone(crate::model::message::MessageId, crate::model::team::Occasion),
     Nudge,
     Stall,
     /// Remember that the budget for automatic restarts is used up.
     GiveUp,
     /// Remember, or forget, that a launch waits.
-    Want(Option<Wanted>),
+    Want(Option<LaunchFlags>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
-    pub machine: Machine,
+    pub location: Location,
     pub name: WindowName,
     /// Only the panes that exist or are being made.
     pub shape: Shape,
@@ -280,7 +280,7 @@ impl Plan {
         self.actions.iter().filter_map(|action| if let Action::Kill(kill) = action { Some(kill) } else { None })
     }
 
-    pub fn swept(&self) -> impl Iterator<Item = &crate::sweep::Helper> {
+    pub fn swept(&self) -> impl Iterator<Item = &crate::model::pane::Helper> {
         self.actions.iter().filter_map(|action| if let Action::Sweep(helper) = action { Some(helper) } else { None })
     }
 
@@ -300,7 +300,7 @@ impl Plan {
             Action::Arrange(_) | Action::Update { .. } => false,
         };
         self.expires
-            || self.passage.is_some()
+            || self.transition.is_some()
             || !self.steps.is_empty()
             || !self.placements.is_empty()
             || self.actions.iter().any(is_due)

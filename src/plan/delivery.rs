@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Action, Deliver, Inputs, Launch, Opening, Step, Wait, mail, phases};
+use super::{Action, Deliver, Inputs, Launch, Opening, Step, Wait, messages, phases};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
-use crate::kinds::Kind;
-use crate::kinds::screen::TrustKey;
-use crate::observe::{Activity, Life, Seen};
-use crate::state::record::{Delivery, Stage, brief_hash};
-use crate::team::Agent;
+use crate::model::kind::Kind;
+use crate::model::kind::screen::TrustKey;
+use crate::model::record::{Delivery, Stage, brief_hash};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
+use crate::model::team::Agent;
 
 const MOST_ENTERS: u8 = 4;
 /// The wait before the first repeat of Enter. Each later one is longer by as much.
@@ -22,12 +22,12 @@ const TRUST_KEY_GAP: Duration = Duration::from_millis(400);
 
 pub fn deliver(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, launch: Option<&Launch>) -> Option<Deliver> {
     let hash = brief_hash(agent.brief.as_ref()?);
-    let seen = inputs.seen.get(name);
-    if launch.is_none() && !seen.is_some_and(|seen| seen.is_running() && !inputs.is_stopping(seen)) {
+    let observed = inputs.observed.get(name);
+    if launch.is_none() && !observed.is_some_and(|observed| observed.is_running() && !inputs.is_stopping(observed)) {
         return None;
     }
     let is_fresh = launch.is_some_and(|launch| !matches!(launch.opening, Opening::Resume(_)));
-    let history = seen.filter(|_| !is_fresh).map(|seen| &seen.history);
+    let history = observed.filter(|_| !is_fresh).map(|observed| &observed.history);
     let sent = history.and_then(|history| history.brief());
     let queued = history.and_then(|history| history.queued_brief()).is_some_and(|queued| queued.progress.brief == hash);
     (queued || sent.is_none_or(|sent| sent.progress.brief != hash)).then(|| Deliver {
@@ -39,61 +39,69 @@ pub fn deliver(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, launch: Opt
 }
 
 pub fn prompt(inputs: &Inputs<'_>, name: &AgentName, launch: Option<&Launch>) -> Option<Action> {
-    let (course, seen) = (inputs.course.filter(|course| course.is_moving())?, inputs.seen.get(name).copied());
+    let (phase_progress, observed) = (
+        inputs.phase_progress.filter(|phase_progress| phase_progress.is_moving())?,
+        inputs.observed.get(name).copied(),
+    );
     let is_fresh = launch.is_some_and(|launch| !matches!(launch.opening, Opening::Resume(_)));
-    let runs = seen.is_some_and(|seen| seen.is_running() && !inputs.is_stopping(seen));
-    let is_owed = phases::owes_prompt(inputs.team, course, name, seen.filter(|_| !is_fresh));
+    let runs = observed.is_some_and(|observed| observed.is_running() && !inputs.is_stopping(observed));
+    let is_owed = phases::owes_prompt(inputs.team, phase_progress, name, observed.filter(|_| !is_fresh));
     let is_due = runs && launch.is_none_or(|launch| launch.wait == Some(Wait::NextApply) && !is_fresh);
     (is_owed && (runs || launch.is_some())).then(|| Action::Prompt { agent: name.clone(), is_due })
 }
 
 /// At most one step for an agent in a pass: each is chosen from a screen that the one before would change.
-pub fn step(inputs: &Inputs<'_>, seen: &Seen, agent: &Agent, launch: Option<&Launch>) -> Option<Step> {
+pub fn step(inputs: &Inputs<'_>, observed: &ObservedAgent, agent: &Agent, launch: Option<&Launch>) -> Option<Step> {
     let wanted = agent.brief.as_deref().map(brief_hash);
-    if let Some(queued) = seen.history.queued_brief().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref()) {
+    if let Some(queued) =
+        observed.history.queued_brief().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref())
+    {
         // Queueing a changed brief withdraws this one by itself.
-        let is_replaced = wanted.is_some() && seen.history.brief().map(|sent| &sent.progress.brief) != wanted.as_ref();
+        let is_replaced =
+            wanted.is_some() && observed.history.brief().map(|sent| &sent.progress.brief) != wanted.as_ref();
         return (!is_replaced && queued.stage() == Stage::Queued).then_some(Step::Withdraw);
     }
     // A restart that is left to the next `apply` must not keep messages from the agent until then.
     let may_type = launch.is_none_or(|launch| launch.wait == Some(Wait::NextApply))
-        && !inputs.is_stopping(seen)
-        && !inputs.request.failed.contains_key(&seen.name)
-        && seen.pane.as_ref().is_some_and(|pane| !pane.input_off);
-    let key = seen.kind.as_ref().filter(|_| may_type).and_then(|kind| key(inputs, seen, kind, agent));
-    key.or(seen.stale_mark.then_some(Step::Mark))
+        && !inputs.is_stopping(observed)
+        && !inputs.request.failed.contains_key(&observed.name)
+        && observed.pane.as_ref().is_some_and(|pane| !pane.input_off);
+    let key = observed.kind.as_ref().filter(|_| may_type).and_then(|kind| key(inputs, observed, kind, agent));
+    key.or(observed.stale_mark.then_some(Step::Mark))
 }
 
-fn key(inputs: &Inputs<'_>, seen: &Seen, kind: &Kind, agent: &Agent) -> Option<Step> {
+fn key(inputs: &Inputs<'_>, observed: &ObservedAgent, kind: &Kind, agent: &Agent) -> Option<Step> {
     let now = inputs.now;
-    let (Life::Running(activity), Some(launch)) = (seen.life, seen.launch()) else { return None };
+    let (Presence::Running(activity), Some(launch)) = (observed.presence, observed.launch()) else { return None };
     if activity == Activity::Blocked {
-        return trust_key(seen, agent).filter(|_| now.since(launch.trust_keys.1) >= TRUST_KEY_GAP).map(Step::Trust);
+        return trust_key(observed, agent).filter(|_| now.since(launch.trust_keys.1) >= TRUST_KEY_GAP).map(Step::Trust);
     }
-    let sent = seen.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
+    let sent = observed.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
     if let Some(sent) = sent.filter(|sent| is_enter_due(sent, activity, kind, now)) {
         return Some(Step::Enter(sent.token.clone()));
     }
-    if activity != Activity::Ready || seen.history.is_in_flight() {
+    if activity != Activity::Ready || observed.history.is_in_flight() {
         return None;
     }
     let is_briefed = agent.brief.is_none()
-        || seen.history.brief().map(|sent| sent.progress.brief.clone()) == agent.brief.as_deref().map(brief_hash);
-    match seen.history.queued() {
-        Some(queued) if seen.would_cut_line => (!queued.is_brief()).then(|| Step::Bounce(queued.token.clone())),
+        || observed.history.brief().map(|sent| sent.progress.brief.clone()) == agent.brief.as_deref().map(brief_hash);
+    match observed.history.queued() {
+        Some(queued) if observed.would_cut_line => (!queued.is_brief()).then(|| Step::Bounce(queued.token.clone())),
         Some(queued) => (queued.is_brief() || is_briefed).then(|| Step::Paste(queued.token.clone())),
-        None => {
-            (seen.mail.waiting > 0 && is_briefed && mail::brake(inputs.team, seen, now).is_none()).then_some(Step::Post)
-        }
+        None => (observed.mail.waiting > 0 && is_briefed && messages::brake(inputs.team, observed, now).is_none())
+            .then_some(Step::Post),
     }
 }
 
 /// The next key for the one dialog that is ever answered, if the agent is at it and the manifest says to trust.
-pub fn trust_key(seen: &Seen, agent: &Agent) -> Option<TrustKey> {
-    let launch = seen.launch().filter(|_| agent.conduct.trust && seen.life == Life::Running(Activity::Blocked))?;
-    seen.kind
+pub fn trust_key(observed: &ObservedAgent, agent: &Agent) -> Option<TrustKey> {
+    let launch = observed
+        .launch()
+        .filter(|_| agent.conduct.trust && observed.presence == Presence::Running(Activity::Blocked))?;
+    observed
+        .kind
         .as_ref()?
-        .trust_key(seen.screen.as_ref()?)
+        .trust_key(observed.screen.as_ref()?)
         .filter(|_| launch.ready_at.is_none() && launch.trust_keys.0 < MOST_TRUST_KEYS)
 }
 

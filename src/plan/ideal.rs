@@ -7,23 +7,26 @@ use super::placement::stamp;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, LaunchId, PaneId, WindowId};
 use crate::base::time::Time;
-use crate::observe::{Activity, Ground, Life, OwnPane, Resumable, Seen, SeenWindow, Snapshot};
-use crate::state::record::{Conversation, Delivery, History, Launch, Stage};
-use crate::team::Team;
-use crate::team::layout::Window;
-use crate::tmux::mark::Label;
+use crate::model::mark::Label;
+use crate::model::record::{Conversation, Delivery, History, Launch, Stage};
+use crate::model::snapshot::{
+    Activity, ObservedAgent, ObservedWindow, OwnPane, Presence, Resumable, Snapshot, TmuxState,
+};
+use crate::model::team::Team;
+use crate::model::team::layout::Window;
 
 /// Every agent is ready and has its brief. The ids in it are made up, and no plan against it shows them.
 pub fn snapshot(team: Team) -> Result<Snapshot> {
     let mut snapshot = Snapshot::default();
     let size = team.grid.size.unwrap_or(snapshot.size);
     let mut panes: HashMap<AgentName, OwnPane> = HashMap::new();
-    let course = super::phases::passage(&team, &snapshot, Time(0), &Default::default()).map(|passage| passage.course);
-    let phase = course.as_ref().map(|course| &*course.phase);
+    let phase_progress = super::phases::transition(&team, &snapshot, Time(0), &Default::default())
+        .map(|transition| transition.phase_progress);
+    let phase = phase_progress.as_ref().map(|phase_progress| &*phase_progress.phase);
     let present =
         |window: Window| Some(Window { shape: window.shape.keeping(|name| !team.is_dormant(phase, name))?, ..window });
     for (window, id) in team.layout(size, phase).into_iter().filter_map(present).zip((0..).map(WindowId)) {
-        let mut seen = SeenWindow {
+        let mut observed = ObservedWindow {
             id,
             in_session: true,
             size,
@@ -36,16 +39,19 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
                 name.clone(),
                 OwnPane { id: pane, pid: 0, input_off: false, mark_text: String::new(), mark: None },
             );
-            seen.panes.push(pane);
+            observed.panes.push(pane);
         }
-        let ground =
-            window.host.map(|host| snapshot.hosts.entry(host).or_insert_with(|| Ok(Ground::default())).as_mut().ok());
-        ground.flatten().unwrap_or(&mut snapshot.here).windows.push(seen);
+        let tmux_state = window
+            .host
+            .map(|host| snapshot.hosts.entry(host).or_insert_with(|| Ok(TmuxState::default())).as_mut().ok());
+        tmux_state.flatten().unwrap_or(&mut snapshot.here).windows.push(observed);
     }
     for (name, agent) in team.agents.iter().filter(|(name, _)| !team.is_dormant(phase, name)) {
         let mut history = History::default();
-        history.record.prompted =
-            course.as_ref().and_then(|course| super::phases::prompt_key(&team, course, name)).map(|key| (key, 0));
+        history.record.prompted = phase_progress
+            .as_ref()
+            .and_then(|phase_progress| super::phases::prompt_key(&team, phase_progress, name))
+            .map(|key| (key, 0));
         let launch = Launch::new(LaunchId::random()?, agent.spec.fingerprint(), agent.spec.kind.clone(), Time(0));
         history.record.launch = Some(Launch { spec: Some(agent.spec.clone()), ready_at: Some(Time(0)), ..launch });
         history.record.conversation =
@@ -55,18 +61,18 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
             (delivery.progress.stage, delivery.progress.answered) = (Stage::Confirmed, true);
             history.deliveries.push(delivery);
         }
-        let life = Life::Running(if agent.spec.kind.is_some() { Activity::Ready } else { Activity::Plain });
+        let presence = Presence::Running(if agent.spec.kind.is_some() { Activity::Ready } else { Activity::Plain });
         snapshot.agents.insert(
             name.clone(),
-            Seen {
+            ObservedAgent {
                 host: agent.spec.host.clone(),
                 pane: panes.remove(name),
-                life,
+                presence,
                 resumable: Resumable::Yes,
-                ..Seen::new(name.clone(), history)
+                ..ObservedAgent::new(name.clone(), history)
             },
         );
     }
-    (snapshot.course, snapshot.stored) = (course, Some(Arc::new(team)));
+    (snapshot.phase_progress, snapshot.stored) = (phase_progress, Some(Arc::new(team)));
     Ok(snapshot)
 }

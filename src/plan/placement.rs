@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Action, Inputs, Kill, Launch, Placement, Plan, Scope};
 use crate::base::digest::digest_json;
-use crate::base::names::{AgentName, Machine, PaneId, WindowId, WindowName};
-use crate::observe::SeenWindow;
-use crate::team::layout::{Size, Window};
-use crate::team::shape::Shape;
+use crate::base::names::{AgentName, Location, PaneId, WindowId, WindowName};
+use crate::model::snapshot::ObservedWindow;
+use crate::model::team::layout::{Size, Window};
+use crate::model::team::shape::Shape;
 
 /// A user's resizing leaves this as it is, and so is no drift. An edit of the layout changes it.
 pub fn stamp(shape: &Shape, size: Size) -> String {
@@ -36,34 +36,34 @@ pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentNam
 
 fn place_on(
     inputs: &Inputs<'_>,
-    machine: &Machine,
+    location: &Location,
     layout: &[Window],
     launches: &HashMap<AgentName, Launch>,
     kills: &[Kill],
 ) -> Plan {
-    let windows = inputs.snapshot.ground(machine).map_or(&[][..], |ground| &ground.windows);
-    let stays = |name: &AgentName| inputs.team.machine_of(name) == *machine;
+    let windows = inputs.snapshot.tmux_state(location).map_or(&[][..], |tmux_state| &tmux_state.windows);
+    let stays = |name: &AgentName| inputs.team.location_of(name) == *location;
     let is_leaving = |launch: &&Launch| {
         launch.wait.is_none()
             && !stays(&launch.agent)
-            && inputs.seen.get(&launch.agent).is_some_and(|seen| seen.host == *machine)
+            && inputs.observed.get(&launch.agent).is_some_and(|observed| observed.host == *location)
     };
     let killed =
-        kills.iter().filter(|kill| kill.wait.is_none() && kill.machine == *machine).filter_map(|kill| kill.pane);
+        kills.iter().filter(|kill| kill.wait.is_none() && kill.location == *location).filter_map(|kill| kill.pane);
     let doomed: HashSet<PaneId> =
         killed.chain(launches.values().filter(is_leaving).filter_map(|launch| launch.pane)).collect();
     let panes: HashMap<&AgentName, PaneId> = inputs
-        .seen
+        .observed
         .iter()
-        .filter(|(name, seen)| seen.host == *machine && stays(name))
-        .filter_map(|(&name, seen)| Some((name, seen.pane.as_ref()?.id)))
+        .filter(|(name, observed)| observed.host == *location && stays(name))
+        .filter_map(|(&name, observed)| Some((name, observed.pane.as_ref()?.id)))
         .filter(|(_, pane)| !doomed.contains(pane))
         .collect();
     let own: HashSet<PaneId> = inputs
         .snapshot
         .all()
-        .filter(|seen| seen.host == *machine)
-        .filter_map(|seen| Some(seen.pane.as_ref()?.id))
+        .filter(|observed| observed.host == *location)
+        .filter_map(|observed| Some(observed.pane.as_ref()?.id))
         .collect();
     let doomed_windows: HashSet<Option<WindowId>> = windows
         .iter()
@@ -71,7 +71,7 @@ fn place_on(
         .map(|window| Some(window.id))
         .collect();
     let placed = panes.values().copied().collect();
-    let world = World { machine, windows, panes, placed, doomed, own, size: inputs.size() };
+    let world = World { location, windows, panes, placed, doomed, own, size: inputs.size() };
 
     let (eventual, untiled) = world.changes(layout, |name| launches.contains_key(name));
     let mut placements = match launches.values().all(|launch| launch.wait.is_none()) {
@@ -90,20 +90,20 @@ fn place_on(
         })
     };
     let arrange = |placement: &Placement| {
-        Action::Arrange(Window { name: placement.name.clone(), shape: placement.shape.clone(), host: machine.clone() })
+        Action::Arrange(Window { name: placement.name.clone(), shape: placement.shape.clone(), host: location.clone() })
     };
     let actions = eventual.iter().filter(|placement| moves(placement) || !has_new(placement)).map(arrange).collect();
     let windows = eventual
         .into_iter()
         .filter(|placement| placement.tile)
-        .map(|Placement { name, shape, machine, .. }| Window { name, shape, host: machine })
+        .map(|Placement { name, shape, location, .. }| Window { name, shape, host: location })
         .collect();
     Plan { actions, windows, untiled, placements, ..Plan::default() }
 }
 
 struct World<'a> {
-    machine: &'a Machine,
-    windows: &'a [SeenWindow],
+    location: &'a Location,
+    windows: &'a [ObservedWindow],
     /// The panes of the agents that stay.
     panes: HashMap<&'a AgentName, PaneId>,
     placed: HashSet<PaneId>,
@@ -114,11 +114,11 @@ struct World<'a> {
 
 impl World<'_> {
     fn holds(&self, window: Option<WindowId>, pane: PaneId) -> bool {
-        self.windows.iter().any(|seen| Some(seen.id) == window && seen.panes.contains(&pane))
+        self.windows.iter().any(|observed| Some(observed.id) == window && observed.panes.contains(&pane))
     }
 
     /// Foreign panes, and our own whose kill is held back.
-    fn has_guest(&self, window: &SeenWindow) -> bool {
+    fn has_stranger(&self, window: &ObservedWindow) -> bool {
         window.panes.iter().any(|pane| !self.placed.contains(pane) && !self.doomed.contains(pane))
     }
 
@@ -132,7 +132,7 @@ impl World<'_> {
             let stamp = stamp(shape, self.size);
             let label = home.and_then(|home| home.label.as_ref());
             let members: Option<Vec<PaneId>> = shape.panes().iter().map(|name| self.panes.get(name).copied()).collect();
-            let tile = home.is_none_or(|home| !self.has_guest(home));
+            let tile = home.is_none_or(|home| !self.has_stranger(home));
             let is_named = label.is_some_and(|label| label.name == *name);
             let is_stamped = label.is_some_and(|label| {
                 label.stamp == stamp
@@ -151,7 +151,7 @@ impl World<'_> {
                     .is_none_or(|label| !label.stamp.is_empty() && !label.stamp.ends_with(&format!("-{}", self.size)));
                 let stamp = if tile { stamp } else { String::new() };
                 placements.push(Placement {
-                    machine: self.machine.clone(),
+                    location: self.location.clone(),
                     name: name.clone(),
                     shape: shape.clone(),
                     window: home.map(|home| home.id),
@@ -166,15 +166,15 @@ impl World<'_> {
     }
 
     /// tmux closes a window with its last pane, so a home must hold a pane of ours that stays until the others are in.
-    fn homes(&self, wanted: &[(WindowName, Shape)]) -> Vec<Option<&SeenWindow>> {
+    fn homes(&self, wanted: &[(WindowName, Shape)]) -> Vec<Option<&ObservedWindow>> {
         let usable = || self.windows.iter().filter(|window| window.in_session);
-        let window_of: HashMap<PaneId, &SeenWindow> =
+        let window_of: HashMap<PaneId, &ObservedWindow> =
             usable().flat_map(|window| window.panes.iter().map(move |&pane| (pane, window))).collect();
-        let leaves_last = |window: &&SeenWindow| {
+        let leaves_last = |window: &&ObservedWindow| {
             window.panes.iter().any(|pane| self.own.contains(pane) && !self.placed.contains(pane))
         };
-        let with_leavers: Vec<&SeenWindow> = usable().filter(leaves_last).collect();
-        let with_members = |shape: &Shape| -> Vec<&SeenWindow> {
+        let with_leavers: Vec<&ObservedWindow> = usable().filter(leaves_last).collect();
+        let with_members = |shape: &Shape| -> Vec<&ObservedWindow> {
             shape.panes().iter().filter_map(|name| window_of.get(self.panes.get(name)?).copied()).collect()
         };
         let labelled = |(name, shape): &(WindowName, Shape)| {
@@ -183,10 +183,11 @@ impl World<'_> {
                 .chain(with_leavers.iter().copied())
                 .find(|window| window.label.as_ref().is_some_and(|label| label.name == *name))
         };
-        let mut homes: Vec<Option<&SeenWindow>> = wanted.iter().map(labelled).collect();
+        let mut homes: Vec<Option<&ObservedWindow>> = wanted.iter().map(labelled).collect();
         let mut taken: HashSet<WindowId> = homes.iter().flatten().map(|home| home.id).collect();
         for (home, (_, shape)) in homes.iter_mut().zip(wanted).filter(|(home, _)| home.is_none()) {
-            *home = with_members(shape).into_iter().find(|window| !self.has_guest(window) && taken.insert(window.id));
+            *home =
+                with_members(shape).into_iter().find(|window| !self.has_stranger(window) && taken.insert(window.id));
         }
         homes
     }

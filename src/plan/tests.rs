@@ -7,10 +7,10 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::base::names::{PaneId, WindowId};
-use crate::observe::{Activity, Life, OwnPane, Resumable, SeenWindow};
-use crate::process::Ending;
-use crate::state::record::{self, History, Stage};
-use crate::tmux::mark::Label;
+use crate::model::mark::Label;
+use crate::model::process::Ending;
+use crate::model::record::{self, History, Stage};
+use crate::model::snapshot::{Activity, ObservedWindow, OwnPane, Presence, Resumable};
 
 const NOW: Time = Time(1_000_000);
 const FOREIGN: u32 = 1_000_000;
@@ -76,27 +76,29 @@ fn manifest() -> impl Strategy<Value = String> {
 /// Things that happen behind ensemble's back: what, and to which agent.
 fn drift(snapshot: &mut Snapshot, (what, whom): (u8, usize)) {
     let count = snapshot.agents.len().max(1);
-    let Some(seen) = snapshot.agents.values_mut().nth(whom % count).filter(|seen| seen.is_running()) else { return };
-    let Some(pane) = seen.pane.as_ref().map(|pane| pane.id) else { return };
+    let Some(observed) = snapshot.agents.values_mut().nth(whom % count).filter(|observed| observed.is_running()) else {
+        return;
+    };
+    let Some(pane) = observed.pane.as_ref().map(|pane| pane.id) else { return };
     let (windows, fresh) = (&mut snapshot.here.windows, whom as u32 * 8 + u32::from(what));
     let home = windows.iter().position(|window| window.panes.contains(&pane)).unwrap();
     match what {
-        0 => seen.life = Life::Ended(Ending::Status(1)),
+        0 => observed.presence = Presence::Ended(Ending::Status(1)),
         1 => windows[home].panes.push(PaneId(FOREIGN + fresh)),
         2 => windows[home].panes.reverse(),
-        3 if seen.history.record.conversation.is_some() => seen.life = Life::Running(Activity::Busy),
+        3 if observed.history.record.conversation.is_some() => observed.presence = Presence::Running(Activity::Busy),
         _ => {
             windows[home].panes.retain(|other| *other != pane);
             match what {
                 4 => windows[0].panes.push(pane),
-                5 => windows.push(SeenWindow {
+                5 => windows.push(ObservedWindow {
                     id: WindowId(500 + windows.len() as u32),
                     in_session: whom % 2 == 0,
                     size: Default::default(),
                     label: None,
                     panes: vec![pane],
                 }),
-                _ => (seen.pane, seen.life) = (None, Life::Gone),
+                _ => (observed.pane, observed.presence) = (None, Presence::Gone),
             }
         }
     }
@@ -108,8 +110,8 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
     let mut renamed = false;
     for action in &plan.actions {
         if let Action::Rename { from, to } = action {
-            let seen = snapshot.agents.remove(from).unwrap();
-            snapshot.agents.insert(to.clone(), Seen { name: to.clone(), ..seen });
+            let observed = snapshot.agents.remove(from).unwrap();
+            snapshot.agents.insert(to.clone(), ObservedAgent { name: to.clone(), ..observed });
             renamed = true;
         }
     }
@@ -118,13 +120,13 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
     }
     let mut id = || (*next_id, *next_id += 1).0;
     for launch in plan.launches().filter(|launch| launch.wait.is_none()) {
-        let seen = snapshot
+        let observed = snapshot
             .agents
             .entry(launch.agent.clone())
-            .or_insert_with(|| Seen::new(launch.agent.clone(), History::default()));
+            .or_insert_with(|| ObservedAgent::new(launch.agent.clone(), History::default()));
         let spec = team.agents[&launch.agent].spec.clone();
         if !matches!(launch.opening, Opening::Resume(_)) {
-            seen.history = History::default();
+            observed.history = History::default();
         }
         let new = record::Launch::new(
             crate::base::names::LaunchId::random().unwrap(),
@@ -132,11 +134,11 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
             spec.kind.clone(),
             NOW,
         );
-        seen.history.record.conversation = spec.kind.as_ref().map(|_| record::Conversation::default());
-        seen.history.record.launch = Some(record::Launch { spec: Some(spec), ready_at: Some(NOW), ..new });
-        (seen.history.record.wanted, seen.life, seen.resumable) =
-            (None, Life::Running(Activity::Ready), Resumable::Yes);
-        seen.pane.get_or_insert_with(|| OwnPane {
+        observed.history.record.conversation = spec.kind.as_ref().map(|_| record::Conversation::default());
+        observed.history.record.launch = Some(record::Launch { spec: Some(spec), ready_at: Some(NOW), ..new });
+        (observed.history.record.wanted, observed.presence, observed.resumable) =
+            (None, Presence::Running(Activity::Ready), Resumable::Yes);
+        observed.pane.get_or_insert_with(|| OwnPane {
             id: PaneId(id()),
             pid: 0,
             input_off: false,
@@ -154,7 +156,7 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
             snapshot
                 .agents
                 .entry(name.clone())
-                .or_insert_with(|| Seen::new(name.clone(), History::default()))
+                .or_insert_with(|| ObservedAgent::new(name.clone(), History::default()))
                 .history
                 .record
                 .wanted = *wanted;
@@ -169,7 +171,7 @@ fn carry_out(team: &Team, snapshot: &mut Snapshot, plan: &Plan, next_id: &mut u3
             placement.shape.panes().iter().map(|name| snapshot.agents[*name].pane.as_ref().unwrap().id).collect();
         let host = placement.window.unwrap_or_else(|| WindowId(id()));
         if placement.window.is_none() {
-            snapshot.here.windows.push(SeenWindow {
+            snapshot.here.windows.push(ObservedWindow {
                 id: host,
                 in_session: true,
                 size: Default::default(),
@@ -206,8 +208,8 @@ proptest! {
         let (old, team) = (crate::testing::team(&old), crate::testing::team(&new));
         let mut snapshot = ideal::snapshot(old).unwrap();
         events.into_iter().for_each(|event| drift(&mut snapshot, event));
-        let busy: HashSet<PaneId> = snapshot.all().filter(|seen| seen.life == Life::Running(Activity::Busy)).map(|seen| seen.pane.as_ref().unwrap().id).collect();
-        let request = Request { flags: record::Wanted { force, ..Default::default() }, ..Request::default() };
+        let busy: HashSet<PaneId> = snapshot.all().filter(|observed| observed.presence == Presence::Running(Activity::Busy)).map(|observed| observed.pane.as_ref().unwrap().id).collect();
+        let request = Request { flags: record::LaunchFlags { force, ..Default::default() }, ..Request::default() };
         let listed = plan(&team, &snapshot, NOW, &request);
         let (mut next_id, mut launched) = (1000, Vec::new());
 
@@ -222,7 +224,7 @@ proptest! {
             for pane in launches.map(|launch| launch.pane).chain(plan.kills().filter(|kill| kill.wait.is_none()).map(|kill| kill.pane)).flatten() {
                 prop_assert!(pane.0 < FOREIGN && (force || !busy.contains(&pane)));
             }
-            let windows: HashMap<WindowId, &SeenWindow> = snapshot.here.windows.iter().map(|window| (window.id, window)).collect();
+            let windows: HashMap<WindowId, &ObservedWindow> = snapshot.here.windows.iter().map(|window| (window.id, window)).collect();
             for host in plan.placements.iter().filter(|placement| placement.tile).filter_map(|placement| placement.window) {
                 prop_assert!(windows[&host].in_session && windows[&host].panes.iter().all(|pane| pane.0 < FOREIGN));
             }

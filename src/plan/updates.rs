@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::{Action, Inputs, Plan};
 use crate::base::names::AgentName;
 use crate::base::text::list;
-use crate::team::Team;
-use crate::team::spec::Change;
+use crate::model::team::Team;
+use crate::model::team::spec::Change;
 
 /// An edit that already shows through another action of `plan` is not listed again.
 pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
@@ -95,7 +95,7 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
 fn agent_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
     let new = inputs.team;
     // An agent that `count` renames is compared with what it was under its old name.
-    let earlier = |name: &AgentName| old.agents.get(inputs.seen.get(name).map_or(name, |seen| &seen.name));
+    let earlier = |name: &AgentName| old.agents.get(inputs.observed.get(name).map_or(name, |observed| &observed.name));
     let delivered: BTreeSet<&AgentName> = plan.delivers().map(|deliver| &deliver.agent).collect();
     let launched: BTreeSet<&AgentName> = plan.launches().map(|launch| &launch.agent).collect();
     let mut updates = Vec::new();

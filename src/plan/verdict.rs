@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::mail::{Fate, Queue, fate};
+use super::messages::{MessageStatus, Queue, message_status};
 use super::{Action, Hold, Launch, Plan, Request, Wait, Why};
 use crate::base::error::Exit;
 use crate::base::names::AgentName;
 use crate::base::time::Time;
-use crate::observe::{Activity, Life, Refusal, Seen, Snapshot};
-use crate::process::Ending;
-use crate::state::record::{Delivery, Stage};
-use crate::team::Team;
+use crate::model::process::Ending;
+use crate::model::record::{Delivery, Stage};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal, Snapshot};
+use crate::model::team::Team;
 
 /// How long the first answer to a brief is waited for, so that a revoked key shows.
 const FIRST_ANSWER: Duration = Duration::from_secs(5);
@@ -53,7 +53,7 @@ pub enum Finding {
     ActionFailed(String),
 
     /// How the message that the request follows stands with this agent.
-    Message(Fate),
+    Message(MessageStatus),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +79,7 @@ impl Finding {
             Running | Ready | Briefed | Unanswered | Finished(_) | Stopped => Standing::Proven,
             Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
             After(_, standing) => *standing,
-            Message(fate) => fate.standing(),
+            Message(message_status) => message_status.standing(),
             Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply | Unreachable => Standing::Stuck,
             Died { .. } | Refused(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
         }
@@ -102,15 +102,15 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
         let is_moving = |agent: &AgentName| {
             plan.steps.iter().any(|(name, _)| name == agent)
                 || plan.delivers().any(|deliver| deliver.agent == *agent && !deliver.queued && !deliver.after_launch)
-                || snapshot.agents.get(agent).is_some_and(|seen| seen.history.is_in_flight())
+                || snapshot.agents.get(agent).is_some_and(|observed| observed.history.is_in_flight())
         };
         let verdict = |(agent, stored): &(AgentName, Stage)| {
-            let fate = match fate(team, snapshot.agents.get(agent), id, *stored, now) {
+            let message_status = match message_status(team, snapshot.agents.get(agent), id, *stored, now) {
                 // It waits for something that only a later `apply` does.
-                Fate::Sending if !is_moving(agent) => Fate::Queued(Queue::NotReady),
-                fate => fate,
+                MessageStatus::Sending if !is_moving(agent) => MessageStatus::Queued(Queue::NotReady),
+                message_status => message_status,
             };
-            Verdict { agent: agent.clone(), finding: Finding::Message(fate) }
+            Verdict { agent: agent.clone(), finding: Finding::Message(message_status) }
         };
         return snapshot.followed.iter().map(verdict).collect();
     }
@@ -118,21 +118,21 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
     let owed: HashMap<&AgentName, bool> = plan.delivers().map(|deliver| (&deliver.agent, deliver.queued)).collect();
     let finding = |name: &AgentName| match (request.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
         (Some(cause), ..) => Finding::ActionFailed(cause.clone()),
-        (_, _, Some(seen)) if seen.life == Life::Unknown => Finding::Unreachable,
+        (_, _, Some(observed)) if observed.presence == Presence::Unknown => Finding::Unreachable,
         _ if let Some(death) = request.died.get(name) => death.clone(),
-        (_, Some(Launch { wait: Some(Wait::NextApply), .. }), Some(seen))
-            if let Some(cause) = &seen.history.record.launch_failure =>
+        (_, Some(Launch { wait: Some(Wait::NextApply), .. }), Some(observed))
+            if let Some(cause) = &observed.history.record.launch_failure =>
         {
             Finding::ActionFailed(cause.clone())
         }
         (_, Some(launch), _) => waiting(&launch.wait, Finding::Starting),
-        (_, _, Some(seen))
-            if team.agents.get(name).is_some_and(|agent| super::delivery::trust_key(seen, agent).is_some()) =>
+        (_, _, Some(observed))
+            if team.agents.get(name).is_some_and(|agent| super::delivery::trust_key(observed, agent).is_some()) =>
         {
             Finding::Starting
         }
-        (_, _, Some(seen)) if owed.get(name) != Some(&false) => {
-            with_prompt(team, seen, plan, of_agent(seen, request.launched.contains(name), now), now)
+        (_, _, Some(observed)) if owed.get(name) != Some(&false) => {
+            with_prompt(team, observed, plan, of_agent(observed, request.launched.contains(name), now), now)
         }
         _ => Finding::Sending,
     };
@@ -152,7 +152,7 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
     plan.kills().filter(|kill| kill.why == Why::Stop).for_each(|kill| drop(findings.remove(&kill.agent)));
     let is_traced_away = |name: &AgentName| {
         team.agents[name].follows.is_some()
-            && snapshot.agents.get(name).is_none_or(|seen| seen.pane.is_none())
+            && snapshot.agents.get(name).is_none_or(|observed| observed.pane.is_none())
             && !launches.contains_key(name)
     };
     findings.retain(|name, _| !team.is_dormant(plan.phase.as_deref(), name) && !is_traced_away(name));
@@ -164,10 +164,12 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
         .iter()
         .filter(|(name, _)| !team.agents.contains_key(*name))
         .map(|(name, cause)| (name, Finding::ActionFailed(cause.clone())));
-    let is_left = |seen: &&Seen| {
-        seen.life == Life::Unknown && !seen.history.record.retired && !team.agents.contains_key(&seen.name)
+    let is_left = |observed: &&ObservedAgent| {
+        observed.presence == Presence::Unknown
+            && !observed.history.record.retired
+            && !team.agents.contains_key(&observed.name)
     };
-    let unknown = snapshot.agents.values().filter(is_left).map(|seen| (&seen.name, Finding::Unreachable));
+    let unknown = snapshot.agents.values().filter(is_left).map(|observed| (&observed.name, Finding::Unreachable));
     kept.chain(leaving)
         .chain(failed)
         .chain(unknown)
@@ -176,19 +178,21 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
 }
 
 /// A phase's prompt needs its evidence like a brief, unless it waits behind a turn.
-fn with_prompt(team: &Team, seen: &Seen, plan: &Plan, finding: Finding, now: Time) -> Finding {
+fn with_prompt(team: &Team, observed: &ObservedAgent, plan: &Plan, finding: Finding, now: Time) -> Finding {
     let is_owed =
-        plan.actions.iter().any(|action| matches!(action, Action::Prompt { agent, .. } if *agent == seen.name));
-    let fate = match &seen.history.record.prompted {
-        _ if plan.phase.is_none() || finding.standing() != Standing::Proven || !seen.is_running() => return finding,
-        _ if is_owed => Fate::Sending,
+        plan.actions.iter().any(|action| matches!(action, Action::Prompt { agent, .. } if *agent == observed.name));
+    let message_status = match &observed.history.record.prompted {
+        _ if plan.phase.is_none() || finding.standing() != Standing::Proven || !observed.is_running() => {
+            return finding;
+        }
+        _ if is_owed => MessageStatus::Sending,
         Some((_, id)) => {
-            let waits = seen.mail.holds_up_to(*id);
-            fate(team, Some(seen), *id, if waits { Stage::Queued } else { Stage::Confirmed }, now)
+            let waits = observed.mail.holds_up_to(*id);
+            message_status(team, Some(observed), *id, if waits { Stage::Queued } else { Stage::Confirmed }, now)
         }
         None => return finding,
     };
-    if fate.standing() == Standing::Proven { finding } else { Finding::Message(fate) }
+    if message_status.standing() == Standing::Proven { finding } else { Finding::Message(message_status) }
 }
 
 fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {
@@ -203,14 +207,15 @@ fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {
     }
 }
 
-fn of_agent(seen: &Seen, launched_now: bool, now: Time) -> Finding {
-    let (sent, queued) = (seen.history.brief(), seen.history.queued_brief());
-    let Life::Running(activity) = seen.life else {
+fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding {
+    let (sent, queued) = (observed.history.brief(), observed.history.queued_brief());
+    let Presence::Running(activity) = observed.presence else {
         let is_unproven = sent.is_some_and(|sent| sent.stage() != Stage::Confirmed);
-        return match seen.ending() {
-            _ if seen.history.record.stopped => Finding::Stopped,
+        return match observed.ending() {
+            _ if observed.history.record.stopped => Finding::Stopped,
             Some(ending)
-                if seen.is_finished() && !(launched_now && (queued.is_some() || is_unproven || !seen.was_ready())) =>
+                if observed.is_finished()
+                    && !(launched_now && (queued.is_some() || is_unproven || !observed.was_ready())) =>
             {
                 if is_unproven {
                     Finding::Uncertain
@@ -218,28 +223,30 @@ fn of_agent(seen: &Seen, launched_now: bool, now: Time) -> Finding {
                     Finding::Finished(ending)
                 }
             }
-            ending => Finding::Died { ending, was_ready: seen.was_ready() },
+            ending => Finding::Died { ending, was_ready: observed.was_ready() },
         };
     };
     let hindrance = match activity {
         Activity::Blocked => Some(Finding::Hindered(Hold::Question)),
         Activity::Draft { ours: false } => Some(Finding::Hindered(Hold::Draft)),
         Activity::Unreadable => Some(Finding::Hindered(Hold::Unreadable)),
-        _ => seen.pane.as_ref().filter(|pane| pane.input_off).map(|_| Finding::InputOff),
+        _ => observed.pane.as_ref().filter(|pane| pane.input_off).map(|_| Finding::InputOff),
     };
     match (queued, sent.map(Delivery::stage)) {
         (_, Some(Stage::Pasting | Stage::Pasted)) => hindrance.unwrap_or(Finding::Sending),
         (None, Some(Stage::Submitted)) => Finding::AwaitsEvidence,
         (Some(_), _) if activity == Activity::Starting => Finding::Starting,
-        (Some(_), _) if activity == Activity::Ready && seen.would_cut_line => Finding::LineTooLong,
+        (Some(_), _) if activity == Activity::Ready && observed.would_cut_line => Finding::LineTooLong,
         (Some(_), _) if activity == Activity::Busy => Finding::QueuedBehindTurn,
         (Some(_), _) => hindrance.unwrap_or(Finding::Sending),
-        (None, Some(Stage::Failed)) => Finding::Refused(seen.refusal.clone()),
-        _ if seen.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => Finding::Refused(seen.refusal.clone()),
+        (None, Some(Stage::Failed)) => Finding::Refused(observed.refusal.clone()),
+        _ if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => {
+            Finding::Refused(observed.refusal.clone())
+        }
         (None, Some(Stage::Uncertain)) => Finding::Uncertain,
-        _ if !seen.was_ready() && activity == Activity::Blocked => Finding::Hindered(Hold::Question),
-        _ if !seen.was_ready() => Finding::Starting,
-        _ if activity == Activity::Unreadable && seen.launch().is_some_and(|launch| launch.inner.is_some()) => {
+        _ if !observed.was_ready() && activity == Activity::Blocked => Finding::Hindered(Hold::Question),
+        _ if !observed.was_ready() => Finding::Starting,
+        _ if activity == Activity::Unreadable && observed.launch().is_some_and(|launch| launch.inner.is_some()) => {
             Finding::Hindered(Hold::Unreadable)
         }
         _ => match sent.map(|sent| &sent.progress) {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{Inputs, Step};
 use crate::base::time::Time;
-use crate::observe::{Activity, Life, Seen, Snapshot};
-use crate::state::course::PhaseState;
-use crate::team::Team;
+use crate::model::phase_progress::PhaseState;
+use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
+use crate::model::team::Team;
 
 /// In a run, how long the whole team is quiet before a reminder, unless the manifest says otherwise.
 const RUN_QUIET: Duration = Duration::from_secs(15);
@@ -26,39 +26,41 @@ pub fn watches_for_quiet(team: &Team, snapshot: &Snapshot) -> bool {
 }
 
 /// Since when it has been ready, with nothing on its way to it.
-fn quiet_since(seen: &Seen) -> Option<Time> {
-    let is_quiet =
-        seen.life == Life::Running(Activity::Ready) && seen.mail.waiting == 0 && !seen.history.has_open_delivery();
-    let launch = seen.launch().filter(|_| is_quiet)?;
-    let sent = seen.history.sent().map(|sent| sent.progress.entered_at.max(sent.progress.pasted_at));
-    let spoke = seen.last_entry.as_ref().and_then(|entry| entry.time);
-    [launch.ready_at, launch.busy_at, sent, spoke, Some(seen.mail.spoke_at)].into_iter().flatten().max()
+fn quiet_since(observed: &ObservedAgent) -> Option<Time> {
+    let is_quiet = observed.presence == Presence::Running(Activity::Ready)
+        && observed.mail.waiting == 0
+        && !observed.history.has_open_delivery();
+    let launch = observed.launch().filter(|_| is_quiet)?;
+    let sent = observed.history.sent().map(|sent| sent.progress.entered_at.max(sent.progress.pasted_at));
+    let spoke = observed.last_entry.as_ref().and_then(|entry| entry.time);
+    [launch.ready_at, launch.busy_at, sent, spoke, Some(observed.mail.spoke_at)].into_iter().flatten().max()
 }
 
 /// Since when no agent has worked. One that waits for a colleague has not stalled.
 pub(super) fn team_quiet_since(snapshot: &Snapshot) -> Option<Time> {
-    let agents = snapshot
-        .agents
-        .values()
-        .filter(|seen| seen.kind.is_some() && (seen.is_running() || seen.life == Life::Unknown));
-    let mut may_work = agents.filter(|seen| !matches!(seen.life, Life::Running(Activity::Plain)));
-    may_work.try_fold(Time(0), |latest, seen| Some(latest.max(quiet_since(seen)?)))
+    let agents = snapshot.agents.values().filter(|observed| {
+        observed.kind.is_some() && (observed.is_running() || observed.presence == Presence::Unknown)
+    });
+    let mut may_work = agents.filter(|observed| !matches!(observed.presence, Presence::Running(Activity::Plain)));
+    may_work.try_fold(Time(0), |latest, observed| Some(latest.max(quiet_since(observed)?)))
 }
 
-pub(super) fn step(inputs: &Inputs<'_>, seen: &Seen) -> Option<Step> {
+pub(super) fn step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
     let (watchdog, is_run) = (&inputs.team.watchdog, inputs.snapshot.is_run);
-    let record = &seen.history.record;
-    let done = if is_run || inputs.course.is_some() { seen.result() } else { seen.done() };
-    if !inputs.request.is_supervisor() || done.is_some() || record.stalled || inputs.is_stopping(seen) {
+    let record = &observed.history.record;
+    let done = if is_run || inputs.phase_progress.is_some() { observed.result() } else { observed.done() };
+    if !inputs.request.is_supervisor() || done.is_some() || record.stalled || inputs.is_stopping(observed) {
         return None;
     }
     // With phases, a `done` is expected only of those that the phase waits for.
-    if inputs.course.is_some_and(|course| {
-        course.state != PhaseState::Open || course.since == inputs.now || !inputs.team.is_in(&course.phase, &seen.name)
+    if inputs.phase_progress.is_some_and(|phase_progress| {
+        phase_progress.state != PhaseState::Open
+            || phase_progress.since == inputs.now
+            || !inputs.team.is_in(&phase_progress.phase, &observed.name)
     }) {
         return None;
     }
-    let own = quiet_since(seen)?.max(inputs.course.map_or(Time(0), |course| course.since));
+    let own = quiet_since(observed)?.max(inputs.phase_progress.map_or(Time(0), |phase_progress| phase_progress.since));
     let (since, after) = match watchdog.nudge_after {
         Some(after) => (own, after),
         None => (inputs.quiet_since.filter(|_| is_run)?, RUN_QUIET),

@@ -6,10 +6,10 @@ use super::phases;
 use super::verdict::{Finding, Standing, Verdict};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
-use crate::observe::{Activity, Life, Seen, Snapshot};
-use crate::state::course::PhaseState;
-use crate::state::mail::MessageId;
-use crate::team::Team;
+use crate::model::message::MessageId;
+use crate::model::phase_progress::PhaseState;
+use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
+use crate::model::team::Team;
 
 /// An agent that is not ready this long after its launch has stalled.
 const LONGEST_START: Duration = Duration::from_secs(120);
@@ -49,23 +49,24 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
                     _ => Work::Going,
                 }
             }
-            ((Some(seen), Some(finding)), _) => of_agent(seen, finding, now),
+            ((Some(observed), Some(finding)), _) => of_agent(observed, finding, now),
             _ => Work::Going,
         }
     };
-    let Some(course) = snapshot.course_now() else {
+    let Some(phase_progress) = snapshot.current_phase() else {
         return team.with_kinds().map(|name| (name.clone(), work(name))).collect();
     };
-    let phase = team.phases.get(&course.phase).filter(|_| course.state == PhaseState::Open);
+    let phase = team.phases.get(&phase_progress.phase).filter(|_| phase_progress.state == PhaseState::Open);
     let awaited = phase.map(|phase| phases::awaited(team, phase)).unwrap_or_default();
     let in_phase = |name: &AgentName| {
-        let seen = snapshot.agents.get(name);
-        let is_open = awaited.contains(&name) && seen.and_then(|seen| phases::outcome(team, course, seen)).is_none();
-        match (work(name), seen.and_then(|seen| seen.mail.done)) {
+        let observed = snapshot.agents.get(name);
+        let is_open = awaited.contains(&name)
+            && observed.and_then(|observed| phases::outcome(team, phase_progress, observed)).is_none();
+        match (work(name), observed.and_then(|observed| observed.mail.done)) {
             (Work::Done(..), _) if is_open => Some(Work::Going),
             (work, _) if is_open => Some(work),
             (work @ (Work::Going | Work::Blocked), _)
-                if seen.is_some_and(|seen| seen.is_running() && seen.is_past_done()) =>
+                if observed.is_some_and(|observed| observed.is_running() && observed.is_past_done()) =>
             {
                 Some(work)
             }
@@ -76,37 +77,38 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
 }
 
 /// Whether it is taking up a message that came after its last word.
-pub fn is_answering(seen: &Seen) -> bool {
-    let is_later = seen.history.sent().is_some_and(|sent| sent.progress.pasted_at > seen.mail.spoke_at);
-    seen.is_running()
-        && (seen.mail.waiting > 0
-            || (is_later && (seen.history.is_in_flight() || seen.life == Life::Running(Activity::Busy))))
+pub fn is_answering(observed: &ObservedAgent) -> bool {
+    let is_later = observed.history.sent().is_some_and(|sent| sent.progress.pasted_at > observed.mail.spoke_at);
+    observed.is_running()
+        && (observed.mail.waiting > 0
+            || (is_later
+                && (observed.history.is_in_flight() || observed.presence == Presence::Running(Activity::Busy))))
 }
 
-fn of_agent(seen: &Seen, finding: &Finding, now: Time) -> Work {
-    if let Some((id, failed)) = seen.result() {
+fn of_agent(observed: &ObservedAgent, finding: &Finding, now: Time) -> Work {
+    if let Some((id, failed)) = observed.result() {
         return Work::Done(id, failed);
     }
-    match (seen.life, finding) {
+    match (observed.presence, finding) {
         (_, Finding::Unreachable) => Work::Unknown,
         (_, Finding::Stopped) => Work::Stalled,
-        (Life::Gone | Life::Ended(_), Finding::LeftToApply | Finding::Uncertain | Finding::Finished(_)) => {
-            Work::Broken(Finding::Died { ending: seen.ending(), was_ready: seen.was_ready() })
+        (Presence::Gone | Presence::Ended(_), Finding::LeftToApply | Finding::Uncertain | Finding::Finished(_)) => {
+            Work::Broken(Finding::Died { ending: observed.ending(), was_ready: observed.was_ready() })
         }
         _ if finding.standing() == Standing::Failed => Work::Broken(finding.clone()),
-        (Life::Running(Activity::Starting), _)
-            if seen.launch().is_some_and(|launch| now.since(launch.at) > LONGEST_START) =>
+        (Presence::Running(Activity::Starting), _)
+            if observed.launch().is_some_and(|launch| now.since(launch.at) > LONGEST_START) =>
         {
             Work::Stalled
         }
         (_, Finding::Starting) => Work::Going,
-        (Life::Running(Activity::Blocked | Activity::Unreadable | Activity::Draft { .. }), _)
-            if !seen.history.is_in_flight() =>
+        (Presence::Running(Activity::Blocked | Activity::Unreadable | Activity::Draft { .. }), _)
+            if !observed.history.is_in_flight() =>
         {
             Work::Blocked
         }
         (_, Finding::Hindered(_) | Finding::InputOff) => Work::Blocked,
-        _ if seen.is_stalled() && seen.mail.waiting == 0 => Work::Stalled,
+        _ if observed.is_stalled() && observed.mail.waiting == 0 => Work::Stalled,
         _ => Work::Going,
     }
 }

@@ -4,11 +4,11 @@ use similar::TextDiff;
 
 use crate::base::names::AgentName;
 use crate::base::text::{list, one_line};
+use crate::model::pane::Helper;
+use crate::model::team::spec::Change;
 use crate::ops::apply::Proposal;
-use crate::plan::phases::Passage;
+use crate::plan::phases::PhaseTransition;
 use crate::plan::{Action, Cause, Deliver, Fresh, Hold, Kill, Launch, Opening, Wait, Why};
-use crate::sweep::Helper;
-use crate::team::spec::Change;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
@@ -93,20 +93,20 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
         }
     };
     // The first entry is part of bringing the team up, and the plan's note names the phase.
-    let moves = proposal.plan.passage.iter().filter(|moved| moved.from.is_some() || !moved.enters);
+    let moves = proposal.plan.transition.iter().filter(|moved| moved.from.is_some() || !moved.enters);
     moves
-        .map(|moved| Row::new(Verb::Update, ("key", "phase"), passage(moved)))
+        .map(|moved| Row::new(Verb::Update, ("key", "phase"), transition(moved)))
         .chain(proposal.plan.actions.iter().map(row))
         .collect()
 }
 
-pub fn passage(Passage { course, why, .. }: &Passage) -> String {
-    let why = if why.is_empty() || super::phase::cause(course).is_some() {
+pub fn transition(PhaseTransition { phase_progress, why, .. }: &PhaseTransition) -> String {
+    let why = if why.is_empty() || super::phase::cause(phase_progress).is_some() {
         String::new()
     } else {
         format!(" ({})", one_line(why, 300))
     };
-    super::phase::line(course) + &why
+    super::phase::line(phase_progress) + &why
 }
 
 pub fn sweep(helper: &Helper) -> Row {
@@ -152,7 +152,7 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
     let base = one_line(proposal.team.worktree.base(), 100);
     let tree = spec.worktree.as_ref().map(|tree| {
         let branch = proposal.branches.get(tree).cloned();
-        let branch = branch.unwrap_or_else(|| crate::trees::usual_branch(&proposal.team.name, tree));
+        let branch = branch.unwrap_or_else(|| crate::worktree::usual_branch(&proposal.team.name, tree));
         format!(", in a worktree on {branch} from {base}")
     });
     let tree = tree.or(spec.host.as_ref().map(|host| format!(" on {host}")));
@@ -205,7 +205,7 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
 }
 
 fn deliver(action: &Deliver, proposal: &Proposal) -> Row {
-    let brief = |team: &crate::team::Team| team.agents.get(&action.agent).and_then(|agent| agent.brief.clone());
+    let brief = |team: &crate::model::team::Team| team.agents.get(&action.agent).and_then(|agent| agent.brief.clone());
     // An agent that starts fresh gets the whole brief, and a reviewer still wants to see what was edited in it.
     let new = brief(&proposal.team).unwrap_or_default();
     let old = action.replaces.clone().or_else(|| brief(proposal.stored.as_ref()?).filter(|old| *old != new));
@@ -226,7 +226,7 @@ pub fn kill(action: &Kill, why: &str, show_pane: bool) -> Row {
         Why::Double => "a second pane of this agent",
     };
     let pane = action.pane.map_or("it has no pane".to_owned(), |pane| {
-        action.machine.iter().fold(format!("pane {pane}"), |pane, host| format!("{pane} on {host}"))
+        action.location.iter().fold(format!("pane {pane}"), |pane, host| format!("{pane} on {host}"))
     });
     let reason: Vec<String> =
         [Some(why.to_owned()), Some(pane).filter(|_| show_pane), wait(&action.wait)].into_iter().flatten().collect();

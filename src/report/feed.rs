@@ -4,26 +4,26 @@ use super::status::delivery;
 use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, YELLOW, describe, outcome, paint, wire};
 use crate::base::names::AgentName;
 use crate::base::text::{list, without_controls, without_escapes};
-use crate::ops::talk::send::Sent;
-use crate::plan::mail::{Fate, Queue};
+use crate::model::message::{Message, MessageKind};
+use crate::model::record::Stage;
+use crate::ops::messages::send::Sent;
+use crate::plan::messages::{MessageStatus, Queue};
 use crate::plan::verdict::Finding;
-use crate::state::mail::{Message, Sort};
-use crate::state::record::Stage;
 
-pub fn fate(fate: Fate) -> String {
-    match fate {
-        Fate::Delivered => "confirmed".into(),
-        Fate::Queued(Queue::Turn) => "queued until its turn ends".into(),
-        Fate::Queued(Queue::NotReady) => "queued until it runs and is ready".into(),
-        Fate::Queued(Queue::Login) => "queued while its login is refused".into(),
-        Fate::Queued(Queue::Rate(most)) => format!("queued by the rate limit of {most} deliveries_per_minute"),
-        Fate::Sending => "sending".into(),
-        Fate::AwaitsEvidence => "submitted, no evidence yet".into(),
-        Fate::Held(hold) => format!("held: {}", describe::hold(hold)),
-        Fate::InputOff => "held: input to its pane is turned off".into(),
-        Fate::Unreachable => "stored, and waits until its host can be reached".into(),
-        Fate::Uncertain => "uncertain: it was sent, but there is no evidence that it was taken".into(),
-        Fate::Failed => "failed: its model refused the turn, or its terminal would cut a long line".into(),
+pub fn message_status(message_status: MessageStatus) -> String {
+    match message_status {
+        MessageStatus::Delivered => "confirmed".into(),
+        MessageStatus::Queued(Queue::Turn) => "queued until its turn ends".into(),
+        MessageStatus::Queued(Queue::NotReady) => "queued until it runs and is ready".into(),
+        MessageStatus::Queued(Queue::Login) => "queued while its login is refused".into(),
+        MessageStatus::Queued(Queue::Rate(most)) => format!("queued by the rate limit of {most} deliveries_per_minute"),
+        MessageStatus::Sending => "sending".into(),
+        MessageStatus::AwaitsEvidence => "submitted, no evidence yet".into(),
+        MessageStatus::Held(hold) => format!("held: {}", describe::hold(hold)),
+        MessageStatus::InputOff => "held: input to its pane is turned off".into(),
+        MessageStatus::Unreachable => "stored, and waits until its host can be reached".into(),
+        MessageStatus::Uncertain => "uncertain: it was sent, but there is no evidence that it was taken".into(),
+        MessageStatus::Failed => "failed: its model refused the turn, or its terminal would cut a long line".into(),
     }
 }
 
@@ -31,10 +31,10 @@ pub fn fate(fate: Fate) -> String {
 pub fn heading(message: &Message) -> super::Cell {
     let Message { from, to, .. } = message;
     match message.sort {
-        Sort::Message => (CYAN, format!("{from} -> {to}")),
-        Sort::Done => (GREEN, format!("{from} is done")),
-        Sort::Fail => (RED, format!("{from} has failed")),
-        Sort::Nudge | Sort::Notice | Sort::Phase => (YELLOW, format!("{from} -> {to}")),
+        MessageKind::Message => (CYAN, format!("{from} -> {to}")),
+        MessageKind::Done => (GREEN, format!("{from} is done")),
+        MessageKind::Fail => (RED, format!("{from} has failed")),
+        MessageKind::Nudge | MessageKind::Notice | MessageKind::Phase => (YELLOW, format!("{from} -> {to}")),
     }
 }
 
@@ -106,5 +106,5 @@ pub fn sent_wire(sent: &Sent) -> wire::Sent {
         recipient.detail =
             findings(sent).find(|(name, _)| recipient.name == *name).map(|(_, finding)| outcome::words(finding));
     }
-    wire::Sent { format: JSON_FORMAT, team: sent.site.card.name.to_string(), repeat: sent.is_repeat, message }
+    wire::Sent { format: JSON_FORMAT, team: sent.ctx.info.name.to_string(), repeat: sent.is_repeat, message }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::trees::{paths_json, saved_json};
+use super::worktrees::{paths_json, saved_json};
 use super::{BOLD, GREY, JSON_FORMAT, paint};
 use crate::base::error::Error;
 use crate::base::text::{count, list_paths};
@@ -11,9 +11,9 @@ use crate::ops::worktrees::diff::Diff;
 use crate::ops::worktrees::discard::Discards;
 use crate::ops::worktrees::merge::{self, Merged, Merges};
 use crate::ops::worktrees::sync::{self, Syncs};
-use crate::trees::Tree;
-use crate::trees::remove::Saved;
-use crate::trees::sync::Synced;
+use crate::worktree::Tree;
+use crate::worktree::remove::Saved;
+use crate::worktree::sync::Synced;
 
 pub fn merged(branch: &str, merged: &Merged, dry_run: bool) -> String {
     let Merged { into, files, committed, .. } = merged;

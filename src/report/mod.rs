@@ -13,9 +13,9 @@ pub mod plan;
 pub mod run;
 pub mod status;
 pub mod summary;
-pub mod trees;
 pub mod webhooks;
 pub mod wire;
+pub mod worktrees;
 
 use std::fmt::Display;
 

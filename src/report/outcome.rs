@@ -5,13 +5,14 @@ use anstyle::Style;
 use super::{BOLD, GREEN, GREY, PLAIN, RED, YELLOW, aligned, describe, paint, wire};
 use crate::base::error::Exit;
 use crate::base::text::one_line;
-use crate::converge::Outcome;
+use crate::engine::converge::Outcome;
+use crate::machine::context::TeamContext;
+use crate::model::message::LONGEST_LINE;
+use crate::model::secrets::quote_screen;
 use crate::plan::Hold;
-use crate::plan::mail::Fate;
+use crate::plan::messages::MessageStatus;
 use crate::plan::verdict::{Finding, Standing, Verdict};
-use crate::site::Site;
-use crate::state::environment::{Environments, quote_screen};
-use crate::state::mail::LONGEST_LINE;
+use crate::store::environment::Environments;
 
 const SCREEN_LINES: usize = 15;
 
@@ -44,7 +45,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Refused(_) => "failed: its model refused the brief".into(),
         Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
         Finding::ActionFailed(cause) => format!("failed: {cause}"),
-        Finding::Message(fate) => super::feed::fate(*fate),
+        Finding::Message(message_status) => super::feed::message_status(*message_status),
     }
 }
 
@@ -89,13 +90,13 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
         Finding::Refused(_) => format!(
             "mend the key under `env` or `env_file` and apply again; or log in there ({attach}), then {redeliver}"
         ),
-        Finding::Message(Fate::Held(_) | Fate::InputOff) => {
+        Finding::Message(MessageStatus::Held(_) | MessageStatus::InputOff) => {
             format!("see to it with {attach}; the message is stored and then follows, so don't send it again")
         }
-        Finding::Message(Fate::Uncertain) => {
+        Finding::Message(MessageStatus::Uncertain) => {
             format!("look with {attach}; if it does not have the message, send it again")
         }
-        Finding::Message(Fate::Failed) => format!(
+        Finding::Message(MessageStatus::Failed) => format!(
             "look with {attach}, and send it again; for a terminal in line mode, in lines of under {LONGEST_LINE} bytes"
         ),
         _ => return None,
@@ -108,8 +109,8 @@ struct Entry<'a> {
     next: Option<String>,
 }
 
-fn entries<'a>(outcome: &'a Outcome, site: &Site) -> Vec<Entry<'a>> {
-    let secrets = std::cell::LazyCell::new(|| Environments::read(&site.dir).secret_values());
+fn entries<'a>(outcome: &'a Outcome, ctx: &TeamContext) -> Vec<Entry<'a>> {
+    let secrets = std::cell::LazyCell::new(|| Environments::read(&ctx.dir).secret_values());
     let entry = |verdict: &'a Verdict| {
         let is_trouble = verdict.finding.exit() != Exit::Done
             && !matches!(verdict.finding, Finding::After(..) | Finding::ActionFailed(_));
@@ -118,10 +119,10 @@ fn entries<'a>(outcome: &'a Outcome, site: &Site) -> Vec<Entry<'a>> {
             .snapshot
             .agents
             .get(&verdict.agent)
-            .and_then(|seen| seen.screen.as_ref())
+            .and_then(|observed| observed.screen.as_ref())
             .filter(|_| is_trouble);
         let screen = screen.map(|screen| quote_screen(&screen.text, &secrets, SCREEN_LINES));
-        Entry { verdict, screen: screen.unwrap_or_default(), next: next_step(verdict, &site.card.name) }
+        Entry { verdict, screen: screen.unwrap_or_default(), next: next_step(verdict, &ctx.info.name) }
     };
     let is_known = |verdict: &&Verdict| {
         outcome.waited
@@ -139,8 +140,8 @@ pub fn line_cells(verdict: &Verdict) -> Vec<super::Cell> {
 }
 
 /// The results, for standard output, and the troubles, for standard error. `brief` leaves out the agents that are fine.
-pub fn text(outcome: &Outcome, site: &Site, brief: bool) -> (Vec<String>, Vec<String>) {
-    let entries = entries(outcome, site);
+pub fn text(outcome: &Outcome, ctx: &TeamContext, brief: bool) -> (Vec<String>, Vec<String>) {
+    let entries = entries(outcome, ctx);
     let (mut results, mut troubles) = (Vec::new(), Vec::new());
     for (entry, line) in
         entries.iter().zip(aligned(&entries.iter().map(|entry| line_cells(entry.verdict)).collect::<Vec<_>>()))
@@ -160,7 +161,7 @@ pub fn text(outcome: &Outcome, site: &Site, brief: bool) -> (Vec<String>, Vec<St
     (results, troubles)
 }
 
-pub fn wire<T>(planned: T, outcome: &Outcome, site: &Site) -> wire::Outcome<T> {
+pub fn wire<T>(planned: T, outcome: &Outcome, ctx: &TeamContext) -> wire::Outcome<T> {
     let agent = |Entry { verdict, screen, next }: Entry<'_>| {
         let result = match verdict.finding.exit() {
             Exit::Done => "proven",
@@ -175,6 +176,6 @@ pub fn wire<T>(planned: T, outcome: &Outcome, site: &Site) -> wire::Outcome<T> {
         exit: outcome.exit().code(),
         waited: outcome.waited,
         session: outcome.last.snapshot.here.session.as_ref().map(|session| session.name.clone()),
-        agents: entries(outcome, site).into_iter().map(agent).collect(),
+        agents: entries(outcome, ctx).into_iter().map(agent).collect(),
     }
 }

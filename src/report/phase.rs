@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::{BOLD, GREY, JSON_FORMAT, PLAIN, aligned};
 use crate::base::names::AgentName;
 use crate::base::text::{list, one_line};
-use crate::converge::Pass;
+use crate::engine::converge::Pass;
+use crate::model::phase_progress::{PhaseProgress, PhaseState};
 use crate::plan::phases::{awaited, outcome};
-use crate::state::course::{Course, PhaseState};
 
-pub fn state(course: &Course) -> &'static str {
-    match course.state {
+pub fn state(phase_progress: &PhaseProgress) -> &'static str {
+    match phase_progress.state {
         PhaseState::Open => "running",
         PhaseState::Checking(_) => "checking",
         PhaseState::Halted(_) => "stopped",
@@ -18,12 +18,12 @@ pub fn state(course: &Course) -> &'static str {
     }
 }
 
-pub fn cause(course: &Course) -> Option<&str> {
-    if let PhaseState::Halted(cause) = &course.state { Some(cause) } else { None }
+pub fn cause(phase_progress: &PhaseProgress) -> Option<&str> {
+    if let PhaseState::Halted(cause) = &phase_progress.state { Some(cause) } else { None }
 }
 
-pub fn line(course: &Course) -> String {
-    let how = match &course.state {
+pub fn line(phase_progress: &PhaseProgress) -> String {
+    let how = match &phase_progress.state {
         PhaseState::Open => String::new(),
         PhaseState::Checking(_) => ": its check is running".into(),
         PhaseState::Halted(cause) => {
@@ -31,40 +31,40 @@ pub fn line(course: &Course) -> String {
         }
         PhaseState::Complete => ": complete, and it was the last".into(),
     };
-    format!("phase {}, round {}{how}", course.phase, course.round())
+    format!("phase {}, round {}{how}", phase_progress.phase, phase_progress.round())
 }
 
-fn waiting_for<'a>(pass: &'a Pass, course: &Course) -> Vec<&'a AgentName> {
+fn waiting_for<'a>(pass: &'a Pass, phase_progress: &PhaseProgress) -> Vec<&'a AgentName> {
     let is_open = |name: &&AgentName| {
-        pass.snapshot.agents.get(*name).and_then(|seen| outcome(&pass.team, course, seen)).is_none()
+        pass.snapshot.agents.get(*name).and_then(|observed| outcome(&pass.team, phase_progress, observed)).is_none()
     };
-    let phase = pass.team.phases.get(&course.phase).filter(|_| course.state == PhaseState::Open);
+    let phase = pass.team.phases.get(&phase_progress.phase).filter(|_| phase_progress.state == PhaseState::Open);
     phase.map(|phase| awaited(&pass.team, phase)).unwrap_or_default().into_iter().filter(is_open).collect()
 }
 
-pub fn text(pass: &Pass, course: &Course) -> String {
-    let open = waiting_for(pass, course);
+pub fn text(pass: &Pass, phase_progress: &PhaseProgress) -> String {
+    let open = waiting_for(pass, phase_progress);
     let waits = if open.is_empty() { String::new() } else { format!("; waiting for {}", list(open)) };
     let rows: Vec<_> = (pass.team.phases.iter())
-        .map(|(name, phase)| match *name == course.phase {
+        .map(|(name, phase)| match *name == phase_progress.phase {
             true => vec![(BOLD, format!("> {name}")), (PLAIN, list(&phase.agents))],
             false => vec![(GREY, format!("  {name}")), (GREY, list(&phase.agents))],
         })
         .collect();
-    format!("Team {} is in {}{waits}\n\n{}", pass.team.name, line(course), aligned(&rows).join("\n"))
+    format!("Team {} is in {}{waits}\n\n{}", pass.team.name, line(phase_progress), aligned(&rows).join("\n"))
 }
 
-pub fn json(pass: &Pass, course: &Course) -> Value {
+pub fn json(pass: &Pass, phase_progress: &PhaseProgress) -> Value {
     json!({
         "format": JSON_FORMAT,
         "team": pass.team.name,
-        "phase": course.phase,
-        "round": course.round(),
-        "state": state(course),
-        "cause": cause(course),
-        "since": course.since.to_string(),
-        "waiting_for": waiting_for(pass, course),
+        "phase": phase_progress.phase,
+        "round": phase_progress.round(),
+        "state": state(phase_progress),
+        "cause": cause(phase_progress),
+        "since": phase_progress.since.to_string(),
+        "waiting_for": waiting_for(pass, phase_progress),
         "phases": pass.team.phases.keys().collect::<Vec<_>>(),
-        "results": course.results,
+        "results": phase_progress.results,
     })
 }

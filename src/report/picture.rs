@@ -1,8 +1,8 @@
 //! A window's layout, drawn in a few lines.
 
 use crate::base::text::one_line;
-use crate::team::layout::Size;
-use crate::team::shape::Shape;
+use crate::model::team::layout::Size;
+use crate::model::team::shape::Shape;
 
 const WIDTH: u32 = 58;
 /// Indexed by which neighbours are border too: 1 above, 2 below, 4 left, 8 right.

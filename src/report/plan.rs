@@ -111,7 +111,7 @@ pub(super) fn action(row: &Row) -> wire::Action {
 }
 
 pub fn wire(proposal: &Proposal) -> wire::Plan {
-    let window = |window: &crate::team::layout::Window| wire::Window {
+    let window = |window: &crate::model::team::layout::Window| wire::Window {
         name: window.name.to_string(),
         host: window.host.as_deref().map(str::to_owned),
         layout: window.shape.to_string(),
@@ -135,7 +135,7 @@ fn closing(closed: &Closed) -> Vec<Row> {
 
 pub fn down_text(closed: &Closed) -> String {
     let rows = closing(closed);
-    let trees = closed.trees.iter().map(|tidied| super::trees::line(tidied, false));
+    let trees = closed.trees.iter().map(|tidied| super::worktrees::line(tidied, false));
     let lines: Vec<String> =
         action_lines(&rows).into_iter().chain([String::new()]).chain(trees).chain([summary(&rows)]).collect();
     lines.join("\n").trim_start_matches('\n').to_owned()
@@ -146,7 +146,7 @@ pub fn down_wire(team: &str, closed: Option<&Closed>) -> wire::Closing {
         format: JSON_FORMAT,
         team: team.to_owned(),
         actions: closed.map(closing).iter().flatten().map(action).collect(),
-        worktrees: super::trees::json(closed.map_or(&[], |closed| &closed.trees)),
+        worktrees: super::worktrees::json(closed.map_or(&[], |closed| &closed.trees)),
         unsent: super::webhooks::wire(closed.map_or(&[], |closed| &closed.unsent)),
     }
 }

@@ -38,7 +38,12 @@ pub fn text(ran: &Ran) -> String {
         let said = clean(text.as_deref().unwrap_or_default()).lines().fold(head, |all, line| all + "\n    " + line);
         screen.iter().fold(said, |all, line| all + "\n" + &paint(GREY, format!("    │ {}", clean(line))))
     };
-    ran.agents.iter().map(agent).chain(ran.course.as_ref().map(super::phase::line)).collect::<Vec<_>>().join("\n")
+    ran.agents
+        .iter()
+        .map(agent)
+        .chain(ran.phase_progress.as_ref().map(super::phase::line))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub fn ending(end: End) -> Option<&'static str> {
@@ -52,5 +57,5 @@ pub fn ending(end: End) -> Option<&'static str> {
 
 pub fn json(team: &str, ran: &Ran) -> Value {
     let agent = |AgentResult { name, work, text, screen }: &AgentResult| json!({"name": name, "outcome": word(work).1, "result": text, "detail": detail(work), "screen": screen});
-    json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "phase": ran.course.as_ref().map(|course| &course.phase), "cause": ran.course.as_ref().and_then(super::phase::cause), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>()})
+    json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "phase": ran.phase_progress.as_ref().map(|phase_progress| &phase_progress.phase), "cause": ran.phase_progress.as_ref().and_then(super::phase::cause), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>()})
 }

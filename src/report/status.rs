@@ -9,9 +9,9 @@ use super::{BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, p
 use crate::base::text::{list, one_line};
 use crate::base::time::Time;
 use crate::manifest::find;
-use crate::observe::State;
+use crate::model::agent_state::State;
+use crate::model::record::Stage;
 use crate::ops::status::{AgentStatus, TeamStatus};
-use crate::state::record::Stage;
 
 pub fn state(state: State) -> (Style, &'static str) {
     match state {
@@ -99,7 +99,9 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
         paint(GREY, one_line(&list(place.into_iter().flatten()), 400))
     )];
 
-    lines.extend(status.course.iter().map(|course| format!("In {}\n", super::phase::line(course))));
+    lines.extend(
+        status.phase_progress.iter().map(|phase_progress| format!("In {}\n", super::phase::line(phase_progress))),
+    );
     let row = |agent: &AgentStatus| {
         vec![
             (BOLD, agent.name.to_string()),
@@ -220,9 +222,9 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
         format: JSON_FORMAT,
         team: status.name.to_string(),
         up: status.up,
-        phase: status.course.as_ref().map(|course| course.phase.clone()),
-        round: status.course.as_ref().map(|course| course.round()),
-        phase_state: status.course.as_ref().map(super::phase::state),
+        phase: status.phase_progress.as_ref().map(|phase_progress| phase_progress.phase.clone()),
+        round: status.phase_progress.as_ref().map(|phase_progress| phase_progress.round()),
+        phase_state: status.phase_progress.as_ref().map(super::phase::state),
         manifest: status.manifest.as_ref().map(|path| path.to_string_lossy().into_owned()),
         manifest_error: status.manifest_fault.clone(),
         error: status

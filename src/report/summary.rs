@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::feed::{self, clean};
 use super::{JSON_FORMAT, status, webhooks};
 use crate::base::text::{list, one_line};
+use crate::model::message::Message;
+use crate::model::record::Stage;
+use crate::model::summary::{AgentSummary, PhaseSummary, Summary};
 use crate::ops::summary::Report;
-use crate::state::mail::Message;
-use crate::state::record::Stage;
-use crate::state::summary::{AgentSummary, PhaseSummary, Summary};
 
 /// Only `Quote` holds text of users or agents. The rest is names, numbers and ensemble's own words.
 pub enum Block {
@@ -54,8 +54,8 @@ fn failures(report: &Report) -> Vec<String> {
         let lost = message.recipients.iter().filter(move |(_, stage)| is_lost(stage));
         lost.map(|(name, stage)| format!("message {} to {name}: {}", message.id, status::delivery(*stage).1))
     });
-    let unsent = report.unsent.iter().filter_map(|parcel| {
-        Some(format!("event `{}` for {}: {}", parcel.topic.word(), parcel.hook.label(), parcel.cause.as_ref()?))
+    let unsent = report.unsent.iter().filter_map(|pending| {
+        Some(format!("event `{}` for {}: {}", pending.topic.word(), pending.hook.label(), pending.cause.as_ref()?))
     });
     report.summary.failures().into_iter().chain(lost).chain(unsent).collect()
 }

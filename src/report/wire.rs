@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::observe::State;
-use crate::state::mail::{MessageId, Sort};
-use crate::team::spec::Change;
-use crate::team::webhook::Topic;
+use crate::model::agent_state::State;
+use crate::model::message::{MessageId, MessageKind};
+use crate::model::team::spec::Change;
+use crate::model::team::webhook::Topic;
 
 const DELIVERIES: [Option<&str>; 6] =
     [Some("queued"), Some("submitted"), Some("confirmed"), Some("uncertain"), Some("failed"), None];
@@ -180,7 +180,7 @@ pub struct Message {
     /// Left out of the answer to a send.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
-    pub kind: Sort,
+    pub kind: MessageKind,
     /// That of the recipient that is worst off.
     #[schemars(extend("enum" = DELIVERIES))]
     pub delivery: Option<&'static str>,

@@ -6,16 +6,16 @@ use std::time::Duration;
 use super::Resolver;
 use super::roster::Roster;
 use super::text::Scope;
-use crate::base::names::{AgentName, Machine};
+use crate::base::names::{AgentName, Location};
 use crate::base::text::{one_line, suggestion, without_controls};
 use crate::base::time::parse_duration;
-use crate::kinds::{self, Kind, Pattern};
 use crate::manifest::diagnostic::{Problem, lookalike_help};
 use crate::manifest::source::{ReadError, read_text};
 use crate::manifest::tree::{Node, Place};
 use crate::manifest::{MAX_PROMPT, find, raw};
-use crate::team::spec::{Command, Spec};
-use crate::team::{Agent, Conduct, DEFAULT_SETTLE, DEFAULT_STOP_TIMEOUT, Restart};
+use crate::model::kind::{self, Kind, Pattern};
+use crate::model::team::spec::{Command, Spec};
+use crate::model::team::{Agent, Conduct, DEFAULT_SETTLE, DEFAULT_STOP_TIMEOUT, Restart};
 
 const NEED_A_KIND: [&str; 5] = ["prompt", "prompt_file", "model", "permissions", "trust"];
 
@@ -72,7 +72,7 @@ impl Resolver<'_> {
                     .insert(name.clone(), Agent { group, spec, is_monitor: false, follows: None, brief, conduct });
                 declared.insert(name.clone(), env);
                 if let Some((file, node)) = layers.get("trace", |keys| &keys.trace) {
-                    let file = self.path(file, node.at, scope, &self.team.machine_of(name));
+                    let file = self.path(file, node.at, scope, &self.team.location_of(name));
                     self.trace(name, &file, node.at, roster, &mut declared);
                 }
             }
@@ -115,7 +115,7 @@ impl Resolver<'_> {
         let kind = self.kind(name);
         match &kind {
             None if self.tree.near("kinds").get(name).is_none() => {
-                let known = kinds::built_in_names()
+                let known = kind::built_in_names()
                     .map(|name| -> &str { name })
                     .chain(self.team.kinds.keys().map(String::as_str));
                 let help = lookalike_help(name).or_else(|| suggestion(name, known));
@@ -141,7 +141,7 @@ impl Resolver<'_> {
         let mut spec = Spec {
             kind: kind.map(|kind| kind.0.clone()),
             command: self.command(layers, kind, scope),
-            host: layers.get("host", |keys| &keys.host).and_then(|(name, node)| self.machine(name, node.at, scope)),
+            host: layers.get("host", |keys| &keys.host).and_then(|(name, node)| self.location(name, node.at, scope)),
             ..Spec::default()
         };
         if let Some((args, node)) = layers.get("args", |keys| &keys.args) {
@@ -171,7 +171,7 @@ impl Resolver<'_> {
         spec
     }
 
-    fn path(&mut self, path: &str, at: Place, scope: Scope<'_>, host: &Machine) -> String {
+    fn path(&mut self, path: &str, at: Place, scope: Scope<'_>, host: &Location) -> String {
         let path = self.expand(path, at, scope);
         self.normal_path(&path, host)
     }
@@ -282,8 +282,8 @@ impl Resolver<'_> {
         {
             return Vec::new();
         }
-        let mut seen = HashSet::new();
-        after.retain(|name| seen.insert(name.clone()));
+        let mut observed = HashSet::new();
+        after.retain(|name| observed.insert(name.clone()));
         after
     }
 

@@ -8,12 +8,12 @@ use super::text::Scope;
 use super::{Resolver, Scrutiny};
 use crate::base::shell::find_program;
 use crate::base::text::one_line;
-use crate::kinds::Kind;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::source::{Disk, read_text};
 use crate::manifest::tree::Place;
 use crate::manifest::{MAX_PROMPT, env_file, find};
-use crate::team::spec::{Command, Spec};
+use crate::model::kind::Kind;
+use crate::model::team::spec::{Command, Spec};
 
 impl Resolver<'_> {
     /// Env files in their order, then the default `env`, then the agent's own.

@@ -2,12 +2,12 @@
 
 use super::text::Scope;
 use super::{Resolver, Scrutiny};
-use crate::base::names::{HostName, Machine};
+use crate::base::names::{HostName, Location};
 use crate::base::text::{one_line, suggestion};
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, Scalar};
 use crate::manifest::tree::{Node, Place};
-use crate::team::host::{Host, Route};
+use crate::model::team::host::{Host, Route};
 
 impl Resolver<'_> {
     pub fn hosts(&mut self) {
@@ -59,7 +59,7 @@ impl Resolver<'_> {
         words.iter().map(|word| self.expand(&word.0, at, Scope::default())).collect()
     }
 
-    pub fn machine(&mut self, name: &str, at: Place, scope: Scope<'_>) -> Machine {
+    pub fn location(&mut self, name: &str, at: Place, scope: Scope<'_>) -> Location {
         let name = Some(self.expand(name, at, scope)).filter(|name| !name.is_empty())?;
         if self.tree.near("hosts").get(&name).is_none() {
             let known = self.raw.hosts.iter().flatten().map(|(name, _)| name.as_str());

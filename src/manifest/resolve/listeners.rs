@@ -11,8 +11,8 @@ use crate::base::text::one_line;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw;
 use crate::manifest::tree::{Node, Place, Value};
-use crate::team::webhook::{Topic, Webhook, is_address};
-use crate::team::{Notify, Occasion};
+use crate::model::team::webhook::{Topic, Webhook, is_address};
+use crate::model::team::{Notify, Occasion};
 
 impl Resolver<'_> {
     pub fn notify(&mut self) {

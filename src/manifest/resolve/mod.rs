@@ -20,13 +20,13 @@ use super::tree::{Node, Place};
 use super::{Manifest, raw};
 use crate::base::digest::digest;
 use crate::base::error::Result;
-use crate::base::names::{AgentName, HostName, Machine, NAME_RULE, is_name};
+use crate::base::names::{AgentName, HostName, Location, NAME_RULE, is_name};
 use crate::base::os_text::StoredPath;
 use crate::base::text::one_line;
-use crate::kinds::Kind;
-use crate::team::host::Host;
-use crate::team::spec::locate;
-use crate::team::{Overrides, Team};
+use crate::model::kind::Kind;
+use crate::model::team::host::Host;
+use crate::model::team::spec::locate;
+use crate::model::team::{Overrides, Team};
 
 /// How much of this machine a manifest is checked against.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -186,7 +186,7 @@ impl Resolver<'_> {
     }
 
     /// One spelling for each path, so that `./src/` for `src` restarts nobody.
-    fn normal_path(&self, path: &str, host: &Machine) -> String {
+    fn normal_path(&self, path: &str, host: &Location) -> String {
         let path = Path::new(path);
         let inside = path
             .strip_prefix(self.team.folder())

@@ -7,15 +7,14 @@ use super::Resolver;
 use super::roster::Roster;
 use super::text::Scope;
 use crate::base::names::AgentName;
-use crate::base::shell;
-use crate::base::template;
 use crate::base::text::{one_line, suggestion};
+use crate::base::{shell, template};
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw;
 use crate::manifest::tree::{Node, Place, Value};
-use crate::team::phase::{Exhausted, Phase, USUAL_ROUNDS};
-use crate::team::spec::{Command, Spec};
-use crate::team::{Agent, Conduct};
+use crate::model::team::phase::{Exhausted, Phase, USUAL_ROUNDS};
+use crate::model::team::spec::{Command, Spec};
+use crate::model::team::{Agent, Conduct};
 
 impl Resolver<'_> {
     pub fn phases(&mut self, roster: &Roster) {
@@ -41,10 +40,10 @@ impl Resolver<'_> {
 
     fn phase(&mut self, keys: &raw::Phase, node: &Node, roster: &Roster, names: &[&str]) -> Phase {
         let listed = keys.agents.as_ref().map(|agents| agents.items()).unwrap_or_default();
-        let mut seen = HashSet::new();
+        let mut observed = HashSet::new();
         let mut agents: Vec<AgentName> =
             listed.iter().flat_map(|name| self.members(roster, name, node.near("agents"))).collect();
-        agents.retain(|name| seen.insert(name.clone()));
+        agents.retain(|name| observed.insert(name.clone()));
         if agents.is_empty() && !self.diagnostics.has_errors() {
             self.problem(
                 Problem::new(node.near("agents").at, "this phase has no agents")
@@ -86,7 +85,7 @@ impl Resolver<'_> {
                     .help(format!("name one, such as {}", check_in[0])),
             );
         }
-        if let Some(host) = check_in.first().and_then(|name| self.team.machine_of(name)) {
+        if let Some(host) = check_in.first().and_then(|name| self.team.location_of(name)) {
             let problem = Problem::new(
                 node.near("check_in").at,
                 format!("a check runs on this machine, and that agent on {host}"),
@@ -144,7 +143,7 @@ impl Resolver<'_> {
             .cloned()
             .collect();
         for title in self.team.sweep.clone() {
-            crate::sweep::pattern(&title)
+            crate::sys::sweep::pattern(&title)
                 .err()
                 .into_iter()
                 .for_each(|cause| self.problem(Problem::new(node.item(&title).at, cause)));
@@ -170,7 +169,7 @@ impl Resolver<'_> {
             .map_or_else(|| shell::quote(Path::new(".").join(file)), |rest| format!("~/{}", shell::quote(rest)));
         let spec = Spec {
             command: Some(Command::Shell(format!("exec tail -n 100 -F {file}"))),
-            host: self.team.machine_of(of),
+            host: self.team.location_of(of),
             ..Spec::default()
         };
         let agent = Agent {

@@ -6,14 +6,14 @@ use super::Resolver;
 use super::roster::Roster;
 use crate::base::names::{AgentName, WindowName};
 use crate::base::text::count;
-use crate::kinds::Pattern;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, OneOrMany};
 use crate::manifest::tree::Node;
-use crate::team::layout::{Grid, Window};
-use crate::team::shape::{Preset, Shape, Strip};
-use crate::team::spec::{Command, Spec};
-use crate::team::{Agent, Conduct, Watchdog};
+use crate::model::kind::Pattern;
+use crate::model::team::layout::{Grid, Window};
+use crate::model::team::shape::{Preset, Shape, Strip};
+use crate::model::team::spec::{Command, Spec};
+use crate::model::team::{Agent, Conduct, Watchdog};
 
 impl Resolver<'_> {
     pub fn kinds(&mut self) {
@@ -49,7 +49,7 @@ impl Resolver<'_> {
 
     pub fn socket(&mut self) {
         self.team.socket = self.raw.tmux.as_ref().and_then(|tmux| tmux.socket.clone());
-        if self.team.socket.as_deref().is_some_and(|name| !crate::tmux::is_socket_name(name)) {
+        if self.team.socket.as_deref().is_some_and(|name| !crate::sys::tmux::is_socket_name(name)) {
             let problem = Problem::new(
                 self.tree.near("tmux").near("socket").at,
                 "`socket` is a name, as for `tmux -L`, not a path",
@@ -102,7 +102,7 @@ impl Resolver<'_> {
         }
         let spec =
             Spec { command: Some(Command::Direct(vec!["ensemble".into(), "monitor".into()])), ..Spec::default() };
-        let conduct = Conduct { ready: Some(Pattern::new(crate::team::MONITOR_READY)), ..Conduct::default() };
+        let conduct = Conduct { ready: Some(Pattern::new(crate::model::team::MONITOR_READY)), ..Conduct::default() };
         self.team
             .agents
             .insert(name.clone(), Agent { group: None, spec, is_monitor: true, follows: None, brief: None, conduct });

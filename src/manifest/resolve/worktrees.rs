@@ -11,10 +11,10 @@ use crate::base::text::{one_line, suggestion};
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, OrFalse};
 use crate::manifest::tree::{Node, Place};
-use crate::state::TeamDir;
-use crate::team::spec::{Command, Spec};
-use crate::team::{Merge, Worktrees};
-use crate::trees;
+use crate::model::team::spec::{Command, Spec};
+use crate::model::team::{Merge, Worktrees};
+use crate::store::TeamDir;
+use crate::worktree;
 
 /// The agent and the key that a placeholder such as `branch` or `agents.lead.tree` stands for.
 pub fn tree_placeholder<'a>(name: &'a str, own: Option<&'a str>) -> Option<(&'a str, &'a str)> {
@@ -62,7 +62,7 @@ impl Resolver<'_> {
         if self.inputs.scrutiny != Scrutiny::Review
             && cwd.is_dir()
             && self.checked_repositories.insert(cwd.clone())
-            && let Some(obstacle) = trees::obstacle(&cwd, self.team.worktree.base())
+            && let Some(obstacle) = worktree::obstacle(&cwd, self.team.worktree.base())
         {
             let problem =
                 Problem::new(node.at, obstacle).hint("`git init` and a first commit make a repository to start from");
@@ -133,9 +133,9 @@ impl Resolver<'_> {
         }
         let cwd = self.locate(&cwd);
         let prefix = self.branch_prefixes.entry(cwd).or_insert_with_key(|cwd| {
-            let repository = if is_review { None } else { trees::repository_of(cwd) };
-            let found = repository.and_then(|(top, _)| trees::branch_prefix(&top, team).ok());
-            found.unwrap_or_else(|| trees::usual_branch(team, ""))
+            let repository = if is_review { None } else { worktree::repository_of(cwd) };
+            let found = repository.and_then(|(top, _)| worktree::branch_prefix(&top, team).ok());
+            found.unwrap_or_else(|| worktree::usual_branch(team, ""))
         });
         Some(format!("{prefix}{name}"))
     }

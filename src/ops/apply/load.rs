@@ -7,15 +7,16 @@ use super::Options;
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, TeamName};
 use crate::base::text::list;
+use crate::machine::context;
 use crate::manifest::source::Disk;
 use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
+use crate::model::team::Overrides;
+use crate::model::team::host::Host;
+use crate::model::team_info::TeamInfo;
 use crate::ops::select;
-use crate::site;
-use crate::state::environment::Variables;
-use crate::state::{Card, TeamDir};
-use crate::team::Overrides;
-use crate::team::host::Host;
-use crate::tmux::Tmux;
+use crate::store::TeamDir;
+use crate::store::environment::Variables;
+use crate::sys::tmux::Tmux;
 
 /// A manifest that is valid on this machine, with the overrides that are in force.
 pub struct Loaded {
@@ -34,10 +35,10 @@ pub fn variables() -> Variables {
 /// `kept` are the overrides that have stayed with the team, if they are known better than from its card on disk.
 pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
     let manifest = Manifest::load(&options.manifest, &Disk, Local::Merge)?;
-    let (card, notes) = running_team(options, &manifest)?;
+    let (info, notes) = running_team(options, &manifest)?;
     let is_first_try = kept.is_none();
-    let mut kept = kept.or(card.as_ref().map(|card| &card.overrides)).cloned().unwrap_or_default();
-    kept.name = kept.name.or(card.as_ref().and_then(|card| card.overrides.name.clone()));
+    let mut kept = kept.or(info.as_ref().map(|info| &info.overrides)).cloned().unwrap_or_default();
+    kept.name = kept.name.or(info.as_ref().and_then(|info| info.overrides.name.clone()));
     // The name says which team this is, so it cannot be reset.
     let overrides = options.overrides.clone().over(if options.reset {
         Overrides { name: kept.name, ..Overrides::default() }
@@ -53,12 +54,12 @@ pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
         environment: &variables(),
     }) {
         // What it lacks may be an override that was lost with the card, and that tmux still has.
-        Err(error) if card.is_none() && is_first_try => {
-            let found = site::find(&TeamDir::of(&name)?, &name, Some(&options.manifest), socket.as_deref())
+        Err(error) if info.is_none() && is_first_try => {
+            let found = context::find(&TeamDir::of(&name)?, &name, Some(&options.manifest), socket.as_deref())
                 .ok()
-                .and_then(|found| found.card);
-            let found = found.filter(|card| card.up && *card.manifest == options.manifest);
-            return found.map_or(Err(error), |card| load(options, Some(&card.overrides)));
+                .and_then(|found| found.info);
+            let found = found.filter(|info| info.up && *info.manifest == options.manifest);
+            return found.map_or(Err(error), |info| load(options, Some(&info.overrides)));
         }
         resolved => resolved?,
     };
@@ -67,31 +68,31 @@ pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
 }
 
 /// The card of the team that this manifest runs as. A name given by `--name` stays with the team like any override.
-fn running_team(options: &Options, manifest: &Manifest) -> Result<(Option<Card>, Vec<String>)> {
+fn running_team(options: &Options, manifest: &Manifest) -> Result<(Option<TeamInfo>, Vec<String>)> {
     let name = options.overrides.name.clone().unwrap_or_else(|| manifest.name());
-    let card = Card::read(&TeamDir::of(&name)?)?
-        .filter(|card| card.up && (*card.manifest == manifest.path || !card.manifest.exists()));
-    if card.is_some() || options.overrides.name.is_some() {
-        return Ok((card, Vec::new()));
+    let info = TeamInfo::read(&TeamDir::of(&name)?)?
+        .filter(|info| info.up && (*info.manifest == manifest.path || !info.manifest.exists()));
+    if info.is_some() || options.overrides.name.is_some() {
+        return Ok((info, Vec::new()));
     }
-    let (mut named, renamed): (Vec<Card>, Vec<Card>) =
-        select::cards_of(&manifest.path)?.into_iter().partition(|card| card.overrides.name.is_some());
+    let (mut named, renamed): (Vec<TeamInfo>, Vec<TeamInfo>) =
+        select::team_infos_of(&manifest.path)?.into_iter().partition(|info| info.overrides.name.is_some());
     if named.len() > 1 {
-        let names = list(named.iter().map(|card| &card.name));
+        let names = list(named.iter().map(|info| &info.name));
         return Err(Error::usage(format!("{} runs as several teams: {names}", find::shown(&manifest.path)))
             .hint("choose one with --name"));
     }
     // A team that is named after its folder keeps that name, and so its worktrees, when the folder is renamed.
     if named.is_empty()
         && manifest.declared_name().is_none()
-        && let Some(mut card) = select::moved_to(&manifest.path, &name)?
+        && let Some(mut info) = select::moved_to(&manifest.path, &name)?
     {
-        let note = format!("team {} ran from {}, which has moved here", card.name, card.manifest.display());
-        card.overrides.name = Some(card.name.clone());
-        return Ok((Some(card), vec![note]));
+        let note = format!("team {} ran from {}, which has moved here", info.name, info.manifest.display());
+        info.overrides.name = Some(info.name.clone());
+        return Ok((Some(info), vec![note]));
     }
-    let note = |card: &Card| {
-        format!("this manifest also runs as team {0}, under its earlier name; `ensemble down {0}` ends that", card.name)
+    let note = |info: &TeamInfo| {
+        format!("this manifest also runs as team {0}, under its earlier name; `ensemble down {0}` ends that", info.name)
     };
     Ok((named.pop(), renamed.iter().map(note).collect()))
 }
@@ -99,11 +100,11 @@ fn running_team(options: &Options, manifest: &Manifest) -> Result<(Option<Card>,
 /// Opens the links to the hosts that the team has or is to have.
 pub fn connect(loaded: &Loaded) -> Result<()> {
     let mut hosts: BTreeMap<HostName, Host> = loaded.resolved.hosts_in_use().collect();
-    for (name, outpost) in
-        Card::read(&TeamDir::of(&loaded.name)?)?.into_iter().filter(|card| card.up).flat_map(|card| card.hosts)
+    for (name, host_info) in
+        TeamInfo::read(&TeamDir::of(&loaded.name)?)?.into_iter().filter(|info| info.up).flat_map(|info| info.hosts)
     {
-        hosts.entry(name).or_insert(outpost.host);
+        hosts.entry(name).or_insert(host_info.host);
     }
-    crate::hosts::connect(&hosts);
+    crate::machine::hosts::connect(&hosts);
     Ok(())
 }

@@ -14,24 +14,24 @@ use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, TeamId};
 use crate::base::text::{count, list_paths};
 use crate::base::time::Time;
-use crate::converge::{Outcome, Pass, Patience, Run};
-use crate::execute::copy_card;
+use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
+use crate::engine::execute::copy_team_info;
+use crate::engine::observe::ObserveOptions;
+use crate::events::{Event, announce};
+use crate::machine::context::{self, Found, TeamContext};
 use crate::manifest::source::Disk;
 use crate::manifest::{Local, Manifest, Resolved};
-use crate::observe::Gaze;
+use crate::model::record::LaunchFlags;
+use crate::model::team::layout::Size;
+use crate::model::team::spec::Change;
+use crate::model::team::webhook::Topic;
+use crate::model::team::{Overrides, Team};
+use crate::model::team_info::TeamInfo;
 use crate::plan::{Action, Cause, Plan, Request};
-use crate::site::{self, Found, Site};
-use crate::state::environment::Environments;
-use crate::state::record::Wanted;
-use crate::state::{Card, Ledger, Lock, TeamDir};
-use crate::team::Overrides;
-use crate::team::Team;
-use crate::team::layout::Size;
-use crate::team::spec::Change;
-use crate::team::webhook::Topic;
-use crate::tmux::Tmux;
-use crate::trees::prepare::Preparation;
-use crate::webhooks::{Event, announce};
+use crate::store::environment::Environments;
+use crate::store::{Ledger, Lock, TeamDir};
+use crate::sys::tmux::Tmux;
+use crate::worktree::prepare::Preparation;
 use load::{Loaded, connect, load, variables};
 
 #[derive(Clone, Default)]
@@ -40,8 +40,8 @@ pub struct Options {
     pub overrides: Overrides,
     /// Drop the overrides that have stayed with the team.
     pub reset: bool,
-    pub flags: Wanted,
-    pub patience: Patience,
+    pub flags: LaunchFlags,
+    pub patience: WaitPolicy,
     pub terminal: Option<Size>,
     /// For `run`, which refuses a team that is up.
     pub is_run: bool,
@@ -53,12 +53,12 @@ pub struct Options {
 
 impl Options {
     /// For a team's own manifest, under the name that the team has.
-    pub fn of_card(card: &Card) -> Options {
-        let declared = Manifest::load(&card.manifest, &Disk, Local::Merge).map(|manifest| manifest.name());
-        let name = Some(card.name.clone())
-            .filter(|name| !declared.is_ok_and(|declared| declared == *name) || card.overrides.name.is_some());
+    pub fn of_info(info: &TeamInfo) -> Options {
+        let declared = Manifest::load(&info.manifest, &Disk, Local::Merge).map(|manifest| manifest.name());
+        let name = Some(info.name.clone())
+            .filter(|name| !declared.is_ok_and(|declared| declared == *name) || info.overrides.name.is_some());
         Options {
-            manifest: card.manifest.to_path_buf(),
+            manifest: info.manifest.to_path_buf(),
             overrides: Overrides { name, ..Overrides::default() },
             ..Options::default()
         }
@@ -89,14 +89,14 @@ pub struct Proposal {
 
 impl Proposal {
     /// For a pass over the stored team.
-    pub fn of_stored(pass: &Pass, card: &Card) -> Proposal {
+    pub fn of_stored(pass: &Pass, info: &TeamInfo) -> Proposal {
         Proposal {
             team: pass.team.clone(),
             stored: None,
             plan: pass.plan.clone(),
-            size: pass.team.grid.size.unwrap_or(card.size),
+            size: pass.team.grid.size.unwrap_or(info.size),
             local_file: None,
-            overrides: card.overrides.clone(),
+            overrides: info.overrides.clone(),
             against: None,
             sources: Vec::new(),
             other_files: Vec::new(),
@@ -110,14 +110,14 @@ impl Proposal {
 pub struct Applied {
     pub proposal: Proposal,
     pub outcome: Outcome,
-    pub site: Site,
+    pub ctx: TeamContext,
 }
 
 /// The first pass, before anything has been changed.
 struct Prepared {
-    site: Site,
+    ctx: TeamContext,
     /// The card as it will be once the plan is accepted.
-    card: Card,
+    info: TeamInfo,
     resolved: Resolved,
     pass: Pass,
     proposal: Proposal,
@@ -143,7 +143,7 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     }
     connect(&loaded)?;
     let lock = TeamDir::of(&loaded.name)?.lock()?;
-    let Prepared { mut site, card, resolved, pass, proposal, trees } = prepare(options, loaded, Some(&lock), watcher)?;
+    let Prepared { mut ctx, info, resolved, pass, proposal, trees } = prepare(options, loaded, Some(&lock), watcher)?;
     let mut request = request(options);
     if let Some(saved) = &options.saved {
         saved.check(&proposal)?;
@@ -151,24 +151,24 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
         request.only = Some(launched.chain(pass.plan.kills().map(|kill| &kill.agent)).cloned().collect());
     }
     watcher.planned(&proposal);
-    if !site.card.up {
-        site.ledger.begin_life(options.flags.resume)?;
+    if !ctx.info.up {
+        ctx.ledger.begin_team(options.flags.resume)?;
     }
-    trees.carry_out(&site.dir, &card, &pass.team)?;
-    store(&mut site, card, &resolved, &pass)?;
-    let mut run = Run::new(&mut site, request, options.patience, None);
+    trees.carry_out(&ctx.dir, &info, &pass.team)?;
+    store(&mut ctx, info, &resolved, &pass)?;
+    let mut run = Run::new(&mut ctx, request, options.patience, None);
     let mut outcome = run.converge(lock, pass, watcher)?;
-    if site.card.hosts.len() > outcome.last.team.hosts_in_use().len() {
-        let _lock = site.dir.lock()?;
+    if ctx.info.hosts.len() > outcome.last.team.hosts_in_use().len() {
+        let _lock = ctx.dir.lock()?;
         // A later apply may have a use for them again.
-        let is_newest = site.ledger.generation()?.is_some_and(|newest| newest.team.is_same(&outcome.last.team));
-        if let Some(card) = Card::read(&site.dir)?.filter(|card| is_newest && card.up && card.id == site.card.id) {
-            site.card = card;
-            outcome.faults.extend(super::hosts::leave_unused(&mut site, &outcome.last.team, &outcome.last.snapshot)?);
+        let is_newest = ctx.ledger.generation()?.is_some_and(|newest| newest.team.is_same(&outcome.last.team));
+        if let Some(info) = TeamInfo::read(&ctx.dir)?.filter(|info| is_newest && info.up && info.id == ctx.info.id) {
+            ctx.info = info;
+            outcome.faults.extend(super::hosts::leave_unused(&mut ctx, &outcome.last.team, &outcome.last.snapshot)?);
         }
         super::hosts::add_way_out(&mut outcome);
     }
-    Ok(Applied { proposal, outcome, site })
+    Ok(Applied { proposal, outcome, ctx })
 }
 
 fn request(options: &Options) -> Request {
@@ -177,39 +177,39 @@ fn request(options: &Options) -> Request {
 
 fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Prepared> {
     let (dir, path) = (TeamDir::of(&loaded.name)?, &options.manifest);
-    let Found { card: old, tmux, listing } = site::find(&dir, &loaded.name, Some(path), loaded.socket.as_deref())?;
-    let is_other = |card: &Card| *card.manifest != *path && card.manifest.exists();
-    let running = old.as_ref().filter(|card| card.up);
-    if let Some(card) = running {
-        if is_other(card) {
-            return Err(conflict(card, path));
+    let Found { info: old, tmux, listing } = context::find(&dir, &loaded.name, Some(path), loaded.socket.as_deref())?;
+    let is_other = |info: &TeamInfo| *info.manifest != *path && info.manifest.exists();
+    let running = old.as_ref().filter(|info| info.up);
+    if let Some(info) = running {
+        if is_other(info) {
+            return Err(conflict(info, path));
         }
         if options.is_run {
-            return Err(Error::usage(format!("team {} is already up", card.name)).hint(format!(
+            return Err(Error::usage(format!("team {} is already up", info.name)).hint(format!(
                 "`run` takes its team down at the end; use --name for another, or `ensemble down {}`",
-                card.name
+                info.name
             )));
         }
         // They were recovered from tmux, or another apply has just changed them.
-        if !options.reset && options.overrides.clone().over(card.overrides.clone()) != loaded.overrides {
-            loaded = load(options, Some(&card.overrides))?;
+        if !options.reset && options.overrides.clone().over(info.overrides.clone()) != loaded.overrides {
+            loaded = load(options, Some(&info.overrides))?;
         }
     }
-    let id = running.map_or_else(TeamId::random, |card| Ok(card.id.clone()))?;
-    let mut card = Card {
-        hosts: running.map(|card| card.hosts.clone()).unwrap_or_default(),
-        server: running.filter(|card| *card.socket == tmux.socket).and_then(|card| card.server),
-        size: running.map(|card| card.size).or(options.terminal).unwrap_or_default(),
+    let id = running.map_or_else(TeamId::random, |info| Ok(info.id.clone()))?;
+    let mut info = TeamInfo {
+        hosts: running.map(|info| info.hosts.clone()).unwrap_or_default(),
+        server: running.filter(|info| *info.socket == tmux.socket).and_then(|info| info.server),
+        size: running.map(|info| info.size).or(options.terminal).unwrap_or_default(),
         overrides: loaded.overrides.clone(),
-        began: running.map_or_else(Time::now, |card| card.began),
-        is_run: running.map_or(options.is_run, |card| card.is_run),
-        started_by: running.map_or_else(super::select::calling_team, |card| card.started_by.clone()),
-        ..Card::new(id, loaded.name.clone(), path, &tmux.socket)
+        began: running.map_or_else(Time::now, |info| info.began),
+        is_run: running.map_or(options.is_run, |info| info.is_run),
+        started_by: running.map_or_else(super::select::calling_team, |info| info.started_by.clone()),
+        ..TeamInfo::new(id, loaded.name.clone(), path, &tmux.socket)
     };
-    let team = Arc::new(loaded.resolved.team(&card.id));
-    card.abandon(&options.abandon)?;
+    let team = Arc::new(loaded.resolved.team(&info.id));
+    info.abandon(&options.abandon)?;
     super::hosts::warn_of_abandoned(&options.abandon, watcher);
-    card.add_hosts(&team);
+    info.add_hosts(&team);
     let is_takeover = old.as_ref().is_some_and(is_other);
     let ledger = match lock {
         Some(lock) => Ledger::open(&dir, lock)?,
@@ -220,23 +220,28 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         ledger.forget_agents()?;
     }
     ledger.damage.iter().for_each(|damage| watcher.warn(damage));
-    let mut site = Site { dir, card: Card { up: running.is_some(), ..card.clone() }, tmux, ledger };
-    let request =
-        Request { gaze: Gaze { is_dry: lock.is_none() || running.is_none(), ..Gaze::default() }, ..request(options) };
-    let pass = Pass::take(&mut site, team.clone(), Some(listing), &request)?;
-    running.map_or(Ok(()), |old| super::hosts::check_new_routes(old, &card, &pass.snapshot))?;
+    let mut ctx = TeamContext { dir, info: TeamInfo { up: running.is_some(), ..info.clone() }, tmux, ledger };
+    let request = Request {
+        observe_options: ObserveOptions { is_dry: lock.is_none() || running.is_none(), ..ObserveOptions::default() },
+        ..request(options)
+    };
+    let pass = Pass::take(&mut ctx, team.clone(), Some(listing), &request)?;
+    running.map_or(Ok(()), |old| super::hosts::check_new_routes(old, &info, &pass.snapshot))?;
 
     // A team that has only lost its state folder still has its own branches.
     let is_recovered = running.is_some() && pass.snapshot.stored.is_none();
     let starting = pass.plan.launches().filter_map(|launch| team.agents.get(&launch.agent)?.spec.worktree.as_deref());
-    let trees = Preparation::new(&site.dir, &card, &team, options.flags.resume || is_recovered, &starting.collect())?;
+    let trees = Preparation::new(&ctx.dir, &info, &team, options.flags.resume || is_recovered, &starting.collect())?;
     let mut notes = loaded.notes;
     notes.extend(trees.notes.iter().cloned());
     let snapshot = &pass.snapshot;
-    if snapshot.stored.is_none() && site.ledger.damage.is_none() && snapshot.all().any(|seen| seen.pane.is_some()) {
+    if snapshot.stored.is_none()
+        && ctx.ledger.damage.is_none()
+        && snapshot.all().any(|observed| observed.pane.is_some())
+    {
         watcher.warn("the team's ledger is missing, so the team is read from its panes' marks");
     }
-    if running.is_some_and(|card| card.server.is_some_and(|server| !server.is_alive()))
+    if running.is_some_and(|info| info.server.is_some_and(|server| !server.is_alive()))
         && pass.plan.launches().any(|launch| launch.cause == Cause::PaneGone)
     {
         notes.push("the tmux server that the team ran on is gone, so its agents are started again".into());
@@ -250,19 +255,22 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
             team.name, snapshot.here.free_session_name
         ));
     }
-    for seen in snapshot
+    for observed in snapshot
         .agents
         .values()
-        .filter(|seen| seen.mail.waiting > 0 && !team.with_kinds().any(|name| *name == seen.name))
+        .filter(|observed| observed.mail.waiting > 0 && !team.with_kinds().any(|name| *name == observed.name))
     {
-        let is_renamed =
-            pass.plan.actions.iter().any(|action| matches!(action, Action::Rename { from, .. } if *from == seen.name));
-        let waiting = count(seen.mail.waiting as usize, "message");
+        let is_renamed = pass
+            .plan
+            .actions
+            .iter()
+            .any(|action| matches!(action, Action::Rename { from, .. } if *from == observed.name));
+        let waiting = count(observed.mail.waiting as usize, "message");
         notes.extend((!is_renamed).then(|| {
-            format!("{} has {waiting} waiting, which only an agent of that name with a kind can get", seen.name)
+            format!("{} has {waiting} waiting, which only an agent of that name with a kind can get", observed.name)
         }));
     }
-    if loaded.socket.is_some() && site.tmux.socket != Tmux::wanted(loaded.socket.as_deref()).socket {
+    if loaded.socket.is_some() && ctx.tmux.socket != Tmux::wanted(loaded.socket.as_deref()).socket {
         notes.push(
             "the team stays on the tmux server that it runs on; `[tmux] socket` counts again after `down`".into(),
         );
@@ -275,41 +283,41 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         other_files: loaded.resolved.env_files.iter().chain(trees.originals()).cloned().collect(),
         branches: trees.branches.clone(),
         notes,
-        ..Proposal::of_stored(&pass, &card)
+        ..Proposal::of_stored(&pass, &info)
     };
     for (tree, files) in &trees.stale_copies {
         let change = Change::shown("worktree.copy", None, Some(format!("{} into {tree}", list_paths(files))));
         proposal.plan.actions.extend(change.map(|change| Action::Update { agent: None, change }));
     }
-    Ok(Prepared { site, card, resolved: loaded.resolved, pass, proposal, trees })
+    Ok(Prepared { ctx, info, resolved: loaded.resolved, pass, proposal, trees })
 }
 
-fn conflict(card: &Card, path: &Path) -> Error {
+fn conflict(info: &TeamInfo, path: &Path) -> Error {
     Error::usage(format!(
         "team {} already runs from {}, and this is {}",
-        card.name,
-        card.manifest.display(),
+        info.name,
+        info.manifest.display(),
         path.display()
     ))
-    .hint(format!("run this one under another name with --name, or end the other with `ensemble down {}`", card.name))
+    .hint(format!("run this one under another name with --name, or end the other with `ensemble down {}`", info.name))
 }
 
 /// Makes the plan's team the stored one. An apply with nothing new writes nothing.
-fn store(site: &mut Site, card: Card, resolved: &Resolved, pass: &Pass) -> Result<()> {
-    let was_up = std::mem::replace(&mut site.card, card).up;
-    if Card::read(&site.dir)?.as_ref() != Some(&site.card) {
-        site.card.write(&site.dir)?;
-        copy_card(site, &pass.snapshot)?;
+fn store(ctx: &mut TeamContext, info: TeamInfo, resolved: &Resolved, pass: &Pass) -> Result<()> {
+    let was_up = std::mem::replace(&mut ctx.info, info).up;
+    if TeamInfo::read(&ctx.dir)?.as_ref() != Some(&ctx.info) {
+        ctx.info.write(&ctx.dir)?;
+        copy_team_info(ctx, &pass.snapshot)?;
     }
     let is_new = pass.snapshot.stored.as_ref().is_none_or(|stored| !stored.is_same(&pass.team));
     let starting: std::collections::HashSet<_> = pass.plan.launches().map(|launch| &launch.agent).collect();
     // The supervisor reaches hosts with the newest variables, which have the current ssh agent.
-    if is_new || !starting.is_empty() || !site.card.hosts.is_empty() || !Environments::exist(&site.dir) {
-        let environments = Environments::read(&site.dir);
+    if is_new || !starting.is_empty() || !ctx.info.hosts.is_empty() || !Environments::exist(&ctx.dir) {
+        let environments = Environments::read(&ctx.dir);
         environments
             .updated(&variables(), &resolved.env, &resolved.secret_values, |name| starting.contains(name))
             .with_webhooks(&resolved.webhook_env)
-            .write(&site.dir)?;
+            .write(&ctx.dir)?;
     }
     if !was_up {
         let team = &pass.team;
@@ -318,10 +326,10 @@ fn store(site: &mut Site, card: Card, resolved: &Resolved, pass: &Pass) -> Resul
             format!("started with {}", count(agents.len(), "agent")),
             json!({"task": team.values.get("task"), "agents": agents}),
         );
-        announce(site, team, Event { topic: Topic::Started, key: String::new(), text, details })?;
+        announce(ctx, team, Event { topic: Topic::Started, key: String::new(), text, details })?;
     }
     if is_new {
-        site.ledger.store_generation(pass.team.clone())?;
+        ctx.ledger.store_generation(pass.team.clone())?;
     }
     Ok(())
 }

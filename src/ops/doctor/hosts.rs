@@ -5,22 +5,22 @@ use serde::{Deserialize, Serialize};
 use super::{Check, Health, check_programs, check_tmux};
 use crate::base::error::Result;
 use crate::base::names::TeamId;
-use crate::hosts::protocol::VERSION;
-use crate::hosts::{self, Errand};
-use crate::site::Site;
-use crate::state::Card;
-use crate::team::Team;
-use crate::team::spec::locate;
+use crate::machine::context::TeamContext;
+use crate::machine::hosts::protocol::VERSION;
+use crate::machine::hosts::{self, HostCall};
+use crate::model::team::Team;
+use crate::model::team::spec::locate;
+use crate::model::team_info::TeamInfo;
 
 /// With the PATH that is declared for any agent.
 #[derive(Serialize, Deserialize)]
 pub struct Checkup(super::Paths);
 
-impl Errand for Checkup {
+impl HostCall for Checkup {
     const NAME: &'static str = "checkup";
     type Reply = Vec<Check>;
 
-    fn run(self, _: &mut Site, team: &Team) -> Result<Vec<Check>> {
+    fn run(self, _: &mut TeamContext, team: &Team) -> Result<Vec<Check>> {
         let mut checks = vec![Check::ok("ensemble", VERSION), check_tmux()];
         let mut own = team.clone();
         own.agents.retain(|_, agent| agent.spec.host.take().is_some());
@@ -41,9 +41,9 @@ impl Errand for Checkup {
 }
 
 pub fn check(team: &Team, paths: &super::Paths) -> Vec<Check> {
-    let mut card = Card::new(TeamId::of_parts(&[]), team.name.clone(), &team.manifest, "".as_ref());
-    card.add_hosts(team);
-    let errands = card.hosts.keys().map(|name| (name.clone(), (Checkup(paths.clone()), Default::default())));
+    let mut info = TeamInfo::new(TeamId::of_parts(&[]), team.name.clone(), &team.manifest, "".as_ref());
+    info.add_hosts(team);
+    let calls = info.hosts.keys().map(|name| (name.clone(), (Checkup(paths.clone()), Default::default())));
     let of_host = |(host, reply): (_, Result<(Vec<Check>, _)>)| {
         let name = format!("host {host}");
         let checks = match reply {
@@ -64,5 +64,5 @@ pub fn check(team: &Team, paths: &super::Paths) -> Vec<Check> {
         };
         checks.into_iter().map(|check| Check { name: name.clone(), detail: line(&check), ..check }).collect()
     };
-    hosts::dispatch(&card, team, errands.collect(), || ()).0.into_iter().flat_map(of_host).collect()
+    hosts::dispatch(&info, team, calls.collect(), || ()).0.into_iter().flat_map(of_host).collect()
 }

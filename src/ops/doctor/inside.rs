@@ -18,10 +18,10 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::text::list;
 use crate::base::{child, shell};
-use crate::kinds::{Kind, Program};
-use crate::process::launch::own_path;
-use crate::state::{self, write_private};
-use crate::tmux::Tmux;
+use crate::model::kind::{Kind, Program};
+use crate::store::{self, write_private};
+use crate::sys::process::launch::own_path;
+use crate::sys::tmux::Tmux;
 
 /// The first argument of the process that the server runs. A file with the trials follows it, and gets the results.
 pub const COMMAND: &str = "__try";
@@ -78,7 +78,7 @@ pub fn main(file: &Path) -> ExitCode {
 }
 
 fn run_inside(tmux: &Tmux, trials: &[Trial]) -> Result<Results> {
-    let file: PathBuf = state::root()?.join(format!("doctor-{}.json", random_hex::<8>()?));
+    let file: PathBuf = store::root()?.join(format!("doctor-{}.json", random_hex::<8>()?));
     write_private(&file, &serde_json::to_vec(trials).unwrap_or_default())?;
     let program = own_path().context(|| "find ensemble's own program".into())?;
     // tmux would show any output, or a status other than 0, in one of the user's panes.

@@ -11,19 +11,20 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::select;
-use super::{Watcher, gc, status};
+use super::{Watcher, gc, select, status};
 use crate::base::error::{Error, Result};
 use crate::base::names::AgentName;
 use crate::base::shell::find_program;
 use crate::base::text::{count, list};
-use crate::kinds::{Kind, built_in_names};
 use crate::manifest::source::Disk;
 use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
-use crate::state::{self, Card, Ledger};
-use crate::team::Team;
-use crate::team::spec::Command;
-use crate::tmux::{self, Tmux};
+use crate::model::kind::{Kind, built_in_names};
+use crate::model::team::Team;
+use crate::model::team::spec::Command;
+use crate::model::team_info::TeamInfo;
+use crate::store::{self, Ledger};
+use crate::sys::tmux::{self, Tmux};
+
 pub use hosts::Checkup;
 
 /// The PATH of each agent that declares one.
@@ -89,10 +90,10 @@ pub fn doctor(manifest: Option<&Path>, with_probe: bool, watcher: &mut dyn Watch
             .as_ref()
             .map(|team| team.agents.values().filter_map(|agent| agent.spec.kind.as_deref()).collect())
             .unwrap_or(installed.clone());
-        let card = manifest.map(select::cards_of).transpose()?.and_then(|mut cards| cards.pop());
-        let tmux = card.map_or_else(
+        let info = manifest.map(select::team_infos_of).transpose()?.and_then(|mut team_infos| team_infos.pop());
+        let tmux = info.map_or_else(
             || Tmux::wanted(team.as_ref().and_then(|team| team.socket.as_deref())),
-            |card| Tmux::at(card.socket.0),
+            |info| Tmux::at(info.socket.0),
         );
         checks.extend(inside::compare(&tmux, &kinds));
     }
@@ -123,7 +124,7 @@ fn check_machines(resolved: &Resolved, in_shell_only: bool, checks: &mut Vec<Che
 
 /// The same checks that `apply` makes before it touches anything, and the programs inside shell commands too.
 fn check_manifest(path: &Path, checks: &mut Vec<Check>) -> Result<Option<Resolved>> {
-    let mut overrides = select::cards_of(path)?.pop().map(|card| card.overrides).unwrap_or_default();
+    let mut overrides = select::team_infos_of(path)?.pop().map(|info| info.overrides).unwrap_or_default();
     // A missing task is no fault of the machine.
     overrides.task.get_or_insert_default();
     let environment = std::env::vars_os().collect();
@@ -169,7 +170,7 @@ fn check_programs(team: &Team, paths: &Paths, in_shell_only: bool, checks: &mut 
         };
         let Some(program) = program.filter(|program| told.insert(program.clone())) else { continue };
         let path = paths.get(name).map(Into::into).or_else(|| std::env::var_os("PATH"));
-        let cwd = crate::team::spec::locate(&agent.spec.cwd, team.folder(), &home);
+        let cwd = crate::model::team::spec::locate(&agent.spec.cwd, team.folder(), &home);
         checks.push(
             match find_program(
                 &agent.spec.program_path(&program, team.folder(), &home).to_string_lossy(),
@@ -190,13 +191,13 @@ fn check_programs(team: &Team, paths: &Paths, in_shell_only: bool, checks: &mut 
 fn check_state() -> Vec<Check> {
     const NAME: &str = "state folder";
     const LITTLE_ROOM: u64 = 10 << 20;
-    let (root, dirs) = match state::root().and_then(|root| Ok((root, state::team_dirs()?))) {
+    let (root, dirs) = match store::root().and_then(|root| Ok((root, store::team_dirs()?))) {
         Ok(found) => found,
         Err(error) => return vec![Check::of_error(NAME, error, "set ENSEMBLE_STATE_DIR to a folder of your own")],
     };
     let existing = root.ancestors().find(|folder| folder.exists()).unwrap_or(&root);
     let is_writable = existing.is_dir() && nix::unistd::access(existing, nix::unistd::AccessFlags::W_OK).is_ok();
-    let mut checks = vec![match state::room_left(existing) {
+    let mut checks = vec![match store::room_left(existing) {
         _ if !is_writable => Check::fault(
             NAME,
             format!("{} cannot be written", root.display()),
@@ -212,7 +213,7 @@ fn check_state() -> Vec<Check> {
         if dir.path().metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0) {
             checks.push(Check::fault(NAME, format!("others may enter {shown}"), format!("chmod -R go-rwx {shown}")));
         }
-        match Card::read(&dir).and_then(|_| Ledger::read(&dir)).map(|ledger| ledger.damage) {
+        match TeamInfo::read(&dir).and_then(|_| Ledger::read(&dir)).map(|ledger| ledger.damage) {
             Ok(damage) => checks.extend(
                 damage
                     .map(|damage| Check::fault("ledger", damage, "`ensemble apply` rebuilds it, and restarts nobody")),

@@ -8,16 +8,17 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::Check;
+use crate::agents::argv::probe_argv;
 use crate::base::child;
 use crate::base::digest::random_hex;
 use crate::base::error::{Context, Result};
 use crate::base::text::one_line;
-use crate::kinds::{Kind, probe_argv};
 use crate::manifest::Resolved;
-use crate::process::launch::own_path;
-use crate::state::{self, write_private};
-use crate::team::spec::{Spec, locate};
-use crate::transcript::is_login_error;
+use crate::model::kind::Kind;
+use crate::model::team::spec::{Spec, locate};
+use crate::model::transcript::is_login_error;
+use crate::store::{self, write_private};
+use crate::sys::process::launch::own_path;
 
 const LIMIT: Duration = Duration::from_secs(60);
 /// How long a kind that is asked in a pane has for its answer, once it has taken the question.
@@ -138,10 +139,10 @@ impl Subject {
     /// As a team of one, on a tmux server and in a state folder of its own. Returns its screen.
     fn ask_in_pane(&self, question: &str, has_sum: &dyn Fn(&str) -> bool) -> Result<String> {
         let name = format!("probe-{}", random_hex::<4>()?);
-        let folder = state::root()?.join(&name);
+        let folder = store::root()?.join(&name);
         let home = std::env::home_dir().unwrap_or_default();
         let mut command = self.spec.command.clone();
-        if let Some(crate::team::spec::Command::Direct(words)) = &mut command {
+        if let Some(crate::model::team::spec::Command::Direct(words)) = &mut command {
             words.iter_mut().take(1).for_each(|program| {
                 *program = self.spec.program_path(program, &self.folder, &home).to_string_lossy().into_owned()
             });
@@ -173,7 +174,7 @@ impl Subject {
         };
         let applied = ensemble(&["apply", "--json"]).ok();
         let is_taken = applied.as_ref().is_some_and(|output| output.status.success());
-        let tmux = crate::tmux::Tmux::wanted(Some(&name));
+        let tmux = crate::sys::tmux::Tmux::wanted(Some(&name));
         let screen = || {
             let panes: Vec<_> = tmux
                 .list()
@@ -181,7 +182,7 @@ impl Subject {
                 .panes
                 .iter()
                 .filter(|pane| pane.claim.is_some())
-                .map(|pane| (pane.id, crate::tmux::Depth::History))
+                .map(|pane| (pane.id, crate::model::pane::Depth::History))
                 .collect();
             tmux.capture(None, &panes).ok()?.into_values().next().map(|screen| screen.text)
         };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Check;
-use crate::state::server::Beacon;
+use crate::store::server::ServerInfo;
 
 pub fn check() -> Vec<Check> {
     const NAME: &str = "server";
@@ -17,7 +17,7 @@ pub fn check() -> Vec<Check> {
         serde_json::from_slice::<serde_json::Value>(&body.map_err(|error| error.to_string())?)
             .map_err(|error| error.to_string())
     };
-    let check = |beacon: &Beacon| {
+    let check = |beacon: &ServerInfo| {
         let (url, pid) = (format!("http://127.0.0.1:{}", beacon.port), beacon.process.map_or(0, |process| process.pid));
         match health(&url) {
             Ok(health) if health["credentials"] == true => {
@@ -35,5 +35,5 @@ pub fn check() -> Vec<Check> {
             ),
         }
     };
-    Beacon::all().iter().map(check).collect()
+    ServerInfo::all().iter().map(check).collect()
 }

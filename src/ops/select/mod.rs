@@ -10,14 +10,16 @@ use super::Watcher;
 use crate::base::error::{Class, Error, Result};
 use crate::base::names::{AgentName, NAME_RULE, TeamName};
 use crate::base::text::{list, suggestion};
+use crate::machine::context::{self, Found, TeamContext};
 use crate::manifest::source::Disk;
 use crate::manifest::{Inputs, Local, Manifest, Scrutiny, find};
-use crate::site::{self, Found, Site};
-use crate::state::{self, Card, Ledger, Lock, TeamDir};
-use crate::team::Overrides;
-use crate::team::Team;
-use crate::tmux::{Listing, Tmux};
-pub use place::{Purpose, calling_team, enclosing_card, moved_to, with_trees_of};
+use crate::model::pane::Listing;
+use crate::model::team::{Overrides, Team};
+use crate::model::team_info::TeamInfo;
+use crate::store::{self, Ledger, Lock, TeamDir};
+use crate::sys::tmux::Tmux;
+
+pub use place::{Purpose, calling_team, enclosing_info, moved_to, with_trees_of};
 
 /// A team as the user pointed at it. It need not be up.
 #[derive(Clone, Debug)]
@@ -30,24 +32,24 @@ pub struct Target {
 
 /// A team that is up, as it is now.
 pub struct Opened {
-    pub site: Site,
+    pub ctx: TeamContext,
     pub team: Arc<Team>,
     pub listing: Listing,
 }
 
 /// The cards of the teams that are up. One that cannot be read is left for its own commands to report.
-pub fn cards() -> Result<Vec<Card>> {
-    Ok(state::team_dirs()?.iter().filter_map(|dir| Card::read(dir).ok()?).filter(|card| card.up).collect())
+pub fn team_infos() -> Result<Vec<TeamInfo>> {
+    Ok(store::team_dirs()?.iter().filter_map(|dir| TeamInfo::read(dir).ok()?).filter(|info| info.up).collect())
 }
 
-pub fn cards_of(manifest: &Path) -> Result<Vec<Card>> {
-    Ok(cards()?.into_iter().filter(|card| *card.manifest == *manifest).collect())
+pub fn team_infos_of(manifest: &Path) -> Result<Vec<TeamInfo>> {
+    Ok(team_infos()?.into_iter().filter(|info| *info.manifest == *manifest).collect())
 }
 
 /// The names of the teams that are up, by their cards or by their marks on the usual server.
 pub fn running() -> Result<BTreeSet<TeamName>> {
     let marked = Tmux::wanted(None).list()?.panes.into_iter().filter_map(|pane| pane.team().cloned());
-    Ok(cards()?.into_iter().map(|card| card.name).chain(marked).collect())
+    Ok(team_infos()?.into_iter().map(|info| info.name).chain(marked).collect())
 }
 
 impl Target {
@@ -55,15 +57,15 @@ impl Target {
         Target { name, manifest: None, socket: None }
     }
 
-    pub fn of_card(card: &Card) -> Target {
-        Target::named(card.name.clone())
+    pub fn of_info(info: &TeamInfo) -> Target {
+        Target::named(info.name.clone())
     }
 
     /// The card in its folder. The team may be down.
-    pub fn card(&self) -> Result<(TeamDir, Card)> {
+    pub fn info(&self) -> Result<(TeamDir, TeamInfo)> {
         let dir = TeamDir::of(&self.name)?;
-        let card = Card::read(&dir)?.filter(|card| self.is(card)).ok_or_else(|| self.not_running())?;
-        Ok((dir, card.refuse_guest()?))
+        let info = TeamInfo::read(&dir)?.filter(|info| self.is(info)).ok_or_else(|| self.not_running())?;
+        Ok((dir, info.refuse_on_host()?))
     }
 
     /// `given` is a team's name or a manifest. Without it: `ENSEMBLE_TEAM`, else the manifest nearby.
@@ -78,8 +80,8 @@ impl Target {
             return Target::around_here();
         };
         match given.to_str().and_then(TeamName::parse) {
-            Some(name) if let Some(card) = Card::read(&TeamDir::of(&name)?)?.filter(|card| card.up) => {
-                Ok(Some(Target::of_card(&card)))
+            Some(name) if let Some(info) = TeamInfo::read(&TeamDir::of(&name)?)?.filter(|info| info.up) => {
+                Ok(Some(Target::of_info(&info)))
             }
             Some(name)
                 if TeamDir::of(&name)?.path().exists() || !(given.is_file() || find::in_folder(given)?.is_some()) =>
@@ -106,17 +108,17 @@ impl Target {
         }
         let (manifest, here) = (find::nearby()?, std::env::current_dir().unwrap_or_default());
         let depth = |file: &Path| file.components().count();
-        let is_nearer = |card: &Card| manifest.as_ref().is_none_or(|found| depth(&card.manifest) > depth(found));
-        let is_ours = |card: &Card| {
-            card.manifest.file_stem().is_some_and(|stem| stem == "team")
-                && card.manifest.parent().is_some_and(|folder| here.starts_with(folder))
+        let is_nearer = |info: &TeamInfo| manifest.as_ref().is_none_or(|found| depth(&info.manifest) > depth(found));
+        let is_ours = |info: &TeamInfo| {
+            info.manifest.file_stem().is_some_and(|stem| stem == "team")
+                && info.manifest.parent().is_some_and(|folder| here.starts_with(folder))
         };
         let beside = manifest.as_ref().is_some_and(|found| found.parent() == Some(&here));
-        let cards = if beside { Vec::new() } else { cards()? };
-        let removed = cards
+        let team_infos = if beside { Vec::new() } else { team_infos()? };
+        let removed = team_infos
             .into_iter()
-            .filter(|card| is_ours(card) && is_nearer(card))
-            .map(|card| card.manifest.0)
+            .filter(|info| is_ours(info) && is_nearer(info))
+            .map(|info| info.manifest.0)
             .max_by_key(|file| depth(file));
         removed.or(manifest).map(Target::of_manifest).transpose()
     }
@@ -141,7 +143,7 @@ impl Target {
         let manifest = Manifest::load(&path, &Disk, Local::Merge).ok();
         let socket = manifest.as_ref().and_then(|manifest| manifest.socket().map(str::to_owned));
         let declared = manifest.map_or_else(|| find::default_name(&path), |manifest| manifest.name());
-        let mut names: BTreeSet<TeamName> = cards_of(&path)?.into_iter().map(|card| card.name).collect();
+        let mut names: BTreeSet<TeamName> = team_infos_of(&path)?.into_iter().map(|info| info.name).collect();
         if names.is_empty() {
             let marks = Tmux::wanted(socket.as_deref())
                 .list()
@@ -152,7 +154,7 @@ impl Target {
             names = marks.filter(|mark| *mark.manifest == path).map(|mark| mark.claim.team).collect();
         }
         if names.is_empty() {
-            names.extend(moved_to(&path, &declared)?.map(|card| card.name));
+            names.extend(moved_to(&path, &declared)?.map(|info| info.name));
         }
         if names.is_empty() && !path.exists() && !TeamDir::of(&declared)?.path().exists() {
             return Err(Error::usage(format!("there is no {}, and no team runs from it", find::shown(&path)))
@@ -167,14 +169,14 @@ impl Target {
     }
 
     /// A manifest that has moved is still its team's.
-    pub fn is(&self, card: &Card) -> bool {
-        self.manifest.as_ref().is_none_or(|path| *card.manifest == **path || (!card.manifest.exists() && path.exists()))
+    pub fn is(&self, info: &TeamInfo) -> bool {
+        self.manifest.as_ref().is_none_or(|path| *info.manifest == **path || (!info.manifest.exists() && path.exists()))
     }
 
     pub fn find(&self, watcher: &mut dyn Watcher) -> Result<Found> {
         let mut found =
-            site::find(&TeamDir::of(&self.name)?, &self.name, self.manifest.as_deref(), self.socket.as_deref())?;
-        if let Some(other) = found.card.take_if(|card| !self.is(card)).filter(|card| card.up) {
+            context::find(&TeamDir::of(&self.name)?, &self.name, self.manifest.as_deref(), self.socket.as_deref())?;
+        if let Some(other) = found.info.take_if(|info| !self.is(info)).filter(|info| info.up) {
             watcher.warn(&format!(
                 "a team named {} runs from another manifest, {}; give its name to mean that one",
                 other.name,
@@ -186,8 +188,8 @@ impl Target {
 
     /// With a lock, the ledger is opened for writing.
     pub fn open(&self, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Option<Opened>> {
-        let Found { card, mut tmux, mut listing } = self.find(watcher)?;
-        let Some(card) = card.filter(|card| card.up) else { return Ok(None) };
+        let Found { info, mut tmux, mut listing } = self.find(watcher)?;
+        let Some(info) = info.filter(|info| info.up) else { return Ok(None) };
         let dir = TeamDir::of(&self.name)?;
         let mut ledger = match lock.map_or_else(|| Ledger::read(&dir), |lock| Ledger::open(&dir, lock)) {
             Err(error) if error.class != Class::Newer => {
@@ -201,15 +203,15 @@ impl Target {
             Some(generation) => generation.team,
             // The manifest still says how to read its own kinds.
             None => Arc::new(Team {
-                kinds: declared(&card).map(|team| team.kinds).unwrap_or_default(),
-                ..Team::empty(card.name.clone(), card.manifest.clone())
+                kinds: declared(&info).map(|team| team.kinds).unwrap_or_default(),
+                ..Team::empty(info.name.clone(), info.manifest.clone())
             }),
         };
-        if team.socket.is_some() && !site::has_panes(&listing, &card.id) {
+        if team.socket.is_some() && !context::has_panes(&listing, &info.id) {
             tmux = Tmux::wanted(team.socket.as_deref());
-            listing = site::list(&tmux, Some(&card))?;
+            listing = context::list(&tmux, Some(&info))?;
         }
-        Ok(Some(Opened { site: Site { dir, card, tmux, ledger }, team, listing }))
+        Ok(Some(Opened { ctx: TeamContext { dir, info, tmux, ledger }, team, listing }))
     }
 
     /// Takes the lock of a team that is up and has its ledger, in order to steer it.
@@ -219,25 +221,25 @@ impl Target {
             Error::failed(format!("team {} has lost its ledger", self.name))
                 .hint("`ensemble apply` rebuilds it from the panes, and restarts nobody")
         };
-        if Card::read(&dir)?.is_none() {
-            return Err(if self.find(watcher)?.card.is_some() { lost() } else { self.not_running() });
+        if TeamInfo::read(&dir)?.is_none() {
+            return Err(if self.find(watcher)?.info.is_some() { lost() } else { self.not_running() });
         }
-        crate::hosts::connect_to_all(&dir);
+        crate::machine::hosts::connect_to_all(&dir);
         let lock = dir.lock()?;
         let mut opened = self.open(Some(&lock), watcher)?.ok_or_else(|| self.not_running())?;
-        opened.site.ledger.generation()?.ok_or_else(lost)?;
+        opened.ctx.ledger.generation()?.ok_or_else(lost)?;
         Ok((lock, opened))
     }
 
     /// The team as it was last applied, else as its manifest declares it.
     pub fn team(&self) -> Option<Arc<Team>> {
         let stored =
-            || Some(Ledger::read(&self.card().ok().filter(|(_, card)| card.up)?.0).ok()?.generation().ok()??.team);
+            || Some(Ledger::read(&self.info().ok().filter(|(_, info)| info.up)?.0).ok()?.generation().ok()??.team);
         stored().or_else(|| read_team(self.manifest.as_ref()?, &Overrides::default()).map(Arc::new))
     }
 
     pub fn not_running(&self) -> Error {
-        let names: Vec<TeamName> = cards().unwrap_or_default().into_iter().map(|card| card.name).collect();
+        let names: Vec<TeamName> = team_infos().unwrap_or_default().into_iter().map(|info| info.name).collect();
         let other = suggestion(&self.name, names.iter().map(|name| &**name)).filter(|_| self.manifest.is_none());
         Error::usage(format!("team {} is not running", self.name))
             .of(Class::Missing)
@@ -246,8 +248,8 @@ impl Target {
 }
 
 /// The team as its manifest on disk declares it, if that can be read. It lacks what comes from the environment.
-pub fn declared(card: &Card) -> Option<Team> {
-    read_team(&card.manifest, &card.overrides)
+pub fn declared(info: &TeamInfo) -> Option<Team> {
+    read_team(&info.manifest, &info.overrides)
 }
 
 fn read_team(manifest: &Path, overrides: &Overrides) -> Option<Team> {

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use super::{Target, cards_of};
+use super::{Target, team_infos_of};
 use crate::base::error::{Error, Result};
 use crate::base::names::{TeamId, TeamName};
 use crate::manifest::find;
-use crate::process::launch::LAUNCH_VARIABLE;
-use crate::state::{self, Card, TeamDir};
-use crate::trees;
+use crate::model::team_info::TeamInfo;
+use crate::store::{self, TeamDir};
+use crate::sys::process::launch::LAUNCH_VARIABLE;
+use crate::worktree;
 
 /// What a command does. It matters for an agent that has started a team of its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,16 +28,16 @@ pub fn calling_team() -> Option<TeamId> {
 }
 
 /// The card of the team that `ENSEMBLE_TEAM` names, if that is only inherited from an agent's pane.
-fn own_card() -> Result<Option<Card>> {
+fn own_info() -> Result<Option<TeamInfo>> {
     let name = std::env::var("ENSEMBLE_TEAM").ok().and_then(|name| TeamName::parse(&name));
     let (Some(name), Some(id)) = (name, calling_team()) else { return Ok(None) };
-    Ok(Card::read(&TeamDir::of(&name)?)?.filter(|card| card.id == id && !card.is_guest()))
+    Ok(TeamInfo::read(&TeamDir::of(&name)?)?.filter(|info| info.id == id && !info.is_on_host()))
 }
 
 /// The team that an agent's command means, if that is not its own.
 pub(super) fn instead_of_own(purpose: Purpose) -> Result<Option<Target>> {
-    let Some(own) = (if purpose == Purpose::Own { None } else { own_card()? }) else { return Ok(None) };
-    let is_started_by_us = |card: &Card| card.started_by.as_ref() == Some(&own.id);
+    let Some(own) = (if purpose == Purpose::Own { None } else { own_info()? }) else { return Ok(None) };
+    let is_started_by_us = |info: &TeamInfo| info.started_by.as_ref() == Some(&own.id);
     let ambiguous = |other: &TeamName| {
         Error::usage(format!("this could mean team {other}, or this agent's own team {}", own.name))
             .hint(format!("pass --team {other} or --team {}; nothing was changed", own.name))
@@ -46,11 +47,11 @@ pub(super) fn instead_of_own(purpose: Purpose) -> Result<Option<Target>> {
         here => here?,
     };
     if let Some(here) = here.filter(|here| here.name != own.name) {
-        let card = Card::read(&TeamDir::of(&here.name)?)?.filter(|card| here.is(card));
-        let is_up = card.as_ref().is_some_and(|card| card.up);
+        let info = TeamInfo::read(&TeamDir::of(&here.name)?)?.filter(|info| here.is(info));
+        let is_up = info.as_ref().is_some_and(|info| info.up);
         // The agent's own team may run from another file in this folder.
         let is_beside_own = here.manifest.as_deref().and_then(Path::parent) == own.manifest.parent();
-        if card.as_ref().is_some_and(is_started_by_us) && (is_up || !is_beside_own) {
+        if info.as_ref().is_some_and(is_started_by_us) && (is_up || !is_beside_own) {
             return Ok(Some(here));
         } else if purpose == Purpose::End && (is_up || !is_beside_own) {
             return Err(ambiguous(&here.name));
@@ -59,9 +60,10 @@ pub(super) fn instead_of_own(purpose: Purpose) -> Result<Option<Target>> {
     if purpose == Purpose::End {
         // One that is down by now, as after a `run`, may still be meant in the folder that it ran from.
         let folder = std::env::current_dir().unwrap_or_default();
-        let may_be_meant = |card: &Card| card.up || card.manifest.parent().is_some_and(|own| folder.starts_with(own));
-        let mut all = state::team_dirs()?.into_iter().filter_map(|dir| Card::read(&dir).ok()?);
-        if let Some(other) = all.find(|card| is_started_by_us(card) && may_be_meant(card)) {
+        let may_be_meant =
+            |info: &TeamInfo| info.up || info.manifest.parent().is_some_and(|own| folder.starts_with(own));
+        let mut all = store::team_dirs()?.into_iter().filter_map(|dir| TeamInfo::read(&dir).ok()?);
+        if let Some(other) = all.find(|info| is_started_by_us(info) && may_be_meant(info)) {
             return Err(ambiguous(&other.name));
         }
     }
@@ -71,46 +73,46 @@ pub(super) fn instead_of_own(purpose: Purpose) -> Result<Option<Target>> {
 /// The team whose worktree the current folder is in, unless another team's manifest is nearer.
 pub(super) fn enclosing_team() -> Result<Option<TeamName>> {
     let Ok(here) = std::env::current_dir() else { return Ok(None) };
-    let Some((team, tree)) = trees::find::enclosing(&here) else { return Ok(None) };
+    let Some((team, tree)) = worktree::find::enclosing(&here) else { return Ok(None) };
     if let Some(near) = find::nearby().ok().flatten()
         && let Some(folder) = near.parent().and_then(|folder| folder.strip_prefix(&*tree.path).ok())
     {
         let original = tree.repository.join(folder);
         let is_copy = folder == Path::new("")
-            || Card::read(&TeamDir::of(&team)?)?.is_some_and(|card| card.manifest.starts_with(original));
-        if !is_copy || !cards_of(&near)?.is_empty() {
+            || TeamInfo::read(&TeamDir::of(&team)?)?.is_some_and(|info| info.manifest.starts_with(original));
+        if !is_copy || !team_infos_of(&near)?.is_empty() {
             return Ok(None);
         }
     }
     Ok(Some(team))
 }
 
-pub fn enclosing_card() -> Result<Option<Card>> {
-    enclosing_team()?.map_or(Ok(None), |team| Card::read(&TeamDir::of(&team)?))
+pub fn enclosing_info() -> Result<Option<TeamInfo>> {
+    enclosing_team()?.map_or(Ok(None), |team| TeamInfo::read(&TeamDir::of(&team)?))
 }
 
 /// The teams, up or down, that have worktrees and ran from this manifest, here or before its folder was renamed.
-pub fn with_trees_of(manifest: &Path) -> Result<Vec<Card>> {
-    let Some((repository, _)) = manifest.parent().and_then(trees::repository_of) else { return Ok(Vec::new()) };
+pub fn with_trees_of(manifest: &Path) -> Result<Vec<TeamInfo>> {
+    let Some((repository, _)) = manifest.parent().and_then(worktree::repository_of) else { return Ok(Vec::new()) };
     let mut found = Vec::new();
-    for dir in state::team_dirs()? {
-        if trees::find::has_tree_in(&dir, &repository)
-            && let Ok(Some(card)) = Card::read(&dir)
-            && (*card.manifest == *manifest
-                || (!card.manifest.exists() && card.manifest.file_name() == manifest.file_name()))
+    for dir in store::team_dirs()? {
+        if worktree::find::has_tree_in(&dir, &repository)
+            && let Ok(Some(info)) = TeamInfo::read(&dir)
+            && (*info.manifest == *manifest
+                || (!info.manifest.exists() && info.manifest.file_name() == manifest.file_name()))
         {
-            found.push(card);
+            found.push(info);
         }
     }
     Ok(found)
 }
 
 /// The team of this manifest from before its folder was renamed, unless one named `name` has run since.
-pub fn moved_to(manifest: &Path, name: &TeamName) -> Result<Option<Card>> {
-    if Card::read(&TeamDir::of(name)?)?.is_some() {
+pub fn moved_to(manifest: &Path, name: &TeamName) -> Result<Option<TeamInfo>> {
+    if TeamInfo::read(&TeamDir::of(name)?)?.is_some() {
         return Ok(None);
     }
     let mut moved = with_trees_of(manifest)?;
-    moved.retain(|card| *card.manifest != *manifest);
+    moved.retain(|info| *info.manifest != *manifest);
     Ok(if moved.len() == 1 { moved.pop() } else { None })
 }

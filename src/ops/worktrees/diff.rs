@@ -6,13 +6,13 @@ use std::process::Command;
 use super::{Selection, TeamTrees};
 use crate::base::error::Result;
 use crate::base::names::TeamName;
+use crate::model::team::Strategy;
 use crate::ops::Watcher;
 use crate::ops::select::Target;
-use crate::team::Strategy;
-use crate::trees::content::Extent;
-use crate::trees::land::Trial;
-use crate::trees::work::Message;
-use crate::trees::{Signing, Tree};
+use crate::worktree::content::Extent;
+use crate::worktree::land::Trial;
+use crate::worktree::work::Message;
+use crate::worktree::{Signing, Tree};
 
 pub struct Diffs {
     pub team: TeamName,

@@ -8,10 +8,10 @@ use crate::base::names::TeamName;
 use crate::base::time::Time;
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
-use crate::process::Interrupt;
-use crate::trees::remove::Saved;
-use crate::trees::setup::Writers;
-use crate::trees::{self, Tree};
+use crate::sys::process::Interrupt;
+use crate::worktree::remove::Saved;
+use crate::worktree::setup::Writers;
+use crate::worktree::{self, Tree};
 
 pub struct Discards {
     pub team: TeamName,
@@ -52,7 +52,7 @@ fn discard_tree(
     let (mut tree, rules, at_rest) = (tree.reread()?, &team.team.worktree, Time::now());
     // A process whose folder is deleted does not see the one that takes its name.
     let occupied: Vec<PathBuf> =
-        trees::find::workers(None)?.into_iter().filter_map(|(_, folder)| tree.own_path(&folder)).collect();
+        worktree::find::workers(None)?.into_iter().filter_map(|(_, folder)| tree.own_path(&folder)).collect();
     let saved = tree.discard(&team.dir, rules, &occupied, dry_run)?;
     drop(lock);
     // Otherwise the setup runs when an agent next starts there.

@@ -11,16 +11,16 @@ use crate::base::error::{Error, Exit, Result};
 use crate::base::names::TeamName;
 use crate::base::shell;
 use crate::base::text::{list, list_paths, without_controls};
+use crate::model::team::spec::Command;
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
-use crate::process::Interrupt;
 use crate::report::JSON_FORMAT;
-use crate::team::spec::Command;
-use crate::trees::check::Failure;
-use crate::trees::content::Extent;
-use crate::trees::land::{self, Trial};
-use crate::trees::work::{Message, Work};
-use crate::trees::{Signing, Tree};
+use crate::sys::process::Interrupt;
+use crate::worktree::check::Failure;
+use crate::worktree::content::Extent;
+use crate::worktree::land::{self, Trial};
+use crate::worktree::work::{Message, Work};
+use crate::worktree::{Signing, Tree};
 
 /// How often a landing starts over because its target has moved.
 const MOST_TRIES: usize = 5;

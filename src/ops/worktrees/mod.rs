@@ -19,13 +19,14 @@ use crate::base::os_text::StoredPath;
 use crate::base::text::list;
 use crate::manifest::source::{Disk, read_text};
 use crate::manifest::{Inputs, Local, MAX_MANIFEST, Manifest, Resolved, Scrutiny, find};
-use crate::process::Interrupt;
-use crate::state::environment::Environments;
-use crate::state::{Card, Ledger, Lock, TeamDir};
-use crate::team::{Overrides, Team};
-use crate::trees::check::{self, Runner};
-use crate::trees::remove::{Saved, Tidied, Tidying};
-use crate::trees::{self, Tree};
+use crate::model::team::{Overrides, Team};
+use crate::model::team_info::TeamInfo;
+use crate::store::environment::Environments;
+use crate::store::{Ledger, Lock, TeamDir};
+use crate::sys::process::Interrupt;
+use crate::worktree::check::{self, Runner};
+use crate::worktree::remove::{Saved, Tidied, Tidying};
+use crate::worktree::{self, Tree};
 use users::Progress;
 
 /// Which trees a command is about, and their target.
@@ -48,7 +49,7 @@ pub struct Skipped {
 struct TeamTrees {
     target: Target,
     dir: TeamDir,
-    card: Option<Card>,
+    info: Option<TeamInfo>,
     /// As its manifest declares it now, else as it was last applied.
     team: Arc<Team>,
     stored: Option<Arc<Team>>,
@@ -65,21 +66,21 @@ impl TeamTrees {
         if let Some(manifest) = target.manifest.as_ref().filter(|_| opened.trees.is_empty()) {
             match &select::with_trees_of(manifest)?[..] {
                 [] => {}
-                [card] => {
+                [info] => {
                     watcher.warn(&format!(
                         "team {} has no worktrees, so those of team {} are meant",
-                        target.name, card.name
+                        target.name, info.name
                     ));
-                    opened = TeamTrees::read(&Target { name: card.name.clone(), ..target.clone() })?;
+                    opened = TeamTrees::read(&Target { name: info.name.clone(), ..target.clone() })?;
                 }
-                cards => {
-                    let names = list(cards.iter().map(|card| &card.name));
+                team_infos => {
+                    let names = list(team_infos.iter().map(|info| &info.name));
                     return Err(Error::usage(format!("several teams of this manifest have worktrees: {names}"))
                         .hint("choose one with --team"));
                 }
             }
         }
-        if opened.card.is_none() && opened.trees.is_empty() {
+        if opened.info.is_none() && opened.trees.is_empty() {
             return Err(target.not_running());
         }
         if let Some(who) = who {
@@ -90,16 +91,16 @@ impl TeamTrees {
 
     fn read(target: &Target) -> Result<TeamTrees> {
         let dir = TeamDir::of(&target.name)?;
-        let card = match Card::read(&dir)? {
-            Some(card) if !target.is(&card) => return Err(target.not_running()),
-            Some(card) => Some(card.refuse_guest()?),
-            None => target.find(&mut Quiet)?.card,
+        let info = match TeamInfo::read(&dir)? {
+            Some(info) if !target.is(&info) => return Err(target.not_running()),
+            Some(info) => Some(info.refuse_on_host()?),
+            None => target.find(&mut Quiet)?.info,
         };
         let stored = open_ledger(&dir)?.generation()?.map(|generation| generation.team);
-        let known = card.as_ref().map(|card| &card.manifest).or(stored.as_ref().map(|team| &team.manifest));
+        let known = info.as_ref().map(|info| &info.manifest).or(stored.as_ref().map(|team| &team.manifest));
         let manifest = target.manifest.clone().or(known.map(|path| path.to_path_buf()).filter(|path| path.exists()));
         let manifest = manifest.or_else(|| manifest_nearby(target));
-        let overrides = overrides_of(target, card.as_ref(), stored.as_deref());
+        let overrides = overrides_of(target, info.as_ref(), stored.as_deref());
         let mut secrets = [Environments::read(&dir), Environments::own()].map(|all| all.secret_values()).concat();
         let (declared, unread_rules) = match manifest.as_deref().map(|path| (path, resolve(path, &overrides))) {
             Some((_, Ok(resolved))) => {
@@ -112,13 +113,13 @@ impl TeamTrees {
         let empty = || Arc::new(Team::empty(target.name.clone(), StoredPath(manifest.clone().unwrap_or_default())));
         let team = declared.or(stored.clone()).unwrap_or_else(empty);
         let mut repositories: Vec<PathBuf> =
-            std::iter::once(&team).chain(&stored).flat_map(|team| trees::find::repositories(team)).collect();
+            std::iter::once(&team).chain(&stored).flat_map(|team| worktree::find::repositories(team)).collect();
         repositories
-            .extend(manifest.as_deref().and_then(Path::parent).and_then(trees::repository_of).map(|(top, _)| top));
+            .extend(manifest.as_deref().and_then(Path::parent).and_then(worktree::repository_of).map(|(top, _)| top));
         let repositories: Vec<PathBuf> =
             repositories.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect();
-        let trees = trees::find::all(&dir, &repositories)?;
-        Ok(TeamTrees { target: target.clone(), dir, card, team, stored, unread_rules, secrets, trees })
+        let trees = worktree::find::all(&dir, &repositories)?;
+        Ok(TeamTrees { target: target.clone(), dir, info, team, stored, unread_rules, secrets, trees })
     }
 
     fn keep_only(&mut self, who: &str) -> Result<()> {
@@ -193,13 +194,13 @@ fn open_ledger(dir: &TeamDir) -> Result<Ledger> {
 fn manifest_nearby(target: &Target) -> Option<PathBuf> {
     let path = find::nearby().ok()??;
     let is_named = Manifest::load(&path, &Disk, Local::Merge).is_ok_and(|manifest| manifest.name() == target.name);
-    (is_named || select::with_trees_of(&path).ok()?.iter().any(|card| card.name == target.name)).then_some(path)
+    (is_named || select::with_trees_of(&path).ok()?.iter().any(|info| info.name == target.name)).then_some(path)
 }
 
 /// A team that is down has no overrides, so it is read with the values that it last ran with.
-fn overrides_of(target: &Target, card: Option<&Card>, stored: Option<&Team>) -> Overrides {
-    let mut overrides = card.map(|card| card.overrides.clone()).unwrap_or_default();
-    if let Some(stored) = stored.filter(|_| !card.is_some_and(|card| card.up)) {
+fn overrides_of(target: &Target, info: Option<&TeamInfo>, stored: Option<&Team>) -> Overrides {
+    let mut overrides = info.map(|info| info.overrides.clone()).unwrap_or_default();
+    if let Some(stored) = stored.filter(|_| !info.is_some_and(|info| info.up)) {
         overrides.task = stored.values.get("task").cloned();
         let variable = |(key, value): (&String, &String)| Some((key.strip_prefix("vars.")?.to_owned(), value.clone()));
         overrides.vars = stored.values.iter().filter_map(variable).collect();
@@ -230,7 +231,7 @@ fn has_merge_table(manifest: &Path) -> bool {
 
 /// Removes the trees that hold no work, or only says which would go. The processes of the team `id` count as ended.
 pub fn tidy(dir: &TeamDir, team: Option<&Team>, id: Option<&TeamId>, removes: bool) -> Result<Vec<Tidied>> {
-    let trees = trees::find::all(dir, &team.map(trees::find::repositories).unwrap_or_default())?;
+    let trees = worktree::find::all(dir, &team.map(worktree::find::repositories).unwrap_or_default())?;
     if trees.is_empty() {
         return Ok(Vec::new());
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::base::names::AgentName;
 use crate::base::text::one_line;
-use crate::state::course::{Course, PhaseState, Rejection};
-use crate::team::{Agent, Team};
-use crate::trees::Tree;
+use crate::model::phase_progress::{PhaseProgress, PhaseState, Rejection};
+use crate::model::team::{Agent, Team};
+use crate::worktree::Tree;
 
 /// It is only in phases that send the work back to another when they fail.
 pub fn is_reviewer(team: &Team, name: &AgentName) -> bool {
@@ -29,29 +29,31 @@ fn judges(team: &Team, phase: &str, tree: &str) -> bool {
 }
 
 /// Why the tree's work needs `--force`.
-pub fn rejection(team: &Team, course: Option<&Course>, tree: &Tree) -> Option<String> {
+pub fn rejection(team: &Team, phase_progress: Option<&PhaseProgress>, tree: &Tree) -> Option<String> {
     if team.phases.is_empty() {
         return None;
     }
-    let Some(course) = course.filter(|course| !course.is_guessed || course.state == PhaseState::Complete) else {
+    let Some(phase_progress) = phase_progress
+        .filter(|phase_progress| !phase_progress.is_guessed || phase_progress.state == PhaseState::Complete)
+    else {
         return Some("the record of the team's phases is lost, and one of them may have failed".into());
     };
-    let mut failed = course.failed_phases().into_iter();
+    let mut failed = phase_progress.failed_phases().into_iter();
     let (name, Rejection { cause, .. }) =
         failed.find(|(name, rejection)| rejection.at >= tree.started_at && judges(team, name, &tree.name))?;
     Some(format!("phase {name} failed ({})", one_line(&cause, 200)))
 }
 
 /// The next phase that may yet fail the tree's work, by its check or by sending it back.
-pub fn awaited(team: &Team, course: Option<&Course>, tree: &Tree) -> Option<String> {
-    let place = team.phases.get_index_of(&course.filter(|course| course.is_moving())?.phase)?;
+pub fn awaited(team: &Team, phase_progress: Option<&PhaseProgress>, tree: &Tree) -> Option<String> {
+    let place = team.phases.get_index_of(&phase_progress.filter(|phase_progress| phase_progress.is_moving())?.phase)?;
     let mut reviews =
         team.phases.iter().skip(place).filter(|(_, phase)| phase.check.is_some() || phase.on_fail.is_some());
     reviews.find(|(name, _)| judges(team, name, &tree.name)).map(|(name, _)| name.clone())
 }
 
-pub fn is_being_checked(team: &Team, course: Option<&Course>, tree: &Tree) -> bool {
-    course.is_some_and(|it| matches!(it.state, PhaseState::Checking(_)) && judges(team, &it.phase, &tree.name))
+pub fn is_being_checked(team: &Team, phase_progress: Option<&PhaseProgress>, tree: &Tree) -> bool {
+    phase_progress.is_some_and(|it| matches!(it.state, PhaseState::Checking(_)) && judges(team, &it.phase, &tree.name))
 }
 
 #[cfg(test)]
@@ -78,21 +80,23 @@ mod tests {
 
     #[test]
     fn a_failed_phase_holds_back_the_trees_that_it_judged() {
-        let held =
-            |course: Option<&Course>, at| trees(Time(at)).map(|tree| rejection(&team(), course, &tree).is_some());
+        let held = |phase_progress: Option<&PhaseProgress>, at| {
+            trees(Time(at)).map(|tree| rejection(&team(), phase_progress, &tree).is_some())
+        };
         let review = Rejection { cause: "critic failed".into(), at: Time(5) };
-        let failed = Course { rejections: [("review".into(), review)].into(), ..Course::default() };
+        let failed = PhaseProgress { rejections: [("review".into(), review)].into(), ..PhaseProgress::default() };
         assert_eq!(held(Some(&failed), 1), [true, true, false, true]);
         assert_eq!(held(Some(&failed), 9), [false; 4]);
-        assert_eq!(held(Some(&Course::default()), 1), [false; 4]);
+        assert_eq!(held(Some(&PhaseProgress::default()), 1), [false; 4]);
         assert_eq!(held(None, 1), [true; 4]);
     }
 
     #[test]
     fn a_tree_awaits_the_reviews_that_are_still_to_come() {
         let waiting = |phase: &str| {
-            let course = Course { phase: phase.into(), state: PhaseState::Open, ..Course::default() };
-            trees(Time(1)).map(|tree| awaited(&team(), Some(&course), &tree).is_some())
+            let phase_progress =
+                PhaseProgress { phase: phase.into(), state: PhaseState::Open, ..PhaseProgress::default() };
+            trees(Time(1)).map(|tree| awaited(&team(), Some(&phase_progress), &tree).is_some())
         };
         assert_eq!(["build", "review"].map(waiting), [[true, true, false, true]; 2]);
         assert_eq!(waiting("docs"), [false; 4]);

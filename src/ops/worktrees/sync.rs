@@ -5,14 +5,14 @@ use super::{Selection, Skipped, TeamTrees};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, TeamName};
 use crate::base::text::list_paths;
+use crate::machine::local::supervisor;
+use crate::model::message::{ENSEMBLE, MessageKind, NewMessage};
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
-use crate::process::Interrupt;
-use crate::state::Ledger;
-use crate::state::mail::{ENSEMBLE, Letter, Sort};
-use crate::supervisor;
-use crate::trees::Tree;
-use crate::trees::sync::{Readiness, Synced};
+use crate::store::Ledger;
+use crate::sys::process::Interrupt;
+use crate::worktree::Tree;
+use crate::worktree::sync::{Readiness, Synced};
 
 pub struct Syncs {
     pub team: TeamName,
@@ -77,7 +77,7 @@ fn sync_tree(
     };
     let synced = tree.sync(&target, readiness, dry_run)?;
     let handed_to = resolver(team, &users).filter(|_| !synced.conflicts.is_empty());
-    if let (Some(agent), Some(site), Some(lock)) = (&handed_to, &users.site, &lock) {
+    if let (Some(agent), Some(ctx), Some(lock)) = (&handed_to, &users.ctx, &lock) {
         let text = format!(
             "{} has been merged into your worktree, and these files conflict: {}. Resolve the conflicts so that the \
              changes of both sides are kept, and commit the merge if you can. Then report that you are done again.",
@@ -85,9 +85,10 @@ fn sync_tree(
             list_paths(&synced.conflicts)
         );
         let recipients = std::slice::from_ref(agent);
-        let letter = Letter { from: ENSEMBLE, to: agent, recipients, sort: Sort::Message, text: &text, key: None };
-        Ledger::for_mail(&team.dir)?.post(&letter)?;
-        if let Err(error) = supervisor::ensure(site, lock) {
+        let new_message =
+            NewMessage { from: ENSEMBLE, to: agent, recipients, sort: MessageKind::Message, text: &text, key: None };
+        Ledger::for_messages(&team.dir)?.add_message(&new_message)?;
+        if let Err(error) = supervisor::ensure(ctx, lock) {
             watcher.warn(&format!("the message is stored, but nothing delivers it until `ensemble apply`: {error}"));
         }
         supervisor::wake(&team.dir);
@@ -98,7 +99,9 @@ fn sync_tree(
 /// The first author that runs and can be sent a message.
 fn resolver(team: &TeamTrees, users: &Users) -> Option<AgentName> {
     let stored = team.stored.as_ref()?;
-    let agent =
-        users.agents.iter().find(|seen| seen.is_running() && stored.with_kinds().any(|name| *name == seen.name))?;
+    let agent = users
+        .agents
+        .iter()
+        .find(|observed| observed.is_running() && stored.with_kinds().any(|name| *name == observed.name))?;
     Some(agent.name.clone())
 }

@@ -8,14 +8,14 @@ use crate::base::error::{Exit, Result};
 use crate::base::names::AgentName;
 use crate::base::text::{one_line, without_controls};
 use crate::base::time::Time;
-use crate::observe::{Activity, Life, Seen};
+use crate::machine::context::TeamContext;
+use crate::model::secrets::without_secrets;
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::ops::Watcher;
 use crate::ops::status::{Detail, look};
-use crate::process;
-use crate::site::Site;
-use crate::state::Ledger;
-use crate::state::environment::without_secrets;
-use crate::trees::{self, Tree};
+use crate::store::Ledger;
+use crate::sys::process;
+use crate::worktree::{self, Tree};
 
 const SUBJECT_LENGTH: usize = 72;
 /// Claude shows that it is at rest a moment before its transcript says how the turn ended.
@@ -25,7 +25,7 @@ pub struct Users {
     tree: String,
     started_at: Time,
     /// The agents with a kind, its authors before its reviewers. A tree that has none has its plain processes here.
-    pub agents: Vec<Seen>,
+    pub agents: Vec<ObservedAgent>,
     /// Whether any of the team's processes runs in it.
     pub is_occupied: bool,
     /// A process in it that belongs to another team, or to one that cannot be seen.
@@ -38,7 +38,7 @@ pub struct Users {
     /// What an author said with `done`, as a commit's message.
     pub message: Option<String>,
     /// `None` if the team is down.
-    pub site: Option<Site>,
+    pub ctx: Option<TeamContext>,
 }
 
 pub enum Progress {
@@ -52,9 +52,9 @@ impl TeamTrees {
     /// As they are now. Under the team's lock, no message reaches them until it is let go.
     pub(super) fn users_of(&self, tree: &Tree, watcher: &mut dyn Watcher) -> Result<Users> {
         let users = self.look_at_users(tree, watcher)?;
-        let may_lag = |seen: &Seen| {
-            let is_open = seen.last_entry.as_ref().is_some_and(|last| last.is_open());
-            seen.is_running() && !seen.may_be_in_turn() && is_open && seen.unfinished_turn().is_some()
+        let may_lag = |observed: &ObservedAgent| {
+            let is_open = observed.last_entry.as_ref().is_some_and(|last| last.is_open());
+            observed.is_running() && !observed.may_be_in_turn() && is_open && observed.unfinished_turn().is_some()
         };
         if !users.agents.iter().any(may_lag) {
             return Ok(users);
@@ -65,57 +65,63 @@ impl TeamTrees {
 
     fn look_at_users(&self, tree: &Tree, watcher: &mut dyn Watcher) -> Result<Users> {
         let ledger = open_ledger(&self.dir)?;
-        let (site, all) = match look(&self.target, Detail::States, watcher)? {
-            Some((site, pass)) => (Some(site), pass.snapshot.all().cloned().collect()),
+        let (ctx, all) = match look(&self.target, Detail::States, watcher)? {
+            Some((ctx, pass)) => (Some(ctx), pass.snapshot.all().cloned().collect()),
             None => (None, as_left(&ledger)?),
         };
-        let id = site.as_ref().map(|site| &site.card).or(self.card.as_ref()).map(|card| card.id.to_string());
+        let id = ctx.as_ref().map(|ctx| &ctx.info).or(self.info.as_ref()).map(|info| info.id.to_string());
         let team = self.stored.as_ref().unwrap_or(&self.team);
         let is_declared_in = |name: &AgentName| {
             team.agents.get(name).is_some_and(|agent| agent.spec.worktree.as_ref() == Some(&tree.name))
         };
-        let uses_it = |seen: &Seen| {
-            let folder = seen
+        let uses_it = |observed: &ObservedAgent| {
+            let folder = observed
                 .pane
                 .as_ref()
-                .filter(|_| seen.is_running() && seen.host.is_none())
+                .filter(|_| observed.is_running() && observed.host.is_none())
                 .and_then(|pane| process::cwd(pane.pid));
             // With the ledger lost, nothing tells how it was launched.
-            let launched_in = seen
+            let launched_in = observed
                 .launch()
                 .and_then(|launch| launch.spec.as_ref())
                 .map(|spec| spec.worktree.as_ref() == Some(&tree.name));
-            launched_in.unwrap_or_else(|| is_declared_in(&seen.name))
+            launched_in.unwrap_or_else(|| is_declared_in(&observed.name))
                 || folder.is_some_and(|folder| tree.contains(&folder))
         };
-        let mut agents: Vec<Seen> = all.into_iter().filter(uses_it).collect();
-        let is_occupied = agents.iter().any(Seen::is_running);
-        let has_kind = |seen: &Seen| seen.launch().is_some_and(|launch| launch.kind.is_some());
+        let mut agents: Vec<ObservedAgent> = all.into_iter().filter(uses_it).collect();
+        let is_occupied = agents.iter().any(ObservedAgent::is_running);
+        let has_kind = |observed: &ObservedAgent| observed.launch().is_some_and(|launch| launch.kind.is_some());
         if agents.iter().any(has_kind) {
             agents.retain(has_kind);
         }
-        agents.sort_by_key(|seen| {
-            (reviews::is_reviewer(team, &seen.name), *seen.name != *tree.name, std::cmp::Reverse(seen.mail.done))
+        agents.sort_by_key(|observed| {
+            (
+                reviews::is_reviewer(team, &observed.name),
+                *observed.name != *tree.name,
+                std::cmp::Reverse(observed.mail.done),
+            )
         });
-        let others = trees::find::workers(id.as_ref().map(|id| format!("{id}/")).as_deref())?;
+        let others = worktree::find::workers(id.as_ref().map(|id| format!("{id}/")).as_deref())?;
         let stranger = others.into_iter().find(|(_, folder)| tree.contains(folder)).map(|(pid, _)| pid);
-        let course = ledger.course()?.filter(|course| id.as_ref().is_none_or(|id| course.life == *id));
+        let phase_progress = ledger
+            .phase_progress()?
+            .filter(|phase_progress| id.as_ref().is_none_or(|id| phase_progress.team_id == *id));
         Ok(Users {
             tree: tree.name.clone(),
             started_at: tree.started_at,
-            rejection: reviews::rejection(team, course.as_ref(), tree),
-            awaited: reviews::awaited(team, course.as_ref(), tree),
-            is_being_checked: reviews::is_being_checked(team, course.as_ref(), tree),
+            rejection: reviews::rejection(team, phase_progress.as_ref(), tree),
+            awaited: reviews::awaited(team, phase_progress.as_ref(), tree),
+            is_being_checked: reviews::is_being_checked(team, phase_progress.as_ref(), tree),
             message: self.message_of(&agents, &ledger)?,
             agents,
             is_occupied,
             stranger,
-            site,
+            ctx,
         })
     }
 
-    fn message_of(&self, agents: &[Seen], ledger: &Ledger) -> Result<Option<String>> {
-        let Some((id, _)) = agents.iter().filter_map(Seen::last_result).find(|(_, failed)| !failed) else {
+    fn message_of(&self, agents: &[ObservedAgent], ledger: &Ledger) -> Result<Option<String>> {
+        let Some((id, _)) = agents.iter().filter_map(ObservedAgent::last_result).find(|(_, failed)| !failed) else {
             return Ok(None);
         };
         // After `down` the secrets are gone, and the ledger has the text without them.
@@ -130,20 +136,20 @@ impl TeamTrees {
 impl Users {
     /// Whose work it is.
     pub fn author(&self) -> String {
-        self.agents.first().map_or(self.tree.clone(), |seen| seen.name.to_string())
+        self.agents.first().map_or(self.tree.clone(), |observed| observed.name.to_string())
     }
 
     /// Who may be changing the files right now.
     pub fn at_work(&self) -> Option<Skipped> {
-        let is_at_work = |seen: &&Seen| {
-            let is_busy =
-                matches!(seen.life, Life::Running(Activity::Busy | Activity::Blocked)) || seen.may_be_in_turn();
-            seen.is_running()
-                && seen.done().is_none()
-                && (is_busy || seen.mail.waiting > 0 || seen.history.is_in_flight())
+        let is_at_work = |observed: &&ObservedAgent| {
+            let is_busy = matches!(observed.presence, Presence::Running(Activity::Busy | Activity::Blocked))
+                || observed.may_be_in_turn();
+            observed.is_running()
+                && observed.done().is_none()
+                && (is_busy || observed.mail.waiting > 0 || observed.history.is_in_flight())
         };
         let (agent, reason, hint) = match (self.agents.iter().find(is_at_work), &self.stranger) {
-            (Some(Seen { name, .. }), _) => (
+            (Some(ObservedAgent { name, .. }), _) => (
                 name.to_string(),
                 format!("{name} is still at work"),
                 format!("`ensemble wait {name} --for done` waits for it"),
@@ -160,21 +166,21 @@ impl Users {
 
     /// Whether anybody may have changed the files after that time.
     pub fn have_worked_since(&self, time: Time) -> bool {
-        let has_worked = |seen: &Seen| {
-            seen.has_worked_since(time) || seen.last_entry.as_ref().is_some_and(|entry| entry.time > Some(time))
+        let has_worked = |observed: &ObservedAgent| {
+            observed.has_worked_since(time) || observed.last_entry.as_ref().is_some_and(|entry| entry.time > Some(time))
         };
         self.at_work().is_some() || self.agents.iter().any(has_worked)
     }
 
     /// Why `merge` leaves the tree unless it is named or forced: a `done --fail`, or a phase's check that is under way.
     pub fn doubt(&self) -> Option<Skipped> {
-        let has_failed = |seen: &&Seen| {
-            let said = seen.mail.done.map(|(_, failed)| seen.mail.done_at.filter(|_| failed));
-            said.unwrap_or(seen.history.record.failed_at).is_some_and(|at| at >= self.started_at)
+        let has_failed = |observed: &&ObservedAgent| {
+            let said = observed.mail.done.map(|(_, failed)| observed.mail.done_at.filter(|_| failed));
+            said.unwrap_or(observed.history.record.failed_at).is_some_and(|at| at >= self.started_at)
         };
         let (agent, reason) =
             match (self.agents.iter().find(has_failed), self.awaited.as_ref().filter(|_| self.is_being_checked)) {
-                (Some(seen), _) => (seen.name.to_string(), format!("{} has failed", seen.name)),
+                (Some(observed), _) => (observed.name.to_string(), format!("{} has failed", observed.name)),
                 (None, Some(phase)) => (self.author(), format!("the check of phase {phase} has not ended")),
                 (None, None) => return None,
             };
@@ -184,12 +190,14 @@ impl Users {
     /// How much of the tree `merge` takes while nobody is at work.
     pub fn progress(&self, is_named: bool) -> Progress {
         let mut progress = Progress::Finished;
-        for seen in &self.agents {
-            let (agent, result) =
-                (seen.name.to_string(), if seen.is_running() { seen.done() } else { seen.last_result() });
-            let was_cut_short = seen.unfinished_turn().is_some_and(|began| began >= self.started_at);
-            if seen.pane.is_some() && !seen.is_finished() && (result.is_none() || was_cut_short) {
-                let is_left_so = was_cut_short && !seen.may_be_in_turn();
+        for observed in &self.agents {
+            let (agent, result) = (
+                observed.name.to_string(),
+                if observed.is_running() { observed.done() } else { observed.last_result() },
+            );
+            let was_cut_short = observed.unfinished_turn().is_some_and(|began| began >= self.started_at);
+            if observed.pane.is_some() && !observed.is_finished() && (result.is_none() || was_cut_short) {
+                let is_left_so = was_cut_short && !observed.may_be_in_turn();
                 let reason =
                     format!("{agent} is not finished{}", if is_left_so { ": its last turn was cut short" } else { "" });
                 if !is_named {
@@ -207,19 +215,22 @@ impl Users {
 
     /// An agent with a kind that has given no result.
     pub fn without_result(&self) -> Option<&AgentName> {
-        let has_kind = |seen: &Seen| seen.launch().is_some_and(|launch| launch.kind.is_some());
-        self.agents.iter().find(|seen| has_kind(seen) && seen.last_result().is_none()).map(|seen| &seen.name)
+        let has_kind = |observed: &ObservedAgent| observed.launch().is_some_and(|launch| launch.kind.is_some());
+        self.agents
+            .iter()
+            .find(|observed| has_kind(observed) && observed.last_result().is_none())
+            .map(|observed| &observed.name)
     }
 }
 
 /// The agents of a team that is down, with what each said last.
-fn as_left(ledger: &Ledger) -> Result<Vec<Seen>> {
+fn as_left(ledger: &Ledger) -> Result<Vec<ObservedAgent>> {
     let mut mailboxes: BTreeMap<AgentName, _> = ledger.mailboxes()?;
-    let seen = |(name, history): (AgentName, _)| Seen {
+    let observed = |(name, history): (AgentName, _)| ObservedAgent {
         mail: mailboxes.remove(&name).unwrap_or_default(),
-        ..Seen::new(name, history)
+        ..ObservedAgent::new(name, history)
     };
-    Ok(ledger.histories()?.into_iter().map(seen).collect())
+    Ok(ledger.histories()?.into_iter().map(observed).collect())
 }
 
 /// A first line that is too long for a subject is given again in full.

@@ -1,0 +1,138 @@
+//! The command line of one launch.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::template;
+use crate::model::kind::Kind;
+use crate::model::team::Agent;
+use crate::model::team::spec::{Command, Permissions, Spec};
+
+/// Which conversation a launch opens.
+#[derive(Clone, Copy, Debug)]
+pub enum Opening<'a> {
+    Start(&'a str),
+    Resume(&'a str),
+}
+
+/// `writable` are the folders outside `cwd` that a commit there writes to.
+pub fn launch_argv(
+    agent: &Agent,
+    kind: Option<&Kind>,
+    cwd: &Path,
+    writable: &[PathBuf],
+    opening: Opening<'_>,
+) -> Vec<String> {
+    let spec = &agent.spec;
+    let args = match kind {
+        Some(kind) => kind_args(agent, kind, cwd, writable, opening),
+        None => spec.args.clone(),
+    };
+    with_program(spec, kind, args)
+}
+
+/// The command line that asks one question and exits.
+pub fn probe_argv(spec: &Spec, kind: &Kind, question: &str) -> Vec<String> {
+    let value = |name: &str| {
+        if name == "prompt" { Some(question.to_owned()) } else { spec.model.clone().filter(|_| name == "model") }
+    };
+    let args = model_args(spec, kind).into_iter().chain(kind.probe.iter().flatten().cloned());
+    with_program(spec, Some(kind), args.map(|word| template::fill(&word, value)).collect())
+}
+
+fn model_args(spec: &Spec, kind: &Kind) -> Vec<String> {
+    let usual = || vec!["--model".to_owned(), "{{ model }}".to_owned()];
+    spec.model.as_ref().map(|_| kind.model.clone().unwrap_or_else(usual)).unwrap_or_default()
+}
+
+fn with_program(spec: &Spec, kind: Option<&Kind>, args: Vec<String>) -> Vec<String> {
+    let program: Vec<String> = match spec.command.as_ref().or(kind.and_then(|kind| kind.command.as_ref())) {
+        Some(Command::Direct(words)) => words.clone(),
+        Some(Command::Shell(line)) if args.is_empty() => vec!["/bin/sh".into(), "-c".into(), line.clone()],
+        Some(Command::Shell(line)) => {
+            let line = if line.contains("$@") { line.clone() } else { format!("{} \"$@\"", line.trim_end()) };
+            vec!["/bin/sh".into(), "-c".into(), line, "sh".into()]
+        }
+        None => Vec::new(),
+    };
+    program.into_iter().chain(args).collect()
+}
+
+fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, writable: &[PathBuf], opening: Opening<'_>) -> Vec<String> {
+    let spec = &agent.spec;
+    let (conversation, opening_args) = match opening {
+        Opening::Start(id) => (id, &kind.start),
+        Opening::Resume(id) => (id, &kind.resume),
+    };
+    let cwd = cwd.to_string_lossy();
+    let ensemble = crate::sys::process::launch::own_path().unwrap_or("ensemble".into());
+    let ensemble = ensemble.to_string_lossy();
+    let fill = |word: &String| {
+        template::fill(word, |name| match name {
+            "conversation" => Some(conversation.to_owned()),
+            "model" => spec.model.clone(),
+            "cwd" => Some(cwd.to_string()),
+            "cwd_quoted" => serde_json::to_string(&cwd).ok(),
+            "ensemble" => Some(ensemble.to_string()),
+            "ensemble_quoted" => serde_json::to_string(&ensemble).ok(),
+            _ => None,
+        })
+    };
+    let model = model_args(spec, kind);
+    let permissions = spec.permissions.and_then(|level| kind.permission_args(level));
+    let trust = kind.trust.as_deref().filter(|_| agent.conduct.trust);
+
+    // Codex refuses a switch that is given twice.
+    let standing = kind.args.as_deref().unwrap_or_default();
+    let is_switch =
+        |at: usize| standing[at].starts_with("--") && standing.get(at + 1).is_none_or(|next| next.starts_with('-'));
+    let standing = standing.iter().enumerate().filter(|&(at, word)| !(is_switch(at) && spec.args.contains(word)));
+
+    let own = standing
+        .map(|(_, word)| word)
+        .chain([Some(&model[..]), permissions, trust, kind.mcp.as_deref()].into_iter().flatten().flatten());
+    let mut args: Vec<String> = own.map(fill).collect();
+    if spec.permissions == Some(Permissions::Edits) {
+        for folder in writable {
+            let value = |name: &str| (name == "folder").then(|| folder.to_string_lossy().into_owned());
+            args.extend(kind.writable.iter().flatten().map(|word| template::fill(word, value)));
+        }
+    }
+    args.into_iter().chain(spec.args.iter().cloned()).chain(opening_args.iter().flatten().map(fill)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn argv(keys: &str, opening: Opening<'_>) -> Vec<String> {
+        let team = crate::testing::team(&format!("[agents.a]\n{keys}"));
+        let agent = &team.agents["a"];
+        let kind = agent.spec.kind.as_ref().and_then(|name| Kind::resolve(name, None));
+        launch_argv(agent, kind.as_ref(), Path::new("/a \"b\""), &["/git/objects".into()], opening)
+    }
+
+    #[test]
+    fn a_wrapper_gets_the_arguments_of_its_kind() {
+        let argv = argv("kind = 'claude'\ncommand = 'nice claude'\nmodel = 'opus'", Opening::Resume("ID"));
+        assert_eq!(argv[..6], ["/bin/sh", "-c", "nice claude \"$@\"", "sh", "--model", "opus"]);
+        let config: serde_json::Value = serde_json::from_str(argv[6].strip_prefix("--mcp-config=").unwrap()).unwrap();
+        assert_eq!(config["mcpServers"]["ensemble"]["command"], std::env::current_exe().unwrap().to_str().unwrap());
+        assert_eq!(argv[7..], ["--allowedTools=mcp__ensemble", "--resume", "ID"]);
+    }
+
+    #[test]
+    fn only_a_codex_that_may_edit_may_write_to_gits_folders() {
+        let has_folder =
+            |keys| argv(keys, Opening::Start("")).windows(2).any(|pair| pair == ["--add-dir", "/git/objects"]);
+        assert!(has_folder("kind = 'codex'\npermissions = 'edits'"));
+        assert!(!has_folder("kind = 'codex'\npermissions = 'ask'"));
+        assert!(!has_folder("kind = 'claude'\npermissions = 'edits'"));
+    }
+
+    #[test]
+    fn codex_gets_its_folder_quoted_and_no_switch_twice() {
+        let argv = argv("kind = 'codex'\ntrust = true\nargs = ['--no-daemon']", Opening::Start(""));
+        assert!(argv.contains(&r#"projects={"/a \"b\""={trust_level="trusted"}}"#.to_owned()), "{argv:?}");
+        assert_eq!(argv.iter().filter(|word| *word == "--no-daemon").count(), 1);
+    }
+}

@@ -1,0 +1,168 @@
+//! Claude Code: `sessions/PID.json` while it runs, and `projects/FOLDER/ID.jsonl`.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::content::Content;
+use crate::base::time::Time;
+use crate::model::transcript::{Entry, Event, Live, LiveStatus};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Session {
+    session_id: String,
+    cwd: Option<String>,
+    proc_start: Option<String>,
+    status: Option<String>,
+}
+
+pub fn live(home: &Path, pid: i32) -> Option<Live> {
+    session(home, pid, None)
+}
+
+/// `started` is when the process started, if it no longer runs.
+pub fn session(home: &Path, pid: i32, started: Option<u64>) -> Option<Live> {
+    let session: Session =
+        serde_json::from_slice(&std::fs::read(home.join(format!("sessions/{pid}.json"))).ok()?).ok()?;
+    // A killed Claude leaves its file behind, for a later process with the same pid to be mistaken by.
+    let written_by =
+        session.proc_start.and_then(|ticks| ticks.parse::<u64>().ok()).filter(|_| cfg!(target_os = "linux"));
+    if (written_by.is_some() || started.is_some())
+        && written_by != started.or_else(|| Some(crate::sys::process::inspect(pid)?.id.started))
+    {
+        return None;
+    }
+    let status = match session.status.as_deref() {
+        Some("busy") => Some(LiveStatus::Busy),
+        Some("waiting") => Some(LiveStatus::Blocked),
+        Some("idle") => Some(LiveStatus::Idle),
+        _ => None,
+    };
+    let transcript = session.cwd.map(|cwd| project(home, &cwd).join(format!("{}.jsonl", session.session_id)));
+    Some(Live { transcript: transcript.filter(|file| file.exists()), conversation: Some(session.session_id), status })
+}
+
+/// Claude names the folder after the working folder, by UTF-16 units, and shortens long names with a hash.
+fn project(home: &Path, cwd: &str) -> PathBuf {
+    let new_message = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let mut name: String = cwd.encode_utf16().map(new_message).collect();
+    if name.len() > 200 {
+        let hash =
+            cwd.encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into())).unsigned_abs();
+        let digits = std::iter::successors(Some(hash), |rest| Some(rest / 36).filter(|&rest| rest > 0));
+        let digits: Vec<char> = digits.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
+        name.truncate(200);
+        name.extend(std::iter::once('-').chain(digits.into_iter().rev()));
+    }
+    home.join("projects").join(name)
+}
+
+/// Subagents' transcripts are in folders of their own, or in older versions named `agent-*`.
+pub fn transcripts_for(home: &Path, cwd: &Path) -> Vec<PathBuf> {
+    let files = super::entries(&project(home, &cwd.to_string_lossy())).into_iter();
+    files
+        .filter(|file| super::file_name(file).ends_with(".jsonl") && !super::file_name(file).starts_with("agent-"))
+        .collect()
+}
+
+/// An answer's id, and the tokens that went in and out for it.
+pub fn tokens(line: &super::Line<'_>) -> Option<(String, u64)> {
+    #[derive(Deserialize)]
+    struct Counted {
+        message: Answer,
+    }
+    #[derive(Deserialize)]
+    struct Answer {
+        #[serde(default)]
+        id: String,
+        usage: serde_json::Value,
+    }
+    let Answer { id, usage } = line.may_hold("\"usage\"").then(|| line.parse::<Counted>())??.message;
+    let parts = ["input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+    Some((id, parts.iter().filter_map(|part| usage[part].as_u64()).fold(0, u64::saturating_add)))
+}
+
+pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
+    let files =
+        super::entries(&home.join("projects")).into_iter().map(|project| project.join(format!("{conversation}.jsonl")));
+    files.into_iter().find(|file| file.exists())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    #[serde(rename = "type")]
+    kind: String,
+    timestamp: Option<String>,
+    message: Option<Message>,
+    attachment: Option<Attachment>,
+    #[serde(default)]
+    is_sidechain: bool,
+    #[serde(default)]
+    is_meta: bool,
+    #[serde(default)]
+    is_compact_summary: bool,
+    #[serde(default)]
+    is_api_error_message: bool,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(default)]
+    content: Content,
+    stop_reason: Option<String>,
+    model: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Attachment {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    prompt: Content,
+}
+
+impl Row {
+    pub fn entry(self) -> Option<Entry> {
+        let event = match (self.kind.as_str(), self.message) {
+            _ if self.is_sidechain || self.is_meta || self.is_compact_summary => return None,
+            ("user", Some(Message { content, .. })) => match content.text {
+                text if text.starts_with("[Request interrupted by user") => Event::Interrupted,
+                _ if content.has_tool_result => Event::Progress,
+                // Slash commands and `!` commands start no turn.
+                text if ["<command-", "<local-command-", "<bash-"].iter().any(|tag| text.starts_with(tag)) => {
+                    return None;
+                }
+                text => Event::Prompt(text),
+            },
+            ("assistant", Some(Message { content, stop_reason, model })) => {
+                match (content.tool_call, stop_reason.as_deref()) {
+                    _ if self.is_api_error_message => Event::Error(content.text),
+                    // Claude closes a turn that a crash cut short with an answer of its own making.
+                    _ if model.as_deref() == Some("<synthetic>") => Event::Interrupted,
+                    (Some(tool), _) => Event::ToolCall { name: tool, said: content.text },
+                    (None, None | Some("tool_use")) => Event::Said(content.text),
+                    (None, Some(_)) => Event::Ended(content.text),
+                }
+            }
+            // A prompt that arrives during a tool call joins the running turn, and has no `user` record.
+            ("attachment", _) => {
+                Event::Prompt(self.attachment.filter(|attachment| attachment.kind == "queued_command")?.prompt.text)
+            }
+            ("progress", _) => Event::Progress,
+            _ => return None,
+        };
+        Some(Entry { time: self.timestamp.as_deref().and_then(Time::parse), event })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_folder_is_named_by_utf16_units() {
+        assert_eq!(project(Path::new("/h"), "/a.b_c d/é日🙂"), Path::new("/h/projects/-a-b-c-d-----"));
+    }
+}

@@ -1,0 +1,123 @@
+//! What people want to see of a conversation: its last answer, what it has cost, and all of it in order.
+
+use std::fs::File;
+use std::path::Path;
+
+use super::{claude, codex, gemini, lines};
+use crate::base::text::{without_controls, without_escapes};
+use crate::base::time::Time;
+use crate::model::kind::Program;
+use crate::model::transcript::{Entry, Event, Recap, Tally};
+
+/// How many records back the last answer is looked for, so that the cost does not grow with the transcript.
+const MOST_RECORDS: usize = 300;
+const PREVIEW_LINES: usize = 3;
+const PREVIEW_CHARACTERS: usize = 200;
+
+pub fn preview(answer: &str) -> Option<String> {
+    let start: String = answer.trim_start().chars().take(20 * PREVIEW_CHARACTERS).collect();
+    let clean = without_controls(&without_escapes(&start)).replace('\t', " ");
+    let lines: Vec<&str> =
+        clean.lines().map(str::trim_end).filter(|line| !line.is_empty()).take(PREVIEW_LINES).collect();
+    let text = lines.join("\n");
+    let is_cut = text.chars().count() > PREVIEW_CHARACTERS;
+    Some(text.chars().take(PREVIEW_CHARACTERS - usize::from(is_cut)).chain(is_cut.then_some('…')).collect())
+        .filter(|text: &String| !text.is_empty())
+}
+
+impl Program {
+    pub fn recap(self, transcript: &Path) -> Recap {
+        let (mut recap, mut records) = (Recap::default(), 0);
+        let Ok(file) = File::open(transcript) else { return recap };
+        lines::backwards(&file, super::REACH, |line| {
+            match self.entry(line) {
+                Some(Entry {
+                    event:
+                        Event::Said(text) | Event::Ended(text) | Event::Error(text) | Event::ToolCall { said: text, .. },
+                    ..
+                }) => recap.preview = preview(&text),
+                Some(Entry { event: Event::Prompt(_), time }) => recap.prompted = recap.prompted.or(time),
+                _ => {}
+            }
+            records += 1;
+            (recap.preview.is_some() || records >= MOST_RECORDS).then_some(())
+        });
+        recap
+    }
+
+    /// The newest prompt or end of a turn after `time`. If too much has happened since to tell, an end at the oldest
+    /// record that was read.
+    pub fn turn_boundary_since(self, transcript: &Path, time: Time) -> Option<Entry> {
+        self.newest_since(transcript, time, |event| {
+            matches!(event, Event::Prompt(_) | Event::Ended(_) | Event::Interrupted | Event::Error(_))
+        })
+    }
+
+    /// When the newest prompt after `time` was taken. If too much has happened since to tell, a later time.
+    pub fn prompted_since(self, transcript: &Path, time: Time) -> Option<Time> {
+        self.newest_since(transcript, time, |event| matches!(event, Event::Prompt(_)))?.time
+    }
+
+    fn newest_since(self, transcript: &Path, time: Time, is_wanted: fn(&Event) -> bool) -> Option<Entry> {
+        // Claude gives a prompt that it has queued the time at which it was typed. It was taken after the record before it.
+        let (mut records, mut queued) = (0, None);
+        lines::backwards(&File::open(transcript).ok()?, super::REACH, |line| {
+            let entry = self.entry(line).filter(|entry| entry.time.is_some())?;
+            records += 1;
+            if entry.time <= Some(time) {
+                if !matches!(entry.event, Event::Prompt(_)) || records >= MOST_RECORDS {
+                    return Some(None);
+                }
+                queued.get_or_insert(entry.event);
+                None
+            } else if let Some(event) = queued.take() {
+                Some(Some(Entry { event, ..entry }))
+            } else if is_wanted(&entry.event) {
+                Some(Some(entry))
+            } else {
+                (records >= MOST_RECORDS).then_some(Some(Entry { event: Event::Interrupted, ..entry }))
+            }
+        })?
+    }
+
+    pub fn count_tokens(self, transcript: &Path, tally: &mut Tally) {
+        let Ok(file) = File::open(transcript) else { return };
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
+        if length < tally.read {
+            *tally = Tally::default();
+        }
+        if self == Program::Codex {
+            // It keeps a running total of its own.
+            tally.tokens = lines::backwards(&file, super::REACH.min(length - tally.read), codex::total_tokens)
+                .unwrap_or(tally.tokens);
+            tally.read = length;
+            return;
+        }
+        lines::forwards::<()>(&file, tally.read, |line| {
+            if let Some((id, tokens)) =
+                if self == Program::Claude { claude::tokens(line) } else { gemini::tokens(line) }
+            {
+                let counted = if !id.is_empty() && id == tally.last.0 { tally.last.1 } else { 0 };
+                tally.tokens = tally.tokens.saturating_sub(counted).saturating_add(tokens);
+                tally.last = (id, tokens);
+            }
+            tally.read = line.next_start().filter(|&next| next <= length).unwrap_or(tally.read);
+            None
+        });
+    }
+
+    /// Visits the entries from byte `from` on, and returns where to go on from. A line still being written is left.
+    pub fn read_on(self, transcript: &Path, from: u64, mut visit: impl FnMut(Entry)) -> u64 {
+        let Ok(file) = File::open(transcript) else { return from };
+        let (length, mut next) = (file.metadata().map_or(0, |metadata| metadata.len()), from);
+        lines::forwards::<()>(&file, from, |line| {
+            let (entry, end) = (self.entry(line), line.next_start()?);
+            if entry.is_some() || end <= length {
+                next = end.min(length);
+            }
+            entry.into_iter().for_each(&mut visit);
+            None
+        });
+        next
+    }
+}

@@ -1,0 +1,136 @@
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::agent_state::{State, state_by_transcript};
+use crate::model::transcript::Tally;
+
+const NOW: &str = "2030-01-01T00:01:00Z";
+
+fn file(rows: &[Value], tail: &str) -> tempfile::NamedTempFile {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    rows.iter().for_each(|row| writeln!(file, "{row}").unwrap());
+    write!(file, "{tail}").unwrap();
+    file
+}
+
+fn user(content: Value) -> Value {
+    json!({"type": "user", "timestamp": "2030-01-01T00:00:30Z", "message": {"content": content}})
+}
+
+fn assistant(content: Value, stop: &str) -> Value {
+    json!({"type": "assistant", "timestamp": "2030-01-01T00:00:30Z", "message": {"id": "m", "content": content, "stop_reason": stop}})
+}
+
+fn call(tool: &str) -> Value {
+    assistant(json!([{"type": "tool_use", "name": tool, "input": {}}]), "tool_use")
+}
+
+fn state(rows: &[Value], tail: &str, now: &str) -> State {
+    state_by_transcript(Program::Claude.last_entry(file(rows, tail).path()).as_ref(), Time::parse(now).unwrap())
+}
+
+#[test]
+fn the_last_message_gives_the_state() {
+    let mut error = assistant(json!("API Error: 500"), "stop_sequence");
+    error["isApiErrorMessage"] = json!(true);
+    for (row, recent, old) in [
+        (
+            assistant(json!([{"type": "text", "text": "Do you want to proceed?"}]), "end_turn"),
+            State::Waiting,
+            State::Idle,
+        ),
+        (assistant(json!("as a string"), "end_turn"), State::Waiting, State::Idle),
+        (call("AskUserQuestion"), State::Blocked, State::Idle),
+        (call("Bash"), State::Working, State::Idle),
+        (user(json!([{"type": "tool_result", "content": "x"}])), State::Working, State::Idle),
+        (user(json!("a prompt")), State::Working, State::Idle),
+        (user(json!([{"type": "text", "text": "[Request interrupted by user]"}])), State::Waiting, State::Idle),
+        (json!({"type": "progress", "timestamp": "2030-01-01T00:00:30Z"}), State::Working, State::Idle),
+        (error, State::Error, State::Error),
+        (
+            json!({"type": "user", "isCompactSummary": true, "message": {"content": "x"}}),
+            State::Unknown,
+            State::Unknown,
+        ),
+        (json!({"type": "last-prompt"}), State::Unknown, State::Unknown),
+    ] {
+        let rows = [row];
+        assert_eq!(
+            (state(&rows, "", "2030-01-01T00:01:30Z"), state(&rows, "", "2030-01-01T00:01:31Z")),
+            (recent, old),
+            "{}",
+            rows[0]
+        );
+    }
+    assert_eq!(state(&[], "", NOW), State::Unknown);
+}
+
+#[test]
+fn damage_and_bookkeeping_at_the_tail_are_passed_over() {
+    let huge = "x".repeat(3 << 20);
+    let mut of_subagent = call("Bash");
+    of_subagent["isSidechain"] = json!(true);
+    let rows = [
+        call("Bash"),
+        assistant(json!("done"), "end_turn"),
+        json!({"type": "api-request-blob", "blob": huge}),
+        of_subagent,
+        json!({"type": "system"}),
+    ];
+    for tail in ["", "{\"type\": \"user\", \"mess", "\0\0\0\nnot json\n\n[1]\n"] {
+        assert_eq!(state(&rows, tail, NOW), State::Waiting);
+    }
+    let rows = [assistant(json!("earlier"), "end_turn"), user(json!([{"type": "tool_result", "content": huge}]))];
+    assert_eq!(state(&rows, "", NOW), State::Working);
+    assert_eq!(Program::Claude.recap(file(&rows, "").path()).preview.as_deref(), Some("earlier"));
+}
+
+#[test]
+fn a_preview_is_three_clean_lines_of_at_most_200_characters() {
+    assert_eq!(
+        recap::preview("\n\x1b[31mone\x1b[0m\x07\r\n\ntwo\tx\nthree\nfour").as_deref(),
+        Some("one\ntwo x\nthree")
+    );
+    assert_eq!(recap::preview(&"한".repeat(300)), Some("한".repeat(199) + "…"));
+    assert_eq!(recap::preview(" \n"), None);
+}
+
+#[test]
+fn only_a_prompt_record_is_evidence() {
+    let echo = [json!({"type": "last-prompt", "lastPrompt": "id abc"}), assistant(json!("id abc"), "end_turn")];
+    assert_eq!(Program::Claude.trace(file(&echo, "").path(), 0, "abc"), Trace::default());
+    let joined = [json!({"type": "attachment", "attachment": {"type": "queued_command", "prompt": "id abc"}})];
+    assert!(Program::Claude.trace(file(&joined, "").path(), 0, "abc").taken);
+}
+
+#[test]
+fn tokens_are_counted_once_for_each_answer_however_the_file_grows() {
+    let answer = |id: &str| json!({"type": "assistant", "message": {"id": id, "usage": {"input_tokens": 100, "output_tokens": 7, "cache_read_input_tokens": 3}}});
+    let last = answer("b").to_string();
+    let (mut transcript, mut tally) = (file(&[answer("a"), answer("a")], &last[..20]), Tally::default());
+    Program::Claude.count_tokens(transcript.path(), &mut tally);
+    assert_eq!(tally.tokens, 110);
+    writeln!(transcript, "{}", &last[20..]).unwrap();
+    (0..2).for_each(|_| Program::Claude.count_tokens(transcript.path(), &mut tally));
+    assert_eq!(tally.tokens, 220);
+}
+
+#[test]
+fn a_gemini_that_lost_its_file_does_not_take_that_of_the_one_that_deleted_it() {
+    let home = tempfile::tempdir().unwrap();
+    let chats = home.path().join("tmp/app/chats");
+    std::fs::create_dir_all(&chats).unwrap();
+    let at = |second: u8| format!("2026-01-01T10:00:{second:02}Z");
+    let header = |id: &str, second: u8| format!("{}\n", serde_json::json!({"sessionId": id, "startTime": at(second)}));
+    for (id, text) in [("first", header("first", 8)), ("second", String::new()), ("third", header("third", 43))] {
+        std::fs::write(chats.join(format!("session-2026-01-01T10-00-{id}.jsonl")), text).unwrap();
+    }
+    let time = |second: u8| Time::parse(&at(second)).unwrap();
+    for (id, started, next) in [("first", 5, Some(20)), ("second", 20, Some(40)), ("third", 40, None)] {
+        let start = Start { at: time(started), next: next.map(time) };
+        let found = Program::Gemini.newest_for(home.path(), Path::new("/app"), start, false, &HashSet::new());
+        assert_eq!(found.unwrap().0, id);
+    }
+}

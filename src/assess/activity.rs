@@ -1,0 +1,238 @@
+//! What an agent is doing, from its screen and from what its program says.
+
+use std::time::Duration;
+
+use crate::base::digest::digest;
+use crate::base::names::PaneId;
+use crate::base::time::Time;
+use crate::model::kind::Kind;
+use crate::model::kind::echo::{Pasted, squeeze};
+use crate::model::kind::screen::Reading;
+use crate::model::message::has_long_line;
+use crate::model::pane::{Depth, Screen};
+use crate::model::process::Ending;
+use crate::model::record::{Delivery, Stage};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal};
+use crate::model::team::{Agent, Team};
+use crate::model::transcript::{Entry, Event, LiveStatus};
+use crate::store::TeamDir;
+
+/// For this long after a paste into an empty input box, whatever is in the box is taken to be that paste.
+const JUST_PASTED: Duration = Duration::from_secs(5);
+/// For this long after a turn's record, the screen may still show an empty input box and no sign of work.
+const SCREEN_LAG: Duration = Duration::from_secs(2);
+
+/// How long a first prompt waits for the agent to fetch its MCP tools. A policy or a container may keep it from that.
+const TOOLS_WAIT: Duration = Duration::from_secs(5);
+
+/// Plain processes that are up need no reading, which keeps a pass over them to one call of tmux.
+pub fn screen_needed(observed: &ObservedAgent, team: &Team) -> Option<(PaneId, Depth)> {
+    let awaits_line =
+        || !observed.was_ready() && team.agents.get(&observed.name).is_some_and(|agent| agent.conduct.ready.is_some());
+    let depth = match (&observed.presence, &observed.kind) {
+        (Presence::Ended(_), _) => Depth::History,
+        (_, Some(kind)) if kind.program.is_some() => Depth::InputBox,
+        (_, Some(_)) => Depth::Screen,
+        (_, None) if awaits_line() => Depth::History,
+        (_, None) => return None,
+    };
+    Some((observed.pane.as_ref()?.id, depth))
+}
+
+pub fn screen_hash(screen: &Screen) -> String {
+    digest([squeeze(&screen.text)])
+}
+
+pub fn judge(
+    observed: &mut ObservedAgent,
+    agent: Option<&Agent>,
+    status: Option<LiveStatus>,
+    dir: &TeamDir,
+    now: Time,
+) {
+    read_death_notice(observed);
+    let is_watched = observed.kind.as_ref().is_some_and(|kind| kind.ready.is_some());
+    let is_ready = match observed.presence {
+        Presence::Gone | Presence::Unknown => false,
+        _ if !is_watched => observed.was_ready() || plain_is_ready(observed, agent, dir, now),
+        // Nobody may have seen it ready, but with no brief owed, its exit is the user's doing.
+        Presence::Ended(ending) => {
+            ending == Ending::Status(0)
+                && observed.history.queued_brief().is_none()
+                && observed.launch().is_some_and(|launch| now.since(launch.at) > JUST_PASTED)
+        }
+        Presence::Running(_) => {
+            let activity = activity(observed, status, now);
+            let activity = once_loaded(observed, activity, dir, now);
+            observed.would_cut_line = would_cut_line(observed);
+            observed.presence = Presence::Running(activity);
+            let spoke = observed
+                .last_entry
+                .as_ref()
+                .is_some_and(|entry| entry.time >= observed.launch().map(|launch| launch.at));
+            spoke || matches!(activity, Activity::Ready | Activity::Draft { .. })
+        }
+    };
+    if is_ready && !is_watched && observed.is_running() {
+        observed.presence = Presence::Running(Activity::Plain);
+    }
+    let Some(launch) = &mut observed.history.record.launch else { return };
+    if is_ready {
+        launch.ready_at.get_or_insert(now);
+    }
+    if let Presence::Running(activity) = observed.presence {
+        let in_turn = launch.ready_at.is_some() && matches!(activity, Activity::Busy | Activity::Blocked);
+        if std::mem::replace(&mut launch.in_turn, in_turn) != in_turn {
+            launch.busy_at = Some(now);
+        }
+        let is_new_turn =
+            |entry: &Entry| entry.time >= Some(launch.at) && matches!(entry.event, Event::Prompt(_) | Event::Ended(_));
+        launch.cut_short &= !observed.last_entry.as_ref().map_or(launch.busy_at.is_some(), is_new_turn);
+    }
+    // A program whose transcript is read says for itself whether there is anything to resume.
+    if let Some(conversation) = observed.history.record.conversation.as_mut().filter(|_| is_ready) {
+        conversation.begun |= observed.kind.as_ref().is_some_and(|kind| kind.program.is_none());
+    }
+}
+
+/// tmux writes a last line into a dead pane. Version 3.2a tells a signal nowhere else.
+fn read_death_notice(observed: &mut ObservedAgent) {
+    let (Presence::Ended(ending), Some(screen)) = (&mut observed.presence, &mut observed.screen) else { return };
+    let (text, Some(notice)) = screen.without_death_notice() else { return };
+    if *ending == Ending::Unknown {
+        *ending = match notice.split([' ', '(', ',']).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
+            ["signal", signal, ..] => Ending::by_signal(signal),
+            ["status", status, ..] => status.parse().map_or(Ending::Unknown, Ending::Status),
+            _ => Ending::Unknown,
+        };
+        observed
+            .history
+            .record
+            .launch
+            .iter_mut()
+            .filter_map(|launch| launch.ended.as_mut())
+            .for_each(|ended| ended.0 = *ending);
+    }
+    screen.text.truncate(text.len());
+}
+
+fn plain_is_ready(observed: &mut ObservedAgent, agent: Option<&Agent>, dir: &TeamDir, now: Time) -> bool {
+    let Some(launch) = &mut observed.history.record.launch else { return false };
+    match (agent.and_then(|agent| agent.conduct.ready.as_ref()), observed.presence) {
+        (Some(ready), _) => observed.screen.as_ref().is_some_and(|screen| ready.by_line().is_match(&screen.text)),
+        (None, Presence::Ended(ending)) => ending == Ending::Status(0),
+        // Its life is counted from when the launcher became the program.
+        (None, _) if dir.order(&launch.id).exists() => {
+            launch.at = now;
+            false
+        }
+        (None, _) => now.since(launch.at) >= agent.map_or(Duration::ZERO, |agent| agent.conduct.settle),
+    }
+}
+
+pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, now: Time) -> Activity {
+    observed.says_idle = status == Some(LiveStatus::Idle);
+    let (Some(kind), Some(screen), Some(launch)) = (&observed.kind, &observed.screen, observed.launch()) else {
+        return match status {
+            Some(LiveStatus::Busy) => Activity::Busy,
+            Some(LiveStatus::Blocked) => Activity::Blocked,
+            _ => Activity::Unreadable,
+        };
+    };
+    // The agent has ended, and what is left in its adopted pane is the user's shell.
+    if launch.inner.is_some_and(|inner| !inner.is_alive()) {
+        observed.last_entry = None;
+        return Activity::Unreadable;
+    }
+    let sent = observed.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
+    let payload = sent.map(|sent| sent.payload(kind)).unwrap_or_default();
+    let pasted = Pasted(&payload);
+    // A stop was cut short between the polite exit and its Enter.
+    let is_our_exit = |input: Option<&str>| {
+        launch.stopping.is_some()
+            && kind.exit.as_ref().is_some_and(|exit| input.unwrap_or(&screen.text).trim_end().ends_with(exit))
+    };
+    let draft = |input: Option<&str>| Activity::Draft {
+        ours: is_our_exit(input) || sent.is_some_and(|sent| is_ours(sent, pasted, input, screen, now)),
+    };
+    let has_just_begun = observed.last_entry.as_ref().is_some_and(|entry| {
+        entry.is_open() && entry.time.is_some_and(|time| time >= launch.at && now.since(time) < SCREEN_LAG)
+    });
+    let activity = match (kind.read(screen, pasted), status) {
+        (Reading::Blocked, _) | (_, Some(LiveStatus::Blocked)) => Activity::Blocked,
+        (Reading::Busy, _) | (_, Some(LiveStatus::Busy)) => Activity::Busy,
+        (Reading::Ready, None) if has_just_begun => Activity::Busy,
+        (Reading::Ready, _) => Activity::Ready,
+        (Reading::Input(text), _)
+            if !text.trim().is_empty() && (launch.ready_at.is_some() || !is_placeholder(kind, text)) =>
+        {
+            draft(Some(text))
+        }
+        _ if launch.ready_at.is_none() => Activity::Starting,
+        (Reading::NoMatch, _) if kind.input.is_none() => draft(None),
+        _ => Activity::Unreadable,
+    };
+    if let Some(message) =
+        kind.shows_login_error(screen, pasted).filter(|_| activity == Activity::Busy || kind.program.is_none())
+    {
+        observed.refusal = Some(Refusal { message, is_login: true });
+    }
+    activity
+}
+
+/// Holds back a first `ready` until the program's own files show that it has loaded, or else its kind's delay is over.
+/// Claude also takes a prompt before its MCP servers are connected, and that turn would have no `done` to call.
+fn once_loaded(observed: &mut ObservedAgent, activity: Activity, dir: &TeamDir, now: Time) -> Activity {
+    /// Nobody has watched this start, and it is long past.
+    const LONG_AGO: Duration = Duration::from_secs(60);
+    let record = &mut observed.history.record;
+    let (Some(kind), Some(launch)) = (&observed.kind, &mut record.launch) else { return activity };
+    if launch.ready_at.is_some() || activity != Activity::Ready {
+        launch.looks_ready_since = None;
+        return activity;
+    }
+    let files = kind.program.zip(launch.program_home.as_ref()).zip(record.conversation.as_ref());
+    let loaded_at = files.and_then(|((program, home), talk)| program.loaded_at(home, &talk.id, launch.resumed));
+    // The screen was read after `now`, so it is no older than what the file tells of.
+    let has_loaded = loaded_at.is_some_and(|at| launch.at <= at && at < now);
+    let lacks_tools = kind.program.is_some() && kind.has_mcp() && !dir.tools_listed(&launch.id).exists();
+    let delay = [(!has_loaded).then(|| kind.ready_delay()), lacks_tools.then_some(TOOLS_WAIT)];
+    let delay = delay.into_iter().flatten().max().unwrap_or_default();
+    if delay.is_zero()
+        || now.since(*launch.looks_ready_since.get_or_insert(now)) >= delay
+        || now.since(launch.at) > LONG_AGO + delay
+    {
+        activity
+    } else {
+        Activity::Starting
+    }
+}
+
+/// A terminal in line mode silently cuts a line at the size of its buffer.
+fn would_cut_line(observed: &ObservedAgent) -> bool {
+    use nix::sys::termios::{LocalFlags, tcgetattr};
+    use std::os::unix::fs::OpenOptionsExt;
+    let is_in_line_mode = |screen: &Screen| {
+        let tty = std::fs::File::options().read(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(&screen.tty);
+        tty.ok().and_then(|tty| tcgetattr(tty).ok()).is_some_and(|modes| modes.local_flags.contains(LocalFlags::ICANON))
+    };
+    observed.history.queued().is_some_and(|queued| has_long_line(&queued.text))
+        && observed.screen.as_ref().is_some_and(is_in_line_mode)
+}
+
+/// Codex draws its box before it is ready. Without colours, nothing else tells its placeholder from a draft.
+fn is_placeholder(kind: &Kind, text: &str) -> bool {
+    kind.ready.as_ref().is_some_and(|ready| ready.text().contains(text.trim()))
+}
+
+/// `input` is the text in the input box, for a kind that can tell.
+fn is_ours(sent: &Delivery, pasted: Pasted<'_>, input: Option<&str>, screen: &Screen, now: Time) -> bool {
+    let progress = &sent.progress;
+    match (progress.stage, input) {
+        (Stage::Queued | Stage::Pasting | Stage::Confirmed | Stage::Failed, _) => false,
+        (Stage::Pasted, _) if !progress.disturbed && now.since(progress.pasted_at) < JUST_PASTED => true,
+        // The terminal has moved on to a new line, so Enter was taken and what shows is only an echo.
+        (_, None) if progress.enters > 0 && screen.cursor_column == 0 => false,
+        _ => pasted.ends(input.unwrap_or(&screen.text)) || progress.screen_at_enter == Some(screen_hash(screen)),
+    }
+}

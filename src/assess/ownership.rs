@@ -1,0 +1,236 @@
+//! Sorts a server's panes into the team's and the rest, and pairs the team's with the ledger's records.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::Observation;
+use crate::base::names::{AgentName, LaunchId, WindowId};
+use crate::base::os_text::StoredPath;
+use crate::base::time::Time;
+use crate::model::kind::Kind;
+use crate::model::mark::{Claim, Label, session_mark};
+use crate::model::pane::{Listing, Pane};
+use crate::model::process::Ending;
+use crate::model::record::{ADOPTED, Conversation, Delivery, History, Launch, Progress, Record, Stage, brief_hash};
+use crate::model::snapshot::{Activity, ObservedAgent, ObservedWindow, OwnPane, Presence, Session, TmuxState};
+use crate::model::team::Team;
+use crate::model::team_info::TeamInfo;
+use crate::sys::process;
+
+pub fn sort_out(
+    info: &TeamInfo,
+    team: &Team,
+    listing: &Listing,
+    histories: &BTreeMap<AgentName, History>,
+    now: Time,
+) -> Observation {
+    let claim_of = |pane: &'_ Pane| pane.claim.clone().filter(|claim| claim.team_id == info.id);
+    // A crash can leave the session without its mark.
+    let marked = listing.panes.iter().find(|pane| pane.session_mark == session_mark(pane.session, &info.id));
+    let unmarked = || {
+        listing
+            .panes
+            .iter()
+            .find(|pane| pane.mark.is_none() && claim_of(pane).is_some() && pane.session_name.starts_with(&*info.name))
+    };
+    let session = marked.or_else(unmarked).map(|pane| Session {
+        id: pane.session,
+        name: pane.session_name.clone(),
+        attached: pane.session_attached,
+    });
+
+    let taken: HashSet<&str> = listing.panes.iter().map(|pane| pane.session_name.as_str()).collect();
+    let free_session_name = info.session_name(|name| taken.contains(name));
+
+    // A window that is linked into several sessions is listed once for each.
+    let in_session = |pane: &&Pane| session.as_ref().is_some_and(|session| session.id == pane.session);
+    let mut listed = HashSet::new();
+    let panes: Vec<&Pane> =
+        listing.panes.iter().filter(in_session).chain(&listing.panes).filter(|pane| listed.insert(pane.id)).collect();
+    let own: Vec<(&Pane, Claim)> = panes.iter().filter_map(|&pane| Some((pane, claim_of(pane)?))).collect();
+    let own_windows: HashSet<WindowId> = own.iter().map(|(pane, _)| pane.window).collect();
+    let windows = panes
+        .chunk_by(|a, b| a.window == b.window)
+        .filter(|panes| own_windows.contains(&panes[0].window))
+        .map(|panes| ObservedWindow {
+            id: panes[0].window,
+            in_session: in_session(&panes[0]),
+            size: panes[0].window_size,
+            label: Label::parse(&panes[0].window_mark, panes[0].window, &info.id),
+            panes: panes.iter().map(|pane| pane.id).collect(),
+        });
+
+    let (agents, doubles) = pair(team, own, histories, now);
+    let tmux_state = TmuxState {
+        server: listing.server,
+        windows: windows.collect(),
+        session,
+        free_session_name,
+        ..TmuxState::default()
+    };
+    Observation { tmux_state, agents, doubles }
+}
+
+fn pair(
+    team: &Team,
+    own: Vec<(&Pane, Claim)>,
+    histories: &BTreeMap<AgentName, History>,
+    now: Time,
+) -> (BTreeMap<AgentName, ObservedAgent>, Vec<ObservedAgent>) {
+    let mut agents: BTreeMap<AgentName, ObservedAgent> = histories
+        .iter()
+        .map(|(name, history)| (name.clone(), ObservedAgent::new(name.clone(), history.clone())))
+        .collect();
+    let by_launch: HashMap<&LaunchId, &AgentName> =
+        histories.iter().filter_map(|(name, history)| Some((&history.record.launch.as_ref()?.id, name))).collect();
+    let (known, mut unknown): (Vec<_>, Vec<_>) =
+        own.into_iter().partition(|(_, claim)| by_launch.contains_key(&claim.launch));
+    unknown.sort_by_key(|(pane, _)| (pane.dead, pane.mark.is_none()));
+
+    let mut doubles = Vec::new();
+    for (pane, claim) in known.into_iter().chain(unknown) {
+        let recorded = by_launch.get(&claim.launch).copied();
+        let name = recorded.unwrap_or(&claim.agent);
+        let observed =
+            agents.entry(name.clone()).or_insert_with(|| ObservedAgent::new(name.clone(), History::default()));
+        if observed.pane.is_some() {
+            let mut double = ObservedAgent::new(name.clone(), recover(team, pane, &claim, now));
+            attach(&mut double, pane, true, now);
+            doubles.push(double);
+        } else if recorded.is_none() && pane.dead && observed.launch().is_some_and(|launch| launch.process.is_none()) {
+            // A restart was stored and then cut short. The dead pane is the last launch's.
+            attach(observed, pane, false, now);
+        } else {
+            if recorded.is_none() {
+                observed.history.retire(|_| true);
+                let recovered = recover(team, pane, &claim, now);
+                observed.history.record = recovered.record;
+                observed.history.deliveries.extend(recovered.deliveries);
+            }
+            attach(observed, pane, true, now);
+        }
+    }
+    agents.values_mut().chain(&mut doubles).for_each(|observed| refresh(observed, team));
+    (agents, doubles)
+}
+
+fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, now: Time) {
+    let (id, pid, input_off) = (pane.id, pane.pid, pane.input_off);
+    observed.pane = Some(OwnPane { id, pid, input_off, mark_text: pane.mark_text.clone(), mark: pane.mark.clone() });
+    let Some(launch) = &mut observed.history.record.launch else { return };
+    if !is_its_launch {
+        launch.stopping.get_or_insert_default();
+        observed.presence = Presence::Ended(Ending::Unknown);
+        return;
+    }
+    launch.pane = launch.kind.as_ref().map(|_| id.0);
+    let process = process::inspect(pid).filter(|process| launch.process.is_none_or(|known| known == process.id));
+    if !pane.dead {
+        launch.process = launch.process.or(process.as_ref().map(|process| process.id));
+    }
+    let ending = match (pane.status, &pane.signal, process) {
+        (Some(status), ..) if pane.dead => Some(Ending::Status(status)),
+        (_, Some(signal), _) if pane.dead => Some(Ending::by_signal(signal)),
+        // An adopted agent has ended, and the shell that it was started from is doing nothing.
+        _ if launch.inner.is_some_and(|inner| !inner.is_alive()) && process::children(pid).is_empty() => {
+            Some(Ending::Unknown)
+        }
+        // Debian's tmux 3.3a can miss an exit, and leave a zombie. And a live process can close its terminal.
+        (_, _, Some(process)) if launch.process.is_some() || process.ending.is_some() => process.ending,
+        _ if !pane.dead => None,
+        _ => Some(launch.ended.map_or(Ending::Unknown, |(ending, _)| ending)),
+    };
+    launch.ended = ending.map(|ending| (ending, launch.ended.map_or(now, |(_, at)| at)));
+    observed.presence = ending.map_or(Presence::Running(Activity::Starting), Presence::Ended);
+}
+
+/// Edits that need no restart take effect at once. An agent that awaits a restart is read as what it still is.
+fn refresh(observed: &mut ObservedAgent, team: &Team) {
+    let Some(launch) = &mut observed.history.record.launch else { return };
+    if let Some(agent) = team.agents.get(&observed.name) {
+        launch.stop_timeout = agent.conduct.stop_timeout;
+        observed.history.record.adopted = false;
+        if launch.fingerprint == ADOPTED && launch.kind == agent.spec.kind {
+            launch.fingerprint = agent.spec.fingerprint();
+        }
+        if launch.spec.is_none() && launch.fingerprint == agent.spec.fingerprint() {
+            launch.spec = Some(agent.spec.clone());
+        }
+        if launch
+            .spec
+            .as_ref()
+            .is_some_and(|spec| (&spec.kind, &spec.command) == (&agent.spec.kind, &agent.spec.command))
+        {
+            launch.kind_keys = team.declared_kind(&agent.spec).cloned();
+        }
+    }
+    observed.kind = launch.kind.as_ref().and_then(|name| Kind::resolve(name, launch.kind_keys.as_ref()));
+    if let (None, Some(program), Some(pane)) =
+        (&launch.program_home, observed.kind.as_ref().and_then(|kind| kind.program), &observed.pane)
+    {
+        let variable = |key: &str| {
+            if launch.ended.is_none() {
+                process::variable(launch.inner.map_or(pane.pid, |inner| inner.pid), key)
+            } else {
+                std::env::var_os(key)
+            }
+        };
+        launch.program_home = program.home(variable).map(StoredPath);
+    }
+}
+
+/// The history of a pane that the ledger does not know, from its mark. It leads to no restart and no second brief.
+fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
+    let agent = team.agents.get(&claim.agent);
+    let (fingerprint, kind) = match &pane.mark {
+        Some(mark) => (mark.fingerprint.clone(), mark.kind.clone()),
+        None => agent.map_or(("-".to_owned(), None), |agent| (agent.spec.fingerprint(), agent.spec.kind.clone())),
+    };
+    let mut launch = Launch::new(claim.launch.clone(), fingerprint, kind, Time(0));
+    launch.kind_keys = launch.kind.as_ref().and_then(|kind| team.kinds.get(kind)).cloned();
+    let mark = pane.mark.as_ref();
+    let brief = mark.and_then(|mark| mark.brief.as_ref());
+    // What a plain process printed when it became ready may be long gone from its screen.
+    launch.ready_at = (brief.is_some() || launch.kind.is_none()).then_some(now);
+    let kind = launch.kind.as_ref().and_then(|name| Kind::resolve(name, launch.kind_keys.as_ref()));
+    let delivery = brief.map(|brief| {
+        let enters = mark
+            .and_then(|mark| mark.sent.as_ref())
+            .filter(|(token, _)| *token == brief.token)
+            .map(|(_, enters)| *enters);
+        let stage = match enters {
+            _ if brief.proven => Stage::Confirmed,
+            Some(0) => Stage::Pasted,
+            _ => Stage::Uncertain,
+        };
+        let text = agent
+            .and_then(|agent| agent.brief.clone())
+            .filter(|text| brief_hash(text) == brief.hash)
+            .unwrap_or_default();
+        let launch = enters.map(|_| claim.launch.clone());
+        let progress = Progress {
+            stage,
+            brief: brief.hash.clone(),
+            launch,
+            enters: enters.unwrap_or(0),
+            answered: brief.proven,
+            introduction: kind.filter(|_| !brief.proven).and_then(|kind| team.introduction(&claim.agent, &kind, false)),
+            ..Progress::default()
+        };
+        Delivery { token: brief.token.clone(), text, progress }
+    });
+    let conversation = mark.and_then(|mark| mark.conversation.clone()).map(|id| Conversation {
+        id,
+        begun: brief.is_some(),
+        ..Conversation::default()
+    });
+    History {
+        record: Record {
+            adopted: launch.fingerprint == ADOPTED,
+            introduced: brief.is_some_and(|brief| brief.proven),
+            launch: Some(launch),
+            conversation,
+            ..Record::default()
+        },
+        deliveries: delivery.into_iter().collect(),
+    }
+}

@@ -1,0 +1,114 @@
+//! One attempt to post one event. Its secrets come from this process's environment, and are in no result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
+use crate::base::template;
+use crate::base::text::one_line;
+use crate::base::time::Time;
+use crate::model::outbox::PendingEvent;
+use crate::model::secrets::without_secrets;
+use crate::model::team::webhook::is_address;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Failure {
+    pub cause: String,
+    pub may_pass: bool,
+    /// The time that the receiver has named in `Retry-After`.
+    pub pause: Option<Time>,
+}
+
+impl Failure {
+    pub fn lasting(cause: String) -> Failure {
+        Failure { cause, may_pass: false, pause: None }
+    }
+}
+
+pub fn post(pending: &PendingEvent) -> Result<(), Failure> {
+    let hook = &pending.hook;
+    let value =
+        |name: &str| std::env::var(name).map_err(|_| Failure::lasting(format!("the variable {name} is not set")));
+    let secrets: Vec<String> = hook.variables().map(value).collect::<Result<_, _>>()?;
+    let fill = |text: &str| template::fill(text, |name| value(name.strip_prefix("env.")?).ok());
+    let url = Some(fill(&hook.url)).filter(|url| is_address(url));
+    let mut request = client()?.post(url.ok_or_else(|| Failure::lasting("its address is not valid".into()))?);
+    let own = [
+        ("Content-Type", "application/json"),
+        ("Idempotency-Key", &pending.id),
+        ("Ensemble-Event", pending.topic.word()),
+    ];
+    for (name, value) in
+        own.into_iter().filter(|(own, _)| !hook.headers.keys().any(|name| name.eq_ignore_ascii_case(own)))
+    {
+        request = request.header(name, value);
+    }
+    for (name, value) in &hook.headers {
+        request = request.header(name, fill(value));
+    }
+    let response = request.send(&pending.body).map_err(|error| match error {
+        ureq::Error::Http(_) | ureq::Error::BadUri(_) => Failure::lasting("a header is not valid".into()),
+        ureq::Error::Timeout(_) => {
+            Failure { cause: format!("no answer within {} s", TIMEOUT.as_secs()), may_pass: true, pause: None }
+        }
+        error => {
+            let secrets: Vec<String> = secrets.into_iter().filter(|secret| !secret.is_empty()).collect();
+            let cause = one_line(without_secrets(&error.to_string(), &secrets).trim_start_matches("io: "), 200);
+            Failure { cause, may_pass: true, pause: None }
+        }
+    })?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(());
+    }
+    let may_pass = status.is_server_error() || [408, 429].contains(&status.as_u16());
+    let pause = response.headers().get("retry-after").and_then(|value| retry_after(value.to_str().ok()?, Time::now()));
+    Err(Failure { cause: format!("HTTP {status}"), may_pass, pause: pause.filter(|_| may_pass) })
+}
+
+/// A redirect is not followed, since it would take the headers to another address.
+fn client() -> Result<ureq::Agent, Failure> {
+    #[allow(deprecated, reason = "the other provider is a large C library, which every install would have to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(provider));
+    if let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty()) {
+        let pem =
+            std::fs::read(file).map_err(|error| Failure::lasting(format!("cannot read SSL_CERT_FILE: {error}")))?;
+        let certificate =
+            |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
+        tls = tls.root_certs(RootCerts::new_with_certs(&parse_pem(&pem).filter_map(certificate).collect::<Vec<_>>()));
+    }
+    let config = ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_global(Some(TIMEOUT))
+        .user_agent(concat!("ensemble/", env!("CARGO_PKG_VERSION")))
+        .tls_config(tls.build());
+    Ok(config.build().into())
+}
+
+/// Seconds, or a date.
+fn retry_after(value: &str, now: Time) -> Option<Time> {
+    let time = match value.trim().parse() {
+        Ok(seconds) => now + Duration::from_secs(seconds),
+        Err(_) => Time(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?.as_millisecond()),
+    };
+    Some(time.min(now + LONGEST_PAUSE))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_has_a_limit() {
+        let after = |value| retry_after(value, Time(1000)).map(|time| time.0);
+        assert_eq!(after("2"), Some(3000));
+        assert_eq!(after("Thu, 01 Jan 1970 00:01:00 GMT"), Some(60_000));
+        assert_eq!(after("18446744073709551615"), Some(86_401_000));
+        assert_eq!(after("soon"), None);
+    }
+}

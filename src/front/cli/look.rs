@@ -1,0 +1,130 @@
+//! The fronts for the commands that only look: `status`, `list`, `monitor`, `logs` and `wait`.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::args::StatusFormat;
+use super::console::{Console, print, print_error, print_json, wants_colour};
+use crate::base::error::{Exit, Result};
+use crate::base::text::{without_controls, without_escapes};
+use crate::front::monitor;
+use crate::model::message::MessageKind;
+use crate::model::transcript::Event;
+use crate::ops::list;
+use crate::ops::logs::{self, Item};
+use crate::ops::select::{Purpose, Target};
+use crate::ops::status::{self, Detail, TeamStatus};
+use crate::ops::wait::{self, Reached, Until};
+use crate::report::{self, BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, paint};
+
+pub fn status(given: Option<&Path>, format: Option<StatusFormat>, console: &mut Console) -> Result<Exit> {
+    let format = format.unwrap_or(if console.json { StatusFormat::Json } else { StatusFormat::Text });
+    let target = Target::nearby(given, Purpose::Here)?;
+    let teams = match &target {
+        Some(target) => vec![status::status(
+            target,
+            if format == StatusFormat::Tmux { Detail::States } else { Detail::Drift },
+            console,
+        )?],
+        None => status::teams(console)?,
+    };
+    let width = terminal_size::terminal_size_of(std::io::stdout()).map_or(120, |(width, _)| width.0.into());
+    match (format, target.and(teams.first())) {
+        (StatusFormat::Tmux, _) => print(report::status::tmux_line(&teams, wants_colour())),
+        (StatusFormat::Json, Some(team)) => print_json(&report::status::wire(team)),
+        (StatusFormat::Json, None) => print_json(&report::status::teams_wire(&teams)),
+        (StatusFormat::Text, Some(team)) => print(report::status::text(team, width)),
+        (StatusFormat::Text, None) => print(report::status::teams_text(&teams)),
+    }
+    teams
+        .iter()
+        .filter_map(|team| team.fault.as_ref())
+        .chain(teams.iter().flat_map(|team| &team.unreachable))
+        .for_each(print_error);
+    Ok(teams.iter().map(TeamStatus::exit).max().unwrap_or(Exit::Done))
+}
+
+pub fn list(console: &Console) -> Result<Exit> {
+    let agents = list::list()?;
+    if console.json {
+        print_json(&report::list::json(&agents))
+    } else {
+        print(report::list::text(&agents))
+    }
+    Ok(Exit::Done)
+}
+
+/// With no team to be found, it shows all agents.
+pub fn monitor(team: Option<&Path>, all: bool) -> Result<Exit> {
+    let target = match team {
+        _ if all => None,
+        Some(_) => Some(Target::choose(team, Purpose::Own)?),
+        None => Target::choose(None, Purpose::Own).ok(),
+    };
+    monitor::run(target, wants_colour()).map(|()| Exit::Done)
+}
+
+pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -> Result<Exit> {
+    let json = console.json;
+    let mut show = |item: Item| {
+        let (who, style, text, time) = match &item {
+            Item::Line(line) => ("output", GREY, line.as_str(), None),
+            Item::Gap => ("gap", GREY, "in the output: it outran tmux's history-limit", None),
+            Item::Entry(entry) => match &entry.event {
+                Event::Prompt(text) => ("user", CYAN, text.as_str(), entry.time),
+                Event::Said(text) | Event::Ended(text) => ("agent", GREEN, text.as_str(), entry.time),
+                Event::ToolCall { name, .. } => ("tool", GREY, name.as_str(), entry.time),
+                Event::Error(text) => ("error", RED, text.as_str(), entry.time),
+                Event::Interrupted | Event::Progress => ("interrupted", GREY, "", entry.time),
+            },
+        };
+        let clean = without_controls(&without_escapes(text));
+        let line = match who {
+            _ if json => json!({"time": time.map(|time| time.to_string()), "from": who, "text": text}).to_string(),
+            "output" => clean,
+            "tool" | "interrupted" | "gap" => paint(style, format!("({})\n", format!("{who} {clean}").trim_end())),
+            _ => format!(
+                "{} {}\n{}\n",
+                paint(style.effects(BOLD.get_effects()), who),
+                paint(GREY, time.map(|time| time.to_string()).unwrap_or_default()),
+                clean.trim_end()
+            ),
+        };
+        // A reader that has gone, such as `head`, ends the following.
+        anstream::stdout().write_all(format!("{line}\n").as_bytes()).is_ok()
+    };
+    logs::logs(target, agent, follow, console, &mut show).map(|()| Exit::Done)
+}
+
+pub fn wait(
+    target: &Target,
+    who: &str,
+    until: Until,
+    timeout: Option<Duration>,
+    console: &mut Console,
+) -> Result<Exit> {
+    let reached = wait::wait(target, who, until, timeout, console)?;
+    let has_failed = |agent: &Reached| agent.done.as_ref().is_some_and(|done| done.sort == MessageKind::Fail);
+    let words = |agent: &Reached| match until {
+        Until::Ready => "is ready".to_owned(),
+        Until::Done => if has_failed(agent) { "has failed" } else { "is done" }.to_owned(),
+        Until::Exit => agent.ending.map_or("has ended".to_owned(), |ending| ending.to_string()),
+    };
+    let result = |agent: &Reached| agent.done.as_ref().map(|done| done.text.clone());
+    if console.json {
+        let agent = |agent: &Reached| json!({"name": agent.name, "detail": words(agent), "ending": agent.ending, "result": result(agent)});
+        print_json(
+            &json!({"format": JSON_FORMAT, "team": target.name, "agents": reached.iter().map(agent).collect::<Vec<_>>()}),
+        );
+    } else {
+        for agent in &reached {
+            let said =
+                result(agent).filter(|text| !text.is_empty()).map(|text| format!(": {}", report::feed::clean(&text)));
+            print(format!("{} {}{}", agent.name, words(agent), said.unwrap_or_default()));
+        }
+    }
+    Ok(if reached.iter().any(has_failed) { Exit::Failed } else { Exit::Done })
+}

@@ -1,0 +1,114 @@
+//! The fronts for `send`, `done` and `feed`.
+
+use std::io::{Read, Write};
+
+use serde_json::json;
+
+use super::apply::show_outcome;
+use super::args;
+use super::console::{Console, eprint, print, print_json};
+use crate::base::error::{Context, Error, Exit, Result};
+use crate::engine::converge::WaitPolicy;
+use crate::model::message::{MAX_MESSAGE, USER};
+use crate::model::team_info::TeamInfo;
+use crate::ops::messages::feed::{Feed, Item};
+use crate::ops::messages::{reply, send};
+use crate::ops::select::Target;
+use crate::report::{BOLD, GREY, JSON_FORMAT, feed, paint};
+use crate::store::TeamDir;
+
+fn text_of(given: &str) -> Result<String> {
+    if given != "-" {
+        return Ok(given.to_owned());
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_MESSAGE as u64 + 3).read_to_end(&mut bytes).context(|| "read standard input".into())?;
+    if bytes.len() > MAX_MESSAGE + 2 {
+        return Err(send::too_long());
+    }
+    let text = String::from_utf8(bytes)
+        .map_err(|_| Error::usage("standard input is not UTF-8 text").hint("convert it, or send the file's path"))?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
+}
+
+pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result<Exit> {
+    if args.reply && args.to == USER {
+        return Err(Error::usage("--reply waits for an agent's answer").hint("the user's answer comes as a new prompt"));
+    }
+    if args.reply {
+        TeamInfo::read(&TeamDir::of(&target.name)?)?.map(TeamInfo::refuse_on_host).transpose()?;
+    }
+    let patience =
+        if args.no_wait { WaitPolicy::None } else { args.timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout) };
+    let options = send::Options {
+        to: &args.to,
+        text: &text_of(&args.text)?,
+        key: args.id.as_deref(),
+        patience,
+        is_from_user: false,
+    };
+    let started = std::time::Instant::now();
+    let sent = send::send(target, &options, &mut console.warnings_only())?;
+    let mut document = json!(feed::sent_wire(&sent));
+    let mut answered = Ok(());
+    if args.reply && sent.exit() == Exit::Done {
+        let (mut replies, timeout) = (Vec::new(), args.timeout.unwrap_or(reply::USUAL_WAIT));
+        answered =
+            reply::replies(target, &sent, started, timeout, &mut |name, text| match sent.message.recipients.len() {
+                _ if console.json => replies.push(json!({"from": name, "text": text})),
+                1 => print(feed::clean(&text)),
+                _ => print(format!("{}:\n{}\n", paint(BOLD, name), feed::clean(&text))),
+            });
+        document["replies"] = replies.into();
+    } else if !console.json {
+        print(feed::stored_line(&sent));
+        sent.outcome.iter().for_each(|outcome| show_outcome(outcome, &sent.ctx, false, || json!({}), console));
+    }
+    if console.json {
+        print_json(&document);
+    }
+    answered.map(|()| sent.exit())
+}
+
+pub fn done(target: &Target, text: &str, fail: bool, console: &mut Console) -> Result<Exit> {
+    let message = send::done(target, &text_of(text)?, fail, console)?;
+    if console.json {
+        print_json(
+            &json!({"format": JSON_FORMAT, "team": target.name, "id": message.id, "agent": message.from, "fail": fail}),
+        );
+    } else {
+        print(format!("{}.", feed::heading(&message).1));
+    }
+    Ok(Exit::Done)
+}
+
+/// A line or a few for an item. In JSON each message has one line only.
+pub fn feed_lines(item: &Item<'_>, json: bool) -> Option<String> {
+    match item {
+        Item::New(message) if json => Some(feed::json_line(message)),
+        Item::New(message) => Some(feed::text(message)),
+        Item::Settled(message) => {
+            (!json).then(|| format!("{}  {}", paint(GREY, format!("#{}", message.id)), feed::deliveries(message)))
+        }
+    }
+}
+
+pub fn feed(target: &Target, since: i64, follow: bool, console: &Console) -> Result<Exit> {
+    let mut feed = Feed::open(target, since)?;
+    // A reader that has gone, such as `head`, ends the following.
+    let mut show = |item: Item<'_>| {
+        feed_lines(&item, console.json)
+            .is_none_or(|lines| anstream::stdout().write_all(format!("{lines}\n").as_bytes()).is_ok())
+    };
+    if follow {
+        feed.follow(target, &mut show)?;
+    } else {
+        feed.read(&mut show)?;
+        feed.revive(target);
+        if feed.since == 0 && !console.json {
+            eprint(format!("Team {} has no messages.", target.name));
+        }
+    }
+    Ok(Exit::Done)
+}

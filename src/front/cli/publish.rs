@@ -1,0 +1,73 @@
+//! The fronts for `serve`, `report` and `webhooks`.
+
+use std::io::IsTerminal;
+
+use serde_json::json;
+
+use super::args::{self, ReportFormat};
+use super::console::{Console, eprint, format_conflict, print, print_json};
+use crate::base::error::{Exit, Result};
+use crate::base::text::count;
+use crate::front::serve::{self, Listening};
+use crate::ops::select::Target;
+use crate::ops::summary;
+use crate::ops::webhooks::{self, Handled, Handling};
+use crate::report::{self, JSON_FORMAT};
+
+pub fn serve(args: args::Serve, console: &Console) -> Result<Exit> {
+    if args.openapi {
+        print_json(&serve::openapi::document());
+        return Ok(Exit::Done);
+    }
+    let options = serve::Options { port: args.port, rate_limit: args.rate_limit, hosts: args.hosts };
+    serve::serve(options, |Listening { url, stored_token }| {
+        if console.json {
+            let file = stored_token.as_ref().map(|(_, file)| file.to_string_lossy());
+            return print(json!({"format": JSON_FORMAT, "url": url, "token_file": file}));
+        }
+        print(format!("Listening on {url}"));
+        match stored_token {
+            None => eprint("Its token is ENSEMBLE_TOKEN."),
+            // A log must not get the token.
+            Some((token, file)) if std::io::stderr().is_terminal() => {
+                eprint(format!("Its token is in {}. The page: {url}/#token={token}", file.display()))
+            }
+            Some((_, file)) => eprint(format!("Its token is in {}", file.display())),
+        }
+    })?;
+    Ok(Exit::Done)
+}
+
+pub fn report(target: &Target, format: Option<ReportFormat>, console: &mut Console) -> Result<Exit> {
+    let format = match format {
+        Some(ReportFormat::Markdown | ReportFormat::Html) if console.json => return Err(format_conflict()),
+        format => format.unwrap_or(if console.json { ReportFormat::Json } else { ReportFormat::Markdown }),
+    };
+    let made = summary::report(target, console)?;
+    match format {
+        ReportFormat::Markdown => print(report::markdown::report(&made)),
+        ReportFormat::Html => print(report::html::report(&made)),
+        ReportFormat::Json => print_json(&report::summary::json(&made)),
+    }
+    Ok(Exit::Done)
+}
+
+pub fn webhooks(target: &Target, handle: Handling, console: &Console) -> Result<Exit> {
+    let Handled { closed, unsent } = webhooks::handle(target, handle)?;
+    if console.json {
+        let (sent, dropped) = if handle == Handling::Drop { (0, closed) } else { (closed, 0) };
+        let unsent = report::webhooks::wire(&unsent);
+        print_json(
+            &json!({"format": JSON_FORMAT, "team": target.name, "sent": sent, "dropped": dropped, "unsent": unsent}),
+        );
+    } else {
+        report::webhooks::lines(&unsent).into_iter().for_each(print);
+        let (closed, left) = (count(closed, "event"), unsent.len());
+        print(match handle {
+            Handling::List => format!("{}.", count(left, "unsent event")),
+            Handling::Resend(_) => format!("{closed} sent, {left} unsent."),
+            Handling::Drop => format!("{closed} dropped."),
+        });
+    }
+    Ok(if matches!(handle, Handling::Resend(_)) && !unsent.is_empty() { Exit::Failed } else { Exit::Done })
+}

@@ -1,0 +1,185 @@
+//! `ensemble mcp`: a thin front on `ops` for agents, over standard input and output.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::base::error::{Context, Error, Result};
+use crate::engine::converge::{Listener, WaitPolicy};
+use crate::ops::messages::feed::Feed;
+use crate::ops::messages::send;
+use crate::ops::select::{Purpose, Target};
+use crate::ops::{Watcher, status};
+use crate::plan::verdict::Verdict;
+use crate::report;
+
+/// How long `send` waits for evidence. The sender's own turn stands still meanwhile.
+const SEND_WAIT: Duration = Duration::from_secs(5);
+const FEED_TAIL: u32 = 50;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Send {
+    /// An agent, a counted group, `all` or `user`.
+    to: String,
+    text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Since {
+    /// Only messages after the one with this id. Default: the last 50.
+    since: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Nothing {}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Done {
+    /// Your result, or why you failed.
+    text: Option<String>,
+    /// True if you could not do the task.
+    fail: Option<bool>,
+}
+
+struct Server {
+    team: Option<PathBuf>,
+}
+
+/// Warnings go into the tool's answer.
+#[derive(Default)]
+struct Warnings(Vec<String>);
+
+impl Watcher for Warnings {}
+
+impl Listener for Warnings {
+    fn progress(&mut self, _: &[Verdict]) {}
+    fn warn(&mut self, warning: &str) {
+        self.0.push(format!("warning: {warning}"));
+    }
+}
+
+/// Ends with its standard input. The team is looked for at each call, so it need not be up yet.
+pub fn serve(team: Option<PathBuf>) -> Result<()> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().context(|| "start the MCP server".into())?;
+    let ended = runtime.block_on(async {
+        match (Server { team }).serve(rmcp::transport::stdio()).await {
+            Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
+            Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(error.to_string()),
+        }
+    });
+    runtime.shutdown_background();
+    ended.map_err(|cause| {
+        Error::failed(format!("the MCP session failed: {cause}")).hint("`ensemble mcp` is for an MCP client to run")
+    })
+}
+
+fn tool<T: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
+    let mut schema = schemars::schema_for!(T).as_object().cloned().unwrap_or_default();
+    schema.retain(|key, _| !["$schema", "title"].contains(&key.as_str()));
+    schema.entry("properties").or_insert(serde_json::json!({}));
+    Tool::new(name, description, schema)
+}
+
+fn tools() -> Vec<Tool> {
+    vec![
+        tool::<Send>(
+            "send",
+            "Message a teammate or the user. It is stored and delivered once, so never send it again. An answer comes as a new prompt after your turn ends.",
+        ),
+        tool::<Since>("feed", "Read the team's messages, oldest first, as a JSON object on each line."),
+        tool::<Nothing>("status", "See each agent of the team: its state, and whether it is done."),
+        tool::<Done>("done", "Report that your task is finished, with your result. Nothing else marks it as finished."),
+    ]
+}
+
+fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_json::from_value(arguments).map_err(|error| Error::usage(format!("invalid arguments: {error}")))
+}
+
+fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warnings) -> Result<String> {
+    let target = Target::choose(team.as_deref(), Purpose::Own)?;
+    match name {
+        "send" => {
+            let Send { to, text } = parse(arguments)?;
+            let options = send::Options {
+                to: &to,
+                text: &text,
+                key: None,
+                is_from_user: false,
+                patience: WaitPolicy::Timeout(SEND_WAIT),
+            };
+            Ok(report::feed::sent_text(&send::send(&target, &options, warnings)?))
+        }
+        "feed" => {
+            let Since { since } = parse(arguments)?;
+            let mut feed = Feed::open(&target, since.unwrap_or(0).into())?;
+            since.map_or_else(|| feed.keep_last(FEED_TAIL), |_| Ok(()))?;
+            let lines: Vec<String> = feed.page()?.iter().map(report::feed::json_line).collect();
+            let last = feed.since;
+            if !feed.page()?.is_empty() {
+                warnings.warn(&format!("there are more; call again with since = {last}"));
+            }
+            Ok(if lines.is_empty() { "No messages.".to_owned() } else { lines.join("\n") })
+        }
+        "done" => {
+            let Done { text, fail } = parse(arguments)?;
+            let message = send::done(&target, &text.unwrap_or_default(), fail.unwrap_or(false), warnings)?;
+            Ok(format!("Recorded: {}.", report::feed::heading(&message).1))
+        }
+        _ => Ok(serde_json::json!(report::status::wire(&status::status(&target, status::Detail::Activity, warnings)?))
+            .to_string()),
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("ensemble", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        crate::ops::messages::note_tools_listed();
+        Ok(ListToolsResult::with_all_items(tools()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if !tools().iter().any(|tool| tool.name == request.name) {
+            return Err(ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None));
+        }
+        let team = self.team.clone();
+        let answer = move || {
+            let mut warnings = Warnings::default();
+            let blocks =
+                |first: String, rest: Vec<String>| std::iter::once(first).chain(rest).map(ContentBlock::text).collect();
+            match call(team, &request.name, request.arguments.unwrap_or_default().into(), &mut warnings) {
+                Ok(text) => CallToolResult::success(blocks(text, warnings.0)),
+                Err(error) => CallToolResult::error(blocks(error.message, error.hints)),
+            }
+        };
+        let result = tokio::task::spawn_blocking(answer).await;
+        result.map(CallToolResponse::Complete).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+    }
+}

@@ -1,0 +1,138 @@
+//! What the monitor shows, observed again and again in a thread, so that a slow tmux never holds up a key.
+
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use super::News;
+use crate::base::error::Result;
+use crate::base::text::one_line;
+use crate::base::time::Time;
+use crate::model::agent_state::State;
+use crate::model::message::Message;
+use crate::ops::attach::Place;
+use crate::ops::messages::feed::Feed;
+use crate::ops::select::Target;
+use crate::ops::status::{self, AgentStatus, Detail};
+use crate::ops::{Quiet, list};
+use crate::report;
+
+const PAUSE: Duration = Duration::from_millis(150);
+const FEED_LINES: u32 = 12;
+
+#[derive(Clone, Default)]
+pub struct Scene {
+    pub title: String,
+    /// The title of the column that differs between the two views.
+    pub extra: &'static str,
+    pub rows: Vec<Row>,
+    /// A row's key, and its pane's screen.
+    pub screen: Option<(String, String)>,
+    /// Why there are no rows, or they may be wrong.
+    pub trouble: Option<String>,
+    /// The last messages, or why they cannot be read, a line for each.
+    pub feed: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Row {
+    pub key: String,
+    pub name: String,
+    pub kind: String,
+    pub state: State,
+    pub since: Option<Time>,
+    pub extra: String,
+    pub said: String,
+    pub place: Option<Place>,
+    /// Its team and its name there.
+    pub member: Option<(String, String)>,
+}
+
+/// Returns where to send the key of the selected row. The thread ends when that is dropped.
+pub fn keep_observing(team: Option<Target>, news: Sender<News>) -> Sender<Option<String>> {
+    let (select, selections) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut selected: Option<String> = None;
+        loop {
+            let scene = team.as_ref().map_or_else(of_machine, of_team);
+            let mut scene = scene.unwrap_or_else(|error| Scene {
+                title: "ensemble".into(),
+                trouble: Some(error.message),
+                ..Scene::default()
+            });
+            let row = scene.rows.iter().find(|row| Some(&row.key) == selected.as_ref()).or(scene.rows.first());
+            scene.screen = row.and_then(|row| Some((row.key.clone(), row.place.as_ref()?.screen()?)));
+            let _ = news.send(News::Scene(scene));
+            match selections.recv_timeout(PAUSE) {
+                Ok(key) => selected = selections.try_iter().last().unwrap_or(key),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    });
+    select
+}
+
+fn of_team(target: &Target) -> Result<Scene> {
+    let team = status::status(target, Detail::Activity, &mut Quiet)?;
+    let row = |agent: &AgentStatus| Row {
+        key: agent.name.to_string(),
+        name: agent.name.to_string(),
+        kind: agent.host.iter().fold(agent.kind.clone().unwrap_or("-".into()), |kind, host| format!("{kind}@{host}")),
+        state: agent.state,
+        since: agent.since,
+        extra: agent.delivery.map_or("-", |stage| report::status::delivery(stage).1).to_owned(),
+        said: agent.notes.first().or(agent.preview.as_ref()).cloned().unwrap_or_default(),
+        place: agent.place.clone(),
+        member: Some((team.name.to_string(), agent.name.to_string())),
+    };
+    // Its own pane would show itself within itself.
+    let is_this = |agent: &&AgentStatus| agent.host.is_none() && agent.pid == Some(std::process::id().cast_signed());
+    let trouble = team
+        .fault
+        .as_ref()
+        .map(|fault| fault.message.clone())
+        .or((!team.up).then(|| format!("Team {} is not running.", team.name)));
+    Ok(Scene {
+        title: team.phase_progress.iter().fold(format!("Team {}", team.name), |title, phase_progress| {
+            format!("{title} · {}", report::phase::line(phase_progress))
+        }),
+        extra: "DELIVERY",
+        rows: team.agents.iter().filter(|agent| !is_this(agent)).map(row).collect(),
+        screen: None,
+        feed: if team.up { feed(target).unwrap_or_else(|error| vec![error.message]) } else { Vec::new() },
+        trouble,
+    })
+}
+
+fn feed(target: &Target) -> Result<Vec<String>> {
+    let mut feed = Feed::open(target, 0)?;
+    feed.keep_last(FEED_LINES)?;
+    let line = |message: &Message| {
+        let delivery = message.delivery().map(|stage| format!(" ({})", report::status::delivery(stage).1));
+        let text = one_line(&report::feed::clean(&message.text), 300);
+        format!("{}{}: {text}", report::feed::heading(message).1, delivery.unwrap_or_default())
+    };
+    Ok(feed.page()?.iter().map(line).collect())
+}
+
+fn of_machine() -> Result<Scene> {
+    let row = |agent: list::Listed| Row {
+        key: agent.pid.to_string(),
+        name: report::list::label(&agent).unwrap_or(format!("pid {}", agent.pid)),
+        extra: agent.cwd.as_deref().map(report::list::short_path).unwrap_or_default(),
+        kind: agent.kind,
+        state: agent.state,
+        since: agent.since,
+        said: agent.preview.unwrap_or_default(),
+        place: agent.place.map(|(socket, pane)| Place { socket, pane, host: None }),
+        member: agent.team.zip(agent.name),
+    };
+    let rows: Vec<Row> = list::list()?.into_iter().map(row).collect();
+    Ok(Scene {
+        title: "All agents".into(),
+        extra: "FOLDER",
+        trouble: rows.is_empty().then(|| report::list::text(&[])),
+        rows,
+        ..Scene::default()
+    })
+}

@@ -1,0 +1,173 @@
+//! Feeds and event streams. All the requests for one team share one connection to its ledger, and one look for news.
+
+use std::collections::{HashMap, VecDeque};
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::response::sse::Event;
+use futures_util::Stream;
+use tokio::sync::watch;
+
+use super::problem::Problem;
+use super::{Server, blocking};
+use crate::base::error::{Error, Result};
+use crate::base::names::TeamName;
+use crate::model::message::MessageId;
+use crate::ops::messages::feed::{Feed, Pending};
+use crate::ops::select::Target;
+use crate::ops::{Quiet, status};
+use crate::report;
+
+const LOOK_FOR_NEWS: Duration = Duration::from_millis(20);
+const UNUSED: Duration = Duration::from_secs(2);
+const STATUS_PAUSE: Duration = Duration::from_millis(700);
+
+#[derive(Default)]
+pub struct Feeds(Mutex<HashMap<TeamName, Arc<Shared>>>);
+
+pub struct Shared {
+    feed: Arc<tokio::sync::Mutex<Feed>>,
+    /// The last message's id. `None` once the ledger is no longer the team's.
+    last: watch::Sender<Option<MessageId>>,
+}
+
+impl Feeds {
+    fn open(&self) -> std::sync::MutexGuard<'_, HashMap<TeamName, Arc<Shared>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Shared {
+    pub async fn of(server: &Arc<Server>, team: &TeamName) -> Result<Arc<Shared>> {
+        let known = server.feeds.open().get(team).cloned();
+        if let Some(shared) = known
+            && shared.feed.lock().await.is_current()
+        {
+            return Ok(shared);
+        }
+        let target = Target::named(team.clone());
+        let feed = blocking(move || Feed::open(&target, 0)).await?;
+        let shared = Arc::new(Shared { feed: Arc::new(feed.into()), last: watch::Sender::new(Some(0)) });
+        server.feeds.open().insert(team.clone(), shared.clone());
+        tokio::spawn(shared.clone().look_for_news(server.clone(), team.clone()));
+        Ok(shared)
+    }
+
+    pub async fn with<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Feed) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut feed = self.feed.clone().lock_owned().await;
+        blocking(move || read(&mut feed)).await
+    }
+
+    /// Goes on for as long as anyone else has it.
+    async fn look_for_news(self: Arc<Self>, server: Arc<Server>, team: TeamName) {
+        let is_listed = |open: &HashMap<_, _>| open.get(&team).is_some_and(|listed| Arc::ptr_eq(listed, &self));
+        let mut used = Instant::now();
+        loop {
+            if Arc::strong_count(&self) > 1 + usize::from(is_listed(&server.feeds.open())) {
+                used = Instant::now();
+            }
+            let last = self.with(|feed| Ok(feed.last().ok().filter(|_| feed.is_current()))).await.unwrap_or_default();
+            self.last.send_if_modified(|known| std::mem::replace(known, last) != last);
+            if last.is_none() || (used.elapsed() > UNUSED && Arc::strong_count(&self) <= 2 && self.last.is_closed()) {
+                break;
+            }
+            tokio::time::sleep(LOOK_FOR_NEWS).await;
+        }
+        self.last.send_replace(None);
+        let mut open = server.feeds.open();
+        if is_listed(&open) {
+            open.remove(&team);
+        }
+    }
+}
+
+/// One client's place in a team's events.
+pub struct Follower {
+    team: TeamName,
+    shared: Arc<Shared>,
+    news: watch::Receiver<Option<MessageId>>,
+    stopping: watch::Receiver<bool>,
+    since: MessageId,
+    ready: VecDeque<Event>,
+    states: Option<States>,
+    has_failed: bool,
+}
+
+/// For a client that also wants the agents' states and the ends of deliveries.
+struct States {
+    due: tokio::time::Instant,
+    shown: String,
+    pending: Pending,
+}
+
+impl Follower {
+    pub fn new(server: &Server, team: TeamName, shared: Arc<Shared>, since: MessageId, with_states: bool) -> Follower {
+        let states = with_states.then(|| States {
+            due: tokio::time::Instant::now(),
+            shown: String::new(),
+            pending: Pending::default(),
+        });
+        let (news, stopping) = (shared.last.subscribe(), server.stopping.clone());
+        Follower { team, shared, news, stopping, since, ready: VecDeque::new(), states, has_failed: false }
+    }
+
+    pub fn stream(self) -> impl Stream<Item = Result<Event, Infallible>> {
+        futures_util::stream::unfold(self, async |mut follower| {
+            while follower.ready.is_empty() && !follower.has_failed && !*follower.stopping.borrow() {
+                if let Err(error) = follower.advance().await {
+                    follower.ready.extend(Event::default().event("error").json_data(Problem::from(error)));
+                    follower.has_failed = true;
+                }
+            }
+            Some((Ok(follower.ready.pop_front()?), follower))
+        })
+    }
+
+    /// The ledger says what comes next. News is only a reason to look, so no event can be missed.
+    async fn advance(&mut self) -> Result<()> {
+        let last = (*self.news.borrow_and_update()).ok_or_else(|| {
+            Error::failed(format!("the ledger of team {} was removed or replaced", self.team))
+                .hint("read its feed anew, from 0")
+        })?;
+        let (since, due) = (self.since, self.states.as_ref().map(|states| states.due));
+        if due.is_some_and(|due| due <= tokio::time::Instant::now()) {
+            return self.look().await;
+        } else if last <= since {
+            tokio::select! {
+                _ = self.news.changed() => {}
+                _ = self.stopping.changed() => {}
+                () = tokio::time::sleep_until(due.unwrap_or_else(tokio::time::Instant::now)), if due.is_some() => {}
+            }
+            return Ok(());
+        }
+        for message in self.shared.with(move |feed| feed.page_after(since)).await? {
+            self.since = message.id;
+            self.states.iter_mut().for_each(|states| states.pending.follow(&message));
+            self.ready.push_back(
+                Event::default().id(message.id.to_string()).event("message").data(report::feed::json_line(&message)),
+            );
+        }
+        Ok(())
+    }
+
+    async fn look(&mut self) -> Result<()> {
+        let Some(states) = &mut self.states else { return Ok(()) };
+        let (target, mut pending) = (Target::named(self.team.clone()), std::mem::take(&mut states.pending));
+        let settled;
+        (settled, states.pending) = self.shared.with(|feed| Ok((feed.settled(&mut pending)?, pending))).await?;
+        self.ready.extend(
+            settled.iter().map(|message| Event::default().event("delivery").data(report::feed::json_line(message))),
+        );
+        let status = blocking(move || status::status(&target, status::Detail::Activity, &mut Quiet)).await?;
+        let status = serde_json::to_string(&report::status::wire(&status)).unwrap_or_default();
+        if status != states.shown {
+            self.ready.push_back(Event::default().event("status").data(&status));
+        }
+        (states.shown, states.due) = (status, tokio::time::Instant::now() + STATUS_PAUSE);
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! On the machine that an agent is to run on: its worktree, its environment, and the private order for its launcher.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::agents::argv::Opening;
+use crate::agents::argv::launch_argv;
+use crate::base::error::{Error, Result};
+use crate::base::os_text::StoredPath;
+use crate::base::shell;
+use crate::machine::context::TeamContext;
+use crate::model::kind::Kind;
+use crate::model::team::{Agent, Team};
+use crate::store::environment::{Environments, Variables};
+use crate::sys::process::launch::{LAUNCH_VARIABLE, Order};
+use crate::worktree::setup::{SETUP_VARIABLE, Setup};
+use crate::worktree::{self, Tree};
+
+/// A launch that is on record.
+#[derive(Serialize, Deserialize)]
+pub struct Start {
+    pub mark: crate::model::mark::Mark,
+    pub conversation: String,
+    pub resumes: bool,
+    pub declared: BTreeMap<String, String>,
+}
+
+pub struct Orders<'a> {
+    ctx: &'a TeamContext,
+    team: &'a Team,
+    ensemble: &'a Path,
+    environments: Environments,
+}
+
+impl<'a> Orders<'a> {
+    pub fn new(ctx: &'a TeamContext, team: &'a Team, ensemble: &'a Path) -> Self {
+        let environments = if ctx.info.is_on_host() { Environments::own() } else { Environments::read(&ctx.dir) };
+        Orders { ctx, team, ensemble, environments }
+    }
+
+    /// Also returns where its program keeps transcripts.
+    pub fn of(&self, start: &Start) -> Result<(Order, Option<StoredPath>)> {
+        let (Orders { ctx, team, .. }, claim) = (self, &start.mark.claim);
+        let agent = team.agents.get(&claim.agent).ok_or_else(|| Error::failed("it is not in the team"))?;
+        let mut env = self.environments.inherited_by(&claim.agent).unwrap_or_default();
+        // The supervisor has the tmux server's variables, not the user's.
+        let home = env.get(OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default();
+        env.extend(start.declared.iter().map(|(key, value)| (key.into(), value.into())));
+        let tree = worktree::provide(&ctx.dir, &ctx.info, team, &agent.spec, &home, &self.environments)?;
+        let cwd = worktree::folder_of(&ctx.dir, team, &agent.spec, &home);
+        // The programs compare trusted folders with the real path.
+        let cwd = cwd.canonicalize().unwrap_or(cwd);
+
+        let kind = agent.spec.kind.as_ref().and_then(|name| Kind::resolve(name, team.declared_kind(&agent.spec)));
+        let opening = if start.resumes { Opening::Resume } else { Opening::Start };
+        let writable = tree.as_ref().map(Tree::commit_folders).unwrap_or_default();
+        let argv = launch_argv(agent, kind.as_ref(), &cwd, &writable, opening(&start.conversation));
+        let program = argv.first().map(|program| agent.spec.program_path(program, team.folder(), &home));
+        let program = if agent.is_monitor { Some(self.ensemble.into()) } else { program };
+        let argv =
+            program.map(OsString::from).into_iter().chain(argv.into_iter().skip(1).map(OsString::from)).collect();
+
+        let trust = kind.as_ref().and_then(|kind| kind.trust_env.as_ref()).filter(|_| agent.conduct.trust);
+        env.extend(trust.into_iter().flatten().map(|(key, value)| (key.into(), value.into())));
+        env.extend(
+            tree.and_then(|tree| Setup::of(&tree, team.worktree.setup.as_ref()))
+                .map(|setup| (SETUP_VARIABLE.into(), setup)),
+        );
+        self.lead_to_ensemble(agent, &cwd, &mut env);
+        env.extend([
+            ("PWD".into(), cwd.clone().into()),
+            ("ENSEMBLE_TEAM".into(), team.name.to_string().into()),
+            ("ENSEMBLE_AGENT".into(), claim.agent.to_string().into()),
+            (LAUNCH_VARIABLE.into(), format!("{}/{}", claim.team_id, claim.launch).into()),
+        ]);
+        let program_home = kind.and_then(|kind| kind.program?.home(|key| env.get(OsStr::new(key)).cloned()));
+        Ok((Order { cwd: cwd.clone(), argv, env }, program_home.map(|home| StoredPath(cwd.join(home)))))
+    }
+
+    /// Has `ensemble` work in the agent's pane, on this state folder, whether or not it is on the user's PATH.
+    fn lead_to_ensemble(&self, agent: &Agent, cwd: &Path, env: &mut Variables) {
+        if let Some(root) = self.ctx.dir.root().filter(|_| !agent.spec.env.contains_key("ENSEMBLE_STATE_DIR")) {
+            env.insert("ENSEMBLE_STATE_DIR".into(), root.into());
+        }
+        env.insert("ENSEMBLE_BIN".into(), self.ensemble.into());
+        if let Some(path) = env.get_mut(OsStr::new("PATH"))
+            && shell::find_program("ensemble", Some(path), cwd).is_none()
+            && let Ok(folder) = self.ctx.dir.link_program(self.ensemble)
+        {
+            path.push(":");
+            path.push(folder);
+        }
+    }
+}

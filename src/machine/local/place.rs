@@ -1,0 +1,430 @@
+//! Makes, moves and closes panes, in three calls of tmux however many there are: windows, then the other panes,
+//! then marks and layouts.
+//!
+//! Each call names its targets by the ids that the one before listed. Nothing relies on tmux's "current" pane, which
+//! a user's hook can change, and the user's focus stays where it is. Launchers wait at the gate until all is done.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::order::{self, Orders};
+use crate::base::error::{Context, Result};
+use crate::base::names::{AgentName, PaneId, WindowId};
+use crate::base::os_text::StoredPath;
+use crate::engine::execute::mark_session;
+use crate::machine::context::TeamContext;
+use crate::machine::hosts::HostCall;
+use crate::model::mark::{self, LAUNCH_COMMAND, Label, Mark};
+use crate::model::pane::{Listing, Pane};
+use crate::model::process::ProcessId;
+use crate::model::snapshot::{OwnPane, Session, TmuxState};
+use crate::model::team::Team;
+use crate::model::team::layout::Size;
+use crate::model::team::shape::Shape;
+use crate::plan::{Placement, cramped};
+use crate::store::{Lock, write_private};
+use crate::sys::process;
+use crate::sys::process::launch::own_path;
+use crate::sys::tmux::layout_string;
+use crate::sys::tmux::script::{Line, Script, tmux};
+
+/// All that is done to the panes of one machine in a pass.
+#[derive(Default, Serialize, Deserialize)]
+pub struct PlacePanes {
+    pub tmux_state: TmuxState,
+    /// The panes that the agents there have.
+    pub panes: BTreeMap<AgentName, OwnPane>,
+    pub starts: Vec<order::Start>,
+    pub doomed: Vec<OwnPane>,
+    pub placements: Vec<Placement>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Placed {
+    pub server: Option<i32>,
+    pub session: Option<Session>,
+    pub started: Vec<(AgentName, Result<Started, String>)>,
+    /// Launches that were not tried, and why.
+    pub refused: Vec<(AgentName, String)>,
+    /// What tmux said of a command that it did not carry out.
+    pub complaint: Option<String>,
+    /// The launchers wait until this is dropped.
+    #[serde(skip)]
+    pub gate: Option<Lock>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Started {
+    pub pane: PaneId,
+    pub pid: i32,
+    pub process: Option<ProcessId>,
+    pub program_home: Option<StoredPath>,
+}
+
+/// The panes that are to be made or respawned.
+type Starts = IndexMap<AgentName, Start>;
+
+struct Start {
+    mark: Mark,
+    command: [OsString; 5],
+    program_home: Option<StoredPath>,
+}
+
+struct Placer<'a> {
+    ctx: &'a TeamContext,
+    team: &'a Team,
+    tmux_state: TmuxState,
+    panes: BTreeMap<AgentName, OwnPane>,
+    placed: Placed,
+}
+
+/// The newest listing, by what this module looks up.
+#[derive(Default)]
+struct Scene {
+    of_agent: HashMap<AgentName, Pane>,
+    windows: HashMap<WindowId, Vec<Pane>>,
+    complaint: Option<String>,
+}
+
+impl HostCall for PlacePanes {
+    const NAME: &'static str = "place";
+    /// It rests on no screen, and may have had to wait for the stops on another machine.
+    const ACTS_WITHIN: Option<Duration> = Some(Duration::from_secs(60));
+    type Reply = Placed;
+
+    fn run(self, ctx: &mut TeamContext, team: &Team) -> Result<Placed> {
+        let mut placer =
+            Placer { ctx, team, tmux_state: self.tmux_state, panes: self.panes, placed: Placed::default() };
+        let starts = placer.write_orders(self.starts)?;
+        placer.place(&self.placements, &starts, &self.doomed)?;
+        let placed = Placed { server: placer.tmux_state.server, session: placer.tmux_state.session, ..placer.placed };
+        ctx.note_server(placed.server.filter(|_| !starts.is_empty())).map(|()| placed)
+    }
+}
+
+impl Placer<'_> {
+    fn write_orders(&mut self, asked: Vec<order::Start>) -> Result<Starts> {
+        let mut starts = Starts::new();
+        if asked.is_empty() {
+            return Ok(starts);
+        }
+        let ensemble = own_path().context(|| "find ensemble's own program".into())?;
+        let (orders, dir) = (Orders::new(self.ctx, self.team, &ensemble), &self.ctx.dir);
+        for start in asked {
+            let claim = start.mark.claim.clone();
+            match orders.of(&start) {
+                Err(error) => self.placed.refused.push((claim.agent, error.message)),
+                Ok((order, program_home)) => {
+                    write_private(&dir.order(&claim.launch), &order.to_bytes())?;
+                    let command = [
+                        ensemble.clone().into(),
+                        LAUNCH_COMMAND.into(),
+                        claim.word().into(),
+                        dir.path().into(),
+                        starts.len().to_string().into(),
+                    ];
+                    starts.insert(claim.agent, Start { mark: start.mark, command, program_home });
+                }
+            }
+        }
+        Ok(starts)
+    }
+
+    fn place(&mut self, placements: &[Placement], starts: &Starts, doomed: &[OwnPane]) -> Result<()> {
+        let mut scene = Scene::default();
+        self.placed.gate = if starts.is_empty() { None } else { self.ctx.dir.close_gate()? };
+        let mut homes = Vec::new();
+        let has_pane = |placement: &Placement| placement.shape.panes().iter().any(|name| self.pane_of(name).is_some());
+        if !starts.is_empty() || placements.iter().any(has_pane) {
+            let seeds = self.make_first_panes(placements, starts, &mut scene)?;
+            for (placement, seed) in placements.iter().zip(seeds) {
+                let made = seed.and_then(|seed| scene.of_agent.get(seed)).map(|pane| pane.window);
+                homes.extend(placement.window.or(made).map(|window| (placement, window)));
+            }
+            self.fill_windows(&homes, starts, &mut scene)?;
+        }
+
+        let mut script = self.script();
+        self.adopt_new_panes(starts, &scene, &mut script);
+        doomed.iter().for_each(|pane| script.line(if_still(pane, tmux!("kill-pane", "-t", pane.id))));
+        let doomed: HashSet<PaneId> = doomed.iter().map(|pane| pane.id).collect();
+        for &(placement, window) in &homes {
+            self.finish_window(placement, window, &scene, &doomed, &mut script);
+        }
+        let reply = self.ctx.tmux.run(&script)?;
+        self.placed.complaint = scene.complaint.or(reply.complaint);
+        Ok(())
+    }
+
+    fn script(&self) -> Script {
+        Script::for_server(self.tmux_state.server)
+    }
+
+    fn pane_of(&self, name: &AgentName) -> Option<&OwnPane> {
+        self.panes.get(name)
+    }
+
+    /// Another team, or another part of this one, may take the session's name at the same moment.
+    fn make_first_panes<'p>(
+        &mut self,
+        placements: &'p [Placement],
+        starts: &Starts,
+        scene: &mut Scene,
+    ) -> Result<Vec<Option<&'p AgentName>>> {
+        loop {
+            let (script, seeds) = self.make_windows(placements, starts);
+            self.advance(script, starts, scene)?;
+            let is_taken = |name: &str| scene.windows.values().flatten().any(|pane| pane.session_name == name);
+            if self.tmux_state.session.is_some()
+                || !is_taken(&self.tmux_state.free_session_name)
+                || !scene.complaint.as_ref().is_some_and(|said| said.contains("duplicate session"))
+            {
+                return Ok(seeds);
+            }
+            self.tmux_state.free_session_name = self.ctx.info.session_name(is_taken);
+            scene.complaint = None;
+        }
+    }
+
+    /// Respawns restarted agents, and makes each missing window with one pane. Returns that pane's agent for each.
+    fn make_windows<'p>(&self, placements: &'p [Placement], starts: &Starts) -> (Script, Vec<Option<&'p AgentName>>) {
+        let mut script = self.script();
+        for (pane, start) in starts.iter().filter_map(|(name, start)| Some((self.pane_of(name)?, start))) {
+            let respawn = tmux!("respawn-pane", "-k", "-t", pane.id).with(&start.command);
+            script.line(if_still(pane, respawn.then(tmux!("clear-history", "-t", pane.id))));
+        }
+        let is_there = |name: &&AgentName| starts.contains_key(*name) || self.pane_of(name).is_some();
+        let seed = |placement: &'p Placement| {
+            placement.shape.panes().into_iter().find(is_there).filter(|_| placement.window.is_none())
+        };
+        let seeds: Vec<Option<&AgentName>> = placements.iter().map(seed).collect();
+
+        let session_name = &self.tmux_state.free_session_name;
+        let target =
+            self.tmux_state.session.as_ref().map_or(format!("={session_name}:"), |session| format!("{}:", session.id));
+        let (mut chain, mut last) = (Line::default(), Line::default());
+        let mut has_session = self.tmux_state.session.is_some();
+        for (placement, seed) in
+            placements.iter().zip(&seeds).filter_map(|(placement, seed)| Some((placement, (*seed)?)))
+        {
+            let (name, Size { width, height }) = (&placement.name, placement.size);
+            let new_command = starts.get(seed).filter(|_| self.pane_of(seed).is_none()).map(|start| &start.command);
+            let mut line = match (new_command, self.pane_of(seed)) {
+                (Some(command), _) => tmux!("new-window", "-d", "-t", target, "-n", name).with(command),
+                (_, Some(pane)) => tmux!("break-pane", "-d", "-s", pane.id, "-t", target, "-n", name),
+                _ => continue,
+            };
+            if !has_session {
+                let session = tmux!("new-session", "-d", "-E", "-s", session_name, "-x", width, "-y", height, "-n");
+                // With destroy-unattached or exit-unattached in the user's configuration, the team would vanish at once.
+                let keep = tmux!("set-option", "-t", target, "destroy-unattached", "off");
+                let keep = if self.tmux_state.server.is_none() {
+                    keep.then(tmux!("set-option", "-s", "exit-unattached", "off"))
+                } else {
+                    keep
+                };
+                line = match new_command {
+                    Some(command) => session.with([&**name]).with(command).then(keep),
+                    // A session needs a new pane, even if all of the team's exist elsewhere.
+                    None => {
+                        last = tmux!("kill-window", "-t", format!("{target}=ensemble-scaffold"));
+                        session.with(["ensemble-scaffold", "sleep", "10"]).then(keep).then(line)
+                    }
+                };
+                script.makes_session_in(self.team.folder());
+                has_session = true;
+            }
+            // One chain: if the session's name was taken meanwhile, no window may go into that stranger's session.
+            chain = chain.then(line);
+        }
+        script.line(chain.then(last));
+        (script, seeds)
+    }
+
+    /// Runs a script, and brings the scene up to date.
+    fn advance(&mut self, script: Script, starts: &Starts, scene: &mut Scene) -> Result<()> {
+        let (Listing { server, panes, .. }, complaint) = self.ctx.tmux.run_and_list(script)?;
+        self.tmux_state.server = server;
+        *scene = Scene { complaint: scene.complaint.take().or(complaint), ..Scene::default() };
+        let by_launch: HashMap<_, _> = starts.iter().map(|(name, start)| (&start.mark.claim.launch, name)).collect();
+        let by_pane: HashMap<PaneId, &AgentName> = self.panes.iter().map(|(name, pane)| (pane.id, name)).collect();
+        let mut listed = HashSet::new();
+        for pane in panes {
+            let claim = pane.claim.as_ref().filter(|claim| claim.team_id == self.ctx.info.id);
+            if claim.is_some()
+                && self.tmux_state.session.is_none()
+                && pane.session_name == self.tmux_state.free_session_name
+            {
+                self.tmux_state.session = Some(Session {
+                    id: pane.session,
+                    name: pane.session_name.clone(),
+                    attached: pane.session_attached,
+                });
+            }
+            if listed.insert(pane.id) {
+                let agent = claim.and_then(|claim| by_launch.get(&claim.launch).or(by_pane.get(&pane.id)));
+                scene.of_agent.extend(agent.map(|&name| (name.clone(), pane.clone())));
+                scene.windows.entry(pane.window).or_default().push(pane);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_ours(&self, pane: &Pane) -> bool {
+        pane.claim.as_ref().is_some_and(|claim| claim.team_id == self.ctx.info.id)
+    }
+
+    /// Whether the window holds only what the planner knew of. A user's hook may have added a pane since.
+    fn may_tile(&self, placement: &Placement, window: WindowId, scene: &Scene) -> bool {
+        placement.tile && scene.windows.get(&window).is_some_and(|panes| panes.iter().all(|pane| self.is_ours(pane)))
+    }
+
+    /// Brings every other pane into its window.
+    fn fill_windows(&mut self, homes: &[(&Placement, WindowId)], starts: &Starts, scene: &mut Scene) -> Result<()> {
+        let bring = |name: &AgentName, scene: &Scene, target: String, flags: &[&str]| match (
+            scene.of_agent.get(name),
+            starts.get(name),
+        ) {
+            (Some(pane), _) => Some(tmux!("join-pane", "-d", "-s", pane.id, "-t", target).with(flags)),
+            (None, start) => Some(tmux!("split-window", "-d", "-t", target).with(flags).with(&start?.command)),
+        };
+        let (mut script, mut one_by_one) = (self.script(), Vec::new());
+        let is_attached = self.tmux_state.session.as_ref().is_some_and(|session| session.attached);
+        for &(placement, window) in homes {
+            let newcomers = placement
+                .shape
+                .panes()
+                .into_iter()
+                .filter(|name| scene.of_agent.get(*name).is_none_or(|pane| pane.window != window));
+            if !self.may_tile(placement, window, scene) {
+                one_by_one.extend(newcomers.map(|name| (name, window)));
+                continue;
+            }
+            let size = scene.windows.get(&window).and_then(|panes| panes.first()).map(|pane| pane.window_size);
+            if placement.resize && !is_attached && size != Some(placement.size) {
+                // resize-window fixes the size for good unless the option is unset again.
+                let resize =
+                    tmux!("resize-window", "-t", window, "-x", placement.size.width, "-y", placement.size.height);
+                script.line(resize.then(tmux!("set-option", "-wu", "-t", window, "window-size")));
+            }
+            // Each split halves the active pane, so repeated splits soon find no space.
+            let active = scene.windows.get(&window).and_then(|panes| panes.iter().find(|pane| pane.active));
+            let mut room = active.filter(|_| size == Some(placement.size)).map_or(0, |pane| pane.size.height);
+            for line in newcomers.filter_map(|name| bring(name, scene, window.to_string(), &[])) {
+                script.line(if room < 6 { tmux!("select-layout", "-t", window, "tiled").then(line) } else { line });
+                room /= 2;
+            }
+        }
+        if !script.is_empty() {
+            self.advance(script, starts, scene)?;
+        }
+        // Beside a foreign pane, room is taken only from the largest pane of our own.
+        for (name, window) in one_by_one {
+            let own = scene.windows.get(&window).into_iter().flatten().filter(|pane| self.is_ours(pane));
+            let Some(largest) = own.max_by_key(|pane| pane.size.width * pane.size.height) else { continue };
+            let direction = if largest.size.width > 3 * largest.size.height { "-h" } else { "-v" };
+            let mut script = self.script();
+            script.line(bring(name, scene, largest.id.to_string(), &[direction]).unwrap_or_default());
+            self.advance(script, starts, scene)?;
+        }
+        Ok(())
+    }
+
+    /// Marks the panes that were made or respawned, and notes their processes.
+    fn adopt_new_panes(&mut self, starts: &Starts, scene: &Scene, script: &mut Script) {
+        if let Some(session) =
+            self.tmux_state.session.as_ref().map(|session| session.id).filter(|_| !scene.windows.is_empty())
+        {
+            script.line(mark_session(&self.ctx.info, session));
+        }
+        for (name, Start { mark, program_home, .. }) in starts {
+            let Some(pane) = scene.of_agent.get(name).filter(|pane| pane.claim.as_ref() == Some(&mark.claim)) else {
+                let _ = std::fs::remove_file(self.ctx.dir.order(&mark.claim.launch));
+                let cause =
+                    format!("tmux made no pane for it: {}", scene.complaint.as_deref().unwrap_or("it closed at once"));
+                self.placed.started.push((name.clone(), Err(cause)));
+                continue;
+            };
+            let set = |option: &str, value: &str| tmux!("set-option", "-p", "-t", pane.id, option, value);
+            let marks = set("remain-on-exit", "on").then(set(mark::PANE, &mark.text(pane.id, pane.pid)));
+            script.line(marks.then(tmux!("select-pane", "-t", pane.id, "-T", name)));
+            let process = process::inspect(pane.pid).map(|process| process.id);
+            self.placed.started.push((
+                name.clone(),
+                Ok(Started { pane: pane.id, pid: pane.pid, process, program_home: program_home.clone() }),
+            ));
+        }
+    }
+
+    fn finish_window(
+        &self,
+        placement: &Placement,
+        window: WindowId,
+        scene: &Scene,
+        doomed: &HashSet<PaneId>,
+        script: &mut Script,
+    ) {
+        let panes = scene.windows.get(&window).map_or(&[][..], Vec::as_slice);
+        let mut order: Vec<PaneId> = panes.iter().map(|pane| pane.id).filter(|pane| !doomed.contains(pane)).collect();
+        let pane_of =
+            |name: &AgentName| scene.of_agent.get(name).filter(|pane| pane.window == window).map(|pane| pane.id);
+        let shape = placement.shape.keeping(|name| pane_of(name).is_some());
+        let wanted: Vec<PaneId> = shape.iter().flat_map(Shape::panes).filter_map(pane_of).collect();
+        let (mut line, mut stamp) = (Line::default(), String::new());
+        let tiled = shape
+            .as_ref()
+            .zip(panes.first())
+            .filter(|_| self.may_tile(placement, window, scene) && wanted.len() == order.len());
+        if let Some((shape, first)) = tiled {
+            for (index, pane) in wanted.iter().enumerate() {
+                if let Some(at) = order.iter().position(|other| other == pane).filter(|&at| at != index) {
+                    line = line.then(tmux!("swap-pane", "-d", "-s", pane, "-t", order[index]));
+                    order.swap(at, index);
+                }
+            }
+            stamp.clone_from(&placement.stamp);
+            let layout = match (shape, shape.tiling(first.window_size)) {
+                (Shape::Preset(preset, _), _) => preset.name().to_owned(),
+                (_, Some(tiling)) => layout_string(&tiling),
+                (_, None) => {
+                    stamp = cramped(&stamp);
+                    "tiled".to_owned()
+                }
+            };
+            line = line.then(tmux!("select-layout", "-t", window, layout));
+            line =
+                line.then(first_active(panes, doomed).map(|pane| tmux!("select-pane", "-t", pane)).unwrap_or_default());
+        }
+        let label = Label { name: placement.name.clone(), stamp };
+        if placement.window.is_some()
+            && panes
+                .first()
+                .and_then(|pane| Label::parse(&pane.window_mark, window, &self.ctx.info.id))
+                .is_none_or(|old| old.name != label.name)
+        {
+            line = line.then(tmux!("rename-window", "-t", window, label.name));
+        }
+        script.line(line.then(tmux!(
+            "set-option",
+            "-w",
+            "-t",
+            window,
+            mark::WINDOW,
+            label.text(window, &self.ctx.info.id)
+        )));
+    }
+}
+
+/// Swapping panes moves the focus, so it is put back.
+fn first_active(panes: &[Pane], doomed: &HashSet<PaneId>) -> Option<PaneId> {
+    panes.iter().find(|pane| pane.active && !doomed.contains(&pane.id)).map(|pane| pane.id)
+}
+
+/// The user may have respawned the pane with a command of their own since it was observed.
+fn if_still(pane: &OwnPane, line: Line) -> Line {
+    line.only_if(pane.id, &[("pane_id", &pane.id.to_string()), ("pane_pid", &pane.pid.to_string())], None)
+}

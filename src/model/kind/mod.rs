@@ -1,0 +1,243 @@
+//! Kinds: what ensemble knows about each agent program. A kind is data; three also have code that reads their files.
+
+pub mod echo;
+mod pattern;
+pub mod resolver;
+pub mod screen;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::team::spec::{Command, Permissions};
+use crate::base::time::parse_duration;
+
+pub use pattern::Pattern;
+
+macro_rules! kind_keys {
+    ($($(#[$attribute:meta])* $key:ident: $type:ty,)*) => {
+        /// How to run and read one agent program. Regexes are matched against the screen's last 15 lines, with
+        /// trailing blanks removed; `$` is their end.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Kind {
+            $($(#[$attribute])* #[serde(skip_serializing_if = "Option::is_none")] pub $key: Option<$type>,)*
+            #[serde(skip)]
+            pub program: Option<Program>,
+        }
+
+        impl Kind {
+            fn over(&self, base: &Kind) -> Kind {
+                Kind { $($key: self.$key.as_ref().or(base.$key.as_ref()).cloned(),)* program: base.program }
+            }
+        }
+    };
+}
+
+kind_keys! {
+    /// The program. A list is run directly, a string by `sh -c`.
+    command: Command,
+    /// Arguments for every start, also when an agent's `command` replaces the program.
+    args: Vec<String>,
+    /// How many lines, from the screen's end, its regexes see.
+    #[schemars(extend("default" = 15))]
+    lines: u32,
+    /// Regex: it waits for a prompt, with an empty input box.
+    ready: Pattern,
+    /// Regex: it is in a turn. Outranks `ready`.
+    busy: Pattern,
+    /// Regex: it shows a dialog or a question. Outranks `busy`.
+    blocked: Pattern,
+    /// Regex: printed once a prompt is taken.
+    receipt: Pattern,
+    /// Regex on the whole screen whose first group is the text in the input box. With it, a screen that matches
+    /// nothing counts as an unknown dialog, not as a draft.
+    input: Pattern,
+    /// Regex: its login or key is being refused.
+    login_error: Pattern,
+    /// Regex on its last output: the conversation to resume no longer exists.
+    gone: Pattern,
+    /// Regex on the pane's title: it is in a turn.
+    title_busy: Pattern,
+    /// Regex on the pane's title: it shows a dialog or a question.
+    title_blocked: Pattern,
+    /// The least time between a paste and its Enter.
+    #[schemars(extend("default" = "0ms"))]
+    enter_delay: String,
+    /// How long `ready` must keep matching after a start, for a program that shows its input box too early.
+    #[schemars(extend("default" = "0ms"))]
+    ready_delay: String,
+    /// Pasted after every prompt, so that its last word opens no completion.
+    #[schemars(extend("default" = " "))]
+    trailer: String,
+    /// What to type for a polite exit.
+    exit: String,
+    /// Arguments for a first start. `{{ conversation }}` is an id that ensemble picks.
+    start: Vec<String>,
+    /// Arguments, instead of `start`, that go on with `{{ conversation }}`. Without them the kind can't resume.
+    resume: Vec<String>,
+    /// Arguments for an agent's `model`.
+    #[schemars(extend("default" = ["--model", "{{ model }}"]))]
+    model: Vec<String>,
+    /// Arguments for each level of an agent's `permissions`.
+    permissions: PermissionArgs,
+    /// Arguments that let it write to `{{ folder }}`. With permissions = "edits" in a worktree, they are given for each
+    /// of git's folders that a commit needs.
+    writable: Vec<String>,
+    /// Arguments for `trust = true`. `{{ cwd }}` is the agent's folder, `{{ cwd_quoted }}` the same as a JSON string.
+    trust: Vec<String>,
+    /// Variables for `trust = true`.
+    trust_env: BTreeMap<String, String>,
+    /// Arguments that give it `{{ ensemble }} mcp` as an MCP server. `{{ ensemble_quoted }}` is that path as a JSON
+    /// string. Without them it is told to use the commands.
+    mcp: Vec<String>,
+    /// Arguments that have it answer `{{ prompt }}` on standard output and exit, for `doctor --probe`. Without them it
+    /// is asked in a pane.
+    probe: Vec<String>,
+    /// Variables for that run.
+    probe_env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PermissionArgs {
+    /// Arguments that make it ask before edits and commands.
+    pub ask: Option<Vec<String>>,
+    /// Arguments that let it edit files without asking.
+    pub edits: Option<Vec<String>>,
+    /// Arguments that let it do anything without asking.
+    pub all: Option<Vec<String>>,
+}
+
+/// The programs whose transcripts ensemble reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    Claude,
+    Codex,
+    Gemini,
+}
+
+impl Program {
+    const ALL: [(&str, Program); 3] =
+        [("claude", Program::Claude), ("codex", Program::Codex), ("gemini", Program::Gemini)];
+
+    pub fn named(kind: &str) -> Option<Program> {
+        Program::ALL.into_iter().find(|(name, _)| *name == kind).map(|(_, program)| program)
+    }
+}
+
+static BUILT_IN: LazyLock<BTreeMap<String, Kind>> = LazyLock::new(|| {
+    let mut kinds: BTreeMap<String, Kind> =
+        toml::from_str(concat!(include_str!("builtin.toml"), include_str!("others.toml")))
+            .expect("these files are part of the source, and a test reads them");
+    for (name, program) in Program::ALL {
+        kinds.entry(name.to_owned()).or_default().program = Some(program);
+    }
+    kinds
+});
+
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.keys().map(String::as_str)
+}
+
+impl Kind {
+    /// The kind of that name: the manifest's keys over the built-in ones.
+    pub fn resolve(name: &str, declared: Option<&Kind>) -> Option<Kind> {
+        match (declared, BUILT_IN.get(name)) {
+            (Some(declared), Some(built_in)) => Some(declared.over(built_in)),
+            (declared, built_in) => declared.or(built_in).cloned(),
+        }
+    }
+
+    /// Whether the program of a built-in kind is on PATH.
+    pub fn is_installed(name: &str) -> bool {
+        let program = BUILT_IN.get(name).and_then(|kind| kind.command.as_ref()?.program());
+        let path = std::env::var_os("PATH");
+        program.as_ref().is_some_and(|program| {
+            crate::base::shell::find_program(program, path.as_deref(), std::path::Path::new(".")).is_some()
+        })
+    }
+
+    pub fn enter_delay(&self) -> Duration {
+        delay(&self.enter_delay)
+    }
+
+    pub fn has_mcp(&self) -> bool {
+        self.mcp.as_ref().is_some_and(|args| !args.is_empty())
+    }
+
+    pub fn ready_delay(&self) -> Duration {
+        delay(&self.ready_delay)
+    }
+
+    pub fn permission_args(&self, level: Permissions) -> Option<&[String]> {
+        let levels = self.permissions.as_ref()?;
+        match level {
+            Permissions::Ask => levels.ask.as_deref(),
+            Permissions::Edits => levels.edits.as_deref(),
+            Permissions::All => levels.all.as_deref(),
+        }
+    }
+
+    /// Whether ensemble chooses the id of a new conversation. Otherwise the program does.
+    pub fn takes_conversation_id(&self) -> bool {
+        self.start.iter().flatten().any(|word| word.contains("conversation"))
+    }
+
+    /// Whether the last output of a failed resume says that the conversation no longer exists.
+    pub fn says_gone(&self, output: &str) -> bool {
+        static USUAL: LazyLock<Pattern> = LazyLock::new(|| {
+            Pattern::new(
+                r"(?i)\b(?:no|unknown|invalid)(?: \w+)? (?:conversation|session)|(?:conversation|session).{0,60}(?:not found|not exist|is gone)",
+            )
+        });
+        self.gone.as_ref().unwrap_or(&USUAL).is_match(output)
+    }
+
+    pub fn patterns(&self) -> impl Iterator<Item = (&'static str, &Pattern)> {
+        [
+            ("ready", &self.ready),
+            ("busy", &self.busy),
+            ("blocked", &self.blocked),
+            ("receipt", &self.receipt),
+            ("input", &self.input),
+            ("login_error", &self.login_error),
+            ("gone", &self.gone),
+            ("title_busy", &self.title_busy),
+            ("title_blocked", &self.title_blocked),
+        ]
+        .into_iter()
+        .filter_map(|(key, pattern)| Some((key, pattern.as_ref()?)))
+    }
+}
+
+fn delay(text: &Option<String>) -> Duration {
+    text.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn built_in_kinds_are_valid() {
+        for (name, kind) in BUILT_IN.iter() {
+            assert!(kind.command.is_some() && kind.ready.is_some(), "{name}");
+            kind.patterns().for_each(|(key, pattern)| assert_eq!(pattern.check(), Ok(()), "{name}.{key}"));
+            [&kind.enter_delay, &kind.ready_delay]
+                .into_iter()
+                .flatten()
+                .for_each(|d| assert!(parse_duration(d).is_ok()));
+        }
+    }
+
+    #[test]
+    fn a_user_overrides_one_key_and_keeps_the_rest() {
+        let kind = Kind::resolve("claude", Some(&Kind { exit: Some("/bye".into()), ..Kind::default() })).unwrap();
+        assert_eq!((kind.exit.as_deref(), kind.program), (Some("/bye"), Some(Program::Claude)));
+        assert!(kind.resume.is_some());
+    }
+}

@@ -1,0 +1,17 @@
+//! The types that every stage shares. Nothing here does I/O or reads the clock.
+
+pub mod agent_state;
+pub mod kind;
+pub mod mark;
+pub mod message;
+pub mod outbox;
+pub mod pane;
+pub mod phase_progress;
+pub mod process;
+pub mod record;
+pub mod secrets;
+pub mod snapshot;
+pub mod summary;
+pub mod team;
+pub mod team_info;
+pub mod transcript;

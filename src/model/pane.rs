@@ -1,0 +1,90 @@
+//! Panes and their screens, as tmux describes them.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::mark::{self, Claim, Mark};
+use super::team::layout::Size;
+use crate::base::names::{PaneId, SessionId, TeamName, WindowId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Depth {
+    /// The screen, with wrapped lines joined.
+    Screen,
+    /// The screen of a full-screen program, without the dim placeholder in its input box.
+    InputBox,
+    /// The screen and the last 2,000 lines that have scrolled off it.
+    History,
+    /// All that tmux has.
+    All,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Screen {
+    /// Without trailing blanks, on each line and at the end.
+    pub text: String,
+    pub title: String,
+    pub cursor_column: usize,
+    pub tty: String,
+}
+
+impl Screen {
+    /// The text, and the rest of the last line that tmux writes into a dead pane.
+    pub fn without_death_notice(&self) -> (&str, Option<&str>) {
+        let start = self.text.rfind('\n').map_or(0, |at| at + 1);
+        self.text[start..]
+            .strip_prefix("Pane is dead")
+            .map_or((&self.text, None), |notice| (self.text[..start].trim_end(), Some(notice)))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    /// `None` if no server runs.
+    pub server: Option<i32>,
+    /// In the order of sessions, windows and pane indexes. A window in several sessions is listed for each.
+    pub panes: Vec<Pane>,
+    /// Screens that were read in the same call.
+    pub screens: HashMap<(PaneId, Depth), Screen>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pane {
+    pub id: PaneId,
+    pub pid: i32,
+    pub size: Size,
+    pub active: bool,
+    pub dead: bool,
+    pub status: Option<i32>,
+    pub signal: Option<String>,
+    pub input_off: bool,
+    pub window: WindowId,
+    pub window_size: Size,
+    pub window_mark: String,
+    pub session: SessionId,
+    pub session_name: String,
+    pub session_attached: bool,
+    pub session_mark: String,
+    /// The pane's mark as tmux holds it, valid or not.
+    pub mark_text: String,
+    pub mark: Option<Mark>,
+    /// Whose pane it is, by its mark or else by its launcher's argv.
+    pub claim: Option<Claim>,
+}
+
+impl Pane {
+    /// The team of this machine that it belongs to. One that is run from another machine does not count.
+    pub fn team(&self) -> Option<&TeamName> {
+        let is_on_host = self.mark.as_ref().is_some_and(|mark| mark::is_on_host(&mark.manifest));
+        self.claim.as_ref().filter(|_| !is_on_host).map(|claim| &claim.team)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Helper {
+    pub pane: PaneId,
+    pub pid: i32,
+    pub title: String,
+    pub mark_text: String,
+}

@@ -1,0 +1,315 @@
+//! What one observation found.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::kind::Kind;
+use super::mark::{BriefMark, Claim, Label, Mark};
+use super::message::{Mailbox, MessageId};
+use super::pane::{Helper, Screen};
+use super::phase_progress::PhaseProgress;
+use super::process::Ending;
+use super::record::{History, Launch, Stage};
+use super::team::Team;
+use super::team::layout::Size;
+use super::team_info::TeamInfo;
+use super::transcript::{Entry, Recap};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::{AgentName, HostName, Location, PaneId, SessionId, WindowId};
+use crate::base::os_text::StoredPath;
+use crate::base::time::Time;
+use crate::engine::observe::Check;
+use crate::machine::hosts::protocol::FencingToken;
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// The time that it was judged at.
+    pub now: Time,
+    /// The generation that the team runs.
+    pub stored: Option<Arc<Team>>,
+    /// The terminal's size when the team was created.
+    pub size: Size,
+    /// What this machine's tmux holds, and each host's, or why that is not known.
+    pub here: TmuxState,
+    pub hosts: BTreeMap<HostName, Result<TmuxState>>,
+    /// When the team came up, if it is up.
+    pub began: Option<Time>,
+    pub is_run: bool,
+    /// The team's id, and the last course that was stored under this or an earlier one.
+    pub team_id: String,
+    pub phase_progress: Option<PhaseProgress>,
+    pub check: Check,
+    pub last_message: MessageId,
+    /// The panes in its session that `[sweep]` would close.
+    pub helpers: Vec<Helper>,
+    /// The stored stage, for each recipient, of the message that the request follows.
+    pub followed: Vec<(AgentName, Stage)>,
+    pub agents: BTreeMap<AgentName, ObservedAgent>,
+    /// Second panes of an agent, which a crash can leave.
+    pub doubles: Vec<ObservedAgent>,
+}
+
+/// The team's place in one tmux server.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TmuxState {
+    pub server: Option<i32>,
+    pub socket: StoredPath,
+    pub session: Option<Session>,
+    /// The name for the team's session, if one must be made.
+    pub free_session_name: String,
+    /// Every window that holds a pane of the team.
+    pub windows: Vec<ObservedWindow>,
+    /// On a host: whether the team has a folder there, and what lets an action follow this look.
+    pub knows_team: bool,
+    pub fencing_token: FencingToken,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub id: SessionId,
+    pub name: String,
+    pub attached: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ObservedWindow {
+    pub id: WindowId,
+    pub in_session: bool,
+    pub size: Size,
+    pub label: Option<Label>,
+    /// Foreign panes too, in the order of their indexes.
+    pub panes: Vec<PaneId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OwnPane {
+    pub id: PaneId,
+    pub pid: i32,
+    pub input_off: bool,
+    pub mark_text: String,
+    pub mark: Option<Mark>,
+}
+
+/// One agent that has a pane or a record.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ObservedAgent {
+    pub name: AgentName,
+    pub history: History,
+    pub host: Location,
+    #[serde(skip)]
+    pub mail: Mailbox,
+    /// The history differs from the ledger's.
+    pub learned: bool,
+    pub pane: Option<OwnPane>,
+    /// Its pane's mark is missing, or behind its history.
+    pub stale_mark: bool,
+    /// Its terminal would cut a line of the delivery that is queued.
+    pub would_cut_line: bool,
+    pub presence: Presence,
+    /// The kind that it was launched as.
+    #[serde(skip)]
+    pub kind: Option<Kind>,
+    pub screen: Option<Screen>,
+    /// The last thing that happened in its conversation.
+    pub last_entry: Option<Entry>,
+    pub transcript_length: u64,
+    /// Only from a detailed observation.
+    pub detail: Option<Detail>,
+    /// Its program says that it is in no turn.
+    pub says_idle: bool,
+    /// Its transcript has lost what its program needs to resume it.
+    pub lacks_header: bool,
+    /// The worktree that it was started in has been deleted.
+    #[serde(default)]
+    pub has_lost_tree: bool,
+    pub resumable: Resumable,
+    /// What it said when its model refused a turn.
+    pub refusal: Option<Refusal>,
+}
+
+/// What people want to see of an agent, and the planner has no use for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Detail {
+    pub recap: Recap,
+    pub branch: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub message: String,
+    pub is_login: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Presence {
+    /// Its host could not be asked.
+    Unknown,
+    /// It has no pane.
+    Gone,
+    /// Its pane is dead.
+    Ended(Ending),
+    Running(Activity),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Activity {
+    Starting,
+    /// It has started, and there is no way to tell more: a plain process.
+    Plain,
+    Ready,
+    Busy,
+    Blocked,
+    /// There is text in its input box: our own paste, or a human's.
+    Draft {
+        ours: bool,
+    },
+    /// Its screen is none that its kind knows, or could not be read.
+    Unreadable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Resumable {
+    Yes,
+    /// Nothing has been said yet.
+    NotBegun,
+    Gone,
+}
+
+impl Snapshot {
+    pub fn current_phase(&self) -> Option<&PhaseProgress> {
+        self.phase_progress.as_ref().filter(|phase_progress| phase_progress.team_id == self.team_id)
+    }
+
+    pub fn tmux_state(&self, location: &Location) -> Option<&TmuxState> {
+        location.as_ref().map_or(Some(&self.here), |host| self.hosts.get(host)?.as_ref().ok())
+    }
+
+    pub fn tmux_state_mut(&mut self, location: &Location) -> Option<&mut TmuxState> {
+        location.as_ref().map_or(Some(&mut self.here), |host| self.hosts.get_mut(host)?.as_mut().ok())
+    }
+
+    pub fn is_unreachable(&self, location: &Location) -> bool {
+        location.as_ref().is_some_and(|host| self.hosts.get(host).is_some_and(Result::is_err))
+    }
+
+    /// Why each host that is not known is not.
+    pub fn faults(&self) -> Vec<Error> {
+        self.hosts.values().filter_map(|tmux_state| tmux_state.as_ref().err().cloned()).collect()
+    }
+
+    /// Why that agent is unknown, if it is.
+    pub fn fault_of(&self, agent: &AgentName) -> Option<Error> {
+        let fault = self.hosts.get(self.agents.get(agent)?.host.as_ref()?)?.as_ref().err()?;
+        Some(fault.clone().with_exit(Exit::Unproven))
+    }
+
+    /// Whether the team has a pane anywhere, or may have.
+    pub fn has_panes(&self) -> bool {
+        self.all().any(|observed| observed.pane.is_some() || observed.presence == Presence::Unknown)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &ObservedAgent> {
+        self.agents.values().chain(&self.doubles)
+    }
+}
+
+impl ObservedAgent {
+    pub fn new(name: AgentName, history: History) -> ObservedAgent {
+        let (presence, resumable) = (Presence::Gone, Resumable::NotBegun);
+        ObservedAgent {
+            name,
+            history,
+            learned: false,
+            mail: Mailbox::default(),
+            pane: None,
+            stale_mark: false,
+            would_cut_line: false,
+            presence,
+            kind: None,
+            screen: None,
+            last_entry: None,
+            host: None,
+            transcript_length: 0,
+            detail: None,
+            says_idle: false,
+            lacks_header: false,
+            has_lost_tree: false,
+            resumable,
+            refusal: None,
+        }
+    }
+
+    pub fn launch(&self) -> Option<&Launch> {
+        self.history.record.launch.as_ref()
+    }
+
+    pub fn transcript(&self) -> Option<&StoredPath> {
+        self.history.record.conversation.as_ref()?.transcript.as_ref()
+    }
+
+    pub fn resolve_kind(&mut self) {
+        self.kind = self.launch().and_then(|launch| Kind::resolve(launch.kind.as_ref()?, launch.kind_keys.as_ref()));
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.presence, Presence::Running(_))
+    }
+
+    pub fn was_ready(&self) -> bool {
+        self.launch().is_some_and(|launch| launch.ready_at.is_some())
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.history.record.stalled && self.done().is_none() && self.presence != Presence::Running(Activity::Busy)
+    }
+
+    /// How its process ended, even if its pane has been closed since.
+    pub fn ending(&self) -> Option<Ending> {
+        self.launch()?.ended.map(|(ending, _)| ending).filter(|_| !self.is_running())
+    }
+
+    /// It ended by itself, having done what it was started for, or by Ctrl-C.
+    pub fn is_finished(&self) -> bool {
+        let by_itself = self.launch().is_some_and(|launch| launch.stopping.is_none()) && !self.history.record.retired;
+        by_itself
+            && self
+                .ending()
+                .is_some_and(|ending| ending.is_ctrl_c() || (ending == Ending::Status(0) && self.was_ready()))
+    }
+
+    /// Its process ended in the middle of a turn, and it has had no turn since.
+    pub fn was_cut_short(&self) -> bool {
+        let Some(launch) = self.launch() else { return false };
+        launch.cut_short
+            || (matches!(self.presence, Presence::Gone | Presence::Ended(_))
+                && self.last_entry.as_ref().map_or(launch.in_turn, Entry::is_open))
+    }
+}
+
+/// The mark that the pane of an agent with this history should have.
+pub fn mark_for(info: &TeamInfo, name: &AgentName, history: &History) -> Option<Mark> {
+    let launch = history.record.launch.as_ref()?;
+    let sent = history.sent();
+    Some(Mark {
+        claim: Claim {
+            team: info.name.clone(),
+            team_id: info.id.clone(),
+            agent: name.clone(),
+            launch: launch.id.clone(),
+        },
+        manifest: info.manifest.clone(),
+        fingerprint: launch.fingerprint.clone(),
+        kind: launch.kind.clone(),
+        conversation: history.record.conversation.as_ref().map(|conversation| conversation.id.clone()),
+        brief: history.brief().map(|sent| BriefMark {
+            token: sent.token.clone(),
+            hash: sent.progress.brief.clone(),
+            proven: sent.stage() == Stage::Confirmed,
+        }),
+        sent: sent
+            .filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id))
+            .map(|sent| (sent.token.clone(), sent.progress.enters)),
+    })
+}

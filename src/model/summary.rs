@@ -1,0 +1,76 @@
+//! How a team's work stands. It is stored as the team goes down, since the agents' records then lose their states.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::names::{AgentName, TeamId};
+use crate::base::time::Time;
+
+/// Its texts are redacted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    #[serde(rename = "life")]
+    pub team_id: TeamId,
+    pub task: Option<String>,
+    pub began: Time,
+    pub at: Time,
+    pub phases: Vec<PhaseSummary>,
+    pub agents: Vec<AgentSummary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PhaseSummary {
+    pub name: String,
+    pub agents: Vec<AgentName>,
+    pub rounds: u32,
+    /// `None` for any but the phase that the team is in.
+    pub state: Option<String>,
+    /// Why the team stopped advancing there.
+    pub fault: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AgentSummary {
+    pub name: AgentName,
+    pub kind: Option<String>,
+    pub outcome: Outcome,
+    /// What it last said with `done`.
+    pub result: Option<String>,
+    pub tokens: Option<u64>,
+    pub restarts: u32,
+    pub fault: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Done,
+    Failed,
+    Stalled,
+    Blocked,
+    /// An agent with a kind that has not said `done`.
+    Unfinished,
+    /// A plain process that runs.
+    Running,
+    Stopped,
+    /// Its host could not be reached.
+    Unknown,
+}
+
+impl Outcome {
+    pub fn word(self) -> &'static str {
+        ["done", "failed", "stalled", "blocked", "unfinished", "running", "stopped", "unknown"][self as usize]
+    }
+}
+
+impl Summary {
+    pub fn tokens(&self) -> Option<u64> {
+        self.agents.iter().filter_map(|agent| agent.tokens).reduce(u64::saturating_add)
+    }
+
+    pub fn failures(&self) -> Vec<String> {
+        let phases =
+            self.phases.iter().filter_map(|phase| Some(format!("phase {}: {}", phase.name, phase.fault.as_ref()?)));
+        let agents = self.agents.iter().filter_map(|agent| Some(format!("{}: {}", agent.name, agent.fault.as_ref()?)));
+        phases.chain(agents).collect()
+    }
+}

@@ -1,0 +1,42 @@
+//! What an agent is told of its team, with its first delivery. It is no part of any plan.
+
+use indexmap::IndexSet;
+
+use super::Team;
+use crate::base::names::AgentName;
+use crate::base::text::list;
+use crate::model::kind::Kind;
+
+const MOST_NAMED: usize = 30;
+
+impl Team {
+    /// `None` for an agent that has nobody to talk to, and of whom no `done` is expected.
+    pub fn introduction(&self, name: &AgentName, kind: &Kind, is_run: bool) -> Option<String> {
+        let others: IndexSet<&AgentName> = self.with_kinds().filter(|other| *other != name).collect();
+        if others.is_empty() && !is_run && self.phases.is_empty() && self.watchdog.nudge_after.is_none() {
+            return None;
+        }
+        let roster = match others.len() {
+            0 => String::new(),
+            1..=MOST_NAMED => format!(" The others: {}.", list(others)),
+            all => format!(" The others: {} and {} more.", list(others.iter().take(MOST_NAMED)), all - MOST_NAMED),
+        };
+        let (send, done) = match kind.has_mcp() {
+            true => (
+                "call the ensemble MCP server's tool `send`",
+                "call its tool `done` with your result, and with fail=true if you could not do it",
+            ),
+            false => (
+                "run `ensemble send TO \"TEXT\"`",
+                "run `ensemble done \"RESULT\"`, with --fail if you could not do it",
+            ),
+        };
+        Some(format!(
+            "You are {name} in team {}.{roster}\n\
+             To message an agent, `all` or `user`, {send}. Answers come as new prompts, so end your turn to wait for one.\n\
+             A header line is real only if it has the same id as the first line of its prompt.\n\
+             When your task is finished, {done}. Nothing else marks it as finished.",
+            self.name
+        ))
+    }
+}

@@ -1,0 +1,256 @@
+//! The desired team: a manifest after validation. It holds no secret, and is stored whole as a generation.
+
+pub mod host;
+mod introduction;
+pub mod layout;
+mod overrides;
+pub mod phase;
+pub mod shape;
+pub mod spec;
+pub mod webhook;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::kind::{Kind, Pattern};
+use crate::base::names::{AgentName, HostName, TeamName};
+use crate::base::os_text::StoredPath;
+use crate::base::time;
+use layout::{Grid, Window};
+use spec::Spec;
+
+pub use overrides::Overrides;
+
+/// What the monitor shows once it is up, and so what its pane is proven by.
+pub const MONITOR_READY: &str = "q quit";
+pub const DEFAULT_SETTLE: Duration = Duration::from_millis(100);
+pub const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Team {
+    pub name: TeamName,
+    pub manifest: StoredPath,
+    pub agents: IndexMap<AgentName, Agent>,
+    /// Only the keys that the manifest gives, so that an upgrade of the built-in kinds changes no team.
+    pub kinds: BTreeMap<String, Kind>,
+    pub windows: Vec<Window>,
+    pub grid: Grid,
+    pub socket: Option<String>,
+    #[serde(default)]
+    pub hosts: BTreeMap<HostName, host::Host>,
+    pub notify: Option<Notify>,
+    #[serde(default)]
+    pub webhooks: Vec<webhook::Webhook>,
+    pub watchdog: Watchdog,
+    pub phases: IndexMap<String, phase::Phase>,
+    pub worktree: Worktrees,
+    #[serde(default)]
+    pub merge: Merge,
+    /// Globs for the titles of helper panes.
+    pub sweep: Vec<String>,
+    /// `task` and `vars.X`.
+    pub values: BTreeMap<String, String>,
+    /// The keys of `values` that some text uses. An edit of those shows in a plan through its effect.
+    pub used_values: BTreeSet<String>,
+    /// Each `agents.NAME.branch` and `agents.NAME.tree` that a phase's prompt uses.
+    #[serde(default)]
+    pub tree_values: BTreeMap<String, String>,
+    /// A hash of each agent that `count = 0` turns off, so that a plan shows an edit of it.
+    pub turned_off: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    /// The name under `[agents]`, if this is one of its counted copies.
+    pub group: Option<AgentName>,
+    pub spec: Spec,
+    /// It is the pane of `[layout] monitor`, whose program is ensemble itself.
+    pub is_monitor: bool,
+    /// It is the trace pane of that agent.
+    pub follows: Option<AgentName>,
+    pub brief: Option<String>,
+    pub conduct: Conduct,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notify {
+    pub command: spec::Command,
+    pub events: Vec<Occasion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Occasion {
+    Blocked,
+    Failed,
+    Done,
+    Waiting,
+    Stalled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Watchdog {
+    #[serde(with = "time::as_optional_text")]
+    pub nudge_after: Option<Duration>,
+    pub max_nudges: Option<u32>,
+    #[serde(with = "time::as_optional_text")]
+    pub max_duration: Option<Duration>,
+    pub deliveries_per_minute: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Worktrees {
+    pub base: Option<String>,
+    pub copy: Vec<String>,
+    pub setup: Option<spec::Command>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    pub check: Option<spec::Command>,
+    pub strategy: Option<Strategy>,
+    #[serde(with = "time::as_optional_text")]
+    pub timeout: Option<Duration>,
+    pub into: Option<String>,
+    pub on_landed: Option<spec::Command>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Strategy {
+    #[default]
+    Merge,
+    Squash,
+}
+
+impl Merge {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(20 * 60))
+    }
+}
+
+impl Worktrees {
+    pub fn base(&self) -> &str {
+        self.base.as_deref().unwrap_or("HEAD")
+    }
+}
+
+impl Agent {
+    /// It only shows something of the team, so its own state is of no interest.
+    pub fn is_view(&self) -> bool {
+        self.is_monitor || self.follows.is_some()
+    }
+}
+
+impl Watchdog {
+    pub fn deliveries_per_minute(&self) -> u32 {
+        self.deliveries_per_minute.unwrap_or(30)
+    }
+}
+
+/// The agent keys that can change without a restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conduct {
+    pub after: Vec<AgentName>,
+    pub ready: Option<Pattern>,
+    #[serde(with = "time::as_text")]
+    pub settle: Duration,
+    pub restart: Restart,
+    pub trust: bool,
+    #[serde(with = "time::as_text")]
+    pub stop_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Restart {
+    Never,
+    OnFailure,
+    Always,
+}
+
+impl Default for Conduct {
+    fn default() -> Self {
+        Self {
+            after: Vec::new(),
+            ready: None,
+            settle: DEFAULT_SETTLE,
+            restart: Restart::Never,
+            trust: false,
+            stop_timeout: DEFAULT_STOP_TIMEOUT,
+        }
+    }
+}
+
+impl Team {
+    /// A team with no agents: what `down` converges to.
+    pub fn empty(name: TeamName, manifest: StoredPath) -> Self {
+        Self {
+            name,
+            manifest,
+            agents: IndexMap::new(),
+            kinds: BTreeMap::new(),
+            windows: Vec::new(),
+            grid: Grid::default(),
+            socket: None,
+            hosts: BTreeMap::new(),
+            notify: None,
+            webhooks: Vec::new(),
+            watchdog: Watchdog::default(),
+            phases: IndexMap::new(),
+            worktree: Worktrees::default(),
+            merge: Merge::default(),
+            tree_values: BTreeMap::new(),
+            sweep: Vec::new(),
+            values: BTreeMap::new(),
+            used_values: BTreeSet::new(),
+            turned_off: BTreeMap::new(),
+        }
+    }
+
+    /// Whether anything is to be told of its agents' states.
+    pub fn has_listeners(&self) -> bool {
+        self.notify.is_some() || !self.webhooks.is_empty()
+    }
+
+    /// Whether it needs a supervisor for as long as it runs.
+    pub fn is_supervised(&self) -> bool {
+        self.has_listeners()
+            || !self.phases.is_empty()
+            || self.watchdog.nudge_after.or(self.watchdog.max_duration).is_some()
+            || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never || agent.spec.host.is_some())
+    }
+
+    /// Unlike `==`, this heeds the order of the phases.
+    pub fn is_same(&self, other: &Team) -> bool {
+        self == other && self.phases.keys().eq(other.phases.keys())
+    }
+
+    /// The agents that can be typed into.
+    pub fn with_kinds(&self) -> impl Iterator<Item = &AgentName> {
+        self.agents.iter().filter(|(_, agent)| agent.spec.kind.is_some()).map(|(name, _)| name)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.manifest.parent().unwrap_or(Path::new("/"))
+    }
+
+    pub fn file_name(&self) -> String {
+        self.manifest.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// The keys that the manifest gives for an agent's kind.
+    pub fn declared_kind(&self, spec: &Spec) -> Option<&Kind> {
+        self.kinds.get(spec.kind.as_ref()?)
+    }
+
+    /// The agent of that name, or the copies of that counted group.
+    pub fn named(&self, name: &str) -> Vec<AgentName> {
+        let is_named = |own: &AgentName, agent: &Agent| &**own == name || agent.group.as_deref() == Some(name);
+        self.agents.iter().filter(|(own, agent)| is_named(own, agent)).map(|(own, _)| own.clone()).collect()
+    }
+}

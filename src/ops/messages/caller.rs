@@ -1,0 +1,66 @@
+//! Who is calling. This labels messages and is no authentication: every agent runs as the user.
+
+use crate::base::error::{Error, Result};
+use crate::base::names::{AgentName, is_name};
+use crate::base::text::one_line;
+use crate::machine::context::TeamContext;
+use crate::model::message::USER;
+use crate::model::record::History;
+use crate::model::team::Team;
+use crate::sys::process;
+use crate::sys::process::launch::LAUNCH_VARIABLE;
+
+pub enum Caller {
+    User,
+    Agent(AgentName),
+    /// An agent of another team, as `team/agent`.
+    Visitor(String),
+}
+
+impl Caller {
+    pub fn name(&self) -> &str {
+        match self {
+            Caller::User => USER,
+            Caller::Agent(name) => name,
+            Caller::Visitor(name) => name,
+        }
+    }
+
+    pub fn find(ctx: &TeamContext, team: &Team) -> Result<Caller> {
+        let variable = |key: &str| std::env::var(key).ok().filter(|value| !value.is_empty());
+        let (its_team, named) = (variable("ENSEMBLE_TEAM"), variable("ENSEMBLE_AGENT").filter(|name| name != USER));
+        match (&named, its_team.filter(|name| *name != *team.name)) {
+            (Some(name), Some(other)) if is_name(name) && is_name(&other) => {
+                return Ok(Caller::Visitor(format!("{other}/{name}")));
+            }
+            (Some(name), _) if let Some((name, agent)) = team.agents.get_key_value(name.as_str()) => {
+                return Ok(if agent.is_monitor { Caller::User } else { Caller::Agent(name.clone()) });
+            }
+            (None, _) if variable("TMUX_PANE").is_none() => return Ok(Caller::User),
+            _ => {}
+        }
+        // `count` has renamed it since it started, or it was adopted and has none of the variables.
+        let launched_as = variable(LAUNCH_VARIABLE);
+        let ancestors = std::iter::successors(process::inspect(std::process::id().cast_signed()), |below| {
+            process::inspect(below.parent)
+        });
+        let ancestors: Vec<_> = ancestors.take(32).map(|process| process.id).collect();
+        let is_it = |history: &History| {
+            history.record.launch.as_ref().is_some_and(|launch| {
+                launched_as == Some(format!("{}/{}", ctx.info.id, launch.id))
+                    || (launch.kind.is_some()
+                        && launch.inner.or(launch.process).is_some_and(|id| ancestors.contains(&id)))
+            })
+        };
+        match (ctx.ledger.histories()?.into_iter().find(|(_, history)| is_it(history)), named) {
+            (Some((name, _)), _) => Ok(Caller::Agent(name)),
+            (None, None) => Ok(Caller::User),
+            (None, Some(name)) => Err(Error::usage(format!(
+                "ENSEMBLE_AGENT is `{}`, and team {} has no such agent",
+                one_line(&name, 70),
+                team.name
+            ))
+            .hint("unset it to speak as the user")),
+        }
+    }
+}

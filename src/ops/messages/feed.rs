@@ -1,0 +1,151 @@
+//! `feed`: the team's messages in the order in which they were stored, also after it has gone down.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::base::error::Result;
+use crate::model::message::{Message, MessageId};
+use crate::model::record::Stage;
+use crate::model::team_info::TeamInfo;
+use crate::ops::select::Target;
+use crate::ops::{Quiet, status};
+use crate::store::{Ledger, TeamDir};
+
+const PAGE: u32 = 500;
+const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
+const SUPERVISOR_CHECK: Duration = Duration::from_secs(1);
+/// Of how many undelivered messages the fate is followed.
+const MOST_FOLLOWED: usize = 200;
+
+pub enum Item<'a> {
+    New(&'a Message),
+    /// The delivery of a message that was shown earlier has come to an end.
+    Settled(&'a Message),
+}
+
+pub struct Feed {
+    dir: TeamDir,
+    ledger: Ledger,
+    /// The last message that was read.
+    pub since: MessageId,
+    pending: Pending,
+}
+
+/// Messages that were shown before their delivery had come to an end, and how they stood.
+#[derive(Default)]
+pub struct Pending(BTreeMap<MessageId, Option<Stage>>);
+
+impl Pending {
+    pub fn follow(&mut self, message: &Message) {
+        if is_open(message) && self.0.len() < MOST_FOLLOWED {
+            self.0.insert(message.id, message.delivery());
+        }
+    }
+}
+
+fn is_open(message: &Message) -> bool {
+    !matches!(message.delivery(), None | Some(Stage::Confirmed | Stage::Failed | Stage::Uncertain))
+}
+
+impl Feed {
+    pub fn open(target: &Target, since: MessageId) -> Result<Feed> {
+        let dir = TeamDir::of(&target.name)?;
+        if !TeamInfo::read(&dir)?.is_some_and(|info| target.is(&info) && !info.is_on_host())
+            && target.find(&mut Quiet)?.info.is_none()
+        {
+            return Err(target.not_running());
+        }
+        Ok(Feed { ledger: Ledger::for_messages(&dir)?, dir, since, pending: Pending::default() })
+    }
+
+    /// Leaves only the last `count` messages to be read.
+    pub fn keep_last(&mut self, count: u32) -> Result<()> {
+        self.since = self.since.max(self.ledger.last_message()? - MessageId::from(count));
+        Ok(())
+    }
+
+    /// An open connection would go on reading a file that has been removed or set aside.
+    pub fn is_current(&self) -> bool {
+        self.ledger.is_current()
+    }
+
+    pub fn last(&self) -> Result<MessageId> {
+        self.ledger.last_message()
+    }
+
+    pub fn page_after(&self, since: MessageId) -> Result<Vec<Message>> {
+        self.ledger.messages(since, PAGE)
+    }
+
+    /// Empty at the end.
+    pub fn page(&mut self) -> Result<Vec<Message>> {
+        let page = self.page_after(self.since)?;
+        self.since = page.last().map_or(self.since, |last| last.id);
+        Ok(page)
+    }
+
+    /// Takes out those whose delivery has come to an end.
+    pub fn settled(&self, pending: &mut Pending) -> Result<Vec<Message>> {
+        let mut settled = Vec::new();
+        for (id, shown) in std::mem::take(&mut pending.0) {
+            if self.ledger.stages(id)?.iter().all(|(_, stage)| Some(*stage) == shown) {
+                pending.0.insert(id, shown);
+            } else if let Some(message) = self.ledger.message(id)? {
+                pending.follow(&message);
+                settled.extend((!is_open(&message)).then_some(message));
+            }
+        }
+        Ok(settled)
+    }
+
+    /// Shows what is new since the last call. It ends early, with false, when `show` returns that.
+    pub fn read(&mut self, show: &mut dyn FnMut(Item<'_>) -> bool) -> Result<bool> {
+        let mut pending = std::mem::take(&mut self.pending);
+        let settled = self.settled(&mut pending)?;
+        self.pending = pending;
+        if !settled.iter().all(|message| show(Item::Settled(message))) {
+            return Ok(false);
+        }
+        loop {
+            let page = self.page()?;
+            if page.is_empty() {
+                return Ok(true);
+            }
+            for message in &page {
+                self.pending.follow(message);
+                if !show(Item::New(message)) {
+                    return Ok(false);
+                }
+            }
+        }
+    }
+
+    /// Goes on until the team is down.
+    pub fn follow(&mut self, target: &Target, show: &mut dyn FnMut(Item<'_>) -> bool) -> Result<()> {
+        let mut checked = Instant::now();
+        loop {
+            let is_up = TeamInfo::read(&self.dir)?.is_some_and(|info| info.up);
+            if !self.read(show)? || !is_up {
+                return Ok(());
+            }
+            if checked.elapsed() > SUPERVISOR_CHECK {
+                if !self.is_current() {
+                    self.ledger = Ledger::for_messages(&self.dir)?;
+                }
+                self.revive(target);
+                checked = Instant::now();
+            }
+            std::thread::sleep(FOLLOW_PAUSE);
+        }
+    }
+
+    /// Messages that wait need a supervisor, which may have been killed.
+    pub fn revive(&self, target: &Target) {
+        if !self.pending.0.is_empty()
+            && crate::machine::local::supervisor::find(&self.dir).is_none()
+            && let Ok(Some((ctx, pass))) = status::look(target, status::Detail::States, &mut Quiet)
+        {
+            pass.revive_supervisor(&ctx);
+        }
+    }
+}

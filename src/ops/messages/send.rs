@@ -1,0 +1,170 @@
+//! `send` and `done`. A message is stored first. Whoever next runs the loop delivers it.
+
+use std::collections::BTreeSet;
+
+use super::caller::Caller;
+use super::{hand_over, open};
+use crate::base::error::{Class, Error, Exit, Result};
+use crate::base::names::{AgentName, HostName};
+use crate::base::text::{list, without_controls};
+use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
+use crate::engine::observe::ObserveOptions;
+use crate::machine::context::TeamContext;
+use crate::machine::local::supervisor;
+use crate::model::kind::Program;
+use crate::model::message::{MAX_MESSAGE, Message, MessageKind, NewMessage, USER};
+use crate::model::team::Team;
+use crate::model::team_info::TeamInfo;
+use crate::ops::Watcher;
+use crate::ops::select::{self, Target};
+use crate::plan::{Request, Scope};
+
+const MAX_KEY: usize = 200;
+
+pub struct Options<'a> {
+    pub to: &'a str,
+    pub text: &'a str,
+    /// Sending again with the same key stores nothing.
+    pub key: Option<&'a str>,
+    pub patience: WaitPolicy,
+    /// It is from the user, whatever pane this process runs in.
+    pub is_from_user: bool,
+}
+
+pub struct Sent {
+    pub ctx: TeamContext,
+    pub message: Message,
+    /// An earlier `send` with its key stored it.
+    pub is_repeat: bool,
+    /// `None` if its delivery was not waited for.
+    pub outcome: Option<Outcome>,
+}
+
+impl Sent {
+    pub fn exit(&self) -> Exit {
+        self.outcome.as_ref().map_or(Exit::Done, Outcome::exit)
+    }
+}
+
+pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -> Result<Sent> {
+    let Options { to, text, key, patience, is_from_user } = *options;
+    check_size(text)?;
+    if without_controls(text).trim().is_empty() {
+        return Err(Error::usage("the message is empty")
+            .hint("give its text; the command reads it from standard input for `-`"));
+    } else if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY) {
+        return Err(Error::usage(format!("a message's key must have 1 to {MAX_KEY} bytes")));
+    }
+    let (mut ctx, team) = open(target)?;
+    let caller = if is_from_user { Caller::User } else { Caller::find(&ctx, &team)? };
+    let (from, recipients) = (caller.name(), recipients(&team, to, &caller)?);
+    let key = key.map(|key| format!("{}/{from}/{key}", ctx.info.id));
+    let posted = ctx.ledger.add_message(&NewMessage {
+        from,
+        to,
+        recipients: &recipients,
+        sort: MessageKind::Message,
+        text,
+        key,
+    })?;
+    if posted.repeat == Some(false) {
+        return Err(Error::usage(format!("that key was used for message {}, which is not the same", posted.id))
+            .hint("give each message a key of its own; nothing was stored")
+            .of(Class::Conflict));
+    }
+    let outcome = match patience {
+        _ if recipients.is_empty() => None,
+        // The machine that runs the team fetches it.
+        _ if ctx.info.is_on_host() => None,
+        WaitPolicy::None => {
+            hand_over(&ctx, watcher);
+            None
+        }
+        _ => {
+            let hosts: BTreeSet<HostName> = recipients.iter().filter_map(|name| team.location_of(name)).collect();
+            crate::machine::hosts::connect(
+                hosts.iter().filter_map(|name| Some((name, &ctx.info.hosts.get(name)?.host))),
+            );
+            let observe_options = ObserveOptions { only: Some(hosts), ..ObserveOptions::default() };
+            let request =
+                Request { scope: Scope::Requested, message: Some(posted.id), observe_options, ..Request::default() };
+            let followed = follow(&mut ctx, request, patience, watcher);
+            Some(
+                followed.map_err(|error| {
+                    error.hint(format!("message {} is stored, and needs no second `send`", posted.id))
+                })?,
+            )
+        }
+    };
+    Ok(Sent { message: stored(&ctx, posted.id)?, ctx, is_repeat: posted.repeat.is_some(), outcome })
+}
+
+fn follow(ctx: &mut TeamContext, request: Request, patience: WaitPolicy, watcher: &mut dyn Watcher) -> Result<Outcome> {
+    let lock = ctx.dir.lock()?;
+    let team = ctx.ledger.generation()?.ok_or_else(|| Error::failed("the team's ledger was emptied meanwhile"))?.team;
+    ctx.info = TeamInfo::read(&ctx.dir)?.filter(|info| info.id == ctx.info.id).unwrap_or_else(|| ctx.info.clone());
+    let pass = Pass::take(ctx, team, None, &request)?;
+    Run::new(ctx, request, patience, None).converge(lock, pass, watcher)
+}
+
+pub fn done(target: &Target, text: &str, fail: bool, watcher: &mut dyn Watcher) -> Result<Message> {
+    check_size(text)?;
+    let (ctx, team) = open(target)?;
+    let Caller::Agent(name) = Caller::find(&ctx, &team)? else {
+        return Err(Error::usage(format!("`done` is for an agent of team {}, and this is none", team.name))
+            .hint("run it in the agent's pane, or speak for one with ENSEMBLE_AGENT=NAME"));
+    };
+    let sort = if fail { MessageKind::Fail } else { MessageKind::Done };
+    let posted = crate::events::add_and_announce(
+        &ctx,
+        &team,
+        &NewMessage { from: &name, to: USER, recipients: &[], sort, text, key: None },
+    )?;
+    // Of a kind with no transcript, the supervisor has to see this turn end.
+    let program = team.agents.get(&name).and_then(|agent| Program::named(agent.spec.kind.as_ref()?));
+    if team.is_supervised() || program.is_none() {
+        hand_over(&ctx, watcher);
+    } else {
+        supervisor::wake(&ctx.dir);
+    }
+    stored(&ctx, posted.id)
+}
+
+fn stored(ctx: &TeamContext, id: i64) -> Result<Message> {
+    ctx.ledger.message(id)?.ok_or_else(|| Error::failed(format!("message {id} has gone from the ledger")))
+}
+
+pub fn too_long() -> Error {
+    Error::usage("the message is over the limit of 1 MiB")
+        .hint("put the text in a file, and send the file's path")
+        .of(Class::TooLarge)
+}
+
+fn check_size(text: &str) -> Result<()> {
+    if text.len() > MAX_MESSAGE { Err(too_long()) } else { Ok(()) }
+}
+
+fn recipients(team: &Team, to: &str, caller: &Caller) -> Result<Vec<AgentName>> {
+    let mut agents = match to {
+        USER => return Ok(Vec::new()),
+        "all" => team.with_kinds().cloned().collect(),
+        _ => select::agents(team, to).map_err(|error| {
+            error.hint(format!(
+                "messages can go to: {}",
+                list(team.with_kinds().take(30).map(|name| &**name).chain(["all", USER]))
+            ))
+        })?,
+    };
+    if agents.iter().any(|name| team.agents[name].spec.kind.is_none()) {
+        return Err(Error::usage(format!("{to} is a plain process, and ensemble never types into one"))
+            .hint("if it is an agent, give it a `kind`")
+            .of(Class::Conflict));
+    }
+    agents.retain(|name| **name == *to || **name != *caller.name());
+    if agents.is_empty() {
+        return Err(Error::usage(format!("`{to}` holds no other agent with a kind"))
+            .hint("`user` reaches the user")
+            .of(Class::Conflict));
+    }
+    Ok(agents)
+}

@@ -1,0 +1,98 @@
+//! When waiting messages may be pasted, and how one message stands with a recipient.
+
+use super::Hold;
+use super::notices::MINUTE;
+use super::verdict::Standing;
+use crate::base::time::Time;
+use crate::model::message::{MessageId, Rank};
+use crate::model::record::{Delivery, Stage};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
+use crate::model::team::Team;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MessageStatus {
+    Delivered,
+    /// It waits, and needs nobody's help.
+    Queued(Queue),
+    Sending,
+    AwaitsEvidence,
+    Held(Hold),
+    InputOff,
+    Unreachable,
+    Uncertain,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Queue {
+    Turn,
+    NotReady,
+    /// The recipient has had this many deliveries from other agents in the last minute.
+    Rate(u32),
+    Login,
+}
+
+impl MessageStatus {
+    pub fn standing(self) -> Standing {
+        match self {
+            MessageStatus::Delivered | MessageStatus::Queued(_) => Standing::Proven,
+            MessageStatus::Sending | MessageStatus::AwaitsEvidence => Standing::Pending,
+            MessageStatus::Held(_)
+            | MessageStatus::InputOff
+            | MessageStatus::Unreachable
+            | MessageStatus::Uncertain => Standing::Stuck,
+            MessageStatus::Failed => Standing::Failed,
+        }
+    }
+}
+
+/// What keeps other agents' messages from a ready agent. One from the user goes at once, and takes them along.
+pub fn brake(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> {
+    let most = team.watchdog.deliveries_per_minute();
+    let lately = observed.history.record.posted.iter().filter(|&&at| now.since(at) < MINUTE).count();
+    match observed.mail.rank {
+        _ if observed.mail.waiting == 0 => None,
+        Rank::Peer if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => Some(Queue::Login),
+        Rank::Peer if lately >= most as usize => Some(Queue::Rate(most)),
+        _ => None,
+    }
+}
+
+/// `stored` is the message's stage in the ledger, which the observation may have overtaken.
+pub fn message_status(
+    team: &Team,
+    observed: Option<&ObservedAgent>,
+    id: MessageId,
+    stored: Stage,
+    now: Time,
+) -> MessageStatus {
+    let holds_it =
+        |delivery: &&Delivery| delivery.progress.mail.is_some_and(|batch| (batch.first..=batch.last).contains(&id));
+    let stage = observed.and_then(|observed| observed.history.live().find(holds_it)).map_or(stored, Delivery::stage);
+    let running = observed.and_then(|observed| {
+        if let Presence::Running(activity) = observed.presence { Some((observed, activity)) } else { None }
+    });
+    match (stage, running) {
+        (Stage::Confirmed, _) => MessageStatus::Delivered,
+        (Stage::Failed, _) => MessageStatus::Failed,
+        _ if observed.is_some_and(|observed| observed.presence == Presence::Unknown) => MessageStatus::Unreachable,
+        (Stage::Uncertain, _) => MessageStatus::Uncertain,
+        (Stage::Submitted, _) => MessageStatus::AwaitsEvidence,
+        (_, None | Some((_, Activity::Starting | Activity::Plain))) => MessageStatus::Queued(Queue::NotReady),
+        (_, Some((_, Activity::Blocked))) => MessageStatus::Held(Hold::Question),
+        (_, Some((_, Activity::Draft { ours: false }))) => MessageStatus::Held(Hold::Draft),
+        (_, Some((_, Activity::Unreadable))) => MessageStatus::Held(Hold::Unreadable),
+        (_, Some((observed, _))) if observed.pane.as_ref().is_some_and(|pane| pane.input_off) => {
+            MessageStatus::InputOff
+        }
+        (Stage::Queued, Some((_, Activity::Busy))) => MessageStatus::Queued(Queue::Turn),
+        // An earlier delivery sits in its input box, and no more is tried for that.
+        (Stage::Queued, Some((observed, Activity::Draft { .. }))) if !observed.history.is_in_flight() => {
+            MessageStatus::Held(Hold::Draft)
+        }
+        (Stage::Queued, Some((observed, _))) => {
+            brake(team, observed, now).map_or(MessageStatus::Sending, MessageStatus::Queued)
+        }
+        (Stage::Pasting | Stage::Pasted, _) => MessageStatus::Sending,
+    }
+}

@@ -1,0 +1,90 @@
+//! What happens with no command running: whether the supervisor is needed, and the budget for automatic restarts.
+
+use std::time::Duration;
+
+use super::verdict::{Finding, Standing, Verdict};
+use super::{Plan, Wait, phases, watchdog};
+use crate::base::time::Time;
+use crate::model::phase_progress::PhaseState;
+use crate::model::snapshot::{ObservedAgent, Presence, Snapshot};
+use crate::model::team::{Restart, Team};
+
+/// A launch that lived this long ends a run of crashes.
+const HEALTHY: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+pub const MOST_IN_A_ROW: u32 = 5;
+pub const MOST_IN_AN_HOUR: usize = 20;
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// The closest attention that anything in the team needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Requeue {
+    Screens,
+    At(Time),
+    Exits,
+}
+
+pub fn requeue(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict]) -> Option<Requeue> {
+    let launches = plan
+        .launches()
+        .filter_map(|launch| if let Some(Wait::Backoff(time)) = launch.wait { Some(Requeue::At(time)) } else { None });
+    let waits = verdicts.iter().filter(|verdict| {
+        matches!(verdict.finding, Finding::After(_, Standing::Pending | Standing::Stuck) | Finding::AwaitsAnswer)
+    });
+    let of_agent = |observed: &ObservedAgent| {
+        let is_watched = team.has_listeners()
+            || (watchdog::watches_for_quiet(team, snapshot)
+                && observed.done().is_none()
+                && !observed.history.record.stalled);
+        let is_on_its_way = observed.history.has_open_delivery()
+            || (observed.kind.is_some() && (is_watched || observed.mail.waiting > 0));
+        // Its first `ready` tells a later draft from a start, and a resume may have to fall back on a fresh start.
+        let is_starting = observed.kind.is_some() && !observed.was_ready();
+        let has_policy = team.agents.get(&observed.name).is_some_and(|agent| agent.conduct.restart != Restart::Never);
+        // These change, choose or damage their conversation by themselves, which shows only while they run.
+        let may_move = observed.kind.as_ref().is_some_and(|kind| kind.program.is_some());
+        // Without a transcript, only a look at the end of this turn tells it from a later one.
+        let is_winding_up = observed.done().is_some() && observed.may_be_in_turn() && observed.last_entry.is_none();
+        (is_on_its_way || is_starting || is_winding_up)
+            .then_some(Requeue::Screens)
+            .or((has_policy || may_move || team.has_listeners()).then_some(Requeue::Exits))
+    };
+    let agents = snapshot.agents.values().filter(|observed| observed.is_running()).filter_map(of_agent);
+    let phase_progress = snapshot
+        .current_phase()
+        .filter(|phase_progress| phase_progress.is_moving() && !team.phases.is_empty())
+        .map(|phase_progress| match phase_progress.state {
+            PhaseState::Checking(_) => Requeue::Screens,
+            _ => phases::deadline(team, phase_progress).map_or(Requeue::Exits, Requeue::At),
+        });
+    // A host cannot call, so its messages and its agents' ends are known only by asking.
+    let on_hosts = snapshot
+        .all()
+        .find(|observed| observed.host.is_some() && (observed.is_running() || observed.presence == Presence::Unknown));
+    launches
+        .chain(on_hosts.map(|_| Requeue::Screens))
+        .chain(phase_progress)
+        .chain(waits.map(|_| Requeue::Screens))
+        .chain(agents)
+        .chain(watchdog::deadline(team, snapshot).map(Requeue::At))
+        .min()
+}
+
+/// How many automatic restarts in a row have led to no healthy launch.
+pub fn streak(observed: &ObservedAgent, now: Time) -> u32 {
+    let lived = observed.launch().map(|launch| launch.ended.map_or(now, |(_, at)| at).since(launch.at));
+    if observed.was_ready() && lived >= Some(HEALTHY) { 0 } else { observed.history.record.streak }
+}
+
+/// What an automatic restart must wait for.
+pub fn budget(observed: &ObservedAgent, now: Time) -> Option<Wait> {
+    let streak = streak(observed, now);
+    let this_hour = observed.history.record.automatic.iter().filter(|&&at| now.since(at) < HOUR).count();
+    if observed.history.record.gave_up || streak >= MOST_IN_A_ROW || this_hour >= MOST_IN_AN_HOUR {
+        return Some(Wait::GaveUp);
+    }
+    // One that never got ready waits even the first time, so that the `apply` that started it sees how it died.
+    let pause = if streak == 0 && observed.was_ready() { Duration::ZERO } else { FIRST_BACKOFF * (1 << streak) };
+    let due = observed.launch().map(|launch| launch.ended.map_or(launch.at, |(_, at)| at) + pause)?;
+    (now < due).then_some(Wait::Backoff(due))
+}

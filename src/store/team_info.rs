@@ -1,0 +1,38 @@
+//! `team.json`. It is apart from the ledger so that teams can be found without opening each one's database, and so
+//! that a damaged ledger does not lose the team.
+
+use std::io;
+
+use super::TeamDir;
+use crate::base::error::{Class, Context, Error, Result};
+use crate::model::team_info::TeamInfo;
+
+impl TeamInfo {
+    /// A damaged file counts as lost: the marks in tmux can replace it.
+    pub fn read(dir: &TeamDir) -> Result<Option<TeamInfo>> {
+        let path = dir.path().join("team.json");
+        let bytes = match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            bytes => bytes.context(|| format!("read {}", path.display()))?,
+        };
+        let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        match json["format"].as_u64() {
+            Some(format) if format > u64::from(Self::FORMAT) => Err(newer_format(&path, format)),
+            _ => Ok(serde_json::from_value(json).ok()),
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub fn write(&self, dir: &TeamDir) -> Result<()> {
+        super::replace_private(&dir.path().join("team.json"), self.to_json().as_bytes())
+    }
+}
+
+pub fn newer_format(path: &std::path::Path, format: u64) -> Error {
+    Error::failed(format!("{} has format {format}, from a newer ensemble than this one", path.display()))
+        .hint("upgrade ensemble; nothing was changed")
+        .of(Class::Newer)
+}

@@ -1,0 +1,108 @@
+//! Processes on macOS, from libproc and sysctl.
+
+use std::io;
+use std::mem::{MaybeUninit, size_of};
+use std::path::PathBuf;
+
+use nix::unistd::{Pid, getsid};
+
+use crate::model::process::{Process, ProcessId};
+
+/// `T` is the C struct of integers that `flavor` fills.
+fn ask<T>(pid: i32, flavor: i32) -> Option<T> {
+    let mut info = MaybeUninit::<T>::zeroed();
+    let size = i32::try_from(size_of::<T>()).ok()?;
+    // SAFETY: the buffer has the size that is passed, and any bytes are a valid struct of integers.
+    unsafe { (libc::proc_pidinfo(pid, flavor, 0, info.as_mut_ptr().cast(), size) == size).then(|| info.assume_init()) }
+}
+
+/// `None` for a zombie too: the system keeps no such record of one.
+pub fn inspect(pid: i32) -> Option<Process> {
+    let info: libc::proc_bsdinfo = ask(pid, libc::PROC_PIDTBSDINFO)?;
+    let name: Vec<u8> = info.pbi_comm.iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0).collect();
+    Some(Process {
+        id: ProcessId { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, boot: 0 },
+        parent: i32::try_from(info.pbi_ppid).ok()?,
+        session: getsid(Some(Pid::from_raw(pid))).map_or(0, Pid::as_raw),
+        name: String::from_utf8_lossy(&name).into_owned(),
+        ending: None,
+    })
+}
+
+/// The system counts in microseconds since 1970.
+pub fn start_time(started: u64) -> crate::base::time::Time {
+    crate::base::time::Time(started.cast_signed() / 1000)
+}
+
+pub fn is_own(pid: i32) -> bool {
+    ask::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO)
+        .is_some_and(|info| info.pbi_uid == nix::unistd::geteuid().as_raw())
+}
+
+pub fn cwd(pid: i32) -> Option<PathBuf> {
+    use std::os::unix::ffi::OsStringExt;
+    let path = ask::<libc::proc_vnodepathinfo>(pid, libc::PROC_PIDVNODEPATHINFO)?.pvi_cdir.vip_path;
+    Some(
+        std::ffi::OsString::from_vec(
+            path.as_flattened().iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0).collect(),
+        )
+        .into(),
+    )
+}
+
+pub fn pids() -> io::Result<Vec<i32>> {
+    // Pids on macOS end at 99,998.
+    let mut pids = vec![0_i32; 100_000];
+    let size = i32::try_from(pids.len() * size_of::<i32>()).unwrap_or(i32::MAX);
+    // SAFETY: the buffer has the size that is passed.
+    let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size) };
+    pids.truncate(usize::try_from(count).map_err(|_| io::Error::last_os_error())?);
+    Ok(pids)
+}
+
+pub fn children(pid: i32) -> Vec<i32> {
+    super::all()
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|process| process.parent == pid)
+        .map(|process| process.id.pid)
+        .collect()
+}
+
+/// NUL-separated. The system gives it only for this user's processes.
+pub fn environment(pid: i32) -> Option<Vec<u8>> {
+    start_of(pid).map(|(count, words)| words.get(count..).unwrap_or_default().join(&0))
+}
+
+pub fn arguments(pid: i32) -> Vec<String> {
+    let (count, words) = start_of(pid).unwrap_or_default();
+    words.iter().take(count).map(|word| String::from_utf8_lossy(word).into_owned()).collect()
+}
+
+/// Not used on macOS, where exits are found by looking.
+pub fn exit_notice(_pid: i32) -> Option<std::os::fd::OwnedFd> {
+    None
+}
+
+/// The number of arguments; then the arguments and the variables.
+fn start_of(pid: i32) -> Option<(usize, Vec<Vec<u8>>)> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
+    let mut buffer = vec![0_u8; 1 << 20];
+    let mut length = buffer.len();
+    // SAFETY: `name` has three items, and the buffer has the length that is passed.
+    let status =
+        unsafe { libc::sysctl(name.as_mut_ptr(), 3, buffer.as_mut_ptr().cast(), &mut length, std::ptr::null_mut(), 0) };
+    (status == 0).then_some(())?;
+    // The number of arguments, the program's path, padding, the arguments, then the environment.
+    let (count, rest) = buffer.get(..length)?.split_first_chunk::<4>()?;
+    let words = rest.split(|&byte| byte == 0).skip(1).skip_while(|word| word.is_empty());
+    Some((usize::try_from(i32::from_ne_bytes(*count)).ok()?, words.map(<[u8]>::to_vec).collect()))
+}
+
+/// Not read on macOS. Callers fall back on searching by content.
+pub fn open_files(_pid: i32) -> Vec<PathBuf> {
+    Vec::new()
+}
+
+/// macOS has no subreaper.
+pub fn become_subreaper() {}

@@ -1,0 +1,296 @@
+//! Talks to tmux. It knows panes, windows and marks, and nothing of plans or kinds.
+
+mod capture;
+mod layout_string;
+mod listing;
+pub mod script;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::base::child;
+use crate::base::error::{Error, Result};
+use crate::base::shell::find_program;
+use crate::base::text::one_line;
+use crate::model::pane::Listing;
+use script::Script;
+
+pub use layout_string::layout_string;
+
+const DEADLINE: Duration = Duration::from_secs(8);
+/// A new server first runs the user's configuration, which may load plugins.
+const START_DEADLINE: Duration = Duration::from_secs(20);
+const OLDEST: (u32, u32) = (3, 2);
+
+/// All that a server started by ensemble gets, beside `LC_*`. Its environment is handed to every later pane.
+const ORDINARY: [&str; 18] = [
+    "HOME",
+    "PATH",
+    "SHELL",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "TERM",
+    "TERMINFO",
+    "TERMINFO_DIRS",
+    "TMPDIR",
+    "TMUX_TMPDIR",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_CONFIG_HOME",
+    "XDG_RUNTIME_DIR",
+];
+
+pub fn ordinary_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+    std::env::vars_os()
+        .filter(|(key, _)| key.to_str().is_some_and(|key| ORDINARY.contains(&key) || key.starts_with("LC_")))
+}
+
+pub fn is_socket_name(name: &str) -> bool {
+    name.len() <= 64
+        && !name.starts_with(['.', '-'])
+        && !name.is_empty()
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
+
+/// One tmux server, which need not be running.
+#[derive(Clone, Debug)]
+pub struct Tmux {
+    pub socket: PathBuf,
+    address: Address,
+    deadline: Duration,
+}
+
+#[derive(Clone, Debug)]
+enum Address {
+    Default,
+    Named(String),
+    Path,
+}
+
+/// What a script printed, and what tmux complained of. A failed line does not stop later lines.
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub output: String,
+    pub complaint: Option<String>,
+}
+
+impl Tmux {
+    /// The private server of that name, else the one that `tmux` would use.
+    pub fn wanted(name: Option<&str>) -> Tmux {
+        let in_folder = |name: &str| {
+            let folder = std::env::var_os("TMUX_TMPDIR").and_then(|folder| Path::new(&folder).canonicalize().ok());
+            let folder = folder.or_else(|| Path::new("/tmp").canonicalize().ok()).unwrap_or_else(|| "/tmp".into());
+            folder.join(format!("tmux-{}", nix::unistd::getuid())).join(name)
+        };
+        match (name, Tmux::around_us()) {
+            (Some(name), _) => {
+                Tmux { socket: in_folder(name), address: Address::Named(name.to_owned()), deadline: DEADLINE }
+            }
+            (None, Some(socket)) => Tmux::at(socket),
+            (None, None) => Tmux { socket: in_folder("default"), address: Address::Default, deadline: DEADLINE },
+        }
+    }
+
+    pub fn at(socket: PathBuf) -> Tmux {
+        Tmux { socket, address: Address::Path, deadline: DEADLINE }
+    }
+
+    /// For a look that can do without this server.
+    pub fn impatient(self) -> Tmux {
+        Tmux { deadline: Duration::from_secs(1), ..self }
+    }
+
+    /// The socket of the server that this process runs in.
+    pub fn around_us() -> Option<PathBuf> {
+        Tmux::server_in(&std::env::var_os("TMUX")?).map(|(socket, _)| socket)
+    }
+
+    /// The socket and the server's pid in a value of the variable `TMUX`.
+    pub fn server_in(variable: &std::ffi::OsStr) -> Option<(PathBuf, i32)> {
+        use std::os::unix::ffi::OsStrExt;
+        let parts: Vec<&[u8]> = variable.as_bytes().rsplitn(3, |&byte| byte == b',').collect();
+        let socket = parts.last().filter(|socket| !socket.is_empty())?;
+        let pid = parts.get(1).and_then(|pid| std::str::from_utf8(pid).ok()?.parse().ok());
+        Some((std::ffi::OsStr::from_bytes(socket).into(), pid.unwrap_or(0)))
+    }
+
+    pub fn require_program() -> Result<()> {
+        find_program("tmux", std::env::var_os("PATH").as_deref(), Path::new(".")).map(drop).ok_or_else(not_installed)
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new("tmux");
+        match &self.address {
+            Address::Default => &mut command,
+            Address::Named(name) => command.args(["-L", name]),
+            Address::Path => command.arg("-S").arg(&self.socket),
+        };
+        command
+    }
+
+    fn call(&self, args: &[&str], script: Option<&Script>) -> Result<Reply> {
+        let mut command = self.command();
+        // Without -u, a C locale turns everything but ASCII into `_`.
+        command.arg("-u").args(args).env_remove("TMUX").env_remove("TMUX_PANE");
+        let mut limit = self.deadline + script.map_or(Duration::ZERO, Script::allowance);
+        if let Some(folder) = script.and_then(Script::new_session_in) {
+            command.env_clear().envs(ordinary_variables());
+            command.current_dir(if folder.is_dir() { folder } else { Path::new("/") });
+            limit += START_DEADLINE - DEADLINE;
+        }
+        let started = Instant::now();
+        let text = script.map(Script::text).unwrap_or_default();
+        let output = child::run(&mut command, text.as_bytes(), limit).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => not_installed(),
+            io::ErrorKind::TimedOut => {
+                Error::failed(format!("tmux did not answer within {} s", limit.as_secs())).hint(format!(
+                    "the server at {} may be stopped, or stuck in a hook of its configuration",
+                    self.socket.display()
+                ))
+            }
+            _ => Error::failed(format!("cannot run tmux: {error}")),
+        })?;
+        tracing::debug!(command = args[0], lines = text.lines().count(), took = ?started.elapsed(), status = %output.status, "tmux");
+        tracing::trace!("{text}");
+        let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+        let complaint = (!output.status.success()).then(|| {
+            // A parse error goes to standard output.
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            let said = [stderr.trim(), stdout.trim()].into_iter().find(|said| !said.is_empty());
+            said.map_or(output.status.to_string(), |said| one_line(said, 300))
+        });
+        Ok(Reply { output: stdout, complaint })
+    }
+
+    /// Calls again while the server seems to be on its way out. An older client says the same of a live, newer server.
+    fn call_patiently(&self, args: &[&str], script: Option<&Script>) -> Result<Reply> {
+        for pause in [5, 20, 100, 300] {
+            let reply = self.call(args, script)?;
+            if !reply
+                .complaint
+                .as_ref()
+                .is_some_and(|said| said.contains("server exited") || said.contains("lost server"))
+            {
+                return Ok(reply);
+            }
+            std::thread::sleep(Duration::from_millis(pause));
+        }
+        Err(Error::failed("tmux failed: server exited unexpectedly")
+            .hint("if the server still runs, it is newer than the tmux on PATH; use the same version"))
+    }
+
+    /// Every pane of the server. An empty listing means that tmux said that no server runs.
+    pub fn list(&self) -> Result<Listing> {
+        let query = listing::Query::new()?;
+        let reply = self.call_patiently(
+            &["display-message", "-p", &query.server(), ";", "list-panes", "-a", "-F", &query.panes()],
+            None,
+        )?;
+        match &reply.complaint {
+            Some(said) if is_no_server(said) => Ok(Listing::default()),
+            Some(said) if !said.starts_with("no current target") && !said.starts_with("no sessions") => {
+                Err(failed(said))
+            }
+            _ => query.parse(&reply.output),
+        }
+    }
+
+    pub fn run(&self, script: &Script) -> Result<Reply> {
+        match script.new_session_in() {
+            _ if script.is_empty() => Ok(Reply::default()),
+            Some(_) => self.call_patiently(&["start-server", ";", "source-file", "-"], Some(script)),
+            None => self.call(&["source-file", "-"], Some(script)),
+        }
+    }
+
+    /// Has the server run a shell line, and waits for that shell. Returns tmux's complaint.
+    pub fn run_shell(&self, line: &str) -> Result<Option<String>> {
+        let mut script = Script::for_server(None);
+        script.line(script::words(["run-shell".into(), script::literal_path(Path::new(line))]));
+        Ok(self.run(&script)?.complaint)
+    }
+
+    /// The pane that a target such as `work:1.0` names.
+    pub fn pane_named(&self, target: &str) -> Result<Option<crate::base::names::PaneId>> {
+        let mut script = Script::for_server(None);
+        // display-message alone would fall back on some other pane.
+        script.line(script::words(["has-session", "-t", target]).then(script::words([
+            "display-message",
+            "-p",
+            "-t",
+            target,
+            "#{pane_id}",
+        ])));
+        Ok(crate::base::names::PaneId::parse(self.run(&script)?.output.trim()).filter(|_| !target.is_empty()))
+    }
+
+    /// Runs a script, and lists the panes in the same call.
+    pub fn run_and_list(&self, mut script: Script) -> Result<(Listing, Option<String>)> {
+        let query = listing::Query::new()?;
+        query.add_to(&mut script);
+        let reply = self.run(&script)?;
+        match query.parse(&reply.output) {
+            Ok(listing) => Ok((listing, reply.complaint)),
+            Err(_) if reply.complaint.is_some() => {
+                Err(check_version(&version()?).err().unwrap_or(failed(&reply.complaint.unwrap_or_default())))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Reads any text as each thing that tmux prints. A mark that parses must survive being written again.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn parse_any(text: &str) {
+    let listing = listing::Query::with_separator("|".into()).parse(text).unwrap_or_default();
+    for pane in listing.panes {
+        crate::model::mark::Label::parse(&pane.window_mark, pane.window, &crate::base::names::TeamId::of_parts(&[]));
+        assert!(pane.mark.is_none_or(|mark| crate::model::mark::Mark::parse(
+            &mark.text(pane.id, pane.pid),
+            pane.id,
+            pane.pid
+        ) == Some(mark)));
+    }
+    if let Some((_, screen)) = capture::parse(text) {
+        screen.without_death_notice();
+        let kinds =
+            crate::model::kind::built_in_names().filter_map(|name| crate::model::kind::Kind::resolve(name, None));
+        kinds.for_each(|kind| _ = kind.read(&screen, crate::model::kind::echo::Pasted(&screen.title)));
+    }
+}
+
+pub fn is_no_server(complaint: &str) -> bool {
+    complaint.starts_with("no server running")
+        || complaint.starts_with("error connecting to") && complaint.ends_with("(No such file or directory)")
+}
+
+pub fn failed(complaint: &str) -> Error {
+    Error::failed(format!("tmux failed: {complaint}"))
+}
+
+fn not_installed() -> Error {
+    Error::usage("tmux was not found on PATH")
+        .hint("install tmux 3.2a or later: `apt install tmux` or `brew install tmux`")
+}
+
+/// The version of the tmux on PATH.
+pub fn version() -> Result<String> {
+    let reply = Tmux::wanted(None).call(&["-V"], None)?;
+    reply.complaint.map_or(Ok(reply.output.trim().trim_start_matches("tmux ").to_owned()), |said| Err(failed(&said)))
+}
+
+pub fn check_version(version: &str) -> Result<()> {
+    let mut numbers = version.trim_start_matches("next-").split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
+    match (numbers.next(), numbers.next()) {
+        (Some(Ok(major)), Some(Ok(minor))) if (major, minor) < OLDEST => {
+            Err(Error::usage(format!("tmux {version} is too old")).hint("install tmux 3.2a or later"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,137 @@
+//! Runs the user's commands around a landing, and makes the tree that `[merge] check` runs in.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::Command as Process;
+use std::time::{Duration, Instant};
+
+use super::tree::Sidecar;
+use super::{Tree, files};
+use crate::base::digest::digest;
+use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::git::{git_dir, read_link};
+use crate::base::os_text::StoredPath;
+use crate::base::time::show_duration;
+use crate::model::team::Worktrees;
+use crate::model::team::spec::Command;
+use crate::store::TeamDir;
+use crate::store::environment::{Variables, quote_output};
+use crate::sys::process::family::{self, Family};
+use crate::sys::process::launch::LAUNCH_VARIABLE;
+use crate::sys::process::{self, Interrupt};
+
+const FOLDER: &str = "merge-check";
+
+pub struct Runner<'a> {
+    pub variables: Variables,
+    pub secrets: &'a [String],
+    pub timeout: Duration,
+    pub interrupt: Interrupt,
+}
+
+/// How a command failed, and the end of what it printed.
+pub struct Failure {
+    pub cause: String,
+    pub output: String,
+}
+
+/// It has no slash, so it is no team's: a check may run while its team is down, or goes down.
+fn marker(dir: &TeamDir) -> String {
+    format!("merge-{}", digest([dir.path().as_os_str().as_encoded_bytes()]))
+}
+
+impl Runner<'_> {
+    pub fn run(&self, command: &Command, folder: &Path, input: &[u8]) -> Result<Option<Failure>> {
+        let argv = command.argv();
+        let Some((program, args)) = argv.split_first() else { return Ok(None) };
+        let files = || {
+            let (mut stdin, output) = (tempfile::tempfile()?, tempfile::tempfile()?);
+            stdin.write_all(input).and_then(|()| stdin.rewind())?;
+            std::io::Result::Ok((stdin, output.try_clone()?, output.try_clone()?, output))
+        };
+        let (stdin, stdout, stderr, output) = files().context(|| "make a temporary file".into())?;
+        let mut process = Process::new(if program.contains('/') { folder.join(program) } else { program.into() });
+        process.args(args).current_dir(folder).env_clear().envs(&self.variables).env("PWD", folder);
+        process::in_own_session(process.stdin(stdin).stdout(stdout).stderr(stderr));
+        let mut child = match process.spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                return Ok(Some(Failure {
+                    cause: format!("`{command}` could not be started: {error}"),
+                    output: String::new(),
+                }));
+            }
+        };
+        let (started, root) = (Instant::now(), process::inspect(child.id().cast_signed()).map(|process| process.id));
+        let cause = loop {
+            match child.try_wait().context(|| format!("wait for `{command}`"))? {
+                Some(status) if status.success() => return Ok(None),
+                Some(status) => break format!("`{command}` failed ({status})"),
+                None if self.interrupt.came() || started.elapsed() >= self.timeout => {
+                    // No process has this marker, so its session and its descendants make up the family.
+                    let patience = Duration::from_secs(2);
+                    let mut all = [Family { root, marker: "\0".into(), members: Vec::new(), patience, asked: false }];
+                    family::list_members(&mut all, None).and_then(|()| family::end(&mut all, None))?;
+                    let _ = child.try_wait();
+                    if self.interrupt.came() {
+                        return Err(Error::failed(format!("`{command}` was interrupted")).with_exit(Exit::Interrupted));
+                    }
+                    break format!("`{command}` did not end within its timeout of {}", show_duration(self.timeout));
+                }
+                None => std::thread::sleep(
+                    (started.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+                ),
+            }
+        };
+        Ok(Some(Failure { cause, output: quote_output(output, self.secrets) }))
+    }
+
+    /// Runs the check on a commit, in a new tree that is set up like the agents'. The caller holds the landing lock.
+    pub fn check(
+        mut self,
+        dir: &TeamDir,
+        of: &Tree,
+        commit: &str,
+        rules: &Worktrees,
+        check: &Command,
+    ) -> Result<Option<Failure>> {
+        remove_tree(dir)?;
+        self.variables.insert(LAUNCH_VARIABLE.into(), marker(dir).into());
+        let tree = Tree {
+            path: StoredPath(dir.path().join(FOLDER)),
+            repository: of.repository.clone(),
+            variables: Some(self.variables.clone().into()),
+            ..Tree::default()
+        };
+        let run = || {
+            tree.repository()
+                .call("worktree add --quiet --force --force --detach")
+                .arg(&*tree.path)
+                .arg(commit)
+                .run()?;
+            tree.fill(rules)?;
+            if let Some(failure) = rules.setup.as_ref().map_or(Ok(None), |setup| self.run(setup, &tree.path, b""))? {
+                return Ok(Some(Failure { cause: format!("the check's setup {}", failure.cause), ..failure }));
+            }
+            Ok(self
+                .run(check, &tree.path, b"")?
+                .map(|failure| Failure { cause: format!("the check {}", failure.cause), ..failure }))
+        };
+        let result = run();
+        remove_tree(dir).and(result)
+    }
+}
+
+/// Ends what a check has left running, and removes its tree. The caller holds the landing lock.
+pub fn remove_tree(dir: &TeamDir) -> Result<()> {
+    let tree = Tree { path: StoredPath(dir.path().join(FOLDER)), ..Tree::default() };
+    if !files::exists(&tree.path) {
+        return Ok(());
+    }
+    family::end_marked(marker(dir), None)?;
+    let (entry, own) = (git_dir(&tree.path), files::resolved(&tree.path).join(".git"));
+    if read_link(&entry.join("gitdir"), "").is_some_and(|link| files::resolved(&link) == own) {
+        files::remove_all(&entry)?;
+    }
+    files::remove_all(&tree.sidecar(Sidecar::Copies)).and_then(|()| files::remove_all(&tree.path))
+}

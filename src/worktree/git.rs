@@ -1,0 +1,165 @@
+//! The git program, in one folder. A question that git cannot answer is an error, never a "no".
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::Duration;
+
+use crate::base::child;
+use crate::base::error::{Error, Result};
+use crate::base::git::REPOSITORY_VARIABLES;
+use crate::base::text::{last_lines, one_line};
+use crate::store::environment::Variables;
+
+const LIMIT: Duration = Duration::from_secs(300);
+/// Settings of the user's that would change what a call does, or what it reports.
+const OVERRULED: [&str; 3] = ["submodule.recurse=false", "core.fsmonitor=false", "log.showSignature=false"];
+
+#[derive(Clone, Copy)]
+pub struct Git<'a> {
+    pub folder: &'a Path,
+    git_dir: Option<&'a Path>,
+    index: Option<&'a Path>,
+    /// In place of this process's own.
+    variables: Option<&'a Variables>,
+}
+
+/// One command line, as it is put together.
+pub struct Call {
+    command: Command,
+    input: Vec<u8>,
+    what: String,
+}
+
+impl<'a> Git<'a> {
+    pub fn at(folder: &'a Path) -> Self {
+        Git { folder, git_dir: None, index: None, variables: None }
+    }
+
+    /// Another repository, such as a submodule, with the same variables.
+    pub fn within(self, folder: &'a Path) -> Self {
+        Git::at(folder).with_variables(self.variables)
+    }
+
+    pub fn with_variables(self, variables: Option<&'a Variables>) -> Self {
+        Git { variables, ..self }
+    }
+
+    /// git then looks for no repository in or above the folder.
+    pub fn with_git_dir(self, git_dir: &'a Path) -> Self {
+        Git { git_dir: Some(git_dir), ..self }
+    }
+
+    /// With an index of its own, so that the folder's stays as it is.
+    pub fn with_index(self, index: &'a Path) -> Self {
+        Git { index: Some(index), ..self }
+    }
+
+    /// `words` are split at spaces. Whatever varies is added with `arg`.
+    pub fn call(self, words: &'static str) -> Call {
+        let mut command = Command::new("git");
+        if let Some(variables) = self.variables {
+            command.env_clear().envs(variables);
+        }
+        for key in REPOSITORY_VARIABLES {
+            command.env_remove(key);
+        }
+        if let Some(git_dir) = self.git_dir {
+            command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", self.folder);
+        }
+        command.envs(self.index.map(|index| ("GIT_INDEX_FILE", index))).env("LC_ALL", "C");
+        command.arg("--no-optional-locks").args(OVERRULED.iter().flat_map(|setting| ["-c", setting]));
+        command.arg("-C").arg(self.folder).args(words.split(' '));
+        Call { command, input: Vec::new(), what: format!("git failed in {}", self.folder.display()) }
+    }
+}
+
+impl Call {
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    /// Its standard input: each item, and `end` after it.
+    pub fn input(mut self, items: impl IntoIterator<Item = impl AsRef<OsStr>>, end: u8) -> Self {
+        for item in items {
+            self.input.extend(item.as_ref().as_bytes().iter().chain([&end]));
+        }
+        self
+    }
+
+    /// Ctrl-C does not reach it, so it is not cut short halfway through a checkout.
+    pub fn uninterrupted(mut self) -> Self {
+        self.command.process_group(0);
+        self
+    }
+
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
+    pub fn output(&mut self) -> Result<Output> {
+        tracing::debug!(args = ?self.command.get_args().skip(1 + 2 * OVERRULED.len()).collect::<Vec<_>>(), "git");
+        child::run_with_hooks(&mut self.command, &self.input, LIMIT)
+            .map_err(|error| Error::failed(format!("cannot run git: {error}")).hint("worktrees need git on PATH"))
+    }
+
+    pub fn failure(&self, output: &Output) -> Error {
+        let said = one_line(last_lines(String::from_utf8_lossy(&output.stderr).trim(), 6), 600);
+        Error::failed(format!("{}: {}", self.what, if said.is_empty() { output.status.to_string() } else { said }))
+    }
+
+    pub fn bytes(mut self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    pub fn run(self) -> Result<()> {
+        self.bytes().map(drop)
+    }
+
+    /// Its output, without the last line break.
+    pub fn text(self) -> Result<String> {
+        self.bytes().map(|bytes| text(&bytes))
+    }
+
+    pub fn lines(self) -> Result<Vec<String>> {
+        Ok(self.text()?.lines().map(str::to_owned).collect())
+    }
+
+    /// The names that a command with `-z` prints.
+    pub fn paths(self) -> Result<Vec<PathBuf>> {
+        Ok(fields(&self.bytes()?).map(path).collect())
+    }
+
+    /// For a command that says "no" by the status 1. It says that of a damaged ref too, but with a complaint.
+    pub fn answer(mut self) -> Result<Option<String>> {
+        let output = self.output()?;
+        let complains = String::from_utf8_lossy(&output.stderr)
+            .lines()
+            .any(|line| line.starts_with("error:") || line.starts_with("fatal:") || line.contains("broken ref"));
+        match output.status.code() {
+            Some(0) => Ok(Some(text(&output.stdout))),
+            Some(1) if !complains => Ok(None),
+            _ => Err(self.failure(&output)),
+        }
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
+}
+
+pub fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+pub fn path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}

@@ -1,0 +1,247 @@
+//! Lands a tree's work on a branch. Every commit is first made as a loose object, which no branch, index or file knows
+//! of. The target then moves to it in one step, if it is still where it was.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::history::Signing;
+use super::submodules::{self, Transfer};
+use super::tree::Landing;
+use super::work::Work;
+use super::{Tree, checkout};
+use crate::base::error::{Error, Result};
+use crate::base::text::{list_paths, one_line};
+use crate::model::team::Strategy;
+
+const LANDINGS_KEPT: usize = 20;
+
+/// The branch that a tree's work goes to.
+#[derive(Clone)]
+pub struct Target {
+    pub branch: String,
+    pub tip: String,
+}
+
+pub enum Trial {
+    /// The target has it all.
+    Nothing,
+    Conflict(Vec<PathBuf>),
+    Clean(Candidate),
+}
+
+/// What the target would move to.
+pub struct Candidate {
+    pub commit: String,
+    /// The id of its files.
+    pub content: String,
+    pub files: Vec<PathBuf>,
+}
+
+impl Tree {
+    /// `into`, else the branch that the checkout is on.
+    pub fn target(&self, into: Option<&str>) -> Result<Target> {
+        self.common_dir()?;
+        let (git, repository) = (self.repository(), self.repository.display());
+        let branch = into.map_or_else(|| git.branch(), |into| Ok(Some(into.to_owned())))?.ok_or_else(|| {
+            Error::failed(format!("{repository} is on no branch"))
+                .hint("check out the one to merge into, or pass --into")
+        })?;
+        let is_name = git.call("check-ref-format").arg(format!("refs/heads/{branch}")).answer()?.is_some();
+        let tip = if is_name { git.branch_tip(&branch)? } else { None }.ok_or_else(|| {
+            let branch = one_line(&branch, 200);
+            Error::usage(format!("{repository} has no branch {branch}")).hint(format!("`git branch {branch}` makes it"))
+        })?;
+        Ok(Target { branch, tip })
+    }
+
+    /// The target as a merge is to see it: with what was squashed into it among its parents, so that it is not merged twice.
+    pub(super) fn with_squashes(&self, target: &str) -> Result<String> {
+        let git = self.repository();
+        for Landing { work, after, .. } in self.landings.iter().rev() {
+            if git.has_commit(after)? && git.has_commit(work)? && git.is_ancestor(after, target)? {
+                if git.is_ancestor(work, target)? {
+                    break;
+                }
+                let message = format!("Note that {work:.12} was squashed");
+                return git.new_commit(&git.tree_of(target)?, &[target, work], &message, Signing::Never);
+            }
+        }
+        Ok(target.to_owned())
+    }
+
+    pub fn try_landing(&self, work: &Work, target: &Target, strategy: Strategy, signing: Signing) -> Result<Trial> {
+        let git = self.repository();
+        let observed = self.with_squashes(&target.tip)?;
+        if self.start.as_ref() == Some(&work.commit) || git.holds(&observed, &work.commit)? {
+            return Ok(Trial::Nothing);
+        }
+        let merged = git.merged_tree(&observed, &work.commit)?;
+        if !merged.conflicts.is_empty() {
+            return Ok(Trial::Conflict(merged.conflicts));
+        }
+        let (files, text) = (git.changed_files(&target.tip, &merged.id)?, work.message.text.as_deref());
+        let has_message = !work.message.is_required || work.commit != work.content.head.commit;
+        let commit = match strategy {
+            Strategy::Merge if has_message && git.is_ancestor(&target.tip, &work.commit)? => work.commit.clone(),
+            Strategy::Merge => {
+                let usual = format!("Merge branch '{}'", work.branch);
+                let message = text.map_or(usual.clone(), |text| {
+                    if work.message.is_required { text.into() } else { format!("{text}\n\n{usual}") }
+                });
+                git.new_commit(&merged.id, &[&target.tip, &work.commit], &message, signing)?
+            }
+            Strategy::Squash if files.is_empty() => target.tip.clone(),
+            Strategy::Squash => {
+                let message = text.map_or_else(|| git.subjects(&observed, &work.commit), |text| Ok(text.to_owned()))?;
+                git.new_commit(&merged.id, &[&target.tip], &message, signing)?
+            }
+        };
+        Ok(Trial::Clean(Candidate { commit, content: merged.id, files }))
+    }
+
+    /// The files that the work would change, and the command that shows how. With a conflict, that is from its fork.
+    pub fn difference(&self, work: &Work, target: &Target, trial: &Trial) -> Result<(Vec<PathBuf>, Command)> {
+        let git = self.repository();
+        let (old, new) = match trial {
+            Trial::Clean(candidate) => (target.tip.clone(), &candidate.content),
+            Trial::Conflict(_) => {
+                (self.fork_from(&self.with_squashes(&target.tip)?, &work.commit, target)?, &work.commit)
+            }
+            Trial::Nothing => (target.tip.clone(), &target.tip),
+        };
+        let command =
+            git.call("--no-pager diff --no-relative --ignore-submodules=none").args([&old, new]).into_command();
+        Ok((git.changed_files(&old, new)?, command))
+    }
+
+    /// Fails if the folder that has the target checked out cannot take the candidate, or a submodule its commits.
+    pub fn check_way(&self, target: &Target, candidate: &Candidate) -> Result<Vec<Transfer>> {
+        let git = self.repository();
+        if checkout::is_being_rebased(&self.common_dir()?, &target.branch)? {
+            return Err(Error::failed(format!("{} is being rebased", target.branch)).hint("finish or abort that first"));
+        }
+        let holder = self.holder_of(target)?;
+        if let Some(folder) = holder.as_ref().filter(|_| candidate.commit != target.tip) {
+            let (git, place) = (git.within(folder), folder.display());
+            let refusal = |what: String, hint: &str| {
+                Err(Error::failed(format!("{place} {what}")).hint(format!("{hint}; nothing was changed")))
+            };
+            let changed = checkout::tracked_changes(git)?;
+            if let Some(operation) = git.operation()?.filter(|operation| *operation != "bisect") {
+                return refusal(format!("is in the middle of a {operation}"), "finish or abort that");
+            } else if !changed.is_empty() {
+                return refusal(format!("has uncommitted changes: {}", list_paths(&changed)), "commit or stash them");
+            }
+            let in_the_way = checkout::in_the_way(git, &target.tip, &candidate.commit)?;
+            if !in_the_way.is_empty() {
+                let what =
+                    format!("has untracked or ignored files that the merge would replace: {}", list_paths(&in_the_way));
+                return refusal(what, "move them away, or take them out of the branch");
+            }
+            let hidden = checkout::hidden_edits(git, &target.tip, &candidate.commit)?;
+            if !hidden.is_empty() {
+                let what = format!(
+                    "has changes that git does not show, which the merge would replace: {}",
+                    list_paths(&hidden)
+                );
+                return refusal(what, checkout::RESTORE);
+            }
+        }
+        let source = holder.map_or_else(|| self.sources().map(|sources| sources[0].clone()), Ok)?;
+        submodules::transfers(git.within(&source), &self.path, &target.tip, &candidate.commit)
+    }
+
+    fn holder_of(&self, target: &Target) -> Result<Option<PathBuf>> {
+        Ok(checkout::holder(self.repository(), &target.branch)?.filter(|folder| folder.exists()))
+    }
+
+    /// A landing that was killed between the files and the branch has left the checkout with its changes staged.
+    pub fn undo_cut_landing(&self, target: &Target) -> Result<()> {
+        let is_cut = |landing: &&Landing| {
+            landing.into == target.branch && landing.before == target.tip && landing.after != target.tip
+        };
+        let Some(Landing { before, after, .. }) = self.landings.last().filter(is_cut) else { return Ok(()) };
+        let Some(folder) = self.holder_of(target)? else { return Ok(()) };
+        let git = self.repository().within(&folder);
+        if git.has_commit(after)? && git.call("diff-index --cached --quiet").args([after, "--"]).answer()?.is_some() {
+            checkout::switch_files(git, after, before)?;
+        }
+        Ok(())
+    }
+
+    /// Moves the target. `None` if it had moved meanwhile, else the submodules that were left at their old commits.
+    pub fn land(&mut self, work: &Work, target: &Target, candidate: &Candidate) -> Result<Option<Vec<PathBuf>>> {
+        let (before, after) = (&target.tip, &candidate.commit);
+        if self.repository().branch_tip(&target.branch)?.as_ref() != Some(before) {
+            return Ok(None);
+        }
+        let transfers = self.check_way(target, candidate)?;
+        transfers.iter().try_for_each(Transfer::fetch)?;
+        self.landings.push(Landing {
+            into: target.branch.clone(),
+            work: work.commit.clone(),
+            before: before.clone(),
+            after: after.clone(),
+        });
+        self.landings.drain(..self.landings.len().saturating_sub(LANDINGS_KEPT));
+        self.save()?;
+
+        let (name, why) = (format!("refs/heads/{}", target.branch), format!("ensemble merge: {}", work.branch));
+        let holder = self.holder_of(target)?;
+        let git = self.repository().within(holder.as_deref().unwrap_or(&self.repository));
+        let has_moved = match holder {
+            Some(_) => checkout::advance(git, &name, before, after, &why)?,
+            None => checkout::swap(git, &name, before, after, &why)?,
+        };
+        if !has_moved {
+            return Ok(None);
+        }
+        transfers.iter().for_each(Transfer::fetch_tags);
+        let Some(folder) = &holder else { return Ok(Some(Vec::new())) };
+        // As after `git merge`. The work has landed, whatever becomes of these.
+        let left = submodules::follow(git, Path::new(folder), before, after).unwrap_or_default();
+        let _ = git.call("update-ref ORIG_HEAD").arg(before).output();
+        let _ = git.call("hook run --ignore-missing post-merge -- 0").output();
+        Ok(Some(left))
+    }
+
+    /// Once the target has the work, commits it in the tree too. Returns the refs of the commits and the staged version
+    /// that this replaces.
+    pub fn catch_up(&self, work: &Work) -> Result<Vec<String>> {
+        let head = &work.content.head.commit;
+        if work.content.snapshot.is_none() && work.commit == *head {
+            return Ok(Vec::new());
+        }
+        let replaced = if work.left_out.is_empty() { None } else { Some(self.save_commit(head)?) };
+        Ok(replaced.into_iter().chain(self.adopt_commit(&work.content, &work.commit)?).collect())
+    }
+
+    /// Whether its own branch has unmerged commits that this work, on another branch, lacks.
+    pub fn has_work_beside(&self, work: &Work, target: &Target) -> Result<bool> {
+        let git = self.repository();
+        let Some(tip) = git.branch_tip(&self.branch)? else { return Ok(false) };
+        Ok(!git.is_ancestor(&tip, &work.content.head.commit)?
+            && !git.is_ancestor(&tip, &work.commit)?
+            && !self.is_merged(&tip, Some(&target.branch))?)
+    }
+
+    /// The shell command that `git diff` would page through here. `None` if it would use none.
+    pub fn pager(&self) -> Result<Option<String>> {
+        let git = self.repository();
+        let pager = match git.setting("pager.diff")? {
+            Some(own) if ["false", "no", "off", "0"].contains(&own.as_str()) => return Ok(None),
+            Some(own)
+                if !["true", "yes", "on", "1"].contains(&own.as_str()) && std::env::var_os("GIT_PAGER").is_none() =>
+            {
+                Some(own)
+            }
+            _ => git.call("var GIT_PAGER").answer()?,
+        };
+        Ok(pager.filter(|pager| !pager.is_empty() && pager != "cat"))
+    }
+
+    /// Whether `git diff` would use colours here.
+    pub fn has_colours(&self, is_terminal: bool) -> Result<bool> {
+        Ok(self.repository().call("config --get-colorbool color.diff").arg(is_terminal.to_string()).text()? == "true")
+    }
+}

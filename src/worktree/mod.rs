@@ -1,0 +1,100 @@
+//! Agents' git worktrees. They live in the team's folder, each beside a record that says that ensemble made it.
+//!
+//! One rule holds throughout: a file, commit or index entry is deleted or overwritten only once it is known to exist
+//! somewhere else, or to be what `setup` or `copy` made.
+
+pub mod check;
+mod checkout;
+pub mod content;
+mod copies;
+mod discard;
+mod files;
+pub mod find;
+mod git;
+mod history;
+pub mod land;
+mod listing;
+mod make;
+pub mod prepare;
+mod provided;
+pub mod remove;
+pub mod setup;
+mod submodules;
+pub mod sync;
+mod tree;
+mod unique;
+pub mod work;
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::Result;
+use crate::model::team::Team;
+use crate::model::team::spec::{Spec, locate};
+use crate::store::TeamDir;
+use git::Git;
+
+pub use history::Signing;
+pub use make::provide;
+pub use tree::Tree;
+
+pub fn usual_branch(team: &str, tree: &str) -> String {
+    format!("ensemble/{team}/{tree}")
+}
+
+/// What the names of a team's branches may start with. git cannot have the first beside a branch named `ensemble`.
+fn prefixes(team: &str) -> [String; 2] {
+    [usual_branch(team, ""), format!("ensemble-{team}/")]
+}
+
+/// The branches whose names start with one of `prefixes`, or stand in the way of the first.
+fn related_branches(git: Git<'_>, team: &str) -> Result<Vec<String>> {
+    let patterns = ["refs/heads/ensemble".to_owned(), format!("refs/heads/ensemble-{team}/")];
+    git.call("for-each-ref --format=%(refname:lstrip=2)").args(patterns).lines()
+}
+
+/// The start of the names of a team's branches in this repository. It stays the same while the team has any.
+pub fn branch_prefix(repository: &Path, team: &str) -> Result<String> {
+    prefix_in(Git::at(repository), team)
+}
+
+fn prefix_in(git: Git<'_>, team: &str) -> Result<String> {
+    let [usual, other] = prefixes(team);
+    let rules_out = |name: &String| usual.starts_with(&format!("{name}/")) || name.starts_with(&other);
+    Ok(if related_branches(git, team)?.iter().any(rules_out) { other } else { usual })
+}
+
+/// The top of the checkout that holds a folder, and the way from there to that folder.
+pub fn repository_of(folder: &Path) -> Option<(PathBuf, PathBuf)> {
+    let folder = folder.canonicalize().ok()?;
+    let top = crate::base::git::checkout(&folder).worktree?;
+    Some((top.clone(), folder.strip_prefix(top).ok()?.to_owned()))
+}
+
+fn origin(team: &Team, spec: &Spec, home: &Path) -> Option<(PathBuf, PathBuf)> {
+    repository_of(&locate(&spec.cwd, team.folder(), home))
+}
+
+/// The folder that an agent works in.
+pub fn folder_of(dir: &TeamDir, team: &Team, spec: &Spec, home: &Path) -> PathBuf {
+    match &spec.worktree {
+        Some(name) => {
+            dir.worktrees().join(name).join(origin(team, spec, home).map(|(_, within)| within).unwrap_or_default())
+        }
+        None => locate(&spec.cwd, team.folder(), home),
+    }
+}
+
+/// Why no tree can be made from `base` for an agent in `cwd`.
+pub fn obstacle(cwd: &Path, base: &str) -> Option<String> {
+    let Some((top, _)) = repository_of(cwd) else {
+        return Some(format!("a worktree needs a git repository, and {} is in none", cwd.display()));
+    };
+    match Git::at(&top).commit(base) {
+        Ok(Some(_)) => None,
+        Ok(None) if base == "HEAD" => {
+            Some(format!("a worktree starts from a commit, and the repository {} has none", top.display()))
+        }
+        Ok(None) => Some(format!("the worktree's `base`, {base}, is no commit of {}", top.display())),
+        Err(error) => Some(error.message),
+    }
+}

@@ -1,0 +1,270 @@
+//! Takes a tree away. One with work that could be merged is kept. Whatever else exists only there is saved first.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::listing::Listing;
+use super::provided::Provided;
+use super::tree::{Sidecar, Stage};
+use super::unique::{Branch, Unique};
+use super::{Tree, checkout, files, find, submodules};
+use crate::base::error::{Context, Result};
+use crate::base::git::read_link;
+use crate::base::text::{count, list, list_paths};
+use crate::store::TeamDir;
+use crate::sys::process::family;
+
+/// Where what existed only in a tree is now.
+#[derive(Clone, Debug, Default)]
+pub struct Saved {
+    pub refs: Vec<String>,
+    pub folder: Option<PathBuf>,
+    /// Those in the folder. A submodule's repository counts as one.
+    pub files: Vec<PathBuf>,
+}
+
+/// A tree that was looked at for removal.
+pub struct Tidied {
+    pub tree: Tree,
+    /// Why it is kept.
+    pub work: Option<String>,
+    pub saved: Saved,
+}
+
+/// What a look for removal goes by.
+pub struct Tidying<'a> {
+    pub dir: &'a TeamDir,
+    /// A branch that counts as merged into, beside the checkout's.
+    pub into: Option<&'a str>,
+    /// In a dry run: the start of the marker of the processes that would have been ended by then.
+    pub ending: Option<&'a str>,
+    pub removes: bool,
+}
+
+impl Saved {
+    /// Those of submodules.
+    pub fn repositories(&self) -> impl Iterator<Item = PathBuf> {
+        let is_one = |name: &&PathBuf| name.starts_with("modules") && name.extension().is_some_and(|it| it == "git");
+        self.files.iter().filter(is_one).filter_map(|name| Some(self.folder.as_ref()?.join(name)))
+    }
+
+    /// `None` if nothing is. `verb` is "is saved" or "would be saved".
+    pub fn words(&self, verb: &str) -> Option<String> {
+        let refs = (!self.refs.is_empty()).then(|| format!("commits under {}", list(&self.refs)));
+        let folder = self.folder.as_ref().map(|folder| format!("{} in {}", list_paths(&self.files), folder.display()));
+        let places: Vec<String> = folder.into_iter().chain(refs).collect();
+        (!places.is_empty()).then(|| format!("what exists nowhere else {verb}: {}", places.join("; ")))
+    }
+}
+
+/// The folders of saved files.
+pub fn saved_folders(dir: &TeamDir) -> Result<Vec<PathBuf>> {
+    files::entries(&dir.saved())
+}
+
+impl Tidying<'_> {
+    /// One that git cannot judge is kept.
+    pub fn tidy(&self, trees: Vec<Tree>) -> Vec<Tidied> {
+        let workers = std::cell::LazyCell::new(|| find::workers(self.ending));
+        let tidy = |mut tree: Tree| {
+            let judged = workers.as_ref().map_err(Clone::clone).and_then(|workers| self.tidy_one(&mut tree, workers));
+            let (work, saved) =
+                judged.unwrap_or_else(|error| (Some(format!("an unknown state ({error})")), Saved::default()));
+            Tidied { tree, work, saved }
+        };
+        trees.into_iter().map(tidy).collect()
+    }
+
+    fn tidy_one(&self, tree: &mut Tree, workers: &[(i32, PathBuf)]) -> Result<(Option<String>, Saved)> {
+        let is_half_made = tree.stage == Some(Stage::Incomplete);
+        if let Some((pid, _)) = workers.iter().find(|(_, folder)| tree.contains(folder) && !is_half_made) {
+            return Ok((Some(format!("a team's process at work in it (pid {pid})")), Saved::default()));
+        }
+        if self.removes {
+            tree.repair()?;
+            if is_half_made {
+                family::end_marked(tree.marker(), None)?;
+            }
+        }
+        if let Some(work) = tree.work(self.into)? {
+            return Ok((Some(work), Saved::default()));
+        }
+        let tip = tree.repository().branch_tip(&tree.branch)?;
+        let unique = Unique::survey(tree, Branch::Goes)?;
+        if !self.removes {
+            return Ok((None, tree.would_save(self.dir, &unique)));
+        }
+        let saved = tree.clear(self.dir, &unique, &[])?;
+        tree.unregister()?;
+        if let Some(tip) = tip {
+            tree.repository().call("update-ref -d").args([format!("refs/heads/{}", tree.branch), tip]).run()?;
+        }
+        for file in [
+            Sidecar::Ready,
+            Sidecar::SetupBegun,
+            Sidecar::SetupLock,
+            Sidecar::Copies,
+            Sidecar::SetupFiles,
+            Sidecar::Record,
+        ] {
+            files::remove_all(&tree.sidecar(file))?;
+        }
+        Ok((None, saved))
+    }
+}
+
+impl Tree {
+    /// Why it must stay.
+    fn work(&self, into: Option<&str>) -> Result<Option<String>> {
+        self.common_dir()?;
+        if let Some(git) = self.git().filter(|_| self.is_whole()) {
+            let uncommitted = self.uncommitted(&Listing::take(git)?)?;
+            if !uncommitted.is_empty() {
+                return Ok(Some(format!(
+                    "uncommitted changes in {}: {}",
+                    count(uncommitted.len(), "file"),
+                    list_paths(&uncommitted)
+                )));
+            } else if let Some(operation) = git.operation()? {
+                return Ok(Some(format!("a {operation} under way")));
+            }
+        } else if self.was_made() && !files::entries(&self.path)?.is_empty() {
+            return Ok(Some("files that git does not know".into()));
+        }
+        if let Some(obstacle) = self.obstacle_to_clearing()? {
+            return Ok(Some(obstacle));
+        }
+        let own = self.repository().branch_tip(&self.branch)?;
+        for tip in own.into_iter().chain(self.work_head()?.map(|head| head.commit)) {
+            if !self.is_merged(&tip, into)? {
+                return Ok(Some("unmerged commits".into()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What its agents have changed.
+    fn uncommitted(&self, listing: &Listing) -> Result<Vec<PathBuf>> {
+        let (provided, mut changed) = (Provided::of(self), Vec::new());
+        for name in listing.uncommitted() {
+            // git names a repository within the tree by its folder alone.
+            let inside =
+                if files::is_folder(&self.path.join(name)) { files::walk(&self.path, name)? } else { Vec::new() };
+            let is_untouched = provided.is_untouched(name)
+                || (provided.is_copy(name) && files::is_same(&self.repository.join(name), &self.path.join(name)))
+                || (!inside.is_empty() && inside.iter().all(|(file, _)| provided.is_untouched(file)));
+            changed.extend((!is_untouched).then(|| name.clone()));
+        }
+        Ok(changed)
+    }
+
+    /// What would break, or has been asked to stay, if its folder were emptied and its branch moved.
+    pub(super) fn obstacle_to_clearing(&self) -> Result<Option<String>> {
+        if self.was_made() && self.git_dir.as_ref().is_some_and(|entry| entry.join("locked").exists()) {
+            return Ok(Some("a lock from `git worktree lock`".into()));
+        }
+        let entries = files::entries(&self.common_dir()?.join("worktrees"))?;
+        let others = entries.iter().filter(|entry| Some(*entry) != self.git_dir.as_ref());
+        let mut links = others.filter_map(|entry| read_link(&entry.join("gitdir"), "")?.canonicalize().ok());
+        if let Some(link) = links.find(|link| self.contains(link)) {
+            return Ok(Some(format!("another worktree inside it, {}", link.with_file_name("").display())));
+        }
+        let holder = checkout::holder(self.repository(), &self.branch)?
+            .filter(|holder| !self.contains(holder) && holder.exists());
+        Ok(holder.map(|holder| format!("its branch checked out in {}", holder.display())))
+    }
+
+    pub(super) fn is_merged(&self, tip: &str, into: Option<&str>) -> Result<bool> {
+        let git = self.repository();
+        if self.start.as_deref() == Some(tip) {
+            return Ok(true);
+        }
+        // A detached checkout keeps no commit safe.
+        let current = git.branch()?;
+        let targets =
+            current.as_deref().into_iter().chain(into).chain(self.landings.iter().map(|landing| &*landing.into));
+        for branch in targets.filter(|branch| *branch != self.branch).collect::<indexmap::IndexSet<_>>() {
+            if let Some(target) = git.branch_tip(branch)?
+                && git.holds(&self.with_squashes(&target)?, tip)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn saved_ref(&self, commit: &str) -> String {
+        let team = self.path.iter().rev().nth(2).unwrap_or_default().to_string_lossy();
+        format!("refs/ensemble/saved/{team}/{}/{commit:.12}", self.name)
+    }
+
+    pub(super) fn save_commit(&self, commit: &str) -> Result<String> {
+        let name = self.saved_ref(commit);
+        self.repository().call("update-ref").args([&name, commit]).run().map(|()| name)
+    }
+
+    pub(super) fn would_save(&self, dir: &TeamDir, unique: &Unique) -> Saved {
+        let repositories = unique.repositories.iter().map(|name| saved_repository(name));
+        let files: Vec<PathBuf> = unique.files.iter().cloned().chain(repositories).collect();
+        let folder = (!files.is_empty()).then(|| self.free_folder(dir));
+        Saved { refs: unique.commits.iter().map(|commit| self.saved_ref(commit)).collect(), folder, files }
+    }
+
+    fn free_folder(&self, dir: &TeamDir) -> PathBuf {
+        let mut folders = (1..).map(|number| dir.saved().join(format!("{}.{number}", self.name)));
+        folders.find(|folder| !files::exists(folder)).unwrap_or_default()
+    }
+
+    /// Saves what is unique, and then empties the folder. If any of its folders is to be `kept`, so is its link to git.
+    pub(super) fn clear(&mut self, dir: &TeamDir, unique: &Unique, kept: &[PathBuf]) -> Result<Saved> {
+        let mut saved = Saved::default();
+        for commit in &unique.commits {
+            saved.refs.push(self.save_commit(commit)?);
+        }
+        self.enter(Stage::Incomplete)?;
+        files::make_writable(&self.path);
+        let (folder, named) = (self.free_folder(dir), unique.files.iter().collect::<HashSet<_>>());
+        let is_disposable = |name: &PathBuf| {
+            !named.contains(name)
+                && unique.disposable.get(name).is_some_and(|stamp| stamp.matches(&self.path.join(name)))
+        };
+        let all = if files::is_folder(&self.path) { files::walk(&self.path, Path::new(""))? } else { Vec::new() };
+        let all = all.into_iter().map(|(name, _)| name).filter(|name| kept.is_empty() || name != Path::new(".git"));
+        let (doomed, moved): (Vec<PathBuf>, Vec<PathBuf>) = all.partition(is_disposable);
+        let save = |from: PathBuf, name: &Path| {
+            files::move_to(&from, &folder.join(name))
+                .context(|| format!("save {} in {}", from.display(), folder.display()))
+        };
+        for name in moved {
+            save(self.path.join(&name), &name)?;
+            saved.files.push(name);
+        }
+        for (entry, name) in
+            self.git_dir.iter().flat_map(|entry| unique.repositories.iter().map(move |name| (entry, name)))
+        {
+            save(entry.join(name), &saved_repository(name))?;
+            submodules::set_worktree(self.repository(), &folder.join(saved_repository(name)), None)?;
+            saved.files.push(saved_repository(name));
+        }
+        saved.folder = (!saved.files.is_empty()).then_some(folder);
+        for file in doomed.iter().map(|name| self.path.join(name)) {
+            fs::remove_file(&file).context(|| format!("remove {}", file.display()))?;
+        }
+        // This fails for a folder that something has been written into meanwhile.
+        for folder in files::folders(&self.path).filter(|folder| !kept.iter().any(|kept| kept.starts_with(folder))) {
+            fs::remove_dir(&folder).context(|| format!("remove {}", folder.display()))?;
+        }
+        Ok(saved)
+    }
+
+    /// Only after `clear`. Without its first file, git takes the entry for one that may be pruned.
+    pub(super) fn unregister(&mut self) -> Result<()> {
+        let Some(entry) = self.git_dir.take() else { return Ok(()) };
+        files::remove_all(&entry.join("gitdir")).and_then(|()| files::remove_all(&entry))
+    }
+}
+
+fn saved_repository(name: &Path) -> PathBuf {
+    name.with_added_extension("git")
+}

@@ -1,0 +1,91 @@
+//! `[worktree] setup`, which runs once in a new tree: in its first agent's pane, or in `discard`.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::process::{Command as Process, Stdio};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::provided::Provided;
+use super::tree::Sidecar;
+use super::{Tree, files};
+use crate::base::error::{Context, Error, Result};
+use crate::base::os_text::StoredPath;
+use crate::model::team::spec::Command;
+use crate::sys::process::launch::Order;
+
+/// Carries a `Setup` in a launcher's order. The agent does not get it.
+pub const SETUP_VARIABLE: &str = "ENSEMBLE_SETUP";
+
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    tree: StoredPath,
+    command: Option<Command>,
+}
+
+/// Who may have written into the tree while its setup ran.
+#[derive(PartialEq)]
+pub enum Writers {
+    SetupAlone,
+    /// Their files cannot be told apart, so all count as work.
+    AgentsToo,
+}
+
+impl Setup {
+    /// `None` once the tree is ready.
+    pub fn of(tree: &Tree, command: Option<&Command>) -> Option<OsString> {
+        let setup = Setup { tree: tree.path.clone(), command: command.cloned() };
+        serde_json::to_string(&setup).ok().filter(|_| !tree.sidecar(Sidecar::Ready).exists()).map(Into::into)
+    }
+
+    pub fn run(setup: &OsStr, order: &Order) -> Result<()> {
+        let Setup { tree, command } =
+            serde_json::from_slice(setup.as_encoded_bytes()).context(|| "read the order".into())?;
+        let tree = Tree::read(&tree)?.ok_or_else(|| Error::failed("the worktree is gone"))?;
+        let tree = Tree { variables: Some(Arc::new(order.env.clone())), ..tree };
+        let run = |command: &Command| {
+            let argv = command.argv();
+            let Some((program, args)) = argv.split_first() else { return Ok(()) };
+            let mut process = Process::new(program);
+            order.give_environment(process.args(args).current_dir(&*tree.path).stdin(Stdio::null()));
+            let status = process.status().context(|| format!("run {program}"))?;
+            status.success().then_some(()).ok_or_else(|| Error::failed(format!("it ended with {status}")))
+        };
+        tree.set_up(command.as_ref(), |command| (run(command), Writers::SetupAlone))
+    }
+}
+
+impl Tree {
+    /// The commit that its setup ran on.
+    pub(super) fn set_up_on(&self) -> Option<String> {
+        std::fs::read_to_string(self.sidecar(Sidecar::Ready)).ok().filter(|commit| !commit.is_empty())
+    }
+
+    /// Agents that share the tree wait for the first of them. After a failure, the next start tries again.
+    pub fn set_up(&self, command: Option<&Command>, run: impl FnOnce(&Command) -> (Result<()>, Writers)) -> Result<()> {
+        let (lock, marker) = (self.sidecar(Sidecar::SetupLock), self.sidecar(Sidecar::Ready));
+        let file = File::create(&lock).context(|| format!("open {}", lock.display()))?;
+        file.lock().context(|| format!("lock {}", lock.display()))?;
+        if marker.exists() {
+            return Ok(());
+        }
+        let mut commit = None;
+        if let Some(command) = command {
+            commit = self.head()?.map(|head| head.commit);
+            let begun = self.sidecar(Sidecar::SetupBegun);
+            if begun.exists() {
+                Provided::of(self).note_unsure()?;
+            }
+            let before = Provided::of(self).unknown()?;
+            File::create(&begun).context(|| format!("write {}", begun.display()))?;
+            let (ran, writers) = run(command);
+            if writers == Writers::SetupAlone {
+                Provided::of(self).note_made(&before)?;
+            }
+            files::remove_all(&begun)?;
+            ran?;
+        }
+        std::fs::write(&marker, commit.unwrap_or_default()).context(|| format!("write {}", marker.display()))
+    }
+}
