@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use crate::agents::transcript::ProgramFiles;
 use crate::base::template;
 use crate::manifest::env_file;
 use crate::manifest::memory::Memory;
@@ -41,7 +42,7 @@ fn transcript(bytes: &[u8]) {
     let file = std::env::temp_dir().join(format!("ensemble-fuzz-{}.jsonl", std::process::id()));
     assert!(std::fs::write(&file, bytes).is_ok());
     let file: &Path = &file;
-    for program in [Program::Claude, Program::Codex, Program::Gemini] {
+    for program in [Program::Claude, Program::Codex, Program::Gemini].map(ProgramFiles) {
         assert!(program.read_on(file, 0, drop) <= bytes.len() as u64);
         assert!(program.recap(file).preview.is_none_or(|preview| preview.chars().count() <= 200));
         program.last_entry(file);

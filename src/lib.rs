@@ -2,6 +2,9 @@
 //!
 //! This library is no public API. It exists for the program and for the simulator in `tests/sim`.
 #![doc(hidden)]
+// These macros would bypass redaction. See `front::output`.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(all(feature = "fuzz", not(test)), no_main)]
 
 pub mod agents;
 pub mod assess;

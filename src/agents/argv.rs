@@ -14,17 +14,18 @@ pub enum Opening<'a> {
     Resume(&'a str),
 }
 
-/// `writable` are the folders outside `cwd` that a commit there writes to.
+/// `writable` are the folders outside `cwd` that a commit there writes to. `ensemble` is the path for `{{ ensemble }}`.
 pub fn launch_argv(
     agent: &Agent,
     kind: Option<&Kind>,
     cwd: &Path,
     writable: &[PathBuf],
+    ensemble: &Path,
     opening: Opening<'_>,
 ) -> Vec<String> {
     let spec = &agent.spec;
     let args = match kind {
-        Some(kind) => kind_args(agent, kind, cwd, writable, opening),
+        Some(kind) => kind_args(agent, kind, cwd, writable, ensemble, opening),
         None => spec.args.clone(),
     };
     with_program(spec, kind, args)
@@ -32,8 +33,10 @@ pub fn launch_argv(
 
 /// The command line that asks one question and exits.
 pub fn probe_argv(spec: &Spec, kind: &Kind, question: &str) -> Vec<String> {
-    let value = |name: &str| {
-        if name == "prompt" { Some(question.to_owned()) } else { spec.model.clone().filter(|_| name == "model") }
+    let value = |name: &str| match name {
+        "prompt" => Some(question.to_owned()),
+        "model" => spec.model.clone(),
+        _ => None,
     };
     let args = model_args(spec, kind).into_iter().chain(kind.probe.iter().flatten().cloned());
     with_program(spec, Some(kind), args.map(|word| template::fill(&word, value)).collect())
@@ -57,14 +60,20 @@ fn with_program(spec: &Spec, kind: Option<&Kind>, args: Vec<String>) -> Vec<Stri
     program.into_iter().chain(args).collect()
 }
 
-fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, writable: &[PathBuf], opening: Opening<'_>) -> Vec<String> {
+fn kind_args(
+    agent: &Agent,
+    kind: &Kind,
+    cwd: &Path,
+    writable: &[PathBuf],
+    ensemble: &Path,
+    opening: Opening<'_>,
+) -> Vec<String> {
     let spec = &agent.spec;
     let (conversation, opening_args) = match opening {
         Opening::Start(id) => (id, &kind.start),
         Opening::Resume(id) => (id, &kind.resume),
     };
     let cwd = cwd.to_string_lossy();
-    let ensemble = crate::sys::process::launch::own_path().unwrap_or("ensemble".into());
     let ensemble = ensemble.to_string_lossy();
     let fill = |word: &String| {
         template::fill(word, |name| match name {
@@ -79,7 +88,7 @@ fn kind_args(agent: &Agent, kind: &Kind, cwd: &Path, writable: &[PathBuf], openi
     };
     let model = model_args(spec, kind);
     let permissions = spec.permissions.and_then(|level| kind.permission_args(level));
-    let trust = kind.trust.as_deref().filter(|_| agent.conduct.trust);
+    let trust = if agent.conduct.trust { kind.trust.as_deref() } else { None };
 
     // Codex refuses a switch that is given twice.
     let standing = kind.args.as_deref().unwrap_or_default();
@@ -108,7 +117,14 @@ mod tests {
         let team = crate::testing::team(&format!("[agents.a]\n{keys}"));
         let agent = &team.agents["a"];
         let kind = agent.spec.kind.as_ref().and_then(|name| Kind::resolve(name, None));
-        launch_argv(agent, kind.as_ref(), Path::new("/a \"b\""), &["/git/objects".into()], opening)
+        launch_argv(
+            agent,
+            kind.as_ref(),
+            Path::new("/a \"b\""),
+            &["/git/objects".into()],
+            Path::new("/team/bin/ensemble"),
+            opening,
+        )
     }
 
     #[test]
@@ -116,7 +132,7 @@ mod tests {
         let argv = argv("kind = 'claude'\ncommand = 'nice claude'\nmodel = 'opus'", Opening::Resume("ID"));
         assert_eq!(argv[..6], ["/bin/sh", "-c", "nice claude \"$@\"", "sh", "--model", "opus"]);
         let config: serde_json::Value = serde_json::from_str(argv[6].strip_prefix("--mcp-config=").unwrap()).unwrap();
-        assert_eq!(config["mcpServers"]["ensemble"]["command"], std::env::current_exe().unwrap().to_str().unwrap());
+        assert_eq!(config["mcpServers"]["ensemble"]["command"], "/team/bin/ensemble");
         assert_eq!(argv[7..], ["--allowedTools=mcp__ensemble", "--resume", "ID"]);
     }
 

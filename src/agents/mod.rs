@@ -2,4 +2,5 @@
 
 pub mod argv;
 pub mod login;
+pub mod program;
 pub mod transcript;

@@ -2,22 +2,22 @@
 
 use std::time::Duration;
 
+use super::{Facts, Milestone};
 use crate::base::digest::digest;
 use crate::base::names::PaneId;
 use crate::base::time::Time;
+use crate::model::delivery::{Delivery, Stage};
 use crate::model::kind::Kind;
 use crate::model::kind::echo::{Pasted, squeeze};
 use crate::model::kind::screen::Reading;
 use crate::model::message::has_long_line;
 use crate::model::pane::{Depth, Screen};
 use crate::model::process::Ending;
-use crate::model::record::{Delivery, Stage};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal};
 use crate::model::team::{Agent, Team};
 use crate::model::transcript::{Entry, Event, LiveStatus};
-use crate::store::TeamDir;
 
-/// For this long after a paste into an empty input box, whatever is in the box is taken to be that paste.
+/// For this long after a paste, a draft in a kind that has only regexes is taken to be that paste.
 const JUST_PASTED: Duration = Duration::from_secs(5);
 /// For this long after a turn's record, the screen may still show an empty input box and no sign of work.
 const SCREEN_LAG: Duration = Duration::from_secs(2);
@@ -47,14 +47,14 @@ pub fn judge(
     observed: &mut ObservedAgent,
     agent: Option<&Agent>,
     status: Option<LiveStatus>,
-    dir: &TeamDir,
+    facts: &dyn Facts,
     now: Time,
 ) {
     read_death_notice(observed);
     let is_watched = observed.kind.as_ref().is_some_and(|kind| kind.ready.is_some());
     let is_ready = match observed.presence {
         Presence::Gone | Presence::Unknown => false,
-        _ if !is_watched => observed.was_ready() || plain_is_ready(observed, agent, dir, now),
+        _ if !is_watched => observed.was_ready() || plain_is_ready(observed, agent, facts, now),
         // Nobody may have seen it ready, but with no brief owed, its exit is the user's doing.
         Presence::Ended(ending) => {
             ending == Ending::Status(0)
@@ -62,9 +62,9 @@ pub fn judge(
                 && observed.launch().is_some_and(|launch| now.since(launch.at) > JUST_PASTED)
         }
         Presence::Running(_) => {
-            let activity = activity(observed, status, now);
-            let activity = once_loaded(observed, activity, dir, now);
-            observed.would_cut_line = would_cut_line(observed);
+            let activity = activity(observed, status, facts, now);
+            let activity = once_loaded(observed, activity, facts, now);
+            observed.would_cut_line = would_cut_line(observed, facts);
             observed.presence = Presence::Running(activity);
             let spoke = observed
                 .last_entry
@@ -76,6 +76,7 @@ pub fn judge(
     if is_ready && !is_watched && observed.is_running() {
         observed.presence = Presence::Running(Activity::Plain);
     }
+
     let Some(launch) = &mut observed.history.record.launch else { return };
     if is_ready {
         launch.ready_at.get_or_insert(now);
@@ -116,13 +117,14 @@ fn read_death_notice(observed: &mut ObservedAgent) {
     screen.text.truncate(text.len());
 }
 
-fn plain_is_ready(observed: &mut ObservedAgent, agent: Option<&Agent>, dir: &TeamDir, now: Time) -> bool {
+fn plain_is_ready(observed: &mut ObservedAgent, agent: Option<&Agent>, facts: &dyn Facts, now: Time) -> bool {
     let Some(launch) = &mut observed.history.record.launch else { return false };
     match (agent.and_then(|agent| agent.conduct.ready.as_ref()), observed.presence) {
+        (Some(_), _) if facts.has_reached(&launch.id, Milestone::ReadyLine) => true,
         (Some(ready), _) => observed.screen.as_ref().is_some_and(|screen| ready.by_line().is_match(&screen.text)),
         (None, Presence::Ended(ending)) => ending == Ending::Status(0),
-        // Its life is counted from when the launcher became the program.
-        (None, _) if dir.order(&launch.id).exists() => {
+        // Its running time is counted from when the launcher became the program.
+        (None, _) if !facts.has_reached(&launch.id, Milestone::Started) => {
             launch.at = now;
             false
         }
@@ -130,7 +132,7 @@ fn plain_is_ready(observed: &mut ObservedAgent, agent: Option<&Agent>, dir: &Tea
     }
 }
 
-pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, now: Time) -> Activity {
+pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts: &dyn Facts, now: Time) -> Activity {
     observed.says_idle = status == Some(LiveStatus::Idle);
     let (Some(kind), Some(screen), Some(launch)) = (&observed.kind, &observed.screen, observed.launch()) else {
         return match status {
@@ -140,20 +142,21 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, now: T
         };
     };
     // The agent has ended, and what is left in its adopted pane is the user's shell.
-    if launch.inner.is_some_and(|inner| !inner.is_alive()) {
+    if launch.inner.is_some_and(|inner| !facts.is_alive(inner)) {
         observed.last_entry = None;
         return Activity::Unreadable;
     }
     let sent = observed.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
     let payload = sent.map(|sent| sent.payload(kind)).unwrap_or_default();
     let pasted = Pasted(&payload);
-    // A stop was cut short between the polite exit and its Enter.
     let is_our_exit = |input: Option<&str>| {
-        launch.stopping.is_some()
-            && kind.exit.as_ref().is_some_and(|exit| input.unwrap_or(&screen.text).trim_end().ends_with(exit))
+        launch.stop.is_some()
+            && kind.exit.as_ref().is_some_and(|exit| {
+                input.map_or_else(|| screen.text.trim_end().ends_with(exit), |input| Pasted(exit).is_all_of(input))
+            })
     };
     let draft = |input: Option<&str>| Activity::Draft {
-        ours: is_our_exit(input) || sent.is_some_and(|sent| is_ours(sent, pasted, input, screen, now)),
+        ours: is_our_exit(input) || sent.is_some_and(|sent| is_ours(sent, kind, pasted, input, screen, now)),
     };
     let has_just_begun = observed.last_entry.as_ref().is_some_and(|entry| {
         entry.is_open() && entry.time.is_some_and(|time| time >= launch.at && now.since(time) < SCREEN_LAG)
@@ -182,7 +185,7 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, now: T
 
 /// Holds back a first `ready` until the program's own files show that it has loaded, or else its kind's delay is over.
 /// Claude also takes a prompt before its MCP servers are connected, and that turn would have no `done` to call.
-fn once_loaded(observed: &mut ObservedAgent, activity: Activity, dir: &TeamDir, now: Time) -> Activity {
+fn once_loaded(observed: &mut ObservedAgent, activity: Activity, facts: &dyn Facts, now: Time) -> Activity {
     /// Nobody has watched this start, and it is long past.
     const LONG_AGO: Duration = Duration::from_secs(60);
     let record = &mut observed.history.record;
@@ -192,10 +195,13 @@ fn once_loaded(observed: &mut ObservedAgent, activity: Activity, dir: &TeamDir, 
         return activity;
     }
     let files = kind.program.zip(launch.program_home.as_ref()).zip(record.conversation.as_ref());
-    let loaded_at = files.and_then(|((program, home), talk)| program.loaded_at(home, &talk.id, launch.resumed));
-    // The screen was read after `now`, so it is no older than what the file tells of.
+    let loaded_at = files.and_then(|((program, home), conversation)| {
+        facts.transcripts(program).loaded_at(home, &conversation.id, launch.resumed)
+    });
+    // The screen was read after `now`, so it is no older than what the file records.
     let has_loaded = loaded_at.is_some_and(|at| launch.at <= at && at < now);
-    let lacks_tools = kind.program.is_some() && kind.has_mcp() && !dir.tools_listed(&launch.id).exists();
+    let lacks_tools =
+        kind.program.is_some() && kind.has_mcp() && !facts.has_reached(&launch.id, Milestone::ToolsListed);
     let delay = [(!has_loaded).then(|| kind.ready_delay()), lacks_tools.then_some(TOOLS_WAIT)];
     let delay = delay.into_iter().flatten().max().unwrap_or_default();
     if delay.is_zero()
@@ -208,16 +214,9 @@ fn once_loaded(observed: &mut ObservedAgent, activity: Activity, dir: &TeamDir, 
     }
 }
 
-/// A terminal in line mode silently cuts a line at the size of its buffer.
-fn would_cut_line(observed: &ObservedAgent) -> bool {
-    use nix::sys::termios::{LocalFlags, tcgetattr};
-    use std::os::unix::fs::OpenOptionsExt;
-    let is_in_line_mode = |screen: &Screen| {
-        let tty = std::fs::File::options().read(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(&screen.tty);
-        tty.ok().and_then(|tty| tcgetattr(tty).ok()).is_some_and(|modes| modes.local_flags.contains(LocalFlags::ICANON))
-    };
+fn would_cut_line(observed: &ObservedAgent, facts: &dyn Facts) -> bool {
     observed.history.queued().is_some_and(|queued| has_long_line(&queued.text))
-        && observed.screen.as_ref().is_some_and(is_in_line_mode)
+        && observed.screen.as_ref().is_some_and(|screen| facts.is_in_line_mode(&screen.tty))
 }
 
 /// Codex draws its box before it is ready. Without colours, nothing else tells its placeholder from a draft.
@@ -225,12 +224,22 @@ fn is_placeholder(kind: &Kind, text: &str) -> bool {
     kind.ready.as_ref().is_some_and(|ready| ready.text().contains(text.trim()))
 }
 
+/// Whether these letters belong to an empty input box.
+fn is_prompt(kind: &Kind, letters: &str) -> bool {
+    letters.is_empty() || kind.ready.as_ref().is_some_and(|ready| squeeze(ready.text()).contains(letters))
+}
+
 /// `input` is the text in the input box, for a kind that can tell.
-fn is_ours(sent: &Delivery, pasted: Pasted<'_>, input: Option<&str>, screen: &Screen, now: Time) -> bool {
+fn is_ours(sent: &Delivery, kind: &Kind, pasted: Pasted<'_>, input: Option<&str>, screen: &Screen, now: Time) -> bool {
     let progress = &sent.progress;
-    match (progress.stage, input) {
+    match (sent.stage(), input) {
         (Stage::Queued | Stage::Pasting | Stage::Confirmed | Stage::Failed, _) => false,
-        (Stage::Pasted, _) if !progress.disturbed && now.since(progress.pasted_at) < JUST_PASTED => true,
+        (_, Some(input)) if kind.program.is_some() || pasted.is_all_of(input) => pasted.is_all_of(input),
+        (_, Some(input)) if !pasted.shows_in(input) || !is_prompt(kind, &pasted.lead_in(input)) => false,
+        // What its regexes take for the input box may include a frame and a footer.
+        (Stage::Pasted, _) if !progress.disturbed && now.since(progress.pasted_at) < JUST_PASTED => {
+            !pasted.is_continued(input.unwrap_or(&screen.text))
+        }
         // The terminal has moved on to a new line, so Enter was taken and what shows is only an echo.
         (_, None) if progress.enters > 0 && screen.cursor_column == 0 => false,
         _ => pasted.ends(input.unwrap_or(&screen.text)) || progress.screen_at_enter == Some(screen_hash(screen)),

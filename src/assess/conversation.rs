@@ -1,16 +1,16 @@
 //! Follows an agent's conversation: its id, its transcript, and whether it could be resumed.
 
-use crate::agents::transcript::lacks_header;
+use super::{Facts, Transcripts};
 use crate::base::os_text::StoredPath;
-use crate::model::kind::Program;
-use crate::model::record::{Conversation, Stage};
+use crate::model::delivery::Stage;
+use crate::model::launch::Conversation;
 use crate::model::snapshot::{ObservedAgent, Refusal, Resumable};
 use crate::model::transcript::{Event, Live, LiveStatus, is_login_error};
 
 /// Returns what the program says of its own state.
-pub fn follow(observed: &mut ObservedAgent) -> Option<LiveStatus> {
+pub fn follow(observed: &mut ObservedAgent, facts: &dyn Facts) -> Option<LiveStatus> {
     let program = observed.kind.as_ref().and_then(|kind| kind.program);
-    let status = program.and_then(|program| follow_transcript(observed, program));
+    let status = program.and_then(|program| follow_transcript(observed, facts.transcripts(program), facts));
     let launch = observed.history.record.launch.as_ref()?;
     let failed_to_resume = launch.resumed && launch.ready_at.is_none() && launch.ended.is_some();
     let says_gone = failed_to_resume
@@ -24,7 +24,9 @@ pub fn follow(observed: &mut ObservedAgent) -> Option<LiveStatus> {
     observed.resumable = match &observed.history.record.conversation {
         _ if says_gone => Resumable::Gone,
         _ if observed.last_entry.is_some() => Resumable::Yes,
-        Some(Conversation { cleared: true, transcript: Some(file), .. }) if file.exists() => Resumable::Yes,
+        Some(Conversation { cleared: true, transcript: Some(file), .. }) if facts.file_length(file).is_some() => {
+            Resumable::Yes
+        }
         Some(Conversation { begun: true, transcript: None, .. }) if program.is_none() || is_wrapped => Resumable::Yes,
         Some(Conversation { begun: true, .. }) => Resumable::Gone,
         _ => Resumable::NotBegun,
@@ -32,7 +34,7 @@ pub fn follow(observed: &mut ObservedAgent) -> Option<LiveStatus> {
     status
 }
 
-fn follow_transcript(observed: &mut ObservedAgent, program: Program) -> Option<LiveStatus> {
+fn follow_transcript(observed: &mut ObservedAgent, program: &dyn Transcripts, facts: &dyn Facts) -> Option<LiveStatus> {
     let home = observed.launch()?.program_home.clone()?;
     let pid = observed
         .pane
@@ -44,22 +46,22 @@ fn follow_transcript(observed: &mut ObservedAgent, program: Program) -> Option<L
         observed
             .launch()?
             .process
-            .filter(|_| !observed.history.record.retired)
+            .filter(|_| !observed.history.record.is_retired())
             .map(|process| program.last_words(&home, process))
     };
     let started = observed.launch()?.at;
     let live = pid.map(|pid| program.live(&home, pid)).or_else(last_words).unwrap_or_default();
     let status = live.status.filter(|_| pid.is_some());
-    adopt(observed, live);
+    switch_conversation(observed, live);
     if let Some(conversation) = &mut observed.history.record.conversation
-        && conversation.transcript.as_ref().is_none_or(|file| !file.exists())
+        && conversation.transcript.as_ref().is_none_or(|file| facts.file_length(file).is_none())
         && let Some(file) = program.transcript_of(&home, &conversation.id)
     {
         conversation.transcript = Some(StoredPath(file));
     }
-    let current = observed.history.record.conversation.as_ref().filter(|_| !observed.history.record.retired);
+    let current = observed.history.record.conversation.as_ref().filter(|_| !observed.history.record.is_retired());
     if let Some(file) = current.and_then(|conversation| conversation.transcript.as_ref()) {
-        adopt(observed, program.successor(file, started));
+        switch_conversation(observed, program.successor(file, started));
     }
     // Codex's open files can't always be read, nor can every new conversation of Gemini's be told.
     if let Some(sent) =
@@ -69,17 +71,16 @@ fn follow_transcript(observed: &mut ObservedAgent, program: Program) -> Option<L
             observed.history.record.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
         if !known.is_some_and(|file| program.trace(file, sent.progress.transcript_length, &sent.token).taken) {
             let found = program.search(&home, &sent.token, sent.progress.pasted_at);
-            adopt(observed, found);
+            switch_conversation(observed, found);
         }
     }
 
     let Some(conversation) = &mut observed.history.record.conversation else { return status };
     observed.last_entry = conversation.transcript.as_ref().and_then(|file| program.last_entry(file));
     conversation.begun |= observed.last_entry.is_some();
-    observed.lacks_header = program == Program::Gemini
-        && !conversation.mended
+    observed.lacks_header = !conversation.mended
         && conversation.id.len() > 8
-        && conversation.transcript.as_ref().is_some_and(|file| lacks_header(file));
+        && conversation.transcript.as_ref().is_some_and(|file| program.lacks_header(file));
     // An error from before a restart says nothing about the login that it has now.
     if let Some(Event::Error(message)) =
         observed.last_entry.as_ref().filter(|entry| entry.time >= Some(started)).map(|entry| &entry.event)
@@ -89,7 +90,7 @@ fn follow_transcript(observed: &mut ObservedAgent, program: Program) -> Option<L
     status
 }
 
-fn adopt(observed: &mut ObservedAgent, live: Live) {
+fn switch_conversation(observed: &mut ObservedAgent, live: Live) {
     let Some(id) = live.conversation else { return };
     let conversation = observed
         .history

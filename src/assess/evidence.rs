@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::Facts;
 use crate::base::time::Time;
+use crate::model::delivery::{Evidence, MarkEvidence, Stage};
 use crate::model::kind::echo::Pasted;
-use crate::model::record::Stage;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal};
 use crate::model::transcript::{Trace, is_login_error};
 
@@ -16,18 +17,13 @@ pub fn follow_keys(observed: &mut ObservedAgent) {
     let on_pane = observed.pane.as_ref().map(|pane| pane.mark.as_ref().and_then(|mark| mark.sent.clone()));
     let launch = observed.launch().map(|launch| launch.id.clone());
     for delivery in observed.history.deliveries.iter_mut().filter(|delivery| !delivery.progress.retired) {
-        let progress = &mut delivery.progress;
-        let on_pane = on_pane.as_ref().filter(|_| progress.launch == launch);
-        let enters =
-            on_pane.and_then(Option::as_ref).filter(|(token, _)| *token == delivery.token).map(|(_, enters)| *enters);
-        progress.enters = enters.unwrap_or(progress.enters);
-        progress.stage = match (progress.stage, enters) {
-            (Stage::Queued | Stage::Pasting, Some(0)) => Stage::Pasted,
-            (Stage::Queued | Stage::Pasting | Stage::Pasted, Some(1..)) => Stage::Submitted,
-            (Stage::Pasting, None) if on_pane.is_some() => Stage::Queued,
-            (Stage::Pasting, None) => Stage::Uncertain,
-            (stage, _) => stage,
+        let evidence = match &on_pane {
+            Some(_) if delivery.progress.launch != launch => MarkEvidence::Missing,
+            Some(Some((token, enters))) if *token == delivery.token => MarkEvidence::Pasted { enters: *enters },
+            Some(_) => MarkEvidence::NotPasted,
+            None => MarkEvidence::Missing,
         };
+        delivery.follow_mark(evidence);
     }
     let kept =
         [observed.history.sent(), observed.history.brief()].map(|kept| kept.map(|delivery| delivery.token.clone()));
@@ -36,9 +32,9 @@ pub fn follow_keys(observed: &mut ObservedAgent) {
         .retire(|delivery| delivery.stage() != Stage::Queued && !kept.contains(&Some(delivery.token.clone())));
 }
 
-pub fn weigh(observed: &mut ObservedAgent, now: Time) {
-    weigh_newest(observed, now);
-    // Only a transcript can still speak for a brief that messages have followed.
+pub fn weigh(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
+    weigh_newest(observed, facts, now);
+    // Only a transcript can still confirm a brief that messages have followed.
     let older = observed
         .history
         .brief()
@@ -49,13 +45,16 @@ pub fn weigh(observed: &mut ObservedAgent, now: Time) {
     else {
         return;
     };
-    let (token, trace) = (brief.token.clone(), program.trace(file, brief.progress.transcript_length, &brief.token));
-    if let Some(progress) = observed.history.progress_mut(&token).filter(|_| trace.taken) {
-        (progress.stage, progress.answered) = (Stage::Confirmed, trace.answered);
+    let (token, trace) =
+        (brief.token.clone(), facts.transcripts(program).trace(file, brief.progress.transcript_length, &brief.token));
+    if trace.taken
+        && let Some(brief) = observed.history.delivery_mut(&token)
+    {
+        brief.weigh(if trace.answered { Evidence::Answered } else { Evidence::Taken }, now);
     }
 }
 
-fn weigh_newest(observed: &mut ObservedAgent, now: Time) {
+fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     let (Some(kind), Some(sent)) = (&observed.kind, observed.history.sent()) else { return };
     if sent.stage() == Stage::Confirmed && sent.progress.answered {
         return;
@@ -65,7 +64,7 @@ fn weigh_newest(observed: &mut ObservedAgent, now: Time) {
     let transcript = observed.transcript();
     let mut trace = Trace::default();
     if let (Some(program), Some(transcript)) = (kind.program, transcript) {
-        trace = program.trace(transcript, progress.transcript_length, &token);
+        trace = facts.transcripts(program).trace(transcript, progress.transcript_length, &token);
     } else if let (Some(launch), Some(screen)) = (launch, &observed.screen) {
         let payload = sent.payload(kind);
         let receipts = kind.receipts(screen, Pasted(&payload));
@@ -87,7 +86,7 @@ fn weigh_newest(observed: &mut ObservedAgent, now: Time) {
 
     let refused =
         launch.is_some() && progress.enters > 0 && observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login);
-    let waited = now.since(progress.pasted_at.max(progress.entered_at)) > EVIDENCE_WAIT;
+    let is_overdue = now.since(progress.pasted_at.max(progress.entered_at)) > EVIDENCE_WAIT;
     let is_lost = launch.is_none() || !observed.is_running();
     if observed.presence == Presence::Running(Activity::Draft { ours: true }) {
         progress.shown_at.get_or_insert(now);
@@ -95,39 +94,32 @@ fn weigh_newest(observed: &mut ObservedAgent, now: Time) {
     progress.disturbed |= progress.enters == 0
         && (observed.presence == Presence::Running(Activity::Blocked)
             || (observed.presence == Presence::Running(Activity::Ready) && progress.shown_at.is_some()));
-    progress.answered = trace.answered;
-    progress.stage = match progress.stage {
-        _ if trace.answered => Stage::Confirmed,
-        _ if trace.error.is_some() || refused => Stage::Failed,
-        Stage::Failed => Stage::Failed,
-        _ if trace.taken => Stage::Confirmed,
-        Stage::Pasted | Stage::Submitted if is_lost => Stage::Uncertain,
-        Stage::Pasted
-            if matches!(observed.presence, Presence::Running(Activity::Blocked | Activity::Draft { ours: true })) =>
-        {
-            Stage::Pasted
+    let evidence = match observed.presence {
+        _ if trace.answered => Evidence::Answered,
+        _ if trace.error.is_some() || refused => Evidence::Refused,
+        _ if trace.taken => Evidence::Taken,
+        _ if is_lost => Evidence::AgentEnded,
+        Presence::Running(Activity::Blocked | Activity::Draft { ours: true }) => Evidence::AwaitsEnter { is_overdue },
+        presence => {
+            // A kind that may not echo at all still gets its Enter.
+            let should_show = kind.input.is_some() || presence != Presence::Running(Activity::Ready);
+            Evidence::Nothing { is_overdue, is_text_gone: progress.disturbed || (is_overdue && should_show) }
         }
-        // The text is not in the input box. Only a kind that may not echo at all still gets its Enter.
-        Stage::Pasted if progress.disturbed => Stage::Uncertain,
-        Stage::Pasted
-            if waited && (kind.input.is_some() || observed.presence != Presence::Running(Activity::Ready)) =>
-        {
-            Stage::Uncertain
-        }
-        Stage::Submitted if waited => Stage::Uncertain,
-        stage => stage,
     };
-    let newly_confirmed = progress.stage == Stage::Confirmed && sent.stage() != Stage::Confirmed;
     if let Some(message) = trace.error.filter(|_| observed.refusal.is_none() && launch.is_some()) {
         observed.refusal = Some(Refusal { is_login: is_login_error(&message), message });
     }
-    if newly_confirmed {
-        progress.confirmed_at = now;
-        observed.history.record.conversation.iter_mut().for_each(|conversation| {
-            (conversation.begun, conversation.cleared) = (true, conversation.cleared && progress.mail.is_some())
-        });
-        observed.history.record.introduced |= progress.introduction.is_some();
-        observed.history.record.launch.iter_mut().for_each(|launch| launch.busy_at = Some(now));
+    let Some(delivery) = observed.history.delivery_mut(&token) else { return };
+    delivery.progress = progress;
+    let (is_brief, has_introduction) = (delivery.is_brief(), delivery.progress.introduction.is_some());
+    if delivery.weigh(evidence, now) {
+        let record = &mut observed.history.record;
+        record.introduced |= has_introduction;
+        if let Some(conversation) = &mut record.conversation {
+            (conversation.begun, conversation.cleared) = (true, conversation.cleared && !is_brief);
+        }
+        if let Some(launch) = &mut record.launch {
+            launch.busy_at = Some(now);
+        }
     }
-    observed.history.progress_mut(&token).into_iter().for_each(|stored| *stored = progress.clone());
 }

@@ -1,37 +1,42 @@
-//! The observation of one machine: its tmux, its processes and its transcripts.
+//! From the raw facts of one computer and the ledger's records to what each agent there is doing. It does no I/O of
+//! its own, and is told the time.
+//!
+//! What it learns, such as evidence for a delivery, is in the histories that it returns. The engine stores those.
 
 pub mod activity;
 pub mod conversation;
 mod evidence;
+mod facts;
 mod ownership;
 mod turn;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
-use crate::base::git;
 use crate::base::names::{AgentName, PaneId};
-use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
-use crate::machine::context::TeamContext;
-use crate::model::pane::{Depth, Listing, Screen};
+use crate::model::delivery::Delivery;
+use crate::model::pane::{Depth, Listing};
+use crate::model::process::Family;
 use crate::model::record::History;
-use crate::model::snapshot::Detail;
 use crate::model::snapshot::{ObservedAgent, OwnPane, TmuxState, mark_for};
 use crate::model::team::Team;
+use crate::model::team_info::TeamInfo;
 
-/// What the ledger says of the agents on one machine.
-#[derive(Clone, Default, Serialize, Deserialize)]
+pub use facts::{Facts, Milestone, Transcripts};
+
+/// What the ledger says of the agents on one computer.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct KnownAgents {
     pub histories: BTreeMap<AgentName, History>,
     pub spoke_at: BTreeMap<AgentName, Time>,
-    #[serde(default)]
     pub done_at: BTreeMap<AgentName, Time>,
 }
 
+/// The team's part on one computer.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Observation {
     pub tmux_state: TmuxState,
@@ -45,69 +50,78 @@ impl Observation {
     }
 }
 
-pub fn sight(
-    ctx: &TeamContext,
+/// No screen may be older than `now`. Those that `listing` holds are used, and taken out of it.
+pub fn assess(
+    info: &TeamInfo,
     team: &Team,
     listing: &mut Listing,
     known: &KnownAgents,
+    facts: &dyn Facts,
     now: Time,
-    is_detailed: bool,
 ) -> Result<Observation> {
     let mut early = std::mem::take(&mut listing.screens);
-    let mut observation = ownership::sort_out(&ctx.info, team, listing, &known.histories, now);
-    observation.tmux_state.socket = StoredPath(ctx.tmux.socket.clone());
+    let mut observation = ownership::sort_out(info, team, listing, &known.histories, facts, now);
     let wanted: Vec<(PaneId, Depth)> =
         observation.all_mut().filter_map(|observed| activity::screen_needed(observed, team)).collect();
     let missing: Vec<(PaneId, Depth)> = wanted.iter().copied().filter(|wanted| !early.contains_key(wanted)).collect();
-    let mut screens: HashMap<PaneId, Screen> = ctx.tmux.capture(listing.server, &missing)?;
+    let mut screens = facts.screens(&missing)?;
     screens.extend(wanted.iter().filter_map(|wanted| Some((wanted.0, early.remove(wanted)?))));
     for observed in observation.all_mut() {
         // A `down` that could not write its ledger has ended the team all the same. One that abandoned a host has not.
-        let (is_running, record) = (observed.is_running(), &mut observed.history.record);
-        record.retired = !is_running && (record.retired || (!ctx.info.up && observed.pane.is_none()));
+        if observed.is_running() {
+            observed.history.record.found_running();
+        } else if !info.is_up() && observed.pane.is_none() {
+            observed.history.record.retire();
+        }
         observed.mail.spoke_at = known.spoke_at.get(&observed.name).copied().unwrap_or_default();
         observed.mail.done_at = known.done_at.get(&observed.name).copied();
         observed.screen = observed.pane.as_ref().and_then(|pane| screens.remove(&pane.id));
-        let status = conversation::follow(observed);
-        observed.transcript_length =
-            observed.transcript().and_then(|file| file.metadata().ok()).map_or(0, |metadata| metadata.len());
+        let status = conversation::follow(observed, facts);
+        observed.transcript_length = observed.transcript().and_then(|file| facts.file_length(file)).unwrap_or(0);
         evidence::follow_keys(observed);
-        activity::judge(observed, team.agents.get(&observed.name), status, &ctx.dir, now);
-        turn::follow(observed, now);
-        evidence::weigh(observed, now);
-        observed.has_lost_tree = has_lost_tree(observed);
-        let is_marked = |pane: &OwnPane| pane.mark == mark_for(&ctx.info, &observed.name, &observed.history);
+        activity::judge(observed, team.agents.get(&observed.name), status, facts, now);
+        turn::follow(observed, facts, now);
+        evidence::weigh(observed, facts, now);
+        observed.has_lost_worktree = has_lost_worktree(observed, facts);
+        let is_marked = |pane: &OwnPane| pane.mark == mark_for(info, &observed.name, &observed.history);
         observed.stale_mark = observed.is_running() && !observed.pane.as_ref().is_some_and(is_marked);
-        if is_detailed && (observed.pane.is_some() || !observed.history.record.retired) {
-            observed.count_tokens();
-            observed.detail = Some(Detail { recap: observed.recap(), branch: branch(ctx, team, observed) });
-        }
     }
+    follow_stops(info, &mut observation, facts)?;
     Ok(observation)
 }
 
-/// A tree that has been made again under the same name is not the folder that the process is in.
-fn has_lost_tree(observed: &ObservedAgent) -> bool {
-    let tree = observed.launch().and_then(|launch| launch.spec.as_ref()?.worktree.as_ref());
-    let Some((tree, pane)) = tree.zip(observed.pane.as_ref()).filter(|_| observed.is_running()) else { return false };
-    let is_in_tree = |folder: &Path| {
-        // Linux adds this to the name of a folder that is gone.
-        let name = folder.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
-        Path::new(&name).ancestors().any(|top| top.ends_with(Path::new("worktrees").join(tree)))
+/// A stop is over only when a new scan finds no process of its launch. One scan serves every agent.
+fn follow_stops(info: &TeamInfo, observation: &mut Observation, facts: &dyn Facts) -> Result<()> {
+    // Once the root has ended, the next pass must see its pane dead before anything is done with that.
+    let may_be_over = |observed: &&mut ObservedAgent| {
+        let stop = observed.stop().filter(|stop| stop.is_under_way() && !observed.is_running());
+        stop.is_some_and(|stop| !stop.members.iter().any(|member| facts.is_alive(*member)))
     };
-    crate::sys::process::cwd(pane.pid).is_some_and(|folder| !folder.exists() && is_in_tree(&folder))
+    let agents: Vec<&mut ObservedAgent> = observation.agents.values_mut().filter(may_be_over).collect();
+    let mut families: Vec<Family> =
+        agents.iter().filter_map(|observed| Some(observed.launch()?.family(&info.id))).collect();
+    facts.list_members(&mut families)?;
+    for (observed, family) in agents.into_iter().zip(families) {
+        if let Some(stop) = observed.history.record.stop_mut() {
+            stop.found(family.members);
+        }
+    }
+    Ok(())
 }
 
-fn branch(ctx: &TeamContext, team: &Team, observed: &ObservedAgent) -> Option<String> {
-    let declared = || {
-        Some(crate::worktree::folder_of(
-            &ctx.dir,
-            team,
-            observed.launch()?.spec.as_ref()?,
-            &std::env::home_dir().unwrap_or_default(),
-        ))
-    };
-    let running =
-        observed.pane.as_ref().filter(|_| observed.is_running()).and_then(|pane| crate::sys::process::cwd(pane.pid));
-    git::checkout(&running.or_else(declared)?).branch
+/// A worktree that has been made again under the same name is not the folder that the process is in.
+fn has_lost_worktree(observed: &ObservedAgent, facts: &dyn Facts) -> bool {
+    let worktree = observed.launch().and_then(|launch| launch.spec.as_ref()?.worktree.as_ref());
+    if let (Some(worktree), Some(pane)) = (worktree, &observed.pane)
+        && observed.is_running()
+        && let Some(folder) = facts.deleted_folder(pane.pid)
+    {
+        return folder.ancestors().any(|top| top.ends_with(Path::new("worktrees").join(worktree)));
+    }
+    false
+}
+
+/// The text of a delivery that the ledger has, which a host need not send back.
+pub fn known_text<'a>(known: &'a KnownAgents, name: &AgentName, delivery: &Delivery) -> Option<&'a String> {
+    known.histories.get(name)?.deliveries.iter().find(|own| own.token == delivery.token).map(|own| &own.text)
 }

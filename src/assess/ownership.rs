@@ -2,25 +2,28 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::Observation;
+use super::{Facts, Observation};
 use crate::base::names::{AgentName, LaunchId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
+use crate::model::delivery::{Delivery, Progress, Stage, brief_hash};
 use crate::model::kind::Kind;
+use crate::model::launch::{ADOPTED, Conversation, Launch};
 use crate::model::mark::{Claim, Label, session_mark};
 use crate::model::pane::{Listing, Pane};
 use crate::model::process::Ending;
-use crate::model::record::{ADOPTED, Conversation, Delivery, History, Launch, Progress, Record, Stage, brief_hash};
+use crate::model::record::{History, Record};
 use crate::model::snapshot::{Activity, ObservedAgent, ObservedWindow, OwnPane, Presence, Session, TmuxState};
+use crate::model::stop::Stop;
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
-use crate::sys::process;
 
 pub fn sort_out(
     info: &TeamInfo,
     team: &Team,
     listing: &Listing,
     histories: &BTreeMap<AgentName, History>,
+    facts: &dyn Facts,
     now: Time,
 ) -> Observation {
     let claim_of = |pane: &'_ Pane| pane.claim.clone().filter(|claim| claim.team_id == info.id);
@@ -59,7 +62,7 @@ pub fn sort_out(
             panes: panes.iter().map(|pane| pane.id).collect(),
         });
 
-    let (agents, doubles) = pair(team, own, histories, now);
+    let (agents, doubles) = pair(team, own, histories, facts, now);
     let tmux_state = TmuxState {
         server: listing.server,
         windows: windows.collect(),
@@ -74,6 +77,7 @@ fn pair(
     team: &Team,
     own: Vec<(&Pane, Claim)>,
     histories: &BTreeMap<AgentName, History>,
+    facts: &dyn Facts,
     now: Time,
 ) -> (BTreeMap<AgentName, ObservedAgent>, Vec<ObservedAgent>) {
     let mut agents: BTreeMap<AgentName, ObservedAgent> = histories
@@ -94,11 +98,11 @@ fn pair(
             agents.entry(name.clone()).or_insert_with(|| ObservedAgent::new(name.clone(), History::default()));
         if observed.pane.is_some() {
             let mut double = ObservedAgent::new(name.clone(), recover(team, pane, &claim, now));
-            attach(&mut double, pane, true, now);
+            attach(&mut double, pane, true, facts, now);
             doubles.push(double);
         } else if recorded.is_none() && pane.dead && observed.launch().is_some_and(|launch| launch.process.is_none()) {
             // A restart was stored and then cut short. The dead pane is the last launch's.
-            attach(observed, pane, false, now);
+            attach(observed, pane, false, facts, now);
         } else {
             if recorded.is_none() {
                 observed.history.retire(|_| true);
@@ -106,24 +110,24 @@ fn pair(
                 observed.history.record = recovered.record;
                 observed.history.deliveries.extend(recovered.deliveries);
             }
-            attach(observed, pane, true, now);
+            attach(observed, pane, true, facts, now);
         }
     }
-    agents.values_mut().chain(&mut doubles).for_each(|observed| refresh(observed, team));
+    agents.values_mut().chain(&mut doubles).for_each(|observed| refresh(observed, team, facts));
     (agents, doubles)
 }
 
-fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, now: Time) {
+fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, facts: &dyn Facts, now: Time) {
     let (id, pid, input_off) = (pane.id, pane.pid, pane.input_off);
     observed.pane = Some(OwnPane { id, pid, input_off, mark_text: pane.mark_text.clone(), mark: pane.mark.clone() });
     let Some(launch) = &mut observed.history.record.launch else { return };
     if !is_its_launch {
-        launch.stopping.get_or_insert_default();
+        launch.stop.get_or_insert_with(|| Stop::past(Vec::new()));
         observed.presence = Presence::Ended(Ending::Unknown);
         return;
     }
     launch.pane = launch.kind.as_ref().map(|_| id.0);
-    let process = process::inspect(pid).filter(|process| launch.process.is_none_or(|known| known == process.id));
+    let process = facts.process(pid).filter(|process| launch.process.is_none_or(|known| known == process.id));
     if !pane.dead {
         launch.process = launch.process.or(process.as_ref().map(|process| process.id));
     }
@@ -131,7 +135,7 @@ fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, now: T
         (Some(status), ..) if pane.dead => Some(Ending::Status(status)),
         (_, Some(signal), _) if pane.dead => Some(Ending::by_signal(signal)),
         // An adopted agent has ended, and the shell that it was started from is doing nothing.
-        _ if launch.inner.is_some_and(|inner| !inner.is_alive()) && process::children(pid).is_empty() => {
+        _ if launch.inner.is_some_and(|inner| !facts.is_alive(inner)) && !facts.has_children(pid) => {
             Some(Ending::Unknown)
         }
         // Debian's tmux 3.3a can miss an exit, and leave a zombie. And a live process can close its terminal.
@@ -144,11 +148,13 @@ fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, now: T
 }
 
 /// Edits that need no restart take effect at once. An agent that awaits a restart is read as what it still is.
-fn refresh(observed: &mut ObservedAgent, team: &Team) {
+fn refresh(observed: &mut ObservedAgent, team: &Team, facts: &dyn Facts) {
+    if team.agents.contains_key(&observed.name) {
+        observed.history.record.declare();
+    }
     let Some(launch) = &mut observed.history.record.launch else { return };
     if let Some(agent) = team.agents.get(&observed.name) {
         launch.stop_timeout = agent.conduct.stop_timeout;
-        observed.history.record.adopted = false;
         if launch.fingerprint == ADOPTED && launch.kind == agent.spec.kind {
             launch.fingerprint = agent.spec.fingerprint();
         }
@@ -167,14 +173,8 @@ fn refresh(observed: &mut ObservedAgent, team: &Team) {
     if let (None, Some(program), Some(pane)) =
         (&launch.program_home, observed.kind.as_ref().and_then(|kind| kind.program), &observed.pane)
     {
-        let variable = |key: &str| {
-            if launch.ended.is_none() {
-                process::variable(launch.inner.map_or(pane.pid, |inner| inner.pid), key)
-            } else {
-                std::env::var_os(key)
-            }
-        };
-        launch.program_home = program.home(variable).map(StoredPath);
+        let pid = launch.ended.is_none().then(|| launch.inner.map_or(pane.pid, |inner| inner.pid));
+        launch.program_home = facts.program_home(program, pid).map(StoredPath);
     }
 }
 
@@ -208,7 +208,6 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
             .unwrap_or_default();
         let launch = enters.map(|_| claim.launch.clone());
         let progress = Progress {
-            stage,
             brief: brief.hash.clone(),
             launch,
             enters: enters.unwrap_or(0),
@@ -216,21 +215,14 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
             introduction: kind.filter(|_| !brief.proven).and_then(|kind| team.introduction(&claim.agent, &kind, false)),
             ..Progress::default()
         };
-        Delivery { token: brief.token.clone(), text, progress }
+        Delivery::restore(brief.token.clone(), text, stage, progress)
     });
     let conversation = mark.and_then(|mark| mark.conversation.clone()).map(|id| Conversation {
         id,
         begun: brief.is_some(),
         ..Conversation::default()
     });
-    History {
-        record: Record {
-            adopted: launch.fingerprint == ADOPTED,
-            introduced: brief.is_some_and(|brief| brief.proven),
-            launch: Some(launch),
-            conversation,
-            ..Record::default()
-        },
-        deliveries: delivery.into_iter().collect(),
-    }
+    let mut record = Record::of_running(launch);
+    (record.introduced, record.conversation) = (brief.is_some_and(|brief| brief.proven), conversation);
+    History { record, deliveries: delivery.into_iter().collect() }
 }

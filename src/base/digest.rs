@@ -2,7 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
-use super::error::{Context, Result};
+use super::clock::{Clock, SystemClock};
+use super::error::Result;
 
 fn hex(bytes: &[u8]) -> String {
     let digit = |n: u8| char::from(b"0123456789abcdef"[usize::from(n)]);
@@ -26,13 +27,17 @@ pub fn digest_json(value: &impl serde::Serialize) -> String {
 }
 
 pub fn random_hex<const BYTES: usize>() -> Result<String> {
+    random_hex_from::<BYTES>(&SystemClock)
+}
+
+pub fn random_hex_from<const BYTES: usize>(clock: &dyn Clock) -> Result<String> {
     let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).context(|| "get random bytes".into())?;
+    clock.fill_random(&mut bytes)?;
     Ok(hex(&bytes))
 }
 
 /// A version 4 UUID, the form that agents want for a conversation id.
-pub fn random_uuid() -> Result<String> {
-    let h = random_hex::<16>()?;
+pub fn random_uuid(clock: &dyn Clock) -> Result<String> {
+    let h = random_hex_from::<16>(clock)?;
     Ok(format!("{}-{}-4{}-a{}-{}", &h[..8], &h[8..12], &h[13..16], &h[17..20], &h[20..]))
 }

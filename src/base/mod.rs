@@ -1,6 +1,7 @@
 //! Small pieces that every stage uses. They know nothing about teams.
 
 pub mod child;
+pub mod clock;
 pub mod digest;
 pub mod error;
 pub mod git;
@@ -10,6 +11,7 @@ pub mod shell;
 pub mod template;
 pub mod text;
 pub mod time;
+pub mod url;
 
 /// The number in every JSON document. It changes only if a field is removed or changes its meaning.
 pub const JSON_FORMAT: u32 = 1;

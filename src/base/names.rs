@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::digest::random_hex;
+use super::clock::Clock;
+use super::digest::random_hex_from;
 use super::error::Result;
 
 /// The longest name. Names end up in file names, tmux options and argv.
@@ -65,9 +66,10 @@ macro_rules! random_id {
         name!($(#[$doc])* $name);
 
         impl $name {
-            pub fn random() -> Result<Self> {
-                random_hex::<8>().map(Self)
-            }
+            pub fn random(clock: &dyn Clock) -> Result<Self> { random_hex_from::<8>(clock).map(Self) }
+
+/// The same id for the same parts.
+pub fn of_parts(parts: &[&[u8]]) -> Self { Self(super::digest::digest(parts)) }
         }
     };
 }
@@ -77,7 +79,7 @@ name!(AgentName);
 name!(WindowName);
 name!(HostName);
 random_id!(
-    /// One life of a team, from its first `apply` to its `down`.
+    /// A team from its first `apply` to its `down`.
     TeamId
 );
 random_id!(
@@ -91,12 +93,6 @@ random_id!(
 
 /// Where something is: on a host, or with `None` on this machine.
 pub type Location = Option<HostName>;
-
-impl TeamId {
-    pub fn of_parts(parts: &[&[u8]]) -> Self {
-        Self(super::digest::digest(parts))
-    }
-}
 
 impl TeamName {
     /// The nearest valid name to any text, such as a folder's name.

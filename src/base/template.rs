@@ -1,4 +1,4 @@
-//! `{{ name }}` in text. There is no logic, and a value is never read for placeholders of its own.
+//! `{{ name }}` in text. There is no logic, and placeholders inside a value are not expanded.
 
 use std::ops::Range;
 

@@ -45,7 +45,7 @@ pub fn list_paths(paths: &[std::path::PathBuf]) -> String {
     if paths.len() > MOST { format!("{first} and {} more", paths.len() - MOST) } else { first }
 }
 
-/// The known word that `typed` is most likely a slip for.
+/// The known word that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(100).flat_map(char::to_lowercase).collect();
     let limit = (typed.chars().count() / 3).max(1);

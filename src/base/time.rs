@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// What this process adds to every time that it reads, from the clock or from a file.
 static OFFSET: AtomicI64 = AtomicI64::new(0);
 
-/// On a host, times must compare with those in the ledger, which are by another machine's clock.
+/// Shifts this process's clock. On a host, times must be comparable with the ledger's, which come from another machine.
 pub fn set_offset(milliseconds: i64) {
     OFFSET.store(milliseconds, Ordering::Relaxed);
 }

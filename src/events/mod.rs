@@ -1,5 +1,7 @@
-//! Events for `[[webhooks]]`. Each is stored together with its cause, and a process of its own posts it afterwards,
-//! so that no receiver can hold up the team.
+//! The one list of events, for `[[webhooks]]` and `[notify]`.
+//!
+//! An event for a webhook is stored together with its cause, and a process of its own posts it afterwards, so that no
+//! receiver can hold up the team.
 
 mod post;
 pub mod sender;
@@ -9,77 +11,169 @@ use serde_json::{Value, json};
 use crate::base::JSON_FORMAT;
 use crate::base::digest::digest;
 use crate::base::error::Result;
-use crate::base::text::one_line;
+use crate::base::text::{count, last_lines, one_line};
 use crate::base::time::Time;
 use crate::machine::context::TeamContext;
-use crate::model::message::{Added, MessageKind, NewMessage};
+use crate::model::message::{Added, MessageId, MessageKind, NewMessage};
 use crate::model::outbox::PendingEvent;
-use crate::model::secrets::redacted;
-use crate::model::team::Team;
+use crate::model::phase_progress::PhaseTransition;
+use crate::model::secrets::Secrets;
+use crate::model::snapshot::ObservedAgent;
+use crate::model::summary::{Summary, summary_json};
 use crate::model::team::webhook::Topic;
-use crate::store::environment::Environments;
+use crate::model::team::{Occasion, Team};
 
-pub struct Event {
-    pub topic: Topic,
-    /// Names the occasion within the team's life. A second event with the same key is dropped.
-    pub key: String,
+const SCREEN_LINES: usize = 15;
+
+pub enum Event<'a> {
+    Started,
+    /// Once for a team, as it goes down or its run ends.
+    Finished(&'a Summary),
+    Phase(&'a PhaseTransition),
+    /// An agent has entered a state that people may want to know of.
+    Agent {
+        observed: &'a ObservedAgent,
+        occasion: Occasion,
+        at: Time,
+    },
+    /// An agent has said `done`, in the message with this id.
+    Done {
+        message: &'a NewMessage<'a>,
+        id: MessageId,
+    },
+}
+
+/// An event as a webhook gets it.
+struct Description {
+    topic: Topic,
+    /// Names the occasion within the team. A second event with the same key is dropped.
+    key: String,
     /// What happened, in a line for people.
-    pub text: String,
+    text: String,
     /// More fields for the body.
-    pub details: Value,
+    details: Value,
+}
+
+impl Event<'_> {
+    /// `None` for one that no webhook can ask for.
+    fn describe(&self, ctx: &TeamContext, team: &Team, secrets: &Secrets) -> Option<Description> {
+        let (topic, key, text, details) = match *self {
+            Event::Started => {
+                let agents: Vec<_> =
+                    team.agents.iter().filter(|(_, agent)| !agent.is_view()).map(|(name, _)| name).collect();
+                let text = format!("started with {}", count(agents.len(), "agent"));
+                (Topic::Started, String::new(), text, json!({"task": team.values.get("task"), "agents": agents}))
+            }
+            Event::Finished(summary) => {
+                let done =
+                    summary.agents.iter().filter(|agent| agent.outcome == crate::model::summary::Outcome::Done).count();
+                let failures = summary.failures();
+                let first =
+                    failures.first().map(|failure| format!(" ({})", one_line(failure, 200))).unwrap_or_default();
+                let (agents, failures) = (count(summary.agents.len(), "agent"), count(failures.len(), "failure"));
+                let text = format!("finished with {done} of {agents} done and {failures}{first}");
+                (Topic::Finished, String::new(), text, json!({"summary": summary_json(summary)}))
+            }
+            Event::Phase(transition @ PhaseTransition { phase_progress: progress, from, why, .. }) => {
+                let state = progress.state_word();
+                let details = json!({"phase": progress.phase, "round": progress.round(), "state": state, "from": from, "cause": why});
+                (Topic::Phase, format!("{}/{state}", progress.serial), transition.line(), details)
+            }
+            Event::Agent { observed, occasion, at } => {
+                let (topic, name) = (Topic::of(occasion)?, &observed.name);
+                let ending = observed.ending().map(|ending| format!("it {ending}"));
+                let cause = ending.or(observed.refusal.as_ref().map(|refusal| refusal.message.clone()));
+                let preview = match topic {
+                    Topic::Blocked | Topic::Failed => observed
+                        .screen
+                        .as_ref()
+                        .map(|screen| last_lines(&secrets.redact_screen(&screen.text), SCREEN_LINES).to_owned()),
+                    _ => ctx.machine.recap(observed).preview,
+                };
+                let text = agent_line(name, topic, cause.as_deref().unwrap_or_default());
+                (
+                    topic,
+                    format!("{name}/{}", at.0),
+                    text,
+                    json!({"agent": name, "result": null, "cause": cause, "preview": preview}),
+                )
+            }
+            Event::Done { message: NewMessage { from, text, sort, .. }, id } => {
+                let topic = if *sort == MessageKind::Fail { Topic::Failed } else { Topic::Done };
+                let details = json!({"agent": from, "result": text, "cause": null, "preview": null});
+                (topic, id.to_string(), agent_line(from, topic, text), details)
+            }
+        };
+        Some(Description { topic, key, text, details })
+    }
 }
 
 /// Stores the event for each webhook that asks for it. The supervisor has it posted.
-pub fn announce(ctx: &TeamContext, team: &Team, event: Event) -> Result<()> {
-    let mut hooks = team.webhooks.iter().filter(|hook| hook.events.contains(&event.topic)).peekable();
-    if hooks.peek().is_none() {
+pub fn announce(ctx: &TeamContext, team: &Team, event: &Event<'_>) -> Result<()> {
+    if team.webhooks.is_empty() {
         return Ok(());
     }
-    let Event { topic, key, text, mut details } = event;
-    let (id, time) = (digest([&*ctx.info.id, topic.word(), &key]), Time::now());
-    let secrets = Environments::read(&ctx.dir).secret_values();
-    redact(&mut details, &secrets);
-    let mut body = json!({
-        "format": JSON_FORMAT,
-        "id": id,
-        "event": topic,
-        "time": time.to_string(),
-        "team": team.name,
-        "text": one_line(&format!("Team {}: {}", team.name, redacted(&text, &secrets)), 500),
-    });
-    details.as_object_mut().into_iter().flatten().for_each(|(key, value)| body[key] = value.take());
-    let body = body.to_string();
-    hooks.try_for_each(|hook| {
-        let (id, hook, body) = (id.clone(), hook.clone(), body.clone());
-        ctx.ledger.add_event(&PendingEvent { id, topic, time, hook, body, attempts: 0, due: Some(time), cause: None })
-    })
-}
-
-/// Stores a letter, and for a `done` its event too.
-pub fn add_and_announce(ctx: &TeamContext, team: &Team, new_message: &NewMessage<'_>) -> Result<Added> {
-    let topic = match new_message.sort {
-        MessageKind::Done => Topic::Done,
-        MessageKind::Fail => Topic::Failed,
-        _ => return ctx.ledger.add_message(new_message),
+    let secrets = ctx.dir.secrets().and_links();
+    let Some(Description { topic, key, text, mut details }) = event.describe(ctx, team, &secrets) else {
+        return Ok(());
     };
+    let (id, time) = (digest([&*ctx.info.id, topic.word(), &key]), ctx.now());
+    let mut body = json!({
+        "format": JSON_FORMAT, "id": id, "event": topic, "time": time.to_string(), "team": team.name,
+        "text": one_line(&format!("Team {}: {}", team.name, secrets.redact(&text)), 500),
+    });
+    for (key, value) in details.as_object_mut().into_iter().flatten() {
+        body[key] = value.take();
+    }
+    let body = secrets.redact_json(&body);
+    for hook in team.webhooks.iter().filter(|hook| hook.events.contains(&topic)) {
+        let (id, hook, body) = (id.clone(), hook.clone(), body.clone());
+        ctx.ledger.add_event(&PendingEvent {
+            id,
+            topic,
+            time,
+            hook,
+            body,
+            attempts: 0,
+            due: Some(time),
+            cause: None,
+        })?;
+    }
+    Ok(())
+}
+
+/// Stores a message, and for a `done` its event too.
+pub fn add_and_announce(ctx: &TeamContext, team: &Team, message: &NewMessage<'_>) -> Result<Added> {
     ctx.ledger.together(|| {
-        let (posted, NewMessage { from, text, .. }) = (ctx.ledger.add_message(new_message)?, new_message);
-        let details = json!({"agent": from, "result": text, "cause": null, "preview": null});
-        announce(ctx, team, Event { topic, key: posted.id.to_string(), text: agent_line(from, topic, text), details })?;
-        Ok(posted)
+        let added = ctx.ledger.add_message(message)?;
+        if matches!(message.sort, MessageKind::Done | MessageKind::Fail) {
+            announce(ctx, team, &Event::Done { message, id: added.id })?;
+        }
+        Ok(added)
     })
 }
 
-pub fn agent_line(name: &str, topic: Topic, more: &str) -> String {
+/// Runs the `[notify]` command, if it asks for this event. It can ask only for those of an agent.
+pub fn notify(ctx: &TeamContext, team: &Team, event: &Event<'_>) {
+    let Event::Agent { observed, occasion, at } = *event else { return };
+    if !team.notify.as_ref().is_some_and(|notify| notify.events.contains(&occasion)) {
+        return;
+    }
+    let secrets = ctx.dir.secrets();
+    let result = observed.last_result().and_then(|(id, _)| ctx.ledger.message(id).ok()?).map(|done| done.text);
+    let details = json!({
+        "format": JSON_FORMAT, "event": occasion, "time": at.to_string(), "team": team.name, "agent": observed.name,
+        "kind": observed.launch().and_then(|launch| launch.kind.as_ref()), "state": observed.state(at),
+        "pane": observed.pane.as_ref().map(|pane| pane.id),
+        "ending": observed.ending().map(|ending| ending.to_string()),
+        "result": result,
+        "preview": ctx.machine.recap(observed).preview,
+        "screen": observed.screen.as_ref().map(|screen| secrets.redact_screen(&screen.text).last_lines(SCREEN_LINES)),
+    });
+    ctx.machine.notify(ctx, team, &observed.name, format!("{}\n", secrets.redact_json(&details)));
+}
+
+fn agent_line(name: &str, topic: Topic, more: &str) -> String {
     let verb = if matches!(topic, Topic::Failed | Topic::Stalled) { "has" } else { "is" };
     format!("{name} {verb} {}{}{more}", topic.word(), if more.is_empty() { "" } else { ": " })
-}
-
-/// Names and states are left as they are, even if some variable has the same value.
-fn redact(details: &mut Value, secrets: &[String]) {
-    for key in ["task", "result", "cause", "preview"] {
-        if let Some(Value::String(text)) = details.get_mut(key) {
-            *text = redacted(text, secrets);
-        }
-    }
 }

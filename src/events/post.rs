@@ -8,9 +8,9 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use crate::base::template;
 use crate::base::text::one_line;
 use crate::base::time::Time;
+use crate::base::url::is_address;
 use crate::model::outbox::PendingEvent;
-use crate::model::secrets::without_secrets;
-use crate::model::team::webhook::is_address;
+use crate::model::secrets::Secrets;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
@@ -32,7 +32,7 @@ pub fn post(pending: &PendingEvent) -> Result<(), Failure> {
     let hook = &pending.hook;
     let value =
         |name: &str| std::env::var(name).map_err(|_| Failure::lasting(format!("the variable {name} is not set")));
-    let secrets: Vec<String> = hook.variables().map(value).collect::<Result<_, _>>()?;
+    let secrets = Secrets::new(hook.variables().map(value).collect::<Result<Vec<_>, _>>()?);
     let fill = |text: &str| template::fill(text, |name| value(name.strip_prefix("env.")?).ok());
     let url = Some(fill(&hook.url)).filter(|url| is_address(url));
     let mut request = client()?.post(url.ok_or_else(|| Failure::lasting("its address is not valid".into()))?);
@@ -49,14 +49,13 @@ pub fn post(pending: &PendingEvent) -> Result<(), Failure> {
     for (name, value) in &hook.headers {
         request = request.header(name, fill(value));
     }
-    let response = request.send(&pending.body).map_err(|error| match error {
+    let response = request.send(&*pending.body).map_err(|error| match error {
         ureq::Error::Http(_) | ureq::Error::BadUri(_) => Failure::lasting("a header is not valid".into()),
         ureq::Error::Timeout(_) => {
             Failure { cause: format!("no answer within {} s", TIMEOUT.as_secs()), may_pass: true, pause: None }
         }
         error => {
-            let secrets: Vec<String> = secrets.into_iter().filter(|secret| !secret.is_empty()).collect();
-            let cause = one_line(without_secrets(&error.to_string(), &secrets).trim_start_matches("io: "), 200);
+            let cause = one_line(secrets.redact(&error.to_string()).trim_start_matches("io: "), 200);
             Failure { cause, may_pass: true, pause: None }
         }
     })?;

@@ -1,23 +1,18 @@
 //! The process that posts what is due, and ends. It runs with the variables of the team's `apply`.
 
 use std::collections::HashMap;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use super::post::{Failure, post};
-use crate::base::error::{Context, Result};
+use crate::base::error::Result;
 use crate::base::time::Time;
 use crate::machine::context::TeamContext;
 use crate::model::outbox::PendingEvent;
-use crate::store::environment::Environments;
 use crate::store::{Ledger, TeamDir};
-use crate::sys::process::launch::{LAUNCH_VARIABLE, own_path};
 
-/// The courier's first argument. The team's folder follows it.
-pub const COMMAND: &str = "__post";
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// About eight hours' worth.
@@ -25,40 +20,17 @@ const MOST_ATTEMPTS: u32 = 100;
 const SLOW_ANSWER: Duration = Duration::from_millis(200);
 const MOST_AT_ONCE: usize = 8;
 const LAST_CHANCE: Duration = Duration::from_millis(1900);
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
-/// Starts a courier if anything is due. Returns when to call this again.
-pub fn dispatch(ctx: &TeamContext) -> Result<Option<Time>> {
-    let Some(due) = ctx.ledger.next_event_at()? else { return Ok(None) };
-    let now = Time::now();
-    if due > now {
-        return Ok(Some(due));
-    }
-    if let Some(claim) = ctx.dir.lock_sender(Duration::ZERO)? {
-        let mut sender = Command::new(own_path().context(|| "find ensemble's own program".into())?);
-        sender.arg(COMMAND).arg(ctx.dir.path()).current_dir("/").process_group(0);
-        let stored = Environments::read(&ctx.dir).of_team();
-        if !stored.is_empty() {
-            sender.env_clear().envs(stored);
-        }
-        sender.env(LAUNCH_VARIABLE, format!("{}/webhooks", ctx.info.id));
-        let spawned = sender.stdin(claim.into_file()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let mut child = spawned.context(|| "start posting the team's events".into())?;
-        std::thread::spawn(move || child.wait());
-    }
-    Ok(Some(now + LOOK_AGAIN))
-}
-
-/// One more attempt for all that waits. The caller ends a courier that is still at it.
+/// One more attempt for all that waits. The caller ends a sender that is still at it.
 pub fn last_attempt(ctx: &TeamContext) -> Result<()> {
     if ctx.ledger.next_event_at()?.is_none() {
         return Ok(());
     }
-    let (started, now) = (Instant::now(), Time::now());
+    let started = ctx.now();
     ctx.ledger.hurry_events()?;
-    while started.elapsed() < LAST_CHANCE && ctx.ledger.next_event_at()?.is_some_and(|due| due <= now) {
-        dispatch(ctx)?;
-        std::thread::sleep(Duration::from_millis(10));
+    while ctx.now().since(started) < LAST_CHANCE && ctx.ledger.next_event_at()?.is_some_and(|due| due <= started) {
+        ctx.machine.start_sender(ctx)?;
+        ctx.dir.disk.sleep(Duration::from_millis(10));
     }
     Ok(())
 }

@@ -1,52 +1,52 @@
-//! `ensemble __host`: the front that carries out errands for a team that is run from another machine.
+//! `ensemble __host`: carries out calls for a team that is run from another machine.
 //!
-//! It decides nothing, and ends with its standard input. Between errands the team has only a folder here, with the
+//! It decides nothing, and ends with its standard input. Between calls the team has only a folder here, with the
 //! messages that its agents have written.
 
+use std::fs::File;
 use std::io::{BufRead, Write};
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::base::error::{Class, Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
-use crate::engine::execute::{Census, SendKeys, Stopping};
-use crate::engine::observe::Observe;
+use crate::machine::System;
+use crate::machine::calls::{LeaveHost, ListProcesses, Observe, PlacePanes, SendKeys, SignalProcesses};
 use crate::machine::context::TeamContext;
-use crate::machine::hosts::protocol::{
-    FencingToken, HEARTBEAT, Hello, IDLE, MARKER, PROTOCOL, Request, Response, VERSION,
-};
+use crate::machine::hosts::protocol::{HEARTBEAT, Hello, IDLE, MARKER, PROTOCOL, Request, Response, VERSION};
 use crate::machine::hosts::{HostCall, Ping};
-use crate::machine::local::place::PlacePanes;
+use crate::machine::local::prepare::PrepareLaunch;
+use crate::model::fencing::FencingToken;
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
-use crate::ops::attach::Capture;
 use crate::ops::doctor::Checkup;
-use crate::ops::hosts::LeaveHost;
 use crate::ops::logs::ReadLog;
 use crate::ops::messages::reply::ReadAnswer;
-use crate::store::{Ledger, TeamDir, write_private};
+use crate::ops::place::Capture;
+use crate::store::{Ledger, TeamDir, TeamInfoFile, write_private};
 use crate::sys::tmux::Tmux;
 
-type Asked = Request<TeamInfo, Team, Value>;
+type RawRequest = Request<TeamInfo, Team, Value>;
 
 pub fn main() -> ExitCode {
-    // An errand that has begun is finished, even if the link is cut.
+    // A call that has begun is finished, even if the link is cut.
     crate::sys::process::ignore_hangups();
     let (lines, requests) = mpsc::channel();
     std::thread::spawn(move || {
         std::io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| lines.send(line))
     });
-    say(&json(&Hello { protocol: PROTOCOL, version: VERSION.into(), now: Time::now_here() }));
+    write_line(&json(&Hello { protocol: PROTOCOL, version: VERSION.into(), now: Time::now_here() }));
     let mut team = None;
     while let Ok(line) = requests.recv_timeout(IDLE) {
-        let asked = serde_json::from_str(&line).map_err(|error| unreadable(&error));
-        say(&with_heartbeat(|| asked.and_then(|asked| answer(asked, &mut team)))
-            .unwrap_or_else(|error| json(&Response::<()>::Err(error))));
+        let request = serde_json::from_str(&line).map_err(|error| unreadable(&error));
+        write_line(
+            &with_heartbeat(|| request.and_then(|request| answer(request, &mut team)))
+                .unwrap_or_else(|error| json(&Response::<()>::Err(error))),
+        );
     }
     ExitCode::SUCCESS
 }
@@ -55,12 +55,12 @@ fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
-/// On a line of its own, whatever was printed before.
-fn say(line: &str) {
+/// Writes a reply on a line of its own, whatever was printed before.
+fn write_line(line: &str) {
     let _ = std::io::stdout().write_all(format!("\n{MARKER}{line}\n").as_bytes());
 }
 
-/// The parser's own words might quote a secret.
+/// Leaves out the parser's message, which might quote a secret.
 fn unreadable(error: &serde_json::Error) -> Error {
     Error::failed(format!("the request cannot be read ({:?} error)", error.classify()))
         .hint("install the same build of ensemble on both machines")
@@ -71,36 +71,58 @@ fn with_heartbeat<T>(work: impl FnOnce() -> T) -> T {
         let (_working, ended) = mpsc::channel::<()>();
         scope.spawn(move || {
             while ended.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
-                say("");
+                write_line("");
             }
         });
         work()
     })
 }
 
-fn answer(mut asked: Asked, known: &mut Option<Team>) -> Result<String> {
+fn answer(mut request: RawRequest, known: &mut Option<Team>) -> Result<String> {
     // Paths start from the manifest's folder, which here is the home folder.
     let manifest = StoredPath(std::env::home_dir().unwrap_or("/".into()).join("team.toml"));
-    if let Some(team) = asked.team.take() {
+    if let Some(team) = request.team.take() {
         *known = Some(Team { manifest: manifest.clone(), ..team });
     }
-    let none = Team::empty(asked.info.name.clone(), manifest);
-    let team = known.as_ref().filter(|team| team.name == none.name).unwrap_or(&none);
+    let empty = Team::empty(request.info.name.clone(), manifest);
+    let team = known.as_ref().filter(|team| team.name == empty.name).unwrap_or(&empty);
     macro_rules! one_of {
         ($($call:ty),*) => {
-            match asked.call.as_str() {
-                $(<$call>::NAME => carry_out::<$call>(asked, team),)*
-                other => Err(Error::failed(format!("this ensemble has no errand `{other}`"))),
+            match request.call.as_str() {
+                $(<$call>::NAME => carry_out::<$call>(request, team),)*
+                other => Err(Error::failed(format!("this ensemble has no call `{other}`"))),
             }
         };
     }
-    one_of!(Observe, SendKeys, Census, Stopping, PlacePanes, LeaveHost, ReadLog, ReadAnswer, Capture, Checkup, Ping)
+    one_of!(
+        Observe,
+        SendKeys,
+        ListProcesses,
+        SignalProcesses,
+        PrepareLaunch,
+        PlacePanes,
+        LeaveHost,
+        ReadLog,
+        ReadAnswer,
+        Capture,
+        Checkup,
+        Ping
+    )
 }
 
-fn carry_out<E: HostCall>(asked: Asked, team: &Team) -> Result<String> {
-    let call: E = serde_json::from_value(asked.body).map_err(|error| unreadable(&error))?;
-    let dir = TeamDir::on_host(&asked.info)?;
-    // A look waits for an action that is still at work. One that begins later makes the look's ticket void.
+/// Any call may write to the team's folder, so the one that removes it runs alone. The lock is on the folder that holds
+/// all such teams, which stays.
+fn lock_against_removal(dir: &TeamDir, removes: bool) -> Option<File> {
+    let folder = File::open(dir.root()?.parent()?).ok()?;
+    if removes { folder.lock() } else { folder.lock_shared() }.ok().map(|()| folder)
+}
+
+fn carry_out<E: HostCall>(request: RawRequest, team: &Team) -> Result<String> {
+    let call: E = serde_json::from_value(request.body).map_err(|error| unreadable(&error))?;
+    let dir = TeamDir::on_host(&request.info)?;
+    let _visit = lock_against_removal(&dir, E::NAME == LeaveHost::NAME);
+    // An observation waits for any action under way. An action that begins later invalidates the observation's fencing
+    // token.
     let lock = (E::ACTS_WITHIN.is_some() || dir.path().exists()).then(|| dir.lock()).transpose()?;
     let counter = dir.path().join("acts");
     let mut acts = std::fs::read_to_string(&counter).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
@@ -109,15 +131,18 @@ fn carry_out<E: HostCall>(asked: Asked, team: &Team) -> Result<String> {
     let tmux = stored
         .as_ref()
         .map_or_else(|| Tmux::wanted(team.socket.as_deref()), |info| Tmux::at(info.socket.to_path_buf()));
-    // Only by its name does tmux make the folder of a socket, which a reboot removes.
+    // tmux creates a socket's folder, which a reboot removes, only if the server is addressed by name.
     let tmux = Some(Tmux::wanted(team.socket.as_deref())).filter(|wanted| wanted.socket == tmux.socket).unwrap_or(tmux);
     let is_new = stored.is_none();
-    let info =
-        stored.unwrap_or(TeamInfo { socket: StoredPath(tmux.socket.clone()), began: Time::now_here(), ..asked.info });
+    let info = stored.unwrap_or_else(|| {
+        let mut info = request.info;
+        (info.socket, info.began) = (StoredPath(tmux.socket.clone()), Time::now_here());
+        info
+    });
     let ledger = match E::ACTS_WITHIN.zip(lock.as_ref()) {
         None => Ledger::read(&dir)?,
         Some((limit, lock)) => {
-            check(asked.fencing_token, acts, limit)?;
+            request.fencing_token.check(FencingToken { acts, at: Time::now_here() }, limit)?;
             acts += 1;
             write_private(&counter, acts.to_string().as_bytes())?;
             let mut ledger = Ledger::open(&dir, lock)?;
@@ -128,14 +153,8 @@ fn carry_out<E: HostCall>(asked: Asked, team: &Team) -> Result<String> {
             ledger
         }
     };
-    let reply = call.run(&mut TeamContext { dir, info, tmux, ledger }, team)?;
+    crate::machine::local::program_link::refresh(&dir);
+    let reply = call.run(&mut TeamContext::new(&System, dir, info, tmux, ledger), team)?;
     serde_json::to_string(&Response::Ok((reply, FencingToken { acts, at: Time::now_here() })))
         .context(|| "write the answer".into())
-}
-
-fn check(fencing_token: FencingToken, acts: u64, limit: Duration) -> Result<()> {
-    let is_current = fencing_token.acts == acts && Time::now_here().since(fencing_token.at) <= limit;
-    is_current
-        .then_some(())
-        .ok_or_else(|| Error::failed("an action came too late, and was not carried out").of(Class::Unreachable))
 }

@@ -4,6 +4,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -14,14 +15,14 @@ use crate::store::TeamDir;
 use crate::sys::process::launch::Order;
 use crate::worktree::setup::{SETUP_VARIABLE, Setup};
 
-/// Hundreds of agents that start in the same instant leave no processor for anything else, the `apply` included.
+/// The delay between launches. Hundreds of agents that start at once would starve everything else, including `apply`.
 const SPACING: Duration = Duration::from_micros(300);
 
 /// Returns only if the agent could not be started. `args` are the claim, the team's folder, and its place
 /// among the launches of that pass.
 pub fn run(args: &[OsString]) -> ExitCode {
     let (status, message) = launch(args);
-    eprintln!("ensemble: {message}");
+    let _ = writeln!(std::io::stderr(), "ensemble: {}", super::output::text(message));
     ExitCode::from(status)
 }
 
@@ -30,7 +31,8 @@ fn launch(args: &[OsString]) -> (u8, String) {
         return (2, "the launcher is only for ensemble's own panes".into());
     };
     let dir = TeamDir::at(Path::new(folder));
-    // Until the gate opens the pane may lack its mark, its size, and the option that keeps the output of a quick exit.
+    // The gate is a lock that `apply` holds while it arranges panes. Until it is released, the pane may lack its mark,
+    // its size, and the option that keeps the output of a quick exit.
     let _ = File::open(dir.gate()).and_then(|gate| gate.lock_shared());
     let place = args.get(2).and_then(|place| place.to_str()?.parse().ok()).unwrap_or(0);
     std::thread::sleep(SPACING * place);
@@ -53,7 +55,7 @@ fn launch(args: &[OsString]) -> (u8, String) {
     }
     crate::sys::process::become_subreaper();
     let mut command = Command::new(program);
-    order.give_environment(&mut command);
+    order.set_environment(&mut command);
     let error = command.args(&order.argv[1..]).exec();
     (
         if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 },

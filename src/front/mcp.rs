@@ -16,6 +16,8 @@ use serde_json::Value;
 
 use crate::base::error::{Context, Error, Result};
 use crate::engine::converge::{Listener, WaitPolicy};
+use crate::front::output;
+use crate::model::secrets::Redacted;
 use crate::ops::messages::feed::Feed;
 use crate::ops::messages::send;
 use crate::ops::select::{Purpose, Target};
@@ -113,6 +115,7 @@ fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 
 fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warnings) -> Result<String> {
     let target = Target::choose(team.as_deref(), Purpose::Own)?;
+    output::include_team(&target);
     match name {
         "send" => {
             let Send { to, text } = parse(arguments)?;
@@ -121,7 +124,7 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warn
                 text: &text,
                 key: None,
                 is_from_user: false,
-                patience: WaitPolicy::Timeout(SEND_WAIT),
+                wait_policy: WaitPolicy::Timeout(SEND_WAIT),
             };
             Ok(report::feed::sent_text(&send::send(&target, &options, warnings)?))
         }
@@ -129,7 +132,8 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warn
             let Since { since } = parse(arguments)?;
             let mut feed = Feed::open(&target, since.unwrap_or(0).into())?;
             since.map_or_else(|| feed.keep_last(FEED_TAIL), |_| Ok(()))?;
-            let lines: Vec<String> = feed.page()?.iter().map(report::feed::json_line).collect();
+            let line = |message: &_| String::from(output::json(&report::feed::wire(message)));
+            let lines: Vec<String> = feed.page()?.iter().map(line).collect();
             let last = feed.since;
             if !feed.page()?.is_empty() {
                 warnings.warn(&format!("there are more; call again with since = {last}"));
@@ -141,9 +145,15 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warn
             let message = send::done(&target, &text.unwrap_or_default(), fail.unwrap_or(false), warnings)?;
             Ok(format!("Recorded: {}.", report::feed::heading(&message).1))
         }
-        _ => Ok(serde_json::json!(report::status::wire(&status::status(&target, status::Detail::Activity, warnings)?))
-            .to_string()),
+        _ => {
+            Ok(output::json(&report::status::wire(&status::status(&target, status::Detail::Activity, warnings)?))
+                .into())
+        }
     }
+}
+
+fn block(text: Redacted) -> ContentBlock {
+    ContentBlock::text(text)
 }
 
 impl ServerHandler for Server {
@@ -172,8 +182,9 @@ impl ServerHandler for Server {
         let team = self.team.clone();
         let answer = move || {
             let mut warnings = Warnings::default();
-            let blocks =
-                |first: String, rest: Vec<String>| std::iter::once(first).chain(rest).map(ContentBlock::text).collect();
+            let blocks = |first: String, rest: Vec<String>| {
+                std::iter::once(first).chain(rest).map(output::text).map(block).collect()
+            };
             match call(team, &request.name, request.arguments.unwrap_or_default().into(), &mut warnings) {
                 Ok(text) => CallToolResult::success(blocks(text, warnings.0)),
                 Err(error) => CallToolResult::error(blocks(error.message, error.hints)),

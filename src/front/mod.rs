@@ -5,6 +5,8 @@ pub mod host_server;
 pub mod launcher;
 pub mod mcp;
 pub mod monitor;
+mod output;
+mod ready_watcher;
 pub mod serve;
 pub mod supervisor;
 
@@ -19,12 +21,19 @@ use crate::ops::doctor;
 pub fn main() -> ExitCode {
     // Every pane begins here, so the launcher goes before the command line is even built.
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if args.first().is_none_or(|first| first != mark::LAUNCH_COMMAND) {
+        crate::sys::process::launch::note_origin();
+    }
     match args.split_first() {
         Some((first, rest)) if first == mark::LAUNCH_COMMAND => launcher::run(rest),
+        Some((first, rest)) if first == local::ready_watcher::COMMAND => ready_watcher::run(rest),
         Some((first, [folder])) if first == local::supervisor::COMMAND => supervisor::run(folder.as_ref()),
-        Some((first, [folder])) if first == sender::COMMAND => sender::main(folder.as_ref()),
+        Some((first, [folder])) if first == local::sender::COMMAND => sender::main(folder.as_ref()),
         Some((first, [])) if first == hosts::protocol::COMMAND => host_server::main(),
         Some((first, [file])) if first == doctor::inside::COMMAND => doctor::inside::main(file.as_ref()),
+        Some((first, [folder])) if first == local::supervisor::HANDOVER_COMMAND => {
+            supervisor::hand_over(folder.as_ref())
+        }
         _ => cli::main(),
     }
 }

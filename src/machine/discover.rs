@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
+use super::local::facts::LocalFacts;
+use crate::agents::transcript::ProgramFiles;
 use crate::agents::transcript::Start;
 use crate::assess::{activity, conversation};
 use crate::base::error::{Context, Result};
@@ -12,13 +14,15 @@ use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 use crate::model::kind::resolver::{Resolver, is_interpreted, is_service};
 use crate::model::kind::{Kind, Program};
+use crate::model::launch::{Conversation, Launch};
 use crate::model::mark::Claim;
 use crate::model::pane::Depth;
 use crate::model::process::Process;
-use crate::model::record::{Conversation, History, Launch};
+use crate::model::record::History;
 use crate::model::snapshot::{Activity, ObservedAgent, OwnPane, Presence};
 use crate::model::transcript::LiveStatus;
-use crate::sys::process::{self, Variables};
+use crate::store::TeamDir;
+use crate::sys::process::{self, ProcessIdExt, Variables};
 use crate::sys::tmux::Tmux;
 
 pub struct Discovered {
@@ -39,6 +43,8 @@ struct Candidate {
 
 /// A process that ends meanwhile is left out. A tmux server that does not answer only costs its agents their screens.
 pub fn discover(now: Time) -> Result<Vec<Discovered>> {
+    // These agents have no team, and their screens are read apart.
+    let facts = &LocalFacts { tmux: &Tmux::wanted(None), server: None, dir: &TeamDir::at("".as_ref()) };
     let candidates = agents_among(candidates()?);
     let ancestors: HashSet<i32> = candidates.iter().map(|candidate| candidate.process.id.pid).collect();
     let mut found: Vec<(Discovered, Candidate, Variables)> = candidates.into_iter().filter_map(describe).collect();
@@ -63,11 +69,11 @@ pub fn discover(now: Time) -> Result<Vec<Discovered>> {
             }
         }
     }
-    by_server.into_iter().for_each(|(socket, agents)| look_at_panes(&Tmux::at(socket).impatient(), agents));
+    by_server.into_iter().for_each(|(socket, agents)| look_at_panes(&Tmux::at(socket).with_short_timeout(), agents));
 
     let mut agents: Vec<(Discovered, Option<LiveStatus>)> = found
         .into_iter()
-        .map(|(mut agent, ..)| (conversation::follow(&mut agent.observed), agent))
+        .map(|(mut agent, ..)| (conversation::follow(&mut agent.observed, facts), agent))
         .map(|(status, agent)| (agent, status))
         .collect();
     let transcript = |agent: &Discovered| {
@@ -87,12 +93,12 @@ pub fn discover(now: Time) -> Result<Vec<Discovered>> {
     };
     let next_starts: Vec<Option<Time>> = (0..agents.len()).map(next_start).collect();
     for ((agent, status), next) in agents.iter_mut().zip(next_starts) {
-        agent.observed.presence = Presence::Running(activity::activity(&mut agent.observed, *status, now));
+        agent.observed.presence = Presence::Running(activity::activity(&mut agent.observed, *status, facts, now));
         if is_loading(&agent.observed, now) {
             agent.observed.presence = Presence::Running(Activity::Starting);
         }
         if agent.observed.history.record.conversation.is_none() && guess_conversation(agent, next, &taken).is_some() {
-            conversation::follow(&mut agent.observed);
+            conversation::follow(&mut agent.observed, facts);
             taken.extend(transcript(agent));
         }
     }
@@ -137,7 +143,8 @@ fn agents_among(candidates: Vec<Candidate>) -> Vec<Candidate> {
 fn describe(candidate: Candidate) -> Option<(Discovered, Candidate, Variables)> {
     let (id, kind) = (candidate.process.id, Kind::resolve(&candidate.kind, None)?);
     let (variables, cwd) = (Variables::of(id.pid), process::cwd(id.pid));
-    let home = kind.program?.home(|key| variables.get(key).or_else(|| std::env::var_os(key).filter(|_| key == "HOME")));
+    let home = ProgramFiles(kind.program?)
+        .home(|key| variables.get(key).or_else(|| std::env::var_os(key).filter(|_| key == "HOME")));
     let mut launch =
         Launch::new(LaunchId::parse("found")?, String::new(), Some(candidate.kind.clone()), id.start_time());
     (launch.process, launch.ready_at) = (Some(id), Some(launch.at));
@@ -202,7 +209,7 @@ fn guess_conversation(agent: &mut Discovered, next: Option<Time>, taken: &HashSe
     let (launch, program) = (agent.observed.launch()?, agent.observed.kind.as_ref()?.program?);
     // One that shows its own screen and has written nothing since it started has had no prompt.
     let is_on_screen = agent.observed.presence != Presence::Running(Activity::Unreadable);
-    let (id, file) = program.newest_for(
+    let (id, file) = ProgramFiles(program).newest_for(
         launch.program_home.as_ref()?,
         agent.cwd.as_ref()?,
         Start { at: launch.at, next },

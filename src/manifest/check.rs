@@ -1,227 +1,254 @@
-//! Reads a tree into the raw manifest. Where that fails, the tree is walked beside the schema to find every
-//! unknown key and wrong type, and what is left is read, so that the problems of its meaning are found too.
+//! Decodes a tree into the raw manifest. The published schema decides which values are accepted.
+//!
+//! Each value that does not fit is reported and left out. serde sees only the rest, so its own leniency (a list for a
+//! struct, a table for an enum) never applies, and `resolve` can report the remaining problems in the same run.
+
+use std::fmt;
 
 use serde_json::Value as Json;
 
 use super::diagnostic::{Diagnostics, Problem, lookalike_help};
 use super::raw;
-use super::tree::{Node, Place, Value};
+use super::shape::{MANIFEST, Shape, Type};
+use super::tree::{Node, Span, Value};
 use crate::base::error::Result;
 use crate::base::text::{list, nearest, one_line, suggestion};
 
 /// Sixty values for each of the 1,000 agents that a team may have.
 pub const MAX_VALUES: usize = 60_000;
 
-pub fn too_many_values(at: Place) -> Problem {
+pub fn too_many_values(at: Span) -> Problem {
     Problem::new(at, "the manifest is over the limit of 60,000 values (a team has at most 1,000 agents)")
 }
 
-pub fn read(tree: &Node, diagnostics: &mut Diagnostics) -> Result<raw::Manifest> {
-    let read = |mut json: Json| {
-        json.as_object_mut().into_iter().for_each(|keys| keys.retain(|key, _| !key.starts_with("x-")));
-        serde_json::from_value::<raw::Manifest>(json)
+pub fn decode(tree: &Node, diagnostics: &mut Diagnostics) -> Result<raw::Manifest> {
+    let Some(accepted) = accept(tree, &MANIFEST, Label::Manifest, diagnostics) else {
+        return Ok(raw::Manifest::default());
     };
-    // serde would also take a list for a table, by position.
-    if !has_list_for_table(tree)
-        && let Ok(manifest) = read(tree.to_json())
-    {
-        return Ok(manifest);
-    }
-    let schema = raw::schema();
-    let sound = Walk { diagnostics, root: &schema }.node(tree, &schema, "the manifest");
-    read(sound.unwrap_or_else(|| Json::Object(Default::default()))).map_err(|error| {
+    // This fails only if the schema file is out of date.
+    serde_json::from_value(accepted).map_err(|error| {
         diagnostics.push(Problem::new(tree.at, error.to_string()));
         diagnostics.to_error()
     })
 }
 
-fn has_list_for_table(tree: &Node) -> bool {
-    let is_list = |node: &Node| matches!(node.value, Value::List(_));
-    let holds_list = |node: &Node| matches!(&node.value, Value::Table(table) if table.values().any(is_list));
-    let kinds = tree.get("kinds").into_iter().flat_map(|kinds| match &kinds.value {
-        Value::Table(kinds) => kinds.values().filter_map(|kind| kind.get("permissions")).collect(),
-        _ => Vec::new(),
-    });
-    is_list(tree)
-        || ["defaults", "layout", "tmux", "notify", "merge"]
-            .iter()
-            .filter_map(|key| tree.get(key))
-            .chain(kinds)
-            .any(is_list)
-        || ["agents", "kinds", "windows"].iter().filter_map(|key| tree.get(key)).any(holds_list)
+/// How a problem refers to a value.
+#[derive(Clone, Copy, PartialEq)]
+enum Label<'a> {
+    Manifest,
+    Key(&'a str),
+    ItemOf(&'a Label<'a>),
 }
 
-struct Walk<'a> {
-    diagnostics: &'a mut Diagnostics,
-    root: &'a Json,
-}
-
-/// The alternatives of a schema, each with one type.
-fn forms(schema: &Json) -> Vec<(&str, &Json)> {
-    if let Some(options) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
-        return options.iter().flat_map(forms).collect();
-    }
-    let types = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-    types.iter().filter_map(Json::as_str).map(|name| (name, schema)).collect()
-}
-
-fn fits(value: &Value, type_name: &str) -> bool {
-    matches!(
-        (value, type_name),
-        (Value::Null, "null")
-            | (Value::Bool(_), "boolean")
-            | (Value::Integer(_), "integer" | "number")
-            | (Value::Literal(_), "number" | "string")
-            | (Value::Text(_), "string")
-            | (Value::List(_), "array")
-            | (Value::Table(_), "object")
-    )
-}
-
-fn keys_of(schema: &Json) -> Vec<&str> {
-    forms(schema)
-        .iter()
-        .filter_map(|(_, form)| form["properties"].as_object())
-        .flat_map(|keys| keys.keys())
-        .map(String::as_str)
-        .collect()
-}
-
-impl Walk<'_> {
-    /// The sound part of `node`.
-    fn node(&mut self, node: &Node, schema: &Json, name: &str) -> Option<Json> {
-        if self.diagnostics.is_full() {
-            return None;
-        }
-        let forms = forms(schema);
-        let Some(&(_, form)) = forms.iter().find(|(type_name, _)| fits(&node.value, type_name)) else {
-            self.diagnostics.push(wrong_type(node, &forms, name));
-            return None;
-        };
-        match &node.value {
-            Value::Table(table) => Some(
-                table.iter().filter_map(|(key, child)| Some((key.clone(), self.entry(key, child, form)?))).collect(),
-            ),
-            Value::List(items) => {
-                let name = format!("an item of {name}");
-                // A list with a hole would raise problems that are not really there.
-                items
-                    .iter()
-                    .map(|item| self.node(item, &form["items"], &name))
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .collect()
-            }
-            Value::Text(text) | Value::Literal(text)
-                if form["enum"].as_array().is_some_and(|known| !known.contains(&node.to_json())) =>
-            {
-                let known = form["enum"].as_array().into_iter().flatten().filter_map(Json::as_str);
-                let help = lookalike_help(text).or_else(|| suggestion(text, known));
-                self.diagnostics
-                    .push(Problem::new(node.at, format!("{name} cannot be `{}`", one_line(text, 60))).help(help));
-                None
-            }
-            Value::Integer(number) if form["format"] == "uint32" && u32::try_from(*number).is_err() => {
-                let cause = if *number < 0 { "cannot be negative" } else { "is too large" };
-                self.diagnostics.push(Problem::new(node.at, format!("{name} {cause}")));
-                None
-            }
-            _ => Some(node.to_json()),
-        }
-    }
-
-    fn entry(&mut self, key: &str, child: &Node, table: &Json) -> Option<Json> {
-        let schema = Some(&table["properties"][key]).filter(|schema| !schema.is_null());
-        match schema.or(Some(&table["additionalProperties"]).filter(|schema| schema.is_object())) {
-            Some(schema) => self.node(child, schema, &format!("`{}`", one_line(key, 60))),
-            None if std::ptr::eq(table, self.root) && key.starts_with("x-") => None,
-            None if self.diagnostics.is_full() => None,
-            None => {
-                let problem = Problem::new(child.key_at, format!("unknown key `{}`", one_line(key, 60)));
-                self.diagnostics.push(problem.help(self.where_it_belongs(key, table)));
-                None
-            }
-        }
-    }
-
-    fn where_it_belongs(&self, key: &str, table: &Json) -> Option<String> {
-        let own = keys_of(table);
-        let top = &self.root["properties"];
-        if let Some(help) = lookalike_help(key) {
-            Some(help)
-        } else if own.contains(&key.to_lowercase().replace('-', "_").as_str()) {
-            suggestion(&key.to_lowercase().replace('-', "_"), own)
-        } else if keys_of(self.root).contains(&key) {
-            Some(format!("`{key}` belongs at the top of the file, before any table"))
-        } else if keys_of(&top["layout"]).contains(&key) {
-            Some(format!("`{key}` belongs under [layout]"))
-        } else if keys_of(&top["defaults"]).contains(&key) && nearest(key, own.iter().copied()).is_none() {
-            Some(format!("`{key}` belongs under [agents.NAME] or [defaults]"))
-        } else {
-            suggestion(key, own)
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Label::Manifest => f.write_str("the manifest"),
+            Label::Key(key) => write!(f, "`{}`", one_line(key, 60)),
+            Label::ItemOf(list) => write!(f, "an item of {list}"),
         }
     }
 }
 
-fn wrong_type(node: &Node, forms: &[(&str, &Json)], name: &str) -> Problem {
-    let word = |type_name: &str| match type_name {
-        "string" => Some("text"),
-        "integer" => Some("a whole number"),
-        "number" => Some("a number"),
-        "boolean" => Some("true or false"),
-        "array" => Some("a list"),
-        "object" => Some("a table"),
-        _ => None,
+/// The part of `node` that fits `shape`. The rest is reported.
+fn accept(node: &Node, shape: &Shape, label: Label<'_>, diagnostics: &mut Diagnostics) -> Option<Json> {
+    if diagnostics.is_full() {
+        return None;
+    }
+    let Some((found, shape)) = alternative_for(&node.value, shape) else {
+        diagnostics.push(wrong_type(node, shape, label));
+        return None;
     };
-    let wanted = list(forms.iter().filter_map(|(type_name, _)| word(type_name))).replacen(
-        ", ",
-        " or ",
-        usize::from(forms.len() < 4),
-    );
-    let wants = |wanted: &str| forms.iter().any(|(type_name, _)| *type_name == wanted);
-    let key = name.trim_matches('`');
-    let (found, help) = match &node.value {
+    if let Some(problem) = wrong_value(node, shape, label) {
+        diagnostics.push(problem);
+        return None;
+    }
+    match &node.value {
+        Value::Null => Some(Json::Null),
+        Value::Bool(flag) => Some((*flag).into()),
+        Value::Number { typed, .. } if found != Type::Integer => Some(typed.as_str().into()),
+        Value::Integer(_) | Value::Number { .. } => node.value.whole_number().map(Json::from),
+        Value::Text(text) => Some(text.as_str().into()),
+        Value::List(items) => {
+            let shape = shape.items.as_ref()?;
+            let items: Vec<_> =
+                items.iter().map(|item| accept(item, shape, Label::ItemOf(&label), diagnostics)).collect();
+            // One refused item drops the list: a list with a gap would cause problems that are not really there.
+            items.into_iter().collect()
+        }
+        Value::Table(table) => {
+            let mut accepted = serde_json::Map::new();
+            for (key, child) in table.iter() {
+                if let Some(shape) = shape.get(key) {
+                    if let Some(value) = accept(child, shape, Label::Key(key), diagnostics) {
+                        accepted.insert(key.clone(), value);
+                    }
+                } else if !shape.ignores(key) && !diagnostics.is_full() {
+                    let problem = Problem::new(child.key_at, format!("unknown key {}", Label::Key(key)));
+                    diagnostics.push(problem.help(unknown_key_help(key, shape)));
+                }
+            }
+            Some(accepted.into())
+        }
+    }
+}
+
+/// A number such as `4.1` or `007` also passes for text, as it was typed. YAML needs no quotes around other text, so
+/// a model, a tag or a commit's id that looks like a number is easily written without them.
+fn alternative_for<'a>(value: &Value, shape: &'a Shape) -> Option<(Type, &'a Shape)> {
+    let own = shape.alternative(&|wanted| has_type(value, wanted));
+    match value {
+        Value::Number { .. } => own.or_else(|| shape.alternative(&|wanted| wanted == Type::String)),
+        _ => own,
+    }
+}
+
+fn has_type(value: &Value, wanted: Type) -> bool {
+    match wanted {
+        Type::Null => matches!(value, Value::Null),
+        Type::Boolean => matches!(value, Value::Bool(_)),
+        Type::Integer => value.whole_number().is_some(),
+        Type::Number => matches!(value, Value::Integer(_) | Value::Number { .. }),
+        Type::String => matches!(value, Value::Text(_)),
+        Type::Array => matches!(value, Value::List(_)),
+        Type::Object => matches!(value, Value::Table(_)),
+    }
+}
+
+/// For a value of the right type: a word that is not listed, the wrong one of true and false, or a number out of range.
+fn wrong_value(node: &Node, shape: &Shape, label: Label<'_>) -> Option<Problem> {
+    if let (Value::Text(text) | Value::Number { typed: text, .. }, Some(words)) = (&node.value, &shape.words)
+        && !words.contains(&Some(text))
+    {
+        let help = lookalike_help(text).or_else(|| suggestion(text, words.iter().flatten().copied()));
+        return Some(Problem::new(node.at, format!("{label} cannot be `{}`", one_line(text, 60))).help(help));
+    }
+    if let Value::Bool(flag) = node.value
+        && shape.only_flag == Some(!flag)
+    {
+        let problem = Problem::new(node.at, format!("{label} cannot be {flag}"));
+        return Some(problem.hint("give it as text, or false to unset it"));
+    }
+    let number = node.value.whole_number()?;
+    let problem = match (shape.minimum, shape.maximum) {
+        (Some(0), _) if number < 0 => Problem::new(node.at, format!("{label} cannot be negative")),
+        (Some(least), _) if number < least => {
+            let help = (label == Label::Key("max_columns")).then(|| "leave it out for no limit".to_owned());
+            Problem::new(node.at, format!("{label} must be at least {least}")).help(help)
+        }
+        (_, Some(_)) if label == Label::Key("count") => match u32::try_from(number) {
+            // `resolve` limits the team's size, so a large default is valid as long as no agent inherits it.
+            Ok(_) => return None,
+            Err(_) => too_many_agents(node.at),
+        },
+        (_, Some(most)) if number > most => {
+            Problem::new(node.at, format!("{label} is too large")).help(format!("the most is {most}"))
+        }
+        _ => return None,
+    };
+    Some(problem)
+}
+
+pub fn too_many_agents(at: Span) -> Problem {
+    Problem::new(at, "the team is over the limit of 1,000 agents")
+}
+
+fn unknown_key_help(key: &str, table: &Shape) -> Option<String> {
+    let own = table.keys();
+    let respelt = key.to_lowercase().replace('-', "_");
+    let belongs_under = |name: &str| MANIFEST.get(name).is_some_and(|table| table.keys().contains(&key));
+    if let Some(help) = lookalike_help(key) {
+        Some(help)
+    } else if own.contains(&respelt.as_str()) {
+        suggestion(&respelt, own)
+    } else if MANIFEST.keys().contains(&key) {
+        Some(format!("`{key}` belongs at the top of the file, before any table"))
+    } else if belongs_under("layout") {
+        Some(format!("`{key}` belongs under [layout]"))
+    } else if belongs_under("defaults") && nearest(key, own.iter().copied()).is_none() {
+        Some(format!("`{key}` belongs under [agents.NAME] or [defaults]"))
+    } else {
+        suggestion(key, own)
+    }
+}
+
+fn wrong_type(node: &Node, shape: &Shape, label: Label<'_>) -> Problem {
+    let words: Vec<&str> = shape.alternatives().into_iter().filter_map(describe).collect();
+    let wanted = match &words[..] {
+        [first, second] => format!("{first} or {second}"),
+        words => list(words),
+    };
+    let found = match &node.value {
         Value::Null => {
-            return Problem::new(node.key_at, format!("{name} has no value"))
-                .help(format!("give it {wanted}, or remove it"));
+            let problem = Problem::new(node.key_at, format!("{label} has no value"));
+            return problem.help(format!("give it {wanted}, or remove it"));
         }
-        Value::List(_) if wants("object") && ["agents", "kinds", "windows"].contains(&key) => (
-            "a list",
-            Some(format!("name each one: [{key}.NAME] in TOML, not [[{key}]]; `NAME:` in YAML, not `- name:`")),
-        ),
-        Value::List(items) if wants("object") && items.iter().any(|item| matches!(item.value, Value::Table(_))) => {
-            ("a list", Some("in TOML, use single brackets: [table], not [[table]]".to_owned()))
-        }
-        Value::List(_) => ("a list", None),
-        Value::Table(_) if wants("string") => {
-            ("a table", Some("in YAML, put text that starts with `{` or holds `: ` in quotes".to_owned()))
-        }
-        Value::Table(_) => ("a table", None),
-        Value::Text(text) if wants("array") => ("text", Some(format!("write [\"{}\"]", one_line(text, 40)))),
-        Value::Text(text)
-            if text.trim().parse::<i64>().is_ok() && wants("integer")
-                || text.parse::<bool>().is_ok() && wants("boolean") =>
-        {
-            ("text", Some("remove the quotes".to_owned()))
-        }
-        Value::Text(text) if wants("object") && text.contains(':') => {
-            ("text", Some("in YAML, a space must follow the colon after a key".to_owned()))
-        }
-        Value::Text(_) if wants("object") => {
-            ("text", Some("an agent, kind or window needs a table of its own, as in [agents.NAME]".to_owned()))
-        }
-        Value::Text(text) if wants("boolean") && ["yes", "no", "on", "off"].contains(&text.to_lowercase().as_str()) => {
-            ("text", Some(format!("`{text}` is only a word here; write true or false")))
-        }
-        Value::Text(text) => ("text", lookalike_help(text)),
-        Value::Integer(number) if ["timeout", "settle", "delay"].iter().any(|end| key.ends_with(end)) => {
-            ("a number", Some(format!("give the unit, as in \"{number}s\"")))
-        }
-        Value::Integer(_) => ("a number", wants("string").then(|| "put it in quotes".to_owned())),
-        Value::Literal(text) => {
-            return Problem::new(node.at, format!("{name} must be {wanted}, not `{}`", one_line(text, 40)));
-        }
-        Value::Bool(_) => ("true or false", wants("string").then(|| "put it in quotes".to_owned())),
+        Value::Bool(_) => "true or false".to_owned(),
+        Value::Integer(_) => "a number".to_owned(),
+        Value::Number { typed, .. } => format!("`{}`", one_line(typed, 40)),
+        Value::Text(_) => "text".to_owned(),
+        Value::List(_) => "a list".to_owned(),
+        Value::Table(_) => "a table".to_owned(),
     };
-    Problem::new(node.at, format!("{name} must be {wanted}, not {found}")).help(help)
+    let problem = Problem::new(node.at, format!("{label} must be {wanted}, not {found}"));
+    problem.help(wrong_type_help(&node.value, shape, label))
+}
+
+fn describe((wanted, shape): (Type, &Shape)) -> Option<&'static str> {
+    Some(match wanted {
+        Type::Null => return None,
+        Type::Boolean if shape.only_flag == Some(false) => "false",
+        Type::Boolean => "true or false",
+        Type::Integer => "a whole number",
+        Type::Number => "a number",
+        Type::String => "text",
+        Type::Array => "a list",
+        Type::Object => "a table",
+    })
+}
+
+/// The likely mistake behind a value of the wrong type.
+fn wrong_type_help(value: &Value, shape: &Shape, label: Label<'_>) -> Option<String> {
+    let wants = |wanted: Type| shape.alternative(&|allowed| allowed == wanted).is_some();
+    let key = if let Label::Key(key) = label { key } else { "" };
+    let is_duration = ["timeout", "settle", "delay", "duration", "nudge_after"].iter().any(|end| key.ends_with(end));
+    Some(match value {
+        Value::List(_) if wants(Type::Object) && ["agents", "kinds", "windows", "hosts"].contains(&key) => {
+            format!("name each one: [{key}.NAME] in TOML, not [[{key}]]; `NAME:` in YAML, not `- name:`")
+        }
+        Value::List(items) if wants(Type::Object) && items.iter().any(|item| has_type(&item.value, Type::Object)) => {
+            "in TOML, use single brackets: [table], not [[table]]".to_owned()
+        }
+        Value::List(_) if wants(Type::Object) && !shape.keys().is_empty() => {
+            format!("give each value its key: {}", one_line(&list(shape.keys()), 200))
+        }
+        Value::Table(_) if wants(Type::String) => {
+            "in YAML, put text that starts with `{` or holds `: ` in quotes".to_owned()
+        }
+        Value::Text(text) if wants(Type::Array) => format!("write [\"{}\"]", one_line(text, 40)),
+        Value::Text(text)
+            if (wants(Type::Integer) && text.trim().parse::<i64>().is_ok())
+                || (wants(Type::Boolean) && text.parse::<bool>().is_ok()) =>
+        {
+            "remove the quotes".to_owned()
+        }
+        Value::Text(text) if wants(Type::Object) && text.contains(':') => {
+            "in YAML, a space must follow the colon after a key".to_owned()
+        }
+        Value::Text(_) if wants(Type::Object) => {
+            "an agent, kind or window needs a table of its own, as in [agents.NAME]".to_owned()
+        }
+        Value::Text(text)
+            if wants(Type::Boolean) && ["yes", "no", "on", "off"].contains(&text.to_lowercase().as_str()) =>
+        {
+            format!("`{text}` is only a word here; write true or false")
+        }
+        Value::Text(text) => return lookalike_help(text),
+        Value::Integer(number) if is_duration => format!("give the unit, as in \"{number}s\""),
+        Value::Number { typed, .. } if is_duration => format!("give the unit, as in \"{}s\"", one_line(typed, 40)),
+        Value::Integer(_) | Value::Number { .. } | Value::Bool(_) if wants(Type::String) => {
+            "put it in quotes".to_owned()
+        }
+        _ => return None,
+    })
 }

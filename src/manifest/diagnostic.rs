@@ -5,25 +5,24 @@ use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use super::find;
-use super::tree::{Node, Place, Value};
+use super::tree::{Node, Span, Value};
 use crate::base::digest::digest;
 use crate::base::error::{Detail, Error};
 use crate::base::text::{count, one_line};
 
 /// More than anyone reads. It also bounds the time that a hostile file can take.
-const MOST_SHOWN: usize = 100;
+const MAX_SHOWN: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Problem {
-    pub at: Place,
+    pub at: Span,
     pub message: String,
     pub help: Option<String>,
     pub is_warning: bool,
 }
 
 impl Problem {
-    pub fn new(at: Place, message: impl Into<String>) -> Self {
+    pub fn new(at: Span, message: impl Into<String>) -> Self {
         Self { at, message: message.into(), help: None, is_warning: false }
     }
 
@@ -36,43 +35,57 @@ impl Problem {
     }
 }
 
+/// A file that problems can point into.
+struct Source {
+    path: PathBuf,
+    display_name: String,
+    text: String,
+}
+
 #[derive(Default)]
 pub struct Diagnostics {
-    sources: Vec<(PathBuf, String)>,
+    sources: Vec<Source>,
     problems: Vec<Problem>,
-    /// Defaults and counted copies meet the same problem many times.
-    known: HashSet<(Place, String)>,
+    /// A default, or an agent with `count`, raises the same problem for each agent. It is shown once.
+    reported: HashSet<(Span, String)>,
 }
 
 impl Diagnostics {
-    pub fn add_source(&mut self, path: &Path, text: String) -> u32 {
-        self.sources.push((path.to_owned(), text));
+    /// Returns the number by which a `Span` refers to the file.
+    pub fn add_source(&mut self, path: &Path, display_name: String, text: String) -> u32 {
+        self.sources.push(Source { path: path.to_owned(), display_name, text });
         u32::try_from(self.sources.len() - 1).unwrap_or(u32::MAX)
     }
 
     pub fn text(&self, file: u32) -> &str {
-        self.sources.get(file as usize).map_or("", |(_, text)| text)
+        self.sources.get(file as usize).map_or("", |source| &source.text)
+    }
+
+    fn display_name(&self, file: u32) -> &str {
+        self.sources.get(file as usize).map_or("", |source| &source.display_name)
     }
 
     /// Every file that was read, with a hash of its text.
     pub fn sources(&self) -> Vec<(PathBuf, String)> {
-        self.sources.iter().map(|(path, text)| (path.clone(), digest([text]))).collect()
+        self.sources.iter().map(|source| (source.path.clone(), digest([&source.text]))).collect()
     }
 
     /// Where `needle` is written inside `at`, else `at`.
-    pub fn narrow(&self, at: Place, needle: &str) -> Place {
-        let found = self.text(at.file).get(at.span()).and_then(|text| text.find(needle));
-        found
-            .map_or(at, |offset| Place::new(at.file, at.span().start + offset..at.span().start + offset + needle.len()))
+    pub fn narrow(&self, at: Span, needle: &str) -> Span {
+        let found = self.text(at.file).get(at.range()).and_then(|text| text.find(needle));
+        found.map_or(at, |offset| {
+            Span::new(at.file, at.range().start + offset..at.range().start + offset + needle.len())
+        })
     }
 
+    /// Whether further problems would be dropped, so that there is no use in looking for them.
     pub fn is_full(&self) -> bool {
-        self.problems.len() >= MOST_SHOWN && self.has_errors()
+        self.problems.len() >= MAX_SHOWN && self.has_errors()
     }
 
     pub fn push(&mut self, problem: Problem) {
-        let room = if problem.is_warning { self.problems.len() < MOST_SHOWN / 2 } else { !self.is_full() };
-        if room && self.known.insert((problem.at, problem.message.clone())) {
+        let has_room = if problem.is_warning { self.problems.len() < MAX_SHOWN / 2 } else { !self.is_full() };
+        if has_room && self.reported.insert((problem.at, problem.message.clone())) {
             self.problems.push(problem);
         }
     }
@@ -81,21 +94,22 @@ impl Diagnostics {
         self.problems.iter().any(|problem| !problem.is_warning)
     }
 
-    /// Whether a key of this table was refused. What is then missing from it is no problem of its own.
+    /// Whether a key of this table was refused. If so, a key that seems to be missing need not be reported too.
     pub fn has_error_in(&self, table: &Node) -> bool {
         let Value::Table(keys) = &table.value else { return false };
-        keys.values().any(|key| self.problems.iter().any(|p| !p.is_warning && (key.key_at == p.at || key.holds(p.at))))
+        keys.values()
+            .any(|key| self.problems.iter().any(|p| !p.is_warning && (key.key_at == p.at || key.has_value_at(p.at))))
     }
 
     pub fn to_error(&self) -> Error {
-        let name = self.sources.first().map(|(path, _)| find::shown(path)).unwrap_or_default();
-        let errors = count(self.problems.iter().filter(|problem| !problem.is_warning).count(), "problem");
-        let only = match self.problems.iter().filter(|problem| !problem.is_warning).collect::<Vec<_>>()[..] {
-            [only] => format!(": {}", one_line(&only.message, 200)),
-            _ => String::new(),
-        };
-        let more = if self.is_full() { "at least " } else { "" };
-        Error { detail: self.render().map(Box::new), ..Error::usage(format!("{name} has {more}{errors}{only}")) }
+        let name = self.display_name(0);
+        let errors: Vec<&Problem> = self.problems.iter().filter(|problem| !problem.is_warning).collect();
+        let at_least = if self.is_full() { "at least " } else { "" };
+        let mut message = format!("{name} has {at_least}{}", count(errors.len(), "problem"));
+        if let [only] = errors[..] {
+            message += &format!(": {}", one_line(&only.message, 200));
+        }
+        Error { detail: self.render().map(Box::new), ..Error::usage(message) }
     }
 
     /// In the order of the files, with colours that the output stream strips if it must.
@@ -108,13 +122,13 @@ impl Diagnostics {
 
     fn render_one(&self, problem: &Problem) -> (String, serde_json::Value) {
         let text = self.text(problem.at.file);
-        let name = self.sources.get(problem.at.file as usize).map(|(path, _)| find::shown(path)).unwrap_or_default();
+        let name = self.display_name(problem.at.file);
         let boundary = |offset: usize| (0..=offset.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
-        let start = boundary(problem.at.span().start.min(text.trim_end_matches('\n').len()));
+        let start = boundary(problem.at.range().start.min(text.trim_end_matches('\n').len()));
         let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |at| start + at);
         let line_end = boundary(line_end.min(start + 400));
-        let end = boundary(problem.at.span().end).clamp(start, line_end);
+        let end = boundary(problem.at.range().end).clamp(start, line_end);
         let line = 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..line_start]).count();
 
         let column = 1 + text[line_start..start].chars().count();

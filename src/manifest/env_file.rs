@@ -1,8 +1,8 @@
 //! `.env` files: `KEY=value`, with `export`, quotes and comments. Nothing is expanded.
 
-/// A fault in an env file. It never quotes the file, which holds secrets.
+/// An error in an env file. It never quotes the file, which holds secrets.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
+pub struct SyntaxError {
     pub line: usize,
     pub cause: &'static str,
 }
@@ -12,7 +12,7 @@ pub fn is_variable_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
-pub fn parse(text: &str) -> Result<Vec<(String, String)>, Fault> {
+pub fn parse(text: &str) -> Result<Vec<(String, String)>, SyntaxError> {
     let mut pairs = Vec::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {
@@ -20,7 +20,7 @@ pub fn parse(text: &str) -> Result<Vec<(String, String)>, Fault> {
             rest = split_line(rest).1;
         } else {
             let line = || 1 + text[..text.len() - rest.len()].matches('\n').count();
-            let (pair, after) = assignment(rest).map_err(|cause| Fault { line: line(), cause })?;
+            let (pair, after) = assignment(rest).map_err(|cause| SyntaxError { line: line(), cause })?;
             pairs.push(pair);
             rest = after;
         }
@@ -38,7 +38,10 @@ fn is_blank(c: char) -> bool {
 }
 
 fn assignment(text: &str) -> Result<((String, String), &str), &'static str> {
-    let text = text.strip_prefix("export").filter(|rest| rest.starts_with(is_blank)).unwrap_or(text);
+    let text = match text.strip_prefix("export") {
+        Some(rest) if rest.starts_with(is_blank) => rest,
+        _ => text,
+    };
     let equals = split_line(text).0.find('=').ok_or("it is not of the form KEY=value")?;
     let key = text[..equals].trim();
     if !is_variable_name(key) {
@@ -93,7 +96,7 @@ mod tests {
     }
 
     #[test]
-    fn a_fault_names_its_line() {
+    fn an_error_names_its_line() {
         for text in ["A=1\n\nsecret", "A=1\n\nB=\"open", "A=1\n\nB=“x”", "A=1\n\n1=2", "A=1\n\nB='x'y"] {
             assert_eq!(parse(text).unwrap_err().line, 3, "{text}");
         }

@@ -12,13 +12,14 @@ pub const INIT_HINT: &str = "`ensemble init` writes one to start from";
 pub fn manifest(given: Option<&Path>) -> Result<PathBuf> {
     let found = match given {
         Some(folder) if folder.is_dir() => in_folder(folder)?,
-        Some(file) => return absolute(file).map(|path| path.to_owned()),
+        Some(file) => return absolute(file),
         None => nearby()?,
     };
     let place = given.map_or("here or in a folder above".to_owned(), |folder| format!("in {}", folder.display()));
     found.ok_or_else(|| Error::usage(format!("there is no team.toml, team.yaml or team.yml {place}")).hint(INIT_HINT))
 }
 
+/// The manifest in the current folder, or in the nearest folder above that has one.
 pub fn nearby() -> Result<Option<PathBuf>> {
     let Ok(here) = std::env::current_dir() else { return Ok(None) };
     here.ancestors().find_map(|folder| in_folder(folder).transpose()).transpose()
@@ -49,6 +50,7 @@ pub fn local_files(manifest: &Path) -> [PathBuf; 3] {
     ["local.toml", "local.yaml", "local.yml"].map(|ending| manifest.with_extension(ending))
 }
 
+/// FOLDER for `team.*`, else FOLDER-STEM.
 pub fn default_name(manifest: &Path) -> TeamName {
     let folder = manifest.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
     match manifest.file_stem().unwrap_or_default().to_string_lossy() {

@@ -1,12 +1,14 @@
-//! A manifest and its files with no disk, for tests and fuzzing.
+//! A manifest and its files with no disk, for tests, the simulator and fuzzing.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::source::Files;
-use super::{Inputs, Local, Manifest, Resolved, Scrutiny};
+use super::{Computer, Inputs, Local, Manifest, ProgramSearch, Resolved, Scrutiny};
 use crate::base::error::Result;
+use crate::base::names::TeamName;
 use crate::model::team::Overrides;
 
 /// Files in the folder /app, by name. The first is the manifest.
@@ -20,14 +22,40 @@ impl Files for Memory<'_> {
     }
 }
 
+/// A computer with a repository in /app. A folder or a program exists if the list of files has it.
+impl Computer for Memory<'_> {
+    fn home(&self) -> Option<PathBuf> {
+        Some("/home".into())
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        self.0.iter().any(|(name, _)| Path::new("/app").join(name).ancestors().skip(1).any(|folder| folder == path))
+    }
+
+    fn has_program(&self, search: &ProgramSearch<'_>) -> bool {
+        self.0.iter().any(|(name, _)| Path::new(name).ends_with(search.program))
+    }
+
+    fn worktree_obstacle(&self, cwd: &Path, _base: &str) -> Option<String> {
+        (!cwd.starts_with("/app")).then(|| format!("{} is in no repository", cwd.display()))
+    }
+
+    fn branch_prefix(&self, team: &TeamName, _cwd: Option<&Path>) -> String {
+        format!("ensemble/{team}/")
+    }
+
+    fn worktrees_folder(&self, team: &TeamName) -> Option<PathBuf> {
+        Some(format!("/state/{team}").into())
+    }
+}
+
 impl Memory<'_> {
     pub fn resolve(&self) -> Result<Resolved> {
-        let inputs = Inputs {
-            files: self,
-            scrutiny: Scrutiny::Review,
-            overrides: &Overrides::default(),
-            environment: &BTreeMap::new(),
-        };
+        self.resolve_with(Scrutiny::Review, &BTreeMap::new())
+    }
+
+    pub fn resolve_with(&self, scrutiny: Scrutiny, environment: &BTreeMap<OsString, OsString>) -> Result<Resolved> {
+        let inputs = Inputs { files: self, computer: self, scrutiny, overrides: &Overrides::default(), environment };
         Manifest::load(&Path::new("/app").join(self.0[0].0), self, Local::Merge)?.resolve(&inputs)
     }
 }

@@ -1,22 +1,26 @@
 //! From a manifest file to a validated `Team`. Nothing later checks it again.
 //!
-//! `source` decodes a file; `toml_tree` and `yaml_tree` read it into one `tree` with positions; `check` compares the
-//! tree with the schema of `raw`; `resolve` gives it its meaning. Problems are gathered along the way.
+//! `source` decodes a file; `toml_tree` and `yaml_tree` read it into one `tree` with positions; `check` keeps what
+//! fits the published schema (`shape`) and fills the types of `raw` with it; `resolve` makes a team of those.
+//! Problems are gathered along the way.
 
 mod check;
 mod diagnostic;
 pub mod env_file;
 pub mod find;
-#[cfg(any(test, feature = "fuzz"))]
+mod inputs;
 pub mod memory;
 mod raw;
 mod resolve;
 pub mod revision;
+mod shape;
 pub mod source;
 mod toml_tree;
 mod tree;
 mod yaml_tree;
 
+#[cfg(test)]
+mod schema_tests;
 #[cfg(test)]
 mod tests;
 
@@ -28,8 +32,9 @@ use diagnostic::Diagnostics;
 use source::{Files, ReadError};
 use tree::Node;
 
+pub use inputs::{Computer, Inputs, ProgramSearch, Scrutiny};
 pub use raw::schema;
-pub use resolve::{Inputs, Resolved, Scrutiny};
+pub use resolve::Resolved;
 
 pub const MAX_MANIFEST: usize = 4 << 20;
 pub const MAX_PROMPT: usize = 1 << 20;
@@ -42,7 +47,7 @@ pub enum Local {
     Ignore,
 }
 
-/// A manifest that has been parsed, but not yet given its meaning.
+/// A manifest that has been parsed and decoded, but not yet resolved into a team.
 pub struct Manifest {
     /// Absolute, with the folder's links resolved: a team is found by this.
     pub path: PathBuf,
@@ -56,17 +61,20 @@ pub struct Manifest {
 impl Manifest {
     pub fn load(path: &Path, files: &dyn Files, local: Local) -> Result<Manifest> {
         let mut diagnostics = Diagnostics::default();
-        let missing = || Error::usage(format!("there is no manifest at {}", find::shown(path))).hint(find::INIT_HINT);
+        let missing =
+            || Error::usage(format!("there is no manifest at {}", files.display_name(path))).hint(find::INIT_HINT);
         let mut tree = parse(path, files, &mut diagnostics)?.ok_or_else(missing)?;
         let mut merged = None;
-        for path in find::local_files(path).into_iter().filter(|_| local == Local::Merge) {
-            if let Some(over) = parse(&path, files, &mut diagnostics)? {
-                tree.merge(over);
-                merged = Some(path);
-                break;
+        if local == Local::Merge {
+            for path in find::local_files(path) {
+                if let Some(local_tree) = parse(&path, files, &mut diagnostics)? {
+                    tree.merge(local_tree);
+                    merged = Some(path);
+                    break;
+                }
             }
         }
-        let raw = check::read(&tree, &mut diagnostics)?;
+        let raw = check::decode(&tree, &mut diagnostics)?;
         Ok(Manifest { path: path.to_owned(), local: merged, tree, raw, diagnostics })
     }
 
@@ -91,7 +99,7 @@ impl Manifest {
 
 /// `None` if there is no such file. After a syntax error the rest of a file cannot be trusted, so that ends the run.
 fn parse(path: &Path, files: &dyn Files, diagnostics: &mut Diagnostics) -> Result<Option<Node>> {
-    let name = find::shown(path);
+    let name = files.display_name(path);
     let text = match source::read_text(files, path, MAX_MANIFEST) {
         Ok(text) => text,
         Err(ReadError::Missing) => return Ok(None),
@@ -101,10 +109,15 @@ fn parse(path: &Path, files: &dyn Files, diagnostics: &mut Diagnostics) -> Resul
         }
         Err(error) => return Err(Error::usage(format!("cannot read {name}: {error}"))),
     };
-    let file = diagnostics.add_source(path, text);
+    let file = diagnostics.add_source(path, name, text);
     let text = diagnostics.text(file);
     let is_yaml = path.extension().is_some_and(|e| e.eq_ignore_ascii_case("yaml") || e.eq_ignore_ascii_case("yml"));
     let (tree, problems) = if is_yaml { yaml_tree::parse(text, file) } else { toml_tree::parse(text, file) };
-    problems.into_iter().for_each(|problem| diagnostics.push(problem));
-    tree.map(Some).ok_or_else(|| diagnostics.to_error())
+    for problem in problems {
+        diagnostics.push(problem);
+    }
+    match tree {
+        Some(tree) => Ok(Some(tree)),
+        None => Err(diagnostics.to_error()),
+    }
 }

@@ -1,9 +1,13 @@
 //! The manifest as it is written. The doc comments here are the descriptions in the JSON Schema.
+//!
+//! Manifests are checked against schema/team.schema.json, so run `scripts/generate` after a change to these types.
+//! Every key is an `Option`, even a required one, so that a table is still read when one of its values is refused.
 
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -124,12 +128,12 @@ pub enum Worktree {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["name", "agents"]))]
 pub struct Phase {
     /// The phase's name.
-    #[schemars(pattern(NAME), length(max = 64))]
+    #[schemars(required, pattern(NAME), length(max = 64))]
     pub name: Option<String>,
     /// The agents that work in it. It ends when all of them are done.
+    #[schemars(required)]
     pub agents: Option<OneOrMany>,
     /// Sent to each of them. `{{ results }}` is what the last phase said with `done`; also `{{ results.PHASE }}`.
     pub prompt: Option<String>,
@@ -164,12 +168,12 @@ pub struct Worktrees {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Merge {
-    /// A command that runs on the merged result, in a tree of its own. The target moves only if it succeeds.
+    /// A command that runs on the merged result, in a worktree of its own. The target moves only if it succeeds.
     pub check: Option<OrFalse<crate::model::team::spec::Command>>,
     /// `merge` keeps a branch's commits, and `squash` lands them as one.
     #[schemars(extend("default" = "merge"))]
     pub strategy: Option<crate::model::team::Strategy>,
-    /// The time that the check, its tree's setup and `on_landed` each may take.
+    /// The time that the check, its worktree's setup and `on_landed` each may take.
     #[schemars(extend("default" = "20m"))]
     pub timeout: Option<OrFalse<String>>,
     /// The branch to land on. Default: the one that the checkout is on.
@@ -183,7 +187,20 @@ pub struct Merge {
 #[serde(untagged)]
 pub enum OrFalse<T> {
     Value(T),
-    Flag(#[schemars(extend("const" = false))] bool),
+    False(
+        #[schemars(extend("const" = false))]
+        #[expect(dead_code, reason = "the schema allows only false")]
+        bool,
+    ),
+}
+
+impl<T> OrFalse<T> {
+    pub fn value(&self) -> Option<&T> {
+        match self {
+            OrFalse::Value(value) => Some(value),
+            OrFalse::False(_) => None,
+        }
+    }
 }
 
 /// Give `ssh` or `exec`.
@@ -232,7 +249,7 @@ pub struct Window {
 #[serde(deny_unknown_fields)]
 pub struct Layout {
     /// COLUMNSxROWS. Default: the terminal's size when the team was created, else 200x50.
-    #[schemars(pattern(r"^ *[0-9]+ *[xX×] *[0-9]+ *$"))]
+    #[schemars(pattern(r"^\s*\+?[0-9]+\s*[xX×]\s*\+?[0-9]+\s*$"))]
     pub size: Option<String>,
     /// The least width of a column. A window holds width / min_cols columns.
     #[schemars(extend("default" = 60))]
@@ -250,9 +267,9 @@ pub struct Layout {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["command"]))]
 pub struct Notify {
     /// A list is run directly, a string by `sh -c`. It gets the details as JSON on standard input.
+    #[schemars(required)]
     pub command: Option<crate::model::team::spec::Command>,
     /// When to run it: an agent is blocked, has failed, is done, has stalled, or has ended a turn and is waiting.
     #[schemars(extend("default" = ["blocked", "failed", "done", "stalled"]))]
@@ -261,9 +278,9 @@ pub struct Notify {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["url"]))]
 pub struct Webhook {
     /// An http or https address. It may use `{{ env.NAME }}`.
+    #[schemars(required)]
     pub url: Option<String>,
     /// What to post. Default: everything.
     pub events: Option<Vec<crate::model::team::webhook::Topic>>,
@@ -290,7 +307,7 @@ pub struct Watchdog {
 #[serde(deny_unknown_fields)]
 pub struct Tmux {
     /// The name of a private server, as for `tmux -L`. Default: the server that `tmux` would use.
-    #[schemars(pattern("^[A-Za-z0-9_][A-Za-z0-9_.-]*$"))]
+    #[schemars(pattern("^[A-Za-z0-9_][A-Za-z0-9_.-]*$"), length(max = 64))]
     pub socket: Option<String>,
 }
 
@@ -343,9 +360,18 @@ impl JsonSchema for Scalar {
 
 /// The JSON Schema of a manifest. Draft 7, which every editor's TOML and YAML support reads.
 pub fn schema() -> serde_json::Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let settings = SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .with_transform(RecursiveTransform(state_maximum));
     let mut schema = settings.into_generator().into_root_schema_for::<Manifest>().to_value();
     // YAML needs somewhere to define anchors.
     schema["patternProperties"] = serde_json::json!({"^x-": {"description": "Ignored: a place for YAML anchors."}});
     schema
+}
+
+/// Validators ignore `"format": "uint32"`, so the limit of the type is given as a maximum.
+fn state_maximum(schema: &mut Schema) {
+    if schema.get("format").is_some_and(|format| format == "uint32") && schema.get("maximum").is_none() {
+        schema.insert("maximum".into(), u32::MAX.into());
+    }
 }

@@ -22,7 +22,7 @@ fn git(folder: &Path, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
     for key in crate::base::git::REPOSITORY_VARIABLES {
         git.env_remove(key);
     }
-    let output = child::run(git.arg("-C").arg(folder).args(args).env("LC_ALL", "C"), input, Duration::from_secs(60))?;
+    let output = child::query(git.arg("-C").arg(folder).args(args).env("LC_ALL", "C"), input, Duration::from_secs(60))?;
     if output.status.success() {
         Ok(output.stdout)
     } else {
@@ -33,16 +33,16 @@ fn git(folder: &Path, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
 impl Revision {
     /// `name` is anything that git takes for a commit, in the repository that holds `folder`.
     pub fn open(folder: &Path, name: &str) -> Result<Revision> {
-        let neither = |cause: String| Error::usage(format!("`{name}` is no file, and {cause}"));
+        let not_found = |cause: String| Error::usage(format!("`{name}` is no file, and {cause}"));
         let top = git(folder, &["rev-parse", "--show-toplevel"], b"").map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => neither("git, which could read it as a revision, was not found".into()),
-            _ => neither(format!("git finds no repository around the manifest: {error}")),
+            io::ErrorKind::NotFound => not_found("git, which could read it as a revision, was not found".into()),
+            _ => not_found(format!("git finds no repository around the manifest: {error}")),
         })?;
         let top = Path::new(OsStr::from_bytes(top.strip_suffix(b"\n").unwrap_or(&top))).to_owned();
         let commit =
             git(&top, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")], b"");
         let commit = commit.map_err(|_| {
-            neither("no revision of this repository".into()).hint("a shallow clone may lack it; `git fetch` it first")
+            not_found("no revision of this repository".into()).hint("a shallow clone may lack it; `git fetch` it first")
         })?;
         Ok(Revision {
             top: top.canonicalize().unwrap_or(top),
@@ -50,23 +50,28 @@ impl Revision {
         })
     }
 
-    /// The first line of git's answer about `path`, and the rest.
-    fn ask(&self, mode: &str, path: &Path) -> io::Result<(String, Vec<u8>)> {
-        let question = [self.commit.as_bytes(), b":", path.as_os_str().as_bytes(), b"\n"].concat();
-        let mut answer = git(&self.top, &["cat-file", mode, "--follow-symlinks"], &question)?;
-        let line: Vec<u8> = answer.drain(..memchr::memchr(b'\n', &answer).map_or(0, |at| at + 1)).collect();
-        Ok((String::from_utf8_lossy(&line).trim().to_owned(), answer))
+    /// Runs `git cat-file` on `path`. Returns the header line and the bytes after it.
+    fn cat_file(&self, mode: &str, path: &Path) -> io::Result<(String, Vec<u8>)> {
+        let request = [self.commit.as_bytes(), b":", path.as_os_str().as_bytes(), b"\n"].concat();
+        let mut output = git(&self.top, &["cat-file", mode, "--follow-symlinks"], &request)?;
+        let line: Vec<u8> = output.drain(..memchr::memchr(b'\n', &output).map_or(0, |at| at + 1)).collect();
+        Ok((String::from_utf8_lossy(&line).trim().to_owned(), output))
     }
 }
 
 impl Files for Revision {
     fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
-        let mut plain = PathBuf::new();
-        path.components()
-            .for_each(|part| if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) });
+        let mut normalized = PathBuf::new();
+        for part in path.components() {
+            if part == Component::ParentDir {
+                normalized.pop();
+            } else {
+                normalized.push(part);
+            }
+        }
         // A file outside the repository has no other version.
-        let Ok(inside) = plain.strip_prefix(&self.top) else { return Disk.read(path, most) };
-        let size: usize = match self.ask("--batch-check", inside)?.0.split(' ').collect::<Vec<_>>()[..] {
+        let Ok(inside) = normalized.strip_prefix(&self.top) else { return Disk.read(path, most) };
+        let size: usize = match self.cat_file("--batch-check", inside)?.0.split(' ').collect::<Vec<_>>()[..] {
             [_, "blob", size] => size.parse().map_err(io::Error::other)?,
             ["symlink", _] => return Disk.read(path, most),
             [_, "tree", _] => return Err(io::ErrorKind::IsADirectory.into()),
@@ -75,8 +80,12 @@ impl Files for Revision {
         if size > most {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let (_, mut bytes) = self.ask("--batch", inside)?;
+        let (_, mut bytes) = self.cat_file("--batch", inside)?;
         bytes.truncate(size);
         Ok(bytes)
+    }
+
+    fn display_name(&self, path: &Path) -> String {
+        Disk.display_name(path)
     }
 }

@@ -5,10 +5,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-/// Where a manifest and its prompt files come from: the disk, or a git revision.
+/// Where a manifest and the files that it names come from: the disk, a git revision, or memory.
 pub trait Files {
     /// At most the first `most` bytes.
     fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>>;
+
+    /// How messages refer to `path`.
+    fn display_name(&self, path: &Path) -> String {
+        path.display().to_string()
+    }
 }
 
 pub struct Disk;
@@ -18,6 +23,10 @@ impl Files for Disk {
         let mut bytes = Vec::new();
         File::open(path)?.take(most as u64).read_to_end(&mut bytes)?;
         Ok(bytes)
+    }
+
+    fn display_name(&self, path: &Path) -> String {
+        super::find::shown(path)
     }
 }
 
@@ -52,7 +61,8 @@ pub fn read_text(files: &dyn Files, path: &Path, limit: usize) -> Result<String,
     if bytes.len() > most {
         return Err(ReadError::TooLarge);
     }
-    Some(decode(bytes)?).filter(|text| text.len() <= limit).ok_or(ReadError::TooLarge)
+    let text = decode(bytes)?;
+    if text.len() > limit { Err(ReadError::TooLarge) } else { Ok(text) }
 }
 
 fn decode(bytes: Vec<u8>) -> Result<String, ReadError> {

@@ -2,7 +2,9 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
+use super::Scrutiny;
 use crate::model::team::Team;
+use crate::model::team::spec::Command;
 use crate::testing::{Memory, team};
 
 fn load(files: &[(&str, &[u8])]) -> Team {
@@ -182,6 +184,62 @@ fn what_is_ambiguous_or_wrong_is_refused_by_its_cause() {
 }
 
 #[test]
+fn a_list_is_not_taken_for_a_table() {
+    let text = "watchdog = ['30s', 2, '1h', 5]\nagents.a.command = 'x'";
+    refuses("team.toml", text, "1:12 `watchdog` must be a table, not a list (give each value its key: nudge_after");
+}
+
+#[test]
+fn a_number_with_its_own_spelling_is_text_as_it_was_typed() {
+    let model = |name: &str, text: String| load(&[(name, text.as_bytes())]).agents["a"].spec.model.clone().unwrap();
+    for typed in ["4.10", "2.0", "1e3", "inf", "99999999999999999999"] {
+        assert_eq!(model("team.toml", format!("agents.a = {{ kind = 'codex', model = {typed} }}")), typed);
+    }
+    for typed in ["4.10", "2.0", "1234e56", "007", "0x10", "+1", "99999999999999999999"] {
+        assert_eq!(model("team.yaml", format!("agents: {{a: {{kind: codex, model: {typed}}}}}")), typed);
+    }
+    let team =
+        load(&[("team.yaml", b"agents: {a: {command: x}}\nphases: [{name: p, agents: a, check: [sleep, 0.50]}]")]);
+    assert_eq!(team.phases["p"].check, Some(Command::Direct(vec!["sleep".into(), "0.50".into()])));
+}
+
+#[test]
+fn a_plain_integer_is_not_taken_for_text() {
+    refuses("team.toml", "[agents.a]\nkind = 'codex'\nmodel = 4", "must be text, not a number (put it in quotes)");
+}
+
+#[test]
+fn a_default_count_is_limited_only_where_it_is_inherited() {
+    assert_eq!(team("defaults.count = 1001\nagents.a = { command = 'x', count = 2 }").agents.len(), 2);
+    refuses("team.toml", "defaults.count = 1001\nagents.a.command = 'x'", "limit of 1,000 agents");
+}
+
+#[test]
+fn a_variable_named_count_may_be_any_number() {
+    for number in ["-1", "5000000000"] {
+        assert_eq!(team(&format!("vars.count = {number}\nagents.a.command = 'x'")).values["vars.count"], number);
+    }
+}
+
+#[test]
+fn a_date_is_text() {
+    let toml = load(&[("team.toml", b"task = 2026-01-02\nagents.a.command = 'x'")]);
+    assert_eq!(toml.values["task"], "2026-01-02");
+    assert_eq!(load(&[("team.yaml", b"task: 2026-01-02\nagents: {a: {command: x}}")]), toml);
+}
+
+#[test]
+fn a_whole_number_may_be_spelt_in_any_way() {
+    for two in ["+2", "0x2", "0o2", "2.0", "0.2e1"] {
+        let toml = format!("agents.a = {{ command = 'x', count = {two} }}");
+        let yaml = format!("agents: {{a: {{command: x, count: {two}}}}}");
+        for (name, text) in [("team.toml", toml), ("team.yaml", yaml)] {
+            assert_eq!(load(&[(name, text.as_bytes())]).agents.len(), 2, "{text}");
+        }
+    }
+}
+
+#[test]
 fn what_is_over_a_limit_is_refused_by_name() {
     let levels: String =
         (1..30).map(|level| format!("x-{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9))).collect();
@@ -197,6 +255,40 @@ fn what_is_over_a_limit_is_refused_by_name() {
     assert_eq!(team(&with_prompt(1, 1000)).agents.len(), 1000);
     refuses("team.toml", &with_prompt(super::MAX_PROMPT + 1, 1), "1 MiB");
     refuses("team.toml", &with_prompt(super::MAX_PROMPT, 1000), "32 MiB");
+}
+
+#[test]
+fn a_manifest_is_resolved_for_a_run_from_its_inputs_alone() {
+    let manifest = "hosts.box.ssh = 'me@box'\n[agents.far]\nkind = 'codex'\nhost = 'box'\n\
+        [agents.a]\nkind = 'claude'\ncwd = 'src'\nworktree = true\nprompt_file = '~/p.md'\n\
+        env_file = '.env'\nenv.B = '{{ env.KEY }}'";
+    let files: [(&str, &[u8]); _] = [
+        ("team.toml", manifest.as_bytes()),
+        ("src/main.rs", b""),
+        (".env", b"A=from-file"),
+        ("/home/p.md", b"{{ branch }} in {{ tree }}"),
+        ("/bin/claude", b""),
+    ];
+    let environment = [("KEY".into(), "from-shell".into())].into();
+    let resolved = Memory(&files).resolve_with(Scrutiny::Run, &environment).unwrap();
+    assert_eq!(resolved.env["a"].values().collect::<Vec<_>>(), ["from-file", "from-shell"]);
+    let team = resolved.team("");
+    assert_eq!(team.agents["a"].brief.as_deref(), Some("ensemble/app/a in /state/app/a"));
+    assert_eq!(team.agents["far"].spec.host.as_deref(), Some("box"));
+}
+
+#[test]
+fn a_run_is_refused_for_what_its_computer_lacks() {
+    for (keys, cause) in [
+        ("command = ['sh']", "the program `sh` was not found"),
+        ("command = 'x'\ncwd = '/tmp'", "the folder /tmp does not exist"),
+        ("command = 'x'\ncwd = '/'\nworktree = true", "/ is in no repository"),
+        ("command = 'x'\nenv_file = '/dev/null'", "there is no such file"),
+    ] {
+        let manifest = format!("[agents.a]\n{keys}");
+        let resolved = Memory(&[("team.toml", manifest.as_bytes())]).resolve_with(Scrutiny::Run, &Default::default());
+        assert!(resolved.is_err_and(|error| error.message.contains(cause)), "{keys}");
+    }
 }
 
 #[test]
@@ -257,7 +349,7 @@ proptest! {
     ) {
         for (name, bytes) in [("team.toml", &toml), ("team.yaml", &yaml)] {
             match Memory(&[(name, bytes)]).resolve() {
-                Ok(resolved) => drop(crate::plan::plan(&resolved.team(""), &Default::default(), Default::default(), &Default::default())),
+                Ok(resolved) => drop(resolved.team("")),
                 Err(error) => prop_assert_eq!(error.exit, crate::base::error::Exit::Usage),
             }
         }

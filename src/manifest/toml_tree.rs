@@ -7,16 +7,17 @@ use toml::de::{DeTable, DeValue};
 
 use super::check::{MAX_VALUES, too_many_values};
 use super::diagnostic::{Problem, line_at, lookalike_help};
-use super::tree::{Node, Place, Value};
+use super::tree::{Node, Span, Value};
 
 pub fn parse(text: &str, file: u32) -> (Option<Node>, Vec<Problem>) {
-    if is_too_intricate(text) {
-        return (None, vec![too_many_values(Place::new(file, 0..0))]);
+    if has_too_many_values(text) {
+        return (None, vec![too_many_values(Span::new(file, 0..0))]);
     }
     let (table, errors) = DeTable::parse_recoverable(text);
-    let is_sound = errors.iter().all(|error| error.message().starts_with("duplicate key"));
-    let tree = is_sound.then(|| node(DeValue::Table(table.into_inner()), file, 0..0, 0..0));
-    // One slip makes the parser stumble several times on its line.
+    // A duplicate key is the only syntax error that leaves the rest of the file intact.
+    let is_usable = errors.iter().all(|error| error.message().starts_with("duplicate key"));
+    let tree = is_usable.then(|| node(DeValue::Table(table.into_inner()), file, 0..0, 0..0));
+    // One mistake causes several errors on its line, so only the first of each line is reported.
     let mut lines = HashSet::new();
     let mut errors: Vec<&toml::de::Error> = errors.iter().collect();
     errors.sort_by_key(|error| error.span().map(|span| span.start));
@@ -27,7 +28,7 @@ pub fn parse(text: &str, file: u32) -> (Option<Node>, Vec<Problem>) {
 }
 
 /// The parser takes hundreds of bytes for each value, so values are counted before it runs.
-fn is_too_intricate(text: &str) -> bool {
+fn has_too_many_values(text: &str) -> bool {
     use toml_parser::lexer::TokenKind::{Comma, Comment, Dot, Equals, LeftSquareBracket, Newline, Whitespace};
     let (mut values, mut tokens) = (0, 0);
     for token in toml_parser::Source::new(text).lex() {
@@ -40,14 +41,14 @@ fn is_too_intricate(text: &str) -> bool {
 fn explain(text: &str, file: u32, error: &toml::de::Error) -> Problem {
     let span = error.span().unwrap_or_default();
     let line = line_at(text, span.start);
-    let at = Place::new(file, span.clone());
+    let at = Span::new(file, span.clone());
     if error.message().starts_with("duplicate key") {
         let key = text.get(span).unwrap_or_default();
         return Problem::new(at, format!("duplicate key `{key}`")).hint("it is given earlier too; keep one of the two");
     }
     let help = lookalike_help(line).or_else(|| {
-        let key_end = line.find([':', '=']).filter(|_| !line.trim_start().starts_with('['));
-        let help = if key_end.is_some_and(|at| line[at..].starts_with(':')) {
+        let is_header = line.trim_start().starts_with('[');
+        let help = if !is_header && line.matches([':', '=']).next() == Some(":") {
             "TOML has `key = value`; a YAML manifest needs a name that ends in .yaml"
         } else if line.contains('=') && line.matches('"').count() == 1 {
             "this quote is not closed on its line; text of several lines goes between \"\"\" and \"\"\""
@@ -66,11 +67,17 @@ fn node(value: DeValue<'_>, file: u32, at: Range<usize>, key_at: Range<usize>) -
         DeValue::String(text) => Value::Text(text.into_owned()),
         DeValue::Integer(number) => match i64::from_str_radix(number.as_str(), number.radix()) {
             Ok(number) => Value::Integer(number),
-            Err(_) => Value::Literal(number.to_string()),
+            Err(_) => {
+                let value = if number.as_str().starts_with('-') { f64::MIN } else { f64::MAX };
+                Value::Number { typed: number.to_string(), value }
+            }
         },
-        DeValue::Float(number) => Value::Literal(number.as_str().to_owned()),
+        DeValue::Float(number) => {
+            Value::Number { typed: number.as_str().to_owned(), value: number.as_str().parse().unwrap_or(f64::NAN) }
+        }
         DeValue::Boolean(value) => Value::Bool(value),
-        DeValue::Datetime(date) => Value::Literal(date.to_string()),
+        // A date is text, as it is to YAML and to the editors that apply the schema.
+        DeValue::Datetime(date) => Value::Text(date.to_string()),
         DeValue::Array(items) => {
             let item = |item: toml::Spanned<DeValue<'_>>| {
                 let span = item.span();
@@ -86,5 +93,5 @@ fn node(value: DeValue<'_>, file: u32, at: Range<usize>, key_at: Range<usize>) -
             Value::Table(Box::new(entries.collect()))
         }
     };
-    Node { value, at: Place::new(file, at), key_at: Place::new(file, key_at) }
+    Node { value, at: Span::new(file, at), key_at: Span::new(file, key_at) }
 }

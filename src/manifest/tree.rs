@@ -4,21 +4,21 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
-/// A span of one source file.
+/// A range of bytes in one source file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct Span {
     pub file: u32,
     pub start: u32,
     pub end: u32,
 }
 
-impl Place {
+impl Span {
     pub fn new(file: u32, span: Range<usize>) -> Self {
         let narrow = |offset: usize| u32::try_from(offset).unwrap_or(u32::MAX);
         Self { file, start: narrow(span.start), end: narrow(span.end) }
     }
 
-    pub fn span(self) -> Range<usize> {
+    pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 }
@@ -26,9 +26,9 @@ impl Place {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub value: Value,
-    pub at: Place,
+    pub at: Span,
     /// Where its key is; for an item of a list, the same as `at`.
-    pub key_at: Place,
+    pub key_at: Span,
 }
 
 #[derive(Clone, Debug)]
@@ -36,11 +36,25 @@ pub enum Value {
     Null,
     Bool(bool),
     Integer(i64),
-    /// A fraction or a date, as it was typed: `1.10` must not become `1.1`.
-    Literal(String),
+    /// Any other number. It keeps its spelling, since as a variable's value `1.10` must not become `1.1`.
+    Number {
+        typed: String,
+        value: f64,
+    },
     Text(String),
     List(Vec<Node>),
     Table(Box<IndexMap<String, Node>>),
+}
+
+impl Value {
+    /// The number, if it has no fraction: to JSON Schema `2.0` is an integer. One too large for an `i64` saturates.
+    pub fn whole_number(&self) -> Option<i64> {
+        match *self {
+            Value::Integer(number) => Some(number),
+            Value::Number { value, .. } if value.fract() == 0.0 => Some(value as i64),
+            _ => None,
+        }
+    }
 }
 
 impl Node {
@@ -51,28 +65,28 @@ impl Node {
         }
     }
 
-    /// The node under `key`, else this one: the nearest place to point at.
-    pub fn near(&self, key: &str) -> &Node {
+    /// The node under `key`, else this one, so that a problem always has a position.
+    pub fn get_or_self(&self, key: &str) -> &Node {
         self.get(key).unwrap_or(self)
     }
 
     /// The string with this text in a list or its sublists, else this node.
-    pub fn item(&self, text: &str) -> &Node {
+    pub fn item_or_self(&self, text: &str) -> &Node {
         let Value::List(items) = &self.value else { return self };
-        let is_it = |node: &&Node| matches!(&node.value, Value::Text(own) if own == text);
-        items.iter().map(|item| item.item(text)).rfind(is_it).unwrap_or(self)
+        let has_text = |node: &&Node| matches!(&node.value, Value::Text(own) if own == text);
+        items.iter().map(|item| item.item_or_self(text)).rfind(has_text).unwrap_or(self)
     }
 
     /// Whether `at` is this value, or an item of this list.
-    pub fn holds(&self, at: Place) -> bool {
-        self.at == at || matches!(&self.value, Value::List(items) if items.iter().any(|item| item.holds(at)))
+    pub fn has_value_at(&self, at: Span) -> bool {
+        self.at == at || matches!(&self.value, Value::List(items) if items.iter().any(|item| item.has_value_at(at)))
     }
 
     /// Tables are merged key by key; anything else is replaced.
     pub fn merge(&mut self, over: Node) {
         match (&mut self.value, over.value) {
             (Value::Table(table), Value::Table(over)) => {
-                // An agent has one brief, however it is given.
+                // `prompt` and `prompt_file` exclude each other, so either one replaces the other.
                 for (given, other) in [("prompt", "prompt_file"), ("prompt_file", "prompt")] {
                     if over.contains_key(given)
                         && table.get(other).is_some_and(|node| matches!(node.value, Value::Text(_)))
@@ -83,22 +97,13 @@ impl Node {
                 for (key, node) in *over {
                     match table.get_mut(&key) {
                         Some(own) => own.merge(node),
-                        None => drop(table.insert(key, node)),
+                        None => {
+                            table.insert(key, node);
+                        }
                     }
                 }
             }
             (_, value) => *self = Node { value, ..over },
-        }
-    }
-
-    pub fn to_json(&self) -> serde_json::Value {
-        match &self.value {
-            Value::Null => serde_json::Value::Null,
-            Value::Bool(value) => (*value).into(),
-            Value::Integer(value) => (*value).into(),
-            Value::Literal(text) | Value::Text(text) => text.as_str().into(),
-            Value::List(items) => items.iter().map(Node::to_json).collect(),
-            Value::Table(table) => table.iter().map(|(key, node)| (key.clone(), node.to_json())).collect(),
         }
     }
 }

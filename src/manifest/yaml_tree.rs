@@ -1,6 +1,6 @@
 //! YAML text to a tree. serde_yaml is unmaintained, so no other module uses it.
 //!
-//! It reports no positions for values, but it lends simple scalars straight from the text, and their addresses give
+//! It reports no positions for values, but it borrows simple scalars from the text, and their addresses give
 //! the positions. It also keeps the last of two equal keys and expands aliases without bound, so both are checked here.
 
 use std::cell::{Cell, RefCell};
@@ -12,18 +12,18 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use super::MAX_MANIFEST;
 use super::check::{MAX_VALUES, too_many_values};
 use super::diagnostic::{Problem, line_at, lookalike_help};
-use super::tree::{Node, Place, Value};
+use super::tree::{Node, Span, Value};
 
-const OVER_BUDGET: &str = "over budget";
+const OVER_LIMIT: &str = "over the limit";
 
 pub fn parse(text: &str, file: u32) -> (Option<Node>, Vec<Problem>) {
-    if is_too_intricate(text) {
-        return (None, vec![too_many_values(Place::new(file, 0..0))]);
+    if has_too_many_values(text) {
+        return (None, vec![too_many_values(Span::new(file, 0..0))]);
     }
     // The first reading finds the structure. Only a second, which knows it, can ask for a number as it was typed.
     let first = Reader::new(text, file);
     let (mut tree, mut problems) = first.read(None);
-    if first.met_number.get() && problems.is_empty() {
+    if first.found_number.get() && problems.is_empty() {
         (tree, problems) = Reader::new(text, file).read(tree.as_ref());
     }
     if let Some(tree) = &mut tree {
@@ -37,7 +37,7 @@ pub fn parse(text: &str, file: u32) -> (Option<Node>, Vec<Problem>) {
 
 /// serde_yaml loads every event of a file before it hands over the first, so a flood of values is caught beforehand.
 /// Lines of a block scalar are text, and don't count.
-fn is_too_intricate(text: &str) -> bool {
+fn has_too_many_values(text: &str) -> bool {
     let (mut values, mut depth, mut block_under) = (0, 0_usize, None);
     for line in text.lines() {
         let content = line.trim_start_matches(' ');
@@ -53,7 +53,10 @@ fn is_too_intricate(text: &str) -> bool {
                 && value.starts_with(|c: char| c.is_alphabetic() || c == '"' || c == '\'')
         });
         values += 1;
-        for byte in content.bytes().filter(|_| !is_text) {
+        if is_text {
+            continue;
+        }
+        for byte in content.bytes() {
             values += usize::from(matches!(byte, b',' | b'[' | b'{'));
             depth = (depth + usize::from(matches!(byte, b'[' | b'{')))
                 .saturating_sub(usize::from(matches!(byte, b']' | b'}')));
@@ -66,23 +69,24 @@ fn is_too_intricate(text: &str) -> bool {
     values > MAX_VALUES
 }
 
+/// One reading of a file, and what is left of its limits.
 struct Reader<'t> {
     text: &'t str,
     file: u32,
     values_left: Cell<usize>,
     bytes_left: Cell<usize>,
-    met_number: Cell<bool>,
+    found_number: Cell<bool>,
     problems: RefCell<Vec<Problem>>,
 }
 
 impl<'t> Reader<'t> {
     fn new(text: &'t str, file: u32) -> Self {
         let (values_left, bytes_left) = (Cell::new(MAX_VALUES), Cell::new(2 * MAX_MANIFEST));
-        Self { text, file, values_left, bytes_left, met_number: Cell::new(false), problems: RefCell::default() }
+        Self { text, file, values_left, bytes_left, found_number: Cell::new(false), problems: RefCell::default() }
     }
 
     fn read(&self, known: Option<&Node>) -> (Option<Node>, Vec<Problem>) {
-        let seed = Seed { reader: self, known, near: Place::new(self.file, 0..0) };
+        let seed = NodeSeed { reader: self, known, at: Span::new(self.file, 0..0) };
         match seed.deserialize(serde_yaml::Deserializer::from_str(self.text)) {
             Ok(tree) => (Some(tree), self.problems.take()),
             Err(error) => (None, vec![self.explain(&error)]),
@@ -91,20 +95,22 @@ impl<'t> Reader<'t> {
 
     fn explain(&self, error: &serde_yaml::Error) -> Problem {
         let offset = error.location().map_or(0, |at| at.index());
-        let at = Place::new(self.file, offset..offset + 1);
+        let at = Span::new(self.file, offset..offset + 1);
         let message = error.to_string();
-        if message.contains(OVER_BUDGET) || message.contains("repetition limit") {
+        if message.contains(OVER_LIMIT) || message.contains("repetition limit") {
             return too_many_values(at).hint("aliases count as what they expand to");
         }
         let line = line_at(self.text, offset);
-        // A slip at the end of one line often shows only on the next.
+        // A mistake at the end of one line often shows only on the next.
         let line_start = line.as_ptr().addr() - self.text.as_ptr().addr();
-        let before = || {
+        let help_for_line_above = || {
+            if !message.contains("mapping values") {
+                return None;
+            }
             lookalike_help(line_at(self.text, line_start.checked_sub(1)?))
-                .filter(|_| message.contains("mapping values"))
         };
         let help = lookalike_help(line)
-            .or_else(|| before().map(|help| help.replace("this line", "the line above")))
+            .or_else(|| help_for_line_above().map(|help| help.replace("this line", "the line above")))
             .or_else(|| {
                 let help = if line.trim_start_matches(' ').starts_with('\t') {
                     "YAML does not allow tabs in indentation; use spaces"
@@ -126,54 +132,62 @@ impl<'t> Reader<'t> {
         Problem::new(at, message.split(" at line ").next().unwrap_or(&message)).help(help)
     }
 
-    fn spend<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
-        let spend = |left: &Cell<usize>, cost| left.get().checked_sub(cost).map(|rest| left.set(rest));
-        spend(&self.values_left, 1).and(spend(&self.bytes_left, bytes)).ok_or_else(|| E::custom(OVER_BUDGET))
+    /// Counts one value of this size against the limits.
+    fn count_value<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
+        if self.values_left.get() == 0 || self.bytes_left.get() < bytes {
+            return Err(E::custom(OVER_LIMIT));
+        }
+        self.values_left.update(|left| left - 1);
+        self.bytes_left.update(|left| left - bytes);
+        Ok(())
     }
 }
 
+/// Reads one value into a `Node`.
 #[derive(Clone, Copy)]
-struct Seed<'a, 't> {
+struct NodeSeed<'a, 't> {
     reader: &'a Reader<'t>,
     /// This value as the first reading found it.
     known: Option<&'a Node>,
-    /// The place to give if the value's own is unknown.
-    near: Place,
+    /// The position to report if the value's own is unknown.
+    at: Span,
 }
 
-impl Seed<'_, '_> {
+impl NodeSeed<'_, '_> {
     fn node<E: de::Error>(self, value: Value) -> Result<Node, E> {
-        self.reader.spend(if let Value::Text(text) = &value { text.len() } else { 0 })?;
+        self.reader.count_value(if let Value::Text(text) = &value { text.len() } else { 0 })?;
         let value = match (self.known.map(|known| &known.value), value) {
             // `0x10` and `+1` are numbers to YAML, but a variable's value must arrive as it was typed.
             (Some(Value::Integer(number)), Value::Text(text)) if number.to_string() == text => Value::Integer(*number),
-            (Some(Value::Integer(_) | Value::Literal(_)), Value::Text(text)) => Value::Literal(text),
+            (Some(&Value::Integer(number)), Value::Text(typed)) => Value::Number { typed, value: number as f64 },
+            (Some(&Value::Number { value, .. }), Value::Text(typed)) => Value::Number { typed, value },
             (_, value) => value,
         };
-        Ok(Node { value, at: self.near, key_at: self.near })
+        Ok(Node { value, at: self.at, key_at: self.at })
     }
 
-    fn number<E: de::Error>(self, number: Option<i64>) -> Result<Node, E> {
-        self.reader.met_number.set(true);
-        self.node(number.map_or(Value::Literal(String::new()), Value::Integer))
+    /// The second reading fills in how it was typed.
+    fn number<E: de::Error>(self, integer: Option<i64>, value: f64) -> Result<Node, E> {
+        self.reader.found_number.set(true);
+        self.node(integer.map_or(Value::Number { typed: value.to_string(), value }, Value::Integer))
     }
 }
 
-impl<'t> DeserializeSeed<'t> for Seed<'_, 't> {
+impl<'t> DeserializeSeed<'t> for NodeSeed<'_, 't> {
     type Value = Node;
 
     fn deserialize<D: de::Deserializer<'t>>(self, deserializer: D) -> Result<Node, D::Error> {
         match self.known.map(|known| &known.value) {
-            Some(Value::Integer(_) | Value::Literal(_)) => deserializer.deserialize_str(self),
+            Some(Value::Integer(_) | Value::Number { .. }) => deserializer.deserialize_str(self),
             _ => deserializer.deserialize_any(self),
         }
     }
 }
 
 /// Keys are always text: an agent named `no`, `true` or `1` keeps that name.
-struct Key<'a, 't>(Seed<'a, 't>);
+struct KeySeed<'a, 't>(NodeSeed<'a, 't>);
 
-impl<'t> DeserializeSeed<'t> for Key<'_, 't> {
+impl<'t> DeserializeSeed<'t> for KeySeed<'_, 't> {
     type Value = Node;
 
     fn deserialize<D: de::Deserializer<'t>>(self, deserializer: D) -> Result<Node, D::Error> {
@@ -181,7 +195,7 @@ impl<'t> DeserializeSeed<'t> for Key<'_, 't> {
     }
 }
 
-impl<'t> Visitor<'t> for Seed<'_, 't> {
+impl<'t> Visitor<'t> for NodeSeed<'_, 't> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -201,23 +215,23 @@ impl<'t> Visitor<'t> for Seed<'_, 't> {
     }
 
     fn visit_i64<E: de::Error>(self, value: i64) -> Result<Node, E> {
-        self.number(Some(value))
+        self.number(Some(value), value as f64)
     }
 
     fn visit_u64<E: de::Error>(self, value: u64) -> Result<Node, E> {
-        self.number(value.try_into().ok())
+        self.number(value.try_into().ok(), value as f64)
     }
 
-    fn visit_i128<E: de::Error>(self, _: i128) -> Result<Node, E> {
-        self.number(None)
+    fn visit_i128<E: de::Error>(self, value: i128) -> Result<Node, E> {
+        self.number(None, value as f64)
     }
 
-    fn visit_u128<E: de::Error>(self, _: u128) -> Result<Node, E> {
-        self.number(None)
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Node, E> {
+        self.number(None, value as f64)
     }
 
-    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Node, E> {
-        self.number(None)
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Node, E> {
+        self.number(None, value)
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
@@ -227,8 +241,8 @@ impl<'t> Visitor<'t> for Seed<'_, 't> {
     fn visit_borrowed_str<E: de::Error>(self, text: &'t str) -> Result<Node, E> {
         let start = text.as_ptr().addr().checked_sub(self.reader.text.as_ptr().addr());
         let start = start.filter(|start| start + text.len() <= self.reader.text.len());
-        let near = start.map_or(self.near, |start| Place::new(self.reader.file, start..start + text.len()));
-        Seed { near, ..self }.visit_str(text)
+        let at = start.map_or(self.at, |start| Span::new(self.reader.file, start..start + text.len()));
+        NodeSeed { at, ..self }.visit_str(text)
     }
 
     fn visit_seq<A: SeqAccess<'t>>(self, mut seq: A) -> Result<Node, A::Error> {
@@ -237,7 +251,7 @@ impl<'t> Visitor<'t> for Seed<'_, 't> {
             Value::List(known) => known.get(index),
             _ => None,
         };
-        while let Some(item) = seq.next_element_seed(Seed { known: known(items.len()), ..self })? {
+        while let Some(item) = seq.next_element_seed(NodeSeed { known: known(items.len()), ..self })? {
             items.push(item);
         }
         self.node(Value::List(items))
@@ -245,10 +259,10 @@ impl<'t> Visitor<'t> for Seed<'_, 't> {
 
     fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Node, A::Error> {
         let mut table = IndexMap::new();
-        while let Some(key) = map.next_key_seed(Key(Seed { known: None, ..self }))? {
+        while let Some(key) = map.next_key_seed(KeySeed(NodeSeed { known: None, ..self }))? {
             let Value::Text(name) = key.value else { return Err(de::Error::custom("a key must be plain text")) };
             let known = self.known.and_then(|known| known.get(&name));
-            let value = map.next_value_seed(Seed { known, near: key.at, ..self })?;
+            let value = map.next_value_seed(NodeSeed { known, at: key.at, ..self })?;
             if table.contains_key(&name) {
                 let help = if name == "<<" {
                     "merge several with `<<: [*a, *b]`"
@@ -269,15 +283,24 @@ impl<'t> Visitor<'t> for Seed<'_, 't> {
 /// Applies `<<` from the leaves up, so that a merged table has had its own merges.
 fn apply_merge_keys(node: &mut Node, problems: &mut Vec<Problem>) {
     match &mut node.value {
-        Value::List(items) => items.iter_mut().for_each(|item| apply_merge_keys(item, problems)),
+        Value::List(items) => {
+            for item in items {
+                apply_merge_keys(item, problems);
+            }
+        }
         Value::Table(table) => {
-            table.values_mut().for_each(|value| apply_merge_keys(value, problems));
+            for value in table.values_mut() {
+                apply_merge_keys(value, problems);
+            }
             let Some(merged) = table.shift_remove("<<") else { return };
             let at = merged.key_at;
-            for source in if let Value::List(sources) = merged.value { sources } else { vec![merged] } {
+            let sources = if let Value::List(sources) = merged.value { sources } else { vec![merged] };
+            for source in sources {
                 match source.value {
                     Value::Table(source) => {
-                        source.into_iter().for_each(|(key, value)| _ = table.entry(key).or_insert(value))
+                        for (key, value) in *source {
+                            table.entry(key).or_insert(value);
+                        }
                     }
                     _ => problems.push(Problem::new(at, "`<<` takes a table, or a list of tables")),
                 }

@@ -27,6 +27,9 @@ pub enum State {
 }
 
 impl State {
+    pub fn word(self) -> &'static str {
+        ["starting", "working", "blocked", "waiting", "idle", "error", "exited", "stopped", "unknown"][self as usize]
+    }
     /// Lower for those that need a person sooner.
     pub fn urgency(self) -> u8 {
         use State::*;
@@ -59,8 +62,8 @@ impl ObservedAgent {
         let activity = match self.presence {
             Presence::Running(activity) => activity,
             Presence::Unknown => return State::Unknown,
-            Presence::Gone if record.wanted.is_some() => return State::Starting,
-            _ if record.stopped || record.retired || self.launch().is_none() => return State::Stopped,
+            _ if record.wanted().is_some() && (self.pane.is_none() || self.stop().is_some()) => return State::Starting,
+            _ if record.is_stopped() || record.is_retired() || self.launch().is_none() => return State::Stopped,
             Presence::Gone | Presence::Ended(_) => return State::Exited,
         };
         match activity {
@@ -113,25 +116,9 @@ impl ObservedAgent {
         time.filter(|time| time.0 > 0)
     }
 
-    pub fn recap(&self) -> Recap {
-        let file = self.transcript().filter(|_| self.host.is_none());
-        let read = || Some(self.kind.as_ref()?.program?.recap(file?));
-        self.detail.as_ref().map(|detail| detail.recap.clone()).or_else(read).unwrap_or_default()
-    }
-
     /// As last counted. `None` without a transcript.
     pub fn tokens(&self) -> Option<u64> {
         let conversation = self.history.record.conversation.as_ref()?;
         conversation.transcript.as_ref().map(|_| conversation.tally.tokens)
-    }
-
-    /// Brings its conversation's tally up to date.
-    pub fn count_tokens(&mut self) {
-        let (Some(program), Some(conversation)) =
-            (self.kind.as_ref().and_then(|kind| kind.program), &mut self.history.record.conversation)
-        else {
-            return;
-        };
-        conversation.transcript.iter().for_each(|file| program.count_tokens(file, &mut conversation.tally));
     }
 }

@@ -11,12 +11,12 @@ use crate::base::os_text::{StoredPath, decode, encode};
 pub const PANE: &str = "@ensemble";
 pub const WINDOW: &str = "@ensemble_window";
 pub const SESSION: &str = "@ensemble_session";
-/// A copy of the team's card, for when the state folder is lost.
+/// A copy of the team's `TeamInfo`, for when the state folder is lost.
 pub const TEAM_INFO: &str = "@ensemble_card";
 /// The launcher's first argument. The claim follows it.
 pub const LAUNCH_COMMAND: &str = "__launch";
 
-/// What stands for the manifest's path in a guest's card and marks. The host's name follows.
+/// What stands for the manifest's path in the `TeamInfo` and marks on a host. The host's name follows.
 pub const HOST_PREFIX: &str = "host:";
 
 pub fn is_on_host(manifest: &std::path::Path) -> bool {

@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::record::Stage;
+use super::delivery::Stage;
+use super::secrets::Redacted;
 use crate::base::names::{AgentName, Token};
 use crate::base::text::without_controls;
 use crate::base::time::Time;
+
+pub use super::batch::{Batch, MessageId, Rank};
 
 pub const USER: &str = "user";
 /// The sender of ensemble's own nudges and notices. No agent can have this name.
@@ -14,8 +17,6 @@ pub const MAX_MESSAGE: usize = 1 << 20;
 /// A longer line may not fit the buffer of a terminal in line mode.
 pub const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4080 } else { 1008 };
 const BATCH_BYTES: usize = 64 << 10;
-
-pub type MessageId = i64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -30,18 +31,6 @@ pub enum MessageKind {
     Phase,
 }
 
-/// What a message means to its recipient. The numbers are stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Rank {
-    /// From another agent, and so subject to the rate limit.
-    #[default]
-    Peer = 0,
-    Nudge = 1,
-    /// From the user or from ensemble. It ends a `done`.
-    Task = 2,
-}
-
 /// A message before it is stored.
 pub struct NewMessage<'a> {
     pub from: &'a str,
@@ -50,26 +39,27 @@ pub struct NewMessage<'a> {
     pub recipients: &'a [AgentName],
     pub sort: MessageKind,
     pub text: &'a str,
-    /// A letter with the key of an earlier one is not stored again.
+    /// A message with the key of an earlier one is not stored again.
     pub key: Option<String>,
 }
 
-/// What became of a letter.
+/// The result of storing a message.
 #[derive(Default)]
 pub struct Added {
     pub id: MessageId,
-    /// Its key was known, and whether the earlier message is the same.
+    /// Set if the key was already used. True if the earlier message is the same.
     pub repeat: Option<bool>,
 }
 
+/// Only on its way from a host is its text a plain `String`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Message {
+pub struct Message<Text = Redacted> {
     pub id: MessageId,
     pub time: Time,
     pub from: String,
     pub to: String,
     pub sort: MessageKind,
-    pub text: String,
+    pub text: Text,
     pub recipients: Vec<(AgentName, Stage)>,
 }
 
@@ -88,17 +78,6 @@ pub struct Mailbox {
     pub result: String,
 }
 
-/// The messages that one delivery holds: all of its agent's from `first` to `last`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Batch {
-    pub first: MessageId,
-    pub last: MessageId,
-    pub rank: Rank,
-    /// One of them is a task from ensemble, such as a phase's prompt.
-    #[serde(default)]
-    pub is_new_task: bool,
-}
-
 /// Gathers waiting messages into the text of one paste.
 pub struct Batcher<'a> {
     token: &'a Token,
@@ -114,12 +93,6 @@ impl Mailbox {
     }
 }
 
-impl Rank {
-    pub fn of_number(number: i64) -> Rank {
-        [Rank::Nudge, Rank::Task].into_iter().find(|rank| *rank as i64 == number).unwrap_or_default()
-    }
-}
-
 impl NewMessage<'_> {
     pub fn rank(&self) -> Rank {
         match (self.sort, self.from) {
@@ -131,7 +104,7 @@ impl NewMessage<'_> {
 }
 
 impl Message {
-    /// That of the recipient that is worst off.
+    /// The stage of the recipient whose delivery is furthest behind.
     pub fn delivery(&self) -> Option<Stage> {
         use Stage::*;
         let has = |stage: &Stage| self.recipients.iter().any(|(_, own)| own == stage);
@@ -141,6 +114,12 @@ impl Message {
 
 pub fn has_long_line(text: &str) -> bool {
     text.lines().any(|line| line.len() > LONGEST_LINE)
+}
+
+/// Adds a message, under its header, to the text of the delivery with this token.
+pub fn append_message(paste: &mut String, token: &Token, id: MessageId, from: &str, text: &str) {
+    let gap = if paste.is_empty() { "" } else { "\n" };
+    *paste += &format!("{gap}[ensemble: message {id} from {from}, id {token}]\n{}", without_controls(text));
 }
 
 impl<'a> Batcher<'a> {
@@ -156,9 +135,7 @@ impl<'a> Batcher<'a> {
         if self.batch.is_some() && (self.is_closed || goes_alone || self.text.len() + text.len() > BATCH_BYTES) {
             return false;
         }
-        let gap = if self.batch.is_some() { "\n" } else { "" };
-        self.text +=
-            &format!("{gap}[ensemble: message {id} from {from}, id {}]\n{}", self.token, without_controls(text));
+        append_message(&mut self.text, self.token, id, from, text);
         let batch = self.batch.get_or_insert(Batch { first: id, last: id, rank, is_new_task: false });
         batch.is_new_task |= from == ENSEMBLE && rank == Rank::Task;
         (batch.last, batch.rank, self.is_closed) = (id, batch.rank.max(rank), goes_alone);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mark::{self, Claim, Mark};
 use super::team::layout::Size;
-use crate::base::names::{PaneId, SessionId, TeamName, WindowId};
+use crate::base::names::{PaneId, SessionId, TeamId, TeamName, WindowId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Depth {
@@ -87,4 +87,10 @@ pub struct Helper {
     pub pid: i32,
     pub title: String,
     pub mark_text: String,
+}
+
+impl Listing {
+    pub fn has_panes_of(&self, team: &TeamId) -> bool {
+        self.panes.iter().any(|pane| pane.claim.as_ref().is_some_and(|claim| claim.team_id == *team))
+    }
 }

@@ -6,13 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::message::MessageId;
 use crate::base::names::AgentName;
+use crate::base::text::one_line;
 use crate::base::time::Time;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct PhaseProgress {
     /// The id that the team had when this was stored.
-    #[serde(rename = "life")]
     pub team_id: String,
     pub phase: String,
     /// Counts every entry into a phase.
@@ -20,7 +19,7 @@ pub struct PhaseProgress {
     pub since: Time,
     /// Only a later `done` counts for this round.
     pub after_message: MessageId,
-    pub state: PhaseState,
+    state: PhaseState,
     /// How often each phase has been entered, and how often in a row it has failed.
     pub rounds: BTreeMap<String, u32>,
     pub failures: BTreeMap<String, u32>,
@@ -39,9 +38,9 @@ pub struct PhaseProgress {
     pub is_guessed: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum PhaseState {
+    /// Its agents are at work. Only the methods of `PhaseProgress` change the state.
     #[default]
     Open,
     /// Its agents are done, and its check has been started this many times.
@@ -59,6 +58,93 @@ pub struct Rejection {
 }
 
 impl PhaseProgress {
+    /// Rebuilds the value that the ledger holds.
+    pub fn restore(state: PhaseState) -> PhaseProgress {
+        PhaseProgress { state, ..PhaseProgress::default() }
+    }
+
+    /// Stands in for progress that a damaged ledger has lost. It is of no team, so the next plan guesses the phase.
+    pub fn lost(serial: u32) -> PhaseProgress {
+        PhaseProgress { serial, is_guessed: true, ..PhaseProgress::default() }
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.is_guessed && self.team_id.is_empty()
+    }
+
+    pub fn state(&self) -> &PhaseState {
+        &self.state
+    }
+
+    /// Begins a round of `phase`, in which only a `done` after `last_message` counts.
+    pub fn enter(&mut self, phase: &str, closing: Vec<AgentName>, last_message: MessageId, now: Time) {
+        *self.rounds.entry(phase.to_owned()).or_default() += 1;
+        self.serial += 1;
+        (self.state, self.phase, self.closing) = (PhaseState::Open, phase.to_owned(), closing);
+        (self.since, self.after_message, self.is_guessed) = (now, last_message, false);
+    }
+
+    /// How often this round's check has been started.
+    pub fn check_starts(&self) -> u32 {
+        if let PhaseState::Checking(starts) = self.state { starts } else { 0 }
+    }
+
+    pub fn start_check(&mut self, now: Time) {
+        (self.state, self.check_began) = (PhaseState::Checking(self.check_starts() + 1), now);
+    }
+
+    /// An agent has worked since the check began, so its result does not count.
+    pub fn discard_check(&mut self) {
+        self.state = PhaseState::Open;
+    }
+
+    pub fn halt(&mut self, cause: String) {
+        self.state = PhaseState::Halted(cause);
+    }
+
+    pub fn complete(&mut self) {
+        self.state = PhaseState::Complete;
+    }
+
+    /// An edit has given the current phase another name.
+    pub fn rename(&mut self, name: &str) {
+        self.rounds.insert(name.to_owned(), self.round());
+        if let Some(failures) = self.failures.remove(&self.phase) {
+            self.failures.insert(name.to_owned(), failures);
+        }
+        if let Some(rejection) = self.rejections.remove(&self.phase) {
+            self.rejections.insert(name.to_owned(), rejection);
+        }
+        name.clone_into(&mut self.phase);
+    }
+
+    /// Its state in the words of the JSON output.
+    pub fn state_word(&self) -> &'static str {
+        match self.state {
+            PhaseState::Open => "running",
+            PhaseState::Checking(_) => "checking",
+            PhaseState::Halted(_) => "stopped",
+            PhaseState::Complete => "complete",
+        }
+    }
+
+    /// Why the team no longer advances.
+    pub fn halt_cause(&self) -> Option<&str> {
+        if let PhaseState::Halted(cause) = &self.state { Some(cause) } else { None }
+    }
+
+    /// Where the team is, as the feed and `status` say it.
+    pub fn line(&self) -> String {
+        let how = match &self.state {
+            PhaseState::Open => String::new(),
+            PhaseState::Checking(_) => ": its check is running".into(),
+            PhaseState::Halted(cause) => {
+                format!(": stopped, since {}; `ensemble phase next|NAME` moves on", one_line(cause, 300))
+            }
+            PhaseState::Complete => ": complete, and it was the last".into(),
+        };
+        format!("phase {}, round {}{how}", self.phase, self.round())
+    }
     pub fn round(&self) -> u32 {
         self.rounds.get(&self.phase).copied().unwrap_or(1)
     }
@@ -75,5 +161,27 @@ impl PhaseProgress {
 
     pub fn results_of(&self, phase: Option<&str>) -> String {
         phase.or(self.previous.as_deref()).and_then(|phase| self.results.get(phase)).cloned().unwrap_or_default()
+    }
+}
+
+/// A change of the team's stored progress.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PhaseTransition {
+    pub phase_progress: PhaseProgress,
+    /// The phase that is left or entered again, if any.
+    pub from: Option<String>,
+    pub enters: bool,
+    pub why: String,
+}
+
+impl PhaseTransition {
+    /// What the feed and a plan say of it.
+    pub fn line(&self) -> String {
+        let line = self.phase_progress.line();
+        if self.why.is_empty() || self.phase_progress.halt_cause().is_some() {
+            line
+        } else {
+            format!("{line} ({})", one_line(&self.why, 300))
+        }
     }
 }

@@ -55,3 +55,20 @@ impl fmt::Display for Ending {
         }
     }
 }
+
+/// The processes that came from one launch, and how to find them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Family {
+    /// The pane's own process.
+    pub root: Option<ProcessId>,
+    /// The start of `ENSEMBLE_LAUNCH` in its processes: `TEAM-ID/` or `TEAM-ID/LAUNCH-ID`.
+    pub marker: String,
+    /// Members that were listed earlier. Once the root has ended, nothing else may tie them to it.
+    pub members: Vec<ProcessId>,
+}
+
+impl Family {
+    pub fn marked(marker: String) -> Family {
+        Family { root: None, marker, members: Vec::new() }
+    }
+}

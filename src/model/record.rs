@@ -1,19 +1,14 @@
-//! What the ledger remembers of one agent. A new field needs a default, so that older ledgers still open.
-
-use std::time::Duration;
+//! What the ledger remembers of one agent.
 
 use serde::{Deserialize, Serialize};
 
-use super::kind::Kind;
-use super::message::{Batch, MessageId};
-use super::process::{Ending, ProcessId};
-use super::team::DEFAULT_STOP_TIMEOUT;
-use super::team::spec::Spec;
-use crate::base::digest::digest;
-use crate::base::error::Result;
-use crate::base::names::{LaunchId, Location, Token};
-use crate::base::os_text::StoredPath;
-use crate::base::time::{self, Time};
+use super::delivery::{Delivery, Stage, brief_hash};
+use super::launch::{ADOPTED, Conversation, Launch, LaunchFlags};
+use super::message::MessageId;
+use super::secrets::Redacted;
+use super::stop::{Stop, StopPurpose, StopStage};
+use crate::base::names::Token;
+use crate::base::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
@@ -23,27 +18,18 @@ pub struct History {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Record {
+    lifecycle: Lifecycle,
+    next_launch: NextLaunch,
     pub launch: Option<Launch>,
     pub conversation: Option<Conversation>,
-    /// A launch that was asked for, and has had to wait.
-    pub wanted: Option<LaunchFlags>,
-    /// It was removed from the team, or the team went down. Its conversation is kept for `--resume`.
-    pub retired: bool,
-    /// It was stopped on purpose, and stays so until `start`.
-    pub stopped: bool,
-    /// It was stopped because its phase was over, and starts again with its next.
-    pub dormant: bool,
-    /// It was adopted, and no applied manifest has declared it yet. `apply` leaves it alone.
-    pub adopted: bool,
+    /// When ensemble last closed its pane.
+    pub closed_at: Option<Time>,
     pub restarts: u32,
     /// Automatic restarts since the last launch that was healthy, or that someone asked for.
     pub streak: u32,
     /// When the automatic restarts of the last hour were.
     pub automatic: Vec<Time>,
-    /// Its budget for automatic restarts is used up.
-    pub gave_up: bool,
     /// The occasion for `[notify]` that it is in and that has been dealt with, and when the last minute's commands ran.
     pub noticed: Option<String>,
     pub notices: Vec<Time>,
@@ -57,219 +43,208 @@ pub struct Record {
     pub broken_turn: Option<Time>,
     /// When it said `done --fail`, if that is its last `done`. Unlike that message, it counts in a resumed team.
     pub failed_at: Option<Time>,
-    /// Why its last launch could not be made. The supervisor does not try again.
-    pub launch_failure: Option<String>,
     /// The last phase prompt that it was sent: its key, and its message.
     pub prompted: Option<(String, MessageId)>,
     /// This conversation has been told of its team.
     pub introduced: bool,
     /// When it got the last minute's deliveries that held only other agents' messages.
-    pub posted: Vec<Time>,
+    pub peer_deliveries: Vec<Time>,
     /// The watchdog's nudges since its latest task, and whether it has been reported as stalled.
     pub nudges: u32,
     pub stalled: bool,
 }
 
-/// The fingerprint of an adopted pane, which counts as running whatever is declared for its kind.
-pub const ADOPTED: &str = "adopted";
-
+/// An agent's place in its team. Only the methods of `Record` change it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct LaunchFlags {
-    pub fresh: bool,
-    pub resume: bool,
-    pub force: bool,
-    /// Even though it runs as declared.
-    pub restart: bool,
-}
-
-/// One start of the agent. Stored before its pane is made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
-    pub id: LaunchId,
-    /// `None` if the launch is known only from its pane's mark.
-    pub spec: Option<Spec>,
-    pub fingerprint: String,
-    #[serde(default)]
-    pub host: Location,
-    pub kind: Option<String>,
-    /// The manifest's keys for that kind. They are needed to read and stop the agent after it has left the manifest.
-    pub kind_keys: Option<Kind>,
-    #[serde(with = "time::as_text")]
-    pub stop_timeout: Duration,
-    /// Where its program keeps transcripts.
-    pub program_home: Option<StoredPath>,
-    pub resumed: bool,
-    pub at: Time,
-    pub process: Option<ProcessId>,
-    /// The number of the pane that it was last seen in. Only a guess at which screen to read, and never a claim.
-    pub pane: Option<u32>,
-    /// In an adopted pane: the agent's own process, under the user's shell.
-    pub inner: Option<ProcessId>,
-    pub ready_at: Option<Time>,
-    /// Since when it has looked ready, while its kind's `ready_delay` runs.
-    pub looks_ready_since: Option<Time>,
-    /// When it was last seen to begin or end a turn.
-    pub busy_at: Option<Time>,
-    /// It was in a turn when it was last looked at.
-    pub in_turn: bool,
-    #[serde(default)]
-    pub turn: Option<Turn>,
-    /// The launch before it ended in the middle of a turn, and there has been no turn since.
-    pub cut_short: bool,
-    pub ended: Option<(Ending, Time)>,
-    /// Set before it is stopped, with the processes that were listed then.
-    pub stopping: Option<Vec<ProcessId>>,
-    /// How many keys have gone into its trust dialog, and when the last did.
-    pub trust_keys: (u8, Time),
-}
-
-/// The latest turn that an agent was seen in, or may have been in.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Turn {
-    pub began: Time,
-    pub is_over: bool,
-}
-
-impl Launch {
-    pub fn new(id: LaunchId, fingerprint: String, kind: Option<String>, at: Time) -> Launch {
-        Launch {
-            id,
-            spec: None,
-            host: None,
-            fingerprint,
-            kind,
-            kind_keys: None,
-            stop_timeout: DEFAULT_STOP_TIMEOUT,
-            program_home: None,
-            resumed: false,
-            at,
-            process: None,
-            pane: None,
-            ready_at: None,
-            looks_ready_since: None,
-            busy_at: None,
-            inner: None,
-            in_turn: false,
-            turn: None,
-            cut_short: false,
-            ended: None,
-            stopping: None,
-            trust_keys: (0, Time(0)),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Conversation {
-    pub id: String,
-    pub transcript: Option<StoredPath>,
-    /// There has been something to resume.
-    pub begun: bool,
-    /// It took the place of the conversation that had the brief, as after `/clear`.
-    pub cleared: bool,
-    /// Its transcript's header has been restored, which is tried once.
-    pub mended: bool,
-    pub tally: crate::model::transcript::Tally,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Delivery {
-    pub token: Token,
-    pub text: String,
-    pub progress: Progress,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Stage {
+pub enum Lifecycle {
+    /// It is meant to run.
     #[default]
-    Queued,
-    /// The intent to paste is stored. The pane's mark tells whether the paste happened.
-    Pasting,
-    Pasted,
-    Submitted,
-    Confirmed,
-    Uncertain,
-    /// The agent took it, and its model refused the turn.
-    Failed,
+    Active,
+    /// No applied manifest has declared it yet, so `apply` leaves it alone.
+    Adopted,
+    /// Its budget for automatic restarts is used up. Only a command starts it again.
+    GaveUp,
+    /// It was stopped on purpose, and stays so until `start`.
+    Stopped,
+    /// It has no place in the phase, and starts again with its next.
+    Dormant,
+    /// It was removed from the team, or the team went down. Its conversation is kept for `--resume`.
+    Retired,
 }
 
+/// What is known of a launch that has not happened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Progress {
-    pub stage: Stage,
-    /// The hash of the brief that this delivers.
-    pub brief: String,
-    /// The messages that it delivers instead.
-    pub mail: Option<Batch>,
-    /// What follows the text, in a conversation's first delivery.
-    pub introduction: Option<String>,
-    /// Its place among the agent's pastes.
-    pub order: u64,
-    /// An earlier brief was sent in this conversation.
-    pub replaces: bool,
-    /// The launch that it was pasted into.
-    pub launch: Option<LaunchId>,
-    pub pasted_at: Time,
-    /// When the paste was first seen in the input box.
-    pub shown_at: Option<Time>,
-    /// Something came between the paste and its Enter, so the input box may now hold anything.
-    pub disturbed: bool,
-    pub enters: u8,
-    /// Enters before this many don't count against the retries. `redeliver` raises it.
-    pub enters_forgiven: u8,
-    pub entered_at: Time,
-    /// A hash of the screen, with our text in the input box, before the last Enter.
-    pub screen_at_enter: Option<String>,
-    /// Hashes of the receipts that were on the screen before the paste.
-    pub receipts: Option<Vec<String>>,
-    /// How long the transcript was before the paste.
-    pub transcript_length: u64,
-    pub confirmed_at: Time,
-    pub answered: bool,
-    /// No longer of interest to the planner, only as history.
-    pub retired: bool,
-}
-
-pub fn brief_hash(text: &str) -> String {
-    digest([text])
-}
-
-impl Delivery {
-    pub fn of_brief(text: &str, replaces: bool) -> Result<Delivery> {
-        let progress = Progress { brief: brief_hash(text), replaces, ..Progress::default() };
-        Ok(Delivery { token: Token::random()?, text: text.to_owned(), progress })
-    }
-
-    pub fn stage(&self) -> Stage {
-        self.progress.stage
-    }
-
-    pub fn is_brief(&self) -> bool {
-        self.progress.mail.is_none()
-    }
-
-    /// What is pasted. The header makes `!cmd` and `/exit` plain text, and its id finds the prompt in a transcript.
-    pub fn payload(&self, kind: &Kind) -> String {
-        let header = |what: &str| format!("[ensemble: {what}, id {}]\n", self.token);
-        let head = match self.progress.replaces {
-            // Each message has a header of its own.
-            _ if !self.is_brief() => String::new(),
-            true => header("new brief from user, which replaces your last brief"),
-            false => header("brief from user"),
-        };
-        let tail = self.progress.introduction.as_ref().map(|text| format!("\n{}{text}", header("your team")));
-        format!("{head}{}{}{}", self.text, tail.unwrap_or_default(), kind.trailer.as_deref().unwrap_or(" "))
-    }
+pub enum NextLaunch {
+    #[default]
+    None,
+    /// It was asked for and has had to wait, so any pass may make it. `force` holds only for the spec with this
+    /// fingerprint.
+    Wanted { flags: LaunchFlags, fingerprint: Option<String> },
+    /// It could not be made, for this cause. Only a command or a new phase tries again.
+    Failed(Redacted),
 }
 
 impl Record {
+    /// Rebuilds the value that the ledger holds.
+    pub fn restore(lifecycle: Lifecycle, next_launch: NextLaunch) -> Record {
+        Record { lifecycle, next_launch, ..Record::default() }
+    }
+
+    /// For a launch that was found running: by its pane's mark, or by `adopt`.
+    pub fn of_running(launch: Launch) -> Record {
+        let lifecycle = if launch.fingerprint == ADOPTED { Lifecycle::Adopted } else { Lifecycle::Active };
+        Record { lifecycle, launch: Some(launch), ..Record::default() }
+    }
+
+    pub fn lifecycle(&self) -> Lifecycle {
+        self.lifecycle
+    }
+
+    pub fn next_launch(&self) -> &NextLaunch {
+        &self.next_launch
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.lifecycle == Lifecycle::Retired
+    }
+
+    /// By `stop` or by its phase.
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Stopped | Lifecycle::Dormant)
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        self.lifecycle == Lifecycle::Dormant
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.lifecycle == Lifecycle::Adopted
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.lifecycle == Lifecycle::GaveUp
+    }
+
+    pub fn wanted(&self) -> Option<LaunchFlags> {
+        if let NextLaunch::Wanted { flags, .. } = self.next_launch { Some(flags) } else { None }
+    }
+
+    pub fn launch_failure(&self) -> Option<&Redacted> {
+        if let NextLaunch::Failed(cause) = &self.next_launch { Some(cause) } else { None }
+    }
+
+    pub fn stop(&self) -> Option<&Stop> {
+        self.launch.as_ref()?.stop.as_ref()
+    }
+
+    /// Its processes are being ended, or have been, and its pane is still to be closed.
+    pub fn is_closing(&self) -> bool {
+        self.stop().is_some_and(|stop| {
+            matches!(stop.purpose, StopPurpose::Close | StopPurpose::Remove) && stop.stage() != StopStage::Failed
+        })
+    }
+
+    pub fn stop_mut(&mut self) -> Option<&mut Stop> {
+        self.launch.as_mut()?.stop.as_mut()
+    }
+
+    pub fn want_launch(&mut self, flags: LaunchFlags, fingerprint: String) {
+        self.next_launch = NextLaunch::Wanted { flags, fingerprint: Some(fingerprint) };
+    }
+
+    pub fn fail_launch(&mut self, cause: Redacted) {
+        self.next_launch = NextLaunch::Failed(cause);
+    }
+
+    pub fn cancel_wanted_launch(&mut self) {
+        if self.wanted().is_some() {
+            self.next_launch = NextLaunch::None;
+        }
+    }
+
+    pub fn forget_launch_failure(&mut self) {
+        if self.launch_failure().is_some() {
+            self.next_launch = NextLaunch::None;
+        }
+    }
+
+    pub fn start(&mut self, launch: Launch) {
+        (self.lifecycle, self.next_launch, self.launch) = (Lifecycle::Active, NextLaunch::None, Some(launch));
+    }
+
+    pub fn give_up(&mut self) {
+        self.lifecycle = Lifecycle::GaveUp;
+    }
+
+    /// A manifest declares it.
+    pub fn declare(&mut self) {
+        if self.is_adopted() {
+            self.lifecycle = Lifecycle::Active;
+        }
+    }
+
+    /// Its team is down, or has left its host, though no pass closed it.
+    pub fn retire(&mut self) {
+        self.lifecycle = Lifecycle::Retired;
+    }
+
+    /// Its process runs, so it is not gone, whatever was recorded.
+    pub fn found_running(&mut self) {
+        // A call that reached its host late has made the launch after all.
+        if let Some(launch) = &mut self.launch {
+            launch.stop.take_if(|stop| stop.has_found_nothing());
+        }
+        if self.is_retired() {
+            self.lifecycle = Lifecycle::Active;
+        }
+    }
+
+    /// Its processes are about to be ended, and no launch is to follow.
+    pub fn begin_closing(&mut self, closure: Closure) {
+        self.next_launch = NextLaunch::None;
+        match closure {
+            Closure::Stop => self.lifecycle = Lifecycle::Stopped,
+            Closure::Phase => self.lifecycle = Lifecycle::Dormant,
+            Closure::Remove => {}
+        }
+    }
+
+    /// Its pane has been closed. Only what its conversation and its results need is kept.
+    pub fn close(&mut self, closure: Closure, now: Time) {
+        let old = std::mem::take(self);
+        *self = Record {
+            lifecycle: Lifecycle::Retired,
+            closed_at: Some(now),
+            restarts: if closure == Closure::Remove { 0 } else { old.restarts },
+            launch: old.launch,
+            conversation: old.conversation,
+            voided: old.voided,
+            standing: old.standing,
+            broken_turn: old.broken_turn,
+            failed_at: old.failed_at,
+            noticed_done: old.noticed_done,
+            introduced: old.introduced,
+            prompted: old.prompted,
+            ..Record::default()
+        };
+        self.begin_closing(closure);
+        if let Some(stop) = self.stop_mut() {
+            *stop = Stop::past(Vec::new());
+        }
+    }
+
     /// It has a new task, so what it said or failed to say of the last one no longer counts.
     pub fn begin_task(&mut self, last_message: MessageId) {
         (self.voided, self.standing, self.nudges, self.stalled) = (last_message, None, 0, false);
     }
+}
+
+/// Why an agent is left with no pane.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Closure {
+    Stop,
+    Phase,
+    Remove,
 }
 
 impl History {
@@ -279,9 +254,7 @@ impl History {
 
     /// Whether a delivery has yet to be pasted, submitted or given time for its evidence.
     pub fn has_open_delivery(&self) -> bool {
-        self.live().any(|delivery| {
-            matches!(delivery.stage(), Stage::Queued | Stage::Pasting | Stage::Pasted | Stage::Submitted)
-        })
+        self.live().any(|delivery| delivery.stage().is_open())
     }
 
     /// Whether the last paste still awaits its Enter or its evidence.
@@ -320,15 +293,14 @@ impl History {
     }
 
     /// Queues a brief in place of any that is still queued.
-    pub fn queue_brief(&mut self, text: &str) -> Result<()> {
+    pub fn queue_brief(&mut self, token: Token, text: &str) {
         self.retire(|delivery| delivery.stage() == Stage::Queued);
         let replaces =
             self.brief().is_some_and(|sent| sent.progress.replaces || sent.progress.brief != brief_hash(text));
-        self.deliveries.push(Delivery::of_brief(text, replaces)?);
-        Ok(())
+        self.deliveries.push(Delivery::of_brief(token, text, replaces));
     }
 
-    pub fn progress_mut(&mut self, token: &Token) -> Option<&mut Progress> {
-        self.deliveries.iter_mut().find(|delivery| delivery.token == *token).map(|delivery| &mut delivery.progress)
+    pub fn delivery_mut(&mut self, token: &Token) -> Option<&mut Delivery> {
+        self.deliveries.iter_mut().find(|delivery| delivery.token == *token)
     }
 }

@@ -1,17 +1,21 @@
 //! What one observation found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::delivery::Stage;
+use super::fencing::FencingToken;
 use super::kind::Kind;
+use super::launch::Launch;
 use super::mark::{BriefMark, Claim, Label, Mark};
 use super::message::{Mailbox, MessageId};
 use super::pane::{Helper, Screen};
 use super::phase_progress::PhaseProgress;
 use super::process::Ending;
-use super::record::{History, Launch, Stage};
+use super::record::History;
+use super::stop::Stop;
 use super::team::Team;
 use super::team::layout::Size;
 use super::team_info::TeamInfo;
@@ -20,8 +24,6 @@ use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, HostName, Location, PaneId, SessionId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
-use crate::engine::observe::Check;
-use crate::machine::hosts::protocol::FencingToken;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -37,11 +39,13 @@ pub struct Snapshot {
     /// When the team came up, if it is up.
     pub began: Option<Time>,
     pub is_run: bool,
-    /// The team's id, and the last course that was stored under this or an earlier one.
+    /// The team's id, and the progress through its phases that was last stored under this or an earlier one.
     pub team_id: String,
     pub phase_progress: Option<PhaseProgress>,
     pub check: Check,
     pub last_message: MessageId,
+    /// When the next event is due to be posted to a webhook.
+    pub next_event_at: Option<Time>,
     /// The panes in its session that `[sweep]` would close.
     pub helpers: Vec<Helper>,
     /// The stored stage, for each recipient, of the message that the request follows.
@@ -49,6 +53,29 @@ pub struct Snapshot {
     pub agents: BTreeMap<AgentName, ObservedAgent>,
     /// Second panes of an agent, which a crash can leave.
     pub doubles: Vec<ObservedAgent>,
+}
+
+/// How much is observed.
+#[derive(Clone, Debug, Default)]
+pub struct ObserveOptions {
+    /// Previews, tokens and branches too.
+    pub is_detailed: bool,
+    /// No message is fetched from a host.
+    pub is_dry: bool,
+    /// The agents on other hosts than these are left unknown.
+    pub only: Option<BTreeSet<HostName>>,
+}
+
+/// How far a phase's check has come.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Check {
+    #[default]
+    Absent,
+    Running,
+    Ended {
+        passed: bool,
+        output: String,
+    },
 }
 
 /// The team's place in one tmux server.
@@ -61,7 +88,7 @@ pub struct TmuxState {
     pub free_session_name: String,
     /// Every window that holds a pane of the team.
     pub windows: Vec<ObservedWindow>,
-    /// On a host: whether the team has a folder there, and what lets an action follow this look.
+    /// On a host: whether the team has a folder there, and the fencing token for the next action.
     pub knows_team: bool,
     pub fencing_token: FencingToken,
 }
@@ -123,13 +150,13 @@ pub struct ObservedAgent {
     pub lacks_header: bool,
     /// The worktree that it was started in has been deleted.
     #[serde(default)]
-    pub has_lost_tree: bool,
+    pub has_lost_worktree: bool,
     pub resumable: Resumable,
     /// What it said when its model refused a turn.
     pub refusal: Option<Refusal>,
 }
 
-/// What people want to see of an agent, and the planner has no use for.
+/// Facts about an agent that are only shown to people. The planner does not use them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Detail {
     pub recap: Recap,
@@ -194,7 +221,7 @@ impl Snapshot {
         location.as_ref().is_some_and(|host| self.hosts.get(host).is_some_and(Result::is_err))
     }
 
-    /// Why each host that is not known is not.
+    /// The error for each host that could not be observed.
     pub fn faults(&self) -> Vec<Error> {
         self.hosts.values().filter_map(|tmux_state| tmux_state.as_ref().err().cloned()).collect()
     }
@@ -235,7 +262,7 @@ impl ObservedAgent {
             detail: None,
             says_idle: false,
             lacks_header: false,
-            has_lost_tree: false,
+            has_lost_worktree: false,
             resumable,
             refusal: None,
         }
@@ -253,6 +280,14 @@ impl ObservedAgent {
         self.kind = self.launch().and_then(|launch| Kind::resolve(launch.kind.as_ref()?, launch.kind_keys.as_ref()));
     }
 
+    pub fn stop(&self) -> Option<&Stop> {
+        self.history.record.stop()
+    }
+
+    pub fn is_being_stopped(&self) -> bool {
+        self.stop().is_some_and(Stop::is_under_way)
+    }
+
     pub fn is_running(&self) -> bool {
         matches!(self.presence, Presence::Running(_))
     }
@@ -268,15 +303,6 @@ impl ObservedAgent {
     /// How its process ended, even if its pane has been closed since.
     pub fn ending(&self) -> Option<Ending> {
         self.launch()?.ended.map(|(ending, _)| ending).filter(|_| !self.is_running())
-    }
-
-    /// It ended by itself, having done what it was started for, or by Ctrl-C.
-    pub fn is_finished(&self) -> bool {
-        let by_itself = self.launch().is_some_and(|launch| launch.stopping.is_none()) && !self.history.record.retired;
-        by_itself
-            && self
-                .ending()
-                .is_some_and(|ending| ending.is_ctrl_c() || (ending == Ending::Status(0) && self.was_ready()))
     }
 
     /// Its process ended in the middle of a turn, and it has had no turn since.

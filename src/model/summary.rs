@@ -1,16 +1,17 @@
 //! How a team's work stands. It is stored as the team goes down, since the agents' records then lose their states.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use super::secrets::Redacted;
 use crate::base::names::{AgentName, TeamId};
 use crate::base::time::Time;
 
-/// Its texts are redacted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
     #[serde(rename = "life")]
     pub team_id: TeamId,
-    pub task: Option<String>,
+    pub task: Option<Redacted>,
     pub began: Time,
     pub at: Time,
     pub phases: Vec<PhaseSummary>,
@@ -25,7 +26,7 @@ pub struct PhaseSummary {
     /// `None` for any but the phase that the team is in.
     pub state: Option<String>,
     /// Why the team stopped advancing there.
-    pub fault: Option<String>,
+    pub fault: Option<Redacted>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,10 +35,10 @@ pub struct AgentSummary {
     pub kind: Option<String>,
     pub outcome: Outcome,
     /// What it last said with `done`.
-    pub result: Option<String>,
+    pub result: Option<Redacted>,
     pub tokens: Option<u64>,
     pub restarts: u32,
-    pub fault: Option<String>,
+    pub fault: Option<Redacted>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,4 +74,16 @@ impl Summary {
         let agents = self.agents.iter().filter_map(|agent| Some(format!("{}: {}", agent.name, agent.fault.as_ref()?)));
         phases.chain(agents).collect()
     }
+}
+
+pub fn summary_json(summary: &Summary) -> Value {
+    json!({
+        "task": summary.task,
+        "began": summary.began.to_string(),
+        "seconds": summary.at.since(summary.began).as_secs(),
+        "tokens": summary.tokens(),
+        "phases": summary.phases,
+        "agents": summary.agents,
+        "failures": summary.failures(),
+    })
 }

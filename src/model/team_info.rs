@@ -1,8 +1,8 @@
-//! Who a team is and where it runs. It is apart from the ledger so that teams can be found without opening each
-//! one's database, and so that a damaged ledger does not lose the team.
+//! Who a team is, where it runs, and whether it is up.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,6 @@ use crate::base::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TeamInfo {
-    pub format: u32,
     pub id: TeamId,
     pub name: TeamName,
     pub manifest: StoredPath,
@@ -29,22 +28,26 @@ pub struct TeamInfo {
     /// The terminal's size when the team was created.
     pub size: Size,
     pub overrides: Overrides,
-    /// From the first `apply` to `down`, whether or not anything runs.
-    pub up: bool,
-    /// A `down` is at work, so a running `apply` must give way.
-    pub closing: bool,
+    state: TeamState,
     /// When it came up.
-    #[serde(default = "Time::now")]
     pub began: Time,
     /// `run` waits for its agents to be done.
-    #[serde(default)]
     pub is_run: bool,
     /// The team of the agent that brought it up.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_by: Option<TeamId>,
     /// The hosts on which it may have something, even those that have left the manifest.
-    #[serde(default)]
     pub hosts: BTreeMap<HostName, HostInfo>,
+}
+
+/// Only the methods of `TeamInfo` change it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TeamState {
+    Up,
+    /// A `down` is at work, so `apply` and the supervisor give way. If that `down` dies, the next pass reopens the team.
+    Closing,
+    /// A `down` has missed a host. Nothing is restarted or delivered until another `down`, or an `apply`.
+    AwaitingHosts,
+    Down,
 }
 
 /// The part of a team that is on one host.
@@ -58,12 +61,9 @@ pub struct HostInfo {
 }
 
 impl TeamInfo {
-    pub const FORMAT: u32 = 1;
-
-    pub fn new(id: TeamId, name: TeamName, manifest: &std::path::Path, socket: &std::path::Path) -> TeamInfo {
+    pub fn new(id: TeamId, name: TeamName, manifest: &Path, socket: &Path, began: Time) -> TeamInfo {
         let (manifest, socket) = (StoredPath(manifest.to_owned()), StoredPath(socket.to_owned()));
         TeamInfo {
-            format: Self::FORMAT,
             id,
             name,
             manifest,
@@ -71,16 +71,60 @@ impl TeamInfo {
             server: None,
             size: Size::default(),
             overrides: Overrides::default(),
-            up: true,
-            closing: false,
-            began: Time::now(),
+            state: TeamState::Up,
+            began,
             is_run: false,
             started_by: None,
             hosts: BTreeMap::new(),
         }
     }
 
-    /// The card that its panes on that machine are marked by.
+    pub fn state(&self) -> TeamState {
+        self.state
+    }
+
+    /// Rebuilds the value that `team.json` holds.
+    pub fn restore(self, state: TeamState) -> TeamInfo {
+        TeamInfo { state, ..self }
+    }
+
+    /// From the first `apply` to the end of `down`, whether or not anything runs.
+    pub fn is_up(&self) -> bool {
+        self.state != TeamState::Down
+    }
+
+    pub fn is_closing(&self) -> bool {
+        matches!(self.state, TeamState::Closing | TeamState::AwaitingHosts)
+    }
+
+    pub fn begin_closing(&mut self) {
+        self.state = TeamState::Closing;
+    }
+
+    /// All that a `down` could reach is closed.
+    pub fn await_hosts(&mut self) {
+        if self.state == TeamState::Closing {
+            self.state = TeamState::AwaitingHosts;
+        }
+    }
+
+    /// A `down` was held back or interrupted. What it has not closed goes on as a team.
+    pub fn reopen(&mut self) {
+        if self.state == TeamState::Closing {
+            self.state = TeamState::Up;
+        }
+    }
+
+    pub fn finish_closing(&mut self) {
+        (self.state, self.server, self.overrides) = (TeamState::Down, None, Overrides::default());
+    }
+
+    /// A team as its first `apply` plans for it, before it is up.
+    pub fn before_start(&self) -> TeamInfo {
+        self.clone().restore(TeamState::Down)
+    }
+
+    /// The team as its panes in that location are marked.
     pub fn on(&self, location: &Location) -> Cow<'_, TeamInfo> {
         let Some((name, host_info)) = location.as_ref().and_then(|name| self.hosts.get_key_value(name)) else {
             return Cow::Borrowed(self);
@@ -88,7 +132,7 @@ impl TeamInfo {
         let manifest = format!("{HOST_PREFIX}{name}");
         Cow::Owned(TeamInfo {
             size: self.size,
-            ..TeamInfo::new(host_info.id.clone(), self.name.clone(), manifest.as_ref(), "".as_ref())
+            ..TeamInfo::new(host_info.id.clone(), self.name.clone(), manifest.as_ref(), "".as_ref(), self.began)
         })
     }
 
@@ -112,20 +156,24 @@ impl TeamInfo {
         if self.is_on_host() { Err(error()) } else { Ok(self) }
     }
 
-    /// Takes in the hosts that the team uses, as it declares them.
-    pub fn add_hosts(&mut self, team: &Team) {
+    /// Takes in the hosts that the team uses, as it declares them. `host_name` is this computer's.
+    pub fn add_hosts(&mut self, team: &Team, host_name: &std::ffi::OsStr) {
         self.hosts.retain(|_, host_info| host_info.is_used);
         let in_use = team.hosts_in_use();
         for (name, host) in &team.hosts {
             if let Some(known) = self.hosts.get_mut(name) {
                 known.host = host.clone();
             } else if in_use.contains(name) {
-                let here = nix::unistd::gethostname().unwrap_or_default();
-                let paths = [&*here, self.manifest.as_os_str()].map(std::ffi::OsStr::as_encoded_bytes);
+                let paths = [host_name, self.manifest.as_os_str()].map(std::ffi::OsStr::as_encoded_bytes);
                 let id = TeamId::of_parts(&[paths[0], paths[1], self.name.as_bytes(), name.as_bytes()]);
                 self.hosts.insert(name.clone(), HostInfo { host: host.clone(), id, is_used: false });
             }
         }
+    }
+
+    pub fn hosts_where(&self, is_wanted: impl Fn(&HostName, &HostInfo) -> bool) -> BTreeMap<HostName, Host> {
+        let wanted = self.hosts.iter().filter(|(name, known)| is_wanted(name, known));
+        wanted.map(|(name, known)| (name.clone(), known.host.clone())).collect()
     }
 
     /// Forgets hosts without clearing them.

@@ -4,21 +4,24 @@ use std::sync::Arc;
 
 use super::Watcher;
 use super::select::{self, Opened, Target};
+use crate::base::clock::SystemClock;
 use crate::base::error::{Error, Result};
 use crate::base::names::{AgentName, LaunchId, NAME_RULE, PaneId, TeamId};
 use crate::base::os_text::StoredPath;
 use crate::base::text::{list, suggestion};
 use crate::base::time::Time;
-use crate::engine::converge::{Pass, Run, WaitPolicy};
-use crate::engine::execute::claim_pane;
+use crate::engine::Pass;
+use crate::engine::converge::{Converge, WaitPolicy};
 use crate::machine::context::{self, Found, TeamContext};
+use crate::machine::local::keys::claim_pane;
 use crate::model::kind::resolver::{Resolver, program_name};
+use crate::model::launch::{ADOPTED, Launch};
 use crate::model::pane::{Listing, Pane};
-use crate::model::record::{ADOPTED, History, Launch, Record};
+use crate::model::record::{History, Record};
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
-use crate::plan::{Request, Scope};
-use crate::store::{Ledger, Lock, TeamDir};
+use crate::plan::Intent;
+use crate::store::{Ledger, Lock, TeamDir, TeamInfoFile};
 use crate::sys::process;
 
 pub struct Adopted {
@@ -41,7 +44,7 @@ pub fn adopt(
     })?;
     let (lock, Opened { mut ctx, team, listing }, is_new) = open_or_begin(target, watcher)?;
     let pane = free_pane(&ctx, &listing, pane)?;
-    let snapshot = Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &Request::default())?.snapshot;
+    let snapshot = Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &Intent::default())?.snapshot;
     if let Some(own) =
         snapshot.agents.get(&agent).filter(|observed| observed.is_running()).and_then(|observed| observed.pane.as_ref())
     {
@@ -55,7 +58,7 @@ pub fn adopt(
     if let Some(host) = declaring.and_then(|team| team.location_of(&agent)).or(snapshot
         .agents
         .get(&agent)
-        .filter(|observed| !observed.history.record.retired)
+        .filter(|observed| !observed.history.record.is_retired())
         .and_then(|observed| observed.host.clone()))
     {
         return Err(Error::usage(format!("{agent} runs on {host}, and only a pane of this machine can be adopted"))
@@ -65,7 +68,7 @@ pub fn adopt(
     let declared = declaring.map(|team| team.agents[&agent].spec.kind.as_deref());
     let kind = choose_kind(&agent, kind, declared, &Resolver::new(kinds), &pane)?;
 
-    let mut launch = Launch::new(LaunchId::random()?, ADOPTED.to_owned(), kind.clone(), Time(0));
+    let mut launch = Launch::new(LaunchId::random(&SystemClock)?, ADOPTED.to_owned(), kind.clone(), Time(0));
     launch.kind_keys = kind.as_ref().and_then(|kind| kinds.get(kind)).cloned();
     launch.process = process::inspect(pane.pid).map(|process| process.id);
     // Usually the pane's own process is the user's shell.
@@ -80,7 +83,7 @@ pub fn adopt(
     launch.ready_at = Some(Time::now());
     let mut history = snapshot.agents.get(&agent).map(|observed| observed.history.clone()).unwrap_or_default();
     history.retire(|_| true);
-    let history = History { record: Record { launch: Some(launch), adopted: true, ..Record::default() }, ..history };
+    let history = History { record: Record::of_running(launch), ..history };
 
     if is_new {
         ctx.info.write(&ctx.dir)?;
@@ -88,38 +91,39 @@ pub fn adopt(
     }
     ctx.ledger.save([(&agent, &history)])?;
     claim_pane(&ctx, listing.server, &pane, &agent, &history)?;
-    let request = Request { scope: Scope::Requested, ..Request::default() };
-    let pass = Pass::take(&mut ctx, team.clone(), None, &request)?;
+    let intent = Intent::requested();
+    let pass = Pass::take(&mut ctx, team.clone(), None, &intent)?;
     if pass.snapshot.agents.get(&agent).and_then(|observed| observed.pane.as_ref()).is_none_or(|own| own.id != pane.id)
     {
         return Err(
             Error::failed(format!("pane {} changed while it was being adopted", pane.id)).hint("run the command again")
         );
     }
-    Run::new(&mut ctx, request, WaitPolicy::None, None).converge(lock, pass, watcher)?;
+    Converge::new(WaitPolicy::None, None, watcher).run(&mut ctx, intent, Some(lock), pass)?;
     Ok(Adopted { pane: pane.id, agent, kind, is_declared: declared.is_some() })
 }
 
-/// A team that is not up begins with the adopted agent alone. Its card is not yet written.
+/// Opens the team. If it is not up, begins one with no other agents, whose `TeamInfo` is not yet written.
 fn open_or_begin(target: &Target, watcher: &mut dyn Watcher) -> Result<(Lock, Opened, bool)> {
     let dir = TeamDir::of(&target.name)?;
     let Some(manifest) = target.manifest.as_ref().filter(|path| path.exists()) else {
         return target.lock(watcher).map(|(lock, opened)| (lock, opened, false));
     };
     let lock = dir.lock()?;
-    let Found { info, tmux, listing } = context::find(&dir, &target.name, Some(manifest), target.socket.as_deref())?;
-    if info.as_ref().is_some_and(|info| info.up) {
+    let Found { info, tmux, listing } =
+        context::find(target.machine, &dir, &target.name, Some(manifest), target.socket.as_deref())?;
+    if info.as_ref().is_some_and(|info| info.is_up()) {
         drop(lock);
         return target.lock(watcher).map(|(lock, opened)| (lock, opened, false));
     }
-    let info = TeamInfo::new(TeamId::random()?, target.name.clone(), manifest, &tmux.socket);
+    let info = TeamInfo::new(TeamId::random(&SystemClock)?, target.name.clone(), manifest, &tmux.socket, Time::now());
     let ledger = Ledger::open(&dir, &lock)?;
     let mut earlier = ledger.histories()?;
-    earlier.values_mut().for_each(|history| history.record.retired = true);
+    earlier.values_mut().for_each(|history| history.record.retire());
     ledger.save(&earlier)?;
     ledger.begin_team(false)?;
     let team = Arc::new(Team::empty(info.name.clone(), StoredPath(manifest.clone())));
-    Ok((lock, Opened { ctx: TeamContext { dir, info, tmux, ledger }, team, listing }, true))
+    Ok((lock, Opened { ctx: TeamContext::new(target.machine, dir, info, tmux, ledger), team, listing }, true))
 }
 
 fn free_pane(ctx: &TeamContext, listing: &Listing, given: &str) -> Result<Pane> {

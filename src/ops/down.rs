@@ -4,31 +4,30 @@ use std::sync::Arc;
 
 use super::select::{Opened, Target};
 use super::{Watcher, summary, worktrees};
-use crate::base::error::{Class, Error, Exit, Result};
-use crate::base::names::{HostName, TeamId};
+use crate::base::error::{Error, Exit, Result};
+use crate::base::names::HostName;
 use crate::base::text::list;
-use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
-use crate::engine::observe::ObserveOptions;
-use crate::events::sender;
+use crate::engine::converge::{Converge, Outcome, WaitPolicy};
+use crate::engine::{Pass, applied_again};
+use crate::events::{Event, announce, sender};
 use crate::machine::context::TeamContext;
-use crate::machine::local::supervisor;
+use crate::model::launch::LaunchFlags;
 use crate::model::outbox::PendingEvent;
 use crate::model::pane::Helper;
-use crate::model::record::LaunchFlags;
+use crate::model::snapshot::ObserveOptions;
 use crate::model::team::Team;
-use crate::model::team_info::{HostInfo, TeamInfo};
+use crate::model::team_info::{TeamInfo, TeamState};
 use crate::plan::verdict::Finding;
-use crate::plan::{Kill, Request};
-use crate::store::TeamDir;
-use crate::sys::process::family;
-use crate::worktree::remove::Tidied;
+use crate::plan::{Intent, Kill};
+use crate::store::TeamInfoFile;
+use crate::worktree::remove::Removal;
 
 pub struct Options {
     pub force: bool,
     pub dry_run: bool,
-    /// Hosts to forget without clearing them.
+    /// Hosts to forget without cleaning them up.
     pub abandon: Vec<HostName>,
-    pub patience: WaitPolicy,
+    pub wait_policy: WaitPolicy,
 }
 
 pub struct Closed {
@@ -36,7 +35,7 @@ pub struct Closed {
     /// What the first pass found to close.
     pub kills: Vec<Kill>,
     pub swept: Vec<Helper>,
-    pub trees: Vec<Tidied>,
+    pub worktrees: Vec<Removal>,
     /// Events that have not reached their webhooks.
     pub unsent: Vec<PendingEvent>,
     /// Why each host that was missed could not be reached.
@@ -47,16 +46,16 @@ pub struct Closed {
 
 /// `None` if the team was not up.
 pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Result<Option<Closed>> {
-    let dir = TeamDir::of(&target.name)?;
-    if !dir.path().exists() && target.find(watcher)?.info.is_none() {
+    let dir = target.dir()?;
+    if !dir.exists() && target.find(watcher)?.info.is_none() {
         return Ok(None);
     }
-    let info = TeamInfo::read(&dir)?.filter(|info| info.up);
-    let is_awaited = |(name, host_info): &(&HostName, &HostInfo)| host_info.is_used && !options.abandon.contains(name);
-    crate::machine::hosts::connect(
-        info.iter().flat_map(|info| &info.hosts).filter(is_awaited).map(|(name, host_info)| (name, &host_info.host)),
-    );
-    let lock = if options.dry_run { None } else { Some(dir.lock()?) };
+    if let Some(info) = TeamInfo::read(&dir)?.filter(TeamInfo::is_up) {
+        target.machine.connect(&info.hosts_where(|name, host| host.is_used && !options.abandon.contains(name)));
+    }
+    // `down` needs only the panes' marks, so it goes on if the state folder cannot be written to.
+    let (at_work, lock) =
+        if options.dry_run { (None, None) } else { (dir.lock_closing().ok().flatten(), dir.lock_if_writable()?) };
     let Some(Opened { mut ctx, team, listing }) = target.open(lock.as_ref(), watcher)? else { return Ok(None) };
     let nobody = Arc::new(Team {
         kinds: team.kinds.clone(),
@@ -67,101 +66,115 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     });
     ctx.info.abandon(&options.abandon)?;
     super::hosts::warn_of_abandoned(&options.abandon, watcher);
-    ctx.info.add_hosts(&nobody);
-    let observe_options = ObserveOptions { is_detailed: true, is_dry: options.dry_run, only: None };
-    let mut request = Request {
+    ctx.info.add_hosts(&nobody, &ctx.machine.host_name());
+    let mut intent = Intent {
         flags: LaunchFlags { force: options.force, ..LaunchFlags::default() },
         closing: true,
-        observe_options,
-        ..Request::default()
+        observe_options: ObserveOptions { is_detailed: true, is_dry: options.dry_run, only: None },
+        ..Intent::default()
     };
-    let pass = Pass::take(&mut ctx, nobody, Some(listing), &request)?;
-    request.observe_options.is_detailed = false;
+    let pass = Pass::take(&mut ctx, nobody, Some(listing), &intent)?;
+    intent.observe_options.is_detailed = false;
     let is_open = |kill: &&Kill| {
         !pass
             .snapshot
             .agents
             .get(&kill.agent)
-            .is_some_and(|observed| observed.history.record.dormant && observed.pane.is_none())
+            .is_some_and(|observed| observed.history.record.is_dormant() && observed.pane.is_none())
     };
     let (kills, swept) = (pass.plan.kills().filter(is_open).cloned().collect(), pass.plan.swept().cloned().collect());
-    let Some(lock) = lock else {
+    if options.dry_run {
+        super::warn_of_damage(&ctx.ledger, watcher);
+        let worktrees = worktrees::clean_up(ctx.machine, &ctx.dir, Some(&team), Some(&ctx.info.id), false)?;
         return Ok(Some(Closed {
-            trees: worktrees::tidy(&ctx.dir, Some(&team), Some(&ctx.info.id), false)?,
             ctx,
             kills,
             swept,
+            worktrees,
             unsent: Vec::new(),
             faults: pass.snapshot.faults(),
             outcome: None,
         }));
-    };
+    }
 
-    supervisor::stop(&ctx.dir, &lock);
     ctx.ledger.is_optional = true;
-    ctx.info.closing = true;
-    let _ = ctx.info.write(&ctx.dir);
+    ctx.guard();
+    ctx.info.begin_closing();
+    if ctx.info.write(&ctx.dir).is_err() {
+        ctx.info.reopen();
+    }
     let summary = summary::summarise(&ctx, &team, &pass.snapshot)?;
     ctx.ledger.store_summary(&summary)?;
-    let mut run = Run::new(&mut ctx, request, options.patience, None);
-    let mut outcome = run.converge(lock, pass, watcher)?;
+    let mut outcome = Converge::new(options.wait_policy, None, watcher).run(&mut ctx, intent, lock, pass)?;
     if !ctx.info.hosts.is_empty() {
         let _lock = ctx.dir.lock()?;
-        if TeamInfo::read(&ctx.dir)?.is_some_and(|info| info.closing) {
+        if TeamInfo::read(&ctx.dir)?.is_some_and(|info| info.is_closing()) {
             outcome.faults.extend(super::hosts::leave_unused(&mut ctx, &outcome.last.team, &outcome.last.snapshot)?);
         }
         super::hosts::add_way_out(&mut outcome);
     }
-    let mut trees = Vec::new();
+    let mut worktrees = Vec::new();
     if outcome.exit() == Exit::Done {
-        summary::announce_finish(&ctx, &team, &summary)?;
-        sender::last_attempt(&ctx).err().into_iter().for_each(|error| watcher.warn(&error.message));
-        trees = finish(&mut ctx, &team, outcome.last.snapshot.here.server)?;
-    } else if outcome.last.verdicts.iter().any(|verdict| verdict.finding != Finding::Unreachable) {
-        // What was held back goes on as a team. If only a host was missed, the team stays on its way down.
-        let lock = ctx.dir.lock()?;
-        ctx.info.closing = false;
-        if TeamInfo::read(&ctx.dir)?.is_some_and(|info| info.up && info.closing)
-            && ctx.info.write(&ctx.dir).is_ok()
-            && team.is_supervised()
-        {
-            supervisor::ensure(&ctx, &lock)?;
+        announce(&ctx, &team, &Event::Finished(&summary))?;
+        if let Err(error) = sender::last_attempt(&ctx) {
+            watcher.warn(&error.message);
         }
+        worktrees = finish(&mut ctx, &team, outcome.last.snapshot.here.server, watcher)?;
+        ctx.hand_over(false)?;
+    } else {
+        drop(at_work);
+        let has_only_missed_hosts = outcome.last.verdicts.iter().all(|verdict| verdict.finding == Finding::Unreachable);
+        leave_open(&mut ctx, has_only_missed_hosts)?;
     }
-    Ok(Some(Closed {
-        faults: outcome.faults.clone(),
-        unsent: ctx.ledger.unsent()?,
-        ctx,
-        kills,
-        swept,
-        trees,
-        outcome: Some(outcome),
-    }))
+    let (faults, unsent) = (outcome.faults.clone(), ctx.ledger.unsent()?);
+    super::warn_of_damage(&ctx.ledger, watcher);
+    Ok(Some(Closed { ctx, kills, swept, worktrees, unsent, faults, outcome: Some(outcome) }))
 }
 
-fn finish(ctx: &mut TeamContext, team: &Team, server: Option<i32>) -> Result<Vec<Tidied>> {
-    let lock = ctx.dir.lock()?;
-    let listing = ctx.tmux.list()?;
-    let is_another_team = TeamInfo::read(&ctx.dir)?.is_some_and(|info| {
-        info.up && info.id != ctx.info.id && crate::machine::context::has_panes(&listing, &info.id)
-    });
-    if is_another_team || crate::machine::context::has_panes(&listing, &ctx.info.id) {
+/// Ends a `down` that is incomplete. Agents that were held back stay up as a team. If only a host was unreachable, the
+/// team waits for another `down`.
+fn leave_open(ctx: &mut TeamContext, has_only_missed_hosts: bool) -> Result<()> {
+    let lock = ctx.dir.lock_if_writable()?;
+    if let Some(mut info) = TeamInfo::read(&ctx.dir)?.filter(|info| info.id == ctx.info.id)
+        && !ctx.dir.is_down_at_work()
+    {
+        if has_only_missed_hosts {
+            info.await_hosts()
+        } else {
+            info.reopen()
+        }
+        // If this fails, the supervisor reopens the team.
+        let _ = info.write(&ctx.dir);
+        ctx.info = info;
+    }
+    drop(lock);
+    ctx.hand_over(ctx.info.state() != TeamState::AwaitingHosts)
+}
+
+/// The lock is held throughout, since an `apply` must not start agents that would be taken for strays.
+fn finish(ctx: &mut TeamContext, team: &Team, server: Option<i32>, watcher: &mut dyn Watcher) -> Result<Vec<Removal>> {
+    let _lock = ctx.dir.lock_if_writable()?;
+    let listing = ctx.machine.list_panes(&ctx.tmux, None)?;
+    let is_applied_again =
+        |info: &TeamInfo| info.is_up() && (info.id != ctx.info.id || (ctx.info.is_closing() && !info.is_closing()));
+    if TeamInfo::read(&ctx.dir)?.as_ref().is_some_and(is_applied_again) || listing.has_panes_of(&ctx.info.id) {
+        return Err(applied_again(&ctx.info.name));
+    }
+    // This also finds processes that have no record, such as those of a launch from before the ledger was lost.
+    let survivors = ctx.machine.end_team_processes(ctx, server)?;
+    let removed = summary::remove_secrets(&ctx.dir, &ctx.info, &ctx.ledger);
+    if !survivors.is_empty() {
+        let pids = list(survivors.iter().map(|member| member.pid));
         return Err(
-            Error::failed(format!("team {} was applied again while it went down", ctx.info.name)).of(Class::Conflict)
+            Error::failed(format!("the team's processes {pids} outlived KILL")).hint("run `ensemble down` again")
         );
     }
-    // This finds what no record tells of, such as the strays of a launch from before a lost ledger.
-    supervisor::stop(&ctx.dir, &lock);
-    let ended = end_strays(&ctx.info.id, server);
-    summary::remove_secrets(&ctx.dir, &ctx.info, &ctx.ledger).and(ended)?;
-    ctx.info = TeamInfo { up: false, closing: false, server: None, overrides: Default::default(), ..ctx.info.clone() };
-    ctx.info.write(&ctx.dir)?;
-    worktrees::tidy(&ctx.dir, Some(team), Some(&ctx.info.id), true)
-}
-
-pub fn end_strays(team: &TeamId, server: Option<i32>) -> Result<()> {
-    let pids = list(family::end_marked(format!("{team}/"), server)?.iter().map(|member| member.pid));
-    let error =
-        || Error::failed(format!("the team's processes {pids} outlived KILL")).hint("run `ensemble down` again");
-    if pids.is_empty() { Ok(()) } else { Err(error()) }
+    ctx.info.finish_closing();
+    if let Err(error) = removed.and_then(|()| ctx.info.write(&ctx.dir)) {
+        watcher.warn(&format!(
+            "{error}; nothing of the team runs, and `ensemble down` clears its state folder once that can be written to"
+        ));
+        return Ok(Vec::new());
+    }
+    worktrees::clean_up(ctx.machine, &ctx.dir, Some(team), Some(&ctx.info.id), true)
 }

@@ -8,18 +8,17 @@ use super::{Watcher, worktrees};
 use crate::base::error::{Context, Result};
 use crate::base::names::TeamId;
 use crate::base::time::Time;
-use crate::machine::context;
 use crate::machine::local::supervisor;
-use crate::model::process::ProcessId;
+use crate::machine::{Machine, System};
+use crate::model::process::{Family, ProcessId};
 use crate::model::team::DEFAULT_STOP_TIMEOUT;
 use crate::model::team_info::TeamInfo;
 use crate::store::environment::Environments;
-use crate::store::{self, Ledger, TeamDir};
-use crate::sys::process;
-use crate::sys::process::family::{self, Family};
+use crate::store::{self, Ledger, TeamDir, TeamInfoFile};
 use crate::sys::process::launch::LAUNCH_VARIABLE;
+use crate::sys::process::{self, family};
 use crate::sys::tmux::Tmux;
-use crate::worktree::remove::{Tidied, saved_folders};
+use crate::worktree::remove::{Removal, saved_folders};
 
 /// A dead team's ledger is what `apply` resumes its conversations from, so it is kept for this long.
 pub const HISTORY_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -32,12 +31,12 @@ pub struct Leftover {
     pub has_secrets: bool,
     /// Its whole folder, once its history is old.
     pub old_folder: Option<PathBuf>,
-    pub trees: Vec<Tidied>,
+    pub worktrees: Vec<Removal>,
     /// Folders with files from its removed worktrees. They are kept.
     pub saved: Vec<PathBuf>,
     /// How many events have not reached their webhooks. They are kept.
     pub unsent: usize,
-    /// Those that outlived KILL. Their team's files are kept.
+    /// The processes that outlived KILL. Their team's files are kept.
     pub survivors: Vec<i32>,
 }
 
@@ -58,7 +57,7 @@ pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
         !leftover.processes.is_empty()
             || leftover.has_secrets
             || leftover.old_folder.is_some()
-            || !leftover.trees.is_empty()
+            || !leftover.worktrees.is_empty()
             || !leftover.saved.is_empty()
             || leftover.unsent > 0
     });
@@ -66,10 +65,10 @@ pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
 }
 
 pub fn whole_team(id: &TeamId) -> Family {
-    Family { root: None, marker: format!("{id}/"), members: Vec::new(), patience: DEFAULT_STOP_TIMEOUT, asked: false }
+    Family::marked(format!("{id}/"))
 }
 
-/// `alive` names the teams that may still run, though their cards are lost.
+/// `alive` names the teams that may still run, though their `team.json` is lost.
 fn of_folder(dir: &TeamDir, alive: &[String], force: bool) -> Result<Option<Leftover>> {
     let name = dir.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
     // Read before the ledger is opened, which touches the folder.
@@ -79,7 +78,7 @@ fn of_folder(dir: &TeamDir, alive: &[String], force: bool) -> Result<Option<Left
         .max();
     let is_old = written.is_some_and(|written| Time::now().since(written.into()) > HISTORY_KEPT);
     // An apply that is making the team's first panes holds this.
-    let lock = dir.lock()?;
+    let _lock = dir.lock()?;
     let info = TeamInfo::read(dir)?;
     if info.as_ref().is_some_and(|info| info.is_on_host() || info.hosts.values().any(|host_info| host_info.is_used)) {
         return Ok(None);
@@ -91,22 +90,23 @@ fn of_folder(dir: &TeamDir, alive: &[String], force: bool) -> Result<Option<Left
     let team = ledger.generation()?.map(|generation| generation.team);
     let socket = team.as_ref().and_then(|team| team.socket.as_deref());
     let tmux = info.as_ref().map_or_else(|| Tmux::wanted(socket), |info| Tmux::at(info.socket.to_path_buf()));
-    let listing = context::list(&tmux, info.as_ref())?;
+    let listing = System.list_panes(&tmux, info.as_ref())?;
     let histories = ledger.histories()?;
     let records: Vec<_> = histories
         .values()
         .map(|history| &history.record)
-        .filter(|record| !record.retired && info.as_ref().is_some_and(|info| info.up))
+        .filter(|record| !record.is_retired() && info.as_ref().is_some_and(|info| info.is_up()))
         .collect();
     let has_panes = match &info {
-        Some(info) => context::has_panes(&listing, &info.id),
+        Some(info) => listing.has_panes_of(&info.id),
         None => listing.panes.iter().any(|pane| pane.team().is_some_and(|team| **team == *name)),
     };
     // A team whose agents were all stopped on purpose has no pane either.
-    if has_panes || (!records.is_empty() && records.iter().all(|record| record.stopped)) {
+    if has_panes || (!records.is_empty() && records.iter().all(|record| record.is_stopped())) {
         return Ok(None);
     }
-    let roots = records.iter().filter(|record| !record.stopped).filter_map(|record| record.launch.as_ref()?.process);
+    let roots =
+        records.iter().filter(|record| !record.is_stopped()).filter_map(|record| record.launch.as_ref()?.process);
     let families = info
         .iter()
         .flat_map(|info| roots.clone().map(Some).chain([None]).map(|root| Family { root, ..whole_team(&info.id) }));
@@ -114,14 +114,15 @@ fn of_folder(dir: &TeamDir, alive: &[String], force: bool) -> Result<Option<Left
     leftover.has_secrets = Environments::exist(dir);
     leftover.unsent = ledger.unsent()?.len();
     let id = info.as_ref().map(|info| &info.id);
-    leftover.trees = worktrees::tidy(dir, team.as_deref(), id, force && leftover.survivors.is_empty())?;
+    leftover.worktrees =
+        worktrees::clean_up(&System, dir, team.as_deref(), id, force && leftover.survivors.is_empty())?;
     leftover.saved = saved_folders(dir)?;
     let holds_work = !leftover.saved.is_empty()
-        || leftover.trees.iter().any(|tidied| tidied.work.is_some() || tidied.saved.folder.is_some())
-        || (crate::worktree::find::has_any_folder(dir)? && (force || leftover.trees.is_empty()));
+        || leftover.worktrees.iter().any(|removal| removal.kept_because.is_some() || removal.saved.folder.is_some())
+        || (crate::worktree::find::has_any_folder(dir)? && (force || leftover.worktrees.is_empty()));
     leftover.old_folder = (is_old && !holds_work && leftover.unsent == 0).then(|| dir.path().to_owned());
     if force && leftover.survivors.is_empty() {
-        supervisor::stop(dir, &lock);
+        supervisor::stop(dir);
         match info.as_ref().filter(|_| leftover.has_secrets) {
             Some(info) => super::summary::remove_secrets(dir, info, &ledger)?,
             None => dir.remove_secrets()?,
@@ -142,7 +143,7 @@ fn clear(team: String, mut families: Vec<Family>, force: bool) -> Result<Leftove
     family::list_members(&mut families, None)?;
     let processes = members(&families).into_keys().filter_map(|pid| Some((pid, process::inspect(pid)?.name))).collect();
     if force {
-        family::end(&mut families, None)?;
+        family::end(&mut families, DEFAULT_STOP_TIMEOUT, None)?;
     }
     let survivors = members(&families).into_keys().filter(|_| force).collect();
     Ok(Leftover {
@@ -150,14 +151,15 @@ fn clear(team: String, mut families: Vec<Family>, force: bool) -> Result<Leftove
         processes,
         has_secrets: false,
         old_folder: None,
-        trees: Vec::new(),
+        worktrees: Vec::new(),
         saved: Vec::new(),
         unsent: 0,
         survivors,
     })
 }
 
-/// The name of each team of this state folder whose card is lost, by its processes' variables, and whether it is dead.
+/// The teams of this state folder whose `team.json` is lost, found by their processes' variables. Gives each one's
+/// name, and whether it is dead.
 fn teams_without_info(known: &[TeamId]) -> Result<BTreeMap<TeamId, (String, bool)>> {
     let root = store::root()?;
     let mut teams = BTreeMap::new();
@@ -172,10 +174,10 @@ fn teams_without_info(known: &[TeamId]) -> Result<BTreeMap<TeamId, (String, bool
         }
         let Some((socket, server)) = variable("TMUX").and_then(|value| Tmux::server_in(&value)) else { continue };
         let is_dead = match Tmux::at(socket).list() {
-            Ok(listing) if listing.server == Some(server) => !context::has_panes(&listing, &id),
+            Ok(listing) if listing.server == Some(server) => !listing.has_panes_of(&id),
             // A server that has only lost its socket still runs.
             Ok(listing) => {
-                !context::has_panes(&listing, &id)
+                !listing.has_panes_of(&id)
                     && process::inspect(server)
                         .is_none_or(|server| server.ending.is_some() || !server.name.starts_with("tmux"))
             }

@@ -1,68 +1,36 @@
-//! A team's coming to a host and its leaving.
+//! Adds hosts to a team, and removes them.
 
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
-
-use crate::base::error::{Context, Error, Exit, Result};
+use crate::base::error::{Error, Exit, Result};
 use crate::base::names::HostName;
-use crate::engine::converge::{Outcome, Pass};
-use crate::machine::context::{self, TeamContext};
-use crate::machine::hosts::{self, HostCall};
-use crate::model::message::USER;
+use crate::engine::Pass;
+use crate::engine::converge::Outcome;
+use crate::machine::Calls;
+use crate::machine::calls::LeaveHost;
+use crate::machine::context::TeamContext;
 use crate::model::snapshot::Snapshot;
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
-use crate::store::HostNote;
+use crate::store::TeamInfoFile;
 
-/// Ends what is left of the team on a host that has none of its panes, and removes its folder.
-#[derive(Serialize, Deserialize)]
-pub struct LeaveHost {
-    taken: HostNote,
-}
-
-impl HostCall for LeaveHost {
-    const NAME: &'static str = "leave";
-    const ACTS_WITHIN: Option<Duration> = Some(Duration::from_secs(60));
-    type Reply = ();
-
-    fn run(self, ctx: &mut TeamContext, _: &Team) -> Result<()> {
-        let listing = context::list(&ctx.tmux, Some(&ctx.info))?;
-        if context::has_panes(&listing, &ctx.info.id) {
-            return Err(Error::failed("the team still has panes there"));
-        }
-        super::down::end_strays(&ctx.info.id, listing.server)?;
-        let taken = [self.taken, ctx.ledger.host_note(USER)?].into_iter().filter(|note| note.taken.0 == ctx.info.began);
-        if ctx.ledger.last_message()? > taken.map(|note| note.taken.1).max().unwrap_or(0) {
-            return Err(
-                Error::failed("some of its agents' messages have not been fetched").hint("run the command again")
-            );
-        }
-        let folder = ctx.dir.root().unwrap_or(ctx.dir.path());
-        std::fs::remove_dir_all(folder).context(|| format!("remove {}", folder.display()))
-    }
-}
-
-/// Leaves each host that the team has no more use for. The caller holds the lock. Returns why any could not be left.
+/// Cleans up each host that the team no longer uses, and returns the errors. The caller holds the lock.
 pub fn leave_unused(ctx: &mut TeamContext, team: &Team, snapshot: &Snapshot) -> Result<Vec<Error>> {
     let in_use = team.hosts_in_use();
     let unused = ctx.info.hosts.keys().filter(|host| !in_use.contains(host)).filter_map(|host| {
         let tmux_state = snapshot.tmux_state(&Some(host.clone())).filter(|tmux_state| tmux_state.windows.is_empty())?;
         Some((
-            host.clone(),
+            Some(host.clone()),
             (LeaveHost { taken: ctx.ledger.host_note(host).unwrap_or_default() }, tmux_state.fencing_token),
         ))
     });
-    let (replies, ()) = hosts::dispatch(&ctx.info, team, unused.collect(), || ());
-    if replies.is_empty() {
+    let calls: Calls<LeaveHost> = unused.collect();
+    if calls.is_empty() {
         return Ok(Vec::new());
     }
+    let replies = ctx.machine.leave_hosts(ctx, team, calls);
     let mut faults = Vec::new();
     for (name, reply) in replies {
         match reply {
-            Ok(_) => {
-                ctx.info.hosts.remove(&name).into_iter().for_each(|host_info| hosts::hang_up(&name, &host_info.host))
-            }
+            Ok(_) => ctx.info.hosts.retain(|host, _| Some(host) != name.as_ref()),
             Err(error) => faults.push(error),
         }
     }
@@ -107,7 +75,7 @@ pub fn warn_of_abandoned(hosts: &[HostName], watcher: &mut dyn super::Watcher) {
     });
 }
 
-/// The hint for a host that stands in the way of a `down`, or that has left the manifest.
+/// Adds a hint for an unreachable host that blocks a `down`, or that is no longer in the manifest.
 pub fn add_way_out(outcome: &mut Outcome) {
     let Pass { team, snapshot, .. } = &outcome.last;
     for (host, tmux_state) in snapshot.hosts.iter().filter(|(host, _)| !team.hosts_in_use().contains(host)) {

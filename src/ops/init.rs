@@ -4,6 +4,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::agents::program::is_installed;
 use crate::base::error::{Context, Error, Result};
 use crate::manifest::{self, find};
 use crate::model::kind::Kind;
@@ -25,7 +26,7 @@ const KINDS: [&str; 8] = ["claude", "codex", "gemini", "opencode", "aider", "cli
 
 pub struct Written {
     pub manifest: PathBuf,
-    /// `None` if there was one already.
+    /// The schema file. `None` if it already existed.
     pub schema: Option<PathBuf>,
     pub kinds_found: Vec<&'static str>,
 }
@@ -47,7 +48,7 @@ pub fn init(file: Option<&Path>, template: &str) -> Result<Written> {
     } else if manifest.extension().is_none_or(|ending| ending != "toml") {
         return Err(Error::usage("init writes TOML, so the name must end in .toml"));
     }
-    let kinds_found: Vec<&str> = KINDS.into_iter().filter(|name| Kind::is_installed(name)).collect();
+    let kinds_found: Vec<&str> = KINDS.into_iter().filter(|name| is_installed(name)).collect();
     if !write_new(&manifest, &adapt(text, &kinds_found))? {
         return Err(taken(&manifest));
     }

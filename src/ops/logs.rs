@@ -1,50 +1,78 @@
 //! `logs`: an agent's conversation, or a process's output, also after it has ended.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
+use super::Watcher;
 use super::select::Target;
-use super::status::{Detail, look_at};
-use super::{Quiet, Watcher};
+use crate::agents::transcript::ProgramFiles;
 use crate::base::error::{Error, Result};
 use crate::base::names::AgentName;
 use crate::base::os_text::StoredPath;
 use crate::base::text::{list, suggestion};
+use crate::base::time::Time;
+use crate::engine::{Engine, Goal, Next, Pace, Round};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::{self, HostCall};
 use crate::model::kind::Program;
 use crate::model::pane::{Depth, Screen};
 use crate::model::record::History;
+use crate::model::secrets::{Redacted, Secrets};
 use crate::model::snapshot::{ObservedAgent, Presence};
 use crate::model::team::Team;
+use crate::model::team_info::TeamInfo;
 use crate::model::transcript::{Entry, Event};
+use crate::plan::requeue::Requeue;
 use crate::store::Ledger;
+use crate::store::environment::{Environments, searchable};
 use crate::sys::tmux::Tmux;
 
-const FOLLOW_PAUSE: Duration = Duration::from_millis(150);
-/// Fewer lines than this, all of them new, are a program's redrawing.
+/// If fewer lines than this are all new, the program has redrawn its screen, and no output was missed.
 const A_SCREENFUL: usize = 200;
 
 #[derive(Serialize, Deserialize)]
-pub enum Item {
-    Entry(Entry),
-    Line(String),
-    /// Output came faster than it was read, and lines left tmux's history unseen.
-    Gap,
+pub struct Item {
+    pub source: Source,
+    pub time: Option<Time>,
+    pub text: Redacted,
 }
 
-/// Where the reading has got to.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Source {
+    /// A line of a pane.
+    Output,
+    /// Output came faster than it was read, and lines left tmux's history unseen.
+    Gap,
+    User,
+    Agent,
+    /// The text is the tool's name.
+    Tool,
+    Error,
+    Interruption,
+}
+
+impl Item {
+    fn of_entry(entry: &Entry, secrets: &Secrets) -> Item {
+        let (source, text) = match &entry.event {
+            Event::Prompt(text) => (Source::User, text.as_str()),
+            Event::Said(text) | Event::Ended(text) => (Source::Agent, text.as_str()),
+            Event::ToolCall { name, .. } => (Source::Tool, name.as_str()),
+            Event::Error(text) => (Source::Error, text.as_str()),
+            Event::Interrupted | Event::Progress => (Source::Interruption, ""),
+        };
+        Item { source, time: entry.time, text: secrets.redact(text) }
+    }
+}
+
+/// How far the log has been read.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Cursor {
     transcript: (StoredPath, u64),
     last_entry: Option<Entry>,
     /// The launch whose lines these are, and those that were shown.
-    lines: (String, Vec<String>),
+    lines: (String, Vec<Redacted>),
 }
 
-/// Reads on where the agent runs.
+/// Reads more of the log, on the machine where the agent runs.
 #[derive(Serialize, Deserialize)]
 pub struct ReadLog {
     observed: ObservedAgent,
@@ -60,7 +88,7 @@ impl HostCall for ReadLog {
 
     fn run(mut self, ctx: &mut TeamContext, _: &Team) -> Result<Self::Reply> {
         let mut items = Vec::new();
-        self.read(&ctx.tmux, &mut |item| {
+        self.read(&ctx.tmux, &Environments::own().secrets(), &mut |item| {
             items.push(item);
             true
         })?;
@@ -69,21 +97,21 @@ impl HostCall for ReadLog {
 }
 
 impl ReadLog {
-    fn read(&mut self, tmux: &Tmux, show: &mut dyn FnMut(Item) -> bool) -> Result<bool> {
+    fn read(&mut self, tmux: &Tmux, secrets: &Secrets, show: &mut dyn FnMut(Item) -> bool) -> Result<bool> {
         let ReadLog { observed, cursor, goes_on, last_output } = self;
         let program = observed.launch().and_then(|launch| Program::named(launch.kind.as_ref()?));
         let screen = match (program, observed.transcript().filter(|file| file.exists()), &observed.pane) {
-            (Some(program), Some(file), _) => return Ok(cursor.read_transcript(program, file, show)),
+            (Some(program), Some(file), _) => return Ok(cursor.read_transcript(program, file, secrets, show)),
             // Its screen is a user interface, and there is no conversation yet.
             (Some(_), None, _) if observed.is_running() => return Ok(true),
             (.., Some(pane)) => tmux.capture(None, &[(pane.id, Depth::All)])?.remove(&pane.id).unwrap_or_default(),
             (.., None) => Screen { text: std::mem::take(last_output), ..Screen::default() },
         };
-        Ok(cursor.read_output(observed, &screen, *goes_on, show))
+        Ok(cursor.read_output(observed, &screen, *goes_on, secrets, show))
     }
 }
 
-/// `show` returns false to end the following.
+/// `show` returns false to stop following.
 pub fn logs(
     target: &Target,
     who: &str,
@@ -91,54 +119,76 @@ pub fn logs(
     watcher: &mut dyn Watcher,
     show: &mut dyn FnMut(Item) -> bool,
 ) -> Result<()> {
-    let (mut cursor, mut watcher) = (Cursor::default(), Some(watcher));
-    loop {
-        let (mut ctx, team, observed, is_coming) = find(target, who, watcher.take().unwrap_or(&mut Quiet))?;
-        let goes_on = follow && (observed.is_running() || is_coming);
-        let last_output = std::fs::read_to_string(ctx.dir.last_output(&observed.name)).unwrap_or_default();
-        let is_all_here =
-            observed.pane.is_none() && observed.transcript().is_none() && observed.presence != Presence::Unknown;
-        let host =
-            observed.launch().map_or(observed.host.clone(), |launch| launch.host.clone()).filter(|_| !is_all_here);
-        let mut call = ReadLog { observed, cursor, goes_on, last_output };
-        let wants_more;
-        (wants_more, cursor) = match host {
-            None => (call.read(&ctx.tmux, show)?, call.cursor),
-            host => {
-                // After `down` the card has no hosts, and the transcript is still there.
-                ctx.info.add_hosts(&team);
-                let (items, cursor) = hosts::ask(&mut ctx, &team, &host, call)?;
-                (items.into_iter().all(&mut *show), cursor)
-            }
-        };
-        if !goes_on || !wants_more {
-            return Ok(());
-        }
-        std::thread::sleep(FOLLOW_PAUSE);
-    }
-}
-
-/// The agent in a team that is up or down, and whether it is about to be launched.
-fn find(
-    target: &Target,
-    who: &str,
-    watcher: &mut dyn Watcher,
-) -> Result<(TeamContext, Arc<Team>, ObservedAgent, bool)> {
-    if let Some((ctx, mut pass)) = look_at(target, Some(who), Detail::States, watcher)? {
-        let name =
-            one_of(who, pass.team.agents.keys().chain(pass.snapshot.agents.keys()).cloned().collect(), &target.name)?;
-        pass.snapshot.fault_of(&name).map_or(Ok(()), Err)?;
-        let observed =
-            pass.snapshot.agents.remove(&name).unwrap_or_else(|| ObservedAgent::new(name, History::default()));
-        let is_coming = pass.plan.will_launch(&observed.name);
-        return Ok((ctx, pass.team, observed, is_coming));
+    let mut reader = Reader { who, follow, cursor: Cursor::default(), show };
+    if super::status::watch(target, Some(who), watcher, |_, _| Ok(&mut reader))? == Some(Followed::ToItsEnd) {
+        return Ok(());
     }
     let (dir, info) = target.info()?;
     let mut ledger = Ledger::read(&dir)?;
     let (team, mut histories) = (ledger.generation()?.ok_or_else(|| target.not_running())?.team, ledger.histories()?);
     let name = one_of(who, histories.keys().cloned().collect(), &target.name)?;
     let observed = ObservedAgent::new(name.clone(), histories.remove(&name).unwrap_or_default());
-    Ok((TeamContext { dir, tmux: Tmux::at(info.socket.to_path_buf()), info, ledger }, team, observed, false))
+    reader.read(&mut TeamContext::of_info(target.machine, dir, info, ledger), &team, observed, false).map(drop)
+}
+
+struct Reader<'a> {
+    who: &'a str,
+    follow: bool,
+    cursor: Cursor,
+    show: &'a mut dyn FnMut(Item) -> bool,
+}
+
+#[derive(PartialEq)]
+enum Followed {
+    ToItsEnd,
+    /// The rest is in the ledger.
+    UntilDown,
+}
+
+impl Goal for &mut Reader<'_> {
+    type Output = Followed;
+    const PACE: Pace = Pace::WATCH;
+
+    fn judge(&mut self, engine: &mut Engine<'_>, round: Result<&mut Round>) -> Result<Next<Followed>> {
+        let Some(pass) = round?.pass() else { return Ok(Next::Finish(Followed::UntilDown)) };
+        let names = pass.team.agents.keys().chain(pass.snapshot.agents.keys()).cloned().collect();
+        let name = one_of(self.who, names, &pass.team.name)?;
+        pass.snapshot.fault_of(&name).map_or(Ok(()), Err)?;
+        let observed =
+            pass.snapshot.agents.get(&name).cloned().unwrap_or_else(|| ObservedAgent::new(name, History::default()));
+        let goes_on = self.follow && (observed.is_running() || pass.plan.will_launch(&observed.name));
+        let wants_more = self.read(engine.ctx, &pass.team, observed, goes_on)?;
+        Ok(if goes_on && wants_more { Next::Wait(Requeue::Screens, None) } else { Next::Finish(Followed::ToItsEnd) })
+    }
+}
+
+impl Reader<'_> {
+    /// Shows what is new. Returns whether more is wanted.
+    fn read(&mut self, ctx: &mut TeamContext, team: &Team, observed: ObservedAgent, goes_on: bool) -> Result<bool> {
+        let last_output = std::fs::read_to_string(ctx.dir.last_output(&observed.name)).unwrap_or_default();
+        let is_all_here =
+            observed.pane.is_none() && observed.transcript().is_none() && observed.presence != Presence::Unknown;
+        let host = observed.launch().map_or(observed.host.clone(), |launch| launch.host.clone());
+        let mut call = ReadLog { observed, cursor: std::mem::take(&mut self.cursor), goes_on, last_output };
+        let secrets =
+            if Environments::were_removed(&ctx.dir) { secrets_after_down(&ctx.info) } else { ctx.dir.secrets() };
+        let wants_more;
+        (wants_more, self.cursor) = if host.is_none() || is_all_here {
+            (call.read(&ctx.tmux, &secrets, self.show)?, call.cursor)
+        } else {
+            // After `down` the team has no hosts, and the transcript is still there.
+            ctx.info.add_hosts(team, &ctx.machine.host_name());
+            let (items, cursor) = hosts::ask(ctx, team, &host, call)?;
+            (items.into_iter().all(|item| (self.show)(Item { text: secrets.redact(&item.text), ..item })), cursor)
+        };
+        Ok(wants_more)
+    }
+}
+
+/// A transcript outlasts the team's list. What stands in for that is what an `apply` from this shell would store.
+fn secrets_after_down(info: &TeamInfo) -> Secrets {
+    let declared = super::worktrees::resolve(&info.manifest, &info.overrides).map(|resolved| resolved.secret_values);
+    Environments::own().secrets().and(searchable(declared.unwrap_or_default()))
 }
 
 fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result<AgentName> {
@@ -164,9 +214,15 @@ fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result<AgentName>
 }
 
 impl Cursor {
-    fn read_transcript(&mut self, program: Program, file: &StoredPath, show: &mut dyn FnMut(Item) -> bool) -> bool {
+    fn read_transcript(
+        &mut self,
+        program: Program,
+        file: &StoredPath,
+        secrets: &Secrets,
+        show: &mut dyn FnMut(Item) -> bool,
+    ) -> bool {
         let (from, mut wants_more) = (if self.transcript.0 == *file { self.transcript.1 } else { 0 }, true);
-        let next = program.read_on(file, from, |entry| {
+        let next = ProgramFiles(program).read_on(file, from, |entry| {
             // Codex repeats its answer as it ends a turn, and Gemini writes a record again when it updates it.
             let is_repeat = match (self.last_entry.as_ref(), &entry.event) {
                 (_, Event::Progress) => return,
@@ -174,7 +230,7 @@ impl Cursor {
                 (Some(Entry { event: Event::Said(said), .. }), Event::Ended(text)) => said == text,
                 (last, _) => last == Some(&entry),
             };
-            wants_more = wants_more && (is_repeat || show(Item::Entry(entry.clone())));
+            wants_more = wants_more && (is_repeat || show(Item::of_entry(&entry, secrets)));
             self.last_entry = Some(entry);
         });
         self.transcript = (file.clone(), next);
@@ -186,18 +242,20 @@ impl Cursor {
         observed: &ObservedAgent,
         screen: &Screen,
         goes_on: bool,
+        secrets: &Secrets,
         show: &mut dyn FnMut(Item) -> bool,
     ) -> bool {
-        let mut lines: Vec<String> = screen.without_death_notice().0.lines().map(str::to_owned).collect();
+        let mut lines: Vec<Redacted> = secrets.redact_screen(screen.without_death_notice().0).split_lines().collect();
         // The line that the cursor is in may not be complete.
-        if goes_on && observed.is_running() && screen.cursor_column > 0 {
+        if goes_on && secrets.is_known() && observed.is_running() && screen.cursor_column > 0 {
             lines.pop();
         }
         let launch = observed.launch().map(|launch| launch.id.to_string()).unwrap_or_default();
         let shown = if self.lines.0 == launch { overlap(&self.lines.1, &lines) } else { 0 };
         let has_gap = self.lines.0 == launch && shown == 0 && !self.lines.1.is_empty() && lines.len() > A_SCREENFUL;
-        let wants_more =
-            (!has_gap || show(Item::Gap)) && lines[shown..].iter().all(|line| show(Item::Line(line.clone())));
+        let mut show = |source, text| show(Item { source, time: None, text });
+        let wants_more = (!has_gap || show(Source::Gap, Redacted::default()))
+            && lines[shown..].iter().all(|line| show(Source::Output, line.clone()));
         self.lines = (launch, lines);
         wants_more
     }
@@ -205,9 +263,9 @@ impl Cursor {
 
 /// How many lines at the start of `new` were in `old`. Lines drop off the top of tmux's history, and a program may
 /// redraw its last ones.
-fn overlap(old: &[String], new: &[String]) -> usize {
+fn overlap<Line: PartialEq>(old: &[Line], new: &[Line]) -> usize {
     let rolled =
-        (0..old.len()).map(|dropped| &old[dropped..]).find(|rest| new.starts_with(rest)).map_or(0, <[String]>::len);
+        (0..old.len()).map(|dropped| &old[dropped..]).find(|rest| new.starts_with(rest)).map_or(0, <[Line]>::len);
     rolled.max(old.iter().zip(new).take_while(|(old, new)| old == new).count())
 }
 

@@ -10,12 +10,13 @@ pub mod hosts;
 pub mod init;
 pub mod list;
 pub mod logs;
+mod manifest_inputs;
 pub mod messages;
 pub mod phase;
+pub mod place;
 pub mod redeliver;
 pub mod review;
 pub mod run;
-pub mod saved;
 pub mod select;
 pub mod start_stop;
 pub mod status;
@@ -28,6 +29,7 @@ pub mod worktrees;
 
 pub use crate::engine::converge::Listener;
 use crate::plan::verdict::Verdict;
+use crate::store::Ledger;
 
 /// What a front is told while an operation runs.
 pub trait Watcher: Listener {
@@ -35,7 +37,14 @@ pub trait Watcher: Listener {
     fn planned(&mut self, _proposal: &apply::Proposal) {}
 }
 
-/// For a look that is repeated, or made on the side.
+/// Tells of any damage that the ledger's queries have met since this was last called.
+fn warn_of_damage(ledger: &Ledger, watcher: &mut dyn Watcher) {
+    if let Some(warning) = ledger.take_warning() {
+        watcher.warn(&warning);
+    }
+}
+
+/// Discards progress and warnings, for an observation that is repeated or incidental.
 pub struct Quiet;
 
 impl Watcher for Quiet {}

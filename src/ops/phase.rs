@@ -4,21 +4,22 @@ use super::Watcher;
 use super::apply::Proposal;
 use super::select::{Opened, Target};
 use super::status::{Detail, look};
-use crate::base::error::{Error, Exit, Result};
+use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::text::{list, suggestion};
-use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
+use crate::engine::converge::{Converge, Outcome, WaitPolicy};
+use crate::engine::{Pass, revive_supervisor};
 use crate::machine::context::TeamContext;
 use crate::model::phase_progress::{PhaseProgress, PhaseState};
-use crate::plan::phases::Move;
-use crate::plan::{Request, Scope, Wait, Why};
-use crate::report::describe;
+use crate::plan::Move;
+use crate::plan::{Intent, Wait, Why};
+use crate::store::Ledger;
 
 pub struct Options<'a> {
     /// A phase's name, or `next`.
     pub to: &'a str,
     pub dry_run: bool,
     pub force: bool,
-    pub patience: WaitPolicy,
+    pub wait_policy: WaitPolicy,
 }
 
 fn phase_progress_of(pass: &Pass) -> Result<PhaseProgress> {
@@ -32,7 +33,7 @@ fn phase_progress_of(pass: &Pass) -> Result<PhaseProgress> {
 
 pub fn show(target: &Target, watcher: &mut dyn Watcher) -> Result<(Pass, PhaseProgress)> {
     let (ctx, pass) = look(target, Detail::States, watcher)?.ok_or_else(|| target.not_running())?;
-    pass.revive_supervisor(&ctx);
+    revive_supervisor(&ctx, &pass);
     phase_progress_of(&pass).map(|phase_progress| (pass, phase_progress))
 }
 
@@ -42,11 +43,25 @@ pub fn go(
     options: &Options<'_>,
     watcher: &mut dyn Watcher,
 ) -> Result<(TeamContext, Proposal, Option<Outcome>)> {
+    // Read before the wait for the lock, during which the supervisor may move the team on.
+    let seen = Ledger::read(&target.dir()?).and_then(|ledger| ledger.phase_progress()).ok().flatten();
     let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher)?;
-    let mut request = Request { scope: Scope::Requested, ..Request::default() };
-    let phase_progress = phase_progress_of(&Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &request)?)?;
+    let mut intent = Intent::requested();
+    let phase_progress = phase_progress_of(&Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &intent)?)?;
+    if options.to == "next"
+        && let Some(seen) = seen
+        && (&seen.team_id, seen.serial) != (&phase_progress.team_id, phase_progress.serial)
+    {
+        return Err(Error::failed(format!(
+            "team {} has moved on from phase {} meanwhile, and is in {}",
+            team.name, seen.phase, phase_progress.phase
+        ))
+        .hint("nothing was changed; run the command again to leave that phase too")
+        .with_exit(Exit::Unproven)
+        .of(Class::Conflict));
+    }
     let to = match options.to {
-        "next" if phase_progress.state == PhaseState::Complete => {
+        "next" if *phase_progress.state() == PhaseState::Complete => {
             return Err(Error::usage(format!("team {} is through its last phase", team.name))
                 .hint("name a phase to go back to"));
         }
@@ -59,8 +74,8 @@ pub fn go(
         }
     };
     let mut take = |closes_at_once: bool| {
-        request.moves = Some(Move { from: phase_progress.serial, to: to.map(str::to_owned), closes_at_once });
-        Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &request)
+        intent.moves = Some(Move { from: phase_progress.serial, to: to.map(str::to_owned), closes_at_once });
+        Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &intent)
     };
     let mut pass = take(options.force)?;
     if !options.dry_run {
@@ -74,8 +89,7 @@ pub fn go(
         if let Some((agent, hold)) = held {
             return Err(Error::failed(format!(
                 "the team stays in phase {}: {agent} would be closed, and {}",
-                phase_progress.phase,
-                describe::hold(*hold)
+                phase_progress.phase, hold
             ))
             .hint("run the command again when it is free, or pass --force")
             .with_exit(Exit::Unproven));
@@ -88,6 +102,6 @@ pub fn go(
     }
     watcher.planned(&proposal);
     let focus = to.and_then(|phase| team.phases.get(phase)).map(|phase| phase.agents.clone()).unwrap_or_default();
-    let outcome = Run::new(&mut ctx, request, options.patience, Some(focus)).converge(lock, pass, watcher)?;
+    let outcome = Converge::new(options.wait_policy, Some(focus), watcher).run(&mut ctx, intent, Some(lock), pass)?;
     Ok((ctx, proposal, Some(outcome)))
 }

@@ -3,23 +3,24 @@
 use super::Watcher;
 use super::select::{self, Opened, Target};
 use crate::base::error::{Error, Result};
-use crate::base::names::AgentName;
-use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
+use crate::base::names::{AgentName, Token};
+use crate::engine::Pass;
+use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::machine::context::TeamContext;
-use crate::model::record::{Stage, brief_hash};
+use crate::model::delivery::{Stage, brief_hash};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
-use crate::plan::{Request, Scope};
+use crate::plan::Intent;
 
 /// `who` is an agent, a counted group, or `all` for those whose briefs are unproven.
 pub fn redeliver(
     target: &Target,
     who: &str,
-    patience: WaitPolicy,
+    wait_policy: WaitPolicy,
     watcher: &mut dyn Watcher,
 ) -> Result<(TeamContext, Outcome)> {
     let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher)?;
-    let request = Request { scope: Scope::Requested, ..Request::default() };
-    let mut snapshot = Pass::take(&mut ctx, team.clone(), Some(listing), &request)?.snapshot;
+    let intent = Intent::requested();
+    let mut snapshot = Pass::take(&mut ctx, team.clone(), Some(listing), &intent)?.snapshot;
 
     let is_unproven = |observed: &ObservedAgent| {
         observed.history.queued_brief().is_some()
@@ -52,32 +53,32 @@ pub fn redeliver(
             observed
                 .ok_or_else(|| Error::failed(format!("{name} is not running")).hint("`ensemble apply` starts it"))?,
             brief,
+            &ctx,
         )?;
     }
+    ctx.guard();
     ctx.ledger.save(snapshot.agents.values().map(|observed| (&observed.name, &observed.history)))?;
 
-    let pass = Pass::take(&mut ctx, team, None, &request)?;
-    let mut run = Run::new(&mut ctx, request, patience, Some(agents));
-    let outcome = run.converge(lock, pass, watcher)?;
+    let pass = Pass::take(&mut ctx, team, None, &intent)?;
+    let outcome = Converge::new(wait_policy, Some(agents), watcher).run(&mut ctx, intent, Some(lock), pass)?;
     Ok((ctx, outcome))
 }
 
-fn send_again(observed: &mut ObservedAgent, brief: &str) -> Result<()> {
-    let sent = observed.history.sent().map(|sent| (sent.token.clone(), sent.progress.brief == brief_hash(brief)));
-    let in_box = observed.presence == Presence::Running(Activity::Draft { ours: true });
-    if let Some(((token, is_current), history)) = sent.zip(Some(&mut observed.history))
-        && let Some(progress) = history.progress_mut(&token)
+fn send_again(observed: &mut ObservedAgent, brief: &str, ctx: &TeamContext) -> Result<()> {
+    let is_in_box = observed.presence == Presence::Running(Activity::Draft { ours: true });
+    if let Some(token) = observed.history.sent().map(|sent| sent.token.clone())
+        && let Some(sent) = observed.history.delivery_mut(&token)
     {
-        if in_box {
-            // The text is still in the input box, so only Enter is owed.
-            (progress.stage, progress.enters_forgiven) = (Stage::Submitted, progress.enters);
-            progress.entered_at = crate::base::time::Time::now();
-            if is_current {
+        if !is_in_box {
+            sent.stop_waiting();
+        } else {
+            sent.retry_enter(ctx.now());
+            // The text is already in the input box, so only Enter is repeated.
+            if sent.progress.brief == brief_hash(brief) {
                 return Ok(());
             }
-        } else if matches!(progress.stage, Stage::Pasted | Stage::Submitted) {
-            progress.stage = Stage::Uncertain;
         }
     }
-    observed.history.queue_brief(brief)
+    observed.history.queue_brief(Token::random(ctx.dir.disk)?, brief);
+    Ok(())
 }

@@ -11,16 +11,13 @@ use crate::manifest::source::{Disk, Files};
 use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
 use crate::model::snapshot::Snapshot;
 use crate::model::team::{Overrides, Team};
-use crate::plan::{Request, ideal, plan};
+use crate::ops::manifest_inputs::local_inputs;
+use crate::plan::{Intent, ideal, plan};
 
 pub fn validate(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {
     let environment = std::env::vars_os().collect();
-    Manifest::load(manifest, &Disk, Local::Merge)?.resolve(&Inputs {
-        files: &Disk,
-        scrutiny: Scrutiny::Validate,
-        overrides,
-        environment: &environment,
-    })
+    let inputs = local_inputs(Scrutiny::Validate, overrides, &environment);
+    Manifest::load(manifest, &Disk, Local::Merge)?.resolve(&inputs)
 }
 
 /// The plan for a team that runs `against`, a file or a git revision. Nothing of this machine goes into it.
@@ -33,7 +30,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         None => error,
     })?;
     let (snapshot, note) = match old {
-        Some(old) if old.name == team.name => (ideal::snapshot(old)?, None),
+        Some(old) if old.name == team.name => (ideal::snapshot(old), None),
         Some(old) => (
             Snapshot::default(),
             Some(format!(
@@ -44,7 +41,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         None => (Snapshot::default(), Some(format!("{} does not exist in {name}", team.file_name()))),
     };
     Ok(Proposal {
-        plan: plan(&team, &snapshot, Time(0), &Request::default()),
+        plan: plan(&team, &snapshot, Time(0), &Intent::default()),
         size: team.grid.size.unwrap_or(snapshot.size),
         team: Arc::new(team),
         stored: snapshot.stored,
@@ -58,6 +55,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         sources: Vec::new(),
         other_files: Vec::new(),
         branches: Default::default(),
+        worktree_steps: Vec::new(),
         faults: Vec::new(),
         notes: note.into_iter().collect(),
     })
@@ -69,9 +67,7 @@ fn is_file(path: &Path) -> bool {
 }
 
 fn reviewed(manifest: Manifest, files: &dyn Files, overrides: &Overrides) -> Result<Team> {
-    Ok(manifest
-        .resolve(&Inputs { files, scrutiny: Scrutiny::Review, overrides, environment: &Default::default() })?
-        .team(""))
+    Ok(manifest.resolve(&Inputs { files, ..local_inputs(Scrutiny::Review, overrides, &Default::default()) })?.team(""))
 }
 
 fn old_team(new: &Team, against: &Path, overrides: &Overrides) -> Result<Option<Team>> {

@@ -1,20 +1,21 @@
-//! `stop`, `start` and `restart`: a request about single agents, put to the one loop.
+//! `stop`, `start` and `restart`: runs the engine with an intent for the named agents.
 
 use super::Watcher;
 use super::apply::Proposal;
 use super::select::{self, Opened, Target};
 use crate::base::error::{Error, Exit, Result};
-use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
+use crate::engine::Pass;
+use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::machine::context::TeamContext;
-use crate::model::record::LaunchFlags;
-use crate::plan::{Action, Ask, Request, Scope};
+use crate::model::launch::LaunchFlags;
+use crate::plan::{Action, Ask, Intent, Scope};
 
 pub struct Options {
     pub ask: Ask,
     pub flags: LaunchFlags,
     /// After a stop, drop the agent's conversation from the team.
     pub forget: bool,
-    pub patience: WaitPolicy,
+    pub wait_policy: WaitPolicy,
 }
 
 pub struct Changed {
@@ -36,18 +37,19 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
         _ if who == "all" => {
             let adopted = histories
                 .iter()
-                .filter(|(_, history)| history.record.adopted && options.ask == Ask::Stop)
+                .filter(|(_, history)| history.record.is_adopted() && options.ask == Ask::Stop)
                 .map(|(name, _)| name);
             team.agents.keys().chain(adopted).cloned().collect()
         }
-        None if histories.get(who).is_some_and(|history| history.record.adopted) => {
+        None if histories.get(who).is_some_and(|history| history.record.is_adopted()) => {
             return Err(Error::usage(format!("{who} was adopted, and no applied manifest says how to start it"))
                 .hint("declare it, then run `ensemble apply`"));
         }
         Some((name, _)) if team.named(who).is_empty() => vec![name.clone()],
         _ => select::agents(&team, who)?,
     };
-    let phase_progress = ctx.ledger.phase_progress()?.map(|phase_progress| phase_progress.phase);
+    let phase_progress =
+        ctx.ledger.phase_progress()?.filter(|progress| !progress.is_lost()).map(|progress| progress.phase);
     let (dormant, agents): (Vec<_>, Vec<_>) =
         agents.into_iter().partition(|name| team.is_dormant(phase_progress.as_deref(), name));
     if let Some(name) = dormant.first().filter(|_| agents.is_empty() && options.ask != Ask::Stop) {
@@ -56,8 +58,8 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
     }
     let replacing = histories.values().filter_map(|history| Some(history.record.launch.as_ref()?.id.clone())).collect();
     let asked = agents.iter().map(|name| (name.clone(), options.ask)).collect();
-    let request = Request { scope: Scope::Requested, flags: options.flags, asked, replacing, ..Request::default() };
-    let pass = Pass::take(&mut ctx, team, Some(listing), &request)?;
+    let intent = Intent { scope: Scope::Requested, flags: options.flags, asked, replacing, ..Intent::default() };
+    let pass = Pass::take(&mut ctx, team, Some(listing), &intent)?;
     let mut proposal = Proposal::of_stored(&pass, &ctx.info);
     proposal.plan.actions.retain(|action| match action {
         Action::Launch(launch) => agents.contains(&launch.agent),
@@ -67,13 +69,15 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
     if !proposal.plan.actions.is_empty() {
         watcher.planned(&proposal);
     }
-    let mut run = Run::new(&mut ctx, request, options.patience, Some(agents.clone()));
-    let outcome = run.converge(lock, pass, watcher)?;
+    let outcome =
+        Converge::new(options.wait_policy, Some(agents.clone()), watcher).run(&mut ctx, intent, Some(lock), pass)?;
 
     if options.forget && outcome.exit() == Exit::Done {
         let _lock = ctx.dir.lock()?;
         let mut histories = ctx.ledger.histories()?;
-        histories.retain(|name, history| agents.contains(name) && (history.record.stopped || history.record.retired));
+        histories.retain(|name, history| {
+            agents.contains(name) && (history.record.is_stopped() || history.record.is_retired())
+        });
         for history in histories.values_mut() {
             history.record.conversation = None;
             history.retire(|_| true);

@@ -3,30 +3,28 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::attach::Place;
+use super::place::Place;
 use super::select::{self, Opened, Target};
 use super::{Quiet, Watcher, apply};
+use crate::agents::transcript::recap::recap_of;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, HostName, Location, PaneId, TeamName};
 use crate::base::text::count;
 use crate::base::time::Time;
-use crate::engine::converge::{Pass, Run, WaitPolicy};
-use crate::engine::observe::ObserveOptions;
+use crate::engine::{Engine, Goal, Pass};
 use crate::machine::context::TeamContext;
 use crate::machine::local::supervisor;
 use crate::model::agent_state::State;
+use crate::model::delivery::{Delivery, Stage};
 use crate::model::outbox::PendingEvent;
 use crate::model::phase_progress::PhaseProgress;
-use crate::model::record::{Delivery, Stage};
-use crate::model::secrets::quote_screen;
-use crate::model::snapshot::{Activity, ObservedAgent, Presence};
+use crate::model::secrets::{Redacted, Secrets};
+use crate::model::snapshot::{Activity, ObserveOptions, ObservedAgent, Presence};
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
-use crate::plan::messages::{MessageStatus, brake};
-use crate::plan::requeue::requeue;
-use crate::plan::{Request, Scope, Wait, plan};
-use crate::store::environment::Environments;
-use crate::store::{Ledger, TeamDir};
+use crate::plan::messages::brake;
+use crate::plan::{Intent, Wait, plan};
+use crate::store::{Ledger, TeamDir, TeamInfoFile};
 
 const OUTPUT_LINES: usize = 8;
 
@@ -56,7 +54,7 @@ pub struct TeamStatus {
     pub manifest_fault: Option<String>,
     /// Why tmux could not be observed.
     pub fault: Option<Error>,
-    /// Why each host whose agents are unknown could not be.
+    /// The error for each host that could not be reached.
     pub unreachable: Vec<Error>,
     /// Events that have not reached their webhooks.
     pub unsent: Vec<PendingEvent>,
@@ -65,7 +63,7 @@ pub struct TeamStatus {
 pub struct AgentStatus {
     pub name: AgentName,
     pub kind: Option<String>,
-    /// It is a monitor or a trace pane, or has no place in the phase, and so is left out of counts.
+    /// Left out of counts: a monitor, a trace pane, or an agent that is not in the current phase.
     pub is_aside: bool,
     pub state: State,
     pub since: Option<Time>,
@@ -78,7 +76,7 @@ pub struct AgentStatus {
     pub restarts: u32,
     pub branch: Option<String>,
     pub tokens: Option<u64>,
-    pub preview: Option<String>,
+    pub preview: Option<Redacted>,
     /// False after `/clear`. `None` if it has no brief to have.
     pub has_brief: Option<bool>,
     pub cut_short: bool,
@@ -89,7 +87,7 @@ pub struct AgentStatus {
     pub waiting: u32,
     pub notes: Vec<String>,
     /// The last lines of an agent that has failed.
-    pub output: Vec<String>,
+    pub output: Vec<Redacted>,
 }
 
 impl TeamStatus {
@@ -100,16 +98,18 @@ impl TeamStatus {
 
 /// Every team that is up.
 pub fn teams(watcher: &mut dyn Watcher) -> Result<Vec<TeamStatus>> {
-    // With no tmux to ask, the cards still tell which teams there are.
+    // With no tmux to ask, the `team.json` files still say which teams exist.
     let names = select::running()
         .or_else(|_| Ok::<_, Error>(select::team_infos()?.into_iter().map(|info| info.name).collect()))?;
     names.into_iter().map(|name| status(&Target::named(name), Detail::States, watcher)).collect()
 }
 
 pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<TeamStatus> {
-    let dir = TeamDir::of(&target.name)?;
-    let is_closing =
-        TeamInfo::read(&dir)?.map(TeamInfo::refuse_on_host).transpose()?.is_some_and(|info| info.up && info.closing);
+    let dir = target.dir()?;
+    let is_closing = TeamInfo::read(&dir)?
+        .map(TeamInfo::refuse_on_host)
+        .transpose()?
+        .is_some_and(|info| info.is_up() && info.is_closing());
     let down = TeamStatus {
         is_closing,
         name: target.name.clone(),
@@ -131,8 +131,8 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         Ok(None) if target.manifest.is_none() && TeamInfo::read(&dir)?.is_none() => Err(target.not_running()),
         Ok(None) => Ok(TeamStatus { unsent: Ledger::read(&dir)?.unsent()?, ..down }),
         Ok(Some((ctx, pass))) => {
-            let Pass { team, snapshot, plan, verdicts } = &pass;
-            let secrets = std::cell::LazyCell::new(|| Environments::read(&dir).secret_values());
+            let Pass { team, snapshot, plan, .. } = &pass;
+            let secrets = std::cell::LazyCell::new(|| dir.secrets());
             let others = snapshot
                 .agents
                 .values()
@@ -147,7 +147,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                     && observed.is_none_or(|observed| {
                         observed.presence != Presence::Unknown
                             || observed.launch().is_none()
-                            || observed.history.record.dormant
+                            || observed.history.record.is_dormant()
                     })
                 {
                     (agent.state, agent.is_aside) = (State::Stopped, true);
@@ -171,7 +171,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 manifest: Some(ctx.info.manifest.to_path_buf()),
                 unreachable: snapshot.faults(),
                 session: snapshot.here.session.as_ref().map(|session| session.name.clone()),
-                needs_supervisor: requeue(team, snapshot, plan, verdicts).is_some(),
+                needs_supervisor: pass.requeue().is_some(),
                 agents: team.agents.keys().chain(others).map(agent).collect(),
                 has_ledger: snapshot.stored.is_some(),
                 unsent: ctx.ledger.unsent()?,
@@ -183,7 +183,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         }
         // A failed query is unknown, never absent.
         Err(fault) => {
-            let up = TeamInfo::read(&dir)?.is_some_and(|info| info.up);
+            let up = TeamInfo::read(&dir)?.is_some_and(|info| info.is_up());
             let team = Ledger::read(&dir)?.generation()?.filter(|_| up).map(|generation| generation.team);
             let unknown = |team: &Team, name| AgentStatus { state: State::Unknown, ..agent_status(name, team, None) };
             let agents = team.iter().flat_map(|team| team.agents.keys().map(|name| unknown(team, name))).collect();
@@ -192,8 +192,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
     }
 }
 
-/// One observation of a team that is up. What is seen now, such as a new conversation, may not be there to see after
-/// a crash, so it is stored if nobody is at work.
+/// One observation of a team that is up. It takes no lock, and stores nothing of what it learns.
 pub fn look(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<Option<(TeamContext, Pass)>> {
     look_at(target, None, detail, watcher)
 }
@@ -205,27 +204,46 @@ pub fn look_at(
     detail: Detail,
     watcher: &mut dyn Watcher,
 ) -> Result<Option<(TeamContext, Pass)>> {
-    let dir = TeamDir::of(&target.name)?;
-    let hosts = TeamInfo::read(&dir)?.filter(|info| info.up).map(|info| info.hosts).unwrap_or_default();
-    let only = who.filter(|_| !hosts.is_empty()).and_then(|who| hosts_of(&dir, who));
-    crate::machine::hosts::connect(
-        hosts
-            .iter()
-            .filter(|(name, _)| only.as_ref().is_none_or(|only| only.contains(*name)))
-            .map(|(name, host_info)| (name, &host_info.host)),
-    );
-    let lock = dir.path().join("ledger.db").exists().then(|| dir.try_lock()).flatten();
+    Ok(first_pass(target, who, detail, watcher)?.map(|(ctx, pass, _)| (ctx, pass)))
+}
+
+/// Observes the team until the goal is satisfied. `goal` makes that from the first pass. `None` if the team is not up.
+pub fn watch<'a, G: Goal>(
+    target: &Target,
+    who: Option<&str>,
+    watcher: &'a mut dyn Watcher,
+    goal: impl FnOnce(&Pass, &'a mut dyn Watcher) -> Result<G>,
+) -> Result<Option<G::Output>> {
+    let Some((mut ctx, pass, options)) = first_pass(target, who, Detail::States, watcher)? else { return Ok(None) };
+    let mut goal = goal(&pass, watcher)?;
+    Engine::watching(&mut ctx, pass.team.clone(), options).run(Some((None, pass)), &mut goal).map(Some)
+}
+
+fn first_pass(
+    target: &Target,
+    who: Option<&str>,
+    detail: Detail,
+    watcher: &mut dyn Watcher,
+) -> Result<Option<(TeamContext, Pass, ObserveOptions)>> {
+    let dir = target.dir()?;
+    let mut only = None;
+    if let Some(info) = TeamInfo::read(&dir)?.filter(TeamInfo::is_up) {
+        if let Some(who) = who
+            && !info.hosts.is_empty()
+        {
+            only = hosts_of(&dir, who);
+        }
+        target.machine.connect(&info.hosts_where(|name, _| only.as_ref().is_none_or(|only| only.contains(name))));
+    }
     let Some(Opened { mut ctx, team, listing }) = target.open(None, watcher)? else { return Ok(None) };
     let observe_options = ObserveOptions { is_detailed: detail > Detail::States, only, ..ObserveOptions::default() };
-    let request = Request { scope: Scope::Requested, automatic: true, observe_options, ..Request::default() };
-    let pass = Pass::take(&mut ctx, team, Some(listing), &request)?;
-    if pass.snapshot.stored.is_none() && ctx.ledger.damage.is_none() {
+    let intent = Intent { observe_options, ..Intent::supervisor() };
+    let pass = Pass::take(&mut ctx, team, Some(listing), &intent)?;
+    super::warn_of_damage(&ctx.ledger, watcher);
+    if pass.snapshot.stored.is_none() && ctx.ledger.damage().is_none() {
         watcher.warn("the team's ledger is missing, so nothing is restarted or delivered; `ensemble apply` rebuilds it from the panes' marks");
     }
-    if lock.is_some() && pass.snapshot.stored.is_some() {
-        let _ = Run::new(&mut ctx, request, WaitPolicy::None, None).record(&pass);
-    }
-    Ok(Some((ctx, pass)))
+    Ok(Some((ctx, pass, intent.observe_options)))
 }
 
 /// Where those agents are declared, and where they were launched.
@@ -246,7 +264,7 @@ fn drift(ctx: &TeamContext, pass: &Pass) -> (Option<apply::Proposal>, Option<Str
                 .snapshot
                 .stored
                 .as_ref()
-                .map(|_| plan(&pass.team, &pass.snapshot, Time::now(), &Request::default()));
+                .map(|_| plan(&pass.team, &pass.snapshot, Time::now(), &Intent::default()));
             (plan.map(|plan| apply::Proposal { plan, ..apply::Proposal::of_stored(pass, info) }), Some(error.message))
         }
     }
@@ -256,7 +274,7 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
     let declared = team.agents.get(name);
     let state = observed.map_or(State::Starting, |observed| observed.state(Time::now()));
     let observed = observed.filter(|observed| {
-        observed.pane.is_some() || !observed.history.record.retired || observed.history.record.wanted.is_some()
+        observed.pane.is_some() || !observed.history.record.is_retired() || observed.history.record.wanted().is_some()
     });
     let pane = observed.and_then(|observed| observed.pane.as_ref());
     let is_briefed = |observed: &ObservedAgent| {
@@ -290,20 +308,18 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
     }
 }
 
-fn add_activity<F: FnOnce() -> Vec<String>>(
-    agent: &mut AgentStatus,
-    observed: &ObservedAgent,
-    secrets: &std::cell::LazyCell<Vec<String>, F>,
-) {
-    let recap = observed.recap();
+fn add_activity(agent: &mut AgentStatus, observed: &ObservedAgent, secrets: &Secrets) {
+    let recap = recap_of(observed);
     agent.since = observed.since(&recap);
     agent.branch = observed.detail.as_ref().and_then(|detail| detail.branch.clone());
     agent.tokens = observed.tokens();
-    agent.preview = recap.preview.map(|preview| quote_screen(&preview, secrets, 3).join("\n"));
-    if let Some(screen) =
-        observed.screen.as_ref().filter(|_| matches!(observed.presence, Presence::Ended(_)) && !observed.is_finished())
+    agent.preview = recap.preview.map(|preview| secrets.redact(&preview));
+    if let Some(screen) = observed
+        .screen
+        .as_ref()
+        .filter(|_| matches!(observed.presence, Presence::Ended(_)) && !observed.has_exited_cleanly())
     {
-        agent.output = quote_screen(&screen.text, secrets, OUTPUT_LINES);
+        agent.output = secrets.redact_screen(&screen.text).last_lines(OUTPUT_LINES);
     }
 }
 
@@ -319,16 +335,16 @@ fn is_cleared(observed: &ObservedAgent) -> bool {
 
 fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
     let (name, record) = (&observed.name, &observed.history.record);
-    let of_life = match (observed.presence, observed.ending()) {
+    let process_note = match (observed.presence, observed.ending()) {
         (Presence::Unknown, _) => Some("its host cannot be reached".into()),
-        _ if let Some(cause) = &record.launch_failure => Some(format!("could not be started: {cause}")),
-        _ if record.stopped => None,
-        (_, Some(ending)) if record.gave_up => Some(format!(
+        _ if let Some(cause) = &record.launch_failure() => Some(format!("could not be started: {cause}")),
+        _ if record.is_stopped() => None,
+        (_, Some(ending)) if record.has_given_up() => Some(format!(
             "crash loop: it {ending}, and its budget is used up after {} restarts; `ensemble start {name}` tries again",
             record.automatic.len()
         )),
         (_, Some(ending)) => Some(ending.to_string()),
-        (Presence::Gone, _) if record.wanted.is_some() => None,
+        (Presence::Gone, _) if record.wanted().is_some() => None,
         (Presence::Gone, _) => Some("its pane is gone".into()),
         (Presence::Running(Activity::Draft { ours: false }), _) => Some("holds a draft".into()),
         (Presence::Running(Activity::Unreadable), _) => Some("its screen is none that its kind knows".into()),
@@ -344,11 +360,11 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
         observed.done().map(|(_, failed)| if failed { "done, and has failed" } else { "done" }),
         observed.is_stalled().then_some("stalled"),
         observed.was_cut_short().then_some("its last turn was cut short"),
-        record.adopted.then_some("adopted, not in the manifest"),
+        record.is_adopted().then_some("adopted, not in the manifest"),
     ];
-    let braked = brake(team, observed, Time::now())
-        .map(|queue| format!(", {}", crate::report::feed::message_status(MessageStatus::Queued(queue))));
-    let mail = (observed.mail.waiting > 0)
-        .then(|| format!("{} waiting{}", count(observed.mail.waiting as usize, "message"), braked.unwrap_or_default()));
-    of_life.into_iter().chain(cleared).chain(mail).chain(others.into_iter().flatten().map(str::to_owned)).collect()
+    let queue_reason = brake(team, observed, Time::now()).map(|queue| format!(", {}", queue));
+    let mail = (observed.mail.waiting > 0).then(|| {
+        format!("{} waiting{}", count(observed.mail.waiting as usize, "message"), queue_reason.unwrap_or_default())
+    });
+    process_note.into_iter().chain(cleared).chain(mail).chain(others.into_iter().flatten().map(str::to_owned)).collect()
 }

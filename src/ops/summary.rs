@@ -5,24 +5,19 @@ use super::select::Target;
 use super::status::{Detail, look};
 use crate::base::error::{Error, Result};
 use crate::base::names::{AgentName, TeamName};
-use crate::base::text::{count, one_line};
+use crate::base::text::count;
 use crate::base::time::Time;
-use crate::events::{Event, announce};
 use crate::machine::context::TeamContext;
 use crate::model::agent_state::State;
 use crate::model::message::Message;
 use crate::model::outbox::PendingEvent;
-use crate::model::secrets::redacted;
+use crate::model::phase_progress::PhaseProgress;
 use crate::model::snapshot::{ObservedAgent, Presence, Snapshot};
 use crate::model::summary::{AgentSummary, Outcome, PhaseSummary, Summary};
-use crate::model::team::webhook::Topic;
 use crate::model::team::{Restart, Team};
 use crate::model::team_info::TeamInfo;
-use crate::report;
-use crate::store::environment::Environments;
 use crate::store::{Ledger, TeamDir};
 
-/// Every text in it is redacted.
 pub struct Report {
     pub team: TeamName,
     pub is_up: bool,
@@ -33,37 +28,36 @@ pub struct Report {
 
 pub fn report(target: &Target, watcher: &mut dyn Watcher) -> Result<Report> {
     let (dir, info) = target.info()?;
-    let ledger = Ledger::for_messages(&dir)?;
-    let summary = match look(target, Detail::Activity, watcher)? {
-        Some((ctx, pass)) => summarise(&ctx, &pass.team, &pass.snapshot)?,
-        None => ledger.summary()?.filter(|summary| summary.team_id == info.id).ok_or_else(|| {
-            Error::failed(format!("team {} went down without a summary", info.name))
-                .hint("`ensemble feed` has its messages")
-        })?,
+    let ledger = Ledger::read_messages(&dir)?;
+    let (summary, ledger) = match look(target, Detail::Activity, watcher)? {
+        Some((ctx, pass)) => (Some(summarise(&ctx, &pass.team, &pass.snapshot)?), ctx.ledger),
+        None => (ledger.summary()?, ledger),
     };
-    let (secrets, mut redactions) = (Environments::read(&dir).secret_values(), ledger.redactions()?);
+    let summary = summary.filter(|summary| summary.team_id == info.id).ok_or_else(|| {
+        Error::failed(format!("team {} went down without a summary", info.name))
+            .hint("`ensemble feed` has its messages")
+    })?;
+    let secrets = ledger.secrets().and_links();
     let (mut messages, mut since) = (Vec::new(), ledger.last_before(info.began)?);
     while let page = ledger.messages(since, 1000)?
         && let Some(last) = page.last()
     {
         since = last.id;
-        messages.extend(page.into_iter().map(|message| {
-            let text = redactions.remove(&message.id).unwrap_or(message.text);
-            Message { text: redacted(&text, &secrets), ..message }
-        }));
+        messages.extend(page.into_iter().map(|message| Message { text: secrets.redact(&message.text), ..message }));
     }
     let unsent = ledger.unsent()?.into_iter().filter(|pending| pending.time >= info.began).collect();
-    Ok(Report { team: info.name, is_up: info.up, summary, messages, unsent })
+    super::warn_of_damage(&ledger, watcher);
+    Ok(Report { is_up: info.is_up(), team: info.name, summary, messages, unsent })
 }
 
 pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<Summary> {
-    let (secrets, redactions) = (Environments::read(&ctx.dir).secret_values(), ctx.ledger.redactions()?);
-    let clean = |text: &str| redacted(text, &secrets);
+    let secrets = ctx.dir.secrets().and_links();
+    let clean = |text: &str| secrets.redact(text);
     let earlier = ctx.ledger.summary()?.filter(|summary| summary.team_id == ctx.info.id);
     let of_agent = |name: &AgentName| {
         let (agent, observed) = (team.agents.get(name), snapshot.agents.get(name));
-        // An earlier `down` has closed it, and not all of the others.
-        if observed.is_some_and(|observed| observed.history.record.retired)
+        // An earlier, incomplete `down` has already closed this agent.
+        if observed.is_some_and(|observed| observed.history.record.is_retired())
             && let Some(known) = earlier.iter().flat_map(|summary| &summary.agents).find(|known| known.name == *name)
         {
             return Ok(known.clone());
@@ -76,9 +70,9 @@ pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<
             .map(|(id, _)| ctx.ledger.message(id))
             .transpose()?
             .flatten();
-        let result = done.map(|done| clean(redactions.get(&done.id).unwrap_or(&done.text)));
+        let result = done.map(|done| clean(&done.text));
         let (outcome, fault) =
-            observed.map_or((Outcome::Stopped, None), |observed| outcome(observed, result.as_deref()));
+            observed.map_or((Outcome::Stopped, None), |observed| outcome(observed, result.as_deref(), snapshot.now));
         let crashes = observed
             .filter(|_| agent.is_some_and(|agent| agent.conduct.restart == Restart::OnFailure))
             .map_or(0, |observed| observed.history.record.automatic.len());
@@ -108,8 +102,8 @@ pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<
                 .and_then(|phase_progress| phase_progress.rounds.get(name))
                 .copied()
                 .unwrap_or(0),
-            state: current.map(|phase_progress| report::phase::state(phase_progress).to_owned()),
-            fault: current.and_then(report::phase::cause).map(clean),
+            state: current.map(|phase_progress| phase_progress.state_word().to_owned()),
+            fault: current.and_then(PhaseProgress::halt_cause).map(clean),
         }
     });
     let declared = team.agents.iter().filter(|(_, agent)| !agent.is_view()).map(|(name, _)| name);
@@ -121,25 +115,28 @@ pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<
         team_id: ctx.info.id.clone(),
         task: team.values.get("task").map(|task| clean(task)),
         began: ctx.info.began,
-        at: Time::now(),
+        at: ctx.now(),
         phases: phases.collect(),
         agents: declared.chain(removed.map(|observed| &observed.name)).map(of_agent).collect::<Result<_>>()?,
     })
 }
 
-fn outcome(observed: &ObservedAgent, result: Option<&str>) -> (Outcome, Option<String>) {
+fn outcome(observed: &ObservedAgent, result: Option<&str>, now: Time) -> (Outcome, Option<String>) {
     let fault = |outcome: Outcome, cause: &str| (outcome, Some(cause.to_owned()));
-    let done = if observed.history.record.dormant { observed.mail.done } else { observed.result() };
-    match (done, observed.state(Time::now())) {
+    let done = if observed.history.record.is_dormant() { observed.mail.done } else { observed.result() };
+    match (done, observed.state(now)) {
         (Some((_, false)), _) => (Outcome::Done, None),
         (Some((_, true)), _) => {
             fault(Outcome::Failed, result.filter(|text| !text.is_empty()).unwrap_or("it reported a failure"))
         }
-        (_, State::Exited) if observed.is_finished() && observed.kind.is_none() => (Outcome::Done, None),
-        (_, State::Exited) if observed.is_finished() => (Outcome::Unfinished, None),
+        (_, State::Exited) if observed.has_exited_cleanly() && observed.kind.is_none() => (Outcome::Done, None),
+        (_, State::Exited) if observed.has_exited_cleanly() => (Outcome::Unfinished, None),
         (_, State::Exited) => {
             let how = observed.ending().map_or("its pane is gone".to_owned(), |ending| format!("it {ending}"));
-            fault(Outcome::Failed, &(how + if observed.history.record.gave_up { ", again and again" } else { "" }))
+            fault(
+                Outcome::Failed,
+                &(how + if observed.history.record.has_given_up() { ", again and again" } else { "" }),
+            )
         }
         (_, State::Error) => {
             fault(Outcome::Failed, observed.refusal.as_ref().map_or("its turn failed", |refusal| &refusal.message))
@@ -153,25 +150,9 @@ fn outcome(observed: &ObservedAgent, result: Option<&str>) -> (Outcome, Option<S
     }
 }
 
-/// Once in a team's life.
-pub fn announce_finish(ctx: &TeamContext, team: &Team, summary: &Summary) -> Result<()> {
-    let done = summary.agents.iter().filter(|agent| agent.outcome == Outcome::Done).count();
-    let failures = summary.failures();
-    let first = failures.first().map(|failure| format!(" ({})", one_line(failure, 200))).unwrap_or_default();
-    let text = format!(
-        "finished with {done} of {} done and {}{first}",
-        count(summary.agents.len(), "agent"),
-        count(failures.len(), "failure")
-    );
-    let details = serde_json::json!({"summary": report::summary::summary_json(summary)});
-    announce(ctx, team, Event { topic: Topic::Finished, key: String::new(), text, details })
-}
-
-/// Removes the team's private variables, after noting where its messages quote them.
+/// Removes the team's private variables, after taking them out of its messages.
 pub fn remove_secrets(dir: &TeamDir, info: &TeamInfo, ledger: &Ledger) -> Result<()> {
     // They must go even if the ledger takes no writes.
-    let _ = ledger
-        .last_before(info.began)
-        .and_then(|since| ledger.store_redactions(since, &Environments::read(dir).secret_values()));
+    let _ = ledger.last_before(info.began).and_then(|since| ledger.redact_for_good(since));
     dir.remove_secrets()
 }

@@ -10,7 +10,7 @@ use crate::store::Ledger;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Handling {
     List,
-    /// With the number of the webhook that gets the events whose own has left the manifest.
+    /// Events whose webhook is no longer in the manifest go to the webhook with this number.
     Resend(Option<usize>),
     Drop,
 }
@@ -23,7 +23,8 @@ pub struct Handled {
 
 pub fn handle(target: &Target, handle: Handling) -> Result<Handled> {
     let (dir, _) = target.info()?;
-    let mut ledger = Ledger::for_messages(&dir)?;
+    let mut ledger =
+        if matches!(handle, Handling::List) { Ledger::read_messages(&dir)? } else { Ledger::for_messages(&dir)? };
     let mut before = ledger.unsent()?;
     match handle {
         Handling::List => return Ok(Handled { closed: 0, unsent: before }),
@@ -35,7 +36,7 @@ pub fn handle(target: &Target, handle: Handling) -> Result<Handled> {
             };
             let heir = to.map(|to| hooks.get(to.wrapping_sub(1)).ok_or_else(|| missing(to))).transpose()?;
             for pending in &mut before {
-                // Its headers may have been mended since.
+                // Its headers may have been fixed since.
                 let Some(hook) = hooks.iter().find(|hook| hook.url == pending.hook.url).or(heir) else { continue };
                 let old = pending.clone();
                 pending.hook = hook.clone();

@@ -1,70 +1,15 @@
 //! What a plan consists of. An action and its reason are separate things.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde::{Deserialize, Serialize};
-
-use crate::base::names::{AgentName, Location, PaneId, Token, WindowId, WindowName};
+use crate::base::names::{AgentName, Location, PaneId, Token, WindowName};
 use crate::model::kind::screen::TrustKey;
+use crate::model::launch::LaunchFlags;
+use crate::model::phase_progress::PhaseTransition;
+use crate::model::placement::Placement;
 use crate::model::process::Ending;
-use crate::model::record::LaunchFlags;
-use crate::model::team::layout::{Size, Window};
-use crate::model::team::shape::Shape;
+use crate::model::record::Closure;
+use crate::model::stop::{StopPurpose, StopSignal};
+use crate::model::team::layout::Window;
 use crate::model::team::spec::Change;
-
-/// Who asks, and with which flags.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    pub scope: Scope,
-    pub observe_options: crate::engine::observe::ObserveOptions,
-    pub flags: LaunchFlags,
-    /// For a saved plan: the agents that it launches or kills. What drifts while it runs is not its business.
-    pub only: Option<BTreeSet<AgentName>>,
-    /// What `stop`, `start` or `restart` asks for.
-    pub asked: BTreeMap<AgentName, Ask>,
-    /// The launches that there were when that was asked.
-    pub replacing: BTreeSet<crate::base::names::LaunchId>,
-    /// Nobody is waiting for this run, so its restarts are subject to the budget.
-    pub automatic: bool,
-    /// `down`: adopted agents go too.
-    pub closing: bool,
-    pub moves: Option<super::phases::Move>,
-    /// `send`: the verdicts are about this message.
-    pub message: Option<crate::model::message::MessageId>,
-    /// Agents that this run launched and saw die. That stands, even if the supervisor then restarts them.
-    pub died: BTreeMap<AgentName, super::verdict::Finding>,
-    /// Agents that this run has launched. It launches none twice.
-    pub launched: BTreeSet<AgentName>,
-    /// Agents for which an action of this run failed, and why. Nothing more is tried for them.
-    pub failed: BTreeMap<AgentName, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ask {
-    Stop,
-    Start,
-    Restart,
-}
-
-impl Request {
-    pub fn is_supervisor(&self) -> bool {
-        self.automatic && self.scope == Scope::Requested
-    }
-
-    /// Whether any difference of this agent may be acted on.
-    pub fn covers(&self, agent: &AgentName) -> bool {
-        self.scope == Scope::Everything && self.only.as_ref().is_none_or(|only| only.contains(agent))
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Scope {
-    /// Every difference: `apply` and `down`.
-    #[default]
-    Everything,
-    /// Only what has already been asked for. Drift and held-back kills wait for the next `apply`.
-    Requested,
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -78,11 +23,13 @@ pub struct Plan {
     pub adopted: Vec<AgentName>,
     /// The keys and bookkeeping that are due now.
     pub steps: Vec<(AgentName, Step)>,
+    /// The agents whose launches are prepared now. That may take long, so it is done without the team's lock.
+    pub preparations: Vec<AgentName>,
     /// Where panes go now.
     pub placements: Vec<Placement>,
-    /// The phase that the plan is for, and the change of course that it begins with.
+    /// The phase that the plan is for, and the change of phase that it begins with.
     pub phase: Option<String>,
-    pub transition: Option<super::phases::PhaseTransition>,
+    pub transition: Option<PhaseTransition>,
     /// `max_duration` is over, and the team is to be taken down.
     pub expires: bool,
 }
@@ -128,7 +75,7 @@ pub enum Cause {
     New,
     PaneGone,
     /// It runs in a folder that has been deleted.
-    TreeGone,
+    WorktreeGone,
     /// The keys that changed. Empty if only a hash of the old ones is known.
     Edited(Vec<Change>),
     Ended(Ending),
@@ -192,6 +139,12 @@ pub enum Why {
 /// Why an action is not due.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
+    /// Its worktree is being made, or it is not yet known that it can be launched.
+    Preparing,
+    /// Its old processes are being ended.
+    Stopping,
+    /// It is done together with others that are `Preparing` or `Stopping`.
+    Others,
     After(AgentName),
     Held(Hold),
     NextApply,
@@ -216,9 +169,12 @@ pub enum Hold {
 pub enum Step {
     Paste(Token),
     /// Paste the oldest waiting messages, as one delivery.
-    Post,
+    PasteMessages,
+    /// Call a delivery uncertain, since nobody waits for its evidence any longer.
+    StopWaiting(Token),
+    Stop(StopStep),
     /// Give up messages that the agent's terminal would cut.
-    Bounce(Token),
+    Reject(Token),
     Enter(Token),
     Trust(TrustKey),
     Mark,
@@ -235,29 +191,88 @@ pub enum Step {
     NoticeDone(crate::model::message::MessageId, crate::model::team::Occasion),
     Nudge,
     Stall,
+    /// Remember why its launch could not be prepared.
+    FailLaunch(String),
     /// Remember that the budget for automatic restarts is used up.
     GiveUp,
     /// Remember, or forget, that a launch waits.
     Want(Option<LaunchFlags>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
-    pub location: Location,
-    pub name: WindowName,
-    /// Only the panes that exist or are being made.
-    pub shape: Shape,
-    /// The window to use. Without one, a new window is made.
-    pub window: Option<WindowId>,
-    /// Whether that window's whole layout may be set.
-    pub tile: bool,
-    pub size: Size,
-    /// A new window, or a new `size` in the manifest.
-    pub resize: bool,
-    pub stamp: String,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StopStep {
+    /// List its processes and store the stop, then paste the polite exit or send TERM.
+    Begin {
+        purpose: StopPurpose,
+        closure: Option<Closure>,
+        is_polite: bool,
+    },
+    /// Submit the polite exit.
+    Enter,
+    Signal(StopSignal),
+    /// Some process has outlived KILL.
+    Fail,
+}
+
+impl std::fmt::Display for Hold {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Hold::Turn => "it is in a turn",
+            Hold::Question => "it is at a dialog or a question",
+            Hold::Draft => "its input box holds a draft",
+            Hold::Unreadable => "its screen is none that its kind knows",
+        })
+    }
+}
+
+impl Cause {
+    /// Whether the launch counts in the agent's `restarts`.
+    pub fn is_restart(&self) -> bool {
+        !matches!(self, Cause::New | Cause::Unfinished)
+    }
+}
+
+impl Why {
+    /// `None` for a second pane, which has no record.
+    pub fn closure(self) -> Option<Closure> {
+        match self {
+            Why::Undeclared => Some(Closure::Remove),
+            Why::Stop => Some(Closure::Stop),
+            Why::Phase => Some(Closure::Phase),
+            Why::Double => None,
+        }
+    }
+}
+
+impl Wait {
+    /// The action has been decided on, and follows with nobody's help.
+    pub fn is_under_way(&self) -> bool {
+        matches!(self, Wait::Preparing | Wait::Stopping | Wait::Others)
+    }
 }
 
 impl Plan {
+    /// The agents whose launch or kill is due or under way.
+    pub fn changing(&self) -> impl Iterator<Item = &AgentName> {
+        self.waits().filter(|(_, wait)| wait.as_ref().is_none_or(Wait::is_under_way)).map(|(agent, _)| agent)
+    }
+
+    /// The agents whose launch or kill waits only for preparations and stops.
+    pub fn under_way(&self) -> impl Iterator<Item = &AgentName> {
+        self.waits().filter(|(_, wait)| wait.as_ref().is_some_and(Wait::is_under_way)).map(|(agent, _)| agent)
+    }
+
+    fn waits(&self) -> impl Iterator<Item = (&AgentName, &Option<Wait>)> {
+        self.launches()
+            .map(|launch| (&launch.agent, &launch.wait))
+            .chain(self.kills().map(|kill| (&kill.agent, &kill.wait)))
+    }
+
+    pub fn renames(&self) -> impl Iterator<Item = (&AgentName, &AgentName)> {
+        self.actions
+            .iter()
+            .filter_map(|action| if let Action::Rename { from, to } = action { Some((from, to)) } else { None })
+    }
     pub fn launches(&self) -> impl Iterator<Item = &Launch> {
         self.actions.iter().filter_map(|action| if let Action::Launch(launch) = action { Some(launch) } else { None })
     }

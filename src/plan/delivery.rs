@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::Kill;
 use super::{Action, Deliver, Inputs, Launch, Opening, Step, Wait, messages, phases};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
+use crate::model::delivery::{Delivery, Stage, brief_hash};
 use crate::model::kind::Kind;
 use crate::model::kind::screen::TrustKey;
-use crate::model::record::{Delivery, Stage, brief_hash};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::team::Agent;
 
@@ -15,7 +16,7 @@ const MOST_ENTERS: u8 = 4;
 /// The wait before the first repeat of Enter. Each later one is longer by as much.
 const ENTER_RETRY: Duration = Duration::from_millis(500);
 /// How long a paste is given to show, or to raise a dialog, in a kind whose input box can't be read.
-const ECHO_WAIT: Duration = Duration::from_millis(150);
+pub(super) const ECHO_WAIT: Duration = Duration::from_millis(150);
 const MOST_TRUST_KEYS: u8 = 8;
 /// A key must have had its effect on the dialog before the next is chosen.
 const TRUST_KEY_GAP: Duration = Duration::from_millis(400);
@@ -51,7 +52,13 @@ pub fn prompt(inputs: &Inputs<'_>, name: &AgentName, launch: Option<&Launch>) ->
 }
 
 /// At most one step for an agent in a pass: each is chosen from a screen that the one before would change.
-pub fn step(inputs: &Inputs<'_>, observed: &ObservedAgent, agent: &Agent, launch: Option<&Launch>) -> Option<Step> {
+pub fn step(
+    inputs: &Inputs<'_>,
+    observed: &ObservedAgent,
+    agent: &Agent,
+    launch: Option<&Launch>,
+    kill: Option<&Kill>,
+) -> Option<Step> {
     let wanted = agent.brief.as_deref().map(brief_hash);
     if let Some(queued) =
         observed.history.queued_brief().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref())
@@ -61,10 +68,17 @@ pub fn step(inputs: &Inputs<'_>, observed: &ObservedAgent, agent: &Agent, launch
             wanted.is_some() && observed.history.brief().map(|sent| &sent.progress.brief) != wanted.as_ref();
         return (!is_replaced && queued.stage() == Stage::Queued).then_some(Step::Withdraw);
     }
-    // A restart that is left to the next `apply` must not keep messages from the agent until then.
+    if inputs.intent.unproven.contains(&observed.name)
+        && let Some(sent) = observed.history.sent()
+        && sent.stage() == Stage::Submitted
+    {
+        return Some(Step::StopWaiting(sent.token.clone()));
+    }
+    // A restart or a kill that is left to the next `apply` must not keep messages from the agent until then.
     let may_type = launch.is_none_or(|launch| launch.wait == Some(Wait::NextApply))
-        && !inputs.is_stopping(observed)
-        && !inputs.request.failed.contains_key(&observed.name)
+        && (!inputs.is_stopping(observed) || kill.is_some_and(|kill| kill.wait == Some(Wait::NextApply)))
+        && !observed.is_being_stopped()
+        && !inputs.intent.has_failed_on(&observed.name)
         && observed.pane.as_ref().is_some_and(|pane| !pane.input_off);
     let key = observed.kind.as_ref().filter(|_| may_type).and_then(|kind| key(inputs, observed, kind, agent));
     key.or(observed.stale_mark.then_some(Step::Mark))
@@ -86,10 +100,10 @@ fn key(inputs: &Inputs<'_>, observed: &ObservedAgent, kind: &Kind, agent: &Agent
     let is_briefed = agent.brief.is_none()
         || observed.history.brief().map(|sent| sent.progress.brief.clone()) == agent.brief.as_deref().map(brief_hash);
     match observed.history.queued() {
-        Some(queued) if observed.would_cut_line => (!queued.is_brief()).then(|| Step::Bounce(queued.token.clone())),
+        Some(queued) if observed.would_cut_line => (!queued.is_brief()).then(|| Step::Reject(queued.token.clone())),
         Some(queued) => (queued.is_brief() || is_briefed).then(|| Step::Paste(queued.token.clone())),
         None => (observed.mail.waiting > 0 && is_briefed && messages::brake(inputs.team, observed, now).is_none())
-            .then_some(Step::Post),
+            .then_some(Step::PasteMessages),
     }
 }
 

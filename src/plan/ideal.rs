@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::placement::stamp;
-use crate::base::error::Result;
-use crate::base::names::{AgentName, LaunchId, PaneId, WindowId};
+use crate::base::names::{AgentName, LaunchId, PaneId, Token, WindowId};
 use crate::base::time::Time;
+use crate::model::delivery::{Delivery, Evidence};
+use crate::model::launch::{Conversation, Launch};
 use crate::model::mark::Label;
-use crate::model::record::{Conversation, Delivery, History, Launch, Stage};
+use crate::model::record::History;
 use crate::model::snapshot::{
     Activity, ObservedAgent, ObservedWindow, OwnPane, Presence, Resumable, Snapshot, TmuxState,
 };
@@ -16,7 +17,7 @@ use crate::model::team::Team;
 use crate::model::team::layout::Window;
 
 /// Every agent is ready and has its brief. The ids in it are made up, and no plan against it shows them.
-pub fn snapshot(team: Team) -> Result<Snapshot> {
+pub fn snapshot(team: Team) -> Snapshot {
     let mut snapshot = Snapshot::default();
     let size = team.grid.size.unwrap_or(snapshot.size);
     let mut panes: HashMap<AgentName, OwnPane> = HashMap::new();
@@ -52,13 +53,18 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
             .as_ref()
             .and_then(|phase_progress| super::phases::prompt_key(&team, phase_progress, name))
             .map(|key| (key, 0));
-        let launch = Launch::new(LaunchId::random()?, agent.spec.fingerprint(), agent.spec.kind.clone(), Time(0));
+        let launch = Launch::new(
+            LaunchId::of_parts(&[name.as_bytes()]),
+            agent.spec.fingerprint(),
+            agent.spec.kind.clone(),
+            Time(0),
+        );
         history.record.launch = Some(Launch { spec: Some(agent.spec.clone()), ready_at: Some(Time(0)), ..launch });
         history.record.conversation =
             agent.spec.kind.as_ref().map(|_| Conversation { begun: true, ..Conversation::default() });
         if let Some(brief) = &agent.brief {
-            let mut delivery = Delivery::of_brief(brief, false)?;
-            (delivery.progress.stage, delivery.progress.answered) = (Stage::Confirmed, true);
+            let mut delivery = Delivery::of_brief(Token::of_parts(&[name.as_bytes()]), brief, false);
+            delivery.weigh(Evidence::Answered, Time(0));
             history.deliveries.push(delivery);
         }
         let presence = Presence::Running(if agent.spec.kind.is_some() { Activity::Ready } else { Activity::Plain });
@@ -74,5 +80,5 @@ pub fn snapshot(team: Team) -> Result<Snapshot> {
         );
     }
     (snapshot.phase_progress, snapshot.stored) = (phase_progress, Some(Arc::new(team)));
-    Ok(snapshot)
+    snapshot
 }

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use super::{Ask, Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait, Why, requeue, watchdog};
 use crate::base::names::{AgentName, WindowName};
+use crate::model::delivery::Stage;
 use crate::model::kind::Kind;
-use crate::model::record::{LaunchFlags, Stage};
+use crate::model::launch::LaunchFlags;
+use crate::model::record::{Lifecycle, NextLaunch};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Resumable};
 use crate::model::team::layout::Window;
 use crate::model::team::{Agent, Restart};
@@ -28,27 +30,34 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         };
         let falls_back =
             observed.is_some_and(|observed| observed.resumable == Resumable::Gone && failed_to_resume(observed));
-        let request = inputs.request;
+        let intent = inputs.intent;
         let is_back =
-            inputs.is_woken(name, observed) && observed.is_some_and(|observed| observed.history.record.dormant);
-        if request.failed.contains_key(name) || (request.launched.contains(name) && !falls_back && !is_back) {
+            inputs.is_woken(name, observed) && observed.is_some_and(|observed| observed.history.record.is_dormant());
+        if intent.failed.contains_key(name) || (intent.launched.contains(name) && !falls_back && !is_back) {
             return None;
         }
         let flags = flags(inputs, name, observed);
+        // A launch that was stored and then cut short is completed by whoever finds it.
+        let is_unmade = observed.is_some_and(|observed| {
+            !observed.is_running()
+                && observed.history.record.lifecycle() == Lifecycle::Active
+                && observed.launch().is_some_and(|launch| launch.process.is_none() && launch.ended.is_none())
+        });
         let is_asked = falls_back
-            || observed.map_or(request.asked.contains_key(name) || inputs.is_woken(name, None), |observed| {
+            || is_unmade
+            || observed.map_or(intent.asked.contains_key(name) || inputs.is_woken(name, None), |observed| {
                 inputs.ask(observed).is_some()
             });
-        let by_policy = request.automatic
+        let by_policy = intent.automatic
             && agent.conduct.restart != Restart::Never
             && observed.is_some_and(|observed| matches!(observed.presence, Presence::Ended(_)));
-        let budgeted = observed.filter(|observed| {
-            request.automatic && !is_asked && !observed.is_running() && !matches!(cause, Cause::New)
-        });
-        let held = observed.and_then(|observed| hold(inputs, observed)).filter(|_| !flags.force).map(Wait::Held);
-        let has_failed = observed.is_some_and(|observed| observed.history.record.launch_failure.is_some());
-        let wait = match is_asked || by_policy || request.covers(name) {
-            _ if has_failed && !request.covers(name) && !request.asked.contains_key(name) => Some(Wait::NextApply),
+        let budgeted = observed
+            .filter(|observed| intent.automatic && !is_asked && !observed.is_running() && !matches!(cause, Cause::New));
+        let held =
+            if flags.force { None } else { observed.and_then(|observed| hold(inputs, observed)).map(Wait::Held) };
+        let has_failed = observed.is_some_and(|observed| observed.history.record.launch_failure().is_some());
+        let wait = match is_asked || by_policy || intent.covers(name) {
+            _ if has_failed && !intent.covers(name) && !intent.asked.contains_key(name) => Some(Wait::NextApply),
             true if inputs.snapshot.is_unreachable(&agent.spec.host) => Some(Wait::Unreachable),
             true => held.or(budgeted.and_then(|observed| requeue::budget(observed, inputs.now))),
             false => Some(Wait::NextApply),
@@ -71,10 +80,9 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
     let is_ready = |name: &AgentName| {
         inputs.is_dormant(name)
             || !coming.contains(name)
-                && inputs
-                    .observed
-                    .get(name)
-                    .is_some_and(|observed| observed.was_ready() && (observed.is_running() || observed.is_finished()))
+                && inputs.observed.get(name).is_some_and(|observed| {
+                    observed.was_ready() && (observed.is_running() || observed.has_exited_cleanly())
+                })
     };
     for launch in launches.values_mut().filter(|launch| launch.wait.is_none()) {
         let after = inputs.team.agents.get(&launch.agent).map_or(&[][..], |agent| &agent.conduct.after);
@@ -85,9 +93,15 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
 
 /// A launch that had to wait keeps the flags of the command that asked for it.
 fn flags(inputs: &Inputs<'_>, name: &AgentName, observed: Option<&ObservedAgent>) -> LaunchFlags {
-    let is_meant = inputs.request.covers(name) || inputs.request.asked.contains_key(name);
-    let asked = if is_meant { inputs.request.flags } else { LaunchFlags::default() };
-    let kept = observed.and_then(|observed| observed.history.record.wanted).unwrap_or_default();
+    let is_meant = inputs.intent.covers(name) || inputs.intent.asked.contains_key(name);
+    let asked = if is_meant { inputs.intent.flags_for(inputs.team, name, observed) } else { LaunchFlags::default() };
+    let kept = match observed.map(|observed| observed.history.record.next_launch()) {
+        Some(NextLaunch::Wanted { flags, fingerprint }) => {
+            let current = inputs.team.agents.get(name).map(|agent| agent.spec.fingerprint());
+            LaunchFlags { force: flags.force && (fingerprint.is_none() || *fingerprint == current), ..*flags }
+        }
+        _ => LaunchFlags::default(),
+    };
     LaunchFlags {
         fresh: asked.fresh || kept.fresh,
         resume: asked.resume
@@ -110,23 +124,25 @@ fn cause(inputs: &Inputs<'_>, agent: &Agent, observed: Option<&ObservedAgent>) -
         None => (launch.fingerprint != agent.spec.fingerprint()).then(Vec::new),
     };
     match (observed.presence, edit) {
-        (Presence::Gone, _) if observed.history.record.retired => Some(Cause::New),
+        (Presence::Gone, _) if observed.history.record.is_retired() => Some(Cause::New),
         // `start` leaves a running agent as it is.
         (Presence::Running(_), _)
-            if inputs.request.asked.get(&observed.name) == Some(&Ask::Start) && !observed.history.record.stopped =>
+            if inputs.intent.asked.get(&observed.name) == Some(&Ask::Start)
+                && !observed.history.record.is_stopped()
+                && !observed.is_being_stopped() =>
         {
             None
         }
         (_, Some(changes)) => Some(Cause::Edited(changes)),
         _ if inputs.ask(observed) == Some(Ask::Restart) => Some(Cause::Asked),
         _ if inputs.ask(observed) == Some(Ask::Start)
-            && (observed.history.record.stopped || observed.is_finished()) =>
+            && (observed.history.record.is_stopped() || observed.has_exited_cleanly()) =>
         {
             Some(Cause::Asked)
         }
-        _ if launch.stopping.is_some() => Some(Cause::Unfinished),
-        _ if observed.has_lost_tree => Some(Cause::TreeGone),
-        _ if observed.is_finished() && agent.conduct.restart != Restart::Always && !agent.is_view() => None,
+        _ if launch.stop.is_some() => Some(Cause::Unfinished),
+        _ if observed.has_lost_worktree => Some(Cause::WorktreeGone),
+        _ if observed.has_exited_cleanly() && agent.conduct.restart != Restart::Always && !agent.is_view() => None,
         (Presence::Gone, _) if launch.process.is_none() && launch.ended.is_none() => Some(Cause::Unfinished),
         (Presence::Gone, _) => Some(Cause::PaneGone),
         (Presence::Ended(ending), _) => Some(Cause::Ended(ending)),
@@ -143,7 +159,7 @@ fn opening(inputs: &Inputs<'_>, agent: &Agent, observed: Option<&ObservedAgent>,
     let Some((observed, launch)) = observed.and_then(|observed| Some((observed, observed.launch()?))) else {
         return Opening::Fresh(Fresh::NoneYet);
     };
-    let retired = observed.history.record.retired;
+    let retired = observed.history.record.is_retired();
     let first_brief_failed =
         observed.history.brief().is_some_and(|sent| sent.stage() == Stage::Failed && !sent.progress.replaces);
     let obstacle = match observed.resumable {
@@ -176,6 +192,8 @@ fn hold(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Hold> {
         && (observed.history.queued().is_some() || observed.kind.as_ref().is_some_and(|kind| kind.program.is_some()));
     match activity {
         Activity::Starting | Activity::Plain | Activity::Draft { ours: true } => None,
+        // That was decided when the stop began.
+        _ if observed.is_being_stopped() => None,
         _ if watchdog::is_out_of_time(stored, inputs.snapshot, now) => None,
         // It is only winding up the turn in which it said `done`.
         _ if observed.done().is_some() && observed.may_be_in_turn() && activity != Activity::Blocked => None,
@@ -191,18 +209,22 @@ fn hold(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Hold> {
 }
 
 pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
-    let request = inputs.request;
+    let intent = inputs.intent;
     let kept: HashSet<&AgentName> = inputs.observed.values().map(|observed| &observed.name).collect();
     let why = |observed: &ObservedAgent| {
-        let (record, is_asked) = (&observed.history.record, request.asked.get(&observed.name) == Some(&Ask::Stop));
-        if kept.contains(&observed.name) && inputs.is_dormant(&observed.name) {
-            (observed.pane.is_some() || !(record.stopped || record.retired || record.launch.is_none()))
+        let (record, is_asked) = (&observed.history.record, intent.asked.get(&observed.name) == Some(&Ask::Stop));
+        let has_remains = observed.pane.is_some() || record.is_closing();
+        if kept.contains(&observed.name) && inputs.is_leaving(observed) {
+            Some(Why::Undeclared)
+        } else if kept.contains(&observed.name) && inputs.is_dormant(&observed.name) {
+            (has_remains || !(record.is_stopped() || record.is_retired() || record.launch.is_none()))
                 .then_some(Why::Phase)
         } else if kept.contains(&observed.name) {
-            (inputs.is_stopping(observed) && (observed.pane.is_some() || !record.stopped)).then_some(Why::Stop)
+            (inputs.is_stopping(observed) && (has_remains || !record.is_stopped())).then_some(Why::Stop)
         } else {
-            let is_spared = record.adopted && observed.pane.is_some() && !request.closing && !is_asked;
-            ((observed.pane.is_some() || !record.retired) && !is_spared).then_some(Why::Undeclared)
+            let is_spared =
+                record.is_adopted() && observed.pane.is_some() && !intent.closing && !is_asked && !record.is_closing();
+            ((observed.pane.is_some() || !record.is_retired()) && !is_spared).then_some(Why::Undeclared)
         }
     };
     let doomed = inputs
@@ -216,13 +238,14 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
             && inputs.phase_progress.is_some_and(|phase_progress| phase_progress.closing.contains(&observed.name));
         let traced =
             inputs.team.agents.get(&observed.name).and_then(|agent| inputs.observed.get(agent.follows.as_ref()?));
-        let is_meant = request.covers(&observed.name)
-            || (request.asked.contains_key(&observed.name) && why != Why::Double)
+        let is_meant = intent.covers(&observed.name)
+            || (intent.asked.get(&observed.name) == Some(&Ask::Stop) && why != Why::Double)
             || is_decided
-            || (why == Why::Phase && (request.moves.is_some() || traced.is_some()));
+            || observed.history.record.is_closing()
+            || (why == Why::Phase && (intent.moves.is_some() || traced.is_some()));
         // A trace pane stays for as long as its agent does.
-        let held =
-            hold(inputs, traced.unwrap_or(&observed)).filter(|_| !request.flags.force && !is_decided).map(Wait::Held);
+        let is_forced = is_decided || intent.flags_for(inputs.team, &observed.name, Some(observed)).force;
+        let held = if is_forced { None } else { hold(inputs, traced.unwrap_or(&observed)).map(Wait::Held) };
         Kill {
             agent: observed.name.clone(),
             pane: observed.pane.as_ref().map(|pane| pane.id),
@@ -232,19 +255,34 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
         }
     };
     let doubles = inputs.snapshot.doubles.iter().map(|observed| (observed, Why::Double));
-    doomed.chain(doubles).filter(|(observed, _)| !request.failed.contains_key(&observed.name)).map(kill).collect()
+    doomed.chain(doubles).filter(|(observed, _)| !intent.has_failed_on(&observed.name)).map(kill).collect()
 }
 
-/// A launch that waits for `after` is stored, so that it goes ahead when the `apply` has returned.
-pub fn want(inputs: &Inputs<'_>, observed: Option<&ObservedAgent>, launch: Option<&Launch>) -> Option<Step> {
+/// A launch that waits for `after` or for a stop is stored, so that it goes ahead whatever becomes of its command.
+pub fn want(
+    inputs: &Inputs<'_>,
+    name: &AgentName,
+    observed: Option<&ObservedAgent>,
+    launch: Option<&Launch>,
+) -> Option<Step> {
+    if let Some(cause) = inputs.intent.failed.get(name)
+        && inputs.intent.unprepared.contains(name)
+        && observed.is_none_or(|observed| !observed.is_running() && observed.history.record.launch_failure().is_none())
+    {
+        return Some(Step::FailLaunch(cause.clone()));
+    }
     let wanted = match launch.map(|launch| (launch, &launch.wait)) {
         // An automatic restart is not remembered as asked for, which would take it out of its budget.
-        Some((launch, Some(Wait::After(_)))) if launch.streak.is_none() => Some(flags(inputs, &launch.agent, observed)),
-        Some((_, Some(Wait::GaveUp))) => {
-            return observed.filter(|observed| !observed.history.record.gave_up).map(|_| Step::GiveUp);
+        Some((launch, Some(Wait::After(_) | Wait::Stopping))) if launch.streak.is_none() => {
+            Some(flags(inputs, &launch.agent, observed))
         }
-        Some((_, None)) => return None,
+        Some((_, Some(Wait::GaveUp))) => {
+            return observed.filter(|observed| !observed.history.record.has_given_up()).map(|_| Step::GiveUp);
+        }
+        Some((launch, Some(Wait::Others))) if launch.streak.is_none() => Some(flags(inputs, &launch.agent, observed)),
+        Some((_, None | Some(Wait::Preparing | Wait::Others))) => return None,
+        _ if observed.is_some_and(ObservedAgent::is_being_stopped) => return None,
         _ => None,
     };
-    (wanted != observed.and_then(|observed| observed.history.record.wanted)).then_some(Step::Want(wanted))
+    (wanted != observed.and_then(|observed| observed.history.record.wanted())).then_some(Step::Want(wanted))
 }

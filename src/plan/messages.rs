@@ -2,54 +2,18 @@
 
 use super::Hold;
 use super::notices::MINUTE;
-use super::verdict::Standing;
 use crate::base::time::Time;
+use crate::model::delivery::{Delivery, Stage};
 use crate::model::message::{MessageId, Rank};
-use crate::model::record::{Delivery, Stage};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::team::Team;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum MessageStatus {
-    Delivered,
-    /// It waits, and needs nobody's help.
-    Queued(Queue),
-    Sending,
-    AwaitsEvidence,
-    Held(Hold),
-    InputOff,
-    Unreachable,
-    Uncertain,
-    Failed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Queue {
-    Turn,
-    NotReady,
-    /// The recipient has had this many deliveries from other agents in the last minute.
-    Rate(u32),
-    Login,
-}
-
-impl MessageStatus {
-    pub fn standing(self) -> Standing {
-        match self {
-            MessageStatus::Delivered | MessageStatus::Queued(_) => Standing::Proven,
-            MessageStatus::Sending | MessageStatus::AwaitsEvidence => Standing::Pending,
-            MessageStatus::Held(_)
-            | MessageStatus::InputOff
-            | MessageStatus::Unreachable
-            | MessageStatus::Uncertain => Standing::Stuck,
-            MessageStatus::Failed => Standing::Failed,
-        }
-    }
-}
+pub use super::finding::{MessageStatus, Queue};
 
 /// What keeps other agents' messages from a ready agent. One from the user goes at once, and takes them along.
 pub fn brake(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> {
     let most = team.watchdog.deliveries_per_minute();
-    let lately = observed.history.record.posted.iter().filter(|&&at| now.since(at) < MINUTE).count();
+    let lately = observed.history.record.peer_deliveries.iter().filter(|&&at| now.since(at) < MINUTE).count();
     match observed.mail.rank {
         _ if observed.mail.waiting == 0 => None,
         Rank::Peer if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => Some(Queue::Login),

@@ -2,13 +2,16 @@
 
 mod action;
 mod delivery;
+mod finding;
 pub mod ideal;
+mod intent;
 mod lifecycle;
 pub mod messages;
 pub mod notices;
 pub mod phases;
 mod placement;
 pub mod requeue;
+mod stop;
 mod updates;
 pub mod verdict;
 pub mod watchdog;
@@ -23,45 +26,49 @@ use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::phase_progress::PhaseProgress;
 use crate::model::snapshot::{ObservedAgent, Presence, Snapshot};
+use crate::model::stop::StopPurpose;
 use crate::model::team::Team;
 
 pub use action::*;
-pub use placement::cramped;
+pub use intent::{Ask, Intent, Move, Scope};
 
 /// The planner's inputs, with each desired agent paired with what runs under its name.
 struct Inputs<'a> {
     team: &'a Team,
     snapshot: &'a Snapshot,
     now: Time,
-    request: &'a Request,
+    intent: &'a Intent,
     observed: HashMap<&'a AgentName, &'a ObservedAgent>,
     /// Since when every agent has been quiet.
     quiet_since: Option<Time>,
-    /// The course that the plan leads to.
+    /// Where the plan leaves the team in its phases.
     phase_progress: Option<&'a PhaseProgress>,
 }
 
-pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> Plan {
+pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Plan {
     let quiet_since = watchdog::team_quiet_since(snapshot);
-    let transition = phases::transition(team, snapshot, now, request);
+    let transition = phases::transition(team, snapshot, now, intent);
     let phase_progress = transition
         .as_ref()
         .map(|transition| &transition.phase_progress)
         .or(snapshot.current_phase())
         .filter(|_| !team.phases.is_empty());
-    let inputs = Inputs { team, snapshot, now, request, observed: pair(team, snapshot), quiet_since, phase_progress };
+    let inputs = Inputs { team, snapshot, now, intent, observed: pair(team, snapshot), quiet_since, phase_progress };
     let layout = team.layout(inputs.size(), phase_progress.map(|phase_progress| &*phase_progress.phase));
     let mut launches = lifecycle::launches(&inputs, &layout);
-    let kills = lifecycle::kills(&inputs);
+    let mut kills = lifecycle::kills(&inputs);
+    let prerequisites = stop::prerequisites(&inputs, &mut launches, &mut kills);
     let mut plan = placement::place(&inputs, &layout, &launches, &kills);
     let arranges = std::mem::take(&mut plan.actions);
+    (plan.steps, plan.preparations) = (prerequisites.steps, prerequisites.preparations);
 
     for (name, agent) in team.agents.iter().filter(|(name, _)| !inputs.is_unknown(name)) {
         let (observed, launch) = (inputs.observed.get(name).copied(), launches.remove(name));
         let deliver = delivery::deliver(&inputs, name, agent, launch.as_ref());
-        let steps = lifecycle::want(&inputs, observed, launch.as_ref())
+        let kill = kills.iter().find(|kill| kill.agent == *name && kill.why != Why::Double);
+        let steps = lifecycle::want(&inputs, name, observed, launch.as_ref())
             .into_iter()
-            .chain(observed.and_then(|observed| delivery::step(&inputs, observed, agent, launch.as_ref())));
+            .chain(observed.and_then(|observed| delivery::step(&inputs, observed, agent, launch.as_ref(), kill)));
         let steps = steps.chain(observed.and_then(|observed| notices::notice(&inputs, observed)));
         let steps = steps.chain(observed.and_then(|observed| notices::done(&inputs, observed)));
         let steps = steps.chain(
@@ -80,27 +87,27 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> P
         plan.actions.extend(launch.map(Action::Launch).into_iter().chain(deliver.map(Action::Deliver)).chain(prompt));
     }
     let strangers = snapshot.agents.values().filter(|observed| {
-        observed.history.record.adopted
+        observed.history.record.is_adopted()
             && observed.pane.is_some()
             && !kills.iter().any(|kill| kill.agent == observed.name)
     });
     plan.adopted = strangers.clone().map(|observed| observed.name.clone()).collect();
     plan.steps
         .extend(strangers.filter(|observed| observed.stale_mark).map(|observed| (observed.name.clone(), Step::Mark)));
-    let sweeps = request.closing || transition.as_ref().is_some_and(|transition| transition.from.is_some());
+    let sweeps = intent.closing || transition.as_ref().is_some_and(|transition| transition.from.is_some());
     let swept = snapshot.helpers.iter().filter(|_| sweeps).cloned().map(Action::Sweep);
     plan.actions.extend(kills.into_iter().map(Action::Kill).chain(swept).chain(arranges));
     plan.phase = phase_progress.map(|phase_progress| phase_progress.phase.clone());
     let updates = updates::updates(&inputs, &plan);
     plan.actions.extend(updates);
-    plan.expires = request.is_supervisor() && watchdog::is_out_of_time(team, snapshot, now);
+    plan.expires = intent.is_supervisor() && watchdog::is_out_of_time(team, snapshot, now);
     Plan { transition, ..plan }
 }
 
 /// Adding `count` keeps the running agent as the first copy, and removing it keeps the first copy.
 fn pair<'a>(team: &'a Team, snapshot: &'a Snapshot) -> HashMap<&'a AgentName, &'a ObservedAgent> {
     let present = |name: &str| {
-        snapshot.agents.get(name).filter(|observed| observed.pane.is_some() || !observed.history.record.retired)
+        snapshot.agents.get(name).filter(|observed| observed.pane.is_some() || !observed.history.record.is_retired())
     };
     let was_copy = |name: &str| {
         snapshot.stored.as_ref().is_none_or(|stored| stored.agents.get(name).is_none_or(|agent| agent.group.is_some()))
@@ -123,29 +130,29 @@ fn pair<'a>(team: &'a Team, snapshot: &'a Snapshot) -> HashMap<&'a AgentName, &'
 }
 
 impl Inputs<'_> {
-    /// `start` and `restart` count until the agent has been launched, by this run or by the supervisor. One that has
+    /// `stop`, `start` and `restart` count until the agent has been launched, by this run or by the supervisor. One that has
     /// had to wait is remembered in the record.
     fn ask(&self, observed: &ObservedAgent) -> Option<Ask> {
-        let is_open = |ask: &Ask| {
-            *ask == Ask::Stop || observed.launch().is_none_or(|launch| self.request.replacing.contains(&launch.id))
-        };
+        let is_open = observed.launch().is_none_or(|launch| self.intent.replacing.contains(&launch.id));
         let remembered =
-            observed.history.record.wanted.map(|wanted| if wanted.restart { Ask::Restart } else { Ask::Start });
-        self.request
-            .asked
-            .get(&observed.name)
-            .copied()
-            .filter(is_open)
-            .or(remembered)
-            .or(self.is_woken(&observed.name, Some(observed)).then_some(Ask::Start))
+            observed.history.record.wanted().map(|wanted| if wanted.restart { Ask::Restart } else { Ask::Start });
+        let asked = if is_open { self.intent.asked.get(&observed.name).copied() } else { None };
+        asked.or(remembered).or(self.is_woken(&observed.name, Some(observed)).then_some(Ask::Start))
     }
 
     /// Whether the agent is to have no pane, though it is in the team.
     fn is_stopping(&self, observed: &ObservedAgent) -> bool {
         self.is_dormant(&observed.name)
-            || self
-                .ask(observed)
-                .map_or(observed.history.record.stopped && !observed.history.record.retired, |ask| ask == Ask::Stop)
+            || self.is_leaving(observed)
+            || self.ask(observed).map_or(observed.history.record.is_stopped(), |ask| ask == Ask::Stop)
+    }
+
+    /// Whether a `down` has begun to remove the agent, and no later command wants it back.
+    fn is_leaving(&self, observed: &ObservedAgent) -> bool {
+        observed.history.record.is_closing()
+            && observed.stop().is_some_and(|stop| stop.purpose == StopPurpose::Remove)
+            && !self.intent.covers(&observed.name)
+            && self.ask(observed).is_none()
     }
 
     /// Nothing is done to an agent that cannot be seen.

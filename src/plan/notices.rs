@@ -12,22 +12,20 @@ pub const MINUTE: Duration = Duration::from_secs(60);
 
 /// Only the supervisor notifies, since only it lives long enough to see the command through.
 pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
-    let is_watched = inputs.team.has_listeners() && inputs.request.is_supervisor();
+    let is_watched = inputs.team.has_listeners() && inputs.intent.is_supervisor();
     let (launch, record) = (observed.launch().filter(|_| is_watched)?, &observed.history.record);
     let occasion = match observed.state(inputs.now) {
-        _ if launch.stopping.is_some()
-            || inputs.team.agents.get(&observed.name).is_some_and(|agent| agent.is_view()) =>
-        {
+        _ if launch.stop.is_some() || inputs.team.agents.get(&observed.name).is_some_and(|agent| agent.is_view()) => {
             None
         }
         State::Blocked => Some(Occasion::Blocked),
         State::Error => Some(Occasion::Failed),
-        State::Exited if observed.is_finished() => observed.done().is_none().then_some(Occasion::Done),
+        State::Exited if observed.has_exited_cleanly() => observed.done().is_none().then_some(Occasion::Done),
         State::Exited if matches!(observed.presence, Presence::Ended(_)) => Some(Occasion::Failed),
         State::Waiting => observed.turn_end().map(|_| Occasion::Waiting),
         _ => None,
     };
-    // A short turn can begin and end between two looks, so the end of a turn is known by its time.
+    // A short turn can begin and end between two observations, so the end of a turn is known by its time.
     let moment = observed.turn_end().filter(|_| occasion == Some(Occasion::Waiting));
     let key = occasion.map(|occasion| format!("{occasion:?} {} {}", launch.id, moment.unwrap_or_default().0));
     let has_budget = record.notices.iter().filter(|&&at| inputs.now.since(at) < MINUTE).count() < MOST_IN_A_MINUTE;
@@ -38,7 +36,7 @@ pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<St
 }
 
 pub(super) fn done(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
-    let is_watched = inputs.team.notify.is_some() && inputs.request.is_supervisor();
+    let is_watched = inputs.team.notify.is_some() && inputs.intent.is_supervisor();
     let (id, failed) = observed.mail.done.filter(|(id, _)| is_watched && *id > observed.history.record.noticed_done)?;
     Some(Step::NoticeDone(id, if failed { Occasion::Failed } else { Occasion::Done }))
 }

@@ -1,38 +1,17 @@
 //! Which phase the team is to be in. The rest of the plan is then made for that phase.
 
-use super::{Inputs, Request};
+use super::{Inputs, Intent};
 use crate::base::digest::digest;
 use crate::base::names::AgentName;
 use crate::base::text::{count, list, one_line};
 use crate::base::time::{Time, show_duration};
-use crate::engine::observe::Check;
-use crate::model::phase_progress::{PhaseProgress, PhaseState, Rejection};
-use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
+use crate::model::phase_progress::{PhaseProgress, PhaseState, PhaseTransition, Rejection};
+use crate::model::snapshot::{Activity, Check, ObservedAgent, Presence, Snapshot};
 use crate::model::team::Team;
 use crate::model::team::phase::{Exhausted, Phase};
 
 /// A check that is lost, as in a reboot, is started again until it has been this often.
 const MOST_CHECK_STARTS: u32 = 3;
-
-/// What `phase next|NAME` asks for.
-#[derive(Clone, Debug)]
-pub struct Move {
-    /// The entry that the user saw. Once the team has left it, nothing more is asked.
-    pub from: u32,
-    /// `None` is past the last phase.
-    pub to: Option<String>,
-    pub closes_at_once: bool,
-}
-
-/// A change of the stored course.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PhaseTransition {
-    pub phase_progress: PhaseProgress,
-    /// The phase that is left or entered again, if any.
-    pub from: Option<String>,
-    pub enters: bool,
-    pub why: String,
-}
 
 struct PhasePlanner<'a> {
     team: &'a Team,
@@ -40,17 +19,17 @@ struct PhasePlanner<'a> {
     now: Time,
 }
 
-pub fn transition(team: &Team, snapshot: &Snapshot, now: Time, request: &Request) -> Option<PhaseTransition> {
+pub fn transition(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Option<PhaseTransition> {
     let (first, planner) = (team.phases.keys().next()?, PhasePlanner { team, snapshot, now });
     let Some(phase_progress) =
         snapshot.phase_progress.as_ref().filter(|phase_progress| phase_progress.team_id == snapshot.team_id)
     else {
-        return Some(planner.begin(first, request.flags.resume));
+        return Some(planner.begin(first, intent.flags.resume));
     };
     let Some(phase) = team.phases.get(&phase_progress.phase) else {
         return planner.reroute(phase_progress.clone());
     };
-    match &request.moves {
+    match &intent.moves {
         Some(asked) if asked.from == phase_progress.serial => {
             let mut phase_progress = planner.with_results(phase_progress, phase, None);
             phase_progress.failures.clear();
@@ -58,7 +37,7 @@ pub fn transition(team: &Team, snapshot: &Snapshot, now: Time, request: &Request
                 .go(phase_progress, asked.to.as_deref(), asked.closes_at_once, "as asked".into())
                 .filter(|transition| Some(&transition.phase_progress) != snapshot.phase_progress.as_ref())
         }
-        _ if request.is_supervisor() && phase_progress.is_moving() => planner.advance(phase_progress, phase),
+        _ if intent.is_supervisor() && phase_progress.is_moving() => planner.advance(phase_progress, phase),
         _ => None,
     }
 }
@@ -102,11 +81,11 @@ pub fn outcome(team: &Team, phase_progress: &PhaseProgress, observed: &ObservedA
         .map(|(_, failed)| failed);
     let ended = observed
         .launch()
-        .filter(|launch| launch.kind.is_none() && launch.stopping.is_none())
+        .filter(|launch| launch.kind.is_none() && launch.stop.is_none())
         .and_then(|launch| launch.ended);
     said.or(ended
         .filter(|(_, at)| *at > phase_progress.since && !observed.is_running())
-        .map(|_| !observed.is_finished()))
+        .map(|_| !observed.has_exited_cleanly()))
 }
 
 /// A plain process, such as a server, is waited for only in a phase that has no other agents.
@@ -125,30 +104,31 @@ impl PhasePlanner<'_> {
             .filter(|observed| observed.pane.is_some())
             .map(|observed| &observed.name)
             .collect();
-        let is_guessed = snapshot.stored.is_none() && running.iter().any(|name| team.is_phased(name));
+        let lost = snapshot.phase_progress.as_ref().filter(|phase_progress| phase_progress.is_lost());
+        let is_guessed =
+            (snapshot.stored.is_none() || lost.is_some()) && running.iter().any(|name| team.is_phased(name));
         let misfit = |phase: &&String| {
             let closed = running.iter().filter(|name| team.is_dormant(Some(phase), name)).count();
             (closed, team.phases[*phase].agents.iter().filter(|name| !running.contains(name)).count())
         };
         let earlier = snapshot.phase_progress.clone().filter(|phase_progress| {
-            resumes && phase_progress.state != PhaseState::Complete && team.phases.contains_key(&phase_progress.phase)
+            resumes
+                && *phase_progress.state() != PhaseState::Complete
+                && team.phases.contains_key(&phase_progress.phase)
         });
         let (phase, why) = match (&earlier, team.phases.keys().min_by_key(misfit)) {
             (_, Some(fitting)) if is_guessed => (fitting.clone(), "the ledger is lost, and the running agents fit it"),
             (Some(earlier), _) => (earlier.phase.clone(), "where the team was at `down`"),
             _ => (first.to_owned(), "the first phase"),
         };
-        let mut phase_progress =
-            PhaseProgress { team_id: snapshot.team_id.clone(), resumes, ..earlier.unwrap_or_default() };
+        let mut phase_progress = earlier.or(lost.cloned()).unwrap_or_default();
+        (phase_progress.team_id, phase_progress.resumes) = (snapshot.team_id.clone(), resumes);
         if let Some(last) = snapshot.phase_progress.as_ref().filter(|_| resumes) {
             phase_progress.rejections.clone_from(&last.rejections);
         }
-        let transition = self.enter(phase_progress, &phase, false, why.into());
-        PhaseTransition {
-            from: None,
-            phase_progress: PhaseProgress { is_guessed, ..transition.phase_progress },
-            ..transition
-        }
+        let mut transition = self.enter(phase_progress, &phase, false, why.into());
+        (transition.from, transition.phase_progress.is_guessed) = (None, is_guessed);
+        transition
     }
 
     /// An edit has renamed or removed the phase. The ones before it are not gone through again.
@@ -162,25 +142,16 @@ impl PhasePlanner<'_> {
         if let Some((name, _)) =
             new.get_index(place).filter(|(name, _)| !old.contains_key(*name) && old.len() == new.len())
         {
-            phase_progress.rounds.insert(name.clone(), phase_progress.round());
-            phase_progress
-                .failures
-                .extend(phase_progress.failures.get(&gone).map(|failures| (name.clone(), *failures)));
-            let rejection = phase_progress.rejections.remove(&gone);
-            phase_progress.rejections.extend(rejection.map(|rejection| (name.clone(), rejection)));
-            let state = phase_progress.state.clone();
-            return self.stay(
-                PhaseProgress { phase: name.clone(), ..phase_progress },
-                state,
-                format!("it was named {gone}"),
-            );
+            phase_progress.rename(name);
+            return stay(phase_progress, format!("it was named {gone}"));
         }
         let passed = old.keys().take(place).filter_map(|name| new.get_index_of(name)).max();
         let why = format!("phase {gone} is no longer in the manifest");
         match new.get_index(passed.map_or(0, |passed| passed + 1)) {
             Some((name, _)) => Some(self.enter(phase_progress, name, false, why)),
             None => {
-                self.stay(PhaseProgress { phase: new.last()?.0.clone(), ..phase_progress }, PhaseState::Complete, why)
+                phase_progress.phase.clone_from(new.last()?.0);
+                self.go(phase_progress, None, false, why)
             }
         }
     }
@@ -192,41 +163,26 @@ impl PhasePlanner<'_> {
         closes_at_once: bool,
         why: String,
     ) -> PhaseTransition {
-        let from = Some(std::mem::replace(&mut phase_progress.phase, phase.to_owned()));
-        *phase_progress.rounds.entry(phase.to_owned()).or_default() += 1;
+        let from = Some(phase_progress.phase.clone());
         let leaving =
             self.snapshot.agents.keys().filter(|name| closes_at_once && self.team.is_dormant(Some(phase), name));
-        let phase_progress = PhaseProgress {
-            serial: phase_progress.serial + 1,
-            since: self.now,
-            after_message: self.snapshot.last_message,
-            state: PhaseState::Open,
-            closing: leaving.cloned().collect(),
-            is_guessed: false,
-            ..phase_progress
-        };
+        phase_progress.enter(phase, leaving.cloned().collect(), self.snapshot.last_message, self.now);
         PhaseTransition { phase_progress, from, enters: true, why }
-    }
-
-    fn stay(&self, phase_progress: PhaseProgress, state: PhaseState, why: String) -> Option<PhaseTransition> {
-        Some(PhaseTransition {
-            phase_progress: PhaseProgress { state, ..phase_progress },
-            from: None,
-            enters: false,
-            why,
-        })
     }
 
     fn go(
         &self,
-        phase_progress: PhaseProgress,
+        mut phase_progress: PhaseProgress,
         to: Option<&str>,
         closes_at_once: bool,
         why: String,
     ) -> Option<PhaseTransition> {
         match to {
             Some(phase) => Some(self.enter(phase_progress, phase, closes_at_once, why)),
-            None => self.stay(phase_progress, PhaseState::Complete, why),
+            None => {
+                phase_progress.complete();
+                stay(phase_progress, why)
+            }
         }
     }
 
@@ -234,7 +190,7 @@ impl PhasePlanner<'_> {
         let said = |name: &AgentName| {
             let observed = self.snapshot.agents.get(name)?;
             let earlier = observed.mail.done.filter(|(id, _)| {
-                *id > phase_progress.after_message && matches!(phase_progress.state, PhaseState::Checking(_))
+                *id > phase_progress.after_message && matches!(phase_progress.state(), PhaseState::Checking(_))
             });
             let failed = if outcome(self.team, phase_progress, observed).or(earlier.map(|(_, failed)| failed))? {
                 " (failed)"
@@ -244,8 +200,8 @@ impl PhasePlanner<'_> {
             Some(format!("{name}{failed}: {}", observed.mail.result).trim_end().to_owned())
         };
         let results: Vec<String> = phase.agents.iter().filter_map(said).chain(more).collect();
-        let mut phase_progress =
-            PhaseProgress { previous: Some(phase_progress.phase.clone()), ..phase_progress.clone() };
+        let mut phase_progress = phase_progress.clone();
+        phase_progress.previous = Some(phase_progress.phase.clone());
         phase_progress.results.insert(phase_progress.phase.clone(), results.join("\n"));
         phase_progress
     }
@@ -255,7 +211,7 @@ impl PhasePlanner<'_> {
         let of = |name: &AgentName| outcome(self.team, phase_progress, self.snapshot.agents.get(name)?);
         let failed: Vec<&&AgentName> = awaited.iter().filter(|name| of(name) == Some(true)).collect();
         let is_late = deadline(self.team, phase_progress).is_some_and(|deadline| self.now >= deadline);
-        let starts = if let PhaseState::Checking(starts) = phase_progress.state { starts } else { 0 };
+        let starts = phase_progress.check_starts();
         let fail = |cause: String, output: Option<&str>| self.fail(phase_progress, phase, cause, output);
         let is_all_done = awaited.iter().all(|name| of(name).is_some());
         let tree = |name: &AgentName| self.team.agents.get(name)?.spec.worktree.as_ref();
@@ -275,7 +231,9 @@ impl PhasePlanner<'_> {
             && let Some(observed) = authors.clone().find(has_gone_on)
         {
             let why = format!("{} went on during the check, so that does not count", observed.name);
-            return self.stay(phase_progress.clone(), PhaseState::Open, why);
+            let mut next = phase_progress.clone();
+            next.discard_check();
+            return stay(next, why);
         }
         let is_at_work = |observed: &ObservedAgent| {
             observed.result().is_none()
@@ -305,8 +263,9 @@ impl PhasePlanner<'_> {
             (Check::Running, _) => None,
             _ if starts >= MOST_CHECK_STARTS => fail("its check was killed again and again".into(), Some("")),
             _ if starts > 0 || (is_all_done && !authors.any(is_at_work)) => {
-                let phase_progress = PhaseProgress { check_began: self.now, ..phase_progress.clone() };
-                self.stay(phase_progress, PhaseState::Checking(starts + 1), String::new())
+                let mut next = phase_progress.clone();
+                next.start_check(self.now);
+                stay(next, String::new())
             }
             _ => None,
         }
@@ -356,10 +315,20 @@ impl PhasePlanner<'_> {
                 next.failures.remove(name);
                 self.go(next, self.team.phase_after(name), true, format!("in {name}, {used_up}"))
             }
-            (Some(_), _) => self.stay(next, PhaseState::Halted(format!("{used_up}, which is its max_rounds")), used_up),
-            (None, _) => self.stay(next, PhaseState::Halted(cause.clone()), cause),
+            (Some(_), _) => {
+                next.halt(format!("{used_up}, which is its max_rounds"));
+                stay(next, used_up)
+            }
+            (None, _) => {
+                next.halt(cause.clone());
+                stay(next, cause)
+            }
         }
     }
+}
+
+fn stay(phase_progress: PhaseProgress, why: String) -> Option<PhaseTransition> {
+    Some(PhaseTransition { phase_progress, from: None, enters: false, why })
 }
 
 impl Inputs<'_> {
@@ -370,10 +339,17 @@ impl Inputs<'_> {
             || traced.is_some_and(|observed| self.is_stopping(observed))
     }
 
-    /// Whether its time has come, so that it is started with no `apply`.
+    /// Whether its phase has begun, so that it is started with no `apply`.
     pub(super) fn is_woken(&self, name: &AgentName, observed: Option<&ObservedAgent>) -> bool {
         let is_next = |phase_progress: &PhaseProgress| {
-            let record = observed.map(|observed| &observed.history.record).filter(|record| !record.retired);
+            // A `down` that was held back has closed it in this round.
+            if observed.is_some_and(|observed| {
+                let record = &observed.history.record;
+                record.is_retired() && record.closed_at >= Some(phase_progress.since)
+            }) {
+                return false;
+            }
+            let record = observed.map(|observed| &observed.history.record).filter(|record| !record.is_retired());
             let launch = record.and_then(|record| record.launch.as_ref());
             // A launch that a crash cut short has no process.
             let is_due = launch.is_none_or(|launch| {
@@ -386,10 +362,10 @@ impl Inputs<'_> {
             is_due
                 && phase_progress.is_moving()
                 && self.team.is_in(&phase_progress.phase, name)
-                && !record.is_some_and(|record| record.stopped)
+                && !record.is_some_and(|record| record.is_stopped())
         };
         !self.is_dormant(name)
-            && (observed.is_some_and(|observed| observed.history.record.dormant)
+            && (observed.is_some_and(|observed| observed.history.record.is_dormant())
                 || self.phase_progress.is_some_and(is_next))
     }
 }

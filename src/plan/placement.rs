@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Action, Inputs, Kill, Launch, Placement, Plan, Scope};
+use super::{Action, Inputs, Kill, Launch, Plan, Scope, Wait};
 use crate::base::digest::digest_json;
 use crate::base::names::{AgentName, Location, PaneId, WindowId, WindowName};
+use crate::model::placement::{Placement, cramped};
 use crate::model::snapshot::ObservedWindow;
 use crate::model::team::layout::{Size, Window};
 use crate::model::team::shape::Shape;
@@ -12,11 +13,6 @@ use crate::model::team::shape::Shape;
 /// A user's resizing leaves this as it is, and so is no drift. An edit of the layout changes it.
 pub fn stamp(shape: &Shape, size: Size) -> String {
     format!("{}-{size}", digest_json(shape))
-}
-
-/// An attached terminal can make a window too small for its shape. It is then tiled, and tried again once it has grown.
-pub fn cramped(stamp: &str) -> String {
-    format!("cramped-{stamp}")
 }
 
 /// The layout's part of a plan: where panes go now, and how the windows will end up once every launch is done.
@@ -43,13 +39,14 @@ fn place_on(
 ) -> Plan {
     let windows = inputs.snapshot.tmux_state(location).map_or(&[][..], |tmux_state| &tmux_state.windows);
     let stays = |name: &AgentName| inputs.team.location_of(name) == *location;
+    let goes_ahead = |wait: &Option<Wait>| wait.as_ref().is_none_or(Wait::is_under_way);
     let is_leaving = |launch: &&Launch| {
-        launch.wait.is_none()
+        goes_ahead(&launch.wait)
             && !stays(&launch.agent)
             && inputs.observed.get(&launch.agent).is_some_and(|observed| observed.host == *location)
     };
     let killed =
-        kills.iter().filter(|kill| kill.wait.is_none() && kill.location == *location).filter_map(|kill| kill.pane);
+        kills.iter().filter(|kill| goes_ahead(&kill.wait) && kill.location == *location).filter_map(|kill| kill.pane);
     let doomed: HashSet<PaneId> =
         killed.chain(launches.values().filter(is_leaving).filter_map(|launch| launch.pane)).collect();
     let panes: HashMap<&AgentName, PaneId> = inputs
@@ -65,23 +62,43 @@ fn place_on(
         .filter(|observed| observed.host == *location)
         .filter_map(|observed| Some(observed.pane.as_ref()?.id))
         .collect();
-    let doomed_windows: HashSet<Option<WindowId>> = windows
-        .iter()
-        .filter(|window| window.panes.iter().any(|pane| doomed.contains(pane)))
-        .map(|window| Some(window.id))
-        .collect();
+
     let placed = panes.values().copied().collect();
-    let world = World { location, windows, panes, placed, doomed, own, size: inputs.size() };
+    let mut world = World { location, windows, panes, placed, doomed, own, size: inputs.size() };
 
     let (eventual, untiled) = world.changes(layout, |name| launches.contains_key(name));
-    let mut placements = match launches.values().all(|launch| launch.wait.is_none()) {
-        true => eventual.clone(),
-        false => world.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0,
+    let is_waiting = |wait: &Option<Wait>| wait.as_ref().is_some_and(Wait::is_under_way);
+    let staying = kills
+        .iter()
+        .filter(|kill| is_waiting(&kill.wait))
+        .map(|kill| kill.pane)
+        .chain(launches.values().filter(|launch| is_waiting(&launch.wait)).map(|launch| launch.pane));
+    let count = world.doomed.len();
+    for pane in staying.flatten() {
+        world.doomed.remove(&pane);
+    }
+    let doomed_windows: HashSet<Option<WindowId>> = windows
+        .iter()
+        .filter(|window| window.panes.iter().any(|pane| world.doomed.contains(pane)))
+        .map(|window| Some(window.id))
+        .collect();
+    let mut placements = if count == world.doomed.len() && launches.values().all(|launch| launch.wait.is_none()) {
+        eventual.clone()
+    } else {
+        world.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0
     };
+    // Until the stops are over, the panes that leave would count as strangers, and the new ones as missing.
+    let is_changing = launches
+        .values()
+        .map(|launch| &launch.wait)
+        .chain(kills.iter().map(|kill| &kill.wait))
+        .flatten()
+        .any(Wait::is_under_way);
     let has_new = |placement: &Placement| placement.shape.panes().iter().any(|name| !world.panes.contains_key(name));
     let loses_pane = |placement: &Placement| doomed_windows.contains(&placement.window);
-    placements
-        .retain(|placement| inputs.request.scope == Scope::Everything || has_new(placement) || loses_pane(placement));
+    placements.retain(|placement| {
+        (inputs.intent.scope == Scope::Everything && !is_changing) || has_new(placement) || loses_pane(placement)
+    });
 
     // A window of new panes only is part of their creation.
     let moves = |placement: &&Placement| {

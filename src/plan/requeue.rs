@@ -1,30 +1,55 @@
-//! What happens with no command running: whether the supervisor is needed, and the budget for automatic restarts.
+//! When to look again, and the budget for automatic restarts.
 
 use std::time::Duration;
 
 use super::verdict::{Finding, Standing, Verdict};
-use super::{Plan, Wait, phases, watchdog};
+use super::{Intent, Plan, Wait, phases, watchdog};
 use crate::base::time::Time;
-use crate::model::phase_progress::PhaseState;
+use crate::model::phase_progress::{PhaseProgress, PhaseState};
 use crate::model::snapshot::{ObservedAgent, Presence, Snapshot};
 use crate::model::team::{Restart, Team};
 
 /// A launch that lived this long ends a run of crashes.
 const HEALTHY: Duration = Duration::from_secs(10);
+/// While events are being posted, the sender is checked on this often.
+const SENDER_CHECK: Duration = Duration::from_millis(500);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 pub const MOST_IN_A_ROW: u32 = 5;
 pub const MOST_IN_AN_HOUR: usize = 20;
 pub const HOUR: Duration = Duration::from_secs(3600);
 
-/// The closest attention that anything in the team needs.
+/// What the team waits for. An earlier variant needs closer attention than a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Requeue {
+    /// Something is due.
+    Now,
+    /// A screen or a file will change, which only polling shows.
     Screens,
     At(Time),
+    /// A process may end, or a command may call.
     Exits,
 }
 
-pub fn requeue(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict]) -> Option<Requeue> {
+/// The one answer to whether the team needs a supervisor, and what wakes that. `None` if nothing is pending.
+pub fn requeue(team: &Team, snapshot: &Snapshot) -> Option<Requeue> {
+    let intent = Intent::supervisor();
+    let plan = super::plan(team, snapshot, snapshot.now, &intent);
+    requeue_after(team, snapshot, &plan, &super::verdict::verdicts(team, snapshot, &plan, snapshot.now, &intent))
+}
+
+/// The same from a plan and verdicts that were made for the supervisor.
+pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict]) -> Option<Requeue> {
+    // Whoever has ended the tmux server does not want it back.
+    if snapshot.here.server.is_none() && snapshot.hosts.is_empty() {
+        return None;
+    } else if plan.is_due() || !plan.preparations.is_empty() {
+        return Some(Requeue::Now);
+    } else if snapshot.agents.values().any(ObservedAgent::is_being_stopped) {
+        return Some(Requeue::Screens);
+    }
+    let events = snapshot
+        .next_event_at
+        .map(|due| Requeue::At(if due > snapshot.now { due } else { snapshot.now + SENDER_CHECK }));
     let launches = plan
         .launches()
         .filter_map(|launch| if let Some(Wait::Backoff(time)) = launch.wait { Some(Requeue::At(time)) } else { None });
@@ -43,9 +68,13 @@ pub fn requeue(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdic
         let has_policy = team.agents.get(&observed.name).is_some_and(|agent| agent.conduct.restart != Restart::Never);
         // These change, choose or damage their conversation by themselves, which shows only while they run.
         let may_move = observed.kind.as_ref().is_some_and(|kind| kind.program.is_some());
-        // Without a transcript, only a look at the end of this turn tells it from a later one.
+        // Without a transcript, only observing the end of this turn tells it from a later one.
         let is_winding_up = observed.done().is_some() && observed.may_be_in_turn() && observed.last_entry.is_none();
-        (is_on_its_way || is_starting || is_winding_up)
+        // Its `done` counts for the phase again once a later turn has ended.
+        let holds_up_phase = snapshot.current_phase().is_some_and(PhaseProgress::is_moving)
+            && observed.last_result().is_some()
+            && observed.is_past_done();
+        (is_on_its_way || is_starting || is_winding_up || holds_up_phase)
             .then_some(Requeue::Screens)
             .or((has_policy || may_move || team.has_listeners()).then_some(Requeue::Exits))
     };
@@ -53,7 +82,7 @@ pub fn requeue(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdic
     let phase_progress = snapshot
         .current_phase()
         .filter(|phase_progress| phase_progress.is_moving() && !team.phases.is_empty())
-        .map(|phase_progress| match phase_progress.state {
+        .map(|phase_progress| match phase_progress.state() {
             PhaseState::Checking(_) => Requeue::Screens,
             _ => phases::deadline(team, phase_progress).map_or(Requeue::Exits, Requeue::At),
         });
@@ -66,6 +95,7 @@ pub fn requeue(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdic
         .chain(phase_progress)
         .chain(waits.map(|_| Requeue::Screens))
         .chain(agents)
+        .chain(events)
         .chain(watchdog::deadline(team, snapshot).map(Requeue::At))
         .min()
 }
@@ -80,7 +110,7 @@ pub fn streak(observed: &ObservedAgent, now: Time) -> u32 {
 pub fn budget(observed: &ObservedAgent, now: Time) -> Option<Wait> {
     let streak = streak(observed, now);
     let this_hour = observed.history.record.automatic.iter().filter(|&&at| now.since(at) < HOUR).count();
-    if observed.history.record.gave_up || streak >= MOST_IN_A_ROW || this_hour >= MOST_IN_AN_HOUR {
+    if observed.history.record.has_given_up() || streak >= MOST_IN_A_ROW || this_hour >= MOST_IN_AN_HOUR {
         return Some(Wait::GaveUp);
     }
     // One that never got ready waits even the first time, so that the `apply` that started it sees how it died.

@@ -18,7 +18,7 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
         .snapshot
         .stored
         .as_deref()
-        .filter(|old| !std::ptr::eq(*old, new) && !old.is_same(new) && !inputs.request.closing)
+        .filter(|old| !std::ptr::eq(*old, new) && !old.is_same(new) && !inputs.intent.closing)
     else {
         return Vec::new();
     };

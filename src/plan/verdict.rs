@@ -4,67 +4,17 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::messages::{MessageStatus, Queue, message_status};
-use super::{Action, Hold, Launch, Plan, Request, Wait, Why};
-use crate::base::error::Exit;
+use super::{Action, Ask, Hold, Intent, Launch, Plan, Wait, Why};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
-use crate::model::process::Ending;
-use crate::model::record::{Delivery, Stage};
-use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal, Snapshot};
+use crate::model::delivery::{Delivery, Stage};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
 use crate::model::team::Team;
+
+pub use super::finding::{Finding, Standing};
 
 /// How long the first answer to a brief is waited for, so that a revoked key shows.
 const FIRST_ANSWER: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Finding {
-    Running,
-    Ready,
-    Briefed,
-    /// The brief was taken, and the wait for an answer is over.
-    Unanswered,
-    Finished(Ending),
-    Stopped,
-
-    Starting,
-    Stopping,
-    /// It waits for another agent, and stands as that one does.
-    After(AgentName, Standing),
-    QueuedBehindTurn,
-    Sending,
-    AwaitsEvidence,
-    AwaitsAnswer,
-
-    /// What keeps a brief from being pasted, or the agent from becoming ready.
-    Hindered(Hold),
-    InputOff,
-    Held(Hold),
-    Uncertain,
-    LeftToApply,
-    Unreachable,
-
-    Died {
-        ending: Option<Ending>,
-        was_ready: bool,
-    },
-    Refused(Option<Refusal>),
-    CrashLoop,
-    LineTooLong,
-    ActionFailed(String),
-
-    /// How the message that the request follows stands with this agent.
-    Message(MessageStatus),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
-    Proven,
-    /// It goes on by itself.
-    Pending,
-    /// Only a person, or the end of a turn, can change it.
-    Stuck,
-    Failed,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
@@ -72,33 +22,9 @@ pub struct Verdict {
     pub finding: Finding,
 }
 
-impl Finding {
-    pub fn standing(&self) -> Standing {
-        use Finding::*;
-        match self {
-            Running | Ready | Briefed | Unanswered | Finished(_) | Stopped => Standing::Proven,
-            Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
-            After(_, standing) => *standing,
-            Message(message_status) => message_status.standing(),
-            Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply | Unreachable => Standing::Stuck,
-            Died { .. } | Refused(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
-        }
-    }
-
-    /// What it makes of the exit code, once the waiting is over.
-    pub fn exit(&self) -> Exit {
-        match self.standing() {
-            _ if *self == Finding::AwaitsAnswer => Exit::Done,
-            Standing::Proven => Exit::Done,
-            Standing::Pending | Standing::Stuck => Exit::Unproven,
-            Standing::Failed => Exit::Failed,
-        }
-    }
-}
-
 /// One for each agent of the team, then one for each that should be gone and is not. For `send`, one for each recipient.
-pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, request: &Request) -> Vec<Verdict> {
-    if let Some(id) = request.message {
+pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, intent: &Intent) -> Vec<Verdict> {
+    if let Some(id) = intent.message {
         let is_moving = |agent: &AgentName| {
             plan.steps.iter().any(|(name, _)| name == agent)
                 || plan.delivers().any(|deliver| deliver.agent == *agent && !deliver.queued && !deliver.after_launch)
@@ -116,15 +42,16 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
     }
     let launches: HashMap<&AgentName, &Launch> = plan.launches().map(|launch| (&launch.agent, launch)).collect();
     let owed: HashMap<&AgentName, bool> = plan.delivers().map(|deliver| (&deliver.agent, deliver.queued)).collect();
-    let finding = |name: &AgentName| match (request.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
+    let finding = |name: &AgentName| match (intent.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
         (Some(cause), ..) => Finding::ActionFailed(cause.clone()),
         (_, _, Some(observed)) if observed.presence == Presence::Unknown => Finding::Unreachable,
-        _ if let Some(death) = request.died.get(name) => death.clone(),
+        _ if let Some(death) = intent.died.get(name) => death.clone(),
         (_, Some(Launch { wait: Some(Wait::NextApply), .. }), Some(observed))
-            if let Some(cause) = &observed.history.record.launch_failure =>
+            if let Some(cause) = observed.history.record.launch_failure() =>
         {
-            Finding::ActionFailed(cause.clone())
+            Finding::ActionFailed(cause.to_string())
         }
+        (_, _, Some(observed)) if is_superseded(intent, observed) => Finding::Superseded,
         (_, Some(launch), _) => waiting(&launch.wait, Finding::Starting),
         (_, _, Some(observed))
             if team.agents.get(name).is_some_and(|agent| super::delivery::trust_key(observed, agent).is_some()) =>
@@ -132,7 +59,7 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
             Finding::Starting
         }
         (_, _, Some(observed)) if owed.get(name) != Some(&false) => {
-            with_prompt(team, observed, plan, of_agent(observed, request.launched.contains(name), now), now)
+            with_prompt(team, observed, plan, of_agent(observed, intent.launched.contains(name), now), now)
         }
         _ => Finding::Sending,
     };
@@ -149,7 +76,9 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
             *standing = root;
         }
     }
-    plan.kills().filter(|kill| kill.why == Why::Stop).for_each(|kill| drop(findings.remove(&kill.agent)));
+    plan.kills()
+        .filter(|kill| kill.why == Why::Stop || kill.why == Why::Undeclared)
+        .for_each(|kill| drop(findings.remove(&kill.agent)));
     let is_traced_away = |name: &AgentName| {
         team.agents[name].follows.is_some()
             && snapshot.agents.get(name).is_none_or(|observed| observed.pane.is_none())
@@ -159,22 +88,40 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, reques
     plan.kills().filter(|kill| kill.why == Why::Phase).for_each(|kill| drop(findings.remove(&kill.agent)));
     let kept = team.agents.keys().filter_map(|name| Some((name, findings.remove(name)?)));
     let leaving = plan.kills().map(|kill| (&kill.agent, waiting(&kill.wait, Finding::Stopping)));
-    let failed = request
+    let failed = intent
         .failed
         .iter()
         .filter(|(name, _)| !team.agents.contains_key(*name))
         .map(|(name, cause)| (name, Finding::ActionFailed(cause.clone())));
     let is_left = |observed: &&ObservedAgent| {
         observed.presence == Presence::Unknown
-            && !observed.history.record.retired
+            && !observed.history.record.is_retired()
             && !team.agents.contains_key(&observed.name)
     };
     let unknown = snapshot.agents.values().filter(is_left).map(|observed| (&observed.name, Finding::Unreachable));
+    // Another command has removed or renamed it, or its phase is over.
+    let is_removed = |(name, ask): &(&AgentName, &Ask)| {
+        let is_as_asked = **ask == Ask::Stop && snapshot.agents.contains_key(*name);
+        let is_out = team.is_dormant(plan.phase.as_deref(), name) && !intent.launched.contains(*name);
+        (is_out || !team.agents.contains_key(*name)) && !is_as_asked && !plan.kills().any(|kill| kill.agent == **name)
+    };
+    let removed = intent.asked.iter().filter(is_removed).map(|(name, _)| (name, Finding::Superseded));
     kept.chain(leaving)
         .chain(failed)
         .chain(unknown)
+        .chain(removed)
         .map(|(name, finding)| Verdict { agent: name.clone(), finding })
         .collect()
+}
+
+/// Whether the agent has had a new launch since `stop`, `start` or `restart` saw it, and is not as that command asked.
+fn is_superseded(intent: &Intent, observed: &ObservedAgent) -> bool {
+    let is_new = observed.launch().is_some_and(|launch| !intent.replacing.contains(&launch.id));
+    is_new
+        && intent
+            .asked
+            .get(&observed.name)
+            .is_some_and(|ask| (*ask == Ask::Stop) != observed.history.record.is_stopped())
 }
 
 /// A phase's prompt needs its evidence like a brief, unless it waits behind a turn.
@@ -197,7 +144,7 @@ fn with_prompt(team: &Team, observed: &ObservedAgent, plan: &Plan, finding: Find
 
 fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {
     match wait {
-        None => due,
+        None | Some(Wait::Preparing | Wait::Stopping | Wait::Others) => due,
         Some(Wait::After(other)) => Finding::After(other.clone(), Standing::Pending),
         Some(Wait::Held(hold)) => Finding::Held(*hold),
         Some(Wait::Backoff(_)) => due,
@@ -212,9 +159,9 @@ fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding 
     let Presence::Running(activity) = observed.presence else {
         let is_unproven = sent.is_some_and(|sent| sent.stage() != Stage::Confirmed);
         return match observed.ending() {
-            _ if observed.history.record.stopped => Finding::Stopped,
+            _ if observed.history.record.is_stopped() => Finding::Stopped,
             Some(ending)
-                if observed.is_finished()
+                if observed.has_exited_cleanly()
                     && !(launched_now && (queued.is_some() || is_unproven || !observed.was_ready())) =>
             {
                 if is_unproven {

@@ -49,12 +49,12 @@ pub(super) fn step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step
     let (watchdog, is_run) = (&inputs.team.watchdog, inputs.snapshot.is_run);
     let record = &observed.history.record;
     let done = if is_run || inputs.phase_progress.is_some() { observed.result() } else { observed.done() };
-    if !inputs.request.is_supervisor() || done.is_some() || record.stalled || inputs.is_stopping(observed) {
+    if !inputs.intent.is_supervisor() || done.is_some() || record.stalled || inputs.is_stopping(observed) {
         return None;
     }
     // With phases, a `done` is expected only of those that the phase waits for.
     if inputs.phase_progress.is_some_and(|phase_progress| {
-        phase_progress.state != PhaseState::Open
+        *phase_progress.state() != PhaseState::Open
             || phase_progress.since == inputs.now
             || !inputs.team.is_in(&phase_progress.phase, &observed.name)
     }) {

@@ -56,7 +56,7 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
     let Some(phase_progress) = snapshot.current_phase() else {
         return team.with_kinds().map(|name| (name.clone(), work(name))).collect();
     };
-    let phase = team.phases.get(&phase_progress.phase).filter(|_| phase_progress.state == PhaseState::Open);
+    let phase = team.phases.get(&phase_progress.phase).filter(|_| *phase_progress.state() == PhaseState::Open);
     let awaited = phase.map(|phase| phases::awaited(team, phase)).unwrap_or_default();
     let in_phase = |name: &AgentName| {
         let observed = snapshot.agents.get(name);

@@ -3,12 +3,11 @@
 use similar::TextDiff;
 
 use crate::base::names::AgentName;
-use crate::base::text::{list, one_line};
+use crate::base::text::{list, list_paths, one_line};
 use crate::model::pane::Helper;
 use crate::model::team::spec::Change;
 use crate::ops::apply::Proposal;
-use crate::plan::phases::PhaseTransition;
-use crate::plan::{Action, Cause, Deliver, Fresh, Hold, Kill, Launch, Opening, Wait, Why};
+use crate::plan::{Action, Cause, Deliver, Fresh, Kill, Launch, Opening, Wait, Why};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
@@ -95,18 +94,28 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
     // The first entry is part of bringing the team up, and the plan's note names the phase.
     let moves = proposal.plan.transition.iter().filter(|moved| moved.from.is_some() || !moved.enters);
     moves
-        .map(|moved| Row::new(Verb::Update, ("key", "phase"), transition(moved)))
+        .map(|moved| Row::new(Verb::Update, ("key", "phase"), moved.line()))
         .chain(proposal.plan.actions.iter().map(row))
         .collect()
 }
 
-pub fn transition(PhaseTransition { phase_progress, why, .. }: &PhaseTransition) -> String {
-    let why = if why.is_empty() || super::phase::cause(phase_progress).is_some() {
-        String::new()
-    } else {
-        format!(" ({})", one_line(why, 300))
-    };
-    super::phase::line(phase_progress) + &why
+/// Each step that prepares a worktree: the worktree's name, and what is done.
+pub fn worktree_steps(proposal: &Proposal) -> Vec<(&str, String)> {
+    let mut lines = Vec::new();
+    for steps in &proposal.worktree_steps {
+        let name = steps.name.as_str();
+        if let Some(branch) = &steps.removed_branch {
+            lines
+                .push((name, format!("remove an earlier team's branch {branch} and its worktree, which hold no work")));
+        }
+        if !steps.copies.is_empty() {
+            lines.push((name, format!("copy {}", list_paths(&steps.copies))));
+        }
+        if let Some(setup) = &steps.setup {
+            lines.push((name, format!("run its setup, {}", one_line(&setup.to_string(), 400))));
+        }
+    }
+    lines
 }
 
 pub fn sweep(helper: &Helper) -> Row {
@@ -123,22 +132,13 @@ fn is_copy_or_self(agent: &AgentName, group: &str) -> bool {
         .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(|index| index.parse::<u32>().is_ok()))
 }
 
-pub fn hold(hold: Hold) -> &'static str {
-    match hold {
-        Hold::Turn => "it is in a turn",
-        Hold::Question => "it is at a dialog or a question",
-        Hold::Draft => "its input box holds a draft",
-        Hold::Unreadable => "its screen is none that its kind knows",
-    }
-}
-
 fn wait(wait: &Option<Wait>) -> Option<String> {
     match wait.as_ref()? {
         Wait::After(other) => Some(format!("after {other}")),
-        Wait::Held(why) => Some(format!("held back without --force, since {}", hold(*why))),
+        Wait::Held(why) => Some(format!("held back without --force, since {}", why)),
         Wait::Backoff(_) => Some("after a pause".into()),
         Wait::GaveUp => Some("not done, since it keeps crashing".into()),
-        Wait::NextApply => None,
+        Wait::NextApply | Wait::Preparing | Wait::Stopping | Wait::Others => None,
         Wait::Unreachable => Some("not done, since its host cannot be reached".into()),
     }
 }
@@ -150,21 +150,21 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         (None, command) => one_line(&command.as_ref().map(ToString::to_string).unwrap_or_default(), 80),
     };
     let base = one_line(proposal.team.worktree.base(), 100);
-    let tree = spec.worktree.as_ref().map(|tree| {
-        let branch = proposal.branches.get(tree).cloned();
-        let branch = branch.unwrap_or_else(|| crate::worktree::usual_branch(&proposal.team.name, tree));
+    let in_worktree = spec.worktree.as_ref().map(|worktree| {
+        let branch = proposal.branches.get(worktree).cloned();
+        let branch = branch.unwrap_or_else(|| crate::worktree::usual_branch(&proposal.team.name, worktree));
         format!(", in a worktree on {branch} from {base}")
     });
-    let tree = tree.or(spec.host.as_ref().map(|host| format!(" on {host}")));
+    let location = in_worktree.or(spec.host.as_ref().map(|host| format!(" on {host}")));
     let place = action
         .pane
         .is_none()
-        .then(|| format!("{what}, in window {}{}", list(&action.window), tree.unwrap_or_default()));
+        .then(|| format!("{what}, in window {}{}", list(&action.window), location.unwrap_or_default()));
     let cause = match &action.cause {
         Cause::New | Cause::Asked if action.pane.is_none() => None,
         Cause::New | Cause::Asked => Some("as asked".to_owned()),
         Cause::PaneGone => Some("its pane is gone".to_owned()),
-        Cause::TreeGone => Some("its worktree is gone".to_owned()),
+        Cause::WorktreeGone => Some("its worktree is gone".to_owned()),
         Cause::Edited(changes) if changes.is_empty() => Some("how it is launched has changed".to_owned()),
         Cause::Edited(changes) => Some(list(changes)),
         Cause::Ended(ending) => Some(format!("it {ending}")),
@@ -230,18 +230,21 @@ pub fn kill(action: &Kill, why: &str, show_pane: bool) -> Row {
     });
     let reason: Vec<String> =
         [Some(why.to_owned()), Some(pane).filter(|_| show_pane), wait(&action.wait)].into_iter().flatten().collect();
-    Row { held: action.wait.is_some(), ..Row::new(Verb::Kill, ("agent", &action.agent), reason.join("; ")) }
+    Row {
+        held: action.wait.as_ref().is_some_and(|wait| !wait.is_under_way()),
+        ..Row::new(Verb::Kill, ("agent", &action.agent), reason.join("; "))
+    }
 }
 
 fn diff(old: &str, new: &str) -> Vec<String> {
     /// The time for a diff can grow with the square of this. A time limit would make the result depend on the machine.
-    const MOST_LINES: usize = 20_000;
+    const MAX_LINES: usize = 20_000;
     let (old, new): (Vec<&str>, Vec<&str>) = (old.lines().collect(), new.lines().collect());
     let same_start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
     let same_end =
         old[same_start..].iter().rev().zip(new[same_start..].iter().rev()).take_while(|(a, b)| a == b).count();
     let (cut, added) = (&old[same_start..old.len() - same_end], &new[same_start..new.len() - same_end]);
-    if old.is_empty() || cut.len() + added.len() > MOST_LINES {
+    if old.is_empty() || cut.len() + added.len() > MAX_LINES {
         return cut.iter().map(|line| format!("-{line}")).chain(added.iter().map(|line| format!("+{line}"))).collect();
     }
     let diff = TextDiff::from_slices(&old, &new);

@@ -1,31 +1,13 @@
 //! Messages, as text and as JSON.
 
 use super::status::delivery;
-use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, YELLOW, describe, outcome, paint, wire};
+use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, YELLOW, outcome, paint, wire};
 use crate::base::names::AgentName;
 use crate::base::text::{list, without_controls, without_escapes};
+use crate::model::delivery::Stage;
 use crate::model::message::{Message, MessageKind};
-use crate::model::record::Stage;
 use crate::ops::messages::send::Sent;
-use crate::plan::messages::{MessageStatus, Queue};
 use crate::plan::verdict::Finding;
-
-pub fn message_status(message_status: MessageStatus) -> String {
-    match message_status {
-        MessageStatus::Delivered => "confirmed".into(),
-        MessageStatus::Queued(Queue::Turn) => "queued until its turn ends".into(),
-        MessageStatus::Queued(Queue::NotReady) => "queued until it runs and is ready".into(),
-        MessageStatus::Queued(Queue::Login) => "queued while its login is refused".into(),
-        MessageStatus::Queued(Queue::Rate(most)) => format!("queued by the rate limit of {most} deliveries_per_minute"),
-        MessageStatus::Sending => "sending".into(),
-        MessageStatus::AwaitsEvidence => "submitted, no evidence yet".into(),
-        MessageStatus::Held(hold) => format!("held: {}", describe::hold(hold)),
-        MessageStatus::InputOff => "held: input to its pane is turned off".into(),
-        MessageStatus::Unreachable => "stored, and waits until its host can be reached".into(),
-        MessageStatus::Uncertain => "uncertain: it was sent, but there is no evidence that it was taken".into(),
-        MessageStatus::Failed => "failed: its model refused the turn, or its terminal would cut a long line".into(),
-    }
-}
 
 /// Who wrote to whom, or what it is.
 pub fn heading(message: &Message) -> super::Cell {
@@ -38,7 +20,7 @@ pub fn heading(message: &Message) -> super::Cell {
     }
 }
 
-/// One word if all its recipients stand alike.
+/// The delivery's stage for each recipient, or one word if it is the same for all.
 pub fn deliveries(message: &Message) -> String {
     let word = |stage| paint(delivery(stage).0, delivery(stage).1);
     match message.delivery() {
@@ -77,10 +59,6 @@ pub fn wire(message: &Message) -> wire::Message {
     }
 }
 
-pub fn json_line(message: &Message) -> String {
-    serde_json::to_string(&wire(message)).unwrap_or_default()
-}
-
 fn findings(sent: &Sent) -> impl Iterator<Item = (&str, &Finding)> {
     sent.outcome.iter().flat_map(|outcome| &outcome.last.verdicts).map(|verdict| (&*verdict.agent, &verdict.finding))
 }
@@ -94,7 +72,7 @@ pub fn stored_line(sent: &Sent) -> String {
     }
 }
 
-/// All that a `send` came to, in a line for each recipient.
+/// The result of a `send`, with a line for each recipient.
 pub fn sent_text(sent: &Sent) -> String {
     findings(sent)
         .fold(stored_line(sent), |text, (name, finding)| format!("{text}\n{name}: {}", outcome::words(finding)))

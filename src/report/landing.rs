@@ -11,7 +11,7 @@ use crate::ops::worktrees::diff::Diff;
 use crate::ops::worktrees::discard::Discards;
 use crate::ops::worktrees::merge::{self, Merged, Merges};
 use crate::ops::worktrees::sync::{self, Syncs};
-use crate::worktree::Tree;
+use crate::worktree::Worktree;
 use crate::worktree::remove::Saved;
 use crate::worktree::sync::Synced;
 
@@ -94,10 +94,10 @@ pub fn diff_heading(diff: &Diff) -> String {
         .fold(heading, |heading, obstacle| format!("{heading}\n  it cannot be merged as it is: {obstacle}"))
 }
 
-pub fn diff_json(tree: &Tree, diff: &Diff, text: &str) -> Value {
+pub fn diff_json(worktree: &Worktree, diff: &Diff, text: &str) -> Value {
     json!({
-        "name": tree.name,
-        "path": tree.path.to_string_lossy(),
+        "name": worktree.name,
+        "path": worktree.path.to_string_lossy(),
         "branch": diff.branch,
         "into": diff.into,
         "files": paths_json(&diff.files),
@@ -109,8 +109,8 @@ pub fn diff_json(tree: &Tree, diff: &Diff, text: &str) -> Value {
     })
 }
 
-pub fn synced(tree: &Tree, from: &str, synced: &Synced, handed_to: Option<&str>, dry_run: bool) -> String {
-    let (branch, conflicts) = (&tree.branch, list_paths(&synced.conflicts));
+pub fn synced(worktree: &Worktree, from: &str, synced: &Synced, handed_to: Option<&str>, dry_run: bool) -> String {
+    let (branch, conflicts) = (&worktree.branch, list_paths(&synced.conflicts));
     let is = if dry_run { "would be" } else { "is" };
     let mut text = match handed_to {
         _ if synced.conflicts.is_empty() && synced.files.is_empty() => format!("{branch}: it has all of {from}"),
@@ -122,7 +122,7 @@ pub fn synced(tree: &Tree, from: &str, synced: &Synced, handed_to: Option<&str>,
         None => format!(
             "{branch}: it conflicts with {from} in {conflicts}, and no agent runs there\n  {} the merge is under way in {}; resolve it there, then merge again",
             paint(BOLD, "hint:"),
-            tree.path.display()
+            worktree.path.display()
         ),
     };
     if !synced.committed.is_empty() {
@@ -139,7 +139,7 @@ pub fn synced(tree: &Tree, from: &str, synced: &Synced, handed_to: Option<&str>,
 
 pub fn sync_json(syncs: &Syncs, dry_run: bool) -> Value {
     let (mut done, mut skipped, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-    for (Tree { branch, .. }, outcome) in &syncs.outcomes {
+    for (Worktree { branch, .. }, outcome) in &syncs.outcomes {
         match outcome {
             sync::Outcome::Synced { from, synced, handed_to } => done.push(json!({
                 "branch": branch,
@@ -157,10 +157,10 @@ pub fn sync_json(syncs: &Syncs, dry_run: bool) -> Value {
     json!({"format": JSON_FORMAT, "team": syncs.team, "dry_run": dry_run, "synced": done, "skipped": skipped, "failed": failed})
 }
 
-pub fn discarded(tree: &Tree, saved: &Saved, dry_run: bool) -> String {
+pub fn discarded(worktree: &Worktree, saved: &Saved, dry_run: bool) -> String {
     let (starts, is_saved) = if dry_run { ("would start", "would be saved") } else { ("starts", "is saved") };
     let words = saved.words(is_saved).unwrap_or("it held no work".into());
-    let line = format!("{}: its worktree {starts} afresh; {words}", tree.branch);
+    let line = format!("{}: its worktree {starts} afresh; {words}", worktree.branch);
     let mut hints =
         Vec::from_iter(saved.refs.first().map(|name| format!("`git branch NAME {name}` brings the work back")));
     for repository in saved.repositories() {
@@ -172,12 +172,12 @@ pub fn discarded(tree: &Tree, saved: &Saved, dry_run: bool) -> String {
 
 pub fn discard_json(discards: &Discards, dry_run: bool) -> Value {
     let (mut done, mut failed) = (Vec::new(), Vec::new());
-    for (tree, outcome) in &discards.outcomes {
+    for (worktree, outcome) in &discards.outcomes {
         match outcome {
             Ok(saved) => {
-                done.push(json!({"branch": tree.branch, "ref": saved.refs.first(), "saved": saved_json(saved)}))
+                done.push(json!({"branch": worktree.branch, "ref": saved.refs.first(), "saved": saved_json(saved)}))
             }
-            Err(error) => failed.push(failed_json(&tree.branch, error)),
+            Err(error) => failed.push(failed_json(&worktree.branch, error)),
         }
     }
     json!({"format": JSON_FORMAT, "team": discards.team, "dry_run": dry_run, "discarded": done, "failed": failed})

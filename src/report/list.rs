@@ -1,20 +1,11 @@
 //! Every agent of the machine, as a table and as JSON.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use super::status::{or_dash, state_cell, titles};
+use super::status::{or_dash, short_path, state_cell, titles};
 use super::{BOLD, GREY, JSON_FORMAT, PLAIN, aligned, paint};
 use crate::base::text::one_line;
 use crate::ops::list::Listed;
-
-pub fn short_path(path: &Path) -> String {
-    let in_home = std::env::home_dir()
-        .filter(|home| home.parent().is_some())
-        .and_then(|home| Some(Path::new("~").join(path.strip_prefix(home).ok()?)));
-    one_line(in_home.as_deref().unwrap_or(path).to_string_lossy().trim_end_matches('/'), 300)
-}
 
 pub fn label(agent: &Listed) -> Option<String> {
     Some(one_line(&format!("{}/{}", agent.team.as_ref()?, agent.name.as_deref().unwrap_or("?")), 130))

@@ -9,7 +9,7 @@ use crate::ops::apply::Proposal;
 use crate::ops::summary::Report;
 
 /// GitHub refuses a comment of more than 65,536 characters.
-const MOST: usize = 60_000;
+const MAX_LENGTH: usize = 60_000;
 
 fn backticks(text: &str, least: usize) -> String {
     "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
@@ -57,6 +57,8 @@ pub fn plan(proposal: &Proposal) -> String {
             code(&row.reason)
         )
     };
+    let steps = describe::worktree_steps(proposal).into_iter();
+    let steps = steps.map(|(name, step)| format!("- **worktree** {}: {}\n", code(name), code(&step)));
     let windows = proposal.plan.windows.iter().map(|window| {
         let drawing = Some(picture::draw(&window.shape, proposal.size)).filter(|lines| !lines.is_empty());
         format!(
@@ -67,8 +69,8 @@ pub fn plan(proposal: &Proposal) -> String {
     });
     let blocks = rows.iter().filter_map(details).chain(windows).map(|block| format!("\n{block}\n"));
     let mut left_out = 0;
-    for part in notes.chain(rows.iter().enumerate().map(action)).chain(blocks) {
-        if text.len() + part.len() <= MOST { text += &part } else { left_out += 1 }
+    for part in notes.chain(rows.iter().enumerate().map(action)).chain(steps).chain(blocks) {
+        if text.len() + part.len() <= MAX_LENGTH { text += &part } else { left_out += 1 }
     }
     if left_out > 0 {
         text += &format!(

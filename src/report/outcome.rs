@@ -2,17 +2,16 @@
 
 use anstyle::Style;
 
-use super::{BOLD, GREEN, GREY, PLAIN, RED, YELLOW, aligned, describe, paint, wire};
+use super::{BOLD, GREEN, GREY, PLAIN, RED, YELLOW, aligned, paint, wire};
 use crate::base::error::Exit;
 use crate::base::text::one_line;
 use crate::engine::converge::Outcome;
 use crate::machine::context::TeamContext;
 use crate::model::message::LONGEST_LINE;
-use crate::model::secrets::quote_screen;
+use crate::model::secrets::Redacted;
 use crate::plan::Hold;
 use crate::plan::messages::MessageStatus;
 use crate::plan::verdict::{Finding, Standing, Verdict};
-use crate::store::environment::Environments;
 
 const SCREEN_LINES: usize = 15;
 
@@ -32,10 +31,11 @@ pub fn words(finding: &Finding) -> String {
         Finding::QueuedBehindTurn => "its brief is queued until its turn ends".into(),
         Finding::Sending => "sending its brief".into(),
         Finding::AwaitsEvidence => "brief submitted, no evidence yet".into(),
-        Finding::Hindered(hold) => format!("blocked: {}", describe::hold(*hold)),
+        Finding::Hindered(hold) => format!("blocked: {}", hold),
         Finding::InputOff => "blocked: input to its pane is turned off".into(),
-        Finding::Held(hold) => format!("held back: {}", describe::hold(*hold)),
+        Finding::Held(hold) => format!("held back: {}", hold),
         Finding::Uncertain => "uncertain: its brief was sent, but there is no evidence that it was taken".into(),
+        Finding::Superseded => "another command has started or stopped it meanwhile".into(),
         Finding::LeftToApply => "differs from the stored team".into(),
         Finding::Unreachable => "unknown: its host cannot be reached".into(),
         Finding::Died { ending: None, .. } => "failed: its pane was closed".into(),
@@ -45,7 +45,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Refused(_) => "failed: its model refused the brief".into(),
         Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
         Finding::ActionFailed(cause) => format!("failed: {cause}"),
-        Finding::Message(message_status) => super::feed::message_status(*message_status),
+        Finding::Message(status) => message_status(*status),
     }
 }
 
@@ -85,6 +85,9 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
             format!("look with {attach}; a dialog may be open, or the pane too small for its input box")
         }
         Finding::Unreachable => "nothing is done to it meanwhile; run the command again when its host is back".into(),
+        Finding::Superseded => {
+            "`ensemble status` shows how it stands; run the command again if it is still wanted".into()
+        }
         Finding::LeftToApply => "run `ensemble apply`".into(),
         Finding::Died { .. } | Finding::ActionFailed(_) => "mend the cause, then run the command again".into(),
         Finding::Refused(_) => format!(
@@ -105,12 +108,12 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
 
 struct Entry<'a> {
     verdict: &'a Verdict,
-    screen: Vec<String>,
+    screen: Vec<Redacted>,
     next: Option<String>,
 }
 
 fn entries<'a>(outcome: &'a Outcome, ctx: &TeamContext) -> Vec<Entry<'a>> {
-    let secrets = std::cell::LazyCell::new(|| Environments::read(&ctx.dir).secret_values());
+    let secrets = std::cell::LazyCell::new(|| ctx.dir.secrets());
     let entry = |verdict: &'a Verdict| {
         let is_trouble = verdict.finding.exit() != Exit::Done
             && !matches!(verdict.finding, Finding::After(..) | Finding::ActionFailed(_));
@@ -121,7 +124,7 @@ fn entries<'a>(outcome: &'a Outcome, ctx: &TeamContext) -> Vec<Entry<'a>> {
             .get(&verdict.agent)
             .and_then(|observed| observed.screen.as_ref())
             .filter(|_| is_trouble);
-        let screen = screen.map(|screen| quote_screen(&screen.text, &secrets, SCREEN_LINES));
+        let screen = screen.map(|screen| secrets.redact_screen(&screen.text).last_lines(SCREEN_LINES));
         Entry { verdict, screen: screen.unwrap_or_default(), next: next_step(verdict, &ctx.info.name) }
     };
     let is_known = |verdict: &&Verdict| {
@@ -139,7 +142,7 @@ pub fn line_cells(verdict: &Verdict) -> Vec<super::Cell> {
     vec![(style, sign.to_owned()), (BOLD, verdict.agent.to_string()), (PLAIN, one_line(&words(&verdict.finding), 400))]
 }
 
-/// The results, for standard output, and the troubles, for standard error. `brief` leaves out the agents that are fine.
+/// The results, for standard output, and the failures, for standard error. `brief` leaves out the agents that are fine.
 pub fn text(outcome: &Outcome, ctx: &TeamContext, brief: bool) -> (Vec<String>, Vec<String>) {
     let entries = entries(outcome, ctx);
     let (mut results, mut troubles) = (Vec::new(), Vec::new());
@@ -177,5 +180,19 @@ pub fn wire<T>(planned: T, outcome: &Outcome, ctx: &TeamContext) -> wire::Outcom
         waited: outcome.waited,
         session: outcome.last.snapshot.here.session.as_ref().map(|session| session.name.clone()),
         agents: entries(outcome, ctx).into_iter().map(agent).collect(),
+    }
+}
+
+fn message_status(status: MessageStatus) -> String {
+    match status {
+        MessageStatus::Delivered => "confirmed".into(),
+        MessageStatus::Queued(queue) => queue.to_string(),
+        MessageStatus::Sending => "sending".into(),
+        MessageStatus::AwaitsEvidence => "submitted, no evidence yet".into(),
+        MessageStatus::Held(hold) => format!("held: {hold}"),
+        MessageStatus::InputOff => "held: input to its pane is turned off".into(),
+        MessageStatus::Unreachable => "stored, and waits until its host can be reached".into(),
+        MessageStatus::Uncertain => "uncertain: it was sent, but there is no evidence that it was taken".into(),
+        MessageStatus::Failed => "failed: its model refused the turn, or its terminal would cut a long line".into(),
     }
 }

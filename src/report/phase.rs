@@ -4,41 +4,16 @@ use serde_json::{Value, json};
 
 use super::{BOLD, GREY, JSON_FORMAT, PLAIN, aligned};
 use crate::base::names::AgentName;
-use crate::base::text::{list, one_line};
-use crate::engine::converge::Pass;
+use crate::base::text::list;
+use crate::engine::Pass;
 use crate::model::phase_progress::{PhaseProgress, PhaseState};
 use crate::plan::phases::{awaited, outcome};
-
-pub fn state(phase_progress: &PhaseProgress) -> &'static str {
-    match phase_progress.state {
-        PhaseState::Open => "running",
-        PhaseState::Checking(_) => "checking",
-        PhaseState::Halted(_) => "stopped",
-        PhaseState::Complete => "complete",
-    }
-}
-
-pub fn cause(phase_progress: &PhaseProgress) -> Option<&str> {
-    if let PhaseState::Halted(cause) = &phase_progress.state { Some(cause) } else { None }
-}
-
-pub fn line(phase_progress: &PhaseProgress) -> String {
-    let how = match &phase_progress.state {
-        PhaseState::Open => String::new(),
-        PhaseState::Checking(_) => ": its check is running".into(),
-        PhaseState::Halted(cause) => {
-            format!(": stopped, since {}; `ensemble phase next|NAME` moves on", one_line(cause, 300))
-        }
-        PhaseState::Complete => ": complete, and it was the last".into(),
-    };
-    format!("phase {}, round {}{how}", phase_progress.phase, phase_progress.round())
-}
 
 fn waiting_for<'a>(pass: &'a Pass, phase_progress: &PhaseProgress) -> Vec<&'a AgentName> {
     let is_open = |name: &&AgentName| {
         pass.snapshot.agents.get(*name).and_then(|observed| outcome(&pass.team, phase_progress, observed)).is_none()
     };
-    let phase = pass.team.phases.get(&phase_progress.phase).filter(|_| phase_progress.state == PhaseState::Open);
+    let phase = pass.team.phases.get(&phase_progress.phase).filter(|_| *phase_progress.state() == PhaseState::Open);
     phase.map(|phase| awaited(&pass.team, phase)).unwrap_or_default().into_iter().filter(is_open).collect()
 }
 
@@ -51,7 +26,7 @@ pub fn text(pass: &Pass, phase_progress: &PhaseProgress) -> String {
             false => vec![(GREY, format!("  {name}")), (GREY, list(&phase.agents))],
         })
         .collect();
-    format!("Team {} is in {}{waits}\n\n{}", pass.team.name, line(phase_progress), aligned(&rows).join("\n"))
+    format!("Team {} is in {}{waits}\n\n{}", pass.team.name, phase_progress.line(), aligned(&rows).join("\n"))
 }
 
 pub fn json(pass: &Pass, phase_progress: &PhaseProgress) -> Value {
@@ -60,8 +35,8 @@ pub fn json(pass: &Pass, phase_progress: &PhaseProgress) -> Value {
         "team": pass.team.name,
         "phase": phase_progress.phase,
         "round": phase_progress.round(),
-        "state": state(phase_progress),
-        "cause": cause(phase_progress),
+        "state": phase_progress.state_word(),
+        "cause": phase_progress.halt_cause(),
         "since": phase_progress.since.to_string(),
         "waiting_for": waiting_for(pass, phase_progress),
         "phases": pass.team.phases.keys().collect::<Vec<_>>(),

@@ -9,6 +9,7 @@ use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, p
 use crate::base::text::{list, one_line};
 use crate::ops::apply::Proposal;
 use crate::ops::down::Closed;
+use crate::worktree::prepare::WorktreeSteps;
 
 fn style(verb: Verb) -> Style {
     match verb {
@@ -28,7 +29,7 @@ pub(super) fn summary(rows: &[Row]) -> String {
     }
 }
 
-/// What shaped the plan beside the manifest, and what it leaves alone.
+/// Notes on what affected the plan besides the manifest, and on what the plan leaves alone.
 pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
     let local = proposal.local_file.iter().map(|file| format!("{file} is merged over {}", proposal.team.file_name()));
     let overrides = proposal
@@ -45,7 +46,12 @@ pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
         format!("{agent} was adopted and is not in the manifest, so it is left as it is until `stop` or `down`")
     });
     local
-        .chain(proposal.plan.phase.iter().map(|phase| format!("this plan is for phase {phase}")))
+        .chain(proposal.plan.phase.iter().map(|phase| {
+            match proposal.plan.transition.as_ref().and_then(|transition| transition.from.as_ref()) {
+                Some(from) => format!("this plan is for phase {phase}, and leaves phase {from}"),
+                None => format!("this plan is for phase {phase}"),
+            }
+        }))
         .chain(overrides)
         .chain(untiled)
         .chain(adopted)
@@ -81,6 +87,8 @@ pub fn text(proposal: &Proposal, with_pictures: bool) -> String {
     let rows = describe::rows(proposal);
     let mut blocks =
         vec![notes(proposal).iter().map(|note| paint(GREY, format!("note: {note}"))).collect(), action_lines(&rows)];
+    let step = |(name, step)| format!("  worktree {}: {step}", paint(BOLD, name));
+    blocks.push(describe::worktree_steps(proposal).into_iter().map(step).collect());
     for window in proposal.plan.windows.iter().filter(|_| with_pictures) {
         let title = format!("  window {}", paint(BOLD, window.title()));
         let drawing: Vec<String> =
@@ -116,12 +124,19 @@ pub fn wire(proposal: &Proposal) -> wire::Plan {
         host: window.host.as_deref().map(str::to_owned),
         layout: window.shape.to_string(),
     };
+    let worktree = |steps: &WorktreeSteps| wire::WorktreeSteps {
+        name: steps.name.clone(),
+        removes_branch: steps.removed_branch.clone(),
+        copy: steps.copies.iter().map(|name| name.to_string_lossy().into_owned()).collect(),
+        setup: steps.setup.as_ref().map(ToString::to_string),
+    };
     wire::Plan {
         format: JSON_FORMAT,
         team: proposal.team.name.to_string(),
         phase: proposal.plan.phase.clone(),
         actions: describe::rows(proposal).iter().map(action).collect(),
         windows: proposal.plan.windows.iter().map(window).collect(),
+        worktrees: proposal.worktree_steps.iter().map(worktree).collect(),
         local_file: proposal.local_file.clone(),
         overrides: proposal.overrides.listed().into_iter().collect(),
         notes: notes(proposal),
@@ -135,9 +150,9 @@ fn closing(closed: &Closed) -> Vec<Row> {
 
 pub fn down_text(closed: &Closed) -> String {
     let rows = closing(closed);
-    let trees = closed.trees.iter().map(|tidied| super::worktrees::line(tidied, false));
+    let worktrees = closed.worktrees.iter().map(|removal| removal.line(false));
     let lines: Vec<String> =
-        action_lines(&rows).into_iter().chain([String::new()]).chain(trees).chain([summary(&rows)]).collect();
+        action_lines(&rows).into_iter().chain([String::new()]).chain(worktrees).chain([summary(&rows)]).collect();
     lines.join("\n").trim_start_matches('\n').to_owned()
 }
 
@@ -146,7 +161,7 @@ pub fn down_wire(team: &str, closed: Option<&Closed>) -> wire::Closing {
         format: JSON_FORMAT,
         team: team.to_owned(),
         actions: closed.map(closing).iter().flatten().map(action).collect(),
-        worktrees: super::worktrees::json(closed.map_or(&[], |closed| &closed.trees)),
+        worktrees: super::worktrees::json(closed.map_or(&[], |closed| &closed.worktrees)),
         unsent: super::webhooks::wire(closed.map_or(&[], |closed| &closed.unsent)),
     }
 }

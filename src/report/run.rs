@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::feed::clean;
 use super::{BOLD, GREEN, GREY, JSON_FORMAT, RED, YELLOW, outcome, paint};
+use crate::model::phase_progress::PhaseProgress;
 use crate::ops::run::{AgentResult, End, Ran};
 use crate::plan::work::Work;
 
@@ -41,7 +42,7 @@ pub fn text(ran: &Ran) -> String {
     ran.agents
         .iter()
         .map(agent)
-        .chain(ran.phase_progress.as_ref().map(super::phase::line))
+        .chain(ran.phase_progress.as_ref().map(PhaseProgress::line))
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -57,5 +58,5 @@ pub fn ending(end: End) -> Option<&'static str> {
 
 pub fn json(team: &str, ran: &Ran) -> Value {
     let agent = |AgentResult { name, work, text, screen }: &AgentResult| json!({"name": name, "outcome": word(work).1, "result": text, "detail": detail(work), "screen": screen});
-    json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "phase": ran.phase_progress.as_ref().map(|phase_progress| &phase_progress.phase), "cause": ran.phase_progress.as_ref().and_then(super::phase::cause), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>()})
+    json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "phase": ran.phase_progress.as_ref().map(|phase_progress| &phase_progress.phase), "cause": ran.phase_progress.as_ref().and_then(PhaseProgress::halt_cause), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>()})
 }

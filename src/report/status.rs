@@ -1,6 +1,7 @@
 //! A team's status as a table, as JSON and as a line for tmux's status bar.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anstyle::Style;
 
@@ -10,7 +11,8 @@ use crate::base::text::{list, one_line};
 use crate::base::time::Time;
 use crate::manifest::find;
 use crate::model::agent_state::State;
-use crate::model::record::Stage;
+use crate::model::delivery::Stage;
+use crate::model::phase_progress::PhaseProgress;
 use crate::ops::status::{AgentStatus, TeamStatus};
 
 pub fn state(state: State) -> (Style, &'static str) {
@@ -64,7 +66,7 @@ pub fn titles(titles: &[&str]) -> Vec<Cell> {
     titles.iter().map(|title| (GREY, title.to_string())).collect()
 }
 
-/// A brief that is only queued is on its way, and no drift.
+/// The actions that `apply` would take. A brief that is already queued does not count as drift.
 fn drift(status: &TeamStatus) -> Vec<Row> {
     let Some(proposal) = &status.drift else { return Vec::new() };
     let is_drift =
@@ -99,9 +101,7 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
         paint(GREY, one_line(&list(place.into_iter().flatten()), 400))
     )];
 
-    lines.extend(
-        status.phase_progress.iter().map(|phase_progress| format!("In {}\n", super::phase::line(phase_progress))),
-    );
+    lines.extend(status.phase_progress.iter().map(|phase_progress| format!("In {}\n", phase_progress.line())));
     let row = |agent: &AgentStatus| {
         vec![
             (BOLD, agent.name.to_string()),
@@ -127,7 +127,8 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
             .as_deref()
             .map(|preview| one_line(preview, width.saturating_sub(5).max(20)))
             .filter(|_| agent.output.is_empty());
-        lines.extend(preview.iter().chain(&agent.output).map(|said| paint(GREY, format!("  │ {said}"))));
+        let said = preview.as_deref().into_iter().chain(agent.output.iter().map(|line| &**line));
+        lines.extend(said.map(|said| paint(GREY, format!("  │ {said}"))));
     }
     lines.extend(
         status
@@ -166,11 +167,7 @@ pub fn teams_text(teams: &[TeamStatus]) -> String {
         let counts = counts(team.agents.iter());
         let style = counts.first().map_or(GREY, |(first, _)| state(*first).0);
         let agents = list(counts.iter().map(|(of, count)| format!("{count} {}", state(*of).1)));
-        vec![
-            (BOLD, team.name.to_string()),
-            (style, agents),
-            or_dash(team.manifest.as_deref().map(super::list::short_path)),
-        ]
+        vec![(BOLD, team.name.to_string()), (style, agents), or_dash(team.manifest.as_deref().map(short_path))]
     };
     aligned(&std::iter::once(titles(&["TEAM", "AGENTS", "MANIFEST"])).chain(teams.iter().map(row)).collect::<Vec<_>>())
         .join("\n")
@@ -224,7 +221,7 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
         up: status.up,
         phase: status.phase_progress.as_ref().map(|phase_progress| phase_progress.phase.clone()),
         round: status.phase_progress.as_ref().map(|phase_progress| phase_progress.round()),
-        phase_state: status.phase_progress.as_ref().map(super::phase::state),
+        phase_state: status.phase_progress.as_ref().map(PhaseProgress::state_word),
         manifest: status.manifest.as_ref().map(|path| path.to_string_lossy().into_owned()),
         manifest_error: status.manifest_fault.clone(),
         error: status
@@ -243,4 +240,11 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
         drift: status.drift.as_ref().map(|_| drift(status).iter().map(plan::action).collect()),
         unsent: webhooks::wire(&status.unsent),
     }
+}
+
+pub fn short_path(path: &Path) -> String {
+    let in_home = std::env::home_dir()
+        .filter(|home| home.parent().is_some())
+        .and_then(|home| Some(Path::new("~").join(path.strip_prefix(home).ok()?)));
+    one_line(in_home.as_deref().unwrap_or(path).to_string_lossy().trim_end_matches('/'), 300)
 }

@@ -5,31 +5,19 @@ use serde_json::{Value, json};
 use super::feed::{self, clean};
 use super::{JSON_FORMAT, status, webhooks};
 use crate::base::text::{list, one_line};
+use crate::model::delivery::Stage;
 use crate::model::message::Message;
-use crate::model::record::Stage;
-use crate::model::summary::{AgentSummary, PhaseSummary, Summary};
+use crate::model::summary::{AgentSummary, PhaseSummary, Summary, summary_json};
 use crate::ops::summary::Report;
 
 /// Only `Quote` holds text of users or agents. The rest is names, numbers and ensemble's own words.
 pub enum Block {
     Section(&'static str),
-    /// The line over a quote.
+    /// The line that introduces a quote.
     Lead(String),
     Paragraph(String),
     Quote(String),
     Table(&'static [&'static str], Vec<Vec<String>>),
-}
-
-pub fn summary_json(summary: &Summary) -> Value {
-    json!({
-        "task": summary.task,
-        "began": summary.began.to_string(),
-        "seconds": summary.at.since(summary.began).as_secs(),
-        "tokens": summary.tokens(),
-        "phases": summary.phases,
-        "agents": summary.agents,
-        "failures": summary.failures(),
-    })
 }
 
 pub fn json(report: &Report) -> Value {

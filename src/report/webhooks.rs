@@ -2,7 +2,7 @@
 
 use super::wire::UnsentEvent;
 use super::{BOLD, GREY, PLAIN, RED, YELLOW, aligned};
-use crate::base::text::{count, list, one_line};
+use crate::base::text::{count, one_line};
 use crate::model::outbox::PendingEvent;
 
 fn state(pending: &PendingEvent) -> &'static str {
@@ -33,13 +33,6 @@ pub fn section(team: &str, unsent: &[PendingEvent]) -> Vec<String> {
         count(unsent.len(), "event")
     );
     (!unsent.is_empty()).then_some(title).into_iter().chain(lines(&unsent[unsent.len().saturating_sub(10)..])).collect()
-}
-
-pub fn warning(team: &str, unsent: &[PendingEvent]) -> Option<String> {
-    let what = list(unsent.iter().map(|pending| format!("{} to {}", pending.topic.word(), pending.hook.label())));
-    let (number, what) = (count(unsent.len(), "webhook event"), one_line(&what, 300));
-    (!unsent.is_empty())
-        .then(|| format!("{number} unsent ({what}); `ensemble webhooks --resend --team {team}` sends them"))
 }
 
 pub fn wire(unsent: &[PendingEvent]) -> Vec<UnsentEvent> {

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::model::agent_state::State;
 use crate::model::message::{MessageId, MessageKind};
+use crate::model::secrets::Redacted;
 use crate::model::team::spec::Change;
 use crate::model::team::webhook::Topic;
 
@@ -66,7 +67,7 @@ pub struct Agent {
     pub restarts: u32,
     pub branch: Option<String>,
     pub tokens: Option<u64>,
-    pub preview: Option<String>,
+    pub preview: Option<Redacted>,
     pub has_brief: Option<bool>,
     pub cut_short: bool,
     pub done: bool,
@@ -76,7 +77,7 @@ pub struct Agent {
     pub waiting: u32,
     pub notes: Vec<String>,
     /// The last lines of an agent that has failed.
-    pub output: Vec<String>,
+    pub output: Vec<Redacted>,
 }
 
 /// An event that has not reached its webhook.
@@ -99,9 +100,23 @@ pub struct Plan {
     pub phase: Option<String>,
     pub actions: Vec<Action>,
     pub windows: Vec<Window>,
+    /// The worktrees that are prepared before their agents start. Left out if there are none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub worktrees: Vec<WorktreeSteps>,
     pub local_file: Option<String>,
     pub overrides: BTreeMap<String, String>,
     pub notes: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WorktreeSteps {
+    pub name: String,
+    /// The branch of an earlier team that is removed first, with its worktree. It holds no work.
+    pub removes_branch: Option<String>,
+    /// The files that are copied into it, by their path from its top.
+    pub copy: Vec<String>,
+    /// The command that then runs in it.
+    pub setup: Option<String>,
 }
 
 /// It has one of `agent`, `window` and `key`.
@@ -167,7 +182,7 @@ pub struct Verdict {
     #[schemars(extend("enum" = ["proven", "unproven", "failed"]))]
     pub result: &'static str,
     pub detail: String,
-    pub screen: Vec<String>,
+    pub screen: Vec<Redacted>,
     pub next: Option<String>,
 }
 
@@ -179,7 +194,7 @@ pub struct Message {
     pub to: String,
     /// Left out of the answer to a send.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
+    pub text: Option<Redacted>,
     pub kind: MessageKind,
     /// That of the recipient that is worst off.
     #[schemars(extend("enum" = DELIVERIES))]

@@ -4,24 +4,14 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::base::text::one_line;
-use crate::worktree::remove::{Saved, Tidied};
+use crate::worktree::remove::{Removal, Saved};
 
-pub fn line(Tidied { tree, work, saved }: &Tidied, is_done: bool) -> String {
-    let (removed, is_saved) =
-        if is_done { ("are removed", "is saved") } else { ("would be removed", "would be saved") };
-    match (work, saved.words(is_saved)) {
-        (Some(work), _) => {
-            format!("{} is kept in {}: it has {}", tree.branch, tree.path.display(), one_line(work, 600))
-        }
-        (None, Some(words)) => format!("{} and its worktree {removed}; {words}", tree.branch),
-        (None, None) => format!("{} and its worktree {removed}: they hold no work", tree.branch),
-    }
-}
-
-pub fn json(trees: &[Tidied]) -> Value {
-    let tree = |Tidied { tree, work, saved }: &Tidied| json!({"branch": tree.branch, "path": tree.path.to_string_lossy(), "kept": work, "saved": saved_json(saved)});
-    trees.iter().map(tree).collect()
+pub fn json(removals: &[Removal]) -> Value {
+    let to_json = |Removal { worktree, kept_because, saved }: &Removal| {
+        let path = worktree.path.to_string_lossy();
+        json!({"branch": worktree.branch, "path": path, "kept": kept_because, "saved": saved_json(saved)})
+    };
+    removals.iter().map(to_json).collect()
 }
 
 pub fn saved_json(Saved { refs, folder, files }: &Saved) -> Value {

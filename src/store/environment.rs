@@ -9,12 +9,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::TeamDir;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::git;
 use crate::base::names::AgentName;
 use crate::base::os_text::{decode, encode};
 use crate::base::text::{without_controls, without_escapes};
-use crate::model::secrets::without_secrets;
+use crate::model::secrets::variables::{self, is_credential, is_inherited_secret, is_marked_secret};
+use crate::model::secrets::{Redacted, Secrets};
+use crate::model::team_info::TeamInfo;
+use crate::store::TeamInfoFile;
 use crate::sys::process::launch::PANE_VARIABLES;
 
 pub type Variables = BTreeMap<OsString, OsString>;
@@ -69,32 +72,19 @@ pub(super) fn file(dir: &TeamDir) -> PathBuf {
     dir.path().join("environment.json")
 }
 
+/// An empty file, which tells a list that was removed on purpose from one that is lost.
+pub(super) fn removal_marker(dir: &TeamDir) -> PathBuf {
+    dir.path().join("environment.removed")
+}
+
 /// An `apply` from a git hook or alias has variables that would tie every git command to the user's checkout.
 fn decoded(inherited: &BTreeMap<String, String>) -> Variables {
     let is_git_local = |key: &str| git::REPOSITORY_VARIABLES.contains(&key) || git::SETTING_VARIABLES.contains(&key);
     inherited.iter().filter(|(key, _)| !is_git_local(key)).map(|(key, value)| (decode(key), decode(value))).collect()
 }
 
-/// Its name says that it is a secret, or it is an address with a password.
-fn is_telling(key: &str, value: &str) -> bool {
-    const WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"];
-    let key = key.to_uppercase();
-    (WORDS.iter().any(|word| key.contains(word)) && !key.ends_with("_MODE") && !key.contains("AUTHOR_"))
-        || value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
-}
-
-/// It describes the user's session, the checkout or a CI job.
-fn is_open(key: &str, value: &str) -> bool {
-    const NAMES: [&str; 8] = ["USER", "LOGNAME", "HOSTNAME", "LANG", "LANGUAGE", "EDITOR", "VISUAL", "PAGER"];
-    value.len() < 8
-        || value.starts_with('/')
-        || NAMES.contains(&key)
-        || ["LC_", "XDG_", "GITHUB_", "RUNNER_", "CI_"].iter().any(|start| key.starts_with(start))
-        || ["_ENV", "_MODE", "BRANCH"].iter().any(|end| key.ends_with(end))
-}
-
 /// The end of a command's output, without the team's secrets.
-pub fn quote_output(mut file: File, secrets: &[String]) -> String {
+pub fn quote_output(mut file: File, secrets: &Secrets) -> Redacted {
     const MOST_BYTES: u64 = 8 << 10;
     let (length, mut bytes) = (file.metadata().map_or(0, |metadata| metadata.len()), Vec::new());
     let _ = file
@@ -103,20 +93,52 @@ pub fn quote_output(mut file: File, secrets: &[String]) -> String {
     let text = without_controls(&without_escapes(&String::from_utf8_lossy(&bytes)));
     // A line that was cut may hold the rest of a secret.
     let whole = if length > MOST_BYTES { text.split_once('\n').map_or("", |(_, rest)| rest) } else { &text };
-    without_secrets(whole, secrets)
+    secrets.redact(whole)
+}
+
+impl TeamDir {
+    /// The team's list of secrets. It is unknown if its file is missing or damaged.
+    pub fn secrets(&self) -> Secrets {
+        Environments::try_read(self).map_or(Secrets::unknown(), |all| all.secrets())
+    }
+
+    /// The same, else this process's own. For text that must be kept, and for a team that is down or on a host.
+    pub fn secrets_or_own(&self) -> Secrets {
+        Environments::try_read(self).unwrap_or_else(Environments::own).secrets()
+    }
 }
 
 impl Environments {
+    /// Empty if the file is missing or damaged.
     pub fn read(dir: &TeamDir) -> Environments {
-        std::fs::read(file(dir)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        Environments::try_read(dir).unwrap_or_default()
+    }
+
+    /// `None` if the file is missing or damaged. Every `apply` stores what it inherits, so a file without that is.
+    pub fn try_read(dir: &TeamDir) -> Option<Environments> {
+        let stored: Environments = serde_json::from_slice(&dir.disk.read(&file(dir)).ok()?).ok()?;
+        (!stored.inherited.is_empty()).then_some(stored)
+    }
+
+    /// Whether `down` or `gc` has removed the file. An earlier release left no marker.
+    pub fn were_removed(dir: &TeamDir) -> bool {
+        let is_down = || TeamInfo::read(dir).is_ok_and(|info| info.is_some_and(|info| !info.is_up()));
+        !Environments::exist(dir) && (dir.disk.stamp(&removal_marker(dir)).is_some() || is_down())
+    }
+
+    /// Why an agent for which nothing is stored cannot be launched.
+    pub fn missing() -> Error {
+        Error::failed("its stored environment is gone; `ensemble apply` stores it again")
     }
 
     pub fn exist(dir: &TeamDir) -> bool {
-        file(dir).exists()
+        dir.disk.stamp(&file(dir)).is_some()
     }
 
     pub fn write(&self, dir: &TeamDir) -> Result<()> {
-        super::replace_private(&file(dir), &serde_json::to_vec(self).unwrap_or_default())
+        dir.disk.replace(&file(dir), &serde_json::to_vec(self).unwrap_or_default())?;
+        let _ = dir.disk.remove(&removal_marker(dir));
+        Ok(())
     }
 
     /// The same with new declared values. Agents that are new or `starting` inherit `ours`; the rest keep what they had.
@@ -141,7 +163,7 @@ impl Environments {
             webhooks: self.webhooks.clone(),
             ..Environments::default()
         };
-        next.secrets.extend(self.inherited_values(is_telling).chain(ours_token));
+        next.secrets.extend(self.inherited_values(is_marked_secret).chain(ours_token));
         for (name, declared) in declared {
             let kept =
                 self.agents.get(name).filter(|_| !starting(name)).and_then(|entry| self.inherited.get(entry.inherited));
@@ -158,6 +180,12 @@ impl Environments {
     /// This process's own, which is what agents on a host inherit. It is stored nowhere.
     pub fn own() -> Environments {
         Environments::default().updated(&std::env::vars_os().collect(), &BTreeMap::new(), &BTreeSet::new(), |_| true)
+    }
+
+    /// Like `own().credentials()`, at less cost, since every command needs them.
+    pub fn own_credentials() -> Secrets {
+        let all = std::env::vars_os().map(|(key, value)| [key, value].map(|text| text.to_string_lossy().into_owned()));
+        searchable(all.filter(|[key, value]| is_credential(key, value)).map(|[_, value]| value))
     }
 
     pub fn declared_for(&self, agent: &AgentName) -> Option<&BTreeMap<String, String>> {
@@ -193,22 +221,27 @@ impl Environments {
         all.filter(move |(key, value)| which(key, value)).map(|(_, value)| value)
     }
 
-    /// Values to hide where an agent's screen is quoted, longest first. Short ones would hide ordinary words, and
-    /// paths and the variables that describe the user's session would hide what went wrong.
-    pub fn secret_values(&self) -> Vec<String> {
-        let inherited = self.inherited_values(|key, value| is_telling(key, value) || !is_open(key, value));
-        let declared = self
-            .agents
-            .values()
-            .flat_map(|entry| &entry.declared)
-            .filter(|(key, value)| is_telling(key, value))
-            .map(|(_, value)| value.clone());
-        let all: BTreeSet<String> = inherited.chain(declared).chain(self.secrets.iter().cloned()).collect();
-        let mut values: Vec<String> =
-            all.iter().flat_map(|value| value.lines()).filter(|line| line.len() >= 6).map(str::to_owned).collect();
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        values
+    fn declared_values(&self, which: fn(&str, &str) -> bool) -> impl Iterator<Item = String> {
+        let all = self.agents.values().flat_map(|entry| &entry.declared).chain(&self.webhooks);
+        all.filter(move |(key, value)| which(key, value)).map(|(_, value)| value.clone())
     }
+
+    /// What is hidden in the words of agents, users and other programs.
+    pub fn secrets(&self) -> Secrets {
+        let values = self.inherited_values(is_inherited_secret).chain(self.declared_values(is_marked_secret));
+        searchable(values.chain(self.secrets.iter().cloned()))
+    }
+
+    /// What is hidden in ensemble's own words too.
+    pub fn credentials(&self) -> Secrets {
+        searchable(self.inherited_values(is_credential).chain(self.declared_values(is_credential)))
+    }
+}
+
+/// The list for these values of variables.
+pub fn searchable(values: impl IntoIterator<Item = String>) -> Secrets {
+    let values: BTreeSet<String> = values.into_iter().collect();
+    Secrets::new(values.iter().flat_map(|value| variables::parts(value)))
 }
 
 #[cfg(test)]
@@ -220,22 +253,7 @@ mod tests {
                 .map(|(key, value)| (key.into(), value.into()));
             old.updated(&ours.into(), &Default::default(), &Default::default(), |_| true)
         };
-        assert_eq!(
-            apply(&apply(&Default::default(), "old-key"), "newer-key").secret_values(),
-            ["newer-key", "the-token", "old-key"]
-        );
-    }
-
-    #[test]
-    fn links_to_conversations_go_and_other_links_stay() {
-        let redacted = |text| crate::model::secrets::redacted(text, &["hunter22".into()]);
-        assert_eq!(
-            redacted(
-                "[a](https://claude.ai/code/session_01AB), chatgpt.com/c/1-2. hunter22 HTTPS://G.CO/gemini/share/x?y=1"
-            ),
-            "[a]([private link]), [private link]. [secret] [private link]"
-        );
-        let public = "https://claude.ai/download https://chatgpt.com/codex https://example.com/share/1";
-        assert_eq!(redacted(public), public);
+        let secrets = apply(&apply(&Default::default(), "old-key"), "newer-key").secrets();
+        assert_eq!(secrets.redact("newer-key the-token old-key fix-parser"), "[secret] [secret] [secret] fix-parser");
     }
 }

@@ -1,25 +1,31 @@
 //! What ensemble keeps on disk: one private folder for each team.
 
+pub mod disk;
 pub mod environment;
 mod ledger;
 pub mod server;
+mod stored;
 mod team_info;
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::{LaunchId, TeamName};
 use crate::model::phase_progress::PhaseProgress;
+use crate::model::secrets::Redacted;
 use crate::model::team_info::TeamInfo;
+use disk::{Disk, LockMode, SystemDisk, draft_of};
 
+pub use disk::{Lock, replace_private, write_private};
 pub use ledger::{HostNote, Ledger};
+pub use team_info::TeamInfoFile;
 
 const LOCK_WAIT: Duration = Duration::from_secs(60);
-const LOG_LIMIT: u64 = 64 << 10;
+const WORKTREE_WAIT: Duration = Duration::from_secs(30 * 60);
 
 /// `ENSEMBLE_STATE_DIR`, else `$XDG_STATE_HOME/ensemble`.
 pub fn root() -> Result<PathBuf> {
@@ -58,48 +64,58 @@ pub fn team_dirs() -> Result<Vec<TeamDir>> {
         }
     };
     paths.sort();
-    Ok(paths.into_iter().filter(|path| path.is_dir()).map(TeamDir).collect())
+    Ok(paths.into_iter().filter(|path| path.is_dir()).map(|path| TeamDir::at(&path)).collect())
 }
 
-#[derive(Clone, Debug)]
-pub struct TeamDir(PathBuf);
-
-/// Held until it is dropped, or its process dies.
-pub struct Lock(File);
-
-impl Lock {
-    /// A child that is given the file holds the lock in this process's place.
-    pub fn into_file(self) -> File {
-        self.0
-    }
+#[derive(Clone)]
+pub struct TeamDir {
+    path: PathBuf,
+    pub disk: &'static dyn Disk,
 }
 
 impl TeamDir {
     pub fn of(team: &TeamName) -> Result<TeamDir> {
-        Ok(TeamDir(root()?.join("teams").join(&**team)))
+        Ok(TeamDir::at(&root()?.join("teams").join(&**team)))
     }
 
-    /// A guest has a state folder of its own, so that it cannot meet a team of this machine that has its name.
+    /// The part of a team that is on a host has a state folder of its own, so that it cannot meet a team of this machine that has its name.
     pub fn on_host(info: &TeamInfo) -> Result<TeamDir> {
-        Ok(TeamDir(root()?.join("guests").join(&*info.id).join("teams").join(&*info.name)))
+        Ok(TeamDir::at(&root()?.join("guests").join(&*info.id).join("teams").join(&*info.name)))
     }
 
     pub fn at(path: &Path) -> TeamDir {
-        TeamDir(path.to_owned())
+        TeamDir::on(&SystemDisk, path)
+    }
+
+    pub fn on(disk: &'static dyn Disk, path: &Path) -> TeamDir {
+        TeamDir { path: path.to_owned(), disk }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.disk.stamp(&self.path).is_some()
+    }
+
+    /// The files that change when anything about the team is stored.
+    pub fn stored_files(&self) -> [PathBuf; 2] {
+        ["team.json", "ledger.db-wal"].map(|name| self.path.join(name))
+    }
+
+    fn lock_file(&self, path: &Path, wait: Duration) -> Result<Option<Lock>> {
+        self.disk.lock(path, LockMode::Exclusive, wait)
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// The state folder that it is in.
     pub fn root(&self) -> Option<&Path> {
-        self.0.ancestors().nth(2)
+        self.path.ancestors().nth(2)
     }
 
     /// Returns a folder that holds only `ensemble`, a link to this program.
     pub fn link_program(&self, program: &Path) -> io::Result<PathBuf> {
-        let folder = self.0.join("bin");
+        let folder = self.path.join("bin");
         let link = folder.join("ensemble");
         if fs::read_link(&link).ok().as_deref() != Some(program) {
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
@@ -112,39 +128,40 @@ impl TeamDir {
 
     /// What happened with no command running.
     pub fn log(&self) -> PathBuf {
-        self.0.join("supervisor.log")
+        self.path.join("supervisor.log")
     }
 
-    /// Adds a line to the log, which starts over when it is full.
+    /// Adds a line to the log.
     pub fn note(&self, line: &str) {
-        let path = self.log();
-        let is_full = path.metadata().is_ok_and(|metadata| metadata.len() > LOG_LIMIT);
-        let file = File::options().create(true).write(true).append(!is_full).truncate(is_full).mode(0o600).open(path);
-        let _ = file.and_then(|mut file| writeln!(file, "{} {line}", jiff::Timestamp::now()));
+        self.disk.log(&self.log(), &environment::Environments::read(self).credentials().redact(line));
     }
 
     pub fn worktrees(&self) -> PathBuf {
-        self.0.join("worktrees")
+        self.path.join("worktrees")
     }
 
     /// Files from removed worktrees that existed nowhere else. Only the user deletes these.
     pub fn saved(&self) -> PathBuf {
-        self.0.join("saved")
+        self.path.join("saved")
     }
 
     /// Launchers wait while this file is locked.
     pub fn gate(&self) -> PathBuf {
-        self.0.join("gate")
+        self.path.join("gate")
     }
 
     /// Files that live for a moment: launchers' orders, and text on its way to tmux.
     pub fn transit(&self) -> PathBuf {
-        self.0.join("transit")
+        self.path.join("transit")
     }
 
     /// What an agent's pane held when it was closed.
     pub fn last_output(&self, agent: &str) -> PathBuf {
-        self.0.join("output").join(agent)
+        self.path.join("output").join(agent)
+    }
+
+    pub fn keep_output(&self, agent: &str, output: &Redacted) -> Result<()> {
+        self.disk.replace(&self.last_output(agent), output.as_bytes())
     }
 
     /// The launcher removes its order as it starts the agent.
@@ -157,31 +174,58 @@ impl TeamDir {
         self.order(launch).with_extension("tools")
     }
 
+    /// It exists once the program of this launch has printed its `ready` line.
+    pub fn ready_line(&self, launch: &LaunchId) -> PathBuf {
+        self.order(launch).with_extension("ready")
+    }
+
     /// The team's lock. Whoever observes in order to act holds it until the acting is done.
     pub fn lock(&self) -> Result<Lock> {
-        lock_file(&self.0.join("lock"), LOCK_WAIT)?.ok_or_else(|| {
+        self.lock_file(&self.path.join("lock"), LOCK_WAIT)?.ok_or_else(|| {
             Error::failed(format!(
                 "another ensemble has held the lock in {} for {} s",
-                self.0.display(),
+                self.path.display(),
                 LOCK_WAIT.as_secs()
             ))
             .hint("wait for it, or end it if it is stopped or stuck")
         })
     }
 
-    /// The team's lock, if it is free just now.
-    pub fn try_lock(&self) -> Option<Lock> {
-        lock_file(&self.0.join("lock"), Duration::ZERO).ok()?
+    /// The team's lock, unless its folder cannot be written to. Then no other command can change anything either.
+    pub fn lock_if_writable(&self) -> Result<Option<Lock>> {
+        if self.lock_file(&self.path.join("lock"), Duration::ZERO).is_err() { Ok(None) } else { self.lock().map(Some) }
+    }
+
+    /// Every `down` holds this while it is at work.
+    pub fn lock_closing(&self) -> Result<Option<Lock>> {
+        self.disk.lock(&self.path.join("closing.lock"), LockMode::Shared, LOCK_WAIT)
+    }
+
+    pub fn is_down_at_work(&self) -> bool {
+        matches!(self.lock_file(&self.path.join("closing.lock"), Duration::ZERO), Ok(None))
+    }
+
+    /// Held while a worktree is made or removed. Whoever needs the team's lock too takes that first.
+    pub fn lock_worktrees(&self) -> Result<Lock> {
+        self.lock_file(&self.path.join("worktrees.lock"), WORKTREE_WAIT)?.ok_or_else(|| {
+            Error::failed("another ensemble is still making or removing a worktree of the team")
+                .hint("wait for it, or end it if it is stuck")
+        })
+    }
+
+    /// Waits until no worktree is being made, so that a caller who needs both locks does not wait under the team's.
+    pub fn await_worktrees(&self) -> Result<()> {
+        self.lock_worktrees().map(drop)
     }
 
     /// The claim to be the team's one supervisor.
     pub fn lock_supervisor(&self) -> Result<Option<Lock>> {
-        lock_file(&self.0.join("supervisor.lock"), Duration::from_millis(200))
+        self.lock_file(&self.path.join("supervisor.lock"), Duration::from_millis(200))
     }
 
     /// The claim to be the one process that posts the team's events.
     pub fn lock_sender(&self, wait: Duration) -> Result<Option<Lock>> {
-        lock_file(&self.0.join("courier.lock"), wait)
+        self.lock_file(&self.path.join("courier.lock"), wait)
     }
 
     /// The start of the names of the files of one run of a phase's check. No other run has the same.
@@ -190,7 +234,7 @@ impl TeamDir {
     }
 
     pub fn lock_check(&self, phase_progress: &PhaseProgress) -> Result<Option<Lock>> {
-        lock_file(&self.check(phase_progress), Duration::from_millis(200))
+        self.lock_file(&self.check(phase_progress), Duration::from_millis(200))
     }
 
     pub fn is_check_running(&self, phase_progress: &PhaseProgress) -> bool {
@@ -199,61 +243,22 @@ impl TeamDir {
 
     /// Held from the start of a landing's check to its end, and while a worktree is discarded.
     pub fn lock_landing(&self, wait: Duration) -> Result<Option<Lock>> {
-        lock_file(&self.0.join("landing.lock"), wait)
+        self.lock_file(&self.path.join("landing.lock"), wait)
     }
 
     pub fn close_gate(&self) -> Result<Option<Lock>> {
-        lock_file(&self.gate(), Duration::from_secs(5))
+        self.lock_file(&self.gate(), Duration::from_secs(5))
     }
 
     /// Removes everything that may hold a secret.
     pub fn remove_secrets(&self) -> Result<()> {
         let file = environment::file(self);
-        let removals = [fs::remove_file(&file), fs::remove_file(draft_of(&file)), fs::remove_dir_all(self.transit())];
+        if environment::Environments::exist(self) {
+            let _ = self.disk.replace(&environment::removal_marker(self), b"");
+        }
+        let removals = [draft_of(&file), file, self.transit()].map(|path| self.disk.remove(&path));
         let failure =
             removals.into_iter().filter_map(Result::err).find(|error| error.kind() != io::ErrorKind::NotFound);
-        failure.map_or(Ok(()), Err).context(|| format!("remove the private files in {}", self.0.display()))
+        failure.map_or(Ok(()), Err).context(|| format!("remove the private files in {}", self.path.display()))
     }
-}
-
-fn lock_file(path: &Path, wait: Duration) -> Result<Option<Lock>> {
-    let deadline = Instant::now() + wait;
-    loop {
-        let file = private_file(path, false).context(|| format!("open {}", path.display()))?;
-        match file.try_lock() {
-            // The folder may have been removed while we waited, and a lock on a removed file excludes nobody.
-            Ok(()) if file.metadata().ok().map(|own| own.ino()) == path.metadata().ok().map(|named| named.ino()) => {
-                return Ok(Some(Lock(file)));
-            }
-            Err(TryLockError::Error(error)) => return Err(error).context(|| format!("lock {}", path.display())),
-            _ if Instant::now() >= deadline => return Ok(None),
-            _ => std::thread::sleep(Duration::from_millis(2)),
-        }
-    }
-}
-
-/// Opens a file that only its owner can read, making it and its folders if need be.
-fn private_file(path: &Path, truncate: bool) -> io::Result<File> {
-    let open = || OpenOptions::new().write(true).create(true).truncate(truncate).mode(0o600).open(path);
-    match (open(), path.parent()) {
-        (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-            open()
-        }
-        (file, _) => file,
-    }
-}
-
-pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    private_file(path, true).and_then(|mut file| file.write_all(bytes)).context(|| format!("write {}", path.display()))
-}
-
-fn draft_of(path: &Path) -> PathBuf {
-    path.with_extension("new")
-}
-
-/// A reader sees the old content or the new, never a part.
-pub fn replace_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_private(&draft_of(path), bytes)?;
-    fs::rename(draft_of(path), path).context(|| format!("write {}", path.display()))
 }

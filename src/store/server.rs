@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{lock_file, replace_private, root};
+use super::disk::{Disk, LockMode, SystemDisk};
+use super::{replace_private, root};
 use crate::base::digest::random_hex;
 use crate::base::error::{Context, Result};
 use crate::model::process::ProcessId;
-use crate::sys::process;
+use crate::sys::process::{self, ProcessIdExt};
 
 #[derive(Serialize, Deserialize)]
 pub struct ServerInfo {
@@ -21,7 +22,7 @@ pub struct ServerInfo {
 /// The stored token and its file. One is made if there is none, or if others could read it.
 pub fn token() -> Result<(String, PathBuf)> {
     let file = root()?.join("token");
-    let _lock = lock_file(&file.with_extension("lock"), Duration::from_secs(5))?;
+    let _lock = SystemDisk.lock(&file.with_extension("lock"), LockMode::Exclusive, Duration::from_secs(5))?;
     let is_private = file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 == 0);
     let stored = std::fs::read_to_string(&file).ok().filter(|token| is_private && !token.trim().is_empty());
     if let Some(token) = stored {
@@ -51,8 +52,8 @@ impl ServerInfo {
     /// Those whose process lives.
     pub fn all() -> Vec<ServerInfo> {
         let files = root().ok().and_then(|root| root.join("servers").read_dir().ok()).into_iter().flatten().flatten();
-        let beacons =
+        let servers =
             files.filter_map(|file| serde_json::from_slice::<ServerInfo>(&std::fs::read(file.path()).ok()?).ok());
-        beacons.filter(|beacon| beacon.process.is_some_and(ProcessId::is_alive)).collect()
+        servers.filter(|server| server.process.is_some_and(|process| process.is_alive())).collect()
     }
 }

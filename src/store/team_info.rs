@@ -4,30 +4,46 @@
 use std::io;
 
 use super::TeamDir;
+use super::stored::StoredTeamInfo;
 use crate::base::error::{Class, Context, Error, Result};
 use crate::model::team_info::TeamInfo;
 
-impl TeamInfo {
+/// How a `TeamInfo` is read and written.
+pub trait TeamInfoFile {
     /// A damaged file counts as lost: the marks in tmux can replace it.
-    pub fn read(dir: &TeamDir) -> Result<Option<TeamInfo>> {
+    fn read(dir: &TeamDir) -> Result<Option<TeamInfo>>;
+
+    fn write(&self, dir: &TeamDir) -> Result<()>;
+
+    fn from_json(bytes: &[u8]) -> Option<TeamInfo>;
+
+    fn to_json(&self) -> String;
+}
+
+impl TeamInfoFile for TeamInfo {
+    fn read(dir: &TeamDir) -> Result<Option<TeamInfo>> {
         let path = dir.path().join("team.json");
-        let bytes = match std::fs::read(&path) {
+        let bytes = match dir.disk.read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             bytes => bytes.context(|| format!("read {}", path.display()))?,
         };
         let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
         match json["format"].as_u64() {
-            Some(format) if format > u64::from(Self::FORMAT) => Err(newer_format(&path, format)),
-            _ => Ok(serde_json::from_value(json).ok()),
+            Some(format) if format > u64::from(StoredTeamInfo::FORMAT) => Err(newer_format(&path, format)),
+            _ => Ok(serde_json::from_value::<StoredTeamInfo>(json).ok().map(TeamInfo::from)),
         }
     }
 
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
+    fn from_json(bytes: &[u8]) -> Option<TeamInfo> {
+        serde_json::from_slice::<StoredTeamInfo>(bytes).ok().map(TeamInfo::from)
     }
 
-    pub fn write(&self, dir: &TeamDir) -> Result<()> {
-        super::replace_private(&dir.path().join("team.json"), self.to_json().as_bytes())
+    fn to_json(&self) -> String {
+        serde_json::to_string(&StoredTeamInfo::from(self)).unwrap_or_default()
+    }
+
+    fn write(&self, dir: &TeamDir) -> Result<()> {
+        dir.disk.replace(&dir.path().join("team.json"), self.to_json().as_bytes())
     }
 }
 

@@ -1,30 +1,31 @@
-//! Runs the user's commands around a landing, and makes the tree that `[merge] check` runs in.
+//! Runs the user's commands around a landing, and makes the worktree that `[merge] check` runs in.
 
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command as Process;
 use std::time::{Duration, Instant};
 
-use super::tree::Sidecar;
-use super::{Tree, files};
+use super::record::Sidecar;
+use super::{Worktree, files};
 use crate::base::digest::digest;
 use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::git::{git_dir, read_link};
 use crate::base::os_text::StoredPath;
 use crate::base::time::show_duration;
+use crate::model::process::Family;
+use crate::model::secrets::{Redacted, Secrets};
 use crate::model::team::Worktrees;
 use crate::model::team::spec::Command;
 use crate::store::TeamDir;
 use crate::store::environment::{Variables, quote_output};
-use crate::sys::process::family::{self, Family};
 use crate::sys::process::launch::LAUNCH_VARIABLE;
-use crate::sys::process::{self, Interrupt};
+use crate::sys::process::{self, Interrupt, family};
 
 const FOLDER: &str = "merge-check";
 
 pub struct Runner<'a> {
     pub variables: Variables,
-    pub secrets: &'a [String],
+    pub secrets: &'a Secrets,
     pub timeout: Duration,
     pub interrupt: Interrupt,
 }
@@ -32,10 +33,10 @@ pub struct Runner<'a> {
 /// How a command failed, and the end of what it printed.
 pub struct Failure {
     pub cause: String,
-    pub output: String,
+    pub output: Redacted,
 }
 
-/// It has no slash, so it is no team's: a check may run while its team is down, or goes down.
+/// The marker of a check's processes. Without a slash it matches no team, so a check can run during and after `down`.
 fn marker(dir: &TeamDir) -> String {
     format!("merge-{}", digest([dir.path().as_os_str().as_encoded_bytes()]))
 }
@@ -58,7 +59,7 @@ impl Runner<'_> {
             Err(error) => {
                 return Ok(Some(Failure {
                     cause: format!("`{command}` could not be started: {error}"),
-                    output: String::new(),
+                    output: Redacted::default(),
                 }));
             }
         };
@@ -67,13 +68,13 @@ impl Runner<'_> {
             match child.try_wait().context(|| format!("wait for `{command}`"))? {
                 Some(status) if status.success() => return Ok(None),
                 Some(status) => break format!("`{command}` failed ({status})"),
-                None if self.interrupt.came() || started.elapsed() >= self.timeout => {
+                None if self.interrupt.is_received() || started.elapsed() >= self.timeout => {
                     // No process has this marker, so its session and its descendants make up the family.
-                    let patience = Duration::from_secs(2);
-                    let mut all = [Family { root, marker: "\0".into(), members: Vec::new(), patience, asked: false }];
-                    family::list_members(&mut all, None).and_then(|()| family::end(&mut all, None))?;
+                    let wait_policy = Duration::from_secs(2);
+                    let mut all = [Family { root, marker: "\0".into(), members: Vec::new() }];
+                    family::end(&mut all, wait_policy, None)?;
                     let _ = child.try_wait();
-                    if self.interrupt.came() {
+                    if self.interrupt.is_received() {
                         return Err(Error::failed(format!("`{command}` was interrupted")).with_exit(Exit::Interrupted));
                     }
                     break format!("`{command}` did not end within its timeout of {}", show_duration(self.timeout));
@@ -86,52 +87,56 @@ impl Runner<'_> {
         Ok(Some(Failure { cause, output: quote_output(output, self.secrets) }))
     }
 
-    /// Runs the check on a commit, in a new tree that is set up like the agents'. The caller holds the landing lock.
+    /// Runs the check on a commit, in a new worktree that is set up like the agents'. The caller holds the landing
+    /// lock.
     pub fn check(
         mut self,
         dir: &TeamDir,
-        of: &Tree,
+        of: &Worktree,
         commit: &str,
-        rules: &Worktrees,
+        settings: &Worktrees,
         check: &Command,
     ) -> Result<Option<Failure>> {
-        remove_tree(dir)?;
+        remove_worktree(dir)?;
         self.variables.insert(LAUNCH_VARIABLE.into(), marker(dir).into());
-        let tree = Tree {
+        let worktree = Worktree {
             path: StoredPath(dir.path().join(FOLDER)),
             repository: of.repository.clone(),
             variables: Some(self.variables.clone().into()),
-            ..Tree::default()
+            ..Worktree::default()
         };
         let run = || {
-            tree.repository()
+            worktree
+                .repository()
                 .call("worktree add --quiet --force --force --detach")
-                .arg(&*tree.path)
+                .arg(&*worktree.path)
                 .arg(commit)
                 .run()?;
-            tree.fill(rules)?;
-            if let Some(failure) = rules.setup.as_ref().map_or(Ok(None), |setup| self.run(setup, &tree.path, b""))? {
+            worktree.fill(settings)?;
+            if let Some(failure) =
+                settings.setup.as_ref().map_or(Ok(None), |setup| self.run(setup, &worktree.path, b""))?
+            {
                 return Ok(Some(Failure { cause: format!("the check's setup {}", failure.cause), ..failure }));
             }
             Ok(self
-                .run(check, &tree.path, b"")?
+                .run(check, &worktree.path, b"")?
                 .map(|failure| Failure { cause: format!("the check {}", failure.cause), ..failure }))
         };
         let result = run();
-        remove_tree(dir).and(result)
+        remove_worktree(dir).and(result)
     }
 }
 
-/// Ends what a check has left running, and removes its tree. The caller holds the landing lock.
-pub fn remove_tree(dir: &TeamDir) -> Result<()> {
-    let tree = Tree { path: StoredPath(dir.path().join(FOLDER)), ..Tree::default() };
-    if !files::exists(&tree.path) {
+/// Ends what a check has left running, and removes its worktree. The caller holds the landing lock.
+pub fn remove_worktree(dir: &TeamDir) -> Result<()> {
+    let worktree = Worktree { path: StoredPath(dir.path().join(FOLDER)), ..Worktree::default() };
+    if !files::exists(&worktree.path) {
         return Ok(());
     }
     family::end_marked(marker(dir), None)?;
-    let (entry, own) = (git_dir(&tree.path), files::resolved(&tree.path).join(".git"));
+    let (entry, own) = (git_dir(&worktree.path), files::resolved(&worktree.path).join(".git"));
     if read_link(&entry.join("gitdir"), "").is_some_and(|link| files::resolved(&link) == own) {
         files::remove_all(&entry)?;
     }
-    files::remove_all(&tree.sidecar(Sidecar::Copies)).and_then(|()| files::remove_all(&tree.path))
+    files::remove_all(&worktree.sidecar(Sidecar::Copies)).and_then(|()| files::remove_all(&worktree.path))
 }

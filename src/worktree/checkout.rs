@@ -24,7 +24,7 @@ pub fn holder(git: Git<'_>, branch: &str) -> Result<Option<PathBuf>> {
     Ok(None)
 }
 
-/// A rebase has its branch checked out nowhere, and could not end if that moved.
+/// During a rebase the branch is checked out nowhere, but the rebase could not finish if the branch moved.
 pub fn is_being_rebased(common_dir: &Path, branch: &str) -> Result<bool> {
     let folders = files::entries(&common_dir.join("worktrees"))?.into_iter().chain([common_dir.to_owned()]);
     let mut names =
@@ -40,16 +40,18 @@ pub fn tracked_changes(git: Git<'_>) -> Result<Vec<PathBuf>> {
     Ok(changed.into_iter().collect())
 }
 
-/// What git does not track, and would replace on the way from `old` to `new`. Of an ignored file it says nothing.
+/// The untracked files that a switch from `old` to `new` would overwrite. git itself overwrites ignored files without a
+/// warning.
 pub fn in_the_way(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> {
     let differences = git.differences(old, new)?;
     let is_file =
         |side: &Option<(String, String)>| side.as_ref().is_some_and(|(mode, _)| mode != super::history::GITLINK);
-    let going: HashSet<&Path> = differences.iter().filter(|it| is_file(&it.old)).map(|it| it.path.as_path()).collect();
+    let replaced: HashSet<&Path> =
+        differences.iter().filter(|it| is_file(&it.old)).map(|it| it.path.as_path()).collect();
     // Where the disk ignores case, a file that is only renamed to another case is found under its new name.
     let is_renamed =
         |name: &Path| {
-            going.iter().any(|old| old.as_os_str().eq_ignore_ascii_case(name))
+            replaced.iter().any(|old| old.as_os_str().eq_ignore_ascii_case(name))
                 && git.folder.join(name).parent().is_some_and(|folder| {
                     files::entries(folder).is_ok_and(|names| !names.contains(&git.folder.join(name)))
                 })
@@ -58,14 +60,14 @@ pub fn in_the_way(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> {
     for difference in differences.iter().filter(|difference| difference.new.is_some()) {
         let (name, own) = (&difference.path, git.folder.join(&difference.path));
         if let Some(parent) = files::blocking_parent(git.folder, name) {
-            found.extend((!going.contains(parent)).then(|| parent.to_owned()));
+            found.extend((!replaced.contains(parent)).then(|| parent.to_owned()));
         } else if files::is_folder(&own) {
             // A submodule's folder stays as it is.
             if difference.new_pointer().is_none() {
                 let inside = files::walk(git.folder, name)?.into_iter().map(|(file, _)| file);
-                found.extend(inside.filter(|file| !going.contains(file.as_path())));
+                found.extend(inside.filter(|file| !replaced.contains(file.as_path())));
             }
-        } else if files::exists(&own) && !going.contains(name.as_path()) && !is_renamed(name) {
+        } else if files::exists(&own) && !replaced.contains(name.as_path()) && !is_renamed(name) {
             found.insert(name.clone());
         }
     }
@@ -84,7 +86,7 @@ pub fn hidden_edits(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> 
     Ok(edited)
 }
 
-/// The next step for `hidden_edits`.
+/// The hint for an error about `hidden_edits`.
 pub const RESTORE: &str = "move them away, and run `git restore --ignore-skip-worktree-bits` on them";
 
 /// Takes the index and the files from `old` to `new`. git refuses if a file that differs between them has been edited.
@@ -102,8 +104,8 @@ pub fn swap(git: Git<'_>, name: &str, old: &str, new: &str, why: &str) -> Result
     }
 }
 
-/// Moves a ref that is checked out here, and the files with it. False, with the files as HEAD has them, if it is no
-/// longer at `old`.
+/// Moves a ref that is checked out here, and the files with it. If the ref is no longer at `old`, returns false and
+/// leaves the files as HEAD has them.
 pub fn advance(git: Git<'_>, name: &str, old: &str, new: &str, why: &str) -> Result<bool> {
     if git.commit("HEAD")?.as_deref() != Some(old) {
         return Ok(false);

@@ -1,4 +1,4 @@
-//! A tree's work as git objects: where its agent has got to, and its uncommitted changes on top.
+//! A worktree's content as git objects: its last commit, and the uncommitted changes on top.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,12 +7,12 @@ use super::git::Git;
 use super::history::Signing;
 use super::listing::{Change, Listing};
 use super::provided::Provided;
-use super::tree::Sidecar;
-use super::{Tree, files};
+use super::record::Sidecar;
+use super::{Worktree, files};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text::list_paths;
 
-/// Where a tree's commits end.
+/// A worktree's last commit, and the branch that it is on.
 #[derive(Clone)]
 pub struct Head {
     /// `None` if it is detached.
@@ -29,22 +29,23 @@ pub enum Extent {
 pub struct Content {
     pub head: Head,
     pub extent: Extent,
-    /// Its agent has only checked that commit out, and has uncommitted changes on top of it.
+    /// `head` is somebody else's commit, which the agent has only checked out, and there are uncommitted changes on top
+    /// of it.
     pub is_borrowed: bool,
-    /// The other side of a merge that has been begun in the tree.
+    /// The other side of a merge that has been begun in the worktree.
     pub merging: Vec<String>,
-    /// git's tree with the uncommitted changes. `None` if there is nothing to commit.
+    /// The id of the tree object that includes the uncommitted changes. `None` if there is nothing to commit.
     pub snapshot: Option<String>,
     pub uncommitted: Vec<PathBuf>,
     /// Uncommitted files that are left out, though somebody may have worked on them.
     pub withheld: Vec<PathBuf>,
     /// Files of the merge under way that still conflict.
     pub unresolved: Vec<PathBuf>,
-    /// Why a commit of it would be wrong, or would leave something out.
+    /// Why committing this content would be wrong, or would leave something out.
     pub obstacle: Option<Error>,
 }
 
-/// A copy of a tree's index, which knows of ignored files that were added by force.
+/// A temporary index. A copy of the worktree's own also knows the ignored files that were added by force.
 pub(super) struct ScratchIndex(
     pub PathBuf,
     #[expect(dead_code, reason = "it is removed when dropped")] tempfile::TempDir,
@@ -58,7 +59,8 @@ impl ScratchIndex {
 
     pub fn of(git: Git<'_>) -> Result<Self> {
         let (scratch, own) = (Self::empty()?, git.own_file("index")?);
-        // With that one's time, so that git still rereads a file that changed just as the index was written.
+        // The copy keeps the original's mtime, so that git still rereads a file that changed just as the index was
+        // written.
         let written = own.metadata().and_then(|metadata| metadata.modified());
         let copy = fs::copy(&own, &scratch.0).and_then(|_| File::open(&scratch.0)?.set_modified(written?));
         copy.context(|| format!("copy {}", own.display())).map(|()| scratch)
@@ -86,13 +88,13 @@ impl Git<'_> {
     }
 }
 
-impl Tree {
+impl Worktree {
     fn own_head(&self) -> Result<Option<Head>> {
         self.common_dir()?;
         Ok(self.repository().branch_tip(&self.branch)?.map(|commit| Head { branch: Some(self.branch.clone()), commit }))
     }
 
-    /// Where its agent is, on whichever branch. `None` if it has neither a HEAD nor a branch.
+    /// The worktree's HEAD, on whichever branch, else the tip of its own branch. `None` if it has neither.
     pub(super) fn head(&self) -> Result<Option<Head>> {
         if let Some(git) = self.git()
             && let Some(commit) = git.commit("HEAD")?
@@ -102,7 +104,8 @@ impl Tree {
         self.own_head()
     }
 
-    /// Like `head`, unless the agent has only checked out somebody else's commit, as a reviewer does.
+    /// Like `head`, but gives the worktree's own branch if the agent has only checked out somebody else's commit, as a
+    /// reviewer does.
     pub(super) fn work_head(&self) -> Result<Option<Head>> {
         let head = self.head()?;
         if let (Some(head), Some(git)) =
@@ -116,7 +119,7 @@ impl Tree {
         Ok(head)
     }
 
-    /// `None` if it was never made. Only loose objects are written.
+    /// Reads the worktree's content, writing only loose objects. `None` if the worktree was never made.
     pub fn content(&self, extent: Extent) -> Result<Option<Content>> {
         let Some(head) = self.work_head()? else {
             let error =
@@ -134,7 +137,7 @@ impl Tree {
             unresolved: Vec::new(),
             obstacle: None,
         };
-        let Some(git) = self.git().filter(|_| self.is_whole()) else { return Ok(Some(content)) };
+        let Some(git) = self.git().filter(|_| self.is_usable()) else { return Ok(Some(content)) };
         let operation = git.operation()?;
         if let Some(name) = operation.filter(|name| *name != "merge") {
             content.obstacle =
@@ -226,7 +229,7 @@ impl Tree {
         Ok(())
     }
 
-    /// Why the content is not all its agent's own: it is on top of somebody else's commits, which `target` lacks.
+    /// An error if the uncommitted changes are on top of somebody else's commits, which `target` lacks.
     pub(super) fn borrowed(&self, content: &Content, target: &str) -> Result<Option<Error>> {
         let (git, Head { branch, commit }) = (self.repository(), &content.head);
         let own = git.branch_tip(&self.branch)?.unwrap_or(target.to_owned());
@@ -266,9 +269,10 @@ impl Tree {
         Ok(names)
     }
 
-    /// Has the tree's HEAD catch up with its files, which stay as they are. Nothing is done if it has moved meanwhile.
-    pub(super) fn adopt_commit(&self, content: &Content, commit: &str) -> Result<Option<String>> {
-        let Some(git) = self.git().filter(|_| self.is_whole()) else { return Ok(None) };
+    /// Moves HEAD to `commit` and leaves the files unchanged. Does nothing if HEAD has moved since `content` was read.
+    /// Returns the ref under which a replaced staged version was saved.
+    pub(super) fn reset_head_to(&self, content: &Content, commit: &str) -> Result<Option<String>> {
+        let Some(git) = self.git().filter(|_| self.is_usable()) else { return Ok(None) };
         if git.commit("HEAD")?.as_ref() != Some(&content.head.commit) {
             return Ok(None);
         }
@@ -286,7 +290,7 @@ impl Tree {
 }
 
 impl Content {
-    /// A commit that has all of it. That is its HEAD, if nothing is uncommitted.
+    /// A commit with the whole content. If nothing is uncommitted, that is HEAD.
     pub(super) fn commit(&self, git: Git<'_>, message: &str, signing: Signing) -> Result<String> {
         match self.snapshot.as_ref().filter(|_| !self.uncommitted.is_empty() || !self.merging.is_empty()) {
             Some(snapshot) => {

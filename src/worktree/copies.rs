@@ -1,4 +1,4 @@
-//! `[worktree] copy`: untracked files of the checkout, copied into each tree and kept up to date there.
+//! `[worktree] copy`: untracked files of the checkout, copied into each worktree and kept up to date there.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata};
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::provided::{Provided, Stamp};
-use super::{Tree, checkout, files};
+use super::{Worktree, checkout, files, pattern};
 use crate::base::error::{Context, Result};
 use crate::base::os_text::StoredPath;
 
@@ -16,17 +16,16 @@ use crate::base::os_text::StoredPath;
 pub struct Originals(BTreeMap<PathBuf, (PathBuf, Metadata)>);
 
 impl Originals {
-    pub fn find(tree: &Tree, patterns: &[String]) -> Result<Originals> {
+    pub fn find(worktree: &Worktree, patterns: &[String]) -> Result<Originals> {
         let mut originals = BTreeMap::new();
         if patterns.is_empty() {
             return Ok(Originals(originals));
         }
-        let sources = tree.sources()?;
+        let sources = worktree.sources()?;
         for top in &sources {
-            let start = glob::Pattern::escape(&top.to_string_lossy());
-            let named = patterns.iter().filter_map(|pattern| glob::glob(&format!("{start}/{pattern}")).ok());
-            // A link that is named is followed, since a relative one would point elsewhere from the tree.
-            for named in named.flatten().flatten().filter(|named| named.exists()) {
+            // A link that a pattern matches directly is followed, since a relative link would point elsewhere from the
+            // worktree.
+            for named in patterns.iter().flat_map(|text| pattern::expand(top, text)) {
                 for entry in WalkDir::new(&named).into_iter().filter_entry(|entry| entry.path() != top.join(".git")) {
                     let entry = entry.context(|| format!("read {}", named.display()))?;
                     let metadata = if entry.depth() == 0 { named.metadata() } else { entry.path().symlink_metadata() };
@@ -40,7 +39,7 @@ impl Originals {
         }
         if let Some(top) = sources.first().filter(|_| !originals.is_empty()) {
             let tracked: HashSet<PathBuf> =
-                tree.repository().within(top).call("ls-files -z").paths()?.into_iter().collect();
+                worktree.repository().within(top).call("ls-files -z").paths()?.into_iter().collect();
             originals.retain(|name: &PathBuf, _| !tracked.contains(name));
         }
         Ok(Originals(originals))
@@ -50,19 +49,24 @@ impl Originals {
         self.0.contains_key(name)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.keys()
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.0.values().map(|(file, _)| file)
     }
 
-    /// Those that the tree never got, and those whose copy is both unchanged and out of date.
-    pub fn due_in(&self, tree: &Tree) -> Vec<PathBuf> {
-        let provided = Provided::copies_of(tree);
+    /// The files to copy now: those that the worktree never got, and those whose copy is out of date and was not
+    /// edited.
+    pub fn due_in(&self, worktree: &Worktree) -> Vec<PathBuf> {
+        let provided = Provided::copies_of(worktree);
         let is_due = |name: &Path, (file, metadata): &(PathBuf, Metadata)| {
-            let (own, stamp) = (tree.path.join(name), provided.copies.get(name));
+            let (own, stamp) = (worktree.path.join(name), provided.copies.get(name));
             match own.symlink_metadata() {
                 _ if stamp.is_some_and(|stamp| stamp.is_copy_of(metadata)) => false,
                 // A link of the setup's may lead back into the checkout.
-                _ if files::blocking_parent(&tree.path, name).is_some() => false,
+                _ if files::blocking_parent(&worktree.path, name).is_some() => false,
                 Ok(_) => provided.is_unchanged_copy(name) && !files::is_same(file, &own),
                 Err(_) => !provided.is_copy(name),
             }
@@ -70,20 +74,20 @@ impl Originals {
         self.0.iter().filter(|(name, original)| is_due(name, original)).map(|(name, _)| name.clone()).collect()
     }
 
-    pub fn copy_into(&self, tree: &Tree) -> Result<()> {
-        let (due, mut provided) = (self.due_in(tree), Provided::copies_of(tree));
-        // Each appears whole, so an agent that runs never reads a part of one.
-        let draft = tree.path.with_extension("copying");
+    pub fn copy_into(&self, worktree: &Worktree) -> Result<()> {
+        let (due, mut provided) = (self.due_in(worktree), Provided::copies_of(worktree));
+        // Each file is copied and then renamed, so a running agent never reads a partial one.
+        let temporary = worktree.path.with_extension("copying");
         let copied =
             due.iter().filter_map(|name| self.0.get_key_value(name)).try_for_each(|(name, (file, metadata))| {
-                let own = tree.path.join(name);
-                let copied = copy(file, metadata, &draft).and_then(|()| files::move_to(&draft, &own));
+                let own = worktree.path.join(name);
+                let copied = copy(file, metadata, &temporary).and_then(|()| files::move_to(&temporary, &own));
                 let made = copied.and_then(|()| own.symlink_metadata());
                 let made = made.context(|| format!("copy {} into the worktree", name.display()))?;
                 provided.copies.insert(StoredPath(name.clone()), Stamp::with_digest(&own, &made));
                 Ok(())
             });
-        let _ = fs::remove_file(&draft);
+        let _ = fs::remove_file(&temporary);
         if due.is_empty() { Ok(()) } else { copied.and(provided.save_copies()) }
     }
 }
@@ -97,7 +101,7 @@ fn copy(from: &Path, metadata: &Metadata, to: &Path) -> std::io::Result<()> {
     File::open(to)?.set_modified(metadata.modified()?)
 }
 
-impl Tree {
+impl Worktree {
     /// The folders that have the user's own files. A bare repository has them in the worktree of its branch, or beside it.
     pub(super) fn sources(&self) -> Result<Vec<PathBuf>> {
         let git = self.repository();

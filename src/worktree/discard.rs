@@ -1,4 +1,4 @@
-//! Saves a tree's work, and starts the tree afresh. The folders that its agents are in stay the same ones.
+//! Saves a worktree's work, and resets it to its base. Folders that its agents run in are emptied but not deleted.
 
 use std::path::PathBuf;
 
@@ -6,14 +6,14 @@ use super::content::Extent;
 use super::history::Signing;
 use super::remove::Saved;
 use super::unique::{Branch, Unique};
-use super::{Tree, files};
+use super::{Worktree, files};
 use crate::base::error::{Error, Result};
 use crate::base::time::Time;
 use crate::model::team::Worktrees;
 use crate::store::TeamDir;
 
-/// What git keeps in a tree's entry of its files, and of an operation under way.
-const STATE: [&str; 9] = [
+/// The files in a worktree's git entry that describe its index, its submodules and any operation under way.
+const GIT_STATE_FILES: [&str; 9] = [
     "index",
     "modules",
     "rebase-merge",
@@ -25,14 +25,20 @@ const STATE: [&str; 9] = [
     "refs/bisect",
 ];
 
-impl Tree {
-    /// The first ref of those saved has all its work, if it had any. The setup is still to be run afterwards.
-    pub fn discard(&mut self, dir: &TeamDir, rules: &Worktrees, folders: &[PathBuf], dry_run: bool) -> Result<Saved> {
+impl Worktree {
+    /// The first saved ref has all of the worktree's work, if it had any. The caller runs the setup afterwards.
+    pub fn discard(
+        &mut self,
+        dir: &TeamDir,
+        settings: &Worktrees,
+        folders: &[PathBuf],
+        dry_run: bool,
+    ) -> Result<Saved> {
         if let Some(obstacle) = self.obstacle_to_clearing()? {
             return Err(Error::failed(format!("the worktree {} has {obstacle}", self.path.display()))
                 .hint("see to that first; nothing was changed"));
         }
-        let base = self.base(rules)?;
+        let base = self.base(settings)?;
         let mut unique = Unique::survey(self, Branch::Goes)?;
         if let Some(content) = self.head()?.map_or(Ok(None), |_| self.content(Extent::WithUncommitted))? {
             let git = self.repository();
@@ -49,28 +55,29 @@ impl Tree {
         if dry_run {
             return Ok(self.would_save(dir, &unique));
         }
-        let is_whole = self.is_whole();
+        let is_usable = self.is_usable();
         let kept: Vec<PathBuf> =
-            folders.iter().cloned().chain([self.path.to_path_buf()]).filter(|_| is_whole).collect();
+            folders.iter().cloned().chain([self.path.to_path_buf()]).filter(|_| is_usable).collect();
         let saved = self.clear(dir, &unique, &kept)?;
         (self.start, self.started_at) = (Some(base.clone()), Time::now());
-        (self.landings, self.drafts) = (Vec::new(), Vec::new());
-        let restarted = if is_whole { self.restart_in_place(&base, rules) } else { self.restart(dir, &base, rules) };
+        (self.landings, self.unfinished_commits) = (Vec::new(), Vec::new());
+        let restarted =
+            if is_usable { self.restart_in_place(&base, settings) } else { self.restart(dir, &base, settings) };
         restarted.map_err(|error| saved.words("is saved").into_iter().fold(error, Error::hint))?;
         Ok(saved)
     }
 
-    fn restart_in_place(&mut self, base: &str, rules: &Worktrees) -> Result<()> {
+    fn restart_in_place(&mut self, base: &str, settings: &Worktrees) -> Result<()> {
         if let Some((git, entry)) = self.git().zip(self.git_dir.as_ref()) {
-            STATE.iter().try_for_each(|name| files::remove_all(&entry.join(name)))?;
+            GIT_STATE_FILES.iter().try_for_each(|name| files::remove_all(&entry.join(name)))?;
             git.call("checkout --quiet --force --no-track -B").args([&self.branch, base]).run()?;
         }
-        self.finish(rules)
+        self.finish(settings)
     }
 
-    fn restart(&mut self, dir: &TeamDir, base: &str, rules: &Worktrees) -> Result<()> {
+    fn restart(&mut self, dir: &TeamDir, base: &str, settings: &Worktrees) -> Result<()> {
         self.unregister()?;
         self.repository().call("update-ref").args([&format!("refs/heads/{}", self.branch), base]).run()?;
-        self.make(dir, rules)
+        self.make(dir, settings)
     }
 }

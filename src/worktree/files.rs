@@ -8,12 +8,12 @@ use walkdir::WalkDir;
 
 use crate::base::error::{Context, Result};
 
-/// Whether anything has that name, a broken link too.
+/// Whether the path exists. A broken link counts.
 pub fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// Whether `top` itself has that name. What lies behind a link to a folder is not in it.
+/// Whether `name` exists under `top`, without going through a link to a folder.
 pub fn exists_in(top: &Path, name: &Path) -> bool {
     exists(&top.join(name)) && blocking_parent(top, name).is_none()
 }
@@ -22,7 +22,7 @@ pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
-/// The names in a folder that need not exist.
+/// The sorted paths in a folder. A missing folder counts as empty.
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listed = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -85,7 +85,7 @@ pub fn move_to(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
-/// Only for what is known to hold no work.
+/// Removes a file or a folder. Use it only on what is known to hold no work.
 pub fn remove_all(path: &Path) -> Result<()> {
     make_writable(path);
     match if is_folder(path) { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
@@ -94,7 +94,7 @@ pub fn remove_all(path: &Path) -> Result<()> {
     }
 }
 
-/// Some tools, such as Go's, leave folders from which nothing can be removed.
+/// Some tools, such as Go's, leave read-only folders, from which nothing can be removed.
 pub fn make_writable(top: &Path) {
     use std::os::unix::fs::PermissionsExt;
     for folder in folders(top) {
@@ -105,14 +105,20 @@ pub fn make_writable(top: &Path) {
     }
 }
 
-/// The deepest first.
+/// `top` and the folders under it, the deepest first.
 pub fn folders(top: &Path) -> impl Iterator<Item = PathBuf> {
     let all = WalkDir::new(top).follow_root_links(false).same_file_system(true).contents_first(true).into_iter();
     all.flatten().filter(|entry| entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
 }
 
-/// With its links resolved, as far as it exists.
+/// The path with its links resolved, as far as it exists.
 pub fn resolved(path: &Path) -> PathBuf {
     let real = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
     path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned()).components().collect()
+}
+
+/// Writes one of git's files that hold a path, after `prefix`.
+pub fn write_link(file: &Path, prefix: &str, to: &Path) -> Result<()> {
+    let line = [prefix.as_bytes(), to.as_os_str().as_encoded_bytes(), b"\n"].concat();
+    std::fs::write(file, line).context(|| format!("write {}", file.display()))
 }

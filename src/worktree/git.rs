@@ -1,4 +1,4 @@
-//! The git program, in one folder. A question that git cannot answer is an error, never a "no".
+//! Runs git in one folder. A query that git cannot answer is an error, never a "no".
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -13,20 +13,20 @@ use crate::base::git::REPOSITORY_VARIABLES;
 use crate::base::text::{last_lines, one_line};
 use crate::store::environment::Variables;
 
-const LIMIT: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 /// Settings of the user's that would change what a call does, or what it reports.
-const OVERRULED: [&str; 3] = ["submodule.recurse=false", "core.fsmonitor=false", "log.showSignature=false"];
+const OVERRIDDEN_SETTINGS: [&str; 3] = ["submodule.recurse=false", "core.fsmonitor=false", "log.showSignature=false"];
 
 #[derive(Clone, Copy)]
 pub struct Git<'a> {
     pub folder: &'a Path,
     git_dir: Option<&'a Path>,
     index: Option<&'a Path>,
-    /// In place of this process's own.
+    /// The environment for git. With `None`, git gets this process's.
     variables: Option<&'a Variables>,
 }
 
-/// One command line, as it is put together.
+/// A builder for one git command.
 pub struct Call {
     command: Command,
     input: Vec<u8>,
@@ -47,12 +47,12 @@ impl<'a> Git<'a> {
         Git { variables, ..self }
     }
 
-    /// git then looks for no repository in or above the folder.
+    /// Names the repository explicitly, so that git does not search for one in or above the folder.
     pub fn with_git_dir(self, git_dir: &'a Path) -> Self {
         Git { git_dir: Some(git_dir), ..self }
     }
 
-    /// With an index of its own, so that the folder's stays as it is.
+    /// Uses another index file, so that the folder's own stays unchanged.
     pub fn with_index(self, index: &'a Path) -> Self {
         Git { index: Some(index), ..self }
     }
@@ -70,7 +70,7 @@ impl<'a> Git<'a> {
             command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", self.folder);
         }
         command.envs(self.index.map(|index| ("GIT_INDEX_FILE", index))).env("LC_ALL", "C");
-        command.arg("--no-optional-locks").args(OVERRULED.iter().flat_map(|setting| ["-c", setting]));
+        command.arg("--no-optional-locks").args(OVERRIDDEN_SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command.arg("-C").arg(self.folder).args(words.split(' '));
         Call { command, input: Vec::new(), what: format!("git failed in {}", self.folder.display()) }
     }
@@ -86,7 +86,7 @@ impl Call {
         self
     }
 
-    /// Its standard input: each item, and `end` after it.
+    /// Adds each item to standard input, followed by the byte `end`.
     pub fn input(mut self, items: impl IntoIterator<Item = impl AsRef<OsStr>>, end: u8) -> Self {
         for item in items {
             self.input.extend(item.as_ref().as_bytes().iter().chain([&end]));
@@ -94,7 +94,7 @@ impl Call {
         self
     }
 
-    /// Ctrl-C does not reach it, so it is not cut short halfway through a checkout.
+    /// Shields git from Ctrl-C, so that a checkout is not stopped halfway.
     pub fn uninterrupted(mut self) -> Self {
         self.command.process_group(0);
         self
@@ -105,14 +105,15 @@ impl Call {
     }
 
     pub fn output(&mut self) -> Result<Output> {
-        tracing::debug!(args = ?self.command.get_args().skip(1 + 2 * OVERRULED.len()).collect::<Vec<_>>(), "git");
-        child::run_with_hooks(&mut self.command, &self.input, LIMIT)
+        tracing::debug!(args = ?self.command.get_args().skip(1 + 2 * OVERRIDDEN_SETTINGS.len()).collect::<Vec<_>>(), "git");
+        tempfile::tempfile()
+            .and_then(|errors| child::query_with_error_file(&mut self.command, &self.input, TIMEOUT, &errors))
             .map_err(|error| Error::failed(format!("cannot run git: {error}")).hint("worktrees need git on PATH"))
     }
 
     pub fn failure(&self, output: &Output) -> Error {
-        let said = one_line(last_lines(String::from_utf8_lossy(&output.stderr).trim(), 6), 600);
-        Error::failed(format!("{}: {}", self.what, if said.is_empty() { output.status.to_string() } else { said }))
+        let stderr = one_line(last_lines(String::from_utf8_lossy(&output.stderr).trim(), 6), 600);
+        Error::failed(format!("{}: {}", self.what, if stderr.is_empty() { output.status.to_string() } else { stderr }))
     }
 
     pub fn bytes(mut self) -> Result<Vec<u8>> {
@@ -138,15 +139,20 @@ impl Call {
         Ok(fields(&self.bytes()?).map(path).collect())
     }
 
-    /// For a command that says "no" by the status 1. It says that of a damaged ref too, but with a complaint.
-    pub fn answer(mut self) -> Result<Option<String>> {
+    /// The output of a query, or `None` if it says "no" by exit status 1. A damaged ref also gives status 1, but with
+    /// an error message.
+    pub fn answer(self) -> Result<Option<String>> {
+        Ok(self.answer_bytes()?.map(|bytes| text(&bytes)))
+    }
+
+    pub fn answer_bytes(mut self) -> Result<Option<Vec<u8>>> {
         let output = self.output()?;
-        let complains = String::from_utf8_lossy(&output.stderr)
+        let has_error = String::from_utf8_lossy(&output.stderr)
             .lines()
             .any(|line| line.starts_with("error:") || line.starts_with("fatal:") || line.contains("broken ref"));
         match output.status.code() {
-            Some(0) => Ok(Some(text(&output.stdout))),
-            Some(1) if !complains => Ok(None),
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) if !has_error => Ok(None),
             _ => Err(self.failure(&output)),
         }
     }

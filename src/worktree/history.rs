@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::git::{Git, fields, path};
 use crate::base::error::Result;
 
-/// A squash is looked for among this many commits. One that is not found only keeps its tree.
-const MOST_TRIED: usize = 50;
+/// How many commits are searched for a squash. If it is missed, the only effect is that the worktree is kept.
+const MAX_SQUASH_CANDIDATES: usize = 50;
 pub const GITLINK: &str = "160000";
 
 /// What a merge would give. With conflicts, its files have git's markers.
@@ -16,7 +16,7 @@ pub struct MergedTree {
     pub conflicts: Vec<PathBuf>,
 }
 
-/// One path that differs between two trees. Each side has a mode and an id.
+/// One path that differs between two tree objects. Each side has a mode and an id.
 pub struct Difference {
     pub path: PathBuf,
     pub old: Option<(String, String)>,
@@ -86,7 +86,7 @@ impl Git<'_> {
         Ok(Some(self.call("branch --show-current").text()?).filter(|name| !name.is_empty()))
     }
 
-    /// Each commit that a ref has been at, and what took it there.
+    /// Each commit that a ref has pointed at, with the reflog's message.
     pub fn reflog(self, name: &str) -> Result<Vec<(String, String)>> {
         let lines = self.call("log --walk-reflogs --format=%H%x20%gs").args([name, "--"]).lines()?;
         Ok(lines.iter().filter_map(|line| line.split_once(' ')).map(|(id, step)| (id.into(), step.into())).collect())
@@ -94,6 +94,12 @@ impl Git<'_> {
 
     pub fn setting(self, key: &str) -> Result<Option<String>> {
         self.call("config --get").arg(key).answer()
+    }
+
+    /// A setting whose value is a path, which need not be UTF-8.
+    pub fn path_setting(self, key: &str) -> Result<Option<PathBuf>> {
+        let value = self.call("config -z --get").arg(key).answer_bytes()?;
+        Ok(value.and_then(|value| fields(&value).next().map(path)))
     }
 
     pub fn is_ancestor(self, earlier: &str, later: &str) -> Result<bool> {
@@ -147,17 +153,17 @@ impl Git<'_> {
         }
     }
 
-    /// The options that name ensemble as the author, where git knows no user.
+    /// The options that make ensemble the author. Empty if git has a user configured.
     pub fn identity(self) -> Result<&'static [&'static str]> {
         let has_user = self.call("var GIT_COMMITTER_IDENT").output()?.status.success();
         Ok(if has_user { &[] } else { &["-c", "user.name=ensemble", "-c", "user.email=ensemble@localhost"] })
     }
 
-    pub fn new_commit(self, tree: &str, parents: &[&str], message: &str, signing: Signing) -> Result<String> {
+    pub fn new_commit(self, tree_id: &str, parents: &[&str], message: &str, signing: Signing) -> Result<String> {
         let signs = signing == Signing::AsConfigured
             && self.call("config --bool commit.gpgSign").answer()?.is_some_and(|value| value == "true");
         let call =
-            self.call("--no-pager").args(self.identity()?).args(["commit-tree", tree]).args(signs.then_some("-S"));
+            self.call("--no-pager").args(self.identity()?).args(["commit-tree", tree_id]).args(signs.then_some("-S"));
         let made = call.args(parents.iter().flat_map(|parent| ["-p", parent])).input([message], b'\n').text();
         made.map_err(
             |error| if signs { error.hint("commit.gpgSign is set, so the commit must be signed") } else { error },
@@ -165,22 +171,23 @@ impl Git<'_> {
     }
 
     /// Whether `target` has all that `tip` changed: by a merge, a rebase or a squash.
-    pub fn holds(self, target: &str, tip: &str) -> Result<bool> {
+    pub fn contains_changes(self, target: &str, tip: &str) -> Result<bool> {
         if self.is_ancestor(tip, target)? {
             return Ok(true);
         }
         let Some(fork) = self.fork_point(target, tip)? else { return Ok(false) };
         let files = self.changed_files(&fork, tip)?;
-        // Commits that cancel each other out are still work that exists nowhere else. A merge of the target is none.
+        // Commits that cancel each other out are still work that exists nowhere else. A merge commit alone is not work.
         if files.is_empty() {
             return Ok(self.call("rev-list -1 --no-merges").arg(format!("{target}..{tip}")).bytes()?.is_empty());
         }
         // The target may have changed the same lines again since the squash. `git cherry` would overlook white space.
         let earlier = self.call("--literal-pathspecs rev-list --reverse").arg(format!("{fork}..{target}")).arg("--");
-        let earlier = earlier.args(files.iter().take(MOST_TRIED)).lines()?;
-        for commit in std::iter::once(target).chain(earlier.iter().take(MOST_TRIED).map(String::as_str)) {
+        let earlier = earlier.args(files.iter().take(MAX_SQUASH_CANDIDATES)).lines()?;
+        for commit in std::iter::once(target).chain(earlier.iter().take(MAX_SQUASH_CANDIDATES).map(String::as_str)) {
             let merged = self.merged_tree(commit, tip)?;
-            // From an older fork, a change that undoes what has landed looks like none.
+            // The fork point must be the same: from an older one, a change that reverts landed work would look like no
+            // change.
             if merged.conflicts.is_empty()
                 && merged.id == self.tree_of(commit)?
                 && self.fork_point(commit, tip)?.as_ref() == Some(&fork)

@@ -1,29 +1,23 @@
-//! Lands a tree's work on a branch. Every commit is first made as a loose object, which no branch, index or file knows
-//! of. The target then moves to it in one step, if it is still where it was.
+//! Lands a worktree's work on a branch. Every commit is first made as a loose object, which no branch, index or file
+//! knows of. The target then moves to it in one step, if it is still where it was.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::history::Signing;
+use super::record::Landing;
 use super::submodules::{self, Transfer};
-use super::tree::Landing;
-use super::work::Work;
-use super::{Tree, checkout};
+use super::work::{Target, Work};
+use super::{Worktree, checkout};
 use crate::base::error::{Error, Result};
 use crate::base::text::{list_paths, one_line};
 use crate::model::team::Strategy;
 
 const LANDINGS_KEPT: usize = 20;
 
-/// The branch that a tree's work goes to.
-#[derive(Clone)]
-pub struct Target {
-    pub branch: String,
-    pub tip: String,
-}
-
+/// What landing some work would result in.
 pub enum Trial {
-    /// The target has it all.
+    /// The target already has all of the work.
     Nothing,
     Conflict(Vec<PathBuf>),
     Clean(Candidate),
@@ -32,13 +26,13 @@ pub enum Trial {
 /// What the target would move to.
 pub struct Candidate {
     pub commit: String,
-    /// The id of its files.
+    /// The id of the commit's tree object.
     pub content: String,
     pub files: Vec<PathBuf>,
 }
 
-impl Tree {
-    /// `into`, else the branch that the checkout is on.
+impl Worktree {
+    /// The branch to land on: `into`, else the one that the checkout is on.
     pub fn target(&self, into: Option<&str>) -> Result<Target> {
         self.common_dir()?;
         let (git, repository) = (self.repository(), self.repository.display());
@@ -54,7 +48,8 @@ impl Tree {
         Ok(Target { branch, tip })
     }
 
-    /// The target as a merge is to see it: with what was squashed into it among its parents, so that it is not merged twice.
+    /// The commit to merge against. If earlier work was squashed into the target, this is a new commit with that work
+    /// as a second parent, so that it is not merged twice.
     pub(super) fn with_squashes(&self, target: &str) -> Result<String> {
         let git = self.repository();
         for Landing { work, after, .. } in self.landings.iter().rev() {
@@ -71,11 +66,11 @@ impl Tree {
 
     pub fn try_landing(&self, work: &Work, target: &Target, strategy: Strategy, signing: Signing) -> Result<Trial> {
         let git = self.repository();
-        let observed = self.with_squashes(&target.tip)?;
-        if self.start.as_ref() == Some(&work.commit) || git.holds(&observed, &work.commit)? {
+        let effective_target = self.with_squashes(&target.tip)?;
+        if self.start.as_ref() == Some(&work.commit) || git.contains_changes(&effective_target, &work.commit)? {
             return Ok(Trial::Nothing);
         }
-        let merged = git.merged_tree(&observed, &work.commit)?;
+        let merged = git.merged_tree(&effective_target, &work.commit)?;
         if !merged.conflicts.is_empty() {
             return Ok(Trial::Conflict(merged.conflicts));
         }
@@ -84,22 +79,24 @@ impl Tree {
         let commit = match strategy {
             Strategy::Merge if has_message && git.is_ancestor(&target.tip, &work.commit)? => work.commit.clone(),
             Strategy::Merge => {
-                let usual = format!("Merge branch '{}'", work.branch);
-                let message = text.map_or(usual.clone(), |text| {
-                    if work.message.is_required { text.into() } else { format!("{text}\n\n{usual}") }
+                let default_message = format!("Merge branch '{}'", work.branch);
+                let message = text.map_or(default_message.clone(), |text| {
+                    if work.message.is_required { text.into() } else { format!("{text}\n\n{default_message}") }
                 });
                 git.new_commit(&merged.id, &[&target.tip, &work.commit], &message, signing)?
             }
             Strategy::Squash if files.is_empty() => target.tip.clone(),
             Strategy::Squash => {
-                let message = text.map_or_else(|| git.subjects(&observed, &work.commit), |text| Ok(text.to_owned()))?;
+                let message =
+                    text.map_or_else(|| git.subjects(&effective_target, &work.commit), |text| Ok(text.to_owned()))?;
                 git.new_commit(&merged.id, &[&target.tip], &message, signing)?
             }
         };
         Ok(Trial::Clean(Candidate { commit, content: merged.id, files }))
     }
 
-    /// The files that the work would change, and the command that shows how. With a conflict, that is from its fork.
+    /// The files that the work would change, and the command that shows how. With a conflict, both compare the work
+    /// with its fork point.
     pub fn difference(&self, work: &Work, target: &Target, trial: &Trial) -> Result<(Vec<PathBuf>, Command)> {
         let git = self.repository();
         let (old, new) = match trial {
@@ -115,7 +112,7 @@ impl Tree {
     }
 
     /// Fails if the folder that has the target checked out cannot take the candidate, or a submodule its commits.
-    pub fn check_way(&self, target: &Target, candidate: &Candidate) -> Result<Vec<Transfer>> {
+    pub fn check_landable(&self, target: &Target, candidate: &Candidate) -> Result<Vec<Transfer>> {
         let git = self.repository();
         if checkout::is_being_rebased(&self.common_dir()?, &target.branch)? {
             return Err(Error::failed(format!("{} is being rebased", target.branch)).hint("finish or abort that first"));
@@ -155,12 +152,13 @@ impl Tree {
         Ok(checkout::holder(self.repository(), &target.branch)?.filter(|folder| folder.exists()))
     }
 
-    /// A landing that was killed between the files and the branch has left the checkout with its changes staged.
-    pub fn undo_cut_landing(&self, target: &Target) -> Result<()> {
-        let is_cut = |landing: &&Landing| {
+    /// Repairs the checkout after a landing was killed. If it had updated the files but not yet the branch, its changes
+    /// were left staged.
+    pub fn undo_interrupted_landing(&self, target: &Target) -> Result<()> {
+        let is_interrupted = |landing: &&Landing| {
             landing.into == target.branch && landing.before == target.tip && landing.after != target.tip
         };
-        let Some(Landing { before, after, .. }) = self.landings.last().filter(is_cut) else { return Ok(()) };
+        let Some(Landing { before, after, .. }) = self.landings.last().filter(is_interrupted) else { return Ok(()) };
         let Some(folder) = self.holder_of(target)? else { return Ok(()) };
         let git = self.repository().within(&folder);
         if git.has_commit(after)? && git.call("diff-index --cached --quiet").args([after, "--"]).answer()?.is_some() {
@@ -175,7 +173,7 @@ impl Tree {
         if self.repository().branch_tip(&target.branch)?.as_ref() != Some(before) {
             return Ok(None);
         }
-        let transfers = self.check_way(target, candidate)?;
+        let transfers = self.check_landable(target, candidate)?;
         transfers.iter().try_for_each(Transfer::fetch)?;
         self.landings.push(Landing {
             into: target.branch.clone(),
@@ -198,22 +196,22 @@ impl Tree {
         }
         transfers.iter().for_each(Transfer::fetch_tags);
         let Some(folder) = &holder else { return Ok(Some(Vec::new())) };
-        // As after `git merge`. The work has landed, whatever becomes of these.
+        // These steps mirror `git merge`. The work has already landed, so their failures are ignored.
         let left = submodules::follow(git, Path::new(folder), before, after).unwrap_or_default();
         let _ = git.call("update-ref ORIG_HEAD").arg(before).output();
         let _ = git.call("hook run --ignore-missing post-merge -- 0").output();
         Ok(Some(left))
     }
 
-    /// Once the target has the work, commits it in the tree too. Returns the refs of the commits and the staged version
-    /// that this replaces.
+    /// After a landing, moves the worktree's HEAD to the landed commit. Returns the refs under which replaced commits
+    /// and staged versions were saved.
     pub fn catch_up(&self, work: &Work) -> Result<Vec<String>> {
         let head = &work.content.head.commit;
         if work.content.snapshot.is_none() && work.commit == *head {
             return Ok(Vec::new());
         }
         let replaced = if work.left_out.is_empty() { None } else { Some(self.save_commit(head)?) };
-        Ok(replaced.into_iter().chain(self.adopt_commit(&work.content, &work.commit)?).collect())
+        Ok(replaced.into_iter().chain(self.reset_head_to(&work.content, &work.commit)?).collect())
     }
 
     /// Whether its own branch has unmerged commits that this work, on another branch, lacks.

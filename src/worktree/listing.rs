@@ -14,7 +14,7 @@ use crate::base::error::Result;
 #[derive(Clone)]
 pub struct Change {
     pub path: PathBuf,
-    /// Its letters for the index and for the folder.
+    /// The status codes for the index and for the working folder.
     pub staged: u8,
     pub unstaged: u8,
 }
@@ -29,14 +29,14 @@ pub struct IndexEntry {
 
 #[derive(Default)]
 pub struct Listing {
-    /// Those of submodules too, and each .git file that links one.
+    /// The tracked files, including those of submodules and the `.git` files that link them.
     pub tracked: HashSet<PathBuf>,
     pub changes: Vec<Change>,
     /// Uncommitted files in the folders of submodules, which the status of the top does not show.
     pub in_submodules: Vec<PathBuf>,
     /// Submodules among the changes that are at an older commit than their pointer, perhaps by an oversight.
     pub behind: Vec<PathBuf>,
-    /// Those of `Git::unwatched`, each after its repository's folder.
+    /// The results of `Git::unwatched`, each as its repository's folder and its path there.
     pub unwatched: Vec<(PathBuf, PathBuf)>,
 }
 
@@ -91,8 +91,8 @@ impl Git<'_> {
         Ok(self.index()?.into_iter().filter(|entry| entry.mode == GITLINK).collect())
     }
 
-    /// The tracked files that may hold more than git has though it reports no change. A filter, such as one that strips
-    /// a notebook's output, hides a change as a mask does.
+    /// The tracked files whose edits `git status` may miss: masked ones, and those with a filter, such as one that
+    /// strips a notebook's output.
     pub fn unwatched(self, index: &[IndexEntry]) -> Result<Vec<PathBuf>> {
         let mut names = self.call("ls-files -z -- . :(exclude,attr:!filter)").paths()?;
         names.extend(index.iter().filter(|entry| entry.is_masked && entry.mode != GITLINK).map(|it| it.path.clone()));
@@ -166,7 +166,7 @@ impl Listing {
                 if let Some(at) = changes.iter().position(is_moved)
                     && is_behind(git.within(&folder), &entry.id)?
                 {
-                    // One that has been at the pointer may have been taken back on purpose.
+                    // A submodule that was at the pointer earlier may have been moved back on purpose.
                     let steps = git.within(&folder).reflog("HEAD")?;
                     if steps.iter().any(|(commit, step)| *commit == entry.id && !step.starts_with("clone:")) {
                         self.behind.push(name);
@@ -181,13 +181,14 @@ impl Listing {
         Ok(changes)
     }
 
-    /// Every path that is not as the last commit has it, ignored files aside.
+    /// Every path that differs from the last commit, except ignored files.
     pub fn uncommitted(&self) -> impl Iterator<Item = &PathBuf> {
         self.changes.iter().map(|change| &change.path).chain(&self.in_submodules)
     }
 }
 
-/// A merge moves the pointer and leaves the submodule as it was. To commit that would take the pointer back.
+/// Whether the submodule is at an older commit than its pointer. `git merge` moves only the pointer, and committing
+/// that state would move the pointer back.
 fn is_behind(submodule: Git<'_>, pointer: &str) -> Result<bool> {
     if submodule.has_commit(pointer)? {
         return submodule.is_ancestor("HEAD", pointer);

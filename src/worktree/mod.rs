@@ -15,13 +15,14 @@ mod history;
 pub mod land;
 mod listing;
 mod make;
+mod pattern;
 pub mod prepare;
 mod provided;
+mod record;
 pub mod remove;
 pub mod setup;
 mod submodules;
 pub mod sync;
-mod tree;
 mod unique;
 pub mod work;
 
@@ -35,24 +36,24 @@ use git::Git;
 
 pub use history::Signing;
 pub use make::provide;
-pub use tree::Tree;
+pub use record::Worktree;
 
-pub fn usual_branch(team: &str, tree: &str) -> String {
-    format!("ensemble/{team}/{tree}")
+pub fn usual_branch(team: &str, worktree: &str) -> String {
+    format!("ensemble/{team}/{worktree}")
 }
 
-/// What the names of a team's branches may start with. git cannot have the first beside a branch named `ensemble`.
+/// The two possible prefixes of a team's branches. git refuses the first if a branch named `ensemble` exists.
 fn prefixes(team: &str) -> [String; 2] {
     [usual_branch(team, ""), format!("ensemble-{team}/")]
 }
 
-/// The branches whose names start with one of `prefixes`, or stand in the way of the first.
+/// The branches that start with one of `prefixes`, and those that would make git refuse the first prefix.
 fn related_branches(git: Git<'_>, team: &str) -> Result<Vec<String>> {
     let patterns = ["refs/heads/ensemble".to_owned(), format!("refs/heads/ensemble-{team}/")];
     git.call("for-each-ref --format=%(refname:lstrip=2)").args(patterns).lines()
 }
 
-/// The start of the names of a team's branches in this repository. It stays the same while the team has any.
+/// The prefix of a team's branches in this repository. It does not change while the team has any branch.
 pub fn branch_prefix(repository: &Path, team: &str) -> Result<String> {
     prefix_in(Git::at(repository), team)
 }
@@ -63,7 +64,7 @@ fn prefix_in(git: Git<'_>, team: &str) -> Result<String> {
     Ok(if related_branches(git, team)?.iter().any(rules_out) { other } else { usual })
 }
 
-/// The top of the checkout that holds a folder, and the way from there to that folder.
+/// The top of the checkout that holds `folder`, and the path of `folder` relative to that top.
 pub fn repository_of(folder: &Path) -> Option<(PathBuf, PathBuf)> {
     let folder = folder.canonicalize().ok()?;
     let top = crate::base::git::checkout(&folder).worktree?;
@@ -84,7 +85,7 @@ pub fn folder_of(dir: &TeamDir, team: &Team, spec: &Spec, home: &Path) -> PathBu
     }
 }
 
-/// Why no tree can be made from `base` for an agent in `cwd`.
+/// Why no worktree can be made from `base` for an agent in `cwd`.
 pub fn obstacle(cwd: &Path, base: &str) -> Option<String> {
     let Some((top, _)) = repository_of(cwd) else {
         return Some(format!("a worktree needs a git repository, and {} is in none", cwd.display()));

@@ -1,121 +1,154 @@
-//! What an `apply` does to the trees before it starts any agent, and what its plan says of them.
+//! What an `apply` does to the worktrees before it starts any agent, and what its plan says of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::copies::Originals;
-use super::remove::Tidying;
+use super::record::Sidecar;
+use super::remove::Cleanup;
 use super::unique::{Branch, Unique};
-use super::{Tree, branch_prefix, files, find, origin};
+use super::{Worktree, branch_prefix, files, find, origin};
 use crate::base::error::{Error, Result};
 use crate::base::text::list_paths;
 use crate::model::team::Team;
+use crate::model::team::spec::Command;
 use crate::model::team_info::TeamInfo;
 use crate::store::TeamDir;
 
+/// What is done to one worktree before an agent starts in it, in this order.
+#[derive(Clone)]
+pub struct WorktreeSteps {
+    pub name: String,
+    /// The branch of an earlier team that is removed, with its worktree.
+    pub removed_branch: Option<String>,
+    /// The files that a new worktree gets, by their path from its top.
+    pub copies: Vec<PathBuf>,
+    pub setup: Option<Command>,
+}
+
 #[derive(Default)]
 pub struct Preparation {
-    /// The branch of each tree that the team declares.
+    /// The branch of each worktree that the team declares.
     pub branches: BTreeMap<String, String>,
-    /// For each tree with copies that are missing or out of date, their names.
+    /// For each worktree with copies that are missing or out of date, their names.
     pub stale_copies: Vec<(String, Vec<PathBuf>)>,
+    /// A worktree that needs no steps is left out.
+    pub steps: Vec<WorktreeSteps>,
     pub notes: Vec<String>,
     originals: BTreeMap<PathBuf, Originals>,
-    /// The team's own, and those of an earlier team that it goes on with.
-    kept: Vec<Tree>,
-    /// Those of an earlier team that hold no work.
-    obsolete: Vec<Tree>,
+    /// The team's own worktrees, and those that it resumes from an earlier team.
+    kept: Vec<Worktree>,
+    /// An earlier team's worktrees that hold no work.
+    obsolete: Vec<Worktree>,
 }
 
 impl Preparation {
-    /// Without `resumes`, work in an earlier team's tree is an error. `starting` are the trees that an agent is launched
-    /// in. It changes nothing.
+    /// Works out what has to be done, and changes nothing. Without `resumes`, work in an earlier team's worktree is an
+    /// error. `starting` names the worktrees that an agent is about to start in.
     pub fn new(dir: &TeamDir, info: &TeamInfo, team: &Team, resumes: bool, starting: &BTreeSet<&str>) -> Result<Self> {
         let (wanted, mut preparation) = (declared(team)?, Preparation::default());
         if wanted.is_empty() {
             return Ok(preparation);
         }
         let mut found = find::all(dir, &find::repositories(team))?;
-        found.retain(|tree| wanted.contains_key(&tree.name));
-        let (kept, old): (Vec<Tree>, Vec<Tree>) =
-            found.into_iter().partition(|tree| resumes || tree.team_id == *info.id);
-        for tidied in (Tidying { dir, into: team.merge.into.as_deref(), ending: None, removes: false }).tidy(old) {
-            if let Some(work) = tidied.work {
-                return Err(Error::usage(format!("branch {} of an earlier team has {work}", tidied.tree.branch)).hint(format!(
+        found.retain(|worktree| wanted.contains_key(&worktree.name));
+        let (kept, old): (Vec<Worktree>, Vec<Worktree>) =
+            found.into_iter().partition(|worktree| resumes || worktree.team_id == *info.id);
+        for removal in
+            (Cleanup { dir, into: team.merge.into.as_deref(), ignored_marker: None, removes: false }).run(old)
+        {
+            if let Some(work) = removal.kept_because {
+                return Err(Error::usage(format!("branch {} of an earlier team has {work}", removal.worktree.branch)).hint(format!(
                     "pass --resume to go on with it; or run `ensemble merge` or `ensemble discard {}`, or use --name for a separate team",
-                    tidied.tree.name
+                    removal.worktree.name
                 )));
             }
-            let saved = tidied.saved.words("is saved");
+            let saved = removal.saved.words("is saved");
             preparation.notes.extend(
-                saved.map(|words| format!("worktree {} of an earlier team is removed; {words}", tidied.tree.name)),
+                saved.map(|words| format!("worktree {} of an earlier team is removed; {words}", removal.worktree.name)),
             );
-            preparation.obsolete.push(tidied.tree);
+            preparation.obsolete.push(removal.worktree);
         }
         let (mut prefixes, mut new_in) = (BTreeMap::new(), BTreeSet::new());
         for (name, repository) in &wanted {
-            let known = kept.iter().find(|tree| tree.name == *name);
-            let tree = match known {
-                Some(tree) if *tree.repository != **repository => {
-                    return Err(two_repositories(name, &tree.repository, repository));
+            let known = kept.iter().find(|worktree| worktree.name == *name);
+            let worktree = match known {
+                Some(worktree) if *worktree.repository != **repository => {
+                    return Err(two_repositories(name, &worktree.repository, repository));
                 }
-                Some(tree) => tree.clone(),
+                Some(worktree) => worktree.clone(),
                 None => {
                     if !prefixes.contains_key(repository) {
                         prefixes.insert(repository, branch_prefix(repository, &team.name)?);
                     }
-                    Tree::new(dir, name, repository, format!("{}{name}", prefixes[repository]))
+                    Worktree::new(dir, name, repository, format!("{}{name}", prefixes[repository]))
                 }
             };
             if !preparation.originals.contains_key(repository) {
-                preparation.originals.insert(repository.clone(), Originals::find(&tree, &team.worktree.copy)?);
+                preparation.originals.insert(repository.clone(), Originals::find(&worktree, &team.worktree.copy)?);
             }
             if known.is_some() {
-                preparation.look_at(dir, &tree, starting.contains(name.as_str()))?;
+                preparation.inspect_existing(dir, &worktree, starting.contains(name.as_str()))?;
             } else if starting.contains(name.as_str()) && new_in.insert(repository) {
-                preparation.note_uncommitted(&tree)?;
+                preparation.note_uncommitted(&worktree)?;
             }
-            preparation.branches.insert(name.clone(), tree.branch);
+            preparation.add_steps(team, &worktree, known.is_some(), starting.contains(name.as_str()));
+            preparation.branches.insert(name.clone(), worktree.branch);
         }
         Ok(Preparation { kept, ..preparation })
     }
 
-    fn look_at(&mut self, dir: &TeamDir, tree: &Tree, is_starting: bool) -> Result<()> {
-        let name = &tree.name;
-        if tree.needs_repair()? {
-            self.notes.push(format!("worktree {name} is linked to {} again, after a move", tree.repository.display()));
+    fn add_steps(&mut self, team: &Team, worktree: &Worktree, is_kept: bool, is_starting: bool) {
+        let is_made = is_starting && !(is_kept && worktree.is_usable());
+        let runs_setup = is_made || (is_starting && !worktree.sidecar(Sidecar::Ready).exists());
+        let steps = WorktreeSteps {
+            name: worktree.name.clone(),
+            removed_branch: self.obsolete.iter().find(|old| old.name == worktree.name).map(|old| old.branch.clone()),
+            copies: if is_made { self.originals[&*worktree.repository].names().cloned().collect() } else { Vec::new() },
+            setup: if runs_setup { team.worktree.setup.clone() } else { None },
+        };
+        if steps.removed_branch.is_some() || !steps.copies.is_empty() || steps.setup.is_some() {
+            self.steps.push(steps);
         }
-        if tree.is_whole() {
-            let due = self.originals[&*tree.repository].due_in(tree);
+    }
+
+    fn inspect_existing(&mut self, dir: &TeamDir, worktree: &Worktree, is_starting: bool) -> Result<()> {
+        let name = &worktree.name;
+        if worktree.needs_repair()? {
+            self.notes
+                .push(format!("worktree {name} is linked to {} again, after a move", worktree.repository.display()));
+        }
+        if worktree.is_usable() {
+            let due = self.originals[&*worktree.repository].due_in(worktree);
             self.stale_copies.extend((!due.is_empty()).then(|| (name.clone(), due)));
             return Ok(());
         }
-        let what = match (tree.stage, files::entries(&tree.path)?.is_empty()) {
-            (Some(super::tree::Stage::Incomplete), _) => "was left half made",
+        let what = match (worktree.stage, files::entries(&worktree.path)?.is_empty()) {
+            (Some(super::record::Stage::Incomplete), _) => "was left half made",
             (_, true) => "is gone, with any uncommitted files that it had",
-            (_, false) if tree.was_made() => "is no longer known to git",
+            (_, false) if worktree.was_made() => "is no longer known to git",
             (_, false) => "was left half made",
         };
-        let from = tree
+        let from = worktree
             .head()?
             .map_or("its base, since its branch is gone too".into(), |head| head.branch.unwrap_or(head.commit));
         let when = if is_starting { "" } else { " when an agent starts in it" };
         self.notes.push(format!("worktree {name} {what}; it is made anew from {from}{when}"));
         if is_starting {
-            let saved = tree.would_save(dir, &Unique::survey(tree, Branch::Stays)?).words("is saved");
+            let saved = worktree.would_save(dir, &Unique::survey(worktree, Branch::Stays)?).words("is saved");
             self.notes.extend(saved.map(|words| format!("of worktree {name}, {words}")));
         }
         Ok(())
     }
 
-    fn note_uncommitted(&mut self, tree: &Tree) -> Result<()> {
-        let source = tree.sources()?.swap_remove(0);
-        let git = tree.repository().within(&source);
+    fn note_uncommitted(&mut self, worktree: &Worktree) -> Result<()> {
+        let source = worktree.sources()?.swap_remove(0);
+        let git = worktree.repository().within(&source);
         if git.call("rev-parse --is-inside-work-tree").text()? != "true" {
             return Ok(());
         }
         let mut changed: Vec<PathBuf> = git.status()?.into_iter().map(|change| change.path).collect();
-        changed.retain(|name| !self.originals[&*tree.repository].has(name));
+        changed.retain(|name| !self.originals[&*worktree.repository].has(name));
         if !changed.is_empty() {
             self.notes.push(format!(
                 "the checkout has uncommitted changes, which new worktrees will lack: {}",
@@ -125,31 +158,36 @@ impl Preparation {
         Ok(())
     }
 
-    /// The files whose edits reach the trees.
+    /// The checkout's files that `copy` names.
     pub fn originals(&self) -> impl Iterator<Item = &PathBuf> {
         self.originals.values().flat_map(Originals::files)
     }
 
     pub fn carry_out(self, dir: &TeamDir, info: &TeamInfo, team: &Team) -> Result<()> {
-        let tidying = Tidying { dir, into: team.merge.into.as_deref(), ending: None, removes: true };
-        if let Some((tree, work)) = tidying.tidy(self.obsolete).into_iter().find_map(|it| Some((it.tree, it.work?))) {
-            return Err(Error::failed(format!("cannot remove the worktree {}: it has {work}", tree.path.display())));
+        let cleanup = Cleanup { dir, into: team.merge.into.as_deref(), ignored_marker: None, removes: true };
+        if let Some((worktree, work)) =
+            cleanup.run(self.obsolete).into_iter().find_map(|it| Some((it.worktree, it.kept_because?)))
+        {
+            return Err(Error::failed(format!(
+                "cannot remove the worktree {}: it has {work}",
+                worktree.path.display()
+            )));
         }
-        for mut tree in self.kept {
-            tree.repair()?;
-            if tree.team_id != *info.id {
-                tree.team_id = info.id.to_string();
-                tree.save()?;
+        for mut worktree in self.kept {
+            worktree.repair()?;
+            if worktree.team_id != *info.id {
+                worktree.team_id = info.id.to_string();
+                worktree.save()?;
             }
-            if self.stale_copies.iter().any(|(name, _)| *name == tree.name) {
-                self.originals[&*tree.repository].copy_into(&tree)?;
+            if self.stale_copies.iter().any(|(name, _)| *name == worktree.name) {
+                self.originals[&*worktree.repository].copy_into(&worktree)?;
             }
         }
         Ok(())
     }
 }
 
-/// The repository of each tree, by its name.
+/// The repository of each worktree, by its name.
 fn declared(team: &Team) -> Result<BTreeMap<String, PathBuf>> {
     let (home, mut wanted) = (std::env::home_dir().unwrap_or_default(), BTreeMap::new());
     for (name, spec) in team.agents.values().filter_map(|agent| Some((agent.spec.worktree.as_ref()?, &agent.spec))) {

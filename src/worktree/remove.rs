@@ -1,4 +1,4 @@
-//! Takes a tree away. One with work that could be merged is kept. Whatever else exists only there is saved first.
+//! Removes a worktree, unless it has work that could be merged. Anything else that exists only there is saved first.
 
 use std::collections::HashSet;
 use std::fs;
@@ -6,50 +6,51 @@ use std::path::{Path, PathBuf};
 
 use super::listing::Listing;
 use super::provided::Provided;
-use super::tree::{Sidecar, Stage};
+use super::record::{Sidecar, Stage};
 use super::unique::{Branch, Unique};
-use super::{Tree, checkout, files, find, submodules};
+use super::{Worktree, checkout, files, find, submodules};
 use crate::base::error::{Context, Result};
 use crate::base::git::read_link;
-use crate::base::text::{count, list, list_paths};
+use crate::base::text::{count, list, list_paths, one_line};
 use crate::store::TeamDir;
 use crate::sys::process::family;
 
-/// Where what existed only in a tree is now.
+/// Where a worktree's unique commits and files were saved.
 #[derive(Clone, Debug, Default)]
 pub struct Saved {
     pub refs: Vec<String>,
     pub folder: Option<PathBuf>,
-    /// Those in the folder. A submodule's repository counts as one.
+    /// The files in `folder`. A submodule's repository counts as one.
     pub files: Vec<PathBuf>,
 }
 
-/// A tree that was looked at for removal.
-pub struct Tidied {
-    pub tree: Tree,
-    /// Why it is kept.
-    pub work: Option<String>,
+/// The result of trying to remove one worktree.
+pub struct Removal {
+    pub worktree: Worktree,
+    /// Why the worktree is kept. `None` if it is removed.
+    pub kept_because: Option<String>,
     pub saved: Saved,
 }
 
-/// What a look for removal goes by.
-pub struct Tidying<'a> {
+/// The options for removing worktrees.
+pub struct Cleanup<'a> {
     pub dir: &'a TeamDir,
-    /// A branch that counts as merged into, beside the checkout's.
+    /// Commits on this branch count as merged, as do those on the checkout's branch.
     pub into: Option<&'a str>,
-    /// In a dry run: the start of the marker of the processes that would have been ended by then.
-    pub ending: Option<&'a str>,
+    /// In a dry run: processes whose marker starts with this are ignored, since a real run would have ended them.
+    pub ignored_marker: Option<&'a str>,
+    /// False for a dry run.
     pub removes: bool,
 }
 
 impl Saved {
-    /// Those of submodules.
+    /// The saved repositories of submodules.
     pub fn repositories(&self) -> impl Iterator<Item = PathBuf> {
         let is_one = |name: &&PathBuf| name.starts_with("modules") && name.extension().is_some_and(|it| it == "git");
         self.files.iter().filter(is_one).filter_map(|name| Some(self.folder.as_ref()?.join(name)))
     }
 
-    /// `None` if nothing is. `verb` is "is saved" or "would be saved".
+    /// A sentence about what was saved, or `None` if nothing was. `verb` is "is saved" or "would be saved".
     pub fn words(&self, verb: &str) -> Option<String> {
         let refs = (!self.refs.is_empty()).then(|| format!("commits under {}", list(&self.refs)));
         let folder = self.folder.as_ref().map(|folder| format!("{} in {}", list_paths(&self.files), folder.display()));
@@ -63,42 +64,49 @@ pub fn saved_folders(dir: &TeamDir) -> Result<Vec<PathBuf>> {
     files::entries(&dir.saved())
 }
 
-impl Tidying<'_> {
-    /// One that git cannot judge is kept.
-    pub fn tidy(&self, trees: Vec<Tree>) -> Vec<Tidied> {
-        let workers = std::cell::LazyCell::new(|| find::workers(self.ending));
-        let tidy = |mut tree: Tree| {
-            let judged = workers.as_ref().map_err(Clone::clone).and_then(|workers| self.tidy_one(&mut tree, workers));
-            let (work, saved) =
+impl Cleanup<'_> {
+    /// Removes each worktree that holds no work. One whose state cannot be read is kept.
+    pub fn run(&self, worktrees: Vec<Worktree>) -> Vec<Removal> {
+        let processes = std::cell::LazyCell::new(|| find::processes_in_worktrees(self.ignored_marker));
+        let remove = |mut worktree: Worktree| {
+            let judged = processes
+                .as_ref()
+                .map_err(Clone::clone)
+                .and_then(|processes| self.remove_if_no_work(&mut worktree, processes));
+            let (kept_because, saved) =
                 judged.unwrap_or_else(|error| (Some(format!("an unknown state ({error})")), Saved::default()));
-            Tidied { tree, work, saved }
+            Removal { worktree, kept_because, saved }
         };
-        trees.into_iter().map(tidy).collect()
+        worktrees.into_iter().map(remove).collect()
     }
 
-    fn tidy_one(&self, tree: &mut Tree, workers: &[(i32, PathBuf)]) -> Result<(Option<String>, Saved)> {
-        let is_half_made = tree.stage == Some(Stage::Incomplete);
-        if let Some((pid, _)) = workers.iter().find(|(_, folder)| tree.contains(folder) && !is_half_made) {
+    fn remove_if_no_work(
+        &self,
+        worktree: &mut Worktree,
+        processes: &[(i32, PathBuf)],
+    ) -> Result<(Option<String>, Saved)> {
+        let is_half_made = worktree.stage == Some(Stage::Incomplete);
+        if let Some((pid, _)) = processes.iter().find(|(_, folder)| worktree.contains(folder) && !is_half_made) {
             return Ok((Some(format!("a team's process at work in it (pid {pid})")), Saved::default()));
         }
         if self.removes {
-            tree.repair()?;
+            worktree.repair()?;
             if is_half_made {
-                family::end_marked(tree.marker(), None)?;
+                family::end_marked(worktree.marker(), None)?;
             }
         }
-        if let Some(work) = tree.work(self.into)? {
+        if let Some(work) = worktree.reason_to_keep(self.into)? {
             return Ok((Some(work), Saved::default()));
         }
-        let tip = tree.repository().branch_tip(&tree.branch)?;
-        let unique = Unique::survey(tree, Branch::Goes)?;
+        let tip = worktree.repository().branch_tip(&worktree.branch)?;
+        let unique = Unique::survey(worktree, Branch::Goes)?;
         if !self.removes {
-            return Ok((None, tree.would_save(self.dir, &unique)));
+            return Ok((None, worktree.would_save(self.dir, &unique)));
         }
-        let saved = tree.clear(self.dir, &unique, &[])?;
-        tree.unregister()?;
+        let saved = worktree.clear(self.dir, &unique, &[])?;
+        worktree.unregister()?;
         if let Some(tip) = tip {
-            tree.repository().call("update-ref -d").args([format!("refs/heads/{}", tree.branch), tip]).run()?;
+            worktree.repository().call("update-ref -d").args([format!("refs/heads/{}", worktree.branch), tip]).run()?;
         }
         for file in [
             Sidecar::Ready,
@@ -108,17 +116,17 @@ impl Tidying<'_> {
             Sidecar::SetupFiles,
             Sidecar::Record,
         ] {
-            files::remove_all(&tree.sidecar(file))?;
+            files::remove_all(&worktree.sidecar(file))?;
         }
         Ok((None, saved))
     }
 }
 
-impl Tree {
-    /// Why it must stay.
-    fn work(&self, into: Option<&str>) -> Result<Option<String>> {
+impl Worktree {
+    /// Why the worktree must be kept. `None` if it can be removed.
+    fn reason_to_keep(&self, into: Option<&str>) -> Result<Option<String>> {
         self.common_dir()?;
-        if let Some(git) = self.git().filter(|_| self.is_whole()) {
+        if let Some(git) = self.git().filter(|_| self.is_usable()) {
             let uncommitted = self.uncommitted(&Listing::take(git)?)?;
             if !uncommitted.is_empty() {
                 return Ok(Some(format!(
@@ -144,11 +152,11 @@ impl Tree {
         Ok(None)
     }
 
-    /// What its agents have changed.
+    /// The uncommitted files that are its agents' work.
     fn uncommitted(&self, listing: &Listing) -> Result<Vec<PathBuf>> {
         let (provided, mut changed) = (Provided::of(self), Vec::new());
         for name in listing.uncommitted() {
-            // git names a repository within the tree by its folder alone.
+            // git names a repository within the worktree by its folder alone.
             let inside =
                 if files::is_folder(&self.path.join(name)) { files::walk(&self.path, name)? } else { Vec::new() };
             let is_untouched = provided.is_untouched(name)
@@ -159,7 +167,8 @@ impl Tree {
         Ok(changed)
     }
 
-    /// What would break, or has been asked to stay, if its folder were emptied and its branch moved.
+    /// Why the folder must not be emptied or the branch moved: a git lock, a nested worktree, or another checkout of
+    /// the branch.
     pub(super) fn obstacle_to_clearing(&self) -> Result<Option<String>> {
         if self.was_made() && self.git_dir.as_ref().is_some_and(|entry| entry.join("locked").exists()) {
             return Ok(Some("a lock from `git worktree lock`".into()));
@@ -180,13 +189,13 @@ impl Tree {
         if self.start.as_deref() == Some(tip) {
             return Ok(true);
         }
-        // A detached checkout keeps no commit safe.
+        // A commit that only a detached HEAD has could be lost, so only branches count.
         let current = git.branch()?;
         let targets =
             current.as_deref().into_iter().chain(into).chain(self.landings.iter().map(|landing| &*landing.into));
         for branch in targets.filter(|branch| *branch != self.branch).collect::<indexmap::IndexSet<_>>() {
             if let Some(target) = git.branch_tip(branch)?
-                && git.holds(&self.with_squashes(&target)?, tip)?
+                && git.contains_changes(&self.with_squashes(&target)?, tip)?
             {
                 return Ok(true);
             }
@@ -216,7 +225,8 @@ impl Tree {
         folders.find(|folder| !files::exists(folder)).unwrap_or_default()
     }
 
-    /// Saves what is unique, and then empties the folder. If any of its folders is to be `kept`, so is its link to git.
+    /// Saves what is unique, then empties the folder. The folders in `kept` stay, and if there are any, so does the
+    /// `.git` file.
     pub(super) fn clear(&mut self, dir: &TeamDir, unique: &Unique, kept: &[PathBuf]) -> Result<Saved> {
         let mut saved = Saved::default();
         for commit in &unique.commits {
@@ -231,12 +241,12 @@ impl Tree {
         };
         let all = if files::is_folder(&self.path) { files::walk(&self.path, Path::new(""))? } else { Vec::new() };
         let all = all.into_iter().map(|(name, _)| name).filter(|name| kept.is_empty() || name != Path::new(".git"));
-        let (doomed, moved): (Vec<PathBuf>, Vec<PathBuf>) = all.partition(is_disposable);
+        let (to_delete, to_save): (Vec<PathBuf>, Vec<PathBuf>) = all.partition(is_disposable);
         let save = |from: PathBuf, name: &Path| {
             files::move_to(&from, &folder.join(name))
                 .context(|| format!("save {} in {}", from.display(), folder.display()))
         };
-        for name in moved {
+        for name in to_save {
             save(self.path.join(&name), &name)?;
             saved.files.push(name);
         }
@@ -248,7 +258,7 @@ impl Tree {
             saved.files.push(saved_repository(name));
         }
         saved.folder = (!saved.files.is_empty()).then_some(folder);
-        for file in doomed.iter().map(|name| self.path.join(name)) {
+        for file in to_delete.iter().map(|name| self.path.join(name)) {
             fs::remove_file(&file).context(|| format!("remove {}", file.display()))?;
         }
         // This fails for a folder that something has been written into meanwhile.
@@ -258,7 +268,8 @@ impl Tree {
         Ok(saved)
     }
 
-    /// Only after `clear`. Without its first file, git takes the entry for one that may be pruned.
+    /// Deletes the worktree's entry in the repository. Call it only after `clear`. `gitdir` goes first, so that git can
+    /// prune an entry that is only half deleted.
     pub(super) fn unregister(&mut self) -> Result<()> {
         let Some(entry) = self.git_dir.take() else { return Ok(()) };
         files::remove_all(&entry.join("gitdir")).and_then(|()| files::remove_all(&entry))
@@ -267,4 +278,20 @@ impl Tree {
 
 fn saved_repository(name: &Path) -> PathBuf {
     name.with_added_extension("git")
+}
+
+impl Removal {
+    /// What became of the worktree, or would become of it.
+    pub fn line(&self, is_done: bool) -> String {
+        let Removal { worktree, kept_because, saved } = self;
+        let (removed, is_saved) =
+            if is_done { ("are removed", "is saved") } else { ("would be removed", "would be saved") };
+        match (kept_because, saved.words(is_saved)) {
+            (Some(work), _) => {
+                format!("{} is kept in {}: it has {}", worktree.branch, worktree.path.display(), one_line(work, 600))
+            }
+            (None, Some(words)) => format!("{} and its worktree {removed}; {words}", worktree.branch),
+            (None, None) => format!("{} and its worktree {removed}: they hold no work", worktree.branch),
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! `[worktree] setup`, which runs once in a new tree: in its first agent's pane, or in `discard`.
+//! `[worktree] setup`, which runs once in a new worktree: in its first agent's pane, or in `discard`.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -8,61 +8,63 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::provided::Provided;
-use super::tree::Sidecar;
-use super::{Tree, files};
+use super::record::Sidecar;
+use super::{Worktree, files};
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::model::team::spec::Command;
 use crate::sys::process::launch::Order;
 
-/// Carries a `Setup` in a launcher's order. The agent does not get it.
+/// The variable that passes a `Setup` to the launcher. The agent does not get it.
 pub const SETUP_VARIABLE: &str = "ENSEMBLE_SETUP";
 
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
-    tree: StoredPath,
+    #[serde(rename = "tree")]
+    worktree: StoredPath,
     command: Option<Command>,
 }
 
-/// Who may have written into the tree while its setup ran.
+/// Who may have written into the worktree while its setup ran.
 #[derive(PartialEq)]
 pub enum Writers {
     SetupAlone,
-    /// Their files cannot be told apart, so all count as work.
+    /// The setup's files cannot be told from the agents', so all count as work.
     AgentsToo,
 }
 
 impl Setup {
-    /// `None` once the tree is ready.
-    pub fn of(tree: &Tree, command: Option<&Command>) -> Option<OsString> {
-        let setup = Setup { tree: tree.path.clone(), command: command.cloned() };
-        serde_json::to_string(&setup).ok().filter(|_| !tree.sidecar(Sidecar::Ready).exists()).map(Into::into)
+    /// The value for `SETUP_VARIABLE`. `None` once the setup has succeeded.
+    pub fn of(worktree: &Worktree, command: Option<&Command>) -> Option<OsString> {
+        let setup = Setup { worktree: worktree.path.clone(), command: command.cloned() };
+        serde_json::to_string(&setup).ok().filter(|_| !worktree.sidecar(Sidecar::Ready).exists()).map(Into::into)
     }
 
     pub fn run(setup: &OsStr, order: &Order) -> Result<()> {
-        let Setup { tree, command } =
+        let Setup { worktree, command } =
             serde_json::from_slice(setup.as_encoded_bytes()).context(|| "read the order".into())?;
-        let tree = Tree::read(&tree)?.ok_or_else(|| Error::failed("the worktree is gone"))?;
-        let tree = Tree { variables: Some(Arc::new(order.env.clone())), ..tree };
+        let worktree = Worktree::read(&worktree)?.ok_or_else(|| Error::failed("the worktree is gone"))?;
+        let worktree = Worktree { variables: Some(Arc::new(order.env.clone())), ..worktree };
         let run = |command: &Command| {
             let argv = command.argv();
             let Some((program, args)) = argv.split_first() else { return Ok(()) };
             let mut process = Process::new(program);
-            order.give_environment(process.args(args).current_dir(&*tree.path).stdin(Stdio::null()));
+            order.set_environment(process.args(args).current_dir(&*worktree.path).stdin(Stdio::null()));
             let status = process.status().context(|| format!("run {program}"))?;
             status.success().then_some(()).ok_or_else(|| Error::failed(format!("it ended with {status}")))
         };
-        tree.set_up(command.as_ref(), |command| (run(command), Writers::SetupAlone))
+        worktree.set_up(command.as_ref(), |command| (run(command), Writers::SetupAlone))
     }
 }
 
-impl Tree {
+impl Worktree {
     /// The commit that its setup ran on.
     pub(super) fn set_up_on(&self) -> Option<String> {
         std::fs::read_to_string(self.sidecar(Sidecar::Ready)).ok().filter(|commit| !commit.is_empty())
     }
 
-    /// Agents that share the tree wait for the first of them. After a failure, the next start tries again.
+    /// Runs the setup unless it has already succeeded. Agents that share the worktree wait for the first one's run.
+    /// After a failure, the next start tries again.
     pub fn set_up(&self, command: Option<&Command>, run: impl FnOnce(&Command) -> (Result<()>, Writers)) -> Result<()> {
         let (lock, marker) = (self.sidecar(Sidecar::SetupLock), self.sidecar(Sidecar::Ready));
         let file = File::create(&lock).context(|| format!("open {}", lock.display()))?;
@@ -75,13 +77,13 @@ impl Tree {
             commit = self.head()?.map(|head| head.commit);
             let begun = self.sidecar(Sidecar::SetupBegun);
             if begun.exists() {
-                Provided::of(self).note_unsure()?;
+                Provided::of(self).record_unsure()?;
             }
             let before = Provided::of(self).unknown()?;
             File::create(&begun).context(|| format!("write {}", begun.display()))?;
             let (ran, writers) = run(command);
             if writers == Writers::SetupAlone {
-                Provided::of(self).note_made(&before)?;
+                Provided::of(self).record_made(&before)?;
             }
             files::remove_all(&begun)?;
             ran?;

@@ -1,10 +1,11 @@
-//! Submodules. A tree has repositories of its own for them, so their commits must travel with the pointers.
+//! Submodules. A worktree has its own repository for each, so a merge that moves a pointer must also fetch the commit.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::git::{Git, fields, path};
 use super::listing::is_populated;
-use super::{checkout, files, find};
+use super::{checkout, files};
 use crate::base::error::{Error, Result};
 use crate::base::git::{git_dir, read_link};
 
@@ -31,12 +32,8 @@ pub fn initialise(git: Git<'_>, source: &Path) -> Result<()> {
         }
         let update = |url: Option<&Path>| {
             let local = url.map(|url| {
-                [
-                    "-c".into(),
-                    "protocol.file.allow=always".into(),
-                    "-c".into(),
-                    format!("submodule.{name}.url={}", url.display()),
-                ]
+                let setting = OsString::from_iter([format!("submodule.{name}.url=").as_ref(), url.as_os_str()]);
+                ["-c".into(), "protocol.file.allow=always".into(), "-c".into(), setting]
             });
             let call = git.call("--literal-pathspecs -c").arg(format!("submodule.{name}.active=true"));
             call.args(local.into_iter().flatten())
@@ -45,7 +42,7 @@ pub fn initialise(git: Git<'_>, source: &Path) -> Result<()> {
                 .run()
         };
         let cloned = update(Some(&original));
-        if let Some(url) = git.within(&original).setting("remote.origin.url")?.filter(|_| is_populated(&own)) {
+        if let Some(url) = git.within(&original).path_setting("remote.origin.url")?.filter(|_| is_populated(&own)) {
             git.within(&own).call("config remote.origin.url").arg(url).run()?;
         }
         // The pointer may be at a commit that the checkout has not fetched.
@@ -66,7 +63,7 @@ pub fn relink(git: Git<'_>, entry: &Path) -> Result<()> {
         let (own, repository) = (git.folder.join(place), entry.join("modules").join(name));
         if read_link(&own.join(".git"), "gitdir: ").is_some() && repository.join("HEAD").exists() {
             set_worktree(git, &repository, Some(&files::resolved(&own)))?;
-            find::write_link(&own.join(".git"), "gitdir: ", &repository)?;
+            files::write_link(&own.join(".git"), "gitdir: ", &repository)?;
             relink(git.within(&own), &repository)?;
         }
     }
@@ -82,21 +79,21 @@ pub fn set_worktree(git: Git<'_>, repository: &Path, folder: Option<&Path>) -> R
     }
 }
 
-/// A submodule whose pointer a landing moves: its folder in the checkout, and in the tree.
+/// A submodule whose pointer a landing moves: its folder in the checkout, and in the worktree.
 pub struct Transfer {
     to: PathBuf,
     from: Option<PathBuf>,
     commits: Vec<String>,
 }
 
-/// What must be fetched into the submodules of `git`'s checkout, from those of the tree at `tree`, for it to have the
-/// commits that the history from `old` to `new` points at. It is an error if one of `new`'s cannot be.
-pub fn transfers(git: Git<'_>, tree: &Path, old: &str, new: &str) -> Result<Vec<Transfer>> {
+/// What the submodules of `git`'s checkout must fetch from those of `worktree`, to have every commit that the history
+/// from `old` to `new` points at. It is an error if a commit that `new` points at is in neither.
+pub fn transfers(git: Git<'_>, worktree: &Path, old: &str, new: &str) -> Result<Vec<Transfer>> {
     let mut transfers = Vec::new();
     let moved = git.differences(old, new)?;
     for (difference, commit) in moved.iter().filter_map(|moved| Some((moved, moved.new_pointer()?))) {
         let (to, from) =
-            (git.folder.join(&difference.path), Some(tree.join(&difference.path)).filter(|own| is_populated(own)));
+            (git.folder.join(&difference.path), Some(worktree.join(&difference.path)).filter(|own| is_populated(own)));
         let name = difference.path.display();
         if !is_populated(&to) {
             let hint = match difference.old_pointer() {
@@ -147,7 +144,8 @@ impl Transfer {
         fetch(&self.to, self.from.as_ref().unwrap_or(&self.to)).args(refs).run()
     }
 
-    /// A tag that the checkout has under the same name stays as it is, and the tree's is saved with the tree.
+    /// A tag that the checkout already has is not replaced. The worktree's version is saved when the worktree is
+    /// removed.
     pub fn fetch_tags(&self) {
         if let Some(from) = &self.from {
             let _ = fetch(&self.to, from).arg("refs/tags/*:refs/tags/*").output();

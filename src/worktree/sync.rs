@@ -1,42 +1,42 @@
-//! Merges the target into a tree. A conflict is left there as a merge under way, for its agent to resolve.
+//! Merges the target into a worktree. A conflict is left there as a merge under way, for its agent to resolve.
 
 use std::path::PathBuf;
 
 use super::content::Extent;
 use super::git::Git;
 use super::history::Signing;
-use super::land::Target;
 use super::listing::Change;
 use super::provided::Provided;
-use super::{Tree, checkout, files, submodules};
+use super::work::Target;
+use super::{Worktree, checkout, files, submodules};
 use crate::base::error::{Error, Result};
 use crate::base::text::list_paths;
 
 #[derive(Default)]
 pub struct Synced {
-    /// The files that the target changes in the tree.
+    /// The files that the target changes in the worktree.
     pub files: Vec<PathBuf>,
     /// Uncommitted files that had to be committed first.
     pub committed: Vec<PathBuf>,
     pub conflicts: Vec<PathBuf>,
-    /// Files from `copy` or `setup` that gave way to the target's.
+    /// Files from `copy` or `setup` that the target's versions replaced.
     pub replaced: Vec<PathBuf>,
     /// The ref of a staged version that the commit replaced.
     pub saved: Option<String>,
 }
 
-/// How far a tree's agent is, and so what a commit of its uncommitted files stands for.
+/// Whether the worktree's agent has finished, which decides how its uncommitted files are committed.
 #[derive(Clone, Copy)]
 pub enum Readiness<'a> {
-    /// With what it said.
+    /// With the text of its `done`, for the commit message.
     Finished(Option<&'a str>),
     Unfinished,
 }
 
-impl Tree {
-    /// Uncommitted changes stay so, unless the target changes the same files or there is a conflict.
+impl Worktree {
+    /// Uncommitted changes stay uncommitted, unless the target changes the same files or there is a conflict.
     pub fn sync(&self, target: &Target, readiness: Readiness<'_>, dry_run: bool) -> Result<Synced> {
-        let git = self.whole()?;
+        let git = self.usable_git()?;
         let (Some(mut content), Some(actual)) = (self.content(Extent::WithUncommitted)?, self.head()?) else {
             return Ok(Synced::default());
         };
@@ -65,8 +65,8 @@ impl Tree {
                 || !merged.conflicts.is_empty()
                 || content.uncommitted.iter().any(overlaps));
         if commits_first {
-            let usual = format!("Work in progress, before a merge of {}", target.branch);
-            let message = if let Readiness::Finished(Some(said)) = readiness { said } else { &usual };
+            let default_message = format!("Work in progress, before a merge of {}", target.branch);
+            let message = if let Readiness::Finished(Some(said)) = readiness { said } else { &default_message };
             head = content.commit(git, message, signing)?;
             merged = git.merged_tree(&head, &theirs)?;
             (synced.files, synced.committed) = (git.changed_files(&head, &merged.id)?, content.uncommitted.clone());
@@ -81,9 +81,13 @@ impl Tree {
         submodules::fetch_pointers(git, &source, &head, &target.tip)?;
         if commits_first {
             if matches!(readiness, Readiness::Unfinished) && head != content.head.commit {
-                Tree { drafts: [&self.drafts[..], &[head.clone()]].concat(), ..self.clone() }.save()?;
+                Worktree {
+                    unfinished_commits: [&self.unfinished_commits[..], &[head.clone()]].concat(),
+                    ..self.clone()
+                }
+                .save()?;
             }
-            synced.saved = self.adopt_commit(&content, &head)?;
+            synced.saved = self.reset_head_to(&content, &head)?;
         }
         for name in &synced.replaced {
             files::remove_all(&self.path.join(name))?;
@@ -124,14 +128,15 @@ impl Tree {
         Ok(synced)
     }
 
-    /// What the setup made or changed, where the target now has a version of its own. Any other file there is an error.
+    /// The provided files that the merge may overwrite. It is an error if the merge would overwrite any other file that
+    /// git does not have.
     fn replaceable(&self, git: Git<'_>, old: &str, new: &str, synced: &Synced) -> Result<Vec<PathBuf>> {
         let (provided, sources) = (Provided::of(self), self.sources()?);
         let is_replaced = |change: &Change| {
             !change.is_untracked() && synced.files.contains(&change.path) && provided.is_left_out(change)
         };
         let mut names: Vec<PathBuf> = git.status()?.into_iter().filter(is_replaced).map(|it| it.path).collect();
-        // A file that is behind a link of the setup's is not the tree's to remove.
+        // A file that is behind a link of the setup's is not the worktree's to remove.
         names.retain(|name| files::exists_in(&self.path, name));
         names.extend(checkout::in_the_way(git, old, new)?);
         let (replaceable, own): (Vec<PathBuf>, Vec<PathBuf>) =

@@ -1,4 +1,4 @@
-//! What exists only in one tree, in every place that git and a folder can hold it. It changes nothing.
+//! What exists only in one worktree, in every place that git and a folder can hold it. It changes nothing.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::Metadata;
@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use super::git::{Git, fields, path};
 use super::listing::Listing;
 use super::provided::{Provided, Stamp};
-use super::{Tree, files};
+use super::{Worktree, files};
 use crate::base::error::Result;
 use crate::base::git::git_dir;
 
-/// What is to become of the tree's own branch.
+/// What is to become of the worktree's own branch.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Branch {
     Stays,
@@ -24,36 +24,41 @@ pub struct Unique {
     /// The tips of the commits that no other ref reaches.
     pub commits: Vec<String>,
     pub files: Vec<PathBuf>,
-    /// Submodules' repositories with commits or tags of their own, by their path from the tree's entry.
+    /// Submodules' repositories with commits or tags of their own, by their path from the worktree's entry.
     pub repositories: Vec<PathBuf>,
-    /// The other files, as they were seen. Only these are ever deleted.
+    /// A stamp of each file from the time of the survey. A file is deleted only if it is not in `files` and still
+    /// matches.
     pub disposable: HashMap<PathBuf, Stamp>,
 }
 
 impl Unique {
-    pub fn survey(tree: &Tree, branch: Branch) -> Result<Unique> {
-        // Before git is asked, so that a file that changes in between is no longer as it was seen.
-        let all = if files::is_folder(&tree.path) { files::walk(&tree.path, Path::new(""))? } else { Vec::new() };
-        let listing = tree.git().filter(|_| tree.is_whole()).map(Listing::take).transpose()?;
-        let mut unique = Unique { commits: commits(tree, branch, listing.as_ref())?, ..Unique::default() };
-        if all.is_empty() && tree.git_dir.is_none() {
+    pub fn survey(worktree: &Worktree, branch: Branch) -> Result<Unique> {
+        // The files are stamped before git is asked, so that one that changes in between no longer matches its stamp.
+        let all =
+            if files::is_folder(&worktree.path) { files::walk(&worktree.path, Path::new(""))? } else { Vec::new() };
+        let listing = worktree.git().filter(|_| worktree.is_usable()).map(Listing::take).transpose()?;
+        let mut unique = Unique { commits: commits(worktree, branch, listing.as_ref())?, ..Unique::default() };
+        if all.is_empty() && worktree.git_dir.is_none() {
             return Ok(unique);
         }
-        let (sources, provided) = (tree.sources()?, Provided::of(tree));
-        let committed = listing.as_ref().map(|listing| committed(tree, listing)).transpose()?;
+        let (sources, provided) = (worktree.sources()?, Provided::of(worktree));
+        let committed = listing.as_ref().map(|listing| committed(worktree, listing)).transpose()?;
         let is_elsewhere = |name: &Path| {
-            let (own, mut originals) = (tree.path.join(name), sources.iter().map(|top| top.join(name)));
-            // One of the checkout's may be a link into this tree.
+            let (own, mut originals) = (worktree.path.join(name), sources.iter().map(|top| top.join(name)));
+            // The checkout's file may be only a link into this worktree.
             originals.any(|original| {
-                let has_it =
-                    if tree.was_made() { files::is_same(&original, &own) } else { files::starts_with(&original, &own) };
-                has_it && (own.is_symlink() || !tree.contains(&files::resolved(&original)))
+                let has_it = if worktree.was_made() {
+                    files::is_same(&original, &own)
+                } else {
+                    files::starts_with(&original, &own)
+                };
+                has_it && (own.is_symlink() || !worktree.contains(&files::resolved(&original)))
             })
         };
         let is_disposable = |name: &Path, metadata: &Metadata| {
             let is_link = name.ends_with(".git")
                 && committed.is_none()
-                && crate::base::git::read_link(&tree.path.join(name), "gitdir: ").is_some();
+                && crate::base::git::read_link(&worktree.path.join(name), "gitdir: ").is_some();
             !(metadata.is_file() || metadata.is_symlink())
                 || is_link
                 || committed.as_ref().is_some_and(|committed| committed.contains(name))
@@ -65,20 +70,20 @@ impl Unique {
             unique.files.extend((!is_disposable(name, metadata)).then(|| name.clone()));
         }
         if committed.is_none()
-            && let Some(head) = tree.head()?
+            && let Some(head) = worktree.head()?
         {
-            unique.leave_out_files_of(tree, &head.commit)?;
+            unique.leave_out_files_of(worktree, &head.commit)?;
         }
-        unique.add_whole_repositories(tree, &all);
-        if let (Some(entry), Some(source)) = (&tree.git_dir, sources.first()) {
-            unique.repositories = repositories(tree.repository(), entry, &git_dir(source))?;
+        unique.add_whole_repositories(worktree, &all);
+        if let (Some(entry), Some(source)) = (&worktree.git_dir, sources.first()) {
+            unique.repositories = repositories(worktree.repository(), entry, &git_dir(source))?;
         }
         Ok(unique)
     }
 
     /// Drops the files that this commit has, byte for byte.
-    pub fn leave_out_files_of(&mut self, tree: &Tree, commit: &str) -> Result<()> {
-        let git = tree.repository();
+    pub fn leave_out_files_of(&mut self, worktree: &Worktree, commit: &str) -> Result<()> {
+        let git = worktree.repository();
         let entry = |row: &[u8]| {
             let tab = row.iter().position(|&byte| byte == b'\t')?;
             Some((path(&row[tab + 1..]), String::from_utf8_lossy(&row[..tab]).rsplit(' ').next()?.to_owned()))
@@ -90,27 +95,31 @@ impl Unique {
             .files
             .iter()
             .filter(|name| blobs.contains_key(*name))
-            .partition(|name| tree.path.join(name).is_symlink());
+            .partition(|name| worktree.path.join(name).is_symlink());
         for names in plain.chunks(200) {
-            let ids =
-                git.call("hash-object --no-filters --").args(names.iter().map(|name| tree.path.join(name))).lines()?;
+            let ids = git
+                .call("hash-object --no-filters --")
+                .args(names.iter().map(|name| worktree.path.join(name)))
+                .lines()?;
             same.extend(
                 names.iter().zip(ids).filter(|(name, id)| blobs[**name] == *id).map(|(name, _)| (*name).clone()),
             );
         }
         for name in links {
             let stored = path(&git.call("cat-file -p").arg(&blobs[name]).bytes()?);
-            same.extend(std::fs::read_link(tree.path.join(name)).is_ok_and(|own| own == stored).then(|| name.clone()));
+            same.extend(
+                std::fs::read_link(worktree.path.join(name)).is_ok_and(|own| own == stored).then(|| name.clone()),
+            );
         }
         self.files.retain(|name| !same.contains(name));
         Ok(())
     }
 
     /// A part of a repository is of no use, so one with anything unique is saved whole.
-    fn add_whole_repositories(&mut self, tree: &Tree, all: &[(PathBuf, Metadata)]) {
+    fn add_whole_repositories(&mut self, worktree: &Worktree, all: &[(PathBuf, Metadata)]) {
         let folders: BTreeSet<&Path> = self.files.iter().flat_map(|name| name.ancestors().skip(1)).collect();
         let is_repository = |folder: &&Path| {
-            let own = tree.path.join(folder);
+            let own = worktree.path.join(folder);
             files::is_folder(&own.join(".git")) || (own.join("HEAD").is_file() && own.join("objects").is_dir())
         };
         let tops: Vec<&Path> = folders.into_iter().filter(is_repository).collect();
@@ -120,21 +129,22 @@ impl Unique {
     }
 }
 
-/// The files that are as a commit has them.
-fn committed(tree: &Tree, listing: &Listing) -> Result<HashSet<PathBuf>> {
+/// The files whose content is the same as in HEAD.
+fn committed(worktree: &Worktree, listing: &Listing) -> Result<HashSet<PathBuf>> {
     let mut files = listing.tracked.clone();
     for name in listing.uncommitted() {
         files.remove(name);
     }
     let changed = |metadata: Metadata| (metadata.ctime(), metadata.ctime_nsec());
     let written = |file: PathBuf| file.metadata().ok().map(|own| (own.mtime(), own.mtime_nsec()));
-    let made = written(tree.sidecar(super::tree::Sidecar::SetupFiles));
+    let made = written(worktree.sidecar(super::record::Sidecar::SetupFiles));
     for (repository, name) in &listing.unwatched {
-        let (folder, file) = (tree.path.join(repository), tree.path.join(repository).join(name));
+        let (folder, file) = (worktree.path.join(repository), worktree.path.join(repository).join(name));
         if !file.symlink_metadata().is_ok_and(|metadata| Some(changed(metadata)) >= made) {
             continue;
         }
-        let git = tree.git().filter(|_| *repository == Path::new("")).unwrap_or(tree.repository().within(&folder));
+        let git =
+            worktree.git().filter(|_| *repository == Path::new("")).unwrap_or(worktree.repository().within(&folder));
         if !git.is_as_stored(":0", name)? {
             files.remove(&repository.join(name));
         }
@@ -142,16 +152,18 @@ fn committed(tree: &Tree, listing: &Listing) -> Result<HashSet<PathBuf>> {
     Ok(files)
 }
 
-fn commits(tree: &Tree, branch: Branch, listing: Option<&Listing>) -> Result<Vec<String>> {
-    let repository = tree.repository();
+fn commits(worktree: &Worktree, branch: Branch, listing: Option<&Listing>) -> Result<Vec<String>> {
+    let repository = worktree.repository();
     let mut tips = Vec::new();
     if branch == Branch::Goes
-        && let Some(tip) = repository.branch_tip(&tree.branch)?
+        && let Some(tip) = repository.branch_tip(&worktree.branch)?
     {
         tips.push(tip);
-        tips.extend(repository.reflog(&format!("refs/heads/{}", tree.branch))?.into_iter().map(|(commit, _)| commit));
+        tips.extend(
+            repository.reflog(&format!("refs/heads/{}", worktree.branch))?.into_iter().map(|(commit, _)| commit),
+        );
     }
-    if let Some((git, entry)) = tree.git().zip(tree.git_dir.as_ref()) {
+    if let Some((git, entry)) = worktree.git().zip(worktree.git_dir.as_ref()) {
         let read = |file: &str| {
             std::fs::read(entry.join(file))
                 .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -181,7 +193,7 @@ fn commits(tree: &Tree, branch: Branch, listing: Option<&Listing>) -> Result<Vec
     if tips.is_empty() {
         return Ok(tips);
     }
-    let own = (branch == Branch::Goes).then(|| format!("--exclude={}", tree.branch));
+    let own = (branch == Branch::Goes).then(|| format!("--exclude={}", worktree.branch));
     let lost = repository.call("rev-list --parents --ignore-missing --stdin --not").args(own);
     let lost = lost.args(["--branches", "--tags", "--remotes", "--glob=refs/ensemble"]).input(tips, b'\n').lines()?;
     let parents: HashSet<&str> = lost.iter().flat_map(|line| line.split(' ').skip(1)).collect();
@@ -189,8 +201,8 @@ fn commits(tree: &Tree, branch: Branch, listing: Option<&Listing>) -> Result<Vec
     Ok(tips.map(str::to_owned).collect())
 }
 
-/// Those under `entry` that have something which their counterparts under `original` lack. One that has been
-/// deinitialised is still there.
+/// The submodule repositories under `entry` that have something which their counterparts under `original` lack. A
+/// submodule that was deinitialised still has its repository.
 fn repositories(git: Git<'_>, entry: &Path, original: &Path) -> Result<Vec<PathBuf>> {
     let (mut found, mut queue) = (Vec::new(), vec![PathBuf::from("modules")]);
     while let Some(name) = queue.pop() {

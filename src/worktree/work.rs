@@ -1,4 +1,4 @@
-//! What a landing takes from a tree: its content as one commit, without what `copy` and `setup` made.
+//! What a landing takes from a worktree: its content as one commit, without what `copy` and `setup` made.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -7,19 +7,19 @@ use std::path::{Path, PathBuf};
 use super::content::{Content, Extent, ScratchIndex};
 use super::git::Git;
 use super::history::{Difference, Signing};
-use super::land::Target;
 use super::provided::Provided;
-use super::{Tree, files};
+use super::{Worktree, files};
 use crate::base::error::{Error, Result};
 use crate::base::text::{list_paths, one_line};
 
 pub struct Work {
     pub content: Content,
-    /// The branch that it is on, else the tree's own.
+    /// The branch that the work is on. If HEAD is detached, the worktree's own branch.
     pub branch: String,
-    /// What is landed, and what the tree's HEAD then becomes.
+    /// The commit to land. The worktree's HEAD moves to it afterwards.
     pub commit: String,
-    /// What its commits hold of `copy` and `setup`. With any, `commit` takes their place, so that no history has them.
+    /// Files from `copy` and `setup` that the agent committed. If there are any, `commit` replaces the agent's commits,
+    /// so that these files reach no history.
     pub left_out: Vec<PathBuf>,
     pub(super) message: Message,
 }
@@ -27,7 +27,7 @@ pub struct Work {
 #[derive(Clone, Default)]
 pub struct Message {
     pub text: Option<String>,
-    /// It must be on a commit, even where a fast-forward would need none.
+    /// The text must appear on a commit, even where a fast-forward would need no new one.
     pub is_required: bool,
 }
 
@@ -51,34 +51,34 @@ impl Work {
     }
 }
 
-impl Tree {
+impl Worktree {
     pub fn work_for(&self, content: Content, target: &Target, message: Message, signing: Signing) -> Result<Work> {
         let git = self.repository();
-        let usual = format!("Change {}", one_line(&list_paths(&content.uncommitted), 64));
-        let commit = content.commit(git, message.text.as_deref().unwrap_or(&usual), signing)?;
+        let default_message = format!("Change {}", one_line(&list_paths(&content.uncommitted), 64));
+        let commit = content.commit(git, message.text.as_deref().unwrap_or(&default_message), signing)?;
         let branch = content.head.branch.clone().unwrap_or(self.branch.clone());
         let mut work = Work { content, branch, commit, left_out: Vec::new(), message };
-        let observed = self.with_squashes(&target.tip)?;
-        let fork = self.fork_from(&observed, &work.commit, target)?;
+        let effective_target = self.with_squashes(&target.tip)?;
+        let fork = self.fork_from(&effective_target, &work.commit, target)?;
         if fork != work.commit {
-            work.refuse(self.borrowed(&work.content, &observed)?);
-            work.refuse(self.unfinished(&work.content, &observed)?);
-            self.leave_out_provided(&mut work, &observed, &fork, signing)?;
+            work.refuse(self.borrowed(&work.content, &effective_target)?);
+            work.refuse(self.unfinished(&work.content, &effective_target)?);
+            self.leave_out_provided(&mut work, &effective_target, &fork, signing)?;
         }
         Ok(work)
     }
 
-    pub(super) fn fork_from(&self, observed: &str, tip: &str, target: &Target) -> Result<String> {
-        self.repository().fork_point(observed, tip)?.ok_or_else(|| {
+    pub(super) fn fork_from(&self, effective_target: &str, tip: &str, target: &Target) -> Result<String> {
+        self.repository().fork_point(effective_target, tip)?.ok_or_else(|| {
             let hint = format!("`git switch {}` there goes back to its own branch", self.branch);
             self.refusal(&format!("is on a branch that has no commit in common with {}", target.branch), &hint)
         })
     }
 
-    /// Where only an agent's own commits are to land, one that `sync` has made of its files stands in the way.
+    /// An error if only commits are to land, and one of them was made by `sync` from an unfinished agent's files.
     fn unfinished(&self, content: &Content, target: &str) -> Result<Option<Error>> {
         let git = self.repository();
-        for draft in self.drafts.iter().filter(|_| content.extent == Extent::Commits) {
+        for draft in self.unfinished_commits.iter().filter(|_| content.extent == Extent::Commits) {
             if git.has_commit(draft)?
                 && git.is_ancestor(draft, &content.head.commit)?
                 && !git.is_ancestor(draft, target)?
@@ -90,7 +90,7 @@ impl Tree {
         Ok(None)
     }
 
-    /// What `copy` and `setup` made among all that the commits after `target` have changed.
+    /// The provided files that were changed by the commits between `target` and `commit`.
     fn provided_in(&self, provided: &Provided<'_>, commit: &str, target: &str) -> Result<BTreeSet<PathBuf>> {
         let git = self.repository();
         let is_new = |name: &Path| provided.copies.contains_key(name) || provided.was_made(name);
@@ -100,7 +100,7 @@ impl Tree {
             return Ok(names);
         }
         let (ours, theirs) = (git.files_of(commit)?, git.files_of(target)?);
-        let status = self.git().filter(|_| self.is_whole()).map(Git::status).transpose()?.unwrap_or_default();
+        let status = self.git().filter(|_| self.is_usable()).map(Git::status).transpose()?.unwrap_or_default();
         names.retain(|name| match is_new(name) {
             true if theirs.contains(name) => false,
             // An agent that has changed a file of the setup's has made it its own.
@@ -152,4 +152,11 @@ impl Tree {
         work.left_out = names.into_iter().collect();
         Ok(())
     }
+}
+
+/// The branch that a worktree's work goes to.
+#[derive(Clone)]
+pub struct Target {
+    pub branch: String,
+    pub tip: String,
 }

@@ -15,7 +15,7 @@ fn team() -> World {
     world
 }
 
-fn letter(to: &str, text: &str) -> String {
+fn message(to: &str, text: &str) -> String {
     json!({"to": to, "text": text}).to_string()
 }
 
@@ -34,14 +34,14 @@ fn a_team_is_planned_applied_told_and_taken_down() {
     crate::support::wait_until("b has written", || world.read("b.env").contains("PATH="));
     assert!(!world.read("b.env").contains(&server.token));
 
-    let send = |text: &str| server.call("POST teams/app/messages", &[("Idempotency-Key", "k")], &letter("a", text));
+    let send = |text: &str| server.call("POST teams/app/messages", &[("Idempotency-Key", "k")], &message("a", text));
     let sent = send("WORK").is(200);
     assert_eq!((&sent["from"], &sent["delivery"]), (&json!("user"), &json!("confirmed")));
     assert_eq!(send("WORK").is(200)["repeat"], true);
     send("another").is(409);
     assert_eq!(world.prompts("a"), ["brief", "WORK"]);
     for (to, text, status) in [("b", "x", 409), ("nobody", "x", 404), ("a", " ", 400)] {
-        server.call("POST teams/app/messages", &[], &letter(to, text)).is(status);
+        server.call("POST teams/app/messages", &[], &message(to, text)).is(status);
     }
     assert_eq!(server.ask("GET teams/app/feed").is(200)["messages"], json!(world.feed()));
     assert_eq!(server.ask("GET teams/app/feed?since=1").is(200)["messages"], json!([]));
@@ -84,7 +84,7 @@ fn requests_are_refused_by_token_site_size_and_rate() {
     }
     server.ask("POST teams").is(405);
     server.call("POST teams/app/messages", &[], &"x".repeat(3 << 20)).is(413);
-    server.call("POST teams/app/messages", &[], &letter("a", &"x".repeat((1 << 20) + 1))).is(413);
+    server.call("POST teams/app/messages", &[], &message("a", &"x".repeat((1 << 20) + 1))).is(413);
     server.call("POST teams/app/messages", &[], "{").is(400);
     let refused = server.ask("DELETE teams/app");
     assert!((1..=60).contains(&refused.headers["retry-after"].to_str().unwrap().parse::<u32>().unwrap()));

@@ -69,10 +69,12 @@ fn an_independent_validator_rejects_what_a_schema_can_judge() {
         "env.A = []",
         "trust = 'yes'",
         "settle = 5",
+        "model = 4.5",
     ];
     let of_team = [
         "name = 'a b'",
         "tasks = ''",
+        "watchdog = ['30s', 2, '1h', 5]",
         "agents.all.command = 'x'",
         "agents.'a b'.command = 'x'",
         "layout.max_columns = 0",

@@ -18,11 +18,11 @@ const TWO: &str = "[agents.near]\nkind = 'bot'\n[agents.a]\nkind = 'bot'\nhost =
 
 /// Runs a command as the agent on the host does.
 pub fn run_there(host: &Host, agent: &str, line: &str) -> crate::support::Ran {
-    let guest = host.world.state().join("guests").read_dir().unwrap().next().unwrap().unwrap().path();
+    let folder = host.world.state().join("guests").read_dir().unwrap().next().unwrap().unwrap().path();
     let mut command = host.world.command(crate::support::ENSEMBLE);
     command
         .args(shlex::split(line).unwrap())
-        .env("ENSEMBLE_STATE_DIR", guest)
+        .env("ENSEMBLE_STATE_DIR", folder)
         .env("ENSEMBLE_TEAM", "app")
         .env("ENSEMBLE_AGENT", agent);
     command.output().unwrap().into()
@@ -56,7 +56,7 @@ fn an_agent_on_a_host_lives_as_one_here_does() {
     world.ok("wait a --for done --timeout 30s").says("result");
     wait_until("its message is here", || world.prompts("near") == ["hello"]);
     world.ok("send a --reply 'EXEC echo answer'").says("answer");
-    world.ok("logs job").says("up only-on-the-host");
+    world.ok("logs job").says("up [secret]");
     run_there(&host, "a", "feed").exits(2).says("run from another machine");
 
     world.edit("prompt = 'brief'", "prompt = 'brief'\nargs = ['--model', 'new']");

@@ -89,7 +89,7 @@ fn a_feed_that_cannot_be_read_is_an_error() {
     let ledger = world.state().join("teams/app/ledger.db");
     std::fs::write(&ledger, "x".repeat(9000)).unwrap();
     world.run("feed").exits(1).says("damaged");
-    world.run("send lead hi").exits(1).says("damaged");
+    world.ok("send lead hi").says("damaged");
     std::fs::remove_file(ledger).unwrap();
     world.run("feed --json").exits(1).says("missing");
 }

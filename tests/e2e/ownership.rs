@@ -11,21 +11,22 @@ fn web_and_web_two_and_a_users_pane_never_affect_each_other() {
     world.ok("apply two.toml");
     let others = world.panes();
     world.ok("apply");
-    let guest = world.tmux(&format!("split-window -d -h -P -F '#{{pane_id}}' -t {} 'cat >typed'", world.pane("a").id));
+    let foreign =
+        world.tmux(&format!("split-window -d -h -P -F '#{{pane_id}}' -t {} 'cat >typed'", world.pane("a").id));
     // Names, titles and inherited options prove nothing.
     let mark = world.tmux(&format!("show -pv -t {} @ensemble", world.pane("a").id));
-    world.tmux(&format!("select-pane -t {guest} -T b ; set -w -t {guest} @ensemble '{mark}'"));
-    let guest = world.panes().into_iter().find(|pane| pane.id == guest).unwrap();
+    world.tmux(&format!("select-pane -t {foreign} -T b ; set -w -t {foreign} @ensemble '{mark}'"));
+    let foreign = world.panes().into_iter().find(|pane| pane.id == foreign).unwrap();
     assert!(world.plan().is_empty());
 
     world.manifest(&format!("name = 'web'\n{agents}\n[agents.c]\nkind = 'bot'\nprompt = 'hello'"));
     world.ok("apply").says("not re-tiled");
-    assert!(world.panes().contains(&guest) && world.pane("c").window == guest.window && world.plan().is_empty());
+    assert!(world.panes().contains(&foreign) && world.pane("c").window == foreign.window && world.plan().is_empty());
 
     world.ok("down web");
     let left = world.panes();
     assert!(
-        left.len() == 3 && others.iter().all(|pane| left.contains(pane) && is_alive(pane.pid)) && is_alive(guest.pid)
+        left.len() == 3 && others.iter().all(|pane| left.contains(pane) && is_alive(pane.pid)) && is_alive(foreign.pid)
     );
     assert_eq!(world.read("typed"), "");
     world.ok("down web");

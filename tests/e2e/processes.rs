@@ -120,3 +120,73 @@ fn no_wait_returns_once_the_panes_exist() {
     world.ok("apply --no-wait").says("Nothing is proven");
     assert_eq!((world.panes().len(), world.agent("a")["state"].as_str()), (1, Some("starting")));
 }
+
+/// The `ready` line is followed at once by more than tmux's history holds.
+const FLOOD: &str = "[agents.a]\ncommand = ['perl', '-e', 'print join qq(\\n), q(up: 100% #{ok}), 1..100000, q(); sleep 1000']\n\
+                     ready = '^up: 100% #\\{ok\\}$'";
+
+/// The pids of the processes that watch this world's panes for `ready` lines.
+fn watchers(world: &World) -> Vec<i32> {
+    let server = world.tmux("display-message -p '#{pid}'");
+    let listed = world.command("pgrep").args(["-P", server.trim(), "-f", " __ready "]).output().unwrap();
+    String::from_utf8(listed.stdout).unwrap().lines().map(|pid| pid.parse().unwrap()).collect()
+}
+
+#[test]
+fn a_ready_line_is_seen_however_much_output_follows() {
+    let mut world = World::new();
+    world.set("ENSEMBLE_STATE_DIR", world.state().join("%s #{pid} 'a b'").to_str().unwrap());
+    world.manifest(FLOOD);
+    // The first look then comes after the flood, however fast this machine is.
+    let await_flood = || wait_until("the flood has ended", || world.tmux("capture-pane -p").contains("100000"));
+    for command in ["apply", "restart a"] {
+        world.ok(&format!("{command} --no-wait"));
+        await_flood();
+        world.ok("wait a --timeout 10s");
+        wait_until("the watcher has ended", || watchers(&world).is_empty());
+    }
+}
+
+#[test]
+fn a_watcher_that_finds_no_ready_line_ends_with_its_launch() {
+    let world = World::new();
+    world.tmux("new-session -d -s other sleep 1000");
+    world.manifest("[agents.a]\ncommand = 'sleep 1000'\nready = 'never'");
+    let watcher_after = |command: &str| {
+        world.ok(command);
+        wait_until("one watcher runs", || watchers(&world).len() == 1);
+        watchers(&world)[0]
+    };
+    let first = watcher_after("apply --no-wait");
+    assert_ne!(watcher_after("restart a --no-wait"), first);
+    signal(world.pane("a").pid, Signal::SIGKILL);
+    wait_until("a has died", || world.agent("a")["state"] != "starting");
+    let before = watchers(&world);
+    let last = watcher_after("apply --no-wait");
+    assert!(!before.contains(&last));
+    world.ok("down");
+    assert!(!is_alive(last) && !world.state().join("teams/app/transit").exists());
+}
+
+#[test]
+fn a_line_that_matches_only_an_earlier_ready_regex_does_not_count() {
+    let world = World::new();
+    world.manifest("[agents.a]\ncommand = 'cat'\nready = 'old'");
+    world.ok("apply --no-wait");
+    wait_until("the watcher runs", || !watchers(&world).is_empty());
+    world.edit("'old'", "'new'");
+    world.ok("apply --no-wait");
+    world.tmux("send-keys old Enter");
+    wait_until("the watcher has ended", || watchers(&world).is_empty());
+    assert_eq!(world.agent("a")["state"], "starting");
+}
+
+#[test]
+fn a_pipe_that_the_user_has_on_a_pane_stays() {
+    let world = World::new();
+    let hook = format!("set-hook -g after-new-session \"pipe-pane 'cat >{}/log'\"", world.dir.display());
+    world.write(world.home.join(".tmux.conf"), hook);
+    world.manifest("[agents.a]\ncommand = 'echo up; sleep 1000'\nready = '^up$'");
+    world.ok("apply");
+    wait_until("the user's log has the line", || world.read("log").contains("up"));
+}

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
@@ -19,6 +20,12 @@ fn recorded(world: &World, name: impl AsRef<Path>) -> String {
         .replace("/tmux-0/", &format!("/tmux-{}/", nix::unistd::getuid()))
 }
 
+/// Every restored team has the recorded id, so the `down` of one would end the processes of another.
+fn alone() -> MutexGuard<'static, ()> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// The recorded team, running. Only the ids of its processes are new. `setup` is what its trees' setup ran.
 fn restored_with(setup: &str) -> World {
     let world = World::new();
@@ -27,9 +34,9 @@ fn restored_with(setup: &str) -> World {
     for file in files_under(&state) {
         world.write(team.join(file.strip_prefix(&state).unwrap()), recorded(&world, &file));
     }
-    let mut card: Value = serde_json::from_str(&recorded(&world, "state/team.json")).unwrap();
-    card["server"] = Value::Null;
-    world.write(team.join("team.json"), card.to_string());
+    let mut info: Value = serde_json::from_str(&recorded(&world, "state/team.json")).unwrap();
+    info["server"] = Value::Null;
+    world.write(team.join("team.json"), info.to_string());
     let ledger = rusqlite::Connection::open(team.join("ledger.db")).unwrap();
     ledger.execute_batch(&format!("PRAGMA journal_mode = WAL; {}", recorded(&world, "ledger.sql"))).unwrap();
     ledger
@@ -103,6 +110,7 @@ fn assert_kept(then: &Value, now: &Value, path: &str, is_exact: bool) {
 
 #[test]
 fn a_released_team_plans_no_change_and_every_command_keeps_its_json() {
+    let _alone = alone();
     let world = restored();
     let pids = world.panes();
     let commands: Vec<Value> = serde_json::from_str(&recorded(&world, "commands.json")).unwrap();
@@ -128,6 +136,7 @@ fn a_released_team_plans_no_change_and_every_command_keeps_its_json() {
 
 #[test]
 fn a_released_saved_plan_is_carried_out() {
+    let _alone = alone();
     let world = restored();
     world.edit("Lead {{", "Steer {{");
     let plan = world.write(world.base().join("plan.json"), recorded(&world, "saved-plan.json"));
@@ -137,6 +146,7 @@ fn a_released_saved_plan_is_carried_out() {
 
 #[test]
 fn released_marks_alone_lead_to_no_restart_and_no_second_brief() {
+    let _alone = alone();
     let world = restored();
     let panes = world.panes();
     for file in ["team.json", "ledger.db"] {
@@ -148,7 +158,24 @@ fn released_marks_alone_lead_to_no_restart_and_no_second_brief() {
 
 #[test]
 fn what_the_setup_of_a_released_tree_made_is_not_landed() {
+    let _alone = alone();
     let world = restored_with("echo made >built");
     world.ok("merge worker --force");
     assert!(world.dir.join("draft").exists() && !world.dir.join("built").exists());
+}
+
+#[test]
+fn a_released_ledger_keeps_its_messages_and_stores_a_new_one_once() {
+    let _alone = alone();
+    let world = restored();
+    let ledger = rusqlite::Connection::open(world.state().join("teams/app/ledger.db")).unwrap();
+    let texts = |table: &str| -> Vec<String> {
+        let mut query = ledger.prepare(&format!("SELECT text FROM {table} ORDER BY id")).unwrap();
+        query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    };
+    let before = texts("messages");
+    world.ok("send lead 'after the upgrade'");
+    assert_eq!(world.prompts("lead"), ["after the upgrade"]);
+    assert_eq!(texts("messages"), [before, vec!["after the upgrade".into()]].concat());
+    assert!(!texts("deliveries").concat().contains("after the upgrade"));
 }

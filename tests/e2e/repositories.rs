@@ -189,3 +189,31 @@ fn agents_inherit_none_of_the_variables_that_tie_git_to_one_repository() {
     assert_eq!(world.in_checkout("git rev-list --count main; git rev-list --count ensemble/app/a"), "1\n2");
     assert!(tree(&world, "a").join("f").exists());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_repository_folder_whose_name_is_not_utf8() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let mut world = repository(&format!(
+        "name = 'app'\n{}[worktree]\ncopy = ['.env', 'data/*.bin']\n[merge]\ncheck = 'test -f .env -a -f lib/file'",
+        workers(&["a"])
+    ));
+    world.in_checkout(
+        "git init -q ../lib; touch ../lib/file; git -C ../lib add .; git -C ../lib commit -qm first
+         git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib; rm -rf ../lib
+         echo key >.env; mkdir data; echo rows >data/$(printf '\\376').bin",
+    );
+    let renamed = world.base().join(std::ffi::OsStr::from_bytes(b"caf\xe9 [1]"));
+    std::fs::rename(&world.dir, &renamed).unwrap();
+    world.dir = renamed;
+
+    world.ok("apply");
+    assert_eq!(world.in_tree("a", "cat .env data/*.bin; ls lib"), "key\nrows\nfile");
+    world.finish("a", "echo work >new");
+    world.ok("diff").says("+work");
+    world.ok("merge");
+    assert_eq!(world.read("new"), "work\n");
+    world.ok("down");
+    assert!(!tree(&world, "a").exists());
+}

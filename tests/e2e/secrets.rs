@@ -2,7 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Ran, World, files_under, wait_until};
+use crate::support::http::Server;
+use crate::support::{ENSEMBLE, Ran, World, files_under, wait_until};
+use crate::terminal::{at_terminal, terminal};
 
 const SECRET: &str = "s3cr3t-";
 
@@ -66,4 +68,111 @@ fn a_secret_that_a_dying_process_prints_is_not_repeated() {
     world.run("apply").exits(1).says("bad key [secret] for [secret]");
     world.write(".env", "s3cr3t-with-no-key");
     assert!(!world.run("apply").exits(2).says(".env:1").err.contains(SECRET));
+}
+
+fn team_with_a_token() -> World {
+    let mut world = World::new();
+    world.set("GITHUB_PAT", "s3cr3t-of-the-team");
+    world.manifest("[agents.a]\nkind = 'bot'\n[agents.b]\nkind = 'bot'");
+    world.ok("apply");
+    world.unset("GITHUB_PAT");
+    world
+}
+
+fn files_with_a_secret(world: &World) -> Vec<String> {
+    let files = files_under(&world.state()).into_iter().filter(|file| holds_secret(file));
+    files.map(|file| file.file_name().unwrap().to_string_lossy().into_owned()).collect()
+}
+
+#[track_caller]
+fn each_says(world: &World, commands: &[&str], words: &str) {
+    for command in commands {
+        let ran = world.ok(command).says(words);
+        assert!(!format!("{ran:?}").contains(SECRET), "{command}: {ran:?}");
+    }
+}
+
+#[test]
+fn a_result_is_stored_and_shown_without_its_secret() {
+    let world = team_with_a_token();
+    world.ok("send a 'EXEC ensemble done \"it is $GITHUB_PAT\"'");
+    let commands = ["wait a --for done", "wait a --for done --json", "feed", "feed --json", "report"];
+    each_says(&world, &commands, "it is [secret]");
+    assert_eq!(files_with_a_secret(&world), ["environment.json"]);
+}
+
+#[test]
+fn a_message_arrives_whole_and_is_redacted_everywhere_else() {
+    let world = team_with_a_token();
+    world.ok("send b WORK");
+    world.run_as("a", "send b --no-wait 'EXEC echo use s3cr3t-of-the-team'").exits(0);
+    each_says(&world, &["feed", "feed --json", "report --format html"], "use [secret]");
+    let server = Server::start(&world, "");
+    assert_eq!(server.ask("GET teams/app/feed").is(200)["messages"][1]["text"], "EXEC echo use [secret]");
+
+    world.release("b");
+    wait_until("the ledger has lost the secret", || files_with_a_secret(&world) == ["environment.json"]);
+    assert_eq!(world.prompts("b")[1], "EXEC echo use s3cr3t-of-the-team");
+    world.ok("wait b");
+    each_says(&world, &["logs b", "logs b --json", "send b --reply 'EXEC echo use $GITHUB_PAT'"], "use [secret]");
+}
+
+#[test]
+fn the_monitor_shows_no_secret() {
+    let mut world = World::new();
+    world.set("DATABASE", "s3cr3t-inherited");
+    world.manifest("[agents.a]\ncommand = 'echo at $DATABASE; sleep 1000'");
+    world.ok("apply");
+    at_terminal(&world, "-x 80 -y 24", &format!("{ENSEMBLE} monitor"));
+    wait_until("the monitor shows the screen", || terminal(&world).contains("at [secret]"));
+}
+
+#[test]
+fn output_is_withheld_until_apply_repairs_the_list() {
+    let mut world = team_with_a_token();
+    world.set("GITHUB_PAT", "s3cr3t-of-the-team");
+    world.ok("send a --reply 'EXEC echo use s3cr3t-of-the-team'");
+    let file = world.state().join("teams/app/environment.json");
+    for damage in [Some(""), Some(r#"{"inherited":[],"agents":{},"secrets":[]}"#), None] {
+        damage.map_or_else(|| std::fs::remove_file(&file), |bytes| std::fs::write(&file, bytes)).unwrap();
+        world.run_as("b", "done 'use s3cr3t-of-the-team'").exits(0);
+        let commands = ["report", "report --json", "feed", "logs a", "wait b --for done"];
+        each_says(&world, &commands, "[withheld: ");
+        world.ok("apply").says("No changes");
+        each_says(&world, &commands, "use [secret]");
+    }
+}
+
+#[test]
+fn a_secret_that_wraps_at_the_edge_of_a_pane_is_redacted() {
+    let mut world = World::new();
+    world.set("DATABASE", "s3cr3t-0123456789abcdefghij");
+    // A full-screen program breaks its lines itself, so tmux cannot join them.
+    world.manifest(
+        "[agents.a]\ncommand = 'echo bad key $DATABASE. | fold -w 12 | sed \"s/^/│ /\"; exit 1'\nsettle = '30s'",
+    );
+    world.run("apply").exits(1).says("bad key [secret].");
+    each_says(&world, &["status", "logs a"], "bad key [secret].");
+}
+
+#[test]
+fn a_usage_error_and_a_trace_show_no_credential() {
+    let mut world = World::new();
+    world.set("API_KEY", "s3cr3t-of-the-shell");
+    world.run("status --s3cr3t-of-the-shell").exits(2).says("--[secret]");
+    world.manifest("[agents.s3cr3t-of-the-shell]\nkind = 'bot'");
+    each_says(&world, &["apply -vv"], "TRACE");
+}
+
+#[test]
+fn an_error_shows_no_credential_and_a_name_stays_a_name() {
+    let world = World::new();
+    world.write(".env", "API_KEY=s3cr3t-of-the-team\nDB_PASSWORD=postgres");
+    world.manifest("[agents.postgres]\nkind = 'bot'\nenv_file = '.env'");
+    world.ok("apply").says("postgres");
+    world.run("send s3cr3t-of-the-team hello").exits(2).says("no agent `[secret]`");
+    let server = Server::start(&world, "");
+    let refused = server.call("POST teams/app/messages", &[], r#"{"to": "s3cr3t-of-the-team", "text": "hello"}"#);
+    assert_eq!(refused.is(404)["error"], "team app has no agent `[secret]`");
+    assert_eq!(world.agent("postgres")["state"], "idle");
 }

@@ -128,3 +128,21 @@ fn watch_applies_saves_survives_a_bad_one_and_repairs_drift() {
     assert!(watching.wait().unwrap().success());
     assert!(panes.len() == 2 && world.panes() == panes && world.prompts("a") == ["one", "two", "three"]);
 }
+
+#[test]
+fn a_supervisor_with_no_keeper_is_replaced_before_anything_is_stored() {
+    let world = World::new();
+    world.manifest("[agents.a]\nkind = 'bot'");
+    world.ok("apply");
+    wait_until("its own has ended", || supervisor(&world).is_none());
+    // An earlier release starts it bare. It stays while it waits for the team's lock.
+    let folder = world.state().join("teams/app");
+    let lock = std::fs::File::open(folder.join("lock")).unwrap();
+    lock.lock().unwrap();
+    let mut older = world.command(crate::support::ENSEMBLE).arg("__supervise").arg(folder).spawn().unwrap();
+    wait_until("it answers", || supervisor(&world) == Some(older.id().cast_signed()));
+    let sending = world.spawn("send a hello");
+    assert_eq!(older.wait().unwrap().code(), None);
+    drop(lock);
+    crate::support::Ran::from(sending.wait_with_output().unwrap()).exits(0);
+}

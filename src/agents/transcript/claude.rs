@@ -25,7 +25,7 @@ pub fn live(home: &Path, pid: i32) -> Option<Live> {
 pub fn session(home: &Path, pid: i32, started: Option<u64>) -> Option<Live> {
     let session: Session =
         serde_json::from_slice(&std::fs::read(home.join(format!("sessions/{pid}.json"))).ok()?).ok()?;
-    // A killed Claude leaves its file behind, for a later process with the same pid to be mistaken by.
+    // A killed Claude leaves its file behind, and a later process may get the same pid.
     let written_by =
         session.proc_start.and_then(|ticks| ticks.parse::<u64>().ok()).filter(|_| cfg!(target_os = "linux"));
     if (written_by.is_some() || started.is_some())
@@ -78,7 +78,7 @@ pub fn tokens(line: &super::Line<'_>) -> Option<(String, u64)> {
         id: String,
         usage: serde_json::Value,
     }
-    let Answer { id, usage } = line.may_hold("\"usage\"").then(|| line.parse::<Counted>())??.message;
+    let Answer { id, usage } = line.may_contain("\"usage\"").then(|| line.parse::<Counted>())??.message;
     let parts = ["input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
     Some((id, parts.iter().filter_map(|part| usage[part].as_u64()).fold(0, u64::saturating_add)))
 }

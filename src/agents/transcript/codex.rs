@@ -41,7 +41,7 @@ pub fn conversation_in(transcript: &Path) -> Option<String> {
 }
 
 pub fn total_tokens(line: &lines::Line<'_>) -> Option<u64> {
-    line.may_hold("total_token_usage").then(|| line.parse::<Row>())??.payload.info?["total_token_usage"]["total_tokens"]
+    line.may_contain("total_token_usage").then(|| line.parse::<Row>())??.payload.info?["total_token_usage"]["total_tokens"]
         .as_u64()
 }
 

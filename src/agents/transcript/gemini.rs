@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::content::Content;
-use super::{Start, entries, file_name, lines, modified};
+use super::{ProgramFiles, Start, entries, file_name, lines, modified};
 use crate::base::time::Time;
 use crate::model::kind::Program;
 use crate::model::transcript::{Entry, Event};
@@ -35,7 +35,7 @@ pub fn tokens(line: &lines::Line<'_>) -> Option<(String, u64)> {
         id: String,
         tokens: serde_json::Value,
     }
-    let Counted { id, tokens } = line.may_hold("\"tokens\"").then(|| line.parse())??;
+    let Counted { id, tokens } = line.may_contain("\"tokens\"").then(|| line.parse())??;
     Some((id, tokens["total"].as_u64()?))
 }
 
@@ -46,7 +46,9 @@ pub fn files_of(home: &Path, conversation: &str) -> Vec<PathBuf> {
 
 /// A resume can leave a second, empty file with the same id.
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
-    let spoken = files_of(home, conversation).into_iter().filter(|file| Program::Gemini.last_entry(file).is_some());
+    let spoken = files_of(home, conversation)
+        .into_iter()
+        .filter(|file| ProgramFiles(Program::Gemini).last_entry(file).is_some());
     spoken
         .filter(|file| conversation_in(file).is_some_and(|id| conversation.starts_with(&id)))
         .max_by_key(|file| modified(file))
@@ -65,7 +67,7 @@ fn header(transcript: &Path) -> Option<Header> {
     let mut lines_read = 0;
     lines::forwards(&File::open(transcript).ok()?, 0, |line| {
         lines_read += 1;
-        let header = line.may_hold("sessionId").then(|| line.parse()).flatten();
+        let header = line.may_contain("sessionId").then(|| line.parse()).flatten();
         (header.is_some() || lines_read > SOON).then_some(header)
     })?
 }
@@ -75,9 +77,10 @@ fn named(transcript: &Path) -> Option<(&str, &str)> {
     file_name(transcript).strip_prefix("session-")?.strip_suffix(".jsonl")?.rsplit_once('-')
 }
 
-/// How well a file fits a process, the least being the best. Gemini makes its file as it starts, so one that was begun
-/// before the next Gemini of the folder started is its own. Of a file that has lost its header, only the minute is known.
-pub fn misfit(transcript: &Path, start: Start) -> (u8, Option<Time>) {
+/// A sort key for how well a file matches a process; the lowest is the best. Gemini creates its file as it starts, so a
+/// file from before the next Gemini started in that folder belongs to this process. If the header is lost, only the
+/// minute is known.
+pub fn match_rank(transcript: &Path, start: Start) -> (u8, Option<Time>) {
     let is_soon = |begun: &Time| *begun >= start.at && begun.since(start.at).as_secs() < 120;
     let end_of_minute =
         || named(transcript)?.0.rsplit_once('-').map(|(hour, minute)| format!("{hour}:{minute}:59.999Z"));
@@ -128,8 +131,8 @@ pub fn conversation_in(transcript: &Path) -> Option<String> {
     }
 }
 
-/// A Gemini that starts deletes the files of its folder that hold no prompt yet, even those of Geminis that run.
-/// Such a one goes on in a new file with no header, which it could not resume.
+/// On starting, Gemini deletes its folder's files that hold no prompt yet, even those of other running Geminis. The
+/// other process then writes a new file without a header, which it could not resume.
 pub fn lacks_header(transcript: &Path) -> bool {
     transcript.exists() && header(transcript).is_none()
 }

@@ -29,7 +29,7 @@ impl<'a> Line<'a> {
     }
 
     /// False only if it surely lacks `word`. That is far quicker to find than to parse the line.
-    pub fn may_hold(&self, word: &str) -> bool {
+    pub fn may_contain(&self, word: &str) -> bool {
         self.bytes.is_none_or(|bytes| memchr::memmem::find(bytes, word.as_bytes()).is_some())
     }
 

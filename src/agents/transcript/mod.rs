@@ -21,8 +21,8 @@ use lines::Line;
 
 pub use gemini::{lacks_header, restore_header};
 
-/// How far back from a transcript's end anything is looked for.
-const REACH: u64 = 128 << 20;
+/// How many bytes at the end of a transcript are searched.
+const MAX_SEARCH_BYTES: u64 = 128 << 20;
 
 /// When a process started, and when the next one of its program did in the same folder.
 #[derive(Debug, Clone, Copy)]
@@ -31,21 +31,25 @@ pub struct Start {
     pub next: Option<Time>,
 }
 
-impl Program {
+/// The files that one agent program keeps.
+#[derive(Clone, Copy)]
+pub struct ProgramFiles(pub Program);
+
+impl ProgramFiles {
     /// The folder in which the program keeps its files, for a process with these variables.
     pub fn home(self, variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
         let path = |key: &str| variable(key).filter(|value| !value.is_empty()).map(PathBuf::from);
-        match self {
+        match self.0 {
             Program::Claude => path("CLAUDE_CONFIG_DIR").or_else(|| Some(path("HOME")?.join(".claude"))),
             Program::Codex => path("CODEX_HOME").or_else(|| Some(path("HOME")?.join(".codex"))),
             Program::Gemini => Some(path("GEMINI_CLI_HOME").or_else(|| path("HOME"))?.join(".gemini")),
         }
     }
 
-    /// `pid` is the program's process, or a wrapper around it.
+    /// What the program's files say of a running process. `pid` may also be a wrapper around the program.
     pub fn live(self, home: &Path, pid: i32) -> Live {
         let mut pids = crate::sys::process::nearest_first(pid);
-        match self {
+        match self.0 {
             Program::Claude => pids.find_map(|pid| claude::live(home, pid)),
             Program::Codex => pids.find_map(codex::live),
             Program::Gemini => None,
@@ -53,32 +57,33 @@ impl Program {
         .unwrap_or_default()
     }
 
-    /// The conversation that a process which started at `since` went on to, for a program with no live source.
+    /// The conversation that replaced this one, for a process that started at `since` and whose program does not report
+    /// it.
     pub fn successor(self, transcript: &Path, since: Time) -> Live {
         let (conversation, transcript) =
-            (self == Program::Gemini).then(|| gemini::successor(transcript, since)).flatten().unzip();
+            (self.0 == Program::Gemini).then(|| gemini::successor(transcript, since)).flatten().unzip();
         Live { conversation, transcript, status: None }
     }
 
-    /// What a process that was killed left of its session file.
+    /// Reads the session file that a killed process left behind.
     pub fn last_words(self, home: &Path, process: crate::model::process::ProcessId) -> Live {
-        (self == Program::Claude)
+        (self.0 == Program::Claude)
             .then(|| claude::session(home, process.pid, Some(process.started)))
             .flatten()
             .unwrap_or_default()
     }
 
     pub fn transcript_of(self, home: &Path, conversation: &str) -> Option<PathBuf> {
-        match self {
+        match self.0 {
             Program::Claude => claude::transcript_of(home, conversation),
             Program::Codex => codex::transcript_of(home, conversation),
             Program::Gemini => gemini::transcript_of(home, conversation),
         }
     }
 
-    /// When the program last wrote what it writes on having loaded this conversation. Only Gemini needs this.
+    /// When the program's files last showed that it had loaded this conversation. Only Gemini needs this.
     pub fn loaded_at(self, home: &Path, conversation: &str, resumed: bool) -> Option<Time> {
-        match self {
+        match self.0 {
             Program::Gemini if resumed => modified(&gemini::transcript_of(home, conversation)?),
             Program::Gemini => gemini::files_of(home, conversation).iter().filter_map(|file| modified(file)).max(),
             Program::Claude | Program::Codex => None,
@@ -87,7 +92,7 @@ impl Program {
 
     /// The conversation that holds a prompt with this token, among those written to since then.
     pub fn search(self, home: &Path, token: &str, since: Time) -> Live {
-        let files = match self {
+        let files = match self.0 {
             // Its session file always names the conversation.
             Program::Claude => Vec::new(),
             Program::Codex => codex::transcripts(home).take(50).collect(),
@@ -97,7 +102,7 @@ impl Program {
         let mut holding = recent.filter(|file| self.trace(file, 0, token).taken);
         let found = holding.find_map(|file| {
             Some((
-                if self == Program::Codex { codex::conversation_in(&file) } else { gemini::conversation_in(&file) }?,
+                if self.0 == Program::Codex { codex::conversation_in(&file) } else { gemini::conversation_in(&file) }?,
                 file,
             ))
         });
@@ -114,7 +119,7 @@ impl Program {
         only_since: bool,
         taken: &HashSet<PathBuf>,
     ) -> Option<(String, PathBuf)> {
-        let files = match self {
+        let files = match self.0 {
             Program::Claude => claude::transcripts_for(home, cwd),
             Program::Codex => codex::transcripts(home).take(300).collect(),
             Program::Gemini => gemini::transcripts_for(home, cwd),
@@ -123,10 +128,10 @@ impl Program {
             files.into_iter().filter(|file| !taken.contains(file)).filter_map(|file| Some((modified(&file)?, file)));
         let mut files: Vec<(Time, PathBuf)> = free.filter(|(written, _)| !only_since || *written >= start.at).collect();
         files.sort_by(|a, b| b.cmp(a));
-        if self == Program::Gemini {
-            files.sort_by_cached_key(|(_, file)| gemini::misfit(file, start));
+        if self.0 == Program::Gemini {
+            files.sort_by_cached_key(|(_, file)| gemini::match_rank(file, start));
         }
-        let id = |file: &Path| match self {
+        let id = |file: &Path| match self.0 {
             Program::Claude => self.last_entry(file).and(file.file_stem()?.to_str().map(str::to_owned)),
             Program::Codex => codex::conversation_for(file, Some(cwd)),
             Program::Gemini => gemini::conversation_in(file),
@@ -135,7 +140,7 @@ impl Program {
     }
 
     fn entry(self, line: &Line<'_>) -> Option<Entry> {
-        match self {
+        match self.0 {
             Program::Claude => line.parse::<claude::Row>()?.entry(),
             Program::Codex => line.parse::<codex::Row>()?.entry(),
             Program::Gemini => line.parse::<gemini::Row>()?.entry(),
@@ -144,7 +149,7 @@ impl Program {
 
     pub fn last_entry(self, transcript: &Path) -> Option<Entry> {
         let file = File::open(transcript).ok()?;
-        lines::backwards(&file, REACH, |line| self.entry(line))
+        lines::backwards(&file, MAX_SEARCH_BYTES, |line| self.entry(line))
     }
 
     /// Looks for the prompt that holds `token`, from byte `from` on, and for what followed it.
@@ -153,7 +158,7 @@ impl Program {
         let Ok(file) = File::open(transcript) else { return trace };
         lines::forwards(&file, from, |line| {
             match self.entry(line)?.event {
-                // The same text also stands in bookkeeping records, and a model can repeat it.
+                // The same text also appears in bookkeeping records, and a model can repeat it.
                 Event::Prompt(text) => trace.taken |= text.contains(token),
                 _ if !trace.taken => {}
                 Event::Said(_) | Event::ToolCall { .. } | Event::Ended(_) => {

@@ -1,16 +1,17 @@
-//! What people want to see of a conversation: its last answer, what it has cost, and all of it in order.
+//! Summarises a conversation for people: its last answer, its token count, and its entries in order.
 
 use std::fs::File;
 use std::path::Path;
 
-use super::{claude, codex, gemini, lines};
+use super::{ProgramFiles, claude, codex, gemini, lines};
 use crate::base::text::{without_controls, without_escapes};
 use crate::base::time::Time;
 use crate::model::kind::Program;
+use crate::model::snapshot::ObservedAgent;
 use crate::model::transcript::{Entry, Event, Recap, Tally};
 
 /// How many records back the last answer is looked for, so that the cost does not grow with the transcript.
-const MOST_RECORDS: usize = 300;
+const MAX_RECORDS: usize = 300;
 const PREVIEW_LINES: usize = 3;
 const PREVIEW_CHARACTERS: usize = 200;
 
@@ -25,11 +26,11 @@ pub fn preview(answer: &str) -> Option<String> {
         .filter(|text: &String| !text.is_empty())
 }
 
-impl Program {
+impl ProgramFiles {
     pub fn recap(self, transcript: &Path) -> Recap {
         let (mut recap, mut records) = (Recap::default(), 0);
         let Ok(file) = File::open(transcript) else { return recap };
-        lines::backwards(&file, super::REACH, |line| {
+        lines::backwards(&file, super::MAX_SEARCH_BYTES, |line| {
             match self.entry(line) {
                 Some(Entry {
                     event:
@@ -40,20 +41,21 @@ impl Program {
                 _ => {}
             }
             records += 1;
-            (recap.preview.is_some() || records >= MOST_RECORDS).then_some(())
+            (recap.preview.is_some() || records >= MAX_RECORDS).then_some(())
         });
         recap
     }
 
-    /// The newest prompt or end of a turn after `time`. If too much has happened since to tell, an end at the oldest
-    /// record that was read.
+    /// The newest prompt or end of a turn after `time`. If there are too many records to search, it reports an end at
+    /// the oldest one that was read.
     pub fn turn_boundary_since(self, transcript: &Path, time: Time) -> Option<Entry> {
         self.newest_since(transcript, time, |event| {
             matches!(event, Event::Prompt(_) | Event::Ended(_) | Event::Interrupted | Event::Error(_))
         })
     }
 
-    /// When the newest prompt after `time` was taken. If too much has happened since to tell, a later time.
+    /// When the agent took its newest prompt after `time`. If there are too many records to search, a later time is
+    /// given.
     pub fn prompted_since(self, transcript: &Path, time: Time) -> Option<Time> {
         self.newest_since(transcript, time, |event| matches!(event, Event::Prompt(_)))?.time
     }
@@ -61,11 +63,11 @@ impl Program {
     fn newest_since(self, transcript: &Path, time: Time, is_wanted: fn(&Event) -> bool) -> Option<Entry> {
         // Claude gives a prompt that it has queued the time at which it was typed. It was taken after the record before it.
         let (mut records, mut queued) = (0, None);
-        lines::backwards(&File::open(transcript).ok()?, super::REACH, |line| {
+        lines::backwards(&File::open(transcript).ok()?, super::MAX_SEARCH_BYTES, |line| {
             let entry = self.entry(line).filter(|entry| entry.time.is_some())?;
             records += 1;
             if entry.time <= Some(time) {
-                if !matches!(entry.event, Event::Prompt(_)) || records >= MOST_RECORDS {
+                if !matches!(entry.event, Event::Prompt(_)) || records >= MAX_RECORDS {
                     return Some(None);
                 }
                 queued.get_or_insert(entry.event);
@@ -75,7 +77,7 @@ impl Program {
             } else if is_wanted(&entry.event) {
                 Some(Some(entry))
             } else {
-                (records >= MOST_RECORDS).then_some(Some(Entry { event: Event::Interrupted, ..entry }))
+                (records >= MAX_RECORDS).then_some(Some(Entry { event: Event::Interrupted, ..entry }))
             }
         })?
     }
@@ -86,16 +88,17 @@ impl Program {
         if length < tally.read {
             *tally = Tally::default();
         }
-        if self == Program::Codex {
-            // It keeps a running total of its own.
-            tally.tokens = lines::backwards(&file, super::REACH.min(length - tally.read), codex::total_tokens)
-                .unwrap_or(tally.tokens);
+        if self.0 == Program::Codex {
+            // Codex keeps a running total of its own.
+            tally.tokens =
+                lines::backwards(&file, super::MAX_SEARCH_BYTES.min(length - tally.read), codex::total_tokens)
+                    .unwrap_or(tally.tokens);
             tally.read = length;
             return;
         }
         lines::forwards::<()>(&file, tally.read, |line| {
             if let Some((id, tokens)) =
-                if self == Program::Claude { claude::tokens(line) } else { gemini::tokens(line) }
+                if self.0 == Program::Claude { claude::tokens(line) } else { gemini::tokens(line) }
             {
                 let counted = if !id.is_empty() && id == tally.last.0 { tally.last.1 } else { 0 };
                 tally.tokens = tally.tokens.saturating_sub(counted).saturating_add(tokens);
@@ -106,7 +109,8 @@ impl Program {
         });
     }
 
-    /// Visits the entries from byte `from` on, and returns where to go on from. A line still being written is left.
+    /// Visits the entries from byte `from` on, and returns the offset to continue from. An incomplete last line is not
+    /// read.
     pub fn read_on(self, transcript: &Path, from: u64, mut visit: impl FnMut(Entry)) -> u64 {
         let Ok(file) = File::open(transcript) else { return from };
         let (length, mut next) = (file.metadata().map_or(0, |metadata| metadata.len()), from);
@@ -120,4 +124,11 @@ impl Program {
         });
         next
     }
+}
+
+/// From a detailed observation, else from the agent's transcript if that is on this computer.
+pub fn recap_of(observed: &ObservedAgent) -> Recap {
+    let file = observed.transcript().filter(|_| observed.host.is_none());
+    let read = || Some(ProgramFiles(observed.kind.as_ref()?.program?).recap(file?));
+    observed.detail.as_ref().map(|detail| detail.recap.clone()).or_else(read).unwrap_or_default()
 }

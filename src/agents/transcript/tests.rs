@@ -28,7 +28,10 @@ fn call(tool: &str) -> Value {
 }
 
 fn state(rows: &[Value], tail: &str, now: &str) -> State {
-    state_by_transcript(Program::Claude.last_entry(file(rows, tail).path()).as_ref(), Time::parse(now).unwrap())
+    state_by_transcript(
+        ProgramFiles(Program::Claude).last_entry(file(rows, tail).path()).as_ref(),
+        Time::parse(now).unwrap(),
+    )
 }
 
 #[test]
@@ -84,7 +87,7 @@ fn damage_and_bookkeeping_at_the_tail_are_passed_over() {
     }
     let rows = [assistant(json!("earlier"), "end_turn"), user(json!([{"type": "tool_result", "content": huge}]))];
     assert_eq!(state(&rows, "", NOW), State::Working);
-    assert_eq!(Program::Claude.recap(file(&rows, "").path()).preview.as_deref(), Some("earlier"));
+    assert_eq!(ProgramFiles(Program::Claude).recap(file(&rows, "").path()).preview.as_deref(), Some("earlier"));
 }
 
 #[test]
@@ -100,9 +103,9 @@ fn a_preview_is_three_clean_lines_of_at_most_200_characters() {
 #[test]
 fn only_a_prompt_record_is_evidence() {
     let echo = [json!({"type": "last-prompt", "lastPrompt": "id abc"}), assistant(json!("id abc"), "end_turn")];
-    assert_eq!(Program::Claude.trace(file(&echo, "").path(), 0, "abc"), Trace::default());
+    assert_eq!(ProgramFiles(Program::Claude).trace(file(&echo, "").path(), 0, "abc"), Trace::default());
     let joined = [json!({"type": "attachment", "attachment": {"type": "queued_command", "prompt": "id abc"}})];
-    assert!(Program::Claude.trace(file(&joined, "").path(), 0, "abc").taken);
+    assert!(ProgramFiles(Program::Claude).trace(file(&joined, "").path(), 0, "abc").taken);
 }
 
 #[test]
@@ -110,10 +113,10 @@ fn tokens_are_counted_once_for_each_answer_however_the_file_grows() {
     let answer = |id: &str| json!({"type": "assistant", "message": {"id": id, "usage": {"input_tokens": 100, "output_tokens": 7, "cache_read_input_tokens": 3}}});
     let last = answer("b").to_string();
     let (mut transcript, mut tally) = (file(&[answer("a"), answer("a")], &last[..20]), Tally::default());
-    Program::Claude.count_tokens(transcript.path(), &mut tally);
+    ProgramFiles(Program::Claude).count_tokens(transcript.path(), &mut tally);
     assert_eq!(tally.tokens, 110);
     writeln!(transcript, "{}", &last[20..]).unwrap();
-    (0..2).for_each(|_| Program::Claude.count_tokens(transcript.path(), &mut tally));
+    (0..2).for_each(|_| ProgramFiles(Program::Claude).count_tokens(transcript.path(), &mut tally));
     assert_eq!(tally.tokens, 220);
 }
 
@@ -130,7 +133,8 @@ fn a_gemini_that_lost_its_file_does_not_take_that_of_the_one_that_deleted_it() {
     let time = |second: u8| Time::parse(&at(second)).unwrap();
     for (id, started, next) in [("first", 5, Some(20)), ("second", 20, Some(40)), ("third", 40, None)] {
         let start = Start { at: time(started), next: next.map(time) };
-        let found = Program::Gemini.newest_for(home.path(), Path::new("/app"), start, false, &HashSet::new());
+        let found =
+            ProgramFiles(Program::Gemini).newest_for(home.path(), Path::new("/app"), start, false, &HashSet::new());
         assert_eq!(found.unwrap().0, id);
     }
 }

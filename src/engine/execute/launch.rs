@@ -6,39 +6,31 @@ use super::Executor;
 use crate::base::digest::random_uuid;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, LaunchId, Location};
-use crate::base::time::Time;
-use crate::machine::local::order::Start;
-use crate::machine::local::place::{PlacePanes, Placed};
+use crate::machine::Machine;
+use crate::machine::calls::{PlacePanes, Placed, StartAgent};
+use crate::model::delivery::Stage;
 use crate::model::kind::Kind;
-use crate::model::record::{Conversation, History, Launch, Stage};
-use crate::model::secrets::without_secrets;
-use crate::model::snapshot::{Activity, ObservedAgent, OwnPane, Presence, mark_for};
+use crate::model::launch::{Conversation, Launch};
+use crate::model::record::History;
+use crate::model::snapshot::{Activity, OwnPane, Presence, mark_for};
+use crate::model::stop::StopPurpose;
 use crate::model::team::Agent;
 use crate::plan::requeue::HOUR;
-use crate::plan::{self, Cause, Opening, Plan};
+use crate::plan::{self, Opening, Plan};
 use crate::store::environment::Environments;
 
 impl Executor<'_> {
     pub(super) fn launch_and_place(&mut self, plan: &Plan) -> Result<()> {
         let mut calls: BTreeMap<Location, PlacePanes> = BTreeMap::new();
-        for kill in plan.due_kills().filter(|kill| !self.done.failed.contains_key(&kill.agent)) {
-            let is_it = |observed: &&ObservedAgent| {
-                observed.host == kill.location && observed.pane.as_ref().map(|pane| pane.id) == kill.pane
-            };
-            let observed = self
-                .snapshot
-                .agents
-                .get(&kill.agent)
-                .filter(is_it)
-                .or_else(|| self.snapshot.doubles.iter().find(is_it));
-            if let Some(pane) = observed.and_then(|observed| observed.pane.clone()) {
+        for kill in plan.due_kills() {
+            if let Some(pane) = self.target_of(kill).and_then(|observed| observed.pane.clone()) {
                 calls.entry(kill.location.clone()).or_default().doomed.push(pane);
             }
         }
         let before = self.intend_launches(plan, &mut calls)?;
-        plan.placements.iter().for_each(|placement| {
-            calls.entry(placement.location.clone()).or_default().placements.push(placement.clone())
-        });
+        for placement in &plan.placements {
+            calls.entry(placement.location.clone()).or_default().placements.push(placement.clone());
+        }
         for (location, call) in &mut calls {
             let own = self.snapshot.agents.values().filter(|observed| observed.host == *location);
             call.panes = own.filter_map(|observed| Some((observed.name.clone(), observed.pane.clone()?))).collect();
@@ -46,25 +38,30 @@ impl Executor<'_> {
         }
         self.save(before.keys())?;
 
-        for (location, Placed { server, session, started, refused, complaint, gate }) in self.dispatch(calls)? {
+        for (location, Placed { server, session, started, refused, complaint, gate }) in
+            self.dispatch(Machine::place, calls)?
+        {
             if let Some(tmux_state) = self.snapshot.tmux_state_mut(&location) {
                 (tmux_state.server, tmux_state.session) = (server, session);
             }
             self.done.gate = gate.or(self.done.gate.take());
             self.done.complaint = complaint.or(self.done.complaint.take());
             for (name, cause) in refused {
-                before.get(&name).into_iter().for_each(|history| restore(&mut self.agent_mut(&name).history, history));
-                let cause = without_secrets(&cause, &Environments::read(&self.ctx.dir).secret_values());
-                self.agent_mut(&name).history.record.launch_failure = Some(cause.clone());
-                self.tell_user(None, &format!("{name} could not be started: {cause}"))?;
-                self.done.failed.insert(name, cause);
+                if let Some(history) = before.get(&name) {
+                    restore(&mut self.agent_mut(&name).history, history);
+                }
+                self.fail_launch(&name, &cause)?;
             }
             for (name, started) in started {
-                let Ok(started) = started.map_err(|cause| self.done.failed.insert(name.clone(), cause)) else {
-                    continue;
+                let started = match started {
+                    Ok(started) => started,
+                    Err(cause) => {
+                        self.fail_launch(&name, &cause)?;
+                        continue;
+                    }
                 };
                 let observed = self.agent_mut(&name);
-                for launch in observed.history.record.launch.iter_mut() {
+                if let Some(launch) = &mut observed.history.record.launch {
                     (launch.process, launch.program_home) = (started.process, started.program_home.clone());
                 }
                 let pane = OwnPane {
@@ -103,9 +100,7 @@ impl Executor<'_> {
                 continue;
             }
             let (Some(agent), Some(declared)) = (team.agents.get(name), environments.declared_for(name)) else {
-                self.done
-                    .failed
-                    .insert(name.clone(), "its stored environment is gone; `ensemble apply` stores it again".into());
+                self.fail_launch(name, &Environments::missing().message)?;
                 continue;
             };
             before.insert(name.clone(), self.agent_mut(name).history.clone());
@@ -122,26 +117,31 @@ impl Executor<'_> {
                 continue;
             };
             let resumes = matches!(action.opening, Opening::Resume(_));
-            calls.entry(to).or_default().starts.push(Start { mark, conversation, resumes, declared: declared.clone() });
+            calls.entry(to).or_default().starts.push(StartAgent {
+                mark,
+                conversation,
+                resumes,
+                declared: declared.clone(),
+            });
         }
         Ok(before)
     }
 
     /// Returns the id of the conversation that it is to have, or nothing.
     fn record_launch(&mut self, action: &plan::Launch, agent: &Agent) -> Result<String> {
-        let (spec, id) = (&agent.spec, LaunchId::random()?);
+        let (spec, id) = (&agent.spec, LaunchId::random(self.ctx.dir.disk)?);
         let kind_keys = self.team.declared_kind(spec).cloned();
         let kind = spec.kind.as_ref().and_then(|name| Kind::resolve(name, kind_keys.as_ref()));
         let conversation = match (&action.opening, &kind) {
             (Opening::Resume(id), _) => Some(id.clone()),
-            (_, Some(kind)) if kind.takes_conversation_id() => Some(random_uuid()?),
+            (_, Some(kind)) if kind.takes_conversation_id() => Some(random_uuid(self.ctx.dir.disk)?),
             // It goes on with "the last conversation", by flags that need no id.
-            (_, Some(kind)) if kind.program.is_none() && kind.resume.is_some() => Some(random_uuid()?),
+            (_, Some(kind)) if kind.program.is_none() && kind.resume.is_some() => Some(random_uuid(self.ctx.dir.disk)?),
             _ => None,
         };
         let resumed = matches!(action.opening, Opening::Resume(_));
         let last_message = self.ctx.ledger.last_message()?;
-        let (now, observed) = (self.now, self.agent_mut(&action.agent));
+        let (now, observed) = (self.ctx.now(), self.agent_mut(&action.agent));
         // A forced restart cuts a turn short too.
         let cut_short = resumed && (observed.was_cut_short() || observed.presence == Presence::Running(Activity::Busy));
         let prompt_waits =
@@ -151,7 +151,9 @@ impl Executor<'_> {
         if !resumed {
             history.retire(|_| true);
             // Messages that were on their way when its team went down were for the conversation that ended then.
-            history.deliveries.iter_mut().for_each(|delivery| delivery.progress.retired |= history.record.retired);
+            if history.record.is_retired() {
+                history.deliveries.iter_mut().for_each(|delivery| delivery.progress.retired = true);
+            }
             history.record.begin_task(last_message);
             history.record.introduced = false;
             history.record.prompted.take_if(|_| !prompt_waits);
@@ -160,21 +162,21 @@ impl Executor<'_> {
             history.retire(|delivery| delivery.stage() == Stage::Queued);
         }
         let record = &mut history.record;
-        record.restarts +=
-            u32::from(!std::mem::take(&mut record.dormant) && !matches!(action.cause, Cause::New | Cause::Unfinished));
-        (record.retired, record.stopped, record.gave_up, record.wanted) = (false, false, false, None);
-        record.launch_failure = None;
+        let is_restart = record.stop().map_or(action.cause.is_restart(), |stop| {
+            stop.purpose == StopPurpose::Restart || action.cause.is_restart()
+        });
+        record.restarts += u32::from(is_restart && !record.is_dormant());
         record.streak = action.streak.unwrap_or(0);
         record.automatic.retain(|&at| action.streak.is_some() && now.since(at) < HOUR);
         record.automatic.extend(action.streak.map(|_| now));
-        record.launch = Some(Launch {
+        record.start(Launch {
             spec: Some(spec.clone()),
             host: spec.host.clone(),
             kind_keys,
             stop_timeout: agent.conduct.stop_timeout,
             resumed,
             cut_short,
-            ..Launch::new(id, spec.fingerprint(), spec.kind.clone(), Time::now())
+            ..Launch::new(id, spec.fingerprint(), spec.kind.clone(), now)
         });
         Ok(conversation.unwrap_or_default())
     }

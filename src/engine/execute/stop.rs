@@ -1,196 +1,150 @@
-//! Ends the processes of agents that are killed or launched again. Their panes are dealt with afterwards.
+//! The steps of stops, none of which waits, and the records of agents whose panes are closed.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use super::Executor;
-use super::keys::{Keys, SCREEN_LIFE, guarded};
 use crate::base::error::Result;
-use crate::base::names::{AgentName, LaunchId, Location, PaneId};
+use crate::base::names::{AgentName, Location};
 use crate::base::text::list;
-use crate::machine::context::TeamContext;
-use crate::machine::hosts::HostCall;
-use crate::model::pane::Depth;
-use crate::model::secrets::without_secrets;
-use crate::model::snapshot::{Activity, ObservedAgent, Presence};
-use crate::model::team::Team;
-use crate::plan::{Plan, Why};
-use crate::store::environment::Environments;
-use crate::store::write_private;
-use crate::sys::process::family::{self, Family};
-use crate::sys::tmux::script::Script;
-
-/// Lists the families' members. They are stored before any is signalled, since a root's end can hide the rest.
-#[derive(Serialize, Deserialize)]
-pub struct Census {
-    server: Option<i32>,
-    families: Vec<Family>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Stopping {
-    server: Option<i32>,
-    families: Vec<Family>,
-    launches: Vec<LaunchId>,
-    /// The polite exits, the wait after them, and their Enters.
-    exits: (Script, Duration, Script),
-    /// The panes whose output is to be kept.
-    outputs: Vec<(AgentName, PaneId)>,
-}
-
-struct Victim {
-    name: AgentName,
-    pane: Option<PaneId>,
-    why: Option<Why>,
-}
-
-impl HostCall for Census {
-    const NAME: &'static str = "census";
-    type Reply = Vec<Family>;
-
-    fn run(mut self, _: &mut TeamContext, _: &Team) -> Result<Vec<Family>> {
-        family::list_members(&mut self.families, self.server).map(|()| self.families)
-    }
-}
-
-impl HostCall for Stopping {
-    const NAME: &'static str = "stop";
-    const ACTS_WITHIN: Option<Duration> = Some(SCREEN_LIFE);
-    /// The families with those that outlived KILL, and the outputs.
-    type Reply = (Vec<Family>, Vec<(AgentName, String)>);
-
-    fn run(mut self, ctx: &mut TeamContext, _: &Team) -> Result<Self::Reply> {
-        self.launches
-            .iter()
-            .flat_map(|id| [ctx.dir.order(id), ctx.dir.tools_listed(id)])
-            .for_each(|file| _ = std::fs::remove_file(file));
-        let (paste, delay, enter) = &self.exits;
-        ctx.tmux.run(paste)?;
-        std::thread::sleep(*delay);
-        ctx.tmux.run(enter)?;
-        family::end(&mut self.families, self.server)?;
-        let screens = ctx
-            .tmux
-            .capture(self.server, &self.outputs.iter().map(|(_, pane)| (*pane, Depth::History)).collect::<Vec<_>>())?;
-        let secrets = if ctx.info.is_on_host() { Environments::own().secret_values() } else { Vec::new() };
-        let output =
-            |(name, pane)| Some((name, without_secrets(screens.get(&pane)?.without_death_notice().0, &secrets)));
-        Ok((self.families, self.outputs.into_iter().filter_map(output).collect()))
-    }
-}
+use crate::machine::Machine;
+use crate::machine::calls::{ListProcesses, SignalProcesses};
+use crate::model::delivery::Stage;
+use crate::model::process::Family;
+use crate::model::record::Closure;
+use crate::model::snapshot::{ObservedAgent, Presence};
+use crate::model::stop::{Stop, StopSignal};
+use crate::plan::{Plan, Step, StopStep, Why};
 
 impl Executor<'_> {
-    pub(super) fn stop(&mut self, plan: &Plan) -> Result<()> {
-        let where_it_is = |name: &AgentName| self.snapshot.agents.get(name).and_then(|observed| observed.host.clone());
-        let launches = plan.due_launches().map(|launch| {
-            (where_it_is(&launch.agent), Victim { name: launch.agent.clone(), pane: launch.pane, why: None })
-        });
-        let kills = plan.due_kills().map(|kill| {
-            (kill.location.clone(), Victim { name: kill.agent.clone(), pane: kill.pane, why: Some(kill.why) })
-        });
-        let (mut victims, mut censuses) = (BTreeMap::<Location, Vec<Victim>>::new(), BTreeMap::new());
-        for (location, victim) in launches.chain(kills) {
-            let Some(family) = self.family(&location, &victim) else { continue };
-            let census = censuses
-                .entry(location.clone())
-                .or_insert(Census { server: self.server(&location), families: Vec::new() });
-            census.families.push(family);
-            victims.entry(location).or_default().push(victim);
-        }
-        if victims.is_empty() {
-            return Ok(());
-        }
-        // Whoever runs this may sit in one of the panes, and must finish the job.
-        crate::sys::process::ignore_hangups();
-        let mut calls = BTreeMap::new();
-        for (location, families) in self.dispatch(censuses)? {
-            calls.insert(location.clone(), self.intend_stops(&location, &victims[&location], families)?);
-        }
-        self.save(victims.values().flatten().map(|victim| &victim.name))?;
-        for (location, (families, outputs)) in self.dispatch(calls)? {
-            for (victim, family) in
-                victims[&location].iter().zip(families).filter(|(_, family)| !family.members.is_empty())
+    /// Lists each launch's processes, and stores its stop.
+    pub(super) fn begin_stops(&mut self, plan: &Plan) -> Result<()> {
+        let mut calls: BTreeMap<Location, ListProcesses> = BTreeMap::new();
+        let mut begun: BTreeMap<Location, Vec<(&AgentName, &Step)>> = BTreeMap::new();
+        for (name, step) in &plan.steps {
+            if let Step::Stop(StopStep::Begin { .. }) = step
+                && let Some(observed) = self.snapshot.agents.get(name)
+                && let Some(family) = self.family(observed)
             {
-                let pids = list(family.members.iter().map(|member| member.pid));
-                self.done.failed.insert(victim.name.clone(), format!("its processes {pids} outlived KILL"));
+                let call = calls.entry(observed.host.clone()).or_default();
+                call.server = self.server(&observed.host);
+                call.families.push(family);
+                begun.entry(observed.host.clone()).or_default().push((name, step));
             }
-            self.keep(&outputs);
+        }
+        for (location, families) in self.dispatch(Machine::list_processes, calls)? {
+            for (&(name, step), family) in begun.get(&location).into_iter().flatten().zip(families) {
+                let Step::Stop(StopStep::Begin { purpose, closure, is_polite }) = *step else { continue };
+                let (now, record) = (self.now, &mut self.agent_mut(name).history.record);
+                if let Some(closure) = closure {
+                    record.begin_closing(closure);
+                }
+                if let Some(launch) = &mut record.launch {
+                    launch.stop = Some(Stop::begin(purpose, family.members, is_polite, now));
+                }
+            }
+        }
+        self.save(begun.values().flatten().map(|(name, _)| *name))
+    }
+
+    pub(super) fn send_signals(&mut self, plan: &Plan) -> Result<()> {
+        let mut calls: BTreeMap<Location, SignalProcesses> = BTreeMap::new();
+        let mut signalled: BTreeMap<Location, Vec<&AgentName>> = BTreeMap::new();
+        let mut failed = Vec::new();
+        for (name, step) in &plan.steps {
+            let (Step::Stop(step), now) = (step, self.now) else { continue };
+            let Some(stop) = self.agent_mut(name).history.record.stop_mut() else { continue };
+            match step {
+                StopStep::Begin { .. } => {}
+                StopStep::Signal(signal) => stop.escalate(*signal, now),
+                StopStep::Enter => continue,
+                StopStep::Fail => {
+                    stop.fail(now);
+                    failed.push((
+                        name,
+                        format!("its processes {} outlived KILL", list(stop.members.iter().map(|member| member.pid))),
+                    ));
+                    continue;
+                }
+            }
+            let (signal, observed) = (stop.signal(), &self.snapshot.agents[name]);
+            let call = calls.entry(observed.host.clone()).or_default();
+            call.withdrawn.extend(observed.launch().map(|launch| launch.id.clone()));
+            if let Some(signal) = signal
+                && let Some(family) = self.family(observed)
+            {
+                call.families.push((family, signal));
+                signalled.entry(observed.host.clone()).or_default().push(name);
+            }
+        }
+        // A second pane has no record in which a stop could be stored, so it is ended in one step.
+        for kill in plan.due_kills().filter(|kill| kill.why == Why::Double) {
+            if let Some(family) = self.target_of(kill).and_then(|observed| self.family(observed)) {
+                calls.entry(kill.location.clone()).or_default().families.push((family, StopSignal::Kill));
+            }
+        }
+        for (location, call) in &mut calls {
+            call.server = self.server(location);
+        }
+        for (location, families) in self.dispatch(Machine::signal, calls)? {
+            for (name, family) in signalled.get(&location).into_iter().flatten().zip(families) {
+                if let Some(stop) = self.agent_mut(name).history.record.stop_mut() {
+                    stop.signalled(family.members);
+                }
+            }
+        }
+        self.save(signalled.into_values().flatten())?;
+        for (name, cause) in failed {
+            if plan.launches().any(|launch| launch.agent == *name) {
+                self.fail_launch(name, &cause)?;
+            } else {
+                self.ctx.ledger.together(|| {
+                    self.save([name])
+                        .and_then(|()| self.tell_user(None, &format!("{name} could not be stopped: {cause}")))
+                })?;
+                self.done.failed.insert(name.clone(), cause);
+            }
         }
         Ok(())
     }
 
-    fn intend_stops(&mut self, location: &Location, victims: &[Victim], mut families: Vec<Family>) -> Result<Stopping> {
-        let server = self.server(location);
-        let (mut paste, mut delay, mut enter) =
-            (Script::for_server(server), Duration::ZERO, Script::for_server(server));
-        let (mut launches, mut outputs) = (Vec::new(), Vec::new());
-        for (victim, family) in victims.iter().zip(&mut families) {
-            let Some(observed) = self.victim(location, victim) else { continue };
-            // Only an agent at an empty input box is asked. Anywhere else the keys would mean something else.
-            if let (Some(kind), Some(pane), Presence::Running(Activity::Ready)) =
-                (&observed.kind, &observed.pane, observed.presence)
-                && let Some(exit) = kind.exit.as_ref().filter(|exit| !exit.is_empty() && !pane.input_off)
-            {
-                paste.line(guarded(pane, &Keys::Text(exit), None)?);
-                enter.line(guarded(pane, &Keys::Enter, None)?);
-                (delay, family.asked) = (delay.max(kind.enter_delay()), true);
-            }
-            if victim.why == Some(Why::Double) {
+    fn family(&self, observed: &ObservedAgent) -> Option<Family> {
+        Some(observed.launch()?.family(&self.ctx.info.on(&observed.host).id))
+    }
+
+    /// Keeps what the panes that are about to close hold, for `logs`. An agent with a transcript needs no other record.
+    pub(super) fn keep_outputs(&self, plan: &Plan) {
+        let dir = &self.ctx.dir;
+        let secrets = std::cell::LazyCell::new(|| dir.secrets());
+        for kill in plan.due_kills().filter(|kill| kill.why != Why::Double) {
+            let Some(observed) = self.target_of(kill).filter(|observed| observed.last_entry.is_none()) else {
                 continue;
-            }
-            // An agent with a transcript needs no other record.
-            outputs.extend(
-                victim
-                    .pane
-                    .filter(|_| victim.why.is_some() && observed.last_entry.is_none())
-                    .map(|pane| (victim.name.clone(), pane)),
-            );
-            let record = &mut self.agent_mut(&victim.name).history.record;
-            record.stopped |= victim.why == Some(Why::Stop);
-            for launch in record.launch.iter_mut() {
-                launch.stopping = Some(family.members.clone());
-                launches.push(launch.id.clone());
-            }
-        }
-        Ok(Stopping { server, families, launches, exits: (paste, delay, enter), outputs })
-    }
-
-    /// Keeps what the panes that are about to close hold, for `logs`.
-    fn keep(&self, outputs: &[(AgentName, String)]) {
-        let secrets = std::cell::LazyCell::new(|| Environments::read(&self.ctx.dir).secret_values());
-        for (name, text) in outputs {
-            let file = self.ctx.dir.last_output(name);
-            // Without the team's variables there is no telling what is secret. And a full disk must not stop a kill.
-            let _ = match text.is_empty() || !Environments::exist(&self.ctx.dir) {
-                true => std::fs::remove_file(file).ok(),
-                false => write_private(&file, without_secrets(text, &secrets).as_bytes()).ok(),
             };
+            let (Some(screen), file) = (&observed.screen, dir.last_output(&kill.agent)) else { continue };
+            // Without the team's variables there is no telling what is secret. And a full disk must not stop a kill.
+            if screen.text.is_empty() || !secrets.is_known() {
+                let _ = dir.disk.remove(&file);
+            } else {
+                let _ = dir.keep_output(&kill.agent, &secrets.redact_screen(&screen.text));
+            }
         }
     }
 
-    fn victim(&self, location: &Location, victim: &Victim) -> Option<&ObservedAgent> {
-        let is_it = |observed: &&ObservedAgent| {
-            observed.host == *location && observed.pane.as_ref().map(|pane| pane.id) == victim.pane
-        };
-        self.snapshot.agents.get(&victim.name).filter(is_it).or_else(|| self.snapshot.doubles.iter().find(is_it))
-    }
-
-    /// An agent whose pane is gone may have left processes, unless ensemble itself closed it.
-    fn family(&self, location: &Location, victim: &Victim) -> Option<Family> {
-        let observed = self.victim(location, victim);
-        let launch = observed
-            .filter(|observed| {
-                observed.pane.is_some() || !(observed.history.record.retired || observed.history.record.stopped)
-            })?
-            .launch()?;
-        Some(Family {
-            root: launch.process,
-            marker: format!("{}/{}", self.ctx.info.on(location).id, launch.id),
-            members: launch.stopping.clone().unwrap_or_default(),
-            patience: launch.stop_timeout,
-            asked: false,
-        })
+    pub(super) fn close_records(&mut self, plan: &Plan) -> Result<()> {
+        let mut closed = Vec::new();
+        for kill in plan.due_kills() {
+            if let Some(closure) = kill.why.closure()
+                && !self.is_lost(&kill.location)
+            {
+                let (now, observed) = (self.now, self.agent_mut(&kill.agent));
+                observed.end_turn();
+                (observed.pane, observed.presence) = (None, Presence::Gone);
+                observed.history.record.close(closure, now);
+                if closure == Closure::Remove {
+                    observed.history.retire(|delivery| delivery.stage() == Stage::Queued);
+                }
+                closed.push(&kill.agent);
+            }
+        }
+        self.save(closed)
     }
 }

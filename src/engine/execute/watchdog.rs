@@ -1,4 +1,4 @@
-//! The watchdog's words. Each has a key, so that a crash before its record is saved does not repeat it.
+//! The watchdog's messages. Each has a key, so that a crash before its record is saved does not repeat it.
 
 use super::Executor;
 use crate::base::error::Result;

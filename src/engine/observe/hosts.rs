@@ -1,161 +1,81 @@
-//! The observation of a host, which also fetches what its agents have said.
+//! Observes the team's hosts, and stores what their agents have said.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::{ObserveOptions, STALE};
-use crate::assess::{KnownAgents, Observation, sight};
+use super::STALE;
+use crate::assess::{KnownAgents, Observation, known_text};
 use crate::base::error::{Error, Result};
 use crate::base::names::{AgentName, HostName};
-use crate::base::time::{self, Time};
+use crate::base::time::Time;
 use crate::events::add_and_announce;
+use crate::machine::calls::{Observe, ObservedHost};
 use crate::machine::context::TeamContext;
-use crate::machine::hosts::protocol::FencingToken;
-use crate::machine::hosts::{self, HostCall};
-use crate::model::message::{Message, NewMessage, USER};
-use crate::model::record::{Delivery, History};
-use crate::model::secrets::without_secrets;
-use crate::model::snapshot::{ObservedAgent, Presence};
+use crate::model::fencing::FencingToken;
+use crate::model::message::{Message, NewMessage};
+use crate::model::record::History;
+use crate::model::snapshot::{ObserveOptions, ObservedAgent, Presence};
 use crate::model::team::Team;
-use crate::model::team_info::TeamInfo;
-use crate::model::transcript::Event;
 use crate::store::HostNote;
-use crate::store::environment::Environments;
 
 /// A smaller change of a clock's offset is the link's delay. Following it would make old times move.
 const CLOCK_SLACK: u64 = 1000;
-const MESSAGES_AT_ONCE: u32 = 500;
-
-#[derive(Serialize, Deserialize)]
-pub struct Observe {
-    known: KnownAgents,
-    note: HostNote,
-    is_detailed: bool,
-    is_dry: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Observed {
-    observation: Observation,
-    /// When the team's part there began. Its messages are numbered from then.
-    began: Time,
-    messages: Vec<Message>,
-    has_more: bool,
-}
-
-impl HostCall for Observe {
-    const NAME: &'static str = "look";
-    type Reply = Observed;
-
-    fn run(self, ctx: &mut TeamContext, team: &Team) -> Result<Observed> {
-        time::set_offset(self.note.offset);
-        let (now, mut listing) = (Time::now(), ctx.list_for(self.known.histories.values())?);
-        let mut observation = sight(ctx, team, &mut listing, &self.known, now, self.is_detailed)?;
-        observation.tmux_state.knows_team =
-            TeamInfo::read(&ctx.dir)?.is_some() || !observation.tmux_state.windows.is_empty();
-        let secrets = Environments::own().secret_values();
-        observation.all_mut().for_each(|observed| pack(observed, &self.known, &secrets));
-
-        // The host remembers too what has been taken, so that a lost ledger brings no message twice.
-        let stored = ctx.ledger.host_note(USER)?;
-        let taken = [stored.taken, self.note.taken].into_iter().filter(|(began, _)| *began == ctx.info.began).max();
-        let taken = taken.unwrap_or((ctx.info.began, 0));
-        if !self.is_dry && ctx.ledger.generation()?.is_some() {
-            if taken != stored.taken {
-                ctx.ledger.store_host_note(USER, &HostNote { taken, ..stored })?;
-            }
-            keep_roster(ctx, team, &self.known)?;
-        }
-        let (end, messages) = (ctx.ledger.last_message()?, ctx.ledger.messages(taken.1, MESSAGES_AT_ONCE)?);
-        Ok(Observed {
-            observation,
-            began: ctx.info.began,
-            has_more: messages.last().is_some_and(|last| last.id < end),
-            messages,
-        })
-    }
-}
-
-/// Leaves out the texts that the other end has or does not need, and the secrets that only this end knows.
-fn pack(observed: &mut ObservedAgent, known: &KnownAgents, secrets: &[String]) {
-    observed
-        .history
-        .deliveries
-        .iter_mut()
-        .filter(|delivery| known_text(known, &observed.name, delivery).is_some())
-        .for_each(|delivery| delivery.text.clear());
-    if let Some(
-        Event::Prompt(text)
-        | Event::Said(text)
-        | Event::Ended(text)
-        | Event::Error(text)
-        | Event::ToolCall { said: text, .. },
-    ) = observed.last_entry.as_mut().map(|entry| &mut entry.event)
-    {
-        text.clear();
-    }
-    let texts = [
-        observed.screen.as_mut().map(|screen| &mut screen.text),
-        observed.refusal.as_mut().map(|refusal| &mut refusal.message),
-        observed.detail.as_mut().and_then(|detail| detail.recap.preview.as_mut()),
-    ];
-    texts.into_iter().flatten().for_each(|text| *text = without_secrets(text, secrets));
-}
-
-fn known_text<'a>(known: &'a KnownAgents, name: &AgentName, delivery: &Delivery) -> Option<&'a String> {
-    known.histories.get(name)?.deliveries.iter().find(|own| own.token == delivery.token).map(|own| &own.text)
-}
-
-/// `send` and `done` on the host must know who is in the team, and which launch is whose, with no link.
-fn keep_roster(ctx: &mut TeamContext, team: &Team, known: &KnownAgents) -> Result<()> {
-    if !team.agents.is_empty() && ctx.ledger.generation()?.is_some_and(|stored| *stored.team != *team) {
-        ctx.ledger.store_generation(team.clone().into())?;
-    }
-    let launches = |histories: &BTreeMap<AgentName, History>| -> Vec<_> {
-        histories
-            .iter()
-            .map(|(name, history)| {
-                (name.clone(), history.record.launch.as_ref().map(|launch| (launch.id.clone(), launch.process)))
-            })
-            .collect()
-    };
-    if launches(&ctx.ledger.histories()?) == launches(&known.histories) {
-        return Ok(());
-    }
-    let records: BTreeMap<AgentName, History> = known
-        .histories
-        .iter()
-        .map(|(name, history)| (name.clone(), History { record: history.record.clone(), deliveries: Vec::new() }))
-        .collect();
-    ctx.ledger.together(|| ctx.ledger.forget_agents().and_then(|()| ctx.ledger.save(&records)))
-}
 
 /// Each host's agents, and why they are unknown if they are.
 type Observations = BTreeMap<HostName, (Observation, Option<Error>)>;
 
-/// Looks at all the team's hosts at once, and again until it has all that their agents had said.
-pub fn look(
-    ctx: &TeamContext,
+/// An observation of the hosts from before the team's lock was taken.
+pub struct Early {
+    team: Arc<Team>,
+    known: BTreeMap<HostName, KnownAgents>,
+    at: Time,
+    observations: Observations,
+}
+
+impl Early {
+    /// The observation, if it is recent and nobody has changed the records that it used.
+    pub(super) fn if_current(
+        self,
+        team: &Team,
+        known: &BTreeMap<HostName, KnownAgents>,
+        now: Time,
+    ) -> Option<Observations> {
+        (std::ptr::eq(&*self.team, team) && self.known == *known && now.since(self.at) < STALE)
+            .then_some(self.observations)
+    }
+}
+
+/// Even if the result is not used, a host that has failed here fails at once under the lock.
+pub fn observe_early(ctx: &mut TeamContext, team: &Arc<Team>, options: &ObserveOptions) -> Option<Early> {
+    if ctx.info.hosts.is_empty() {
+        return None;
+    }
+    let known = super::Records::read(ctx, team).ok()?.on_hosts;
+    let observations = observe(ctx, team, &known, options).ok()?;
+    Some(Early { team: team.clone(), known, at: ctx.now(), observations })
+}
+
+/// Observes all the team's hosts at once, and again until it has all that their agents had said.
+pub(super) fn observe(
+    ctx: &mut TeamContext,
     team: &Team,
     known: &BTreeMap<HostName, KnownAgents>,
-    observe_options: &ObserveOptions,
+    options: &ObserveOptions,
 ) -> Result<Observations> {
     let mut may_be_stale = true;
     loop {
-        let (started, mut has_more) = (Instant::now(), false);
-        let observations = look_once(ctx, team, known, observe_options, &mut has_more)?;
+        let (started, mut has_more) = (ctx.now(), false);
+        let observations = observe_once(ctx, team, known, options, &mut has_more)?;
         // A host that took long to fail has made the others' screens old. The next time it fails at once.
-        let is_stale = started.elapsed() > STALE && observations.values().any(|(_, fault)| fault.is_some());
+        let is_stale = ctx.now().since(started) > STALE && observations.values().any(|(_, fault)| fault.is_some());
         if !(has_more || (is_stale && std::mem::take(&mut may_be_stale))) {
             return Ok(observations);
         }
     }
 }
 
-fn look_once(
-    ctx: &TeamContext,
+fn observe_once(
+    ctx: &mut TeamContext,
     team: &Team,
     known: &BTreeMap<HostName, KnownAgents>,
     observe_options: &ObserveOptions,
@@ -166,7 +86,7 @@ fn look_once(
         known.iter().filter(|(name, _)| observe_options.only.as_ref().is_none_or(|only| only.contains(*name)))
     {
         let stored = ctx.ledger.host_note(name)?;
-        let measured = ctx.info.hosts.get(name).and_then(|host_info| hosts::clock_offset(name, &host_info.host));
+        let measured = ctx.info.hosts.get(name).and_then(|host_info| ctx.machine.clock_offset(name, &host_info.host));
         let note = HostNote {
             offset: measured.filter(|offset| offset.abs_diff(stored.offset) > CLOCK_SLACK).unwrap_or(stored.offset),
             ..stored
@@ -177,25 +97,28 @@ fn look_once(
             is_detailed: observe_options.is_detailed || team.has_listeners(),
             is_dry: observe_options.is_dry,
         };
-        calls.insert(name.clone(), (look, FencingToken::default()));
+        calls.insert(Some(name.clone()), (look, FencingToken::default()));
         notes.insert(name, (stored, note));
     }
-    let (mut replies, ()) = hosts::dispatch(&ctx.info, team, calls, || ());
+    let mut replies = ctx.machine.observe_hosts(ctx, team, calls);
     let of_host = |(name, known): (&HostName, &KnownAgents)| {
-        let (Observed { mut observation, began, messages, has_more }, fencing_token) = match replies.remove(name) {
-            Some(Ok(reply)) => reply,
-            failure => {
-                let fault = failure
-                    .and_then(Result::err)
-                    .unwrap_or_else(|| Error::failed(format!("host {name} was not asked")));
-                return Ok((name.clone(), (unknown(team, name, known), Some(fault))));
-            }
-        };
+        let (ObservedHost { mut observation, began, messages, has_more }, fencing_token) =
+            match replies.remove(&Some(name.clone())) {
+                Some(Ok(reply)) => reply,
+                failure => {
+                    let fault = failure
+                        .and_then(Result::err)
+                        .unwrap_or_else(|| Error::failed(format!("host {name} was not asked")));
+                    return Ok((name.clone(), (unknown(team, name, known), Some(fault))));
+                }
+            };
         observation.tmux_state.fencing_token = fencing_token;
         for observed in observation.all_mut() {
             observed.resolve_kind();
             for delivery in &mut observed.history.deliveries {
-                known_text(known, &observed.name, delivery).into_iter().for_each(|text| delivery.text.clone_from(text));
+                if let Some(text) = known_text(known, &observed.name, delivery) {
+                    delivery.text.clone_from(text);
+                }
             }
         }
         let (stored, note) = notes[name];
@@ -215,7 +138,7 @@ fn look_once(
 }
 
 /// By its key it is stored once, however often and by whomever it is fetched.
-fn take_in(ctx: &TeamContext, team: &Team, key: String, message: &Message) -> Result<()> {
+fn take_in(ctx: &TeamContext, team: &Team, key: String, message: &Message<String>) -> Result<()> {
     let Message { from, to, sort, text, .. } = message;
     let recipients: Vec<AgentName> = message.recipients.iter().map(|(name, _)| name.clone()).collect();
     add_and_announce(ctx, team, &NewMessage { from, to, recipients: &recipients, sort: *sort, text, key: Some(key) })

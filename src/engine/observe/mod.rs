@@ -1,118 +1,127 @@
-//! Finds out what is: tmux, processes, transcripts and the ledger become one `Snapshot`.
-//!
-//! What it learns, such as evidence for a delivery, is in the histories that it returns. The loop stores those. Its only
-//! write is to store the messages that it fetches from hosts.
+//! Makes one `Snapshot` of the ledger and of what each computer reports. Its only write is to store the messages that
+//! it fetches from hosts.
 
-mod check;
-mod hosts;
+pub mod hosts;
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::assess::{KnownAgents, Observation};
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, Location};
-use crate::base::time::Time;
+use crate::machine::calls::ObservedHere;
 use crate::machine::context::TeamContext;
+use crate::model::message::Mailbox;
 use crate::model::pane::Listing;
 use crate::model::phase_progress::PhaseState;
 use crate::model::record::History;
 use crate::model::snapshot::{ObservedAgent, Snapshot, TmuxState};
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
-
-pub use check::Check;
-pub use hosts::Observe;
+use crate::plan::Intent;
 
 /// A screen that has had to wait this long for a host is too old to type by.
 const STALE: Duration = Duration::from_secs(1);
 
-/// How much is looked at.
-#[derive(Clone, Debug, Default)]
-pub struct ObserveOptions {
-    /// Previews, tokens and branches too.
-    pub is_detailed: bool,
-    /// No message is fetched from a host.
-    pub is_dry: bool,
-    /// The agents on other hosts than these are left unknown.
-    pub only: Option<BTreeSet<HostName>>,
-}
-
-/// `listing` saves a call of tmux. It must be newer than the last write to the ledger, which holding the team's lock ensures.
+/// `early` is what the hosts said before the team's lock was taken.
 pub fn observe(
     ctx: &mut TeamContext,
     team: &Team,
     mut listing: Option<Listing>,
-    observe_options: &ObserveOptions,
+    intent: &Intent,
+    early: Option<hosts::Early>,
 ) -> Result<Snapshot> {
-    let stored = ctx.ledger.generation()?.filter(|_| ctx.info.up).map(|generation| generation.team);
-    let histories = ctx.ledger.histories()?;
-    let mut mailboxes = if ctx.info.up { ctx.ledger.mailboxes()? } else { BTreeMap::new() };
-    let (mut here, mut on_hosts) = (
-        KnownAgents::default(),
-        ctx.info.hosts.keys().map(|host| (host.clone(), KnownAgents::default())).collect::<BTreeMap<_, _>>(),
-    );
-    for (name, history) in &histories {
-        let (location, history) = location_of_agent(&ctx.info, team, name, history.clone());
-        let known = location.and_then(|host| on_hosts.get_mut(&host)).unwrap_or(&mut here);
-        known.spoke_at.extend(mailboxes.get(name).map(|mail| (name.clone(), mail.spoke_at)));
-        known.done_at.extend(mailboxes.get(name).and_then(|mail| Some((name.clone(), mail.done_at?))));
-        known.histories.insert(name.clone(), history);
-    }
-
-    let mut hosts = BTreeMap::new();
+    let (options, is_up) = (&intent.observe_options, ctx.info.is_up());
+    let stored = if is_up { ctx.ledger.generation()?.map(|generation| generation.team) } else { None };
+    let Records { histories, mut mailboxes, here, on_hosts } = Records::read(ctx, team)?;
+    let mut observations = BTreeMap::new();
     if !on_hosts.is_empty() {
-        let started = Instant::now();
-        hosts = hosts::look(ctx, team, &on_hosts, observe_options)?;
-        listing = listing.filter(|_| started.elapsed() < STALE);
-        mailboxes = if ctx.info.up { ctx.ledger.mailboxes()? } else { mailboxes };
+        let started = ctx.now();
+        observations = match early.and_then(|early| early.if_current(team, &on_hosts, started)) {
+            Some(observations) => observations,
+            None => hosts::observe(ctx, team, &on_hosts, options)?,
+        };
+        if ctx.now().since(started) >= STALE {
+            listing = None;
+        }
+        if is_up {
+            mailboxes = ctx.ledger.mailboxes()?;
+        }
     }
-    // No screen may be older than the time that it is judged at.
-    let (now, mut listing) = (Time::now(), listing.map_or_else(|| ctx.list_for(here.histories.values()), Ok)?);
-    let Observation { tmux_state, agents, doubles } =
-        crate::assess::sight(ctx, team, &mut listing, &here, now, observe_options.is_detailed)?;
-    let info = &ctx.info;
-    let (team_id, began, is_run, size) = (info.id.to_string(), info.up.then_some(info.began), info.is_run, info.size);
+    let ObservedHere { now, observation, helpers } =
+        ctx.machine.observe_here(ctx, team, listing, &here, options.is_detailed)?;
     let mut snapshot = Snapshot {
         now,
         stored,
-        team_id,
-        began,
-        is_run,
-        size,
-        here: tmux_state,
-        agents,
-        doubles,
+        team_id: ctx.info.id.to_string(),
+        began: is_up.then_some(ctx.info.began),
+        is_run: ctx.info.is_run,
+        size: ctx.info.size,
+        here: observation.tmux_state,
+        agents: observation.agents,
+        doubles: observation.doubles,
+        helpers,
+        next_event_at: ctx.ledger.next_event_at()?,
+        followed: intent.message.map_or(Ok(Vec::new()), |id| ctx.ledger.stages(id))?,
         ..Snapshot::default()
     };
-    for (host, (observation, fault)) in hosts {
+    for (host, (observation, fault)) in observations {
         let tmux_state = add(&mut snapshot, team, &histories, &host, observation);
         snapshot.hosts.insert(host, fault.map_or(Ok(tmux_state), Err));
     }
     for observed in snapshot.agents.values_mut() {
         observed.mail = mailboxes.remove(&observed.name).unwrap_or_default();
         if let Some((_, failed)) = observed.mail.done {
-            observed.history.record.failed_at = observed.mail.done_at.filter(|_| failed);
+            observed.history.record.failed_at = if failed { observed.mail.done_at } else { None };
         }
         observed.learned =
             histories.get(&observed.name).map_or(observed.pane.is_some(), |history| *history != observed.history);
     }
-
     if !team.phases.is_empty() {
         observe_phase(ctx, &mut snapshot)?;
     }
-    if let Some(session) = snapshot.here.session.as_ref().filter(|_| !team.sweep.is_empty()) {
-        snapshot.helpers = crate::sys::sweep::helpers(&ctx.tmux, &listing, session.id, &team.sweep)?;
-    }
     Ok(snapshot)
+}
+
+/// What the ledger says of the agents, and the part of that for each computer.
+struct Records {
+    histories: BTreeMap<AgentName, History>,
+    mailboxes: BTreeMap<AgentName, Mailbox>,
+    here: KnownAgents,
+    on_hosts: BTreeMap<HostName, KnownAgents>,
+}
+
+impl Records {
+    fn read(ctx: &TeamContext, team: &Team) -> Result<Records> {
+        let histories = ctx.ledger.histories()?;
+        let mailboxes = if ctx.info.is_up() { ctx.ledger.mailboxes()? } else { BTreeMap::new() };
+        let mut here = KnownAgents::default();
+        let mut on_hosts: BTreeMap<HostName, KnownAgents> =
+            ctx.info.hosts.keys().map(|host| (host.clone(), KnownAgents::default())).collect();
+        for (name, history) in &histories {
+            let (location, history) = location_of_agent(&ctx.info, team, name, history.clone());
+            let known = location.and_then(|host| on_hosts.get_mut(&host)).unwrap_or(&mut here);
+            if let Some(mail) = mailboxes.get(name) {
+                known.spoke_at.insert(name.clone(), mail.spoke_at);
+                known.done_at.extend(mail.done_at.map(|at| (name.clone(), at)));
+            }
+            known.histories.insert(name.clone(), history);
+        }
+        Ok(Records { histories, mailboxes, here, on_hosts })
+    }
 }
 
 /// An agent is looked for where it was launched. What was on a host that the team has left is over.
 fn location_of_agent(info: &TeamInfo, team: &Team, name: &AgentName, mut history: History) -> (Location, History) {
     let launched = history.record.launch.as_ref().map(|launch| launch.host.clone());
-    history.record.retired |= matches!(&launched, Some(Some(host)) if !info.up || !info.hosts.contains_key(host));
-    (launched.filter(|_| !history.record.retired).unwrap_or_else(|| team.location_of(name)), history)
+    if matches!(&launched, Some(Some(host)) if !info.is_up() || !info.hosts.contains_key(host)) {
+        history.record.retire();
+    }
+    match launched {
+        Some(location) if !history.record.is_retired() => (location, history),
+        _ => (team.location_of(name), history),
+    }
 }
 
 /// A pane that a move has left behind has the name of an agent on another machine, and is that one's double.
@@ -125,19 +134,17 @@ fn add(
 ) -> TmuxState {
     for observed in observation.all_mut() {
         observed.host = Some(host.clone());
-        observed
-            .history
-            .record
-            .launch
-            .iter_mut()
-            .filter(|_| observed.pane.is_some())
-            .for_each(|launch| launch.host = Some(host.clone()));
+        if observed.pane.is_some()
+            && let Some(launch) = &mut observed.history.record.launch
+        {
+            launch.host = Some(host.clone());
+        }
     }
     let claim = |observed: &ObservedAgent| {
         let recorded =
             histories.get(&observed.name).and_then(|history| history.record.launch.as_ref()).map(|launch| &launch.id);
-        let is_recorded =
-            !observed.history.record.retired && observed.launch().is_some_and(|launch| Some(&launch.id) == recorded);
+        let is_recorded = !observed.history.record.is_retired()
+            && observed.launch().is_some_and(|launch| Some(&launch.id) == recorded);
         (is_recorded, observed.pane.is_some(), observed.host == team.location_of(&observed.name))
     };
     for (name, mut observed) in observation.agents {
@@ -159,13 +166,14 @@ fn observe_phase(ctx: &TeamContext, snapshot: &mut Snapshot) -> Result<()> {
     // Read after the mailboxes, so that no `done` that ends one round counts for the next.
     (snapshot.phase_progress, snapshot.last_message) = (ctx.ledger.phase_progress()?, ctx.ledger.last_message()?);
     if let Some(phase_progress) =
-        snapshot.current_phase().filter(|phase_progress| matches!(phase_progress.state, PhaseState::Checking(_)))
+        snapshot.current_phase().filter(|phase_progress| matches!(phase_progress.state(), PhaseState::Checking(_)))
     {
-        snapshot.check = check::check(&ctx.dir, phase_progress)?;
+        snapshot.check = ctx.machine.check_state(ctx, phase_progress)?;
     }
     for observed in snapshot.agents.values_mut() {
-        let done = observed.mail.done.map(|(id, _)| ctx.ledger.message(id)).transpose()?.flatten();
-        observed.mail.result = done.map(|done| done.text).unwrap_or_default();
+        if let Some((done, _)) = observed.mail.done {
+            observed.mail.result = ctx.ledger.result(done)?;
+        }
     }
     Ok(())
 }

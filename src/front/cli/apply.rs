@@ -2,17 +2,18 @@
 
 use super::args;
 use super::console::{Console, eprint, print, print_error, print_json};
+use super::saved_plan::{self, SavedPlan};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::shell;
 use crate::base::text::{count, one_line};
 use crate::engine::converge::Outcome;
+use crate::front::output;
 use crate::machine::context::TeamContext;
 use crate::manifest::find;
-use crate::model::record::LaunchFlags;
+use crate::model::launch::LaunchFlags;
 use crate::model::team::Overrides;
 use crate::model::team::layout::Size;
 use crate::ops::apply::{self, Applied, Options};
-use crate::ops::saved::{self, SavedPlan};
 use crate::ops::{Listener, review, select, watch};
 use crate::report;
 
@@ -25,7 +26,7 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
         None => {
             let options = plan_options(args, console)?;
             let proposal = apply::dry_run(&options, console)?;
-            review.out.iter().try_for_each(|file| saved::save(&proposal, &options, file))?;
+            review.out.iter().try_for_each(|file| saved_plan::save(&proposal, &options, file))?;
             proposal
         }
     };
@@ -61,7 +62,7 @@ pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
             .options(args.plan.file.as_deref().map(|file| find::manifest(Some(file))).transpose()?),
         None => plan_options(&args.plan, console)?,
     };
-    let options = Options { patience: args.wait.patience(), ..options };
+    let options = Options { wait_policy: args.wait.wait_policy(), ..options };
     if args.watch {
         return watch(&options, console);
     }
@@ -88,6 +89,7 @@ fn watch(options: &Options, console: &mut Console) -> Result<Exit> {
 }
 
 fn show(Applied { proposal, outcome, ctx }: &Applied, console: &mut Console) -> Exit {
+    output::include_folder(&ctx.dir);
     let unchanged = proposal.plan.actions.is_empty();
     if !unchanged && !console.json {
         console.clear();

@@ -2,14 +2,21 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::sync::OnceLock;
 use std::time::Instant;
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
 use super::args::Format;
-use crate::base::error::Error;
+use crate::base::error::{Error, Exit};
 use crate::base::names::AgentName;
 use crate::base::text::{one_line, without_controls};
 use crate::engine::converge::Listener;
+use crate::front::output;
+use crate::model::secrets::Redacted;
 use crate::ops::Watcher;
 use crate::ops::apply::Proposal;
 use crate::plan::verdict::{Finding, Standing, Verdict};
@@ -17,17 +24,88 @@ use crate::report::{self, BOLD, GREY, RED, YELLOW, outcome, paint};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
-/// A closed pipe or terminal is no reason to leave a team half applied, so failed writes are ignored.
+/// The first failure to write to standard output. Nothing is written after it, so the output has no gap.
+static WRITE_FAILURE: OnceLock<io::Error> = OnceLock::new();
+
+/// A failed write is no reason to leave a team half applied, so it is only noted. `finish` reports it.
 pub fn print(text: impl Display) {
-    let _ = anstream::stdout().write_all(format!("{text}\n").as_bytes());
+    try_print(text);
+}
+
+/// `print`, for a command that follows something. False once there is no point in printing more.
+pub fn try_print(text: impl Display) -> bool {
+    match anstream::AutoStream::choice(&io::stdout()) {
+        anstream::ColorChoice::Never => write_out(&output::text(anstream::adapter::strip_str(&text.to_string()))),
+        _ => write_out(&output::text(text)),
+    }
 }
 
 pub fn print_json(document: &impl serde::Serialize) {
-    let _ = std::io::stdout().write_all((serde_json::to_string_pretty(document).unwrap_or_default() + "\n").as_bytes());
+    write_out(&output::pretty_json(document));
+}
+
+/// Like `try_print`, for one document of a stream.
+pub fn print_json_line(document: &impl serde::Serialize) -> bool {
+    write_out(&output::json(document))
+}
+
+/// This bypasses the standard library's handle, which hides the error of a descriptor that is not open for writing.
+fn write_out(line: &Redacted) -> bool {
+    let text = format!("{line}\n");
+    let (stdout, mut rest) = (io::stdout().lock(), text.as_bytes());
+    while !rest.is_empty() && WRITE_FAILURE.get().is_none() {
+        match nix::unistd::write(&stdout, rest) {
+            Ok(0) => note_write_failure(io::ErrorKind::WriteZero.into()),
+            Ok(written) => rest = &rest[written..],
+            Err(Errno::EINTR) => {}
+            // Another user of the same pipe or terminal has made it non-blocking.
+            Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE),
+            Err(error) => note_write_failure(error.into()),
+        }
+    }
+    WRITE_FAILURE.get().is_none()
+}
+
+/// For code that writes to standard output by other means than `print`.
+pub fn note_write_failure(error: io::Error) {
+    let _ = WRITE_FAILURE.set(error);
+}
+
+/// Reports output that was lost, and returns the command's final status. A pipe that its reader, such as `head`, has
+/// closed is not a failure.
+pub fn finish(exit: Exit) -> Exit {
+    match WRITE_FAILURE.get() {
+        Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            print_error(
+                &Error::failed(format!("cannot write to standard output: {error}"))
+                    .hint("only the output is lost; whatever the command changed stays changed"),
+            );
+            exit.max(Exit::Failed)
+        }
+        _ => exit,
+    }
 }
 
 pub fn eprint(text: impl Display) {
-    let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
+    write_err(anstream::stderr(), &output::text(format_args!("{text}\n")));
+}
+
+fn write_err(mut stderr: impl Write, text: &Redacted) {
+    let _ = stderr.write_all(text.as_bytes());
+}
+
+/// Standard error for `--verbose`. The logger writes each record in one call, so no secret is split.
+pub struct TraceWriter;
+
+impl Write for TraceWriter {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        write_err(io::stderr(), &output::text(String::from_utf8_lossy(record)));
+        Ok(record.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// For output whose colours do not depend on being a terminal.
@@ -107,7 +185,7 @@ impl Console {
 
     fn redraw(&mut self, lines: &[String]) {
         let erase = if self.drawn > 0 { format!("\x1b[{}A\r\x1b[J", self.drawn) } else { String::new() };
-        let _ = std::io::stderr().write_all(lines.iter().fold(erase, |text, line| text + line + "\n").as_bytes());
+        write_err(io::stderr(), &output::text(lines.iter().fold(erase, |text, line| text + line + "\n")));
         self.drawn = lines.len();
     }
 
@@ -157,7 +235,7 @@ impl Listener for Console {
         }
         let mut lines = Vec::new();
         for Verdict { agent, finding } in verdicts {
-            // How an agent stood before anything was done is no progress. The plan and the result tell that.
+            // An agent's initial state is not progress. The plan and the result already show it.
             if self
                 .told
                 .insert(agent.clone(), finding.clone())

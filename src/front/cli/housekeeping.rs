@@ -42,7 +42,7 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
         let team = |leftover: &Leftover| {
             let processes: Vec<_> =
                 leftover.processes.iter().map(|(pid, name)| json!({"pid": pid, "name": name})).collect();
-            json!({"team": leftover.team, "processes": processes, "secrets": leftover.has_secrets, "unsent": leftover.unsent, "worktrees": crate::report::worktrees::json(&leftover.trees), "saved": leftover.saved.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>(), "folder": leftover.old_folder.as_ref().map(|folder| folder.to_string_lossy())})
+            json!({"team": leftover.team, "processes": processes, "secrets": leftover.has_secrets, "unsent": leftover.unsent, "worktrees": crate::report::worktrees::json(&leftover.worktrees), "saved": leftover.saved.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>(), "folder": leftover.old_folder.as_ref().map(|folder| folder.to_string_lossy())})
         };
         print_json(
             &json!({"format": JSON_FORMAT, "cleared": force, "leftovers": leftovers.iter().map(team).collect::<Vec<_>>()}),
@@ -57,7 +57,7 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
             });
             processes
                 .chain(secrets)
-                .chain(leftover.trees.iter().map(|tidied| crate::report::worktrees::line(tidied, force)))
+                .chain(leftover.worktrees.iter().map(|removal| removal.line(force)))
                 .chain(
                     leftover
                         .saved
@@ -83,7 +83,7 @@ pub fn gc(force: bool, console: &mut Console) -> Result<Exit> {
                 leftover.processes.is_empty()
                     && !leftover.has_secrets
                     && leftover.old_folder.is_none()
-                    && leftover.trees.is_empty()
+                    && leftover.worktrees.is_empty()
             }) =>
             {
                 "There is nothing else."

@@ -1,20 +1,20 @@
 //! The fronts for the commands that only look: `status`, `list`, `monitor`, `logs` and `wait`.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::args::StatusFormat;
-use super::console::{Console, print, print_error, print_json, wants_colour};
+use super::console::{Console, print, print_error, print_json, print_json_line, wants_colour};
 use crate::base::error::{Exit, Result};
 use crate::base::text::{without_controls, without_escapes};
 use crate::front::monitor;
+use crate::front::output;
 use crate::model::message::MessageKind;
-use crate::model::transcript::Event;
+
 use crate::ops::list;
-use crate::ops::logs::{self, Item};
+use crate::ops::logs::{self, Item, Source};
 use crate::ops::select::{Purpose, Target};
 use crate::ops::status::{self, Detail, TeamStatus};
 use crate::ops::wait::{self, Reached, Until};
@@ -22,7 +22,7 @@ use crate::report::{self, BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, paint};
 
 pub fn status(given: Option<&Path>, format: Option<StatusFormat>, console: &mut Console) -> Result<Exit> {
     let format = format.unwrap_or(if console.json { StatusFormat::Json } else { StatusFormat::Text });
-    let target = Target::nearby(given, Purpose::Here)?;
+    let target = Target::nearby(given, Purpose::Here)?.inspect(output::include_team).inspect(super::refresh_link);
     let teams = match &target {
         Some(target) => vec![status::status(
             target,
@@ -70,20 +70,22 @@ pub fn monitor(team: Option<&Path>, all: bool) -> Result<Exit> {
 pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -> Result<Exit> {
     let json = console.json;
     let mut show = |item: Item| {
-        let (who, style, text, time) = match &item {
-            Item::Line(line) => ("output", GREY, line.as_str(), None),
-            Item::Gap => ("gap", GREY, "in the output: it outran tmux's history-limit", None),
-            Item::Entry(entry) => match &entry.event {
-                Event::Prompt(text) => ("user", CYAN, text.as_str(), entry.time),
-                Event::Said(text) | Event::Ended(text) => ("agent", GREEN, text.as_str(), entry.time),
-                Event::ToolCall { name, .. } => ("tool", GREY, name.as_str(), entry.time),
-                Event::Error(text) => ("error", RED, text.as_str(), entry.time),
-                Event::Interrupted | Event::Progress => ("interrupted", GREY, "", entry.time),
-            },
+        let (who, style) = match item.source {
+            Source::Output => ("output", GREY),
+            Source::Gap => ("gap", GREY),
+            Source::User => ("user", CYAN),
+            Source::Agent => ("agent", GREEN),
+            Source::Tool => ("tool", GREY),
+            Source::Error => ("error", RED),
+            Source::Interruption => ("interrupted", GREY),
         };
+        let text = if who == "gap" { "in the output: it outran tmux's history-limit" } else { &item.text };
+        let time = item.time;
+        if json {
+            return print_json_line(&json!({"time": time.map(|time| time.to_string()), "from": who, "text": text}));
+        }
         let clean = without_controls(&without_escapes(text));
         let line = match who {
-            _ if json => json!({"time": time.map(|time| time.to_string()), "from": who, "text": text}).to_string(),
             "output" => clean,
             "tool" | "interrupted" | "gap" => paint(style, format!("({})\n", format!("{who} {clean}").trim_end())),
             _ => format!(
@@ -93,8 +95,8 @@ pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -
                 clean.trim_end()
             ),
         };
-        // A reader that has gone, such as `head`, ends the following.
-        anstream::stdout().write_all(format!("{line}\n").as_bytes()).is_ok()
+        // Stop following once the reader, such as `head`, has closed the pipe.
+        super::console::try_print(line)
     };
     logs::logs(target, agent, follow, console, &mut show).map(|()| Exit::Done)
 }

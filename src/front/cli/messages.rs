@@ -1,21 +1,21 @@
 //! The fronts for `send`, `done` and `feed`.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
 use serde_json::json;
 
 use super::apply::show_outcome;
 use super::args;
-use super::console::{Console, eprint, print, print_json};
+use super::console::{Console, eprint, print, print_json, print_json_line, try_print};
 use crate::base::error::{Context, Error, Exit, Result};
-use crate::engine::converge::WaitPolicy;
+use crate::engine::converge::{Listener, WaitPolicy};
 use crate::model::message::{MAX_MESSAGE, USER};
 use crate::model::team_info::TeamInfo;
 use crate::ops::messages::feed::{Feed, Item};
 use crate::ops::messages::{reply, send};
 use crate::ops::select::Target;
 use crate::report::{BOLD, GREY, JSON_FORMAT, feed, paint};
-use crate::store::TeamDir;
+use crate::store::{TeamDir, TeamInfoFile};
 
 fn text_of(given: &str) -> Result<String> {
     if given != "-" {
@@ -39,13 +39,13 @@ pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result
     if args.reply {
         TeamInfo::read(&TeamDir::of(&target.name)?)?.map(TeamInfo::refuse_on_host).transpose()?;
     }
-    let patience =
+    let wait_policy =
         if args.no_wait { WaitPolicy::None } else { args.timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout) };
     let options = send::Options {
         to: &args.to,
         text: &text_of(&args.text)?,
         key: args.id.as_deref(),
-        patience,
+        wait_policy,
         is_from_user: false,
     };
     let started = std::time::Instant::now();
@@ -83,23 +83,22 @@ pub fn done(target: &Target, text: &str, fail: bool, console: &mut Console) -> R
     Ok(Exit::Done)
 }
 
-/// A line or a few for an item. In JSON each message has one line only.
-pub fn feed_lines(item: &Item<'_>, json: bool) -> Option<String> {
+/// A line or a few for an item.
+pub fn feed_lines(item: &Item<'_>) -> String {
     match item {
-        Item::New(message) if json => Some(feed::json_line(message)),
-        Item::New(message) => Some(feed::text(message)),
-        Item::Settled(message) => {
-            (!json).then(|| format!("{}  {}", paint(GREY, format!("#{}", message.id)), feed::deliveries(message)))
-        }
+        Item::New(message) => feed::text(message),
+        Item::Settled(message) => format!("{}  {}", paint(GREY, format!("#{}", message.id)), feed::deliveries(message)),
     }
 }
 
-pub fn feed(target: &Target, since: i64, follow: bool, console: &Console) -> Result<Exit> {
+pub fn feed(target: &Target, since: i64, follow: bool, console: &mut Console) -> Result<Exit> {
     let mut feed = Feed::open(target, since)?;
     // A reader that has gone, such as `head`, ends the following.
-    let mut show = |item: Item<'_>| {
-        feed_lines(&item, console.json)
-            .is_none_or(|lines| anstream::stdout().write_all(format!("{lines}\n").as_bytes()).is_ok())
+    let mut show = |item: Item<'_>| match item {
+        Item::New(message) if console.json => print_json_line(&feed::wire(message)),
+        // In JSON each message has one line only.
+        Item::Settled(_) if console.json => true,
+        item => try_print(feed_lines(&item)),
     };
     if follow {
         feed.follow(target, &mut show)?;
@@ -109,6 +108,9 @@ pub fn feed(target: &Target, since: i64, follow: bool, console: &Console) -> Res
         if feed.since == 0 && !console.json {
             eprint(format!("Team {} has no messages.", target.name));
         }
+    }
+    if let Some(warning) = feed.take_warning() {
+        console.warn(&warning);
     }
     Ok(Exit::Done)
 }

@@ -11,10 +11,12 @@ mod manifest;
 mod messages;
 mod publish;
 mod run;
+mod saved_plan;
 mod stages;
 mod team;
 mod worktrees;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -22,17 +24,39 @@ use tracing::level_filters::LevelFilter;
 
 use crate::base::error::{Context, Exit, Result};
 use crate::engine::converge::WaitPolicy;
-use crate::model::record::LaunchFlags;
+use crate::front::output;
+use crate::machine::local::program_link;
+use crate::model::launch::LaunchFlags;
 use crate::ops::select::{Purpose, Target};
 use crate::ops::webhooks::Handling;
 use crate::ops::{attach, down, phase, start_stop};
 use crate::plan::Ask;
+use crate::store::TeamDir;
 use args::{Cli, Command};
 use console::Console;
 
 pub fn main() -> ExitCode {
     complete::answer_a_shell();
-    let cli = Cli::try_parse().unwrap_or_else(|error| help::command().try_get_matches().err().unwrap_or(error).exit());
+    let exit = match Cli::try_parse() {
+        Ok(cli) => start(cli),
+        Err(error) => show_usage(&help::command().try_get_matches().err().unwrap_or(error)),
+    };
+    ExitCode::from(console::finish(exit).code())
+}
+
+/// The parser gives help and the version as errors too. Those go to standard output.
+fn show_usage(error: &clap::Error) -> Exit {
+    let text = error.render().ansi().to_string();
+    let text = text.strip_suffix('\n').unwrap_or(&text);
+    if error.use_stderr() {
+        console::eprint(text);
+        return Exit::Usage;
+    }
+    console::print(text);
+    Exit::Done
+}
+
+fn start(cli: Cli) -> Exit {
     // A plan for review is the same bytes on a terminal as in a pipe.
     let is_review = matches!(&cli.command, Command::Plan { review, .. } | Command::Apply(args::Apply { review, .. }) if review.against.is_some());
     if cli.color {
@@ -41,18 +65,26 @@ pub fn main() -> ExitCode {
         anstream::ColorChoice::Never.write_global();
     }
     let mut console = Console::new(cli.json, start_tracing(cli.verbose));
-    let exit = run(cli.command, &mut console).unwrap_or_else(|error| {
+    run(cli.command, &mut console).unwrap_or_else(|error| {
         console.clear();
         console::print_error(&error);
         error.exit
-    });
-    ExitCode::from(exit.code())
+    })
 }
 
 fn run(command: Command, console: &mut Console) -> Result<Exit> {
-    let choose = |team: args::Team| Target::choose(team.team.as_deref(), Purpose::Here);
-    let to_talk = |team: &args::Team| Target::choose(team.team.as_deref(), Purpose::Own);
-    let to_end = |team: &args::Team| Target::choose(team.team.as_deref(), Purpose::End);
+    let is_dry_run = is_dry_run(&command);
+    let find = |given: Option<&Path>, purpose: Purpose| -> Result<Target> {
+        let target = Target::choose(given, purpose)?;
+        output::include_team(&target);
+        if !is_dry_run {
+            refresh_link(&target);
+        }
+        Ok(target)
+    };
+    let choose = |team: args::Team| find(team.team.as_deref(), Purpose::Here);
+    let to_talk = |team: &args::Team| find(team.team.as_deref(), Purpose::Own);
+    let to_end = |team: &args::Team| find(team.team.as_deref(), Purpose::End);
     match command {
         Command::Apply(args) => apply::apply(&args, console),
         Command::Plan { plan, review } => apply::plan(&plan, &review, console),
@@ -98,27 +130,31 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Phase { to: None, team, .. } => stages::show_phase(&choose(team)?, console),
         Command::Phase { to: Some(to), team, dry_run, force, wait } => stages::move_phase(
             &to_end(&team)?,
-            &phase::Options { to: &to, dry_run, force, patience: wait.patience() },
+            &phase::Options { to: &to, dry_run, force, wait_policy: wait.wait_policy() },
             console,
         ),
-        Command::Diff(args) => worktrees::diff(&choose(args.trees.team.clone())?, &args, console),
-        Command::Merge(args) => worktrees::merge(&to_end(&args.trees.team)?, &args, console),
-        Command::Sync { trees, dry_run } => worktrees::sync(&to_end(&trees.team)?, &trees, dry_run, console),
+        Command::Diff(args) => worktrees::diff(&choose(args.worktrees.team.clone())?, &args, console),
+        Command::Merge(args) => worktrees::merge(&to_end(&args.worktrees.team)?, &args, console),
+        Command::Sync { worktrees, dry_run } => {
+            worktrees::sync(&to_end(&worktrees.team)?, &worktrees, dry_run, console)
+        }
         Command::Discard { agent, team, dry_run } => worktrees::discard(&to_end(&team)?, &agent, dry_run, console),
         Command::Sweep { titles, list } => stages::sweep(&titles, list, console),
         Command::Attach { agent, team } => {
             attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)
         }
-        Command::Redeliver { agent, team, wait } => team::redeliver(&choose(team)?, &agent, wait.patience(), console),
+        Command::Redeliver { agent, team, wait } => {
+            team::redeliver(&choose(team)?, &agent, wait.wait_policy(), console)
+        }
         Command::Stop { agent, forget, force, timeout } => {
-            let (flags, patience) = (
+            let (flags, wait_policy) = (
                 LaunchFlags { force, ..LaunchFlags::default() },
                 timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout),
             );
             team::steer(
                 &to_end(&agent.team)?,
                 &agent.name,
-                &start_stop::Options { ask: Ask::Stop, flags, forget, patience },
+                &start_stop::Options { ask: Ask::Stop, flags, forget, wait_policy },
                 console,
             )
         }
@@ -127,7 +163,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
                 ask: Ask::Start,
                 flags: LaunchFlags { fresh, ..LaunchFlags::default() },
                 forget: false,
-                patience: wait.patience(),
+                wait_policy: wait.wait_policy(),
             };
             team::steer(&choose(agent.team)?, &agent.name, &options, console)
         }
@@ -136,7 +172,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
                 ask: Ask::Restart,
                 flags: LaunchFlags { fresh, force, ..LaunchFlags::default() },
                 forget: false,
-                patience: wait.patience(),
+                wait_policy: wait.wait_policy(),
             };
             team::steer(&to_end(&agent.team)?, &agent.name, &options, console)
         }
@@ -150,10 +186,29 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
                 force,
                 abandon,
                 dry_run,
-                patience: timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout),
+                wait_policy: timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout),
             };
-            team::down(&Target::choose(target.or(team.team).as_deref(), Purpose::End)?, &options, console)
+            team::down(&find(target.or(team.team).as_deref(), Purpose::End)?, &options, console)
         }
+    }
+}
+
+/// Among the commands that work on a running team.
+fn is_dry_run(command: &Command) -> bool {
+    match command {
+        Command::Phase { dry_run, .. }
+        | Command::Sync { dry_run, .. }
+        | Command::Discard { dry_run, .. }
+        | Command::Down { dry_run, .. } => *dry_run,
+        Command::Merge(args) => args.dry_run,
+        _ => false,
+    }
+}
+
+/// After an upgrade, this gives the team's agents the new ensemble.
+fn refresh_link(target: &Target) {
+    if let Ok(dir) = TeamDir::of(&target.name) {
+        program_link::refresh(&dir);
     }
 }
 
@@ -176,7 +231,7 @@ fn start_tracing(verbose: u8) -> bool {
     level != LevelFilter::OFF
         && tracing_subscriber::fmt()
             .with_max_level(level)
-            .with_writer(std::io::stderr)
+            .with_writer(|| console::TraceWriter)
             .with_target(false)
             .try_init()
             .is_ok()

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use serde_json::json;
 
 use super::args::{self, ReportFormat};
-use super::console::{Console, eprint, format_conflict, print, print_json};
+use super::console::{Console, eprint, format_conflict, print, print_json, print_json_line};
 use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::front::serve::{self, Listening};
@@ -16,14 +16,15 @@ use crate::report::{self, JSON_FORMAT};
 
 pub fn serve(args: args::Serve, console: &Console) -> Result<Exit> {
     if args.openapi {
-        print_json(&serve::openapi::document());
+        print_json(&serve::openapi_document());
         return Ok(Exit::Done);
     }
     let options = serve::Options { port: args.port, rate_limit: args.rate_limit, hosts: args.hosts };
     serve::serve(options, |Listening { url, stored_token }| {
         if console.json {
             let file = stored_token.as_ref().map(|(_, file)| file.to_string_lossy());
-            return print(json!({"format": JSON_FORMAT, "url": url, "token_file": file}));
+            print_json_line(&json!({"format": JSON_FORMAT, "url": url, "token_file": file}));
+            return;
         }
         print(format!("Listening on {url}"));
         match stored_token {

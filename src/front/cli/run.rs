@@ -9,6 +9,7 @@ use super::console::{Console, eprint, print, print_json};
 use super::{apply, args, messages};
 use crate::base::error::{Exit, Result};
 use crate::base::text::list;
+use crate::front::output;
 use crate::ops::run::{self, End, Ran};
 use crate::report;
 use crate::sys::process::Interrupt;
@@ -19,10 +20,11 @@ pub fn run(args: &args::Run, console: &mut Console) -> Result<Exit> {
     let options = run::Options { apply: options, timeout: args.timeout, is_attended };
     let interrupt = Interrupt::catch();
     let running = run::start(&options, &mut console.warnings_only())?;
+    output::include_team(&running.target);
     let team = running.target.name.clone();
     eprint(format!("Team {team} is starting. `ensemble attach --team {team}` goes there."));
     let ran = running.watch(&options, &interrupt, &mut console.warnings_only(), &mut |item| {
-        messages::feed_lines(&item, false).into_iter().for_each(eprint);
+        eprint(messages::feed_lines(&item));
         true
     });
     let ran = ran.map_err(|error| error.hint(format!("team {team} runs on; `ensemble down {team}` ends it")))?;
@@ -44,16 +46,16 @@ pub fn run(args: &args::Run, console: &mut Console) -> Result<Exit> {
     Ok(ran.exit())
 }
 
-/// Ctrl-C at the question closes them, as it does before.
+/// Whether to close the agents. Ctrl-C at the question means yes, as it does during the run.
 fn may_close(ran: &Ran, interrupt: &Interrupt) -> bool {
     eprint(format!("Its panes: {}", list(ran.panes.iter().map(|(name, pane)| format!("{name} {pane}")))));
     let _ = std::io::stderr().write_all(b"Close them? [y/N] ");
     let stdin = std::io::stdin();
     while !poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], 100_u16).is_ok_and(|ready| ready > 0) {
-        if interrupt.came() {
+        if interrupt.is_received() {
             return true;
         }
     }
     let mut answer = String::new();
-    stdin.read_line(&mut answer).is_err() || interrupt.came() || answer.trim_start().starts_with(['y', 'Y'])
+    stdin.read_line(&mut answer).is_err() || interrupt.is_received() || answer.trim_start().starts_with(['y', 'Y'])
 }

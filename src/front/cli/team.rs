@@ -7,6 +7,7 @@ use super::console::{Console, eprint, print, print_error, print_json};
 use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::engine::converge::WaitPolicy;
+use crate::model::outbox::unsent_warning;
 use crate::model::snapshot::Resumable;
 use crate::ops::down::{self, Closed};
 use crate::ops::select::Target;
@@ -14,8 +15,8 @@ use crate::ops::{Listener, adopt, redeliver, start_stop};
 use crate::plan::Kill;
 use crate::report::{self, JSON_FORMAT};
 
-pub fn redeliver(target: &Target, who: &str, patience: WaitPolicy, console: &mut Console) -> Result<Exit> {
-    let (ctx, outcome) = redeliver::redeliver(target, who, patience, console)?;
+pub fn redeliver(target: &Target, who: &str, wait_policy: WaitPolicy, console: &mut Console) -> Result<Exit> {
+    let (ctx, outcome) = redeliver::redeliver(target, who, wait_policy, console)?;
     show_outcome(&outcome, &ctx, false, || json!({"format": JSON_FORMAT, "team": target.name}), console);
     match (outcome.waited, outcome.last.verdicts.is_empty()) {
         _ if console.json => {}
@@ -68,7 +69,7 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
         }
         return Ok(Exit::Done);
     };
-    let Closed { ctx, kills, outcome, trees, .. } = &closed;
+    let Closed { ctx, kills, outcome, worktrees, .. } = &closed;
     let Some(outcome) = outcome else {
         if console.json {
             print_json(&report::plan::down_wire(team, Some(&closed)))
@@ -79,8 +80,8 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
         return Ok(if closed.faults.is_empty() { Exit::Done } else { Exit::Unproven });
     };
     show_outcome(outcome, ctx, true, || report::plan::down_wire(team, Some(&closed)), console);
-    trees.iter().filter(|_| !console.json).for_each(|tidied| print(report::worktrees::line(tidied, true)));
-    report::webhooks::warning(team, &closed.unsent).into_iter().for_each(|warning| console.warn(&warning));
+    worktrees.iter().filter(|_| !console.json).for_each(|removal| print(removal.line(true)));
+    unsent_warning(team, &closed.unsent).into_iter().for_each(|warning| console.warn(&warning));
     let left: u32 = outcome.last.snapshot.agents.values().map(|observed| observed.mail.waiting).sum();
     if left > 0 && outcome.exit() == Exit::Done {
         console.warn(&format!(

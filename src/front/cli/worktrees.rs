@@ -18,8 +18,8 @@ use crate::ops::worktrees::{Selection, discard, sync};
 use crate::report::{BOLD, JSON_FORMAT, landing, paint};
 use crate::sys::process::Interrupt;
 
-fn selection(trees: &args::Trees) -> Selection<'_> {
-    Selection { who: trees.agent.as_deref(), into: trees.into.as_deref() }
+fn selection(worktrees: &args::WorktreeSelection) -> Selection<'_> {
+    Selection { who: worktrees.agent.as_deref(), into: worktrees.into.as_deref() }
 }
 
 fn print_failure(branch: &str, what: &str, error: &Error) {
@@ -29,7 +29,7 @@ fn print_failure(branch: &str, what: &str, error: &Error) {
 pub fn merge(target: &Target, args: &args::Merge, console: &mut Console) -> Result<Exit> {
     let (args::Merge { no_check, force, dry_run, .. }, json) = (args, console.json);
     let options = merge::Options {
-        selection: selection(&args.trees),
+        selection: selection(&args.worktrees),
         message: args.message.as_deref(),
         no_check: *no_check,
         force: *force,
@@ -77,24 +77,29 @@ fn show_merge(branch: &str, outcome: &Outcome, dry_run: bool, json: bool) {
     }
 }
 
-pub fn sync(target: &Target, trees: &args::Trees, dry_run: bool, console: &mut Console) -> Result<Exit> {
-    let syncs = sync::sync(target, selection(trees), dry_run, console)?;
+pub fn sync(
+    target: &Target,
+    worktrees: &args::WorktreeSelection,
+    dry_run: bool,
+    console: &mut Console,
+) -> Result<Exit> {
+    let syncs = sync::sync(target, selection(worktrees), dry_run, console)?;
     if console.json {
         print_json(&landing::sync_json(&syncs, dry_run));
         return Ok(syncs.exit());
     } else if syncs.outcomes.is_empty() {
         print(format!("Team {} has no branches.", syncs.team));
     }
-    for (tree, outcome) in &syncs.outcomes {
+    for (worktree, outcome) in &syncs.outcomes {
         match outcome {
             sync::Outcome::Synced { from, synced, handed_to } => {
-                print(landing::synced(tree, from, synced, handed_to.as_deref(), dry_run))
+                print(landing::synced(worktree, from, synced, handed_to.as_deref(), dry_run))
             }
             sync::Outcome::Skipped(skipped) if skipped.exit != Exit::Done => {
-                eprint(landing::skipped(&tree.branch, skipped))
+                eprint(landing::skipped(&worktree.branch, skipped))
             }
-            sync::Outcome::Skipped(skipped) => print(landing::skipped(&tree.branch, skipped)),
-            sync::Outcome::Failed(error) => print_failure(&tree.branch, "is not synced", error),
+            sync::Outcome::Skipped(skipped) => print(landing::skipped(&worktree.branch, skipped)),
+            sync::Outcome::Failed(error) => print_failure(&worktree.branch, "is not synced", error),
         }
     }
     Ok(syncs.exit())
@@ -106,44 +111,44 @@ pub fn discard(target: &Target, who: &str, dry_run: bool, console: &mut Console)
         print_json(&landing::discard_json(&discards, dry_run));
         return Ok(discards.exit());
     }
-    for (tree, outcome) in &discards.outcomes {
+    for (worktree, outcome) in &discards.outcomes {
         match outcome {
-            Ok(saved) => print(landing::discarded(tree, saved, dry_run)),
-            Err(error) => print_failure(&tree.branch, "is not discarded", error),
+            Ok(saved) => print(landing::discarded(worktree, saved, dry_run)),
+            Err(error) => print_failure(&worktree.branch, "is not discarded", error),
         }
     }
     Ok(discards.exit())
 }
 
 pub fn diff(target: &Target, args: &args::Diff, console: &mut Console) -> Result<Exit> {
-    let Diffs { team, trees } = diff::diff(target, selection(&args.trees), console)?;
+    let Diffs { team, worktrees } = diff::diff(target, selection(&args.worktrees), console)?;
     let (mut diffs, mut failures) = (Vec::new(), Vec::new());
-    for (tree, diff) in trees {
+    for (worktree, diff) in worktrees {
         match diff {
             Ok(mut diff) => {
                 diff.command.args(args.stat.then_some("--stat"));
-                diffs.push((tree, diff));
+                diffs.push((worktree, diff));
             }
-            Err(error) => failures.push((tree.branch, error)),
+            Err(error) => failures.push((worktree.branch, error)),
         }
     }
     if console.json {
         let mut shown = Vec::new();
-        for (tree, diff) in &mut diffs {
+        for (worktree, diff) in &mut diffs {
             let output = diff.command.args(["--no-color", "--no-ext-diff", "--"]).stderr(Stdio::inherit()).output();
             let output = output.context(|| "run git".into())?;
             if !output.status.success() {
                 return Err(Error::failed(format!("git diff failed ({})", output.status)));
             }
-            shown.push(landing::diff_json(tree, diff, &String::from_utf8_lossy(&output.stdout)));
+            shown.push(landing::diff_json(worktree, diff, &String::from_utf8_lossy(&output.stdout)));
         }
         let failed: Vec<_> = failures.iter().map(|(branch, error)| landing::failed_json(branch, error)).collect();
         print_json(&json!({"format": JSON_FORMAT, "team": team, "worktrees": shown, "failed": failed}));
-    } else if let Some((tree, _)) = diffs.first() {
+    } else if let Some((worktree, _)) = diffs.first() {
         let is_terminal = std::io::stdout().is_terminal();
         let has_colours =
-            ColorChoice::global() == ColorChoice::Always || (wants_colour() && tree.has_colours(is_terminal)?);
-        let pager = if is_terminal { tree.pager()? } else { None };
+            ColorChoice::global() == ColorChoice::Always || (wants_colour() && worktree.has_colours(is_terminal)?);
+        let pager = if is_terminal { worktree.pager()? } else { None };
         page(diffs.into_iter().map(|(_, diff)| diff), pager.as_deref(), has_colours)?;
     } else if failures.is_empty() {
         print(format!("Team {team} has no branches."));
@@ -187,13 +192,14 @@ fn start_pager(pager: &str) -> std::io::Result<(Child, PipeWriter)> {
     Ok((command.args(["-c", pager]).stdin(reader).spawn()?, writer))
 }
 
-/// A reader that has had enough is no failure.
+/// A closed pipe is not a failure.
 fn write_diffs(diffs: impl Iterator<Item = Diff>, mut out: std::fs::File, has_colours: bool) -> Result<()> {
     let columns = terminal_size::terminal_size().map(|(width, _)| ("COLUMNS", width.0.to_string()));
     for (index, mut diff) in diffs.enumerate() {
         let heading = without_controls(&landing::diff_heading(&diff));
         let heading = if has_colours { paint(BOLD, heading) } else { heading };
-        if writeln!(out, "{}{heading}", if index > 0 { "\n" } else { "" }).is_err() {
+        if let Err(error) = writeln!(out, "{}{heading}", if index > 0 { "\n" } else { "" }) {
+            super::console::note_write_failure(error);
             break;
         }
         diff.command.args([if has_colours { "--color=always" } else { "--no-color" }, "--"]).envs(columns.clone());

@@ -64,7 +64,7 @@ pub fn run(team: Option<Target>, with_colours: bool) -> Result<()> {
     let interrupt = Interrupt::catch();
     // crossterm spins for ever on a terminal that has been closed, so the loop may never see the signal.
     std::thread::spawn(move || {
-        while !interrupt.came() {
+        while !interrupt.is_received() {
             std::thread::sleep(Duration::from_millis(200));
         }
         std::thread::sleep(Duration::from_millis(500));
@@ -97,7 +97,7 @@ impl Monitor {
         let (news, inbox) = mpsc::channel();
         let select = scene::keep_observing(team, news.clone());
         let mut is_stale = true;
-        while !interrupt.came() {
+        while !interrupt.is_received() {
             for item in inbox.try_iter() {
                 is_stale = true;
                 match item {
@@ -192,7 +192,7 @@ impl Monitor {
         Some(draft)
     }
 
-    /// Runs the command beside the view, and shows its most telling line when it ends.
+    /// Runs the command in the background, and shows one line of its output when it ends.
     fn start(
         &mut self,
         verb: &'static str,
@@ -232,7 +232,7 @@ impl Monitor {
             self.message = "That agent has no pane.".into();
             return Ok(());
         };
-        if place.is_around_us() {
+        if place.is_in_same_server() {
             self.message = place.switch(&place.pane.to_string()).err().map(|error| error.message).unwrap_or_default();
             return Ok(());
         }

@@ -7,10 +7,12 @@ use super::News;
 use crate::base::error::Result;
 use crate::base::text::one_line;
 use crate::base::time::Time;
+use crate::front::output;
 use crate::model::agent_state::State;
 use crate::model::message::Message;
-use crate::ops::attach::Place;
+use crate::model::secrets::Redacted;
 use crate::ops::messages::feed::Feed;
+use crate::ops::place::Place;
 use crate::ops::select::Target;
 use crate::ops::status::{self, AgentStatus, Detail};
 use crate::ops::{Quiet, list};
@@ -21,16 +23,16 @@ const FEED_LINES: u32 = 12;
 
 #[derive(Clone, Default)]
 pub struct Scene {
-    pub title: String,
+    pub title: Redacted,
     /// The title of the column that differs between the two views.
     pub extra: &'static str,
     pub rows: Vec<Row>,
     /// A row's key, and its pane's screen.
-    pub screen: Option<(String, String)>,
+    pub screen: Option<(String, Redacted)>,
     /// Why there are no rows, or they may be wrong.
-    pub trouble: Option<String>,
+    pub trouble: Option<Redacted>,
     /// The last messages, or why they cannot be read, a line for each.
-    pub feed: Vec<String>,
+    pub feed: Vec<Redacted>,
 }
 
 #[derive(Clone)]
@@ -41,7 +43,7 @@ pub struct Row {
     pub state: State,
     pub since: Option<Time>,
     pub extra: String,
-    pub said: String,
+    pub said: Redacted,
     pub place: Option<Place>,
     /// Its team and its name there.
     pub member: Option<(String, String)>,
@@ -55,12 +57,15 @@ pub fn keep_observing(team: Option<Target>, news: Sender<News>) -> Sender<Option
         loop {
             let scene = team.as_ref().map_or_else(of_machine, of_team);
             let mut scene = scene.unwrap_or_else(|error| Scene {
-                title: "ensemble".into(),
-                trouble: Some(error.message),
+                title: output::text("ensemble"),
+                trouble: Some(output::text(error)),
                 ..Scene::default()
             });
             let row = scene.rows.iter().find(|row| Some(&row.key) == selected.as_ref()).or(scene.rows.first());
-            scene.screen = row.and_then(|row| Some((row.key.clone(), row.place.as_ref()?.screen()?)));
+            scene.screen = row.and_then(|row| {
+                let secrets = list::secrets_of(row.member.as_ref().map(|(team, _)| team.as_str()));
+                Some((row.key.clone(), row.place.as_ref()?.screen(&secrets)?))
+            });
             let _ = news.send(News::Scene(scene));
             match selections.recv_timeout(PAUSE) {
                 Ok(key) => selected = selections.try_iter().last().unwrap_or(key),
@@ -73,6 +78,7 @@ pub fn keep_observing(team: Option<Target>, news: Sender<News>) -> Sender<Option
 }
 
 fn of_team(target: &Target) -> Result<Scene> {
+    output::include_team(target);
     let team = status::status(target, Detail::Activity, &mut Quiet)?;
     let row = |agent: &AgentStatus| Row {
         key: agent.name.to_string(),
@@ -81,7 +87,7 @@ fn of_team(target: &Target) -> Result<Scene> {
         state: agent.state,
         since: agent.since,
         extra: agent.delivery.map_or("-", |stage| report::status::delivery(stage).1).to_owned(),
-        said: agent.notes.first().or(agent.preview.as_ref()).cloned().unwrap_or_default(),
+        said: agent.notes.first().map(output::text).or(agent.preview.clone()).unwrap_or_default(),
         place: agent.place.clone(),
         member: Some((team.name.to_string(), agent.name.to_string())),
     };
@@ -93,18 +99,18 @@ fn of_team(target: &Target) -> Result<Scene> {
         .map(|fault| fault.message.clone())
         .or((!team.up).then(|| format!("Team {} is not running.", team.name)));
     Ok(Scene {
-        title: team.phase_progress.iter().fold(format!("Team {}", team.name), |title, phase_progress| {
-            format!("{title} · {}", report::phase::line(phase_progress))
-        }),
+        title: output::text(team.phase_progress.iter().fold(format!("Team {}", team.name), |title, phase_progress| {
+            format!("{title} · {}", phase_progress.line())
+        })),
         extra: "DELIVERY",
         rows: team.agents.iter().filter(|agent| !is_this(agent)).map(row).collect(),
         screen: None,
-        feed: if team.up { feed(target).unwrap_or_else(|error| vec![error.message]) } else { Vec::new() },
-        trouble,
+        feed: if team.up { feed(target).unwrap_or_else(|error| vec![output::text(error)]) } else { Vec::new() },
+        trouble: trouble.map(output::text),
     })
 }
 
-fn feed(target: &Target) -> Result<Vec<String>> {
+fn feed(target: &Target) -> Result<Vec<Redacted>> {
     let mut feed = Feed::open(target, 0)?;
     feed.keep_last(FEED_LINES)?;
     let line = |message: &Message| {
@@ -112,14 +118,14 @@ fn feed(target: &Target) -> Result<Vec<String>> {
         let text = one_line(&report::feed::clean(&message.text), 300);
         format!("{}{}: {text}", report::feed::heading(message).1, delivery.unwrap_or_default())
     };
-    Ok(feed.page()?.iter().map(line).collect())
+    Ok(feed.page()?.iter().map(line).map(output::text).collect())
 }
 
 fn of_machine() -> Result<Scene> {
     let row = |agent: list::Listed| Row {
         key: agent.pid.to_string(),
         name: report::list::label(&agent).unwrap_or(format!("pid {}", agent.pid)),
-        extra: agent.cwd.as_deref().map(report::list::short_path).unwrap_or_default(),
+        extra: agent.cwd.as_deref().map(report::status::short_path).unwrap_or_default(),
         kind: agent.kind,
         state: agent.state,
         since: agent.since,
@@ -129,9 +135,9 @@ fn of_machine() -> Result<Scene> {
     };
     let rows: Vec<Row> = list::list()?.into_iter().map(row).collect();
     Ok(Scene {
-        title: "All agents".into(),
+        title: output::text("All agents"),
         extra: "FOLDER",
-        trouble: rows.is_empty().then(|| report::list::text(&[])),
+        trouble: rows.is_empty().then(|| output::text(report::list::text(&[]))),
         rows,
         ..Scene::default()
     })

@@ -37,7 +37,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) {
     frame.render_widget(Line::styled(format!("{}{summary}", scene.title), Style::new().bold()), title);
     draw_agents(frame, table, monitor);
     draw_screen(frame, screen, monitor);
-    let last = last_lines(&scene.feed.join("\n"), usize::from(feed.height).saturating_sub(1)).to_owned();
+    let lines: Vec<&str> = scene.feed.iter().map(|line| &**line).collect();
+    let last = last_lines(&lines.join("\n"), usize::from(feed.height).saturating_sub(1)).to_owned();
     frame.render_widget(Paragraph::new(last).block(Block::new().borders(Borders::TOP).title("─ feed ")), feed);
     if let Some(draft) = &monitor.draft {
         let line = Line::raw(format!("to {} (tab changes, esc cancels): {}▏", draft.to(), draft.text));

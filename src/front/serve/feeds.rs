@@ -1,4 +1,5 @@
-//! Feeds and event streams. All the requests for one team share one connection to its ledger, and one look for news.
+//! Feeds and event streams. All the requests for one team share one connection to its ledger, and one poll for new
+//! messages.
 
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
@@ -9,17 +10,20 @@ use axum::response::sse::Event;
 use futures_util::Stream;
 use tokio::sync::watch;
 
+use super::json::event;
 use super::problem::Problem;
 use super::{Server, blocking};
 use crate::base::error::{Error, Result};
 use crate::base::names::TeamName;
+use crate::front::output;
 use crate::model::message::MessageId;
+use crate::model::secrets::Redacted;
 use crate::ops::messages::feed::{Feed, Pending};
 use crate::ops::select::Target;
 use crate::ops::{Quiet, status};
 use crate::report;
 
-const LOOK_FOR_NEWS: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const UNUSED: Duration = Duration::from_secs(2);
 const STATUS_PAUSE: Duration = Duration::from_millis(700);
 
@@ -50,7 +54,7 @@ impl Shared {
         let feed = blocking(move || Feed::open(&target, 0)).await?;
         let shared = Arc::new(Shared { feed: Arc::new(feed.into()), last: watch::Sender::new(Some(0)) });
         server.feeds.open().insert(team.clone(), shared.clone());
-        tokio::spawn(shared.clone().look_for_news(server.clone(), team.clone()));
+        tokio::spawn(shared.clone().poll_ledger(server.clone(), team.clone()));
         Ok(shared)
     }
 
@@ -62,8 +66,8 @@ impl Shared {
         blocking(move || read(&mut feed)).await
     }
 
-    /// Goes on for as long as anyone else has it.
-    async fn look_for_news(self: Arc<Self>, server: Arc<Server>, team: TeamName) {
+    /// Polls the ledger for as long as any request uses this feed.
+    async fn poll_ledger(self: Arc<Self>, server: Arc<Server>, team: TeamName) {
         let is_listed = |open: &HashMap<_, _>| open.get(&team).is_some_and(|listed| Arc::ptr_eq(listed, &self));
         let mut used = Instant::now();
         loop {
@@ -75,7 +79,7 @@ impl Shared {
             if last.is_none() || (used.elapsed() > UNUSED && Arc::strong_count(&self) <= 2 && self.last.is_closed()) {
                 break;
             }
-            tokio::time::sleep(LOOK_FOR_NEWS).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         self.last.send_replace(None);
         let mut open = server.feeds.open();
@@ -100,7 +104,7 @@ pub struct Follower {
 /// For a client that also wants the agents' states and the ends of deliveries.
 struct States {
     due: tokio::time::Instant,
-    shown: String,
+    shown: Redacted,
     pending: Pending,
 }
 
@@ -108,7 +112,7 @@ impl Follower {
     pub fn new(server: &Server, team: TeamName, shared: Arc<Shared>, since: MessageId, with_states: bool) -> Follower {
         let states = with_states.then(|| States {
             due: tokio::time::Instant::now(),
-            shown: String::new(),
+            shown: Redacted::default(),
             pending: Pending::default(),
         });
         let (news, stopping) = (shared.last.subscribe(), server.stopping.clone());
@@ -119,7 +123,7 @@ impl Follower {
         futures_util::stream::unfold(self, async |mut follower| {
             while follower.ready.is_empty() && !follower.has_failed && !*follower.stopping.borrow() {
                 if let Err(error) = follower.advance().await {
-                    follower.ready.extend(Event::default().event("error").json_data(Problem::from(error)));
+                    follower.ready.push_back(event("error", None, &output::json(&Problem::from(error))));
                     follower.has_failed = true;
                 }
             }
@@ -127,7 +131,7 @@ impl Follower {
         })
     }
 
-    /// The ledger says what comes next. News is only a reason to look, so no event can be missed.
+    /// Reads the next events from the ledger. A notification only prompts a read, so no event can be missed.
     async fn advance(&mut self) -> Result<()> {
         let last = (*self.news.borrow_and_update()).ok_or_else(|| {
             Error::failed(format!("the ledger of team {} was removed or replaced", self.team))
@@ -147,9 +151,7 @@ impl Follower {
         for message in self.shared.with(move |feed| feed.page_after(since)).await? {
             self.since = message.id;
             self.states.iter_mut().for_each(|states| states.pending.follow(&message));
-            self.ready.push_back(
-                Event::default().id(message.id.to_string()).event("message").data(report::feed::json_line(&message)),
-            );
+            self.ready.push_back(event("message", Some(message.id), &output::json(&report::feed::wire(&message))));
         }
         Ok(())
     }
@@ -159,13 +161,12 @@ impl Follower {
         let (target, mut pending) = (Target::named(self.team.clone()), std::mem::take(&mut states.pending));
         let settled;
         (settled, states.pending) = self.shared.with(|feed| Ok((feed.settled(&mut pending)?, pending))).await?;
-        self.ready.extend(
-            settled.iter().map(|message| Event::default().event("delivery").data(report::feed::json_line(message))),
-        );
+        self.ready
+            .extend(settled.iter().map(|message| event("delivery", None, &output::json(&report::feed::wire(message)))));
         let status = blocking(move || status::status(&target, status::Detail::Activity, &mut Quiet)).await?;
-        let status = serde_json::to_string(&report::status::wire(&status)).unwrap_or_default();
+        let status = output::json(&report::status::wire(&status));
         if status != states.shown {
-            self.ready.push_back(Event::default().event("status").data(&status));
+            self.ready.push_back(event("status", None, &status));
         }
         (states.shown, states.due) = (status, tokio::time::Instant::now() + STATUS_PAUSE);
         Ok(())

@@ -18,7 +18,7 @@ use super::Server;
 use super::problem::Problem;
 
 /// A message of 1 MiB, with room for JSON's escapes.
-const MOST_BODY: usize = 1280 << 10;
+const MAX_BODY: usize = 1280 << 10;
 const MINUTE: Duration = Duration::from_secs(60);
 const BODY_WAIT: Duration = Duration::from_secs(10);
 const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
@@ -122,7 +122,7 @@ pub async fn admit(State((server, access)): State<(Arc<Server>, Access)>, reques
 async fn read(body: Body) -> Result<Body, Problem> {
     let announced = axum::body::HttpBody::size_hint(&body).lower();
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-    while announced.max(bytes.len() as u64) <= MOST_BODY as u64 {
+    while announced.max(bytes.len() as u64) <= MAX_BODY as u64 {
         match tokio::time::timeout(BODY_WAIT, chunks.next()).await {
             Ok(None) => return Ok(bytes.into()),
             Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
@@ -130,7 +130,7 @@ async fn read(body: Body) -> Result<Body, Problem> {
         }
     }
     discard(chunks).await;
-    Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {} KiB", MOST_BODY >> 10))
+    Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {} KiB", MAX_BODY >> 10))
         .hint("put a long text in a file, and send the file's path"))
 }
 

@@ -3,10 +3,13 @@
 mod bodies;
 mod feeds;
 mod guard;
-pub mod openapi;
+mod json;
+mod openapi;
 mod page;
 mod problem;
 mod routes;
+
+pub use routes::openapi_document;
 
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
@@ -23,8 +26,8 @@ use crate::base::error::{Context, Error, Result};
 use crate::store::server::{self, ServerInfo};
 
 pub const USUAL_PORT: u16 = 7373;
-/// How long requests that are at work get to end after TERM. One that is cut short is mended by the next apply.
-const LAST_REQUESTS: Duration = Duration::from_millis(1500);
+/// How long running requests get to finish after TERM. The next apply repairs whatever an interrupted one leaves.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(1500);
 
 pub struct Options {
     pub port: u16,
@@ -91,7 +94,7 @@ async fn listen(options: Options, ready: impl FnOnce(&Listening)) -> Result<()> 
     }
     let _ = ServerInfo::remove(address.port());
     let _ = stop.send(true);
-    let _ = tokio::time::timeout(LAST_REQUESTS, serving).await;
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, serving).await;
     Ok(())
 }
 

@@ -130,14 +130,14 @@ impl Route {
     }
 }
 
-pub fn document() -> Value {
+/// `prefix` is the start of every route's path.
+pub(super) fn document(prefix: &str, routes: impl IntoIterator<Item = Route>) -> Value {
     let settings = SchemaSettings::draft2020_12()
         .for_serialize()
         .with(|settings| settings.definitions_path = "/components/schemas".into());
     let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
-    for route in super::routes::routes() {
-        paths[format!("{}{}", super::routes::PREFIX, route.path)][route.method.as_str().to_lowercase()] =
-            route.operation(&mut schemas);
+    for route in routes {
+        paths[format!("{prefix}{}", route.path)][route.method.as_str().to_lowercase()] = route.operation(&mut schemas);
     }
     json!({
         "openapi": "3.1.0",

@@ -1,6 +1,5 @@
 //! Errors as JSON, and their status codes.
 
-use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -8,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::json::Json;
 use crate::base::error::{Class, Error, Exit};
 use crate::report::JSON_FORMAT;
 

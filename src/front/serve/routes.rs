@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::Bytes;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
@@ -13,24 +14,25 @@ use axum::middleware::from_fn_with_state;
 use axum::response::sse::{KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use axum::{Json, Router};
 use futures_util::StreamExt;
 use serde::Serialize;
 
 use super::bodies::{Applying, Ending, Following, Health, NewMessage, Page, Sending, Since};
 use super::feeds::{Follower, Shared};
-use super::guard::Access;
-use super::guard::admit;
+use super::guard::{Access, admit};
+use super::json::Json;
 use super::openapi::{self, Route};
 use super::problem::Problem;
 use super::{Server, blocking, page};
+use crate::agents::login::has_credentials;
 use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::{NAME_RULE, TeamName};
 use crate::base::text::one_line;
 use crate::engine::converge::{Listener, Outcome, WaitPolicy};
+use crate::front::output;
 use crate::model::kind::Program;
+use crate::model::launch::LaunchFlags;
 use crate::model::message::MessageId;
-use crate::model::record::LaunchFlags;
 use crate::ops::messages::send;
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher, apply, down, status};
@@ -41,14 +43,14 @@ pub const PREFIX: &str = "/api/v1";
 
 type Answer<T> = Result<T, Problem>;
 type Name = Result<Path<String>, PathRejection>;
-type Asked<T> = Result<Query<T>, QueryRejection>;
+type QueryResult<T> = Result<Query<T>, QueryRejection>;
 
 pub fn routes() -> Vec<Route> {
     use Access::{Metered, Open, Token};
     let (get, post) = (Method::GET, Method::POST);
     vec![
         Route::new("health", &get, "/health", Open, health).gives::<Health>(200, "The server runs"),
-        Route::new("openapi", &get, "/openapi.json", Metered, async || Json(openapi::document()))
+        Route::new("openapi", &get, "/openapi.json", Metered, async || Json(openapi_document()))
             .gives::<serde_json::Value>(200, "This description of the API"),
         Route::new("teams", &get, "/teams", Metered, teams)
             .gives::<wire::Teams>(200, "Every team that is up, with its agents' states"),
@@ -98,7 +100,7 @@ pub fn router(server: Arc<Server>) -> Router {
         .with_state(server)
 }
 
-/// Hands what is left to the supervisor when the server is told to stop.
+/// Ends a request's wait when the server is told to stop. The supervisor does the rest.
 struct UntilStopped(Arc<Server>);
 
 impl Watcher for UntilStopped {}
@@ -118,10 +120,10 @@ fn target(name: Name) -> Answer<Target> {
     let Path(name) = name?;
     let missing =
         || Problem::new(StatusCode::NOT_FOUND, format!("there is no team `{}`", one_line(&name, 80))).hint(NAME_RULE);
-    TeamName::parse(&name).map(Target::named).ok_or_else(missing)
+    TeamName::parse(&name).map(Target::named).inspect(output::include_team).ok_or_else(missing)
 }
 
-fn patience(wait: Option<bool>, timeout: Option<u16>) -> WaitPolicy {
+fn wait_policy(wait: Option<bool>, timeout: Option<u16>) -> WaitPolicy {
     let timeout = timeout.map(|seconds| WaitPolicy::Timeout(Duration::from_secs(seconds.into())));
     if wait == Some(false) { WaitPolicy::None } else { timeout.unwrap_or_default() }
 }
@@ -134,12 +136,12 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Answer<Option<&'a str>> {
     headers.get(name).map(|value| value.to_str()).transpose().map_err(|_| bad_request(format!("{name} is not ASCII")))
 }
 
-/// The request is sound, and what stands in its way is the manifest.
+/// For a valid request that fails because of the manifest.
 fn as_conflict(error: Error) -> Error {
     if error.exit == Exit::Usage && error.class == Class::Other { error.of(Class::Conflict) } else { error }
 }
 
-/// Anything short of done and proven is no success.
+/// Only an outcome that is complete and proven gets a success status.
 fn answer<T: Serialize>(what: String, document: wire::Outcome<T>, outcome: &Outcome) -> Answer<Json<wire::Outcome<T>>> {
     if outcome.exit() == Exit::Done {
         return Ok(Json(document));
@@ -151,7 +153,7 @@ fn answer<T: Serialize>(what: String, document: wire::Outcome<T>, outcome: &Outc
 }
 
 async fn health(State(server): State<Arc<Server>>) -> Json<Health> {
-    let login = |kind| (kind, Program::named(kind).is_some_and(Program::has_credentials));
+    let login = |kind| (kind, Program::named(kind).is_some_and(has_credentials));
     let logins = BTreeMap::from(["claude", "codex", "gemini"].map(login));
     let (uptime, credentials) = (server.started.elapsed().as_secs(), logins.values().any(|present| *present));
     Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION"), uptime, credentials, logins })
@@ -175,13 +177,16 @@ async fn plan(name: Name) -> Answer<Json<wire::Plan>> {
 async fn apply_own(
     State(server): State<Arc<Server>>,
     name: Name,
-    asked: Asked<Applying>,
+    query: QueryResult<Applying>,
 ) -> Answer<Json<wire::Outcome<wire::Plan>>> {
-    let (target, Query(Applying { force, resume, wait, timeout })) = (target(name)?, asked?);
+    let (target, Query(Applying { force, resume, wait, timeout })) = (target(name)?, query?);
     let flags = LaunchFlags { force: force == Some(true), resume: resume == Some(true), ..LaunchFlags::default() };
     let applied = blocking(move || {
-        let options =
-            apply::Options { flags, patience: patience(wait, timeout), ..apply::Options::of_info(&target.info()?.1) };
+        let options = apply::Options {
+            flags,
+            wait_policy: wait_policy(wait, timeout),
+            ..apply::Options::of_info(&target.info()?.1)
+        };
         apply::apply(&options, &mut UntilStopped(server))
     });
     let apply::Applied { proposal, outcome, ctx } = applied.await.map_err(as_conflict)?;
@@ -193,15 +198,15 @@ async fn apply_own(
     answer(format!("team {} is not proven to be as declared", ctx.info.name), document, &outcome)
 }
 
-async fn take_down(name: Name, asked: Asked<Ending>) -> Answer<Json<wire::Outcome<wire::Closing>>> {
-    let (target, Query(Ending { force, timeout })) = (target(name)?, asked?);
+async fn take_down(name: Name, query: QueryResult<Ending>) -> Answer<Json<wire::Outcome<wire::Closing>>> {
+    let (target, Query(Ending { force, timeout })) = (target(name)?, query?);
     let (name, options) = (
         target.name.clone(),
         down::Options {
             force: force == Some(true),
             dry_run: false,
             abandon: Vec::new(),
-            patience: patience(None, timeout),
+            wait_policy: wait_policy(None, timeout),
         },
     );
     let closed = blocking(move || match down::down(&target, &options, &mut Quiet)? {
@@ -228,11 +233,11 @@ async fn take_down(name: Name, asked: Asked<Ending>) -> Answer<Json<wire::Outcom
 async fn send_message(
     State(server): State<Arc<Server>>,
     name: Name,
-    asked: Asked<Sending>,
+    query: QueryResult<Sending>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer<(StatusCode, Json<wire::Sent>)> {
-    let (target, Query(Sending { wait, timeout })) = (target(name)?, asked?);
+    let (target, Query(Sending { wait, timeout })) = (target(name)?, query?);
     // serde would also take a list of the two values.
     let new_message =
         serde_json::from_slice::<serde_json::Map<_, _>>(&body).and_then(|fields| serde_json::from_value(fields.into()));
@@ -246,7 +251,7 @@ async fn send_message(
             to: &to,
             text: &text,
             key: key.as_deref(),
-            patience: patience(wait, timeout),
+            wait_policy: wait_policy(wait, timeout),
             is_from_user: true,
         };
         send::send(&target, &options, &mut UntilStopped(server))
@@ -264,8 +269,8 @@ fn start(since: Option<u64>, last: Option<u16>) -> Answer<impl Fn(MessageId) -> 
     Ok(move |end| since.max(last.map_or(0, |last| end - MessageId::from(last))))
 }
 
-async fn feed(State(server): State<Arc<Server>>, name: Name, asked: Asked<Since>) -> Answer<Json<Page>> {
-    let (Target { name, .. }, Query(Since { since, last })) = (target(name)?, asked?);
+async fn feed(State(server): State<Arc<Server>>, name: Name, query: QueryResult<Since>) -> Answer<Json<Page>> {
+    let (Target { name, .. }, Query(Since { since, last })) = (target(name)?, query?);
     let (start, team) = (start(since, last)?, name.to_string());
     let shared = Shared::of(&server, &name).await?;
     let page = shared.with(move |feed| {
@@ -280,10 +285,10 @@ async fn feed(State(server): State<Arc<Server>>, name: Name, asked: Asked<Since>
 async fn events(
     State(server): State<Arc<Server>>,
     name: Name,
-    asked: Asked<Following>,
+    query: QueryResult<Following>,
     headers: HeaderMap,
 ) -> Answer<Response> {
-    let (Target { name, .. }, Query(Following { since, last, states })) = (target(name)?, asked?);
+    let (Target { name, .. }, Query(Following { since, last, states })) = (target(name)?, query?);
     let resumed = header(&headers, "Last-Event-ID")?.filter(|id| !id.is_empty()).map(str::parse).transpose();
     let resumed = resumed.map_err(|_| bad_request("Last-Event-ID is no message's id".into()))?;
     let start = start(resumed.or(since), last.filter(|_| resumed.is_none()))?;
@@ -293,4 +298,8 @@ async fn events(
     let greeting = futures_util::stream::iter([Ok(axum::response::sse::Event::default().comment("open"))]);
     let events = Follower::new(&server, name, shared, since, states == Some(true)).stream();
     Ok(Sse::new(greeting.chain(events)).keep_alive(KeepAlive::default()).into_response())
+}
+
+pub fn openapi_document() -> serde_json::Value {
+    openapi::document(PREFIX, routes())
 }

@@ -9,12 +9,13 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::HostCall;
-use super::protocol::{FencingToken, Hello, MARKER, PROTOCOL, Request, Response, VERSION};
+use super::protocol::{Hello, MARKER, PROTOCOL, Request, Response, VERSION};
 use crate::base::child::drain;
 use crate::base::digest::digest_json;
 use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::text::{last_lines, one_line};
 use crate::base::time::Time;
+use crate::model::fencing::FencingToken;
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
 use crate::sys::process;
@@ -42,7 +43,7 @@ pub struct Broken {
     pub error: Error,
     /// It hung, and did not end.
     pub is_silent: bool,
-    /// The host answered, and will answer the same until somebody mends it.
+    /// The host answered, and will answer the same until somebody fixes it.
     pub is_lasting: bool,
 }
 
@@ -116,8 +117,8 @@ impl Link {
 
     /// Sends `input`, and returns the next line of the host's own that is no heartbeat.
     fn answer_to(&mut self, mut input: &[u8], is_greeting: bool) -> Result<Vec<u8>, Broken> {
-        let patience = if is_greeting { GREETING } else { SILENCE };
-        let (mut deadline, mut searched) = (Instant::now() + patience, 0);
+        let limit = if is_greeting { GREETING } else { SILENCE };
+        let (mut deadline, mut searched) = (Instant::now() + limit, 0);
         loop {
             let before = (input.len(), self.unread.len());
             match self.stdin.write(input) {
@@ -130,7 +131,7 @@ impl Link {
             }
             self.complaints.drain(..self.complaints.len().saturating_sub(8192));
             if !is_greeting && before != (input.len(), self.unread.len()) {
-                deadline = Instant::now() + patience;
+                deadline = Instant::now() + limit;
             }
             while let Some(end) = memchr::memchr(b'\n', &self.unread[searched..]).map(|at| searched + at) {
                 let line: Vec<u8> = self.unread.drain(..=end).collect();
@@ -148,7 +149,7 @@ impl Link {
             } else if left.is_zero() || (is_greeting && searched > MOST_NOISE) {
                 let cause = format!(
                     "no answer within {} s{}",
-                    patience.as_secs(),
+                    limit.as_secs(),
                     self.last_words().map(|said| format!(", after: {said}")).unwrap_or_default()
                 );
                 return Err(Broken {

@@ -1,7 +1,7 @@
-//! Runs errands on this machine and on hosts, all at once.
+//! Sends calls to hosts, all at once.
 //!
-//! The ledger and every decision stay here. A host only does what needs its tmux, its processes or its files, by the
-//! same code that does it for this machine.
+//! A host only observes and executes, by the same code that does it for this computer. The ledger and every decision
+//! stay on the computer that has the manifest.
 
 mod link;
 mod pool;
@@ -17,20 +17,21 @@ use serde::{Deserialize, Serialize};
 use super::context::TeamContext;
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, Location};
+use crate::model::fencing::FencingToken;
 use crate::model::team::Team;
 use crate::model::team::host::Host;
 use crate::model::team_info::TeamInfo;
-use protocol::FencingToken;
 
 pub use pool::{clock_offset, hang_up, use_variables};
 pub use route::attach_command;
 
-/// An errand that took this long to fail has met a tmux that hangs.
+/// A call that took this long to fail has met a tmux that hangs.
 const SLOW_FAILURE: Duration = Duration::from_secs(5);
 
 pub trait HostCall: Serialize + DeserializeOwned + Send {
     const NAME: &'static str;
-    /// For one that changes anything: how long after the look that it rests on a host may still carry it out.
+    /// For one that changes anything: how long after the observation that it was planned from a host may still carry it
+    /// out.
     const ACTS_WITHIN: Option<Duration> = None;
     type Reply: Serialize + DeserializeOwned + Send;
 
@@ -50,7 +51,7 @@ impl HostCall for Ping {
     }
 }
 
-/// What came of an errand on each host, and the ticket for the next.
+/// Each host's reply to a call, and the fencing token for the next.
 pub type Replies<T> = BTreeMap<HostName, Result<(T, FencingToken)>>;
 
 /// Opens the links. This can take seconds, so it is done before the team's lock is taken. A failure is remembered.
@@ -60,13 +61,7 @@ pub fn connect<'a>(hosts: impl IntoIterator<Item = (&'a HostName, &'a Host)>) {
     });
 }
 
-/// Those of a team that is up.
-pub fn connect_to_all(dir: &crate::store::TeamDir) {
-    let info = TeamInfo::read(dir).ok().flatten().filter(|info| info.up);
-    connect(info.iter().flat_map(|info| &info.hosts).map(|(name, host_info)| (name, &host_info.host)));
-}
-
-/// Sends each host its errand, and does `meanwhile`.
+/// Sends each host its call, and does `meanwhile`.
 pub fn dispatch<E: HostCall, T>(
     info: &TeamInfo,
     team: &Team,
@@ -84,7 +79,7 @@ pub fn dispatch<E: HostCall, T>(
     })
 }
 
-/// One errand that changes nothing, wherever it has to run.
+/// Runs one call that changes nothing, here or on a host.
 pub fn ask<E: HostCall>(ctx: &mut TeamContext, team: &Team, location: &Location, call: E) -> Result<E::Reply> {
     match location {
         None => call.run(ctx, team),
@@ -112,5 +107,10 @@ pub fn call_host<E: HostCall>(
     {
         pool::note_hang(name, &host_info.host, info, error);
     }
-    reply.flatten().map_err(|error| Error { message: format!("host {name}: {error}"), ..error })
+    // The token stays that of the observation, unless the host has acted or has been observed.
+    let is_newer = E::ACTS_WITHIN.is_some() || E::NAME == <crate::machine::calls::Observe as HostCall>::NAME;
+    reply
+        .flatten()
+        .map(|(reply, token)| (reply, if is_newer { token } else { fencing_token }))
+        .map_err(|error| Error { message: format!("host {name}: {error}"), ..error })
 }

@@ -18,7 +18,7 @@ use crate::store::environment::Variables;
 const RETRY: Duration = Duration::from_secs(1);
 /// Refused logins in quick succession get an address banned.
 const LASTING_RETRY: Duration = Duration::from_secs(30);
-/// A failure that nobody has asked about for this long is no longer news.
+/// A failure that nobody has asked about for this long is forgotten.
 const FORGOTTEN: Duration = Duration::from_secs(45);
 
 static SLOTS: LazyLock<Mutex<HashMap<(HostName, Host), Slot>>> = LazyLock::new(Mutex::default);

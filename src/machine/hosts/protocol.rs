@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::Error;
 use crate::base::time::Time;
+use crate::model::fencing::FencingToken;
 
 pub const COMMAND: &str = "__host";
 pub const MARKER: &str = "@ensemble-host ";
-/// Errands hold ensemble's own types, so both ends must have the same version as well.
-pub const PROTOCOL: u32 = 1;
+/// Calls hold ensemble's own types, so both ends must have the same version as well.
+pub const PROTOCOL: u32 = 2;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// While it works, a host writes the marker alone this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -25,16 +26,6 @@ pub struct Hello {
     pub version: String,
     #[serde(default)]
     pub now: Time,
-}
-
-/// Ties an action to the look that it was planned from. A host refuses it if it has acted since, or if it comes late,
-/// as a request does that was under way when the link was cut.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct FencingToken {
-    /// How many actions the host had carried out for the team.
-    pub acts: u64,
-    /// By the host's own clock.
-    pub at: Time,
 }
 
 #[derive(Serialize, Deserialize)]

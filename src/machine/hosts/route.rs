@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::protocol::COMMAND;
+use crate::agents::program::program_path;
 use crate::base::digest::digest;
 use crate::base::names::HostName;
 use crate::base::shell;
@@ -60,7 +61,7 @@ fn prefixed(prefix: &[String], host: &Host) -> Command {
     let folder = host.folder.as_deref().map(Path::new).filter(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
     let program = prefix.first().map_or("", String::as_str);
     let mut command =
-        Command::new(Spec::default().program_path(program, folder, &std::env::home_dir().unwrap_or_default()));
+        Command::new(program_path(&Spec::default(), program, folder, &std::env::home_dir().unwrap_or_default()));
     command.args(prefix.iter().skip(1)).current_dir(folder);
     command
 }

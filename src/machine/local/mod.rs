@@ -1,6 +1,17 @@
 //! How this computer carries out each call. A host server runs the same code.
 
+pub mod check;
+pub mod facts;
+pub mod keys;
+mod leave;
+pub mod notify;
+pub mod observe;
 pub mod order;
 pub mod place;
+pub mod prepare;
+mod processes;
+pub mod program_link;
+pub mod ready_watcher;
+pub mod sender;
 pub mod sleep;
 pub mod supervisor;

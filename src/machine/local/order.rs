@@ -1,32 +1,21 @@
 //! On the machine that an agent is to run on: its worktree, its environment, and the private order for its launcher.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
-use crate::agents::argv::Opening;
-use crate::agents::argv::launch_argv;
+use crate::agents::argv::{Opening, launch_argv};
+use crate::agents::program::program_path;
+use crate::agents::transcript::ProgramFiles;
 use crate::base::error::{Error, Result};
 use crate::base::os_text::StoredPath;
-use crate::base::shell;
+use crate::machine::calls::StartAgent;
 use crate::machine::context::TeamContext;
 use crate::model::kind::Kind;
 use crate::model::team::{Agent, Team};
 use crate::store::environment::{Environments, Variables};
 use crate::sys::process::launch::{LAUNCH_VARIABLE, Order};
 use crate::worktree::setup::{SETUP_VARIABLE, Setup};
-use crate::worktree::{self, Tree};
-
-/// A launch that is on record.
-#[derive(Serialize, Deserialize)]
-pub struct Start {
-    pub mark: crate::model::mark::Mark,
-    pub conversation: String,
-    pub resumes: bool,
-    pub declared: BTreeMap<String, String>,
-}
+use crate::worktree::{self, Worktree};
 
 pub struct Orders<'a> {
     ctx: &'a TeamContext,
@@ -42,7 +31,7 @@ impl<'a> Orders<'a> {
     }
 
     /// Also returns where its program keeps transcripts.
-    pub fn of(&self, start: &Start) -> Result<(Order, Option<StoredPath>)> {
+    pub fn of(&self, start: &StartAgent) -> Result<(Order, Option<StoredPath>)> {
         let (Orders { ctx, team, .. }, claim) = (self, &start.mark.claim);
         let agent = team.agents.get(&claim.agent).ok_or_else(|| Error::failed("it is not in the team"))?;
         let mut env = self.environments.inherited_by(&claim.agent).unwrap_or_default();
@@ -56,9 +45,12 @@ impl<'a> Orders<'a> {
 
         let kind = agent.spec.kind.as_ref().and_then(|name| Kind::resolve(name, team.declared_kind(&agent.spec)));
         let opening = if start.resumes { Opening::Resume } else { Opening::Start };
-        let writable = tree.as_ref().map(Tree::commit_folders).unwrap_or_default();
-        let argv = launch_argv(agent, kind.as_ref(), &cwd, &writable, opening(&start.conversation));
-        let program = argv.first().map(|program| agent.spec.program_path(program, team.folder(), &home));
+        let writable = tree.as_ref().map(Worktree::commit_folders).unwrap_or_default();
+        let link = super::program_link::ensure(&ctx.dir);
+        // Arguments are text, and the state folder's name need not be.
+        let ensemble = link.as_deref().filter(|link| link.to_str().is_some()).unwrap_or(self.ensemble);
+        let argv = launch_argv(agent, kind.as_ref(), &cwd, &writable, ensemble, opening(&start.conversation));
+        let program = argv.first().map(|program| program_path(&agent.spec, program, team.folder(), &home));
         let program = if agent.is_monitor { Some(self.ensemble.into()) } else { program };
         let argv =
             program.map(OsString::from).into_iter().chain(argv.into_iter().skip(1).map(OsString::from)).collect();
@@ -69,26 +61,28 @@ impl<'a> Orders<'a> {
             tree.and_then(|tree| Setup::of(&tree, team.worktree.setup.as_ref()))
                 .map(|setup| (SETUP_VARIABLE.into(), setup)),
         );
-        self.lead_to_ensemble(agent, &cwd, &mut env);
+        self.lead_to_ensemble(agent, link.as_deref(), &mut env);
         env.extend([
             ("PWD".into(), cwd.clone().into()),
             ("ENSEMBLE_TEAM".into(), team.name.to_string().into()),
             ("ENSEMBLE_AGENT".into(), claim.agent.to_string().into()),
             (LAUNCH_VARIABLE.into(), format!("{}/{}", claim.team_id, claim.launch).into()),
         ]);
-        let program_home = kind.and_then(|kind| kind.program?.home(|key| env.get(OsStr::new(key)).cloned()));
+        let program_home =
+            kind.and_then(|kind| ProgramFiles(kind.program?).home(|key| env.get(OsStr::new(key)).cloned()));
         Ok((Order { cwd: cwd.clone(), argv, env }, program_home.map(|home| StoredPath(cwd.join(home)))))
     }
 
     /// Has `ensemble` work in the agent's pane, on this state folder, whether or not it is on the user's PATH.
-    fn lead_to_ensemble(&self, agent: &Agent, cwd: &Path, env: &mut Variables) {
+    fn lead_to_ensemble(&self, agent: &Agent, link: Option<&Path>, env: &mut Variables) {
         if let Some(root) = self.ctx.dir.root().filter(|_| !agent.spec.env.contains_key("ENSEMBLE_STATE_DIR")) {
             env.insert("ENSEMBLE_STATE_DIR".into(), root.into());
         }
-        env.insert("ENSEMBLE_BIN".into(), self.ensemble.into());
+        env.insert("ENSEMBLE_BIN".into(), link.unwrap_or(self.ensemble).into());
+        // Also if PATH has an ensemble now, since an upgrade may remove that folder.
         if let Some(path) = env.get_mut(OsStr::new("PATH"))
-            && shell::find_program("ensemble", Some(path), cwd).is_none()
-            && let Ok(folder) = self.ctx.dir.link_program(self.ensemble)
+            && let Some(folder) = link.and_then(Path::parent)
+            && !std::env::split_paths(path).any(|known| known == folder)
         {
             path.push(":");
             path.push(folder);

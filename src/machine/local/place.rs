@@ -9,61 +9,28 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
-use super::order::{self, Orders};
+use super::keys::mark_session;
+use super::order::Orders;
+use super::ready_watcher;
 use crate::base::error::{Context, Result};
 use crate::base::names::{AgentName, PaneId, WindowId};
 use crate::base::os_text::StoredPath;
-use crate::engine::execute::mark_session;
+use crate::machine::calls::{PlacePanes, Placed, StartAgent, Started};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::HostCall;
 use crate::model::mark::{self, LAUNCH_COMMAND, Label, Mark};
 use crate::model::pane::{Listing, Pane};
-use crate::model::process::ProcessId;
+use crate::model::placement::{Placement, cramped};
 use crate::model::snapshot::{OwnPane, Session, TmuxState};
 use crate::model::team::Team;
 use crate::model::team::layout::Size;
 use crate::model::team::shape::Shape;
-use crate::plan::{Placement, cramped};
-use crate::store::{Lock, write_private};
+use crate::store::write_private;
 use crate::sys::process;
 use crate::sys::process::launch::own_path;
 use crate::sys::tmux::layout_string;
 use crate::sys::tmux::script::{Line, Script, tmux};
-
-/// All that is done to the panes of one machine in a pass.
-#[derive(Default, Serialize, Deserialize)]
-pub struct PlacePanes {
-    pub tmux_state: TmuxState,
-    /// The panes that the agents there have.
-    pub panes: BTreeMap<AgentName, OwnPane>,
-    pub starts: Vec<order::Start>,
-    pub doomed: Vec<OwnPane>,
-    pub placements: Vec<Placement>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Placed {
-    pub server: Option<i32>,
-    pub session: Option<Session>,
-    pub started: Vec<(AgentName, Result<Started, String>)>,
-    /// Launches that were not tried, and why.
-    pub refused: Vec<(AgentName, String)>,
-    /// What tmux said of a command that it did not carry out.
-    pub complaint: Option<String>,
-    /// The launchers wait until this is dropped.
-    #[serde(skip)]
-    pub gate: Option<Lock>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Started {
-    pub pane: PaneId,
-    pub pid: i32,
-    pub process: Option<ProcessId>,
-    pub program_home: Option<StoredPath>,
-}
 
 /// The panes that are to be made or respawned.
 type Starts = IndexMap<AgentName, Start>;
@@ -72,6 +39,8 @@ struct Start {
     mark: Mark,
     command: [OsString; 5],
     program_home: Option<StoredPath>,
+    /// The shell line that watches its output for its `ready` line.
+    watcher: Option<String>,
 }
 
 struct Placer<'a> {
@@ -107,7 +76,7 @@ impl HostCall for PlacePanes {
 }
 
 impl Placer<'_> {
-    fn write_orders(&mut self, asked: Vec<order::Start>) -> Result<Starts> {
+    fn write_orders(&mut self, asked: Vec<StartAgent>) -> Result<Starts> {
         let mut starts = Starts::new();
         if asked.is_empty() {
             return Ok(starts);
@@ -127,7 +96,11 @@ impl Placer<'_> {
                         dir.path().into(),
                         starts.len().to_string().into(),
                     ];
-                    starts.insert(claim.agent, Start { mark: start.mark, command, program_home });
+                    // The monitor draws a whole screen, and prints no lines.
+                    let agent = self.team.agents.get(&claim.agent).filter(|agent| !agent.is_monitor);
+                    let ready = agent.and_then(|agent| agent.conduct.ready.as_ref());
+                    let watcher = ready.map(|ready| ready_watcher::shell_line(&ensemble, dir, &claim, ready));
+                    starts.insert(claim.agent, Start { mark: start.mark, command, program_home, watcher });
                 }
             }
         }
@@ -341,7 +314,7 @@ impl Placer<'_> {
         {
             script.line(mark_session(&self.ctx.info, session));
         }
-        for (name, Start { mark, program_home, .. }) in starts {
+        for (name, Start { mark, program_home, watcher, .. }) in starts {
             let Some(pane) = scene.of_agent.get(name).filter(|pane| pane.claim.as_ref() == Some(&mark.claim)) else {
                 let _ = std::fs::remove_file(self.ctx.dir.order(&mark.claim.launch));
                 let cause =
@@ -352,6 +325,10 @@ impl Placer<'_> {
             let set = |option: &str, value: &str| tmux!("set-option", "-p", "-t", pane.id, option, value);
             let marks = set("remain-on-exit", "on").then(set(mark::PANE, &mark.text(pane.id, pane.pid)));
             script.line(marks.then(tmux!("select-pane", "-t", pane.id, "-T", name)));
+            if let Some(watcher) = watcher {
+                // The launcher still waits at the gate, so the watcher gets the output from its first byte.
+                script.line(ready_watcher::attach(pane.id, watcher));
+            }
             let process = process::inspect(pane.pid).map(|process| process.id);
             self.placed.started.push((
                 name.clone(),

@@ -11,12 +11,13 @@ use crate::base::text::{one_line, suggestion, without_controls};
 use crate::base::time::parse_duration;
 use crate::manifest::diagnostic::{Problem, lookalike_help};
 use crate::manifest::source::{ReadError, read_text};
-use crate::manifest::tree::{Node, Place};
-use crate::manifest::{MAX_PROMPT, find, raw};
+use crate::manifest::tree::{Node, Span};
+use crate::manifest::{MAX_PROMPT, raw};
 use crate::model::kind::{self, Kind, Pattern};
 use crate::model::team::spec::{Command, Spec};
 use crate::model::team::{Agent, Conduct, DEFAULT_SETTLE, DEFAULT_STOP_TIMEOUT, Restart};
 
+/// The keys that a plain process cannot have.
 const NEED_A_KIND: [&str; 5] = ["prompt", "prompt_file", "model", "permissions", "trust"];
 
 /// A table of agent keys, and where it was written.
@@ -26,6 +27,7 @@ pub struct Layer<'a> {
     pub node: &'a Node,
 }
 
+/// An agent's own table, and `[defaults]` beneath it.
 #[derive(Clone, Copy)]
 pub struct Layers<'a> {
     pub own: Layer<'a>,
@@ -35,12 +37,12 @@ pub struct Layers<'a> {
 impl<'a> Layers<'a> {
     /// The agent's own value for `key`, else the default.
     pub fn get<T>(self, key: &str, value: impl Fn(&'a raw::Agent) -> &'a Option<T>) -> Option<(&'a T, &'a Node)> {
-        let from = |layer: Layer<'a>| Some((value(layer.keys).as_ref()?, layer.node.near(key)));
+        let from = |layer: Layer<'a>| Some((value(layer.keys).as_ref()?, layer.node.get_or_self(key)));
         from(self.own).or_else(|| from(self.defaults?))
     }
 
     fn with_defaults_if(self, apply: bool) -> Self {
-        Self { defaults: self.defaults.filter(|_| apply), ..self }
+        if apply { self } else { Self { defaults: None, ..self } }
     }
 
     fn has_own(self, key: &str) -> bool {
@@ -52,18 +54,18 @@ impl Resolver<'_> {
     /// Adds every agent to the team, and returns their declared variables.
     pub fn agents(&mut self, roster: &Roster) -> BTreeMap<AgentName, BTreeMap<String, String>> {
         let (raw, tree) = (self.raw, self.tree);
-        let defaults = raw.defaults.as_ref().map(|keys| Layer { keys, node: tree.near("defaults") });
+        let defaults = raw.defaults.as_ref().map(|keys| Layer { keys, node: tree.get_or_self("defaults") });
         let mut declared = BTreeMap::new();
         for (group, copies) in &roster.groups {
             let Some(keys) = raw.agents.as_ref().and_then(|agents| agents.get(group)) else { continue };
-            let layers = Layers { own: Layer { keys, node: tree.near("agents").near(group) }, defaults };
+            let layers = Layers { own: Layer { keys, node: tree.get_or_self("agents").get_or_self(group) }, defaults };
             let kind = self.agent_kind(group, layers);
             let after = self.after(roster, group, layers);
             for (name, index) in copies.iter().zip(1..) {
                 let scope = Scope { agent: Some((name, index)), env: false };
                 let spec = self.spec(layers, kind.as_ref(), scope);
                 let env = self.declared_env(layers, &spec, scope);
-                self.check_machine(layers, &spec, kind.as_ref().map(|kind| &kind.1), &env);
+                self.check_folder_and_program(layers, &spec, kind.as_ref().map(|kind| &kind.1), &env);
                 let brief = kind.as_ref().and_then(|(_, kind)| self.brief(layers, kind, scope));
                 let conduct = Conduct { after: after.clone(), ..self.conduct(layers, kind.is_some(), scope) };
                 let group = AgentName::parse(group).filter(|group| group != name);
@@ -86,45 +88,47 @@ impl Resolver<'_> {
         let own = layers.own.node;
         let Some((name, node)) = layers.with_defaults_if(!is_plain).get("kind", |keys| &keys.kind) else {
             // A misspelt or mistyped `kind` or `command` has been reported as that.
-            if self.has_reported_within(layers) {
+            if self.has_error_in_layers(layers) {
                 return None;
             }
             if layers.get("command", |keys| &keys.command).is_none() {
                 let problem = Problem::new(own.key_at, format!("agent `{group}` has neither a `kind` nor a `command`"));
-                self.problem(problem.hint(
+                self.report(problem.hint(
                     "add kind = \"claude\" (or codex, gemini, …) for an AI agent, or a command for a plain process",
                 ));
                 return None;
             }
             for key in NEED_A_KIND.into_iter().filter(|key| layers.has_own(key)) {
                 let problem = Problem::new(
-                    own.near(key).key_at,
+                    own.get_or_self(key).key_at,
                     format!("`{key}` needs a `kind`, and `{group}` is a plain process"),
                 );
-                self.problem(problem.hint("ensemble never guesses a kind, and never types into a plain process"));
+                self.report(problem.hint("ensemble never guesses a kind, and never types into a plain process"));
             }
             return None;
         };
         for key in ["ready", "settle"].into_iter().filter(|key| layers.has_own(key)) {
-            let problem =
-                Problem::new(own.near(key).key_at, format!("`{key}` is for plain processes, and `{group}` has a kind"));
-            self.problem(
+            let problem = Problem::new(
+                own.get_or_self(key).key_at,
+                format!("`{key}` is for plain processes, and `{group}` has a kind"),
+            );
+            self.report(
                 problem.help(format!("readiness of a kind is set by `ready` under [kinds.{}]", one_line(name, 64))),
             );
         }
         let kind = self.kind(name);
         match &kind {
-            None if self.tree.near("kinds").get(name).is_none() => {
+            None if self.tree.get_or_self("kinds").get(name).is_none() => {
                 let known = kind::built_in_names()
                     .map(|name| -> &str { name })
                     .chain(self.team.kinds.keys().map(String::as_str));
                 let help = lookalike_help(name).or_else(|| suggestion(name, known));
-                self.problem(Problem::new(node.at, format!("unknown kind `{}`", one_line(name, 80))).help(help));
+                self.report(Problem::new(node.at, format!("unknown kind `{}`", one_line(name, 80))).help(help));
             }
             Some(kind) if kind.command.is_none() && layers.get("command", |keys| &keys.command).is_none() => {
-                let at = self.tree.near("kinds").near(name);
+                let at = self.tree.get_or_self("kinds").get_or_self(name);
                 if !self.diagnostics.has_error_in(at) {
-                    self.problem(Problem::new(at.key_at, format!("kind `{name}` has no `command`")));
+                    self.report(Problem::new(at.key_at, format!("kind `{name}` has no `command`")));
                 }
             }
             _ => {}
@@ -133,7 +137,7 @@ impl Resolver<'_> {
         Some((name.clone(), kind.unwrap_or_default()))
     }
 
-    fn has_reported_within(&self, layers: Layers<'_>) -> bool {
+    fn has_error_in_layers(&self, layers: Layers<'_>) -> bool {
         std::iter::once(layers.own).chain(layers.defaults).any(|layer| self.diagnostics.has_error_in(layer.node))
     }
 
@@ -145,14 +149,14 @@ impl Resolver<'_> {
             ..Spec::default()
         };
         if let Some((args, node)) = layers.get("args", |keys| &keys.args) {
-            spec.args = args.iter().map(|arg| self.expand(&arg.0, node.item(&arg.0).at, scope)).collect();
+            spec.args = args.iter().map(|arg| self.expand(&arg.0, node.item_or_self(&arg.0).at, scope)).collect();
         }
         if let Some((cwd, node)) = layers.get("cwd", |keys| &keys.cwd) {
             spec.cwd = self.path(cwd, node.at, scope, &spec.host);
         }
         if let Some((files, node)) = layers.get("env_file", |keys| &keys.env_file) {
             spec.env_file =
-                files.items().iter().map(|file| self.path(file, node.item(file).at, scope, &None)).collect();
+                files.items().iter().map(|file| self.path(file, node.item_or_self(file).at, scope, &None)).collect();
         }
         spec.worktree = layers.get("worktree", |keys| &keys.worktree).and_then(|key| self.worktree(key, &spec, scope));
         let Some((name, kind)) = kind else { return spec };
@@ -165,15 +169,15 @@ impl Resolver<'_> {
             } else if layers.has_own("permissions") && self.kind(name).is_some() {
                 let problem =
                     Problem::new(node.at, format!("kind `{name}` has no arguments for permissions = \"{level}\""));
-                self.problem(problem.help(format!("give them as permissions.{level} = [...] under [kinds.{name}]")));
+                self.report(problem.help(format!("give them as permissions.{level} = [...] under [kinds.{name}]")));
             }
         }
         spec
     }
 
-    fn path(&mut self, path: &str, at: Place, scope: Scope<'_>, host: &Location) -> String {
+    fn path(&mut self, path: &str, at: Span, scope: Scope<'_>, host: &Location) -> String {
         let path = self.expand(path, at, scope);
-        self.normal_path(&path, host)
+        self.normalize_path(&path, host)
     }
 
     fn command(&mut self, layers: Layers<'_>, kind: Option<&(String, Kind)>, scope: Scope<'_>) -> Option<Command> {
@@ -184,7 +188,10 @@ impl Resolver<'_> {
             }
             None => {
                 let name = &kind?.0;
-                (self.team.kinds.get(name)?.command.clone()?, self.tree.near("kinds").near(name).near("command"))
+                (
+                    self.team.kinds.get(name)?.command.clone()?,
+                    self.tree.get_or_self("kinds").get_or_self(name).get_or_self("command"),
+                )
             }
         };
         let first = match &command {
@@ -192,24 +199,24 @@ impl Resolver<'_> {
             Command::Direct(words) => words.first().map_or("", |word| word.trim()),
         };
         if first.is_empty() {
-            self.problem(Problem::new(node.at, "`command` is empty"));
+            self.report(Problem::new(node.at, "`command` is empty"));
             return None;
         }
         self.check_curly_quotes(first, node.at);
         Some(match command {
             Command::Shell(line) => Command::Shell(self.expand(&line, node.at, scope)),
             Command::Direct(words) => {
-                Command::Direct(words.iter().map(|word| self.expand(word, node.item(word).at, scope)).collect())
+                Command::Direct(words.iter().map(|word| self.expand(word, node.item_or_self(word).at, scope)).collect())
             }
         })
     }
 
     /// To YAML, curly quotes around a value are part of it.
-    pub fn check_curly_quotes(&mut self, value: &str, at: Place) {
+    pub fn check_curly_quotes(&mut self, value: &str, at: Span) {
         let source = self.diagnostics.text(at.file);
-        let bare = source.get(at.span()) == Some(value) && !source[..at.span().start].ends_with(['"', '\'']);
+        let bare = source.get(at.range()) == Some(value) && !source[..at.range().start].ends_with(['"', '\'']);
         if bare && value.starts_with(['“', '‘', '„']) && value.ends_with(['”', '’', '“']) {
-            self.problem(
+            self.report(
                 Problem::new(at, "this value is wrapped in curly quotes").hint("use straight ones, \" or ', around it"),
             );
         }
@@ -221,7 +228,7 @@ impl Resolver<'_> {
             match (layers.get("prompt", |keys| &keys.prompt), layers.get("prompt_file", |keys| &keys.prompt_file)) {
                 (None, None) => return None,
                 (Some(_), Some((_, node))) => {
-                    self.problem(
+                    self.report(
                         Problem::new(node.key_at, "both `prompt` and `prompt_file` are given")
                             .hint("keep one of the two"),
                     );
@@ -234,7 +241,7 @@ impl Resolver<'_> {
                 (None, Some((path, node))) => {
                     let file = self.prompt_file(path, node.at, scope)?;
                     let text = self.diagnostics.text(file).to_owned();
-                    (self.expand(&text, Place::new(file, 0..text.len()), scope), node)
+                    (self.expand(&text, Span::new(file, 0..text.len()), scope), node)
                 }
             };
         if kind.ready.is_none() && !self.diagnostics.has_errors() {
@@ -242,48 +249,49 @@ impl Resolver<'_> {
                 node.key_at,
                 "this agent's kind has no `ready` regex, so ensemble could only type blindly",
             );
-            self.problem(problem.hint("add `ready` to the kind, such as ready = '>\\s*$'"));
+            self.report(problem.hint("add `ready` to the kind, such as ready = '>\\s*$'"));
         }
-        // An editor's last newline, or a CRLF checkout, is no change of the brief.
+        // An editor's last newline, or a CRLF checkout, must not count as an edit of the brief.
         Some(without_controls(&text).trim_end().to_owned()).filter(|text| !text.is_empty())
     }
 
-    fn prompt_file(&mut self, path: &str, at: Place, scope: Scope<'_>) -> Option<u32> {
+    /// Reads the file once, and returns its number in `diagnostics`.
+    fn prompt_file(&mut self, path: &str, at: Span, scope: Scope<'_>) -> Option<u32> {
         let path = self.path(path, at, scope, &None);
         let path = self.locate(&path);
         if let Some(&known) = self.prompt_files.get(&path) {
             return known;
         }
-        let name = find::shown(&path);
-        let text = read_text(self.inputs.files, &path, MAX_PROMPT);
-        let text =
-            text.and_then(
-                |text| if text.trim().is_empty() { Err(ReadError::Other("it is empty".into())) } else { Ok(text) },
-            );
-        let file = text.map_err(|error| match error {
-            ReadError::TooLarge => Problem::new(at, format!("{name} is over the limit of 1 MiB for a prompt")),
-            ReadError::Missing => Problem::new(at, format!("the prompt file {name} does not exist"))
+        let name = self.inputs.files.display_name(&path);
+        let problem = match read_text(self.inputs.files, &path, MAX_PROMPT) {
+            Ok(text) if !text.trim().is_empty() => {
+                let file = self.diagnostics.add_source(&path, name, text);
+                self.prompt_files.insert(path, Some(file));
+                return Some(file);
+            }
+            Ok(_) => Problem::new(at, format!("cannot read the prompt file {name}: it is empty")),
+            Err(ReadError::TooLarge) => Problem::new(at, format!("{name} is over the limit of 1 MiB for a prompt")),
+            Err(ReadError::Missing) => Problem::new(at, format!("the prompt file {name} does not exist"))
                 .hint("paths start from the manifest's folder"),
-            error => Problem::new(at, format!("cannot read the prompt file {name}: {error}")),
-        });
-        let file =
-            file.map(|text| self.diagnostics.add_source(&path, text)).map_err(|problem| self.problem(problem)).ok();
-        self.prompt_files.insert(path, file);
-        file
+            Err(error) => Problem::new(at, format!("cannot read the prompt file {name}: {error}")),
+        };
+        self.report(problem);
+        self.prompt_files.insert(path, None);
+        None
     }
 
     fn after(&mut self, roster: &Roster, group: &str, layers: Layers<'_>) -> Vec<AgentName> {
         let Some((names, node)) = layers.get("after", |keys| &keys.after) else { return Vec::new() };
         let mut after: Vec<AgentName> =
             names.items().iter().flat_map(|name| self.members(roster, name, node)).collect();
-        // A default cannot apply to the agents that it names.
+        // A default `after` skips the agents that it names, which would otherwise wait for themselves.
         if !layers.has_own("after")
             && after.iter().any(|name| roster.group_of.get(name).is_some_and(|own| own == group))
         {
             return Vec::new();
         }
-        let mut observed = HashSet::new();
-        after.retain(|name| observed.insert(name.clone()));
+        let mut seen = HashSet::new();
+        after.retain(|name| seen.insert(name.clone()));
         after
     }
 
@@ -298,21 +306,27 @@ impl Resolver<'_> {
             layers.get("stop_timeout", |keys| &keys.stop_timeout).and_then(|(text, node)| self.duration(text, node.at));
         Conduct {
             after: Vec::new(),
-            ready: ready.filter(|_| !has_kind),
-            settle: settle.filter(|_| !has_kind).unwrap_or(DEFAULT_SETTLE),
+            ready: if has_kind { None } else { ready },
+            settle: if has_kind { DEFAULT_SETTLE } else { settle.unwrap_or(DEFAULT_SETTLE) },
             restart: layers.get("restart", |keys| &keys.restart).map_or(Restart::Never, |(restart, _)| *restart),
             trust: has_kind && layers.get("trust", |keys| &keys.trust).is_some_and(|(trust, _)| *trust),
             stop_timeout: stop_timeout.unwrap_or(DEFAULT_STOP_TIMEOUT),
         }
     }
 
-    pub fn duration(&mut self, text: &str, at: Place) -> Option<Duration> {
-        parse_duration(text).map_err(|cause| self.problem(Problem::new(at, cause))).ok()
+    pub fn duration(&mut self, text: &str, at: Span) -> Option<Duration> {
+        match parse_duration(text) {
+            Ok(duration) => Some(duration),
+            Err(cause) => {
+                self.report(Problem::new(at, cause));
+                None
+            }
+        }
     }
 
-    pub fn check_pattern(&mut self, pattern: &Pattern, at: Place) {
+    pub fn check_pattern(&mut self, pattern: &Pattern, at: Span) {
         if let Err(cause) = pattern.check() {
-            self.problem(
+            self.report(
                 Problem::new(at, format!("invalid regex: {cause}"))
                     .hint("put `\\` before a character such as ( [ . ? to match it as text"),
             );

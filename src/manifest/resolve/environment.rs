@@ -6,12 +6,11 @@ use std::ffi::OsStr;
 use super::agent::Layers;
 use super::text::Scope;
 use super::{Resolver, Scrutiny};
-use crate::base::shell::find_program;
 use crate::base::text::one_line;
 use crate::manifest::diagnostic::Problem;
-use crate::manifest::source::{Disk, read_text};
-use crate::manifest::tree::Place;
-use crate::manifest::{MAX_PROMPT, env_file, find};
+use crate::manifest::source::read_text;
+use crate::manifest::tree::Span;
+use crate::manifest::{MAX_PROMPT, ProgramSearch, env_file};
 use crate::model::kind::Kind;
 use crate::model::team::spec::{Command, Spec};
 
@@ -19,18 +18,18 @@ impl Resolver<'_> {
     /// Env files in their order, then the default `env`, then the agent's own.
     pub fn declared_env(&mut self, layers: Layers<'_>, spec: &Spec, scope: Scope<'_>) -> BTreeMap<String, String> {
         let mut env = BTreeMap::new();
-        if let Some((_, node)) =
-            layers.get("env_file", |keys| &keys.env_file).filter(|_| self.inputs.scrutiny == Scrutiny::Run)
+        if self.inputs.scrutiny == Scrutiny::Run
+            && let Some((_, node)) = layers.get("env_file", |keys| &keys.env_file)
         {
             for file in &spec.env_file {
-                env.extend(self.env_file(file, node.item(file).at));
+                env.extend(self.env_file(file, node.item_or_self(file).at));
             }
         }
         for layer in layers.defaults.into_iter().chain([layers.own]) {
             for (key, value) in layer.keys.env.iter().flatten() {
-                let node = layer.node.near("env").near(key);
+                let node = layer.node.get_or_self("env").get_or_self(key);
                 if !env_file::is_variable_name(key) {
-                    self.problem(Problem::new(
+                    self.report(Problem::new(
                         node.key_at,
                         format!("`{}` is no valid name for a variable", one_line(key, 80)),
                     ));
@@ -42,24 +41,27 @@ impl Resolver<'_> {
         env
     }
 
-    fn env_file(&mut self, path: &str, at: Place) -> Vec<(String, String)> {
+    fn env_file(&mut self, path: &str, at: Span) -> Vec<(String, String)> {
         let path = self.locate(path);
         if let Some(known) = self.env_files.get(&path) {
             return known.clone();
         }
-        let name = find::shown(&path);
-        let text =
-            read_text(&Disk, &path, MAX_PROMPT).map_err(|error| format!("cannot read the env file {name}: {error}"));
-        let pairs = text
-            .and_then(|text| env_file::parse(&text).map_err(|fault| format!("{name}:{}: {}", fault.line, fault.cause)));
-        let pairs = pairs.map_err(|message| self.problem(Problem::new(at, message))).unwrap_or_default();
+        let name = self.inputs.files.display_name(&path);
+        let parsed = match read_text(self.inputs.files, &path, MAX_PROMPT) {
+            Ok(text) => env_file::parse(&text).map_err(|error| format!("{name}:{}: {}", error.line, error.cause)),
+            Err(error) => Err(format!("cannot read the env file {name}: {error}")),
+        };
+        let pairs = parsed.unwrap_or_else(|message| {
+            self.report(Problem::new(at, message));
+            Vec::new()
+        });
         self.secret_values.extend(pairs.iter().map(|(_, value)| value.clone()));
         self.env_files.insert(path, pairs.clone());
         pairs
     }
 
-    /// tmux would start a pane in a missing folder somewhere else, and one with a missing program without a word.
-    pub fn check_machine(
+    /// Checks that the agent's folder and program exist. tmux reports neither: given a missing folder, it uses another.
+    pub fn check_folder_and_program(
         &mut self,
         layers: Layers<'_>,
         spec: &Spec,
@@ -71,27 +73,28 @@ impl Resolver<'_> {
         }
         let is_warning = self.inputs.scrutiny == Scrutiny::Validate;
         let cwd = self.locate(&spec.cwd);
-        if let Some((_, node)) = layers.get("cwd", |keys| &keys.cwd).filter(|_| !cwd.is_dir()) {
-            let problem = Problem::new(node.at, format!("the folder {} does not exist", find::shown(&cwd)));
+        if let Some((_, node)) = layers.get("cwd", |keys| &keys.cwd)
+            && !self.inputs.computer.is_folder(&cwd)
+        {
+            let problem =
+                Problem::new(node.at, format!("the folder {} does not exist", self.inputs.files.display_name(&cwd)));
             return self
-                .problem(Problem { is_warning, ..problem.hint("create it; paths start from the manifest's folder") });
+                .report(Problem { is_warning, ..problem.hint("create it; paths start from the manifest's folder") });
         }
-        // A user's shell line may define or install what it runs, so only a built-in kind's is looked into.
+        // A user's shell line may define or install what it runs, so only a built-in kind's is checked.
         let program = match (&spec.command, kind.and_then(|kind| kind.command.as_ref())) {
             (Some(command @ Command::Direct(_)), _) | (None, Some(command)) => command.program(),
             _ => None,
         };
         let Some(program) = &program else { return };
-        let Some(lookup) = spec.program_path(program, self.team.folder(), &self.home).to_str().map(str::to_owned)
-        else {
-            return;
-        };
         let inherited = self.inputs.environment.get(OsStr::new("PATH")).map(|path| path.as_os_str());
-        let path = env.get("PATH");
-        let found = self.found_programs.entry((lookup.clone(), cwd.clone(), path.cloned()));
-        if !*found.or_insert_with(|| find_program(&lookup, path.map(OsStr::new).or(inherited), &cwd).is_some()) {
+        let declared = env.get("PATH");
+        let path = declared.map(OsStr::new).or(inherited);
+        let search = ProgramSearch { program, spec, manifest_folder: self.team.folder(), home: &self.home, path };
+        let known = self.found_programs.entry((program.clone(), cwd, declared.cloned()));
+        if !*known.or_insert_with(|| self.inputs.computer.has_program(&search)) {
             let node = layers.get("command", |keys| &keys.command).map(|found| found.1);
-            let of_kind = || self.tree.near("kinds").get(spec.kind.as_ref()?)?.get("command");
+            let of_kind = || self.tree.get_or_self("kinds").get(spec.kind.as_ref()?)?.get("command");
             let node = node.or_else(of_kind).or(layers.get("kind", |keys| &keys.kind).map(|found| found.1));
             let help = match (program.contains(' '), program.contains('/')) {
                 (true, _) => "a list has one item for each word; or give the whole command as one string",
@@ -102,7 +105,7 @@ impl Resolver<'_> {
                 node.unwrap_or(layers.own.node).at,
                 format!("the program `{}` was not found", one_line(program, 200)),
             );
-            self.problem(Problem { is_warning, ..problem.hint(help) });
+            self.report(Problem { is_warning, ..problem.hint(help) });
         }
     }
 }

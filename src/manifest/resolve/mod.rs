@@ -1,9 +1,9 @@
-//! Gives a raw manifest its meaning: defaults, copies, templates, files, and every check that a schema cannot make.
+//! Makes a `Team` of a raw manifest: defaults, copies, templates, files, and every check that a schema cannot make.
 
 mod agent;
 mod environment;
 mod hosts;
-mod listeners;
+mod notifications;
 mod phases;
 mod roster;
 mod tables;
@@ -11,40 +11,21 @@ mod text;
 mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::diagnostic::{Diagnostics, Problem};
-use super::source::Files;
-use super::tree::{Node, Place};
-use super::{Manifest, raw};
+use super::tree::{Node, Span};
+use super::{Inputs, Manifest, Scrutiny, raw};
 use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, Location, NAME_RULE, is_name};
 use crate::base::os_text::StoredPath;
 use crate::base::text::one_line;
 use crate::model::kind::Kind;
+use crate::model::team::Team;
 use crate::model::team::host::Host;
 use crate::model::team::spec::locate;
-use crate::model::team::{Overrides, Team};
-
-/// How much of this machine a manifest is checked against.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scrutiny {
-    /// It is about to run: variables and env files are read, and programs and folders must exist.
-    Run,
-    /// `validate`: no secret is read, and a missing program or folder is a warning.
-    Validate,
-    /// A review: the result is the same on any machine.
-    Review,
-}
-
-pub struct Inputs<'a> {
-    pub files: &'a dyn Files,
-    pub scrutiny: Scrutiny,
-    pub overrides: &'a Overrides,
-    pub environment: &'a BTreeMap<OsString, OsString>,
-}
 
 /// A valid manifest. It holds secrets, so only `team` gives something that may be stored or shown.
 pub struct Resolved {
@@ -91,15 +72,17 @@ struct Resolver<'a> {
     home: PathBuf,
     /// Bytes of text that the team may still take. Copies and templates can multiply a small file.
     text_left: usize,
+    /// Each file's number in `diagnostics`, or `None` if it could not be read.
     prompt_files: HashMap<PathBuf, Option<u32>>,
     env_files: HashMap<PathBuf, Vec<(String, String)>>,
     secret_values: BTreeSet<String>,
     webhook_env: BTreeMap<String, String>,
+    /// Whether a program exists, by its name, working folder and declared `PATH`.
     found_programs: HashMap<(String, PathBuf, Option<String>), bool>,
     checked_repositories: BTreeSet<PathBuf>,
     branch_prefixes: HashMap<PathBuf, String>,
     /// The agents whose `branch` or `tree` has been reported as missing.
-    reported_tree_values: BTreeSet<String>,
+    reported_without_worktree: BTreeSet<String>,
 }
 
 pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolved> {
@@ -113,9 +96,9 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         team: Team::empty(name, StoredPath(path)),
         home: inputs
             .environment
-            .get(&OsString::from("HOME"))
+            .get(OsStr::new("HOME"))
             .map(PathBuf::from)
-            .or_else(std::env::home_dir)
+            .or_else(|| inputs.computer.home())
             .unwrap_or_default(),
         text_left: text::MAX_TEAM_TEXT,
         prompt_files: HashMap::new(),
@@ -125,10 +108,10 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         found_programs: HashMap::new(),
         checked_repositories: BTreeSet::new(),
         branch_prefixes: HashMap::new(),
-        reported_tree_values: BTreeSet::new(),
+        reported_without_worktree: BTreeSet::new(),
     };
     if let Some(name) = &raw.name {
-        resolver.check_name("team", name, tree.near("name").at);
+        resolver.check_name("team", name, tree.get_or_self("name").at);
     }
     resolver.values();
     resolver.kinds();
@@ -143,7 +126,9 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.sweep();
     let mut roster = resolver.roster();
     let mut env = resolver.agents(&roster);
-    env.extend(resolver.monitor(&mut roster).map(|name| (name, BTreeMap::new())));
+    if let Some(name) = resolver.monitor(&mut roster) {
+        env.insert(name, BTreeMap::new());
+    }
     resolver.check_cycles(&roster);
     resolver.windows(&roster);
     resolver.phases(&roster);
@@ -165,14 +150,14 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
 }
 
 impl Resolver<'_> {
-    fn problem(&mut self, problem: Problem) {
+    fn report(&mut self, problem: Problem) {
         self.diagnostics.push(problem);
     }
 
-    fn check_name(&mut self, of: &str, name: &str, at: Place) -> bool {
+    fn check_name(&mut self, noun: &str, name: &str, at: Span) -> bool {
         if !is_name(name) {
             let help = super::diagnostic::lookalike_help(name).unwrap_or(NAME_RULE.to_owned());
-            self.problem(Problem::new(at, format!("`{}` is no valid {of} name", one_line(name, 80))).help(help));
+            self.report(Problem::new(at, format!("`{}` is no valid {noun} name", one_line(name, 80))).help(help));
         }
         is_name(name)
     }
@@ -186,13 +171,15 @@ impl Resolver<'_> {
     }
 
     /// One spelling for each path, so that `./src/` for `src` restarts nobody.
-    fn normal_path(&self, path: &str, host: &Location) -> String {
-        let path = Path::new(path);
-        let inside = path
-            .strip_prefix(self.team.folder())
-            .ok()
-            .filter(|_| host.is_none() && self.inputs.scrutiny != Scrutiny::Review);
-        let parts = inside.unwrap_or(path).components().filter(|part| *part != std::path::Component::CurDir);
+    fn normalize_path(&self, path: &str, host: &Location) -> String {
+        let mut path = Path::new(path);
+        if host.is_none()
+            && self.inputs.scrutiny != Scrutiny::Review
+            && let Ok(relative) = path.strip_prefix(self.team.folder())
+        {
+            path = relative;
+        }
+        let parts = path.components().filter(|part| *part != std::path::Component::CurDir);
         parts.collect::<PathBuf>().to_string_lossy().into_owned()
     }
 }

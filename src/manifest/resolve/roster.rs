@@ -9,33 +9,34 @@ use crate::base::digest::digest_json;
 use crate::base::names::AgentName;
 use crate::base::text::{one_line, suggestion};
 use crate::manifest::MAX_AGENTS;
+use crate::manifest::check::too_many_agents;
 use crate::manifest::diagnostic::Problem;
-use crate::manifest::tree::{Node, Place, Value};
+use crate::manifest::tree::{Node, Span};
 
+/// The names of the team's agents. It is made first, so that any agent can refer to any other.
 #[derive(Default)]
 pub struct Roster {
     /// Each table under `[agents]`, with its copies.
     pub groups: IndexMap<String, Vec<AgentName>>,
+    /// The table that declares each agent.
     pub group_of: HashMap<AgentName, String>,
 }
 
 impl Resolver<'_> {
     pub fn roster(&mut self) -> Roster {
         let mut roster = Roster::default();
-        let (raw, agents) = (self.raw, self.tree.near("agents"));
-        if self.tree.get("agents").is_none_or(|agents| matches!(agents.value, Value::Null))
-            && !self.diagnostics.has_errors()
-        {
-            self.problem(
+        let (raw, agents) = (self.raw, self.tree.get_or_self("agents"));
+        if raw.agents.is_none() && !self.diagnostics.has_errors() {
+            self.report(
                 Problem::new(agents.key_at, "the manifest has no `agents`")
                     .hint("add a table such as [agents.lead] with kind = \"claude\""),
             );
         }
         let mut taken: HashMap<String, String> = HashMap::new();
         for (group, keys) in raw.agents.iter().flatten() {
-            let node = agents.near(group);
+            let node = agents.get_or_self(group);
             if ["all", "user"].contains(&group.to_lowercase().as_str()) {
-                self.problem(
+                self.report(
                     Problem::new(node.key_at, format!("`{group}` is a reserved name"))
                         .hint("commands use `all` and `user` as addresses; choose another"),
                 );
@@ -44,11 +45,11 @@ impl Resolver<'_> {
             let count = keys.count.or(raw.defaults.as_ref().and_then(|defaults| defaults.count));
             if roster.group_of.len() + count.unwrap_or(1) as usize > MAX_AGENTS {
                 let at = node.get("count").map_or(node.key_at, |count| count.at);
-                self.problem(Problem::new(at, "the team is over the limit of 1,000 agents"));
+                self.report(too_many_agents(at));
                 break;
             }
             let copies: Vec<String> = (1..=count.unwrap_or(0)).map(|index| format!("{group}-{index}")).collect();
-            if !std::iter::once(group).chain(&copies).all(|name| self.claim(name, node.key_at, &mut taken)) {
+            if !std::iter::once(group).chain(&copies).all(|name| self.reserve_name(name, node.key_at, &mut taken)) {
                 continue;
             }
             if count == Some(0) {
@@ -62,7 +63,8 @@ impl Resolver<'_> {
         roster
     }
 
-    fn claim(&mut self, name: &str, at: Place, taken: &mut HashMap<String, String>) -> bool {
+    /// Whether the name is valid and not yet taken. `taken` has each name so far under its lowercase form.
+    fn reserve_name(&mut self, name: &str, at: Span, taken: &mut HashMap<String, String>) -> bool {
         let problem = match taken.insert(name.to_lowercase(), name.to_owned()) {
             None => return self.check_name("agent", name, at),
             Some(other) if other == name => Problem::new(at, format!("two agents are named `{name}`"))
@@ -70,7 +72,7 @@ impl Resolver<'_> {
             Some(other) => Problem::new(at, format!("the names `{other}` and `{name}` differ only in case"))
                 .hint("rename one of them"),
         };
-        self.problem(problem);
+        self.report(problem);
         false
     }
 
@@ -82,24 +84,29 @@ impl Resolver<'_> {
         if let Some((name, _)) = roster.group_of.get_key_value(name) {
             return vec![name.clone()];
         }
-        // A copy of an agent that is turned off is no slip, and an agent with a problem has been reported.
-        let off = name
+        // Naming a copy of an agent that is turned off is allowed, and an agent that was refused is already reported.
+        let is_turned_off = name
             .rsplit_once('-')
             .is_some_and(|(group, index)| index.parse::<u32>().is_ok() && self.team.turned_off.contains_key(group));
-        let agents_unread = self.raw.agents.is_none();
-        if !off && !agents_unread && self.tree.near("agents").get(name).is_none() && !self.diagnostics.is_full() {
+        let are_agents_refused = self.raw.agents.is_none();
+        if !is_turned_off
+            && !are_agents_refused
+            && self.tree.get_or_self("agents").get(name).is_none()
+            && !self.diagnostics.is_full()
+        {
             let known = roster.groups.iter().flat_map(|(group, copies)| {
                 std::iter::once(group.as_str())
                     .chain(copies.iter().map(|copy| &**copy).filter(move |copy| copy != group))
             });
-            self.problem(
-                Problem::new(node.item(name).at, format!("unknown agent `{}`", one_line(name, 80)))
+            self.report(
+                Problem::new(node.item_or_self(name).at, format!("unknown agent `{}`", one_line(name, 80)))
                     .help(suggestion(name, known)),
             );
         }
         Vec::new()
     }
 
+    /// Reports cycles in `after`, found by a depth-first search.
     pub fn check_cycles(&mut self, roster: &Roster) {
         #[derive(Clone, Copy, PartialEq)]
         enum Visit {
@@ -118,7 +125,9 @@ impl Resolver<'_> {
                 visits[*agent] = if next.is_some() { Visit::OnPath } else { Visit::Done };
                 *followed += 1;
                 match next.map(|name| agents.get_index_of(name)) {
-                    None => drop(path.pop()),
+                    None => {
+                        path.pop();
+                    }
                     Some(Some(next)) if visits[next] == Visit::New => path.push((next, 0)),
                     Some(Some(next)) if visits[next] == Visit::OnPath && cycles.len() < 10 => {
                         let cycle = path.iter().map(|step| step.0).skip_while(|&step| step != next).chain([next]);
@@ -133,10 +142,10 @@ impl Resolver<'_> {
             let group = cycle.first().and_then(|name| roster.group_of.get(name)).map_or("", String::as_str);
             let names: Vec<&str> = cycle.iter().map(|name| &**name).collect();
             let problem = Problem::new(
-                self.tree.near("agents").near(group).near("after").at,
+                self.tree.get_or_self("agents").get_or_self(group).get_or_self("after").at,
                 format!("`after` forms a cycle: {}", names.join(" -> ")),
             );
-            self.problem(problem.hint("none of these could ever start; remove one `after`"));
+            self.report(problem.hint("none of these could ever start; remove one `after`"));
         }
     }
 }

@@ -14,57 +14,62 @@ use crate::model::team::layout::{Grid, Window};
 use crate::model::team::shape::{Preset, Shape, Strip};
 use crate::model::team::spec::{Command, Spec};
 use crate::model::team::{Agent, Conduct, Watchdog};
+use crate::model::tmux_names::is_socket_name;
 
 impl Resolver<'_> {
     pub fn kinds(&mut self) {
         for (name, kind) in self.raw.kinds.iter().flatten() {
-            let node = self.tree.near("kinds").near(name);
+            let node = self.tree.get_or_self("kinds").get_or_self(name);
             self.check_name("kind", name, node.key_at);
-            kind.patterns().for_each(|(key, pattern)| self.check_pattern(pattern, node.near(key).at));
+            for (key, pattern) in kind.patterns() {
+                self.check_pattern(pattern, node.get_or_self(key).at);
+            }
             for (key, delay) in [("enter_delay", &kind.enter_delay), ("ready_delay", &kind.ready_delay)] {
-                delay.iter().for_each(|delay| _ = self.duration(delay, node.near(key).at));
+                if let Some(delay) = delay {
+                    self.duration(delay, node.get_or_self(key).at);
+                }
             }
             self.team.kinds.insert(name.clone(), kind.clone());
         }
     }
 
     pub fn grid(&mut self) {
-        let (none, usual) = (raw::Layout::default(), Grid::default());
+        let (empty, default) = (raw::Layout::default(), Grid::default());
         let (layout, node, overrides) =
-            (self.raw.layout.as_ref().unwrap_or(&none), self.tree.near("layout"), self.inputs.overrides);
-        if layout.max_columns == Some(0) {
-            self.problem(
-                Problem::new(node.near("max_columns").at, "`max_columns` must be at least 1")
-                    .hint("leave it out for no limit"),
-            );
-        }
-        let size = layout.size.as_ref().map(|size| size.parse()).transpose();
+            (self.raw.layout.as_ref().unwrap_or(&empty), self.tree.get_or_self("layout"), self.inputs.overrides);
+        let size = match layout.size.as_deref().map(str::parse).transpose() {
+            Ok(size) => size,
+            Err(cause) => {
+                self.report(Problem::new(node.get_or_self("size").at, cause));
+                None
+            }
+        };
         self.team.grid = Grid {
-            size: size.map_err(|cause: String| self.problem(Problem::new(node.near("size").at, cause))).ok().flatten(),
-            min_cols: overrides.min_cols.or(layout.min_cols).unwrap_or(usual.min_cols),
-            min_rows: overrides.min_rows.or(layout.min_rows).unwrap_or(usual.min_rows),
+            size,
+            min_cols: overrides.min_cols.or(layout.min_cols).unwrap_or(default.min_cols),
+            min_rows: overrides.min_rows.or(layout.min_rows).unwrap_or(default.min_rows),
             max_columns: overrides.max_columns.or(layout.max_columns),
         };
     }
 
     pub fn socket(&mut self) {
         self.team.socket = self.raw.tmux.as_ref().and_then(|tmux| tmux.socket.clone());
-        if self.team.socket.as_deref().is_some_and(|name| !crate::sys::tmux::is_socket_name(name)) {
+        if self.team.socket.as_deref().is_some_and(|name| !is_socket_name(name)) {
             let problem = Problem::new(
-                self.tree.near("tmux").near("socket").at,
+                self.tree.get_or_self("tmux").get_or_self("socket").at,
                 "`socket` is a name, as for `tmux -L`, not a path",
             );
-            self.problem(problem.hint("use letters, digits, `_`, `-` and `.`"));
+            self.report(problem.hint("use letters, digits, `_`, `-` and `.`"));
         }
     }
 
     pub fn watchdog(&mut self) {
-        let (Some(watchdog), node) = (&self.raw.watchdog, self.tree.near("watchdog")) else { return };
+        let (Some(watchdog), node) = (&self.raw.watchdog, self.tree.get_or_self("watchdog")) else { return };
         let mut duration = |key: &str, text: &Option<String>| {
-            let duration = self.duration(text.as_ref()?, node.near(key).at)?;
+            let duration = self.duration(text.as_ref()?, node.get_or_self(key).at)?;
             if duration.is_zero() {
-                self.problem(
-                    Problem::new(node.near(key).at, format!("`{key}` must be more than 0"))
+                self.report(
+                    Problem::new(node.get_or_self(key).at, format!("`{key}` must be more than 0"))
                         .hint("leave it out to turn it off"),
                 );
             }
@@ -76,28 +81,22 @@ impl Resolver<'_> {
             max_duration: duration("max_duration", &watchdog.max_duration),
             deliveries_per_minute: watchdog.deliveries_per_minute,
         };
-        if watchdog.deliveries_per_minute == Some(0) {
-            self.problem(Problem::new(
-                node.near("deliveries_per_minute").at,
-                "`deliveries_per_minute` must be at least 1",
-            ));
-        }
     }
 
-    /// Adds the monitor's pane as a plain process, so that it is made, placed, proven and closed like any other.
+    /// Adds the monitor's pane as a plain process, so that it is started, placed, verified and closed like any other.
     pub fn monitor(&mut self, roster: &mut Roster) -> Option<AgentName> {
         let name = AgentName::parse("monitor")?;
-        if self.raw.layout.as_ref()?.monitor != Some(true) {
-            // A window may keep its place for it while it is off.
-            self.raw.layout.as_ref()?.monitor?;
+        let is_on = self.raw.layout.as_ref()?.monitor?;
+        if !is_on {
+            // With `monitor = false`, a window may still list it.
             roster.groups.entry(name.to_string()).or_default();
             return None;
         } else if roster.groups.keys().any(|group| group.eq_ignore_ascii_case(&name)) {
             let problem = Problem::new(
-                self.tree.near("layout").near("monitor").key_at,
+                self.tree.get_or_self("layout").get_or_self("monitor").key_at,
                 "the monitor's pane is named `monitor`, and so is an agent",
             );
-            self.problem(problem.hint("rename the agent"));
+            self.report(problem.hint("rename the agent"));
             return None;
         }
         let spec =
@@ -114,13 +113,10 @@ impl Resolver<'_> {
         let mut placed: HashMap<AgentName, String> = HashMap::new();
         let mut names: HashMap<String, &str> = HashMap::new();
         for (name, keys) in self.raw.windows.iter().flatten() {
-            let node = self.tree.near("windows").near(name);
+            let node = self.tree.get_or_self("windows").get_or_self(name);
             self.check_name("window", name, node.key_at);
             if let Some(other) = names.insert(name.to_lowercase(), name) {
-                self.problem(Problem::new(
-                    node.key_at,
-                    format!("the names `{other}` and `{name}` differ only in case"),
-                ));
+                self.report(Problem::new(node.key_at, format!("the names `{other}` and `{name}` differ only in case")));
             }
             let mut place = |resolver: &mut Self, list: &[String], node: &Node| {
                 let mut panes = Vec::new();
@@ -128,8 +124,8 @@ impl Resolver<'_> {
                     for agent in resolver.members(roster, item, node) {
                         match placed.insert(agent.clone(), name.clone()) {
                             Some(other) if !resolver.diagnostics.is_full() => {
-                                resolver.problem(Problem::new(
-                                    node.item(item).at,
+                                resolver.report(Problem::new(
+                                    node.item_or_self(item).at,
                                     format!("`{agent}` is already in window `{other}`"),
                                 ));
                             }
@@ -144,38 +140,40 @@ impl Resolver<'_> {
             let size = self.team.grid.size.unwrap_or_default();
             if shape.as_ref().is_some_and(|shape| shape.tiling(size).is_none()) {
                 let problem = Problem::new(node.key_at, format!("the panes of window `{name}` do not fit in {size}"));
-                self.problem(problem.hint("spread them over more windows, or raise `size` under [layout]"));
+                self.report(problem.hint("spread them over more windows, or raise `size` under [layout]"));
             }
-            self.team.windows.extend(WindowName::parse(name).zip(shape).map(|(name, shape)| Window {
-                name,
-                shape,
-                host: None,
-            }));
+            if let (Some(name), Some(shape)) = (WindowName::parse(name), shape) {
+                self.team.windows.push(Window { name, shape, host: None });
+            }
         }
     }
 
+    /// `place` turns a list of names into agents, and records which window has them.
     fn shape(
         &mut self,
         keys: &raw::Window,
         node: &Node,
         place: &mut impl FnMut(&mut Self, &[String], &Node) -> Vec<AgentName>,
     ) -> Option<Shape> {
-        for (key, given, needs, there) in [
+        for (key, given, needs, needed) in [
             ("layout", keys.layout.is_some(), "panes", node.get("panes")),
             ("widths", keys.widths.is_some(), "columns", node.get("columns")),
             ("heights", keys.heights.is_some(), "rows", node.get("rows")),
         ] {
-            if given && there.is_none() {
-                self.problem(Problem::new(node.near(key).key_at, format!("`{key}` goes with `{needs}`")));
+            if given && needed.is_none() {
+                self.report(Problem::new(node.get_or_self(key).key_at, format!("`{key}` goes with `{needs}`")));
             }
         }
         let mut strips =
             |resolver: &mut Self, strips: &[OneOrMany], key: &str, shares: &Option<Vec<u32>>, shares_key: &str| {
-                let shares = shares
-                    .as_ref()
-                    .filter(|shares| resolver.check_shares(shares, strips.len(), key, node.near(shares_key)));
+                let shares = match shares {
+                    Some(shares) if resolver.check_shares(shares, strips.len(), key, node.get_or_self(shares_key)) => {
+                        Some(shares)
+                    }
+                    _ => None,
+                };
                 let strip = |(index, strip): (usize, &OneOrMany)| Strip {
-                    panes: place(resolver, strip.items(), node.near(key)),
+                    panes: place(resolver, strip.items(), node.get_or_self(key)),
                     share: shares.and_then(|shares| shares.get(index)).copied().unwrap_or(1),
                 };
                 strips.iter().enumerate().map(strip).collect()
@@ -186,29 +184,28 @@ impl Resolver<'_> {
             }
             (None, None, Some(rows)) => Some(Shape::Rows(strips(self, rows, "rows", &keys.heights, "heights"))),
             (Some(panes), None, None) => {
-                Some(Shape::Preset(keys.layout.unwrap_or(Preset::Tiled), place(self, panes, node.near("panes"))))
+                Some(Shape::Preset(keys.layout.unwrap_or(Preset::Tiled), place(self, panes, node.get_or_self("panes"))))
             }
             _ if self.diagnostics.has_error_in(node) => None,
             _ => {
-                self.problem(Problem::new(node.key_at, "a window takes exactly one of `panes`, `columns` and `rows`"));
+                self.report(Problem::new(node.key_at, "a window takes exactly one of `panes`, `columns` and `rows`"));
                 None
             }
         }
     }
 
+    /// Whether `widths` or `heights` has one percentage for each column or row, and they add up.
     fn check_shares(&mut self, shares: &[u32], strips: usize, key: &str, node: &Node) -> bool {
         let sum: u64 = shares.iter().copied().map(u64::from).sum();
         let cause = if shares.len() != strips {
             format!("{} given for {}", count(shares.len(), "size"), count(strips, key.trim_end_matches('s')))
-        } else if shares.contains(&0) {
-            "a size must be at least 1 percent".to_owned()
         } else if sum > 100 || sum + (strips as u64) <= 100 {
             // Rounding may lose up to one percent for each: 33, 33, 33.
             format!("these sizes add up to {sum} percent, not 100")
         } else {
             return true;
         };
-        self.problem(Problem::new(node.at, cause));
+        self.report(Problem::new(node.at, cause));
         false
     }
 }

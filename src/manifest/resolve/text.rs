@@ -2,20 +2,21 @@
 
 use std::ffi::OsStr;
 
-use super::worktrees::tree_placeholder;
 use super::{Resolver, Scrutiny};
 use crate::base::template;
 use crate::base::text::{nearest, suggestion};
 use crate::manifest::MAX_PROMPT;
 use crate::manifest::diagnostic::Problem;
-use crate::manifest::tree::Place;
+use crate::manifest::tree::Span;
 
 pub const MAX_TEAM_TEXT: usize = 32 << 20;
 
 /// What a piece of text may refer to, beside `team`, `task` and `vars`.
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'a> {
+    /// The values of `{{ agent }}` and `{{ index }}`.
     pub agent: Option<(&'a str, u32)>,
+    /// Whether `{{ env.NAME }}` is allowed.
     pub env: bool,
 }
 
@@ -26,16 +27,18 @@ impl Resolver<'_> {
         self.team.values =
             declared.chain(&overrides.vars).map(|(name, value)| (format!("vars.{name}"), value.clone())).collect();
         let task = match (&overrides.task, &self.raw.task) {
-            (None, Some(task)) => Some(self.expand(task, self.tree.near("task").at, Scope::default())),
+            (None, Some(task)) => Some(self.expand(task, self.tree.get_or_self("task").at, Scope::default())),
             (given, _) => given.clone(),
         };
-        // A variable that only an unused task mentions has no effect through which its edit could show.
+        // Mention in the task is not a use: if no text uses the task, only an `update` can show the variable's edit.
         self.team.used_values.clear();
-        self.team.values.extend(task.map(|task| ("task".to_owned(), task)));
+        if let Some(task) = task {
+            self.team.values.insert("task".to_owned(), task);
+        }
     }
 
     /// `text` with its placeholders filled. `at` is where it was written.
-    pub fn expand(&mut self, text: &str, at: Place, scope: Scope<'_>) -> String {
+    pub fn expand(&mut self, text: &str, at: Span, scope: Scope<'_>) -> String {
         if self.text_left == 0 {
             return String::new();
         }
@@ -43,30 +46,31 @@ impl Resolver<'_> {
             // `${{ env.X }}` is how prompts quote a GitHub workflow.
             if name.starts_with("env.") && !scope.env && text[..span.start].ends_with('$') {
                 return None;
-            } else if let Some((agent, key)) = tree_placeholder(name, scope.agent.map(|(name, _)| name)) {
+            } else if let Some((agent, key)) = worktree_placeholder(name, scope.agent.map(|(name, _)| name)) {
                 let at = self.diagnostics.narrow(at, &text[span]);
-                return self.tree_value(agent, key, at);
+                return self.worktree_value(agent, key, at);
             }
             self.value(name, scope).unwrap_or_else(|(message, help)| {
                 if !self.diagnostics.is_full() {
                     let at = self.diagnostics.narrow(at, &text[span]);
-                    self.problem(Problem::new(at, message).help(help));
+                    self.report(Problem::new(at, message).help(help));
                 }
                 None
             })
         });
         self.text_left = self.text_left.saturating_sub(filled.len() + 32);
         if filled.len() > MAX_PROMPT {
-            self.problem(Problem::new(at, "this text is over the limit of 1 MiB for a prompt or any other value"));
+            self.report(Problem::new(at, "this text is over the limit of 1 MiB for a prompt or any other value"));
             return String::new();
         } else if self.text_left == 0 {
-            self.problem(Problem::new(at, "with all their copies, the team's texts are over the limit of 32 MiB"));
+            self.report(Problem::new(at, "with all their copies, the team's texts are over the limit of 32 MiB"));
         } else if filled.contains('\0') {
-            self.problem(Problem::new(at, "this text holds a NUL character, which no program can be given"));
+            self.report(Problem::new(at, "this text holds a NUL character, which no program can be given"));
         }
         filled
     }
 
+    /// The value of one placeholder. `None` leaves it as it was typed, and an error is a message with its help.
     fn value(&mut self, name: &str, scope: Scope<'_>) -> Result<Option<String>, (String, Option<String>)> {
         if let Some(value) = self.team.values.get(name) {
             self.team.used_values.insert(name.to_owned());
@@ -112,4 +116,13 @@ impl Resolver<'_> {
             _ => Ok(None),
         }
     }
+}
+
+/// The agent and the key that a placeholder such as `branch` or `agents.lead.tree` stands for.
+pub fn worktree_placeholder<'a>(name: &'a str, own: Option<&'a str>) -> Option<(&'a str, &'a str)> {
+    let (agent, key) = match name.strip_prefix("agents.") {
+        Some(rest) => rest.split_once('.')?,
+        None => (own?, name),
+    };
+    ["branch", "tree"].contains(&key).then_some((agent, key))
 }

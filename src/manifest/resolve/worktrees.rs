@@ -3,111 +3,89 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
-use super::text::Scope;
+use super::text::{Scope, worktree_placeholder};
 use super::{Resolver, Scrutiny};
 use crate::base::names::AgentName;
 use crate::base::template;
 use crate::base::text::{one_line, suggestion};
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, OrFalse};
-use crate::manifest::tree::{Node, Place};
+use crate::manifest::tree::{Node, Span};
 use crate::model::team::spec::{Command, Spec};
 use crate::model::team::{Merge, Worktrees};
-use crate::store::TeamDir;
-use crate::worktree;
-
-/// The agent and the key that a placeholder such as `branch` or `agents.lead.tree` stands for.
-pub fn tree_placeholder<'a>(name: &'a str, own: Option<&'a str>) -> Option<(&'a str, &'a str)> {
-    let (agent, key) = match name.strip_prefix("agents.") {
-        Some(rest) => rest.split_once('.')?,
-        None => (own?, name),
-    };
-    ["branch", "tree"].contains(&key).then_some((agent, key))
-}
 
 impl Resolver<'_> {
     pub fn worktrees(&mut self) {
-        let (Some(keys), node) = (&self.raw.worktree, self.tree.near("worktree")) else { return };
+        let (Some(keys), node) = (&self.raw.worktree, self.tree.get_or_self("worktree")) else { return };
         let copy: Vec<String> = keys.copy.iter().flat_map(|copy| copy.items()).cloned().collect();
         for name in &copy {
             let is_inside =
                 Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
             if !is_inside || name.starts_with('~') || glob::Pattern::new(name).is_err() {
-                self.problem(Problem::new(
-                    node.near("copy").item(name).at,
+                self.report(Problem::new(
+                    node.get_or_self("copy").item_or_self(name).at,
                     "`copy` takes paths or globs inside the repository, from its top",
                 ));
             }
         }
         self.team.worktree = Worktrees {
-            base: keys.base.as_ref().map(|base| self.expand(base, node.near("base").at, Scope::default())),
+            base: keys.base.as_ref().map(|base| self.expand(base, node.get_or_self("base").at, Scope::default())),
             copy,
-            setup: keys.setup.as_ref().and_then(|setup| self.helper_command(setup, node.near("setup").at)),
+            setup: keys.setup.as_ref().and_then(|setup| self.expand_command(setup, node.get_or_self("setup").at)),
         };
     }
 
-    /// The name of the agent's tree.
+    /// The name of the agent's worktree.
     pub fn worktree(&mut self, (key, node): (&raw::Worktree, &Node), spec: &Spec, scope: Scope<'_>) -> Option<String> {
         let name = match key {
-            raw::Worktree::Own(wanted) => scope.agent.filter(|_| *wanted)?.0.to_owned(),
+            raw::Worktree::Own(false) => return None,
+            raw::Worktree::Own(true) => scope.agent?.0.to_owned(),
             raw::Worktree::Shared(name) => self.expand(name, node.at, scope),
         };
         if let Some(host) = &spec.host {
             let problem =
                 Problem::new(node.at, format!("a worktree is made on this machine, and this agent runs on {host}"));
-            self.problem(problem.hint("give it worktree = false, and a checkout of its own there as `cwd`"));
+            self.report(problem.hint("give it worktree = false, and a checkout of its own there as `cwd`"));
             return None;
         }
         let cwd = self.locate(&spec.cwd);
         if self.inputs.scrutiny != Scrutiny::Review
-            && cwd.is_dir()
+            && self.inputs.computer.is_folder(&cwd)
             && self.checked_repositories.insert(cwd.clone())
-            && let Some(obstacle) = worktree::obstacle(&cwd, self.team.worktree.base())
+            && let Some(obstacle) = self.inputs.computer.worktree_obstacle(&cwd, self.team.worktree.base())
         {
             let problem =
                 Problem::new(node.at, obstacle).hint("`git init` and a first commit make a repository to start from");
-            self.problem(Problem { is_warning: self.inputs.scrutiny == Scrutiny::Validate, ..problem });
+            self.report(Problem { is_warning: self.inputs.scrutiny == Scrutiny::Validate, ..problem });
         }
         self.check_name("worktree", &name, node.at).then_some(name)
     }
 
     pub fn merge(&mut self) {
-        let (Some(keys), node) = (&self.raw.merge, self.tree.near("merge")) else { return };
-        let mut command = |key: &str, value: &Option<OrFalse<Command>>| match self.unless_false(value, node, key)? {
+        let (Some(keys), node) = (&self.raw.merge, self.tree.get_or_self("merge")) else { return };
+        let mut command = |key: &str, value: &Option<OrFalse<Command>>| match value.as_ref()?.value()? {
             Command::Shell(line) if line.is_empty() => None,
             Command::Direct(words) if words.is_empty() => None,
-            command => self.helper_command(command, node.near(key).at),
+            command => self.expand_command(command, node.get_or_self(key).at),
         };
         let (check, on_landed) = (command("check", &keys.check), command("on_landed", &keys.on_landed));
-        let into = self.unless_false(&keys.into, node, "into");
-        let into = into.map(|into| self.expand(into, node.near("into").at, Scope::default()).trim().to_owned());
-        let timeout = self.unless_false(&keys.timeout, node, "timeout").filter(|text| !text.is_empty());
-        let timeout = timeout.and_then(|text| self.duration(text, node.near("timeout").at));
+        let into = keys.into.as_ref().and_then(OrFalse::value);
+        let into = into.map(|into| self.expand(into, node.get_or_self("into").at, Scope::default()).trim().to_owned());
+        let timeout = keys.timeout.as_ref().and_then(OrFalse::value).filter(|text| !text.is_empty());
+        let timeout = timeout.and_then(|text| self.duration(text, node.get_or_self("timeout").at));
         if timeout.is_some_and(|timeout| timeout.is_zero()) {
-            self.problem(Problem::new(node.near("timeout").at, "`timeout` must be more than 0"));
+            self.report(Problem::new(node.get_or_self("timeout").at, "`timeout` must be more than 0"));
         }
         let into = into.filter(|into| !into.is_empty());
         self.team.merge = Merge { check, strategy: keys.strategy, timeout, into, on_landed };
     }
 
-    fn unless_false<'a, T>(&mut self, value: &'a Option<OrFalse<T>>, table: &Node, key: &str) -> Option<&'a T> {
-        match value.as_ref()? {
-            OrFalse::Value(value) => return Some(value),
-            OrFalse::Flag(false) => {}
-            OrFalse::Flag(true) => self.problem(
-                Problem::new(table.near(key).at, format!("`{key}` cannot be true"))
-                    .hint("give it as text, or false to unset it"),
-            ),
-        }
-        None
-    }
-
-    /// Stores what a placeholder in a phase's prompt stands for, since that is filled only when it is sent.
-    pub fn keep_tree_values(&mut self, name: &str, agents: &[AgentName], at: Place) {
+    /// Stores the value of a `branch` or `tree` placeholder in a phase's prompt, which is filled only when it is sent.
+    pub fn store_worktree_values(&mut self, name: &str, agents: &[AgentName], at: Span) {
         for own in agents {
             if self.team.agents.get(own).is_some_and(|agent| agent.spec.kind.is_some())
-                && let Some((agent, key)) = tree_placeholder(name, Some(own))
-                && let Some(value) = self.tree_value(agent, key, at)
+                && let Some((agent, key)) = worktree_placeholder(name, Some(own))
+                && let Some(value) = self.worktree_value(agent, key, at)
             {
                 self.team.tree_values.insert(format!("agents.{agent}.{key}"), value);
             }
@@ -115,38 +93,39 @@ impl Resolver<'_> {
     }
 
     /// The agent's `branch` or `tree`. With `None`, the placeholder stays as it was typed.
-    pub fn tree_value(&mut self, agent: &str, key: &str, at: Place) -> Option<String> {
-        let (name, cwd) = match self.declared_tree(agent, at) {
+    pub fn worktree_value(&mut self, agent: &str, key: &str, at: Span) -> Option<String> {
+        let (name, cwd) = match self.declared_worktree(agent, at) {
             Ok(found) => found,
             Err(problem) => {
-                if self.reported_tree_values.insert(agent.to_owned()) {
-                    self.problem(problem);
+                if self.reported_without_worktree.insert(agent.to_owned()) {
+                    self.report(problem);
                 }
                 return None;
             }
         };
-        let (team, is_review) = (&self.team.name, self.inputs.scrutiny == Scrutiny::Review);
+        let (team, computer) = (&self.team.name, self.inputs.computer);
+        // A review is the same on any machine, so it looks at neither the state folder nor the repository.
+        let is_review = self.inputs.scrutiny == Scrutiny::Review;
         if key == "tree" {
-            // A review is the same on any machine, and the state folder is not.
-            let dir = TeamDir::of(team).ok().filter(|_| !is_review)?;
-            return Some(dir.worktrees().join(name).to_string_lossy().into_owned());
+            if is_review {
+                return None;
+            }
+            return Some(computer.worktrees_folder(team)?.join(name).to_string_lossy().into_owned());
         }
         let cwd = self.locate(&cwd);
-        let prefix = self.branch_prefixes.entry(cwd).or_insert_with_key(|cwd| {
-            let repository = if is_review { None } else { worktree::repository_of(cwd) };
-            let found = repository.and_then(|(top, _)| worktree::branch_prefix(&top, team).ok());
-            found.unwrap_or_else(|| worktree::usual_branch(team, ""))
-        });
+        let known = self.branch_prefixes.entry(cwd);
+        let prefix = known.or_insert_with_key(|cwd| computer.branch_prefix(team, (!is_review).then_some(cwd)));
         Some(format!("{prefix}{name}"))
     }
 
-    /// The name of an agent's tree, and its `cwd`. They come from the raw manifest, since text may name a later agent.
-    fn declared_tree(&self, agent: &str, at: Place) -> Result<(String, String), Problem> {
+    /// The name of an agent's worktree, and its `cwd`. They come from the raw manifest, since text may name a later agent.
+    fn declared_worktree(&self, agent: &str, at: Span) -> Result<(String, String), Problem> {
         let (raw, shown) = (self.raw, one_line(agent, 80));
         let groups = || raw.agents.iter().flatten();
         let count = |keys: &raw::Agent| keys.count.or(raw.defaults.as_ref().and_then(|defaults| defaults.count));
         let copy = agent.rsplit_once('-').and_then(|(group, index)| Some((group, index.parse::<u32>().ok()?)));
         let named = |name: &str| raw.agents.as_ref()?.get(name);
+        // Two copies are enough to tell whether they share a worktree.
         let (keys, copies): (&raw::Agent, Vec<(String, u32)>) = if let Some(keys) = named(agent) {
             let numbered = |count: u32| (1..=count.min(2)).map(|index| (format!("{agent}-{index}"), index)).collect();
             (keys, count(keys).map_or_else(|| vec![(agent.to_owned(), 1)], numbered))

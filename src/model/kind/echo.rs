@@ -2,12 +2,20 @@
 
 use std::ops::Range;
 
+use super::Pattern;
+
 /// How many letters and digits around a match must agree with the pasted text.
 const CONTEXT: usize = 12;
+const STAND_IN: &str = r"\[(?:Pasted |Image |\.\.\.Truncated )[^\]]*\]";
 
 /// Only the letters and digits. Input boxes wrap text, indent it and draw borders around it.
 pub fn squeeze(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).collect()
+}
+
+/// Only what a person could have typed, without the blanks and borders that an input box adds.
+fn typed(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric() || c.is_ascii_punctuation()).collect()
 }
 
 fn tail(text: &str, chars: usize) -> String {
@@ -57,13 +65,54 @@ impl Pasted<'_> {
         whole_line || at_top || self.agrees(screen, found) != (false, false)
     }
 
-    /// Whether the text in an input box ends as the pasted text does, or with a program's stand-in for a long paste.
-    pub fn ends(self, input: &str) -> bool {
-        let own = tail(self.0, 2 * CONTEXT);
-        let stand_in = input
-            .rfind("Pasted ")
-            .is_some_and(|at| input[at..].trim_end().find(']') == Some(input[at..].trim_end().len() - 1));
-        !own.is_empty() && (stand_in || tail(input, 2 * CONTEXT) == own)
+    /// Whether an input box holds the pasted text and nothing else. A program may show only the end of a long text,
+    /// or a stand-in such as `[Pasted text #1 +19 lines]` for all or part of it.
+    pub fn is_all_of(self, input: &str) -> bool {
+        let (own, shown) = (typed(self.0), typed(input));
+        let is_telling = |part: &str| part.chars().count() >= CONTEXT;
+        if !shown.is_empty() && own.ends_with(&shown) {
+            return is_telling(&shown) || shown == typed(self.last_line());
+        }
+        let stand_ins = Pattern::new(STAND_IN).matches(input);
+        let (Some(first), Some(last)) = (stand_ins.first(), stand_ins.last()) else { return false };
+        let (before, after) = (typed(&input[..first.start]), typed(&input[last.end..]));
+        let mut between = stand_ins.windows(2).map(|pair| typed(&input[pair[0].end..pair[1].start]));
+        !own.is_empty()
+            && (before.is_empty() || (is_telling(&before) && own.contains(&before)))
+            && (after.is_empty() || (is_telling(&after) && own.ends_with(&after)))
+            && between.all(|part| part.is_empty() || (is_telling(&part) && own.contains(&part)))
+    }
+
+    /// Whether a screen ends as the pasted text does, or with a stand-in for it.
+    pub fn ends(self, screen: &str) -> bool {
+        let own = typed(self.0);
+        let end = own.char_indices().rev().nth(2 * CONTEXT).map_or(&*own, |(at, _)| &own[at..]);
+        let has_stand_in =
+            Pattern::new(STAND_IN).matches(screen).last().is_some_and(|at| screen[at.end..].trim().is_empty());
+        !own.is_empty() && (has_stand_in || typed(screen).ends_with(end))
+    }
+
+    /// Whether a screen shows the end of the pasted text with more characters after it on its line.
+    pub fn is_continued(self, screen: &str) -> bool {
+        let own = typed(self.last_line());
+        let end = own.char_indices().rev().nth(CONTEXT).map_or(&*own, |(at, _)| &own[at..]);
+        let line = screen.lines().rev().map(typed).find(|line| line.contains(end));
+        !end.is_empty() && line.is_some_and(|line| !line.ends_with(end))
+    }
+
+    /// Whether an input box shows the end of the pasted text, or something in brackets: its header, or a stand-in.
+    pub fn shows_in(self, input: &str) -> bool {
+        Pattern::new(r"\[[^\]]+\]").is_match(input) || squeeze(input).contains(&tail(self.0, CONTEXT))
+    }
+
+    /// The letters and digits before the pasted text on its first line.
+    pub fn lead_in(self, input: &str) -> String {
+        let start: String = self.0.chars().take(CONTEXT).collect();
+        input.lines().find_map(|line| line.split_once(&start)).map(|(before, _)| squeeze(before)).unwrap_or_default()
+    }
+
+    fn last_line(&self) -> &str {
+        self.0.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default()
     }
 }
 
@@ -102,10 +151,21 @@ mod tests {
     }
 
     #[test]
-    fn a_box_is_ours_only_if_nothing_follows_our_text() {
-        assert!(PASTED.ends("  When you are done, say\n  GOT 1\n  GOT 2\n"));
-        assert!(PASTED.ends(" [Pasted text #1 +19 lines]"));
-        assert!(!PASTED.ends("When you are done, say GOT 1\nGOT 2 and then"));
-        assert!(!PASTED.ends("[Pasted text #1 +19 lines] and then"));
+    fn a_box_is_ours_only_if_it_holds_our_text_and_nothing_else() {
+        let whole = PASTED.0.replace('\n', "\n│ ");
+        for ours in [&*whole, "  When you are done, say\n  GOT 1\n  GOT 2\n", " [Pasted text #1 +19 lines]"] {
+            assert!(PASTED.is_all_of(ours), "{ours}");
+            for typed in ["x", ".", "2", "한"] {
+                assert!(!PASTED.is_all_of(&format!("{ours}{typed}")), "{ours}{typed}");
+                assert!(!PASTED.is_all_of(&format!("{typed}{ours}")), "{typed}{ours}");
+            }
+        }
+        assert!(!PASTED.is_all_of(&whole[..40]), "only a part has been read");
+    }
+
+    #[test]
+    fn typing_shows_on_a_screen_whose_box_cannot_be_told() {
+        assert!(PASTED.ends("> say GOT 1\nWhen you are done, say GOT 1\nGOT 2") && !PASTED.ends("say GOT 1\nGOT 2."));
+        assert!(PASTED.is_continued("│ GOT 2 x │\nfooter") && !PASTED.is_continued("│ GOT 2 │\nfooter"));
     }
 }

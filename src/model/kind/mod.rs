@@ -152,15 +152,6 @@ impl Kind {
         }
     }
 
-    /// Whether the program of a built-in kind is on PATH.
-    pub fn is_installed(name: &str) -> bool {
-        let program = BUILT_IN.get(name).and_then(|kind| kind.command.as_ref()?.program());
-        let path = std::env::var_os("PATH");
-        program.as_ref().is_some_and(|program| {
-            crate::base::shell::find_program(program, path.as_deref(), std::path::Path::new(".")).is_some()
-        })
-    }
-
     pub fn enter_delay(&self) -> Duration {
         delay(&self.enter_delay)
     }

@@ -6,6 +6,7 @@ pub mod layout;
 mod overrides;
 pub mod phase;
 pub mod shape;
+mod size;
 pub mod spec;
 pub mod webhook;
 
@@ -215,14 +216,6 @@ impl Team {
     /// Whether anything is to be told of its agents' states.
     pub fn has_listeners(&self) -> bool {
         self.notify.is_some() || !self.webhooks.is_empty()
-    }
-
-    /// Whether it needs a supervisor for as long as it runs.
-    pub fn is_supervised(&self) -> bool {
-        self.has_listeners()
-            || !self.phases.is_empty()
-            || self.watchdog.nudge_after.or(self.watchdog.max_duration).is_some()
-            || self.agents.values().any(|agent| agent.conduct.restart != Restart::Never || agent.spec.host.is_some())
     }
 
     /// Unlike `==`, this heeds the order of the phases.

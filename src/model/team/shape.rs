@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::layout::Size;
+use super::size::Size;
 use crate::base::names::AgentName;
 use crate::base::text::list;
 

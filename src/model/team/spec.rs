@@ -217,15 +217,6 @@ impl Spec {
             ("host", self.host.as_deref().map(str::to_owned)),
         ]
     }
-
-    /// A program given as a path starts from the agent's folder if it is there, else from the manifest's.
-    pub fn program_path(&self, program: &str, folder: &Path, home: &Path) -> PathBuf {
-        if !program.contains('/') {
-            return program.into();
-        }
-        let in_cwd = locate(program, &locate(&self.cwd, folder, home), home);
-        if in_cwd.exists() { in_cwd } else { locate(program, folder, home) }
-    }
 }
 
 /// A manifest's path made absolute: it starts from `folder`, and `~` is `home`.

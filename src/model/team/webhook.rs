@@ -47,16 +47,6 @@ impl Topic {
     }
 }
 
-/// A client would take a port that is out of range for the default one.
-pub fn is_address(text: &str) -> bool {
-    text.parse::<ureq::http::Uri>().is_ok_and(|uri| {
-        let (ctx, host) = (uri.authority().map_or("", |ctx| ctx.as_str()), uri.host().unwrap_or_default());
-        matches!(uri.scheme_str(), Some("http" | "https"))
-            && !host.is_empty()
-            && (ctx.ends_with(host) || uri.port_u16().is_some())
-    })
-}
-
 impl Webhook {
     /// The names of the variables that it uses.
     pub fn variables(&self) -> impl Iterator<Item = &str> {

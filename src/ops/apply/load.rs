@@ -7,19 +7,23 @@ use super::Options;
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, TeamName};
 use crate::base::text::list;
-use crate::machine::context;
+use crate::machine::{Machine, System, context};
 use crate::manifest::source::Disk;
-use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
+use crate::manifest::{Local, Manifest, Resolved, Scrutiny, find};
 use crate::model::team::Overrides;
 use crate::model::team::host::Host;
 use crate::model::team_info::TeamInfo;
+use crate::ops::manifest_inputs::local_inputs;
 use crate::ops::select;
-use crate::store::TeamDir;
 use crate::store::environment::Variables;
+use crate::store::{TeamDir, TeamInfoFile};
 use crate::sys::tmux::Tmux;
 
 /// A manifest that is valid on this machine, with the overrides that are in force.
 pub struct Loaded {
+    pub machine: &'static dyn Machine,
+    /// What agents inherit.
+    pub variables: Variables,
     pub name: TeamName,
     pub socket: Option<String>,
     pub local: Option<PathBuf>,
@@ -28,11 +32,11 @@ pub struct Loaded {
     pub notes: Vec<String>,
 }
 
-pub fn variables() -> Variables {
+fn variables() -> Variables {
     std::env::vars_os().collect()
 }
 
-/// `kept` are the overrides that have stayed with the team, if they are known better than from its card on disk.
+/// `kept` are the team's stored overrides, if the caller knows them better than `team.json` does.
 pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
     let manifest = Manifest::load(&options.manifest, &Disk, Local::Merge)?;
     let (info, notes) = running_team(options, &manifest)?;
@@ -47,31 +51,27 @@ pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
     });
     let name = overrides.name.clone().unwrap_or_else(|| manifest.name());
     let (socket, local) = (manifest.socket().map(str::to_owned), manifest.local.clone());
-    let resolved = match manifest.resolve(&Inputs {
-        files: &Disk,
-        scrutiny: Scrutiny::Run,
-        overrides: &overrides,
-        environment: &variables(),
-    }) {
-        // What it lacks may be an override that was lost with the card, and that tmux still has.
+    let resolved = match manifest.resolve(&local_inputs(Scrutiny::Run, &overrides, &variables())) {
+        // The manifest may be missing an override that was lost with `team.json`, and that tmux still has.
         Err(error) if info.is_none() && is_first_try => {
-            let found = context::find(&TeamDir::of(&name)?, &name, Some(&options.manifest), socket.as_deref())
+            let found = context::find(&System, &TeamDir::of(&name)?, &name, Some(&options.manifest), socket.as_deref())
                 .ok()
                 .and_then(|found| found.info);
-            let found = found.filter(|info| info.up && *info.manifest == options.manifest);
+            let found = found.filter(|info| info.is_up() && *info.manifest == options.manifest);
             return found.map_or(Err(error), |info| load(options, Some(&info.overrides)));
         }
         resolved => resolved?,
     };
     Tmux::require_program()?;
-    Ok(Loaded { name, socket, local, overrides, resolved, notes })
+    Ok(Loaded { machine: &System, variables: variables(), name, socket, local, overrides, resolved, notes })
 }
 
-/// The card of the team that this manifest runs as. A name given by `--name` stays with the team like any override.
+/// The `TeamInfo` of the team that this manifest runs as. A name given by `--name` stays with the team like any
+/// override.
 fn running_team(options: &Options, manifest: &Manifest) -> Result<(Option<TeamInfo>, Vec<String>)> {
     let name = options.overrides.name.clone().unwrap_or_else(|| manifest.name());
     let info = TeamInfo::read(&TeamDir::of(&name)?)?
-        .filter(|info| info.up && (*info.manifest == manifest.path || !info.manifest.exists()));
+        .filter(|info| info.is_up() && (*info.manifest == manifest.path || !info.manifest.exists()));
     if info.is_some() || options.overrides.name.is_some() {
         return Ok((info, Vec::new()));
     }
@@ -100,11 +100,13 @@ fn running_team(options: &Options, manifest: &Manifest) -> Result<(Option<TeamIn
 /// Opens the links to the hosts that the team has or is to have.
 pub fn connect(loaded: &Loaded) -> Result<()> {
     let mut hosts: BTreeMap<HostName, Host> = loaded.resolved.hosts_in_use().collect();
-    for (name, host_info) in
-        TeamInfo::read(&TeamDir::of(&loaded.name)?)?.into_iter().filter(|info| info.up).flat_map(|info| info.hosts)
+    for (name, host_info) in TeamInfo::read(&loaded.machine.team_dir(&loaded.name)?)?
+        .into_iter()
+        .filter(|info| info.is_up())
+        .flat_map(|info| info.hosts)
     {
         hosts.entry(name).or_insert(host_info.host);
     }
-    crate::machine::hosts::connect(&hosts);
+    loaded.machine.connect(&hosts);
     Ok(())
 }

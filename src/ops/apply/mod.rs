@@ -2,37 +2,32 @@
 
 mod load;
 
+pub use load::Loaded;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::Watcher;
-use super::saved::SavedPlan;
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, TeamId};
 use crate::base::text::{count, list_paths};
-use crate::base::time::Time;
-use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
-use crate::engine::execute::copy_team_info;
-use crate::engine::observe::ObserveOptions;
+use crate::engine::Pass;
+use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::events::{Event, announce};
 use crate::machine::context::{self, Found, TeamContext};
 use crate::manifest::source::Disk;
 use crate::manifest::{Local, Manifest, Resolved};
-use crate::model::record::LaunchFlags;
+use crate::model::launch::LaunchFlags;
+use crate::model::snapshot::ObserveOptions;
 use crate::model::team::layout::Size;
 use crate::model::team::spec::Change;
-use crate::model::team::webhook::Topic;
 use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
-use crate::plan::{Action, Cause, Plan, Request};
-use crate::store::environment::Environments;
-use crate::store::{Ledger, Lock, TeamDir};
-use crate::sys::tmux::Tmux;
-use crate::worktree::prepare::Preparation;
-use load::{Loaded, connect, load, variables};
+use crate::plan::{Action, Cause, Intent, Plan};
+use crate::store::environment::{Environments, Variables};
+use crate::store::{Ledger, Lock, TeamInfoFile};
+use crate::worktree::prepare::{Preparation, WorktreeSteps};
+use load::{connect, load};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -41,14 +36,20 @@ pub struct Options {
     /// Drop the overrides that have stayed with the team.
     pub reset: bool,
     pub flags: LaunchFlags,
-    pub patience: WaitPolicy,
+    pub wait_policy: WaitPolicy,
     pub terminal: Option<Size>,
     /// For `run`, which refuses a team that is up.
     pub is_run: bool,
-    /// Hosts to forget without clearing them.
+    /// Hosts to forget without cleaning them up.
     pub abandon: Vec<HostName>,
     /// The one plan that may be carried out.
-    pub saved: Option<SavedPlan>,
+    pub approved: Option<Arc<dyn ApprovedPlan>>,
+}
+
+/// A plan that a person has reviewed.
+pub trait ApprovedPlan: Send + Sync {
+    /// Fails, naming the cause, unless `proposal` is this very plan.
+    fn check(&self, proposal: &Proposal) -> Result<()>;
 }
 
 impl Options {
@@ -82,6 +83,7 @@ pub struct Proposal {
     pub other_files: Vec<PathBuf>,
     /// The branch of each worktree, where the repository was asked.
     pub branches: BTreeMap<String, String>,
+    pub worktree_steps: Vec<WorktreeSteps>,
     pub notes: Vec<String>,
     /// Why each host that the plan leaves out could not be reached.
     pub faults: Vec<Error>,
@@ -101,6 +103,7 @@ impl Proposal {
             sources: Vec::new(),
             other_files: Vec::new(),
             branches: BTreeMap::new(),
+            worktree_steps: Vec::new(),
             notes: Vec::new(),
             faults: pass.snapshot.faults(),
         }
@@ -116,16 +119,20 @@ pub struct Applied {
 /// The first pass, before anything has been changed.
 struct Prepared {
     ctx: TeamContext,
-    /// The card as it will be once the plan is accepted.
+    /// The team's info as it will be once the plan is accepted.
     info: TeamInfo,
     resolved: Resolved,
+    variables: Variables,
     pass: Pass,
     proposal: Proposal,
-    trees: Preparation,
+    preparation: Preparation,
 }
 
 pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal> {
-    let loaded = load(options, None)?;
+    dry_run_loaded(options, load(options, None)?, watcher)
+}
+
+pub fn dry_run_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher) -> Result<Proposal> {
     connect(&loaded)?;
     Ok(prepare(options, loaded, None, watcher)?.proposal)
 }
@@ -135,34 +142,43 @@ pub fn is_valid(options: &Options) -> bool {
 }
 
 pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
-    let loaded = load(options, None)?;
+    apply_loaded(options, load(options, None)?, watcher)
+}
+
+pub fn apply_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher) -> Result<Applied> {
     let can_end = |team: Team| team.with_kinds().next().is_some() || !team.phases.is_empty();
     if options.is_run && !can_end(loaded.resolved.team("")) {
         return Err(Error::usage("no agent has a `kind`, so nobody can say `done`")
             .hint("use `ensemble apply` for plain processes"));
     }
     connect(&loaded)?;
-    let lock = TeamDir::of(&loaded.name)?.lock()?;
-    let Prepared { mut ctx, info, resolved, pass, proposal, trees } = prepare(options, loaded, Some(&lock), watcher)?;
-    let mut request = request(options);
-    if let Some(saved) = &options.saved {
-        saved.check(&proposal)?;
+    let lock = loaded.machine.team_dir(&loaded.name)?.lock()?;
+    let Prepared { mut ctx, info, resolved, variables, pass, proposal, preparation } =
+        prepare(options, loaded, Some(&lock), watcher)?;
+    let mut intent = intent(options);
+    if let Some(approved) = &options.approved {
+        approved.check(&proposal)?;
         let launched = pass.plan.launches().map(|launch| &launch.agent);
-        request.only = Some(launched.chain(pass.plan.kills().map(|kill| &kill.agent)).cloned().collect());
+        intent.only = Some(launched.chain(pass.plan.kills().map(|kill| &kill.agent)).cloned().collect());
     }
     watcher.planned(&proposal);
-    if !ctx.info.up {
+    ctx.machine.refresh_program_link(&ctx.dir);
+    if !ctx.info.is_up() {
         ctx.ledger.begin_team(options.flags.resume)?;
     }
-    trees.carry_out(&ctx.dir, &info, &pass.team)?;
-    store(&mut ctx, info, &resolved, &pass)?;
-    let mut run = Run::new(&mut ctx, request, options.patience, None);
-    let mut outcome = run.converge(lock, pass, watcher)?;
+    preparation.carry_out(&ctx.dir, &info, &pass.team)?;
+    if ctx.info.is_up() && Environments::exist(&ctx.dir) && !ctx.dir.secrets().is_known() {
+        watcher.warn("the team's private file of variables is damaged, so it is made again from this shell's");
+    }
+    store(&mut ctx, info, &resolved, &variables, &pass)?;
+    intent.limit_flags_to(pass.team.clone(), &pass.snapshot, &pass.plan);
+    let mut outcome = Converge::new(options.wait_policy, None, watcher).run(&mut ctx, intent, Some(lock), pass)?;
     if ctx.info.hosts.len() > outcome.last.team.hosts_in_use().len() {
         let _lock = ctx.dir.lock()?;
-        // A later apply may have a use for them again.
+        // A later apply may use these hosts again.
         let is_newest = ctx.ledger.generation()?.is_some_and(|newest| newest.team.is_same(&outcome.last.team));
-        if let Some(info) = TeamInfo::read(&ctx.dir)?.filter(|info| is_newest && info.up && info.id == ctx.info.id) {
+        if let Some(info) = TeamInfo::read(&ctx.dir)?.filter(|info| is_newest && info.is_up() && info.id == ctx.info.id)
+        {
             ctx.info = info;
             outcome.faults.extend(super::hosts::leave_unused(&mut ctx, &outcome.last.team, &outcome.last.snapshot)?);
         }
@@ -171,15 +187,17 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
     Ok(Applied { proposal, outcome, ctx })
 }
 
-fn request(options: &Options) -> Request {
-    Request { flags: options.flags, ..Request::default() }
+fn intent(options: &Options) -> Intent {
+    Intent { flags: options.flags, ..Intent::default() }
 }
 
 fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Prepared> {
-    let (dir, path) = (TeamDir::of(&loaded.name)?, &options.manifest);
-    let Found { info: old, tmux, listing } = context::find(&dir, &loaded.name, Some(path), loaded.socket.as_deref())?;
+    let machine = loaded.machine;
+    let (dir, path) = (loaded.machine.team_dir(&loaded.name)?, &options.manifest);
+    let Found { info: old, tmux, listing } =
+        context::find(machine, &dir, &loaded.name, Some(path), loaded.socket.as_deref())?;
     let is_other = |info: &TeamInfo| *info.manifest != *path && info.manifest.exists();
-    let running = old.as_ref().filter(|info| info.up);
+    let running = old.as_ref().filter(|info| info.is_up());
     if let Some(info) = running {
         if is_other(info) {
             return Err(conflict(info, path));
@@ -195,21 +213,21 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
             loaded = load(options, Some(&info.overrides))?;
         }
     }
-    let id = running.map_or_else(TeamId::random, |info| Ok(info.id.clone()))?;
-    let mut info = TeamInfo {
-        hosts: running.map(|info| info.hosts.clone()).unwrap_or_default(),
-        server: running.filter(|info| *info.socket == tmux.socket).and_then(|info| info.server),
-        size: running.map(|info| info.size).or(options.terminal).unwrap_or_default(),
-        overrides: loaded.overrides.clone(),
-        began: running.map_or_else(Time::now, |info| info.began),
-        is_run: running.map_or(options.is_run, |info| info.is_run),
-        started_by: running.map_or_else(super::select::calling_team, |info| info.started_by.clone()),
-        ..TeamInfo::new(id, loaded.name.clone(), path, &tmux.socket)
-    };
+    let id = running.map_or_else(|| TeamId::random(dir.disk), |info| Ok(info.id.clone()))?;
+    let mut info = TeamInfo::new(id, loaded.name.clone(), path, &tmux.socket, dir.disk.now());
+    info.overrides = loaded.overrides.clone();
+    if let Some(old) = running {
+        (info.hosts, info.size, info.began, info.is_run) = (old.hosts.clone(), old.size, old.began, old.is_run);
+        info.started_by.clone_from(&old.started_by);
+        info.server = if *old.socket == tmux.socket { old.server } else { None };
+    } else {
+        (info.size, info.is_run) = (options.terminal.unwrap_or_default(), options.is_run);
+        info.started_by = super::select::calling_team(machine);
+    }
     let team = Arc::new(loaded.resolved.team(&info.id));
     info.abandon(&options.abandon)?;
     super::hosts::warn_of_abandoned(&options.abandon, watcher);
-    info.add_hosts(&team);
+    info.add_hosts(&team, &machine.host_name());
     let is_takeover = old.as_ref().is_some_and(is_other);
     let ledger = match lock {
         Some(lock) => Ledger::open(&dir, lock)?,
@@ -219,29 +237,31 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     if is_takeover {
         ledger.forget_agents()?;
     }
-    ledger.damage.iter().for_each(|damage| watcher.warn(damage));
-    let mut ctx = TeamContext { dir, info: TeamInfo { up: running.is_some(), ..info.clone() }, tmux, ledger };
-    let request = Request {
+    let current = if running.is_some() { info.clone() } else { info.before_start() };
+    let mut ctx = TeamContext::new(machine, dir, current, tmux, ledger);
+    let intent = Intent {
         observe_options: ObserveOptions { is_dry: lock.is_none() || running.is_none(), ..ObserveOptions::default() },
-        ..request(options)
+        ..intent(options)
     };
-    let pass = Pass::take(&mut ctx, team.clone(), Some(listing), &request)?;
+    let pass = Pass::take(&mut ctx, team.clone(), Some(listing), &intent)?;
+    super::warn_of_damage(&ctx.ledger, watcher);
     running.map_or(Ok(()), |old| super::hosts::check_new_routes(old, &info, &pass.snapshot))?;
 
     // A team that has only lost its state folder still has its own branches.
     let is_recovered = running.is_some() && pass.snapshot.stored.is_none();
     let starting = pass.plan.launches().filter_map(|launch| team.agents.get(&launch.agent)?.spec.worktree.as_deref());
-    let trees = Preparation::new(&ctx.dir, &info, &team, options.flags.resume || is_recovered, &starting.collect())?;
+    let preparation =
+        machine.survey_worktrees(&ctx.dir, &info, &team, options.flags.resume || is_recovered, &starting.collect())?;
     let mut notes = loaded.notes;
-    notes.extend(trees.notes.iter().cloned());
+    notes.extend(preparation.notes.iter().cloned());
     let snapshot = &pass.snapshot;
     if snapshot.stored.is_none()
-        && ctx.ledger.damage.is_none()
+        && ctx.ledger.damage().is_none()
         && snapshot.all().any(|observed| observed.pane.is_some())
     {
         watcher.warn("the team's ledger is missing, so the team is read from its panes' marks");
     }
-    if running.is_some_and(|info| info.server.is_some_and(|server| !server.is_alive()))
+    if running.and_then(|info| info.server).is_some_and(|server| machine.live_process(server.pid) != Some(server))
         && pass.plan.launches().any(|launch| launch.cause == Cause::PaneGone)
     {
         notes.push("the tmux server that the team ran on is gone, so its agents are started again".into());
@@ -270,7 +290,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
             format!("{} has {waiting} waiting, which only an agent of that name with a kind can get", observed.name)
         }));
     }
-    if loaded.socket.is_some() && ctx.tmux.socket != Tmux::wanted(loaded.socket.as_deref()).socket {
+    if loaded.socket.is_some() && ctx.tmux.socket != machine.tmux_server(loaded.socket.as_deref()).socket {
         notes.push(
             "the team stays on the tmux server that it runs on; `[tmux] socket` counts again after `down`".into(),
         );
@@ -280,16 +300,17 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         stored: pass.snapshot.stored.clone(),
         local_file,
         sources: loaded.resolved.sources.clone(),
-        other_files: loaded.resolved.env_files.iter().chain(trees.originals()).cloned().collect(),
-        branches: trees.branches.clone(),
+        other_files: loaded.resolved.env_files.iter().chain(preparation.originals()).cloned().collect(),
+        branches: preparation.branches.clone(),
+        worktree_steps: preparation.steps.clone(),
         notes,
         ..Proposal::of_stored(&pass, &info)
     };
-    for (tree, files) in &trees.stale_copies {
-        let change = Change::shown("worktree.copy", None, Some(format!("{} into {tree}", list_paths(files))));
+    for (worktree, files) in &preparation.stale_copies {
+        let change = Change::shown("worktree.copy", None, Some(format!("{} into {worktree}", list_paths(files))));
         proposal.plan.actions.extend(change.map(|change| Action::Update { agent: None, change }));
     }
-    Ok(Prepared { ctx, info, resolved: loaded.resolved, pass, proposal, trees })
+    Ok(Prepared { ctx, info, resolved: loaded.resolved, variables: loaded.variables, pass, proposal, preparation })
 }
 
 fn conflict(info: &TeamInfo, path: &Path) -> Error {
@@ -303,30 +324,28 @@ fn conflict(info: &TeamInfo, path: &Path) -> Error {
 }
 
 /// Makes the plan's team the stored one. An apply with nothing new writes nothing.
-fn store(ctx: &mut TeamContext, info: TeamInfo, resolved: &Resolved, pass: &Pass) -> Result<()> {
-    let was_up = std::mem::replace(&mut ctx.info, info).up;
+fn store(ctx: &mut TeamContext, info: TeamInfo, resolved: &Resolved, variables: &Variables, pass: &Pass) -> Result<()> {
+    let was_up = std::mem::replace(&mut ctx.info, info).is_up();
+    let is_new = pass.snapshot.stored.as_ref().is_none_or(|stored| !stored.is_same(&pass.team));
+    if is_new {
+        ctx.guard();
+    }
     if TeamInfo::read(&ctx.dir)?.as_ref() != Some(&ctx.info) {
         ctx.info.write(&ctx.dir)?;
-        copy_team_info(ctx, &pass.snapshot)?;
+        ctx.machine.write_info_copy(ctx, &pass.snapshot.here)?;
     }
-    let is_new = pass.snapshot.stored.as_ref().is_none_or(|stored| !stored.is_same(&pass.team));
     let starting: std::collections::HashSet<_> = pass.plan.launches().map(|launch| &launch.agent).collect();
+    let stored = Environments::try_read(&ctx.dir);
     // The supervisor reaches hosts with the newest variables, which have the current ssh agent.
-    if is_new || !starting.is_empty() || !ctx.info.hosts.is_empty() || !Environments::exist(&ctx.dir) {
-        let environments = Environments::read(&ctx.dir);
-        environments
-            .updated(&variables(), &resolved.env, &resolved.secret_values, |name| starting.contains(name))
+    if is_new || !starting.is_empty() || !ctx.info.hosts.is_empty() || stored.is_none() {
+        stored
+            .unwrap_or_default()
+            .updated(variables, &resolved.env, &resolved.secret_values, |name| starting.contains(name))
             .with_webhooks(&resolved.webhook_env)
             .write(&ctx.dir)?;
     }
     if !was_up {
-        let team = &pass.team;
-        let agents: Vec<_> = team.agents.iter().filter(|(_, agent)| !agent.is_view()).map(|(name, _)| name).collect();
-        let (text, details) = (
-            format!("started with {}", count(agents.len(), "agent")),
-            json!({"task": team.values.get("task"), "agents": agents}),
-        );
-        announce(ctx, team, Event { topic: Topic::Started, key: String::new(), text, details })?;
+        announce(ctx, &pass.team, &Event::Started)?;
     }
     if is_new {
         ctx.ledger.store_generation(pass.team.clone())?;

@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::{Check, Health, check_programs, check_tmux};
 use crate::base::error::Result;
 use crate::base::names::TeamId;
+use crate::base::time::Time;
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::protocol::VERSION;
 use crate::machine::hosts::{self, HostCall};
+use crate::machine::{Machine, System};
 use crate::model::team::Team;
 use crate::model::team::spec::locate;
 use crate::model::team_info::TeamInfo;
@@ -41,8 +43,8 @@ impl HostCall for Checkup {
 }
 
 pub fn check(team: &Team, paths: &super::Paths) -> Vec<Check> {
-    let mut info = TeamInfo::new(TeamId::of_parts(&[]), team.name.clone(), &team.manifest, "".as_ref());
-    info.add_hosts(team);
+    let mut info = TeamInfo::new(TeamId::of_parts(&[]), team.name.clone(), &team.manifest, "".as_ref(), Time::now());
+    info.add_hosts(team, &System.host_name());
     let calls = info.hosts.keys().map(|name| (name.clone(), (Checkup(paths.clone()), Default::default())));
     let of_host = |(host, reply): (_, Result<(Vec<Check>, _)>)| {
         let name = format!("host {host}");

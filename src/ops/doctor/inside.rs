@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::Check;
+use crate::agents::login::login_file;
 use crate::base::digest::random_hex;
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
@@ -99,7 +100,7 @@ fn needs(program: Program) -> (Vec<Trial>, Vec<Trial>) {
     let url = std::env::var(variable).unwrap_or_default();
     let own_host =
         url.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit('@').next()?.split(':').next());
-    let file = program.login_file().map(|file| Trial::File(StoredPath(file)));
+    let file = login_file(program).map(|file| Trial::File(StoredPath(file)));
     (vec![Trial::Host(own_host.unwrap_or(host).to_owned())], file.into_iter().collect())
 }
 

@@ -1,4 +1,4 @@
-//! `doctor`: checks the machine, and says how to mend each fault. It judges by what works, and mends nothing itself.
+//! `doctor`: checks the machine by trying things, and says how to fix each fault. It changes nothing itself.
 
 mod hosts;
 pub mod inside;
@@ -12,6 +12,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Watcher, gc, select, status};
+use crate::agents::program::{is_installed, program_path};
 use crate::base::error::{Error, Result};
 use crate::base::names::AgentName;
 use crate::base::shell::find_program;
@@ -22,7 +23,8 @@ use crate::model::kind::{Kind, built_in_names};
 use crate::model::team::Team;
 use crate::model::team::spec::Command;
 use crate::model::team_info::TeamInfo;
-use crate::store::{self, Ledger};
+use crate::ops::manifest_inputs::local_inputs;
+use crate::store::{self, Ledger, TeamInfoFile};
 use crate::sys::tmux::{self, Tmux};
 
 pub use hosts::Checkup;
@@ -71,7 +73,7 @@ pub fn doctor(manifest: Option<&Path>, with_probe: bool, watcher: &mut dyn Watch
         Some(path) => check_manifest(path, &mut checks)?,
         None => None,
     };
-    let installed: Vec<&str> = built_in_names().filter(|name| Kind::is_installed(name)).collect();
+    let installed: Vec<&str> = built_in_names().filter(|name| is_installed(name)).collect();
     match manifest {
         Some(_) => {}
         None if installed.is_empty() => checks.push(Check::warning(
@@ -128,7 +130,7 @@ fn check_manifest(path: &Path, checks: &mut Vec<Check>) -> Result<Option<Resolve
     // A missing task is no fault of the machine.
     overrides.task.get_or_insert_default();
     let environment = std::env::vars_os().collect();
-    let inputs = Inputs { files: &Disk, scrutiny: Scrutiny::Run, overrides: &overrides, environment: &environment };
+    let inputs = local_inputs(Scrutiny::Run, &overrides, &environment);
     let resolved = match Manifest::load(path, &Disk, Local::Merge).and_then(|manifest| manifest.resolve(&inputs)) {
         Ok(resolved) => resolved,
         Err(Error { detail: Some(detail), .. }) => {
@@ -173,7 +175,7 @@ fn check_programs(team: &Team, paths: &Paths, in_shell_only: bool, checks: &mut 
         let cwd = crate::model::team::spec::locate(&agent.spec.cwd, team.folder(), &home);
         checks.push(
             match find_program(
-                &agent.spec.program_path(&program, team.folder(), &home).to_string_lossy(),
+                &program_path(&agent.spec, &program, team.folder(), &home).to_string_lossy(),
                 path.as_deref(),
                 &cwd,
             ) {
@@ -213,7 +215,7 @@ fn check_state() -> Vec<Check> {
         if dir.path().metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0) {
             checks.push(Check::fault(NAME, format!("others may enter {shown}"), format!("chmod -R go-rwx {shown}")));
         }
-        match TeamInfo::read(&dir).and_then(|_| Ledger::read(&dir)).map(|ledger| ledger.damage) {
+        match TeamInfo::read(&dir).and_then(|_| Ledger::find_damage(&dir)) {
             Ok(damage) => checks.extend(
                 damage
                     .map(|damage| Check::fault("ledger", damage, "`ensemble apply` rebuilds it, and restarts nobody")),

@@ -9,12 +9,14 @@ use serde_json::json;
 
 use super::Check;
 use crate::agents::argv::probe_argv;
+use crate::agents::program::program_path;
 use crate::base::child;
 use crate::base::digest::random_hex;
 use crate::base::error::{Context, Result};
 use crate::base::text::one_line;
 use crate::manifest::Resolved;
 use crate::model::kind::Kind;
+use crate::model::secrets::Secrets;
 use crate::model::team::spec::{Spec, locate};
 use crate::model::transcript::is_login_error;
 use crate::store::{self, write_private};
@@ -101,9 +103,8 @@ impl Subject {
         let name = format!("probe {}", self.name);
         let variables =
             std::env::vars_os().filter_map(|(_, value)| value.into_string().ok()).chain(self.env.values().cloned());
-        let quoted = variables
-            .filter(|value| value.len() >= 8 && !value.starts_with('/'))
-            .fold(said.clone(), |text, value| text.replace(&value, "[secret]"));
+        let quoted =
+            Secrets::new(variables.filter(|value| value.len() >= 8 && !value.starts_with('/'))).redact_screen(&said);
         Ok(match quoted.lines().rfind(|line| is_login_error(line)) {
             _ if has_sum(&said) => Check::ok(&name, format!("{a} + {b} = {sum}")),
             Some(line) => Check::fault(
@@ -127,7 +128,7 @@ impl Subject {
         let argv = probe_argv(&self.spec, &self.kind, question);
         let Some((program, args)) = argv.split_first() else { return String::new() };
         let mut command =
-            Command::new(self.spec.program_path(program, &self.folder, &std::env::home_dir().unwrap_or_default()));
+            Command::new(program_path(&self.spec, program, &self.folder, &std::env::home_dir().unwrap_or_default()));
         command.args(args).current_dir(&self.cwd).envs(&self.env).envs(self.kind.probe_env.iter().flatten());
         match child::run(&mut command, b"", LIMIT) {
             Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout).into_owned(),
@@ -144,7 +145,7 @@ impl Subject {
         let mut command = self.spec.command.clone();
         if let Some(crate::model::team::spec::Command::Direct(words)) = &mut command {
             words.iter_mut().take(1).for_each(|program| {
-                *program = self.spec.program_path(program, &self.folder, &home).to_string_lossy().into_owned()
+                *program = program_path(&self.spec, program, &self.folder, &home).to_string_lossy().into_owned()
             });
         }
         let agent = json!({"kind": self.name, "command": command, "args": self.spec.args, "model": self.spec.model, "cwd": self.cwd.to_string_lossy(), "trust": self.trust, "prompt": question});

@@ -17,8 +17,8 @@ pub fn check() -> Vec<Check> {
         serde_json::from_slice::<serde_json::Value>(&body.map_err(|error| error.to_string())?)
             .map_err(|error| error.to_string())
     };
-    let check = |beacon: &ServerInfo| {
-        let (url, pid) = (format!("http://127.0.0.1:{}", beacon.port), beacon.process.map_or(0, |process| process.pid));
+    let check = |server: &ServerInfo| {
+        let (url, pid) = (format!("http://127.0.0.1:{}", server.port), server.process.map_or(0, |process| process.pid));
         match health(&url) {
             Ok(health) if health["credentials"] == true => {
                 Check::ok(NAME, format!("{url} answers, and has agent credentials"))

@@ -7,7 +7,6 @@ use crate::machine::context::TeamContext;
 use crate::model::message::USER;
 use crate::model::record::History;
 use crate::model::team::Team;
-use crate::sys::process;
 use crate::sys::process::launch::LAUNCH_VARIABLE;
 
 pub enum Caller {
@@ -27,7 +26,7 @@ impl Caller {
     }
 
     pub fn find(ctx: &TeamContext, team: &Team) -> Result<Caller> {
-        let variable = |key: &str| std::env::var(key).ok().filter(|value| !value.is_empty());
+        let variable = |key: &str| ctx.machine.variable(key).filter(|value| !value.is_empty());
         let (its_team, named) = (variable("ENSEMBLE_TEAM"), variable("ENSEMBLE_AGENT").filter(|name| name != USER));
         match (&named, its_team.filter(|name| *name != *team.name)) {
             (Some(name), Some(other)) if is_name(name) && is_name(&other) => {
@@ -41,10 +40,7 @@ impl Caller {
         }
         // `count` has renamed it since it started, or it was adopted and has none of the variables.
         let launched_as = variable(LAUNCH_VARIABLE);
-        let ancestors = std::iter::successors(process::inspect(std::process::id().cast_signed()), |below| {
-            process::inspect(below.parent)
-        });
-        let ancestors: Vec<_> = ancestors.take(32).map(|process| process.id).collect();
+        let ancestors = ctx.machine.own_ancestors();
         let is_it = |history: &History| {
             history.record.launch.as_ref().is_some_and(|launch| {
                 launched_as == Some(format!("{}/{}", ctx.info.id, launch.id))

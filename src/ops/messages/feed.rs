@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::base::error::Result;
+use crate::engine::revive_supervisor;
+use crate::machine::Alarms;
+use crate::model::delivery::Stage;
 use crate::model::message::{Message, MessageId};
-use crate::model::record::Stage;
 use crate::model::team_info::TeamInfo;
 use crate::ops::select::Target;
 use crate::ops::{Quiet, status};
-use crate::store::{Ledger, TeamDir};
+use crate::store::{Ledger, TeamDir, TeamInfoFile};
 
 const PAGE: u32 = 500;
-const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
 const SUPERVISOR_CHECK: Duration = Duration::from_secs(1);
-/// Of how many undelivered messages the fate is followed.
-const MOST_FOLLOWED: usize = 200;
+/// The most undelivered messages whose status is followed.
+const MAX_FOLLOWED: usize = 200;
 
 pub enum Item<'a> {
     New(&'a Message),
@@ -31,31 +32,31 @@ pub struct Feed {
     pending: Pending,
 }
 
-/// Messages that were shown before their delivery had come to an end, and how they stood.
+/// Messages that were shown before their delivery ended, each with its stage at that time.
 #[derive(Default)]
 pub struct Pending(BTreeMap<MessageId, Option<Stage>>);
 
 impl Pending {
     pub fn follow(&mut self, message: &Message) {
-        if is_open(message) && self.0.len() < MOST_FOLLOWED {
+        if is_open(message) && self.0.len() < MAX_FOLLOWED {
             self.0.insert(message.id, message.delivery());
         }
     }
 }
 
 fn is_open(message: &Message) -> bool {
-    !matches!(message.delivery(), None | Some(Stage::Confirmed | Stage::Failed | Stage::Uncertain))
+    message.delivery().is_some_and(Stage::is_open)
 }
 
 impl Feed {
     pub fn open(target: &Target, since: MessageId) -> Result<Feed> {
-        let dir = TeamDir::of(&target.name)?;
+        let dir = target.dir()?;
         if !TeamInfo::read(&dir)?.is_some_and(|info| target.is(&info) && !info.is_on_host())
             && target.find(&mut Quiet)?.info.is_none()
         {
             return Err(target.not_running());
         }
-        Ok(Feed { ledger: Ledger::for_messages(&dir)?, dir, since, pending: Pending::default() })
+        Ok(Feed { ledger: Ledger::read_messages(&dir)?, dir, since, pending: Pending::default() })
     }
 
     /// Leaves only the last `count` messages to be read.
@@ -67,6 +68,11 @@ impl Feed {
     /// An open connection would go on reading a file that has been removed or set aside.
     pub fn is_current(&self) -> bool {
         self.ledger.is_current()
+    }
+
+    /// Tells once of damage that has kept messages from being read.
+    pub fn take_warning(&self) -> Option<String> {
+        self.ledger.take_warning()
     }
 
     pub fn last(&self) -> Result<MessageId> {
@@ -84,7 +90,7 @@ impl Feed {
         Ok(page)
     }
 
-    /// Takes out those whose delivery has come to an end.
+    /// Removes from `pending`, and returns, the messages whose delivery has ended.
     pub fn settled(&self, pending: &mut Pending) -> Result<Vec<Message>> {
         let mut settled = Vec::new();
         for (id, shown) in std::mem::take(&mut pending.0) {
@@ -124,28 +130,29 @@ impl Feed {
     pub fn follow(&mut self, target: &Target, show: &mut dyn FnMut(Item<'_>) -> bool) -> Result<()> {
         let mut checked = Instant::now();
         loop {
-            let is_up = TeamInfo::read(&self.dir)?.is_some_and(|info| info.up);
+            let files = self.dir.stored_files().map(|file| (file.clone(), self.dir.disk.stamp(&file)));
+            let is_up = TeamInfo::read(&self.dir)?.is_some_and(|info| info.is_up());
             if !self.read(show)? || !is_up {
                 return Ok(());
             }
             if checked.elapsed() > SUPERVISOR_CHECK {
                 if !self.is_current() {
-                    self.ledger = Ledger::for_messages(&self.dir)?;
+                    self.ledger = Ledger::read_messages(&self.dir)?;
                 }
                 self.revive(target);
                 checked = Instant::now();
             }
-            std::thread::sleep(FOLLOW_PAUSE);
+            target.machine.wait(&Alarms { after: SUPERVISOR_CHECK, files: &files, ..Alarms::default() });
         }
     }
 
     /// Messages that wait need a supervisor, which may have been killed.
     pub fn revive(&self, target: &Target) {
         if !self.pending.0.is_empty()
-            && crate::machine::local::supervisor::find(&self.dir).is_none()
+            && !target.machine.has_supervisor(&self.dir)
             && let Ok(Some((ctx, pass))) = status::look(target, status::Detail::States, &mut Quiet)
         {
-            pass.revive_supervisor(&ctx);
+            revive_supervisor(&ctx, &pass);
         }
     }
 }

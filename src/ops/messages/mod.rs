@@ -12,31 +12,38 @@ use super::{Quiet, Watcher};
 use crate::base::error::{Error, Result};
 use crate::base::names::{LaunchId, TeamName};
 use crate::machine::context::TeamContext;
-use crate::machine::local::supervisor;
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
-use crate::store::{Ledger, TeamDir};
+use crate::store::{Ledger, TeamDir, TeamInfoFile};
 use crate::sys::process::launch::LAUNCH_VARIABLE;
-use crate::sys::tmux::Tmux;
 
 /// A team that is up, opened for its messages alone. That takes no lock, and no call of tmux.
 fn open(target: &Target) -> Result<(TeamContext, Arc<Team>)> {
-    let dir = TeamDir::of(&target.name)?;
-    let info = match TeamInfo::read(&dir)?.filter(|info| info.up && target.is(info)) {
+    let dir = target.dir()?;
+    let info = match TeamInfo::read(&dir)?.filter(|info| info.is_up() && target.is(info)) {
         Some(info) => info,
-        None => target.find(&mut Quiet)?.info.filter(|info| info.up).ok_or_else(|| target.not_running())?,
+        None => target.find(&mut Quiet)?.info.filter(|info| info.is_up()).ok_or_else(|| target.not_running())?,
     };
     let mut ledger = Ledger::for_messages(&dir)?;
     let team = ledger.generation()?.map(|generation| generation.team).ok_or_else(|| {
         Error::failed(format!("team {} has no stored agents", info.name)).hint("`ensemble apply` stores them")
     })?;
-    Ok((TeamContext { dir, tmux: Tmux::at(info.socket.to_path_buf()), info, ledger }, team))
+    Ok((TeamContext::of_info(target.machine, dir, info, ledger), team))
 }
 
-/// The message is stored whatever comes of this, so a failure is no error that would invite a second try.
-fn hand_over(ctx: &TeamContext, watcher: &mut dyn Watcher) {
-    if let Err(error) = supervisor::summon(ctx) {
-        watcher.warn(&format!("the message is stored, but nothing delivers it until `ensemble apply`: {error}"));
+/// To be called before a message is stored. A supervisor that has just been woken stays long enough to find it.
+fn guard(ctx: &mut TeamContext) {
+    if !ctx.machine.wake_supervisor(&ctx.dir) {
+        ctx.guard();
+    }
+}
+
+/// The message is already stored, so a failure here is only a warning. An error would invite sending it twice.
+fn hand_over(ctx: &mut TeamContext, watcher: &mut dyn Watcher) {
+    if let Err(error) = ctx.hand_over(true) {
+        watcher.warn(&format!(
+            "the message is stored, and is delivered once the team's supervisor can be started: {error}"
+        ));
     }
 }
 

@@ -7,17 +7,18 @@ use super::{hand_over, open};
 use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::{AgentName, HostName};
 use crate::base::text::{list, without_controls};
-use crate::engine::converge::{Outcome, Pass, Run, WaitPolicy};
-use crate::engine::observe::ObserveOptions;
+use crate::engine::Pass;
+use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::machine::context::TeamContext;
-use crate::machine::local::supervisor;
-use crate::model::kind::Program;
 use crate::model::message::{MAX_MESSAGE, Message, MessageKind, NewMessage, USER};
+use crate::model::snapshot::ObserveOptions;
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
 use crate::ops::Watcher;
 use crate::ops::select::{self, Target};
-use crate::plan::{Request, Scope};
+use crate::ops::warn_of_damage;
+use crate::plan::{Intent, Scope};
+use crate::store::TeamInfoFile;
 
 const MAX_KEY: usize = 200;
 
@@ -26,7 +27,7 @@ pub struct Options<'a> {
     pub text: &'a str,
     /// Sending again with the same key stores nothing.
     pub key: Option<&'a str>,
-    pub patience: WaitPolicy,
+    pub wait_policy: WaitPolicy,
     /// It is from the user, whatever pane this process runs in.
     pub is_from_user: bool,
 }
@@ -34,6 +35,8 @@ pub struct Options<'a> {
 pub struct Sent {
     pub ctx: TeamContext,
     pub message: Message,
+    /// The text as its recipients get it.
+    pub(super) whole_text: String,
     /// An earlier `send` with its key stored it.
     pub is_repeat: bool,
     /// `None` if its delivery was not waited for.
@@ -47,7 +50,7 @@ impl Sent {
 }
 
 pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -> Result<Sent> {
-    let Options { to, text, key, patience, is_from_user } = *options;
+    let Options { to, text, key, wait_policy, is_from_user } = *options;
     check_size(text)?;
     if without_controls(text).trim().is_empty() {
         return Err(Error::usage("the message is empty")
@@ -59,6 +62,11 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
     let caller = if is_from_user { Caller::User } else { Caller::find(&ctx, &team)? };
     let (from, recipients) = (caller.name(), recipients(&team, to, &caller)?);
     let key = key.map(|key| format!("{}/{from}/{key}", ctx.info.id));
+    match wait_policy {
+        _ if recipients.is_empty() => {}
+        WaitPolicy::None => super::guard(&mut ctx),
+        _ => ctx.guard(),
+    }
     let posted = ctx.ledger.add_message(&NewMessage {
         from,
         to,
@@ -72,61 +80,61 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
             .hint("give each message a key of its own; nothing was stored")
             .of(Class::Conflict));
     }
-    let outcome = match patience {
-        _ if recipients.is_empty() => None,
-        // The machine that runs the team fetches it.
-        _ if ctx.info.is_on_host() => None,
-        WaitPolicy::None => {
-            hand_over(&ctx, watcher);
-            None
-        }
-        _ => {
-            let hosts: BTreeSet<HostName> = recipients.iter().filter_map(|name| team.location_of(name)).collect();
-            crate::machine::hosts::connect(
-                hosts.iter().filter_map(|name| Some((name, &ctx.info.hosts.get(name)?.host))),
-            );
-            let observe_options = ObserveOptions { only: Some(hosts), ..ObserveOptions::default() };
-            let request =
-                Request { scope: Scope::Requested, message: Some(posted.id), observe_options, ..Request::default() };
-            let followed = follow(&mut ctx, request, patience, watcher);
-            Some(
-                followed.map_err(|error| {
+    let outcome =
+        match wait_policy {
+            _ if recipients.is_empty() => None,
+            // The machine that runs the team fetches it.
+            _ if ctx.info.is_on_host() => None,
+            WaitPolicy::None => {
+                hand_over(&mut ctx, watcher);
+                None
+            }
+            _ => {
+                let hosts: BTreeSet<HostName> = recipients.iter().filter_map(|name| team.location_of(name)).collect();
+                ctx.machine.connect(&ctx.info.hosts_where(|name, _| hosts.contains(name)));
+                let observe_options = ObserveOptions { only: Some(hosts), ..ObserveOptions::default() };
+                let intent =
+                    Intent { scope: Scope::Requested, message: Some(posted.id), observe_options, ..Intent::default() };
+                let followed = follow(&mut ctx, intent, wait_policy, watcher);
+                Some(followed.map_err(|error| {
                     error.hint(format!("message {} is stored, and needs no second `send`", posted.id))
-                })?,
-            )
-        }
-    };
-    Ok(Sent { message: stored(&ctx, posted.id)?, ctx, is_repeat: posted.repeat.is_some(), outcome })
+                })?)
+            }
+        };
+    let message = stored(&ctx, posted.id)?;
+    warn_of_damage(&ctx.ledger, watcher);
+    Ok(Sent { message, whole_text: text.to_owned(), ctx, is_repeat: posted.repeat.is_some(), outcome })
 }
 
-fn follow(ctx: &mut TeamContext, request: Request, patience: WaitPolicy, watcher: &mut dyn Watcher) -> Result<Outcome> {
+fn follow(
+    ctx: &mut TeamContext,
+    intent: Intent,
+    wait_policy: WaitPolicy,
+    watcher: &mut dyn Watcher,
+) -> Result<Outcome> {
     let lock = ctx.dir.lock()?;
     let team = ctx.ledger.generation()?.ok_or_else(|| Error::failed("the team's ledger was emptied meanwhile"))?.team;
     ctx.info = TeamInfo::read(&ctx.dir)?.filter(|info| info.id == ctx.info.id).unwrap_or_else(|| ctx.info.clone());
-    let pass = Pass::take(ctx, team, None, &request)?;
-    Run::new(ctx, request, patience, None).converge(lock, pass, watcher)
+    let pass = Pass::take(ctx, team, None, &intent)?;
+    Converge::new(wait_policy, None, watcher).run(ctx, intent, Some(lock), pass)
 }
 
 pub fn done(target: &Target, text: &str, fail: bool, watcher: &mut dyn Watcher) -> Result<Message> {
     check_size(text)?;
-    let (ctx, team) = open(target)?;
+    let (mut ctx, team) = open(target)?;
     let Caller::Agent(name) = Caller::find(&ctx, &team)? else {
         return Err(Error::usage(format!("`done` is for an agent of team {}, and this is none", team.name))
             .hint("run it in the agent's pane, or speak for one with ENSEMBLE_AGENT=NAME"));
     };
+    super::guard(&mut ctx);
     let sort = if fail { MessageKind::Fail } else { MessageKind::Done };
     let posted = crate::events::add_and_announce(
         &ctx,
         &team,
         &NewMessage { from: &name, to: USER, recipients: &[], sort, text, key: None },
     )?;
-    // Of a kind with no transcript, the supervisor has to see this turn end.
-    let program = team.agents.get(&name).and_then(|agent| Program::named(agent.spec.kind.as_ref()?));
-    if team.is_supervised() || program.is_none() {
-        hand_over(&ctx, watcher);
-    } else {
-        supervisor::wake(&ctx.dir);
-    }
+    hand_over(&mut ctx, watcher);
+    warn_of_damage(&ctx.ledger, watcher);
     stored(&ctx, posted.id)
 }
 

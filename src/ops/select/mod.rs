@@ -10,22 +10,26 @@ use super::Watcher;
 use crate::base::error::{Class, Error, Result};
 use crate::base::names::{AgentName, NAME_RULE, TeamName};
 use crate::base::text::{list, suggestion};
+use crate::engine::lost_ledger;
 use crate::machine::context::{self, Found, TeamContext};
+use crate::machine::{Machine, System};
 use crate::manifest::source::Disk;
-use crate::manifest::{Inputs, Local, Manifest, Scrutiny, find};
+use crate::manifest::{Local, Manifest, Scrutiny, find};
 use crate::model::pane::Listing;
 use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
-use crate::store::{self, Ledger, Lock, TeamDir};
+use crate::ops::manifest_inputs::local_inputs;
+use crate::store::{self, Ledger, Lock, TeamDir, TeamInfoFile};
 use crate::sys::tmux::Tmux;
 
-pub use place::{Purpose, calling_team, enclosing_info, moved_to, with_trees_of};
+pub use place::{Purpose, calling_team, enclosing_info, moved_to, with_worktrees_of};
 
-/// A team as the user pointed at it. It need not be up.
-#[derive(Clone, Debug)]
+/// The team that the user means. It need not be up.
+#[derive(Clone)]
 pub struct Target {
+    pub machine: &'static dyn Machine,
     pub name: TeamName,
-    /// If it was found by its manifest, a team of that name from another manifest is not it.
+    /// Set if the team was found by its manifest. A team of the same name from another manifest then does not match.
     pub manifest: Option<PathBuf>,
     pub socket: Option<String>,
 }
@@ -37,16 +41,20 @@ pub struct Opened {
     pub listing: Listing,
 }
 
-/// The cards of the teams that are up. One that cannot be read is left for its own commands to report.
+/// The `TeamInfo`s of the teams that are up. One that cannot be read is left for its own commands to report.
 pub fn team_infos() -> Result<Vec<TeamInfo>> {
-    Ok(store::team_dirs()?.iter().filter_map(|dir| TeamInfo::read(dir).ok()?).filter(|info| info.up).collect())
+    Ok(running_in(&store::team_dirs()?))
+}
+
+fn running_in(dirs: &[TeamDir]) -> Vec<TeamInfo> {
+    dirs.iter().filter_map(|dir| TeamInfo::read(dir).ok()?).filter(|info| info.is_up()).collect()
 }
 
 pub fn team_infos_of(manifest: &Path) -> Result<Vec<TeamInfo>> {
     Ok(team_infos()?.into_iter().filter(|info| *info.manifest == *manifest).collect())
 }
 
-/// The names of the teams that are up, by their cards or by their marks on the usual server.
+/// The names of the teams that are up, by their `team.json` or by their marks on the usual server.
 pub fn running() -> Result<BTreeSet<TeamName>> {
     let marked = Tmux::wanted(None).list()?.panes.into_iter().filter_map(|pane| pane.team().cloned());
     Ok(team_infos()?.into_iter().map(|info| info.name).chain(marked).collect())
@@ -54,16 +62,20 @@ pub fn running() -> Result<BTreeSet<TeamName>> {
 
 impl Target {
     pub fn named(name: TeamName) -> Target {
-        Target { name, manifest: None, socket: None }
+        Target { machine: &System, name, manifest: None, socket: None }
     }
 
     pub fn of_info(info: &TeamInfo) -> Target {
         Target::named(info.name.clone())
     }
 
-    /// The card in its folder. The team may be down.
+    pub fn dir(&self) -> Result<TeamDir> {
+        self.machine.team_dir(&self.name)
+    }
+
+    /// Its `team.json`. The team may be down.
     pub fn info(&self) -> Result<(TeamDir, TeamInfo)> {
-        let dir = TeamDir::of(&self.name)?;
+        let dir = self.dir()?;
         let info = TeamInfo::read(&dir)?.filter(|info| self.is(info)).ok_or_else(|| self.not_running())?;
         Ok((dir, info.refuse_on_host()?))
     }
@@ -80,7 +92,7 @@ impl Target {
             return Target::around_here();
         };
         match given.to_str().and_then(TeamName::parse) {
-            Some(name) if let Some(info) = TeamInfo::read(&TeamDir::of(&name)?)?.filter(|info| info.up) => {
+            Some(name) if let Some(info) = TeamInfo::read(&TeamDir::of(&name)?)?.filter(|info| info.is_up()) => {
                 Ok(Some(Target::of_info(&info)))
             }
             Some(name)
@@ -91,7 +103,7 @@ impl Target {
                 let socket = manifest
                     .filter(|manifest| manifest.name() == name)
                     .and_then(|manifest| manifest.socket().map(str::to_owned));
-                Ok(Some(Target { name, manifest: None, socket }))
+                Ok(Some(Target { machine: &System, name, manifest: None, socket }))
             }
             None if !given.exists() && given.extension().is_none() && given.components().count() < 2 => {
                 Err(Error::usage(format!("`{}` is neither a team's name nor a manifest", given.display()))
@@ -165,7 +177,7 @@ impl Target {
                 .hint("name one"));
         }
         let name = if names.len() == 1 { names.pop_first().unwrap_or(declared) } else { declared };
-        Ok(Target { name, manifest: Some(path), socket })
+        Ok(Target { machine: &System, name, manifest: Some(path), socket })
     }
 
     /// A manifest that has moved is still its team's.
@@ -175,8 +187,8 @@ impl Target {
 
     pub fn find(&self, watcher: &mut dyn Watcher) -> Result<Found> {
         let mut found =
-            context::find(&TeamDir::of(&self.name)?, &self.name, self.manifest.as_deref(), self.socket.as_deref())?;
-        if let Some(other) = found.info.take_if(|info| !self.is(info)).filter(|info| info.up) {
+            context::find(self.machine, &self.dir()?, &self.name, self.manifest.as_deref(), self.socket.as_deref())?;
+        if let Some(other) = found.info.take_if(|info| !self.is(info)).filter(|info| info.is_up()) {
             watcher.warn(&format!(
                 "a team named {} runs from another manifest, {}; give its name to mean that one",
                 other.name,
@@ -189,8 +201,8 @@ impl Target {
     /// With a lock, the ledger is opened for writing.
     pub fn open(&self, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Option<Opened>> {
         let Found { info, mut tmux, mut listing } = self.find(watcher)?;
-        let Some(info) = info.filter(|info| info.up) else { return Ok(None) };
-        let dir = TeamDir::of(&self.name)?;
+        let Some(info) = info.filter(|info| info.is_up()) else { return Ok(None) };
+        let dir = self.dir()?;
         let mut ledger = match lock.map_or_else(|| Ledger::read(&dir), |lock| Ledger::open(&dir, lock)) {
             Err(error) if error.class != Class::Newer => {
                 watcher.warn(&format!("{error}; the team is read from its panes' marks"));
@@ -198,7 +210,7 @@ impl Target {
             }
             ledger => ledger?,
         };
-        ledger.damage.iter().for_each(|damage| watcher.warn(damage));
+        super::warn_of_damage(&ledger, watcher);
         let team = match ledger.generation()? {
             Some(generation) => generation.team,
             // The manifest still says how to read its own kinds.
@@ -207,24 +219,23 @@ impl Target {
                 ..Team::empty(info.name.clone(), info.manifest.clone())
             }),
         };
-        if team.socket.is_some() && !context::has_panes(&listing, &info.id) {
-            tmux = Tmux::wanted(team.socket.as_deref());
-            listing = context::list(&tmux, Some(&info))?;
+        if team.socket.is_some() && !listing.has_panes_of(&info.id) {
+            tmux = self.machine.tmux_server(team.socket.as_deref());
+            listing = self.machine.list_panes(&tmux, Some(&info))?;
         }
-        Ok(Some(Opened { ctx: TeamContext { dir, info, tmux, ledger }, team, listing }))
+        Ok(Some(Opened { ctx: TeamContext::new(self.machine, dir, info, tmux, ledger), team, listing }))
     }
 
     /// Takes the lock of a team that is up and has its ledger, in order to steer it.
     pub fn lock(&self, watcher: &mut dyn Watcher) -> Result<(Lock, Opened)> {
-        let dir = TeamDir::of(&self.name)?;
-        let lost = || {
-            Error::failed(format!("team {} has lost its ledger", self.name))
-                .hint("`ensemble apply` rebuilds it from the panes, and restarts nobody")
-        };
-        if TeamInfo::read(&dir)?.is_none() {
+        let dir = self.dir()?;
+        let lost = || lost_ledger(&self.name);
+        let Some(info) = TeamInfo::read(&dir)? else {
             return Err(if self.find(watcher)?.info.is_some() { lost() } else { self.not_running() });
+        };
+        if info.is_up() {
+            self.machine.connect(&info.hosts_where(|_, _| true));
         }
-        crate::machine::hosts::connect_to_all(&dir);
         let lock = dir.lock()?;
         let mut opened = self.open(Some(&lock), watcher)?.ok_or_else(|| self.not_running())?;
         opened.ctx.ledger.generation()?.ok_or_else(lost)?;
@@ -234,12 +245,13 @@ impl Target {
     /// The team as it was last applied, else as its manifest declares it.
     pub fn team(&self) -> Option<Arc<Team>> {
         let stored =
-            || Some(Ledger::read(&self.info().ok().filter(|(_, info)| info.up)?.0).ok()?.generation().ok()??.team);
+            || Some(Ledger::read(&self.info().ok().filter(|(_, info)| info.is_up())?.0).ok()?.generation().ok()??.team);
         stored().or_else(|| read_team(self.manifest.as_ref()?, &Overrides::default()).map(Arc::new))
     }
 
     pub fn not_running(&self) -> Error {
-        let names: Vec<TeamName> = team_infos().unwrap_or_default().into_iter().map(|info| info.name).collect();
+        let dirs = self.machine.team_dirs().unwrap_or_default();
+        let names: Vec<TeamName> = running_in(&dirs).into_iter().map(|info| info.name).collect();
         let other = suggestion(&self.name, names.iter().map(|name| &**name)).filter(|_| self.manifest.is_none());
         Error::usage(format!("team {} is not running", self.name))
             .of(Class::Missing)
@@ -253,9 +265,8 @@ pub fn declared(info: &TeamInfo) -> Option<Team> {
 }
 
 fn read_team(manifest: &Path, overrides: &Overrides) -> Option<Team> {
-    let inputs = Inputs { files: &Disk, scrutiny: Scrutiny::Review, overrides, environment: &Default::default() };
     Manifest::load(manifest, &Disk, Local::Merge)
-        .and_then(|manifest| manifest.resolve(&inputs))
+        .and_then(|manifest| manifest.resolve(&local_inputs(Scrutiny::Review, overrides, &Default::default())))
         .ok()
         .map(|resolved| resolved.team(""))
 }

@@ -1,9 +1,9 @@
-//! `diff`: what `merge` would bring from each tree, finished or not. It takes no lock, and changes no ref or index.
+//! `diff`: what `merge` would bring from each worktree, finished or not. It takes no lock, and changes no ref or index.
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Selection, TeamTrees};
+use super::{Selection, TeamWorktrees};
 use crate::base::error::Result;
 use crate::base::names::TeamName;
 use crate::model::team::Strategy;
@@ -12,11 +12,11 @@ use crate::ops::select::Target;
 use crate::worktree::content::Extent;
 use crate::worktree::land::Trial;
 use crate::worktree::work::Message;
-use crate::worktree::{Signing, Tree};
+use crate::worktree::{Signing, Worktree};
 
 pub struct Diffs {
     pub team: TeamName,
-    pub trees: Vec<(Tree, Result<Diff>)>,
+    pub worktrees: Vec<(Worktree, Result<Diff>)>,
 }
 
 pub struct Diff {
@@ -33,22 +33,26 @@ pub struct Diff {
 }
 
 pub fn diff(target: &Target, selection: Selection<'_>, watcher: &mut dyn Watcher) -> Result<Diffs> {
-    let team = TeamTrees::open(target, selection.who, watcher)?;
-    if let Some(error) = &team.unread_rules {
+    let team = TeamWorktrees::open(target, selection.who, watcher)?;
+    if let Some(error) = &team.manifest_error {
         watcher.warn(&format!("{error}, so its [merge] table does not count"));
     }
     let into = team.target_branch(selection.into);
-    let trees = team.trees.iter().filter_map(|tree| Some((tree.clone(), of_tree(tree, into).transpose()?))).collect();
-    Ok(Diffs { team: team.target.name.clone(), trees })
+    let worktrees = team
+        .worktrees
+        .iter()
+        .filter_map(|worktree| Some((worktree.clone(), of_worktree(worktree, into).transpose()?)))
+        .collect();
+    Ok(Diffs { team: team.target.name.clone(), worktrees })
 }
 
 /// `None` if it was never made.
-fn of_tree(tree: &Tree, into: Option<&str>) -> Result<Option<Diff>> {
-    let target = tree.target(into)?;
-    let Some(content) = tree.content(Extent::WithUncommitted)? else { return Ok(None) };
-    let work = tree.work_for(content, &target, Message::default(), Signing::Never)?;
-    let trial = tree.try_landing(&work, &target, Strategy::Merge, Signing::Never)?;
-    let (files, command) = tree.difference(&work, &target, &trial)?;
+fn of_worktree(worktree: &Worktree, into: Option<&str>) -> Result<Option<Diff>> {
+    let target = worktree.target(into)?;
+    let Some(content) = worktree.content(Extent::WithUncommitted)? else { return Ok(None) };
+    let work = worktree.work_for(content, &target, Message::default(), Signing::Never)?;
+    let trial = worktree.try_landing(&work, &target, Strategy::Merge, Signing::Never)?;
+    let (files, command) = worktree.difference(&work, &target, &trial)?;
     Ok(Some(Diff {
         notes: work.notes(),
         branch: work.branch,

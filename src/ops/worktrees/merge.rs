@@ -1,4 +1,4 @@
-//! `merge`: lands each finished tree in turn. One tree's trouble does not hold up the others.
+//! `merge`: lands each finished worktree in turn. A failure in one does not stop the others.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -6,24 +6,25 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::users::{Progress, Users};
-use super::{Selection, Skipped, TeamTrees};
+use super::{Selection, Skipped, TeamWorktrees};
+use crate::base::JSON_FORMAT;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::TeamName;
 use crate::base::shell;
 use crate::base::text::{list, list_paths, without_controls};
+use crate::model::secrets::Redacted;
 use crate::model::team::spec::Command;
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
-use crate::report::JSON_FORMAT;
 use crate::sys::process::Interrupt;
 use crate::worktree::check::Failure;
 use crate::worktree::content::Extent;
-use crate::worktree::land::{self, Trial};
-use crate::worktree::work::{Message, Work};
-use crate::worktree::{Signing, Tree};
+use crate::worktree::land::Trial;
+use crate::worktree::work::{self, Message, Work};
+use crate::worktree::{Signing, Worktree};
 
 /// How often a landing starts over because its target has moved.
-const MOST_TRIES: usize = 5;
+const MAX_TRIES: usize = 5;
 
 pub struct Options<'a> {
     pub selection: Selection<'a>,
@@ -51,7 +52,7 @@ pub struct Merged {
     /// The target's new commit. `None` if it had all the work, or in a dry run.
     pub commit: Option<String>,
     pub files: Vec<PathBuf>,
-    /// The files that were uncommitted in the tree.
+    /// The files that were uncommitted in the worktree.
     pub committed: Vec<PathBuf>,
     pub is_checked: bool,
     pub notes: Vec<String>,
@@ -63,10 +64,10 @@ pub struct Failed {
     pub error: Error,
     pub conflicts: Vec<PathBuf>,
     /// The end of what the check printed.
-    pub output: String,
+    pub output: Redacted,
 }
 
-/// What a front is told as the merge goes on.
+/// Progress that is reported to the caller during the merge.
 pub enum Step<'a> {
     Checking { branch: &'a str, check: &'a Command },
     Ended { branch: &'a str, outcome: &'a Outcome },
@@ -83,7 +84,7 @@ impl Outcome {
     }
 
     fn failed(error: Error) -> Outcome {
-        Outcome::Failed(Failed { error, conflicts: Vec::new(), output: String::new() })
+        Outcome::Failed(Failed { error, conflicts: Vec::new(), output: Redacted::default() })
     }
 }
 
@@ -94,12 +95,12 @@ impl Merges {
 }
 
 struct Merger<'a> {
-    team: &'a TeamTrees,
+    team: &'a TeamWorktrees,
     options: &'a Options<'a>,
     interrupt: Interrupt,
     show: &'a mut dyn FnMut(Step<'_>),
-    /// In a dry run: where each target would be by now, by the commit that it is really at.
-    imagined: HashMap<(String, String), String>,
+    /// In a dry run: the commit that each target would be at by now, keyed by its branch and its real tip.
+    dry_run_tips: HashMap<(String, String), String>,
 }
 
 pub fn merge(
@@ -113,14 +114,14 @@ pub fn merge(
             Error::usage("the message is empty").hint("leave --message out to use what the agent said with `done`")
         );
     }
-    let team = TeamTrees::open(target, options.selection.who, watcher)?;
-    team.require_rules()?;
-    let mut merger = Merger { team: &team, options, interrupt: Interrupt::catch(), show, imagined: HashMap::new() };
+    let team = TeamWorktrees::open(target, options.selection.who, watcher)?;
+    team.require_merge_settings()?;
+    let mut merger = Merger { team: &team, options, interrupt: Interrupt::catch(), show, dry_run_tips: HashMap::new() };
     let mut outcomes = Vec::new();
-    for tree in &team.trees {
-        let mut branch = tree.branch.clone();
+    for worktree in &team.worktrees {
+        let mut branch = worktree.branch.clone();
         let outcome =
-            merger.merge_tree(tree, &mut branch, watcher).unwrap_or_else(|error| Some(Outcome::failed(error)));
+            merger.merge_worktree(worktree, &mut branch, watcher).unwrap_or_else(|error| Some(Outcome::failed(error)));
         if let Some(outcome) = outcome {
             (merger.show)(Step::Ended { branch: &branch, outcome: &outcome });
             outcomes.push((branch, outcome));
@@ -137,38 +138,43 @@ impl Merger<'_> {
         if self.options.dry_run { Signing::Never } else { Signing::AsConfigured }
     }
 
-    /// `None` for a tree that was never made. `branch` becomes the one that its agent has gone to.
-    fn merge_tree(&mut self, tree: &Tree, branch: &mut String, watcher: &mut dyn Watcher) -> Result<Option<Outcome>> {
+    /// `None` for a worktree that was never made. `branch` is set to the branch that the work is on.
+    fn merge_worktree(
+        &mut self,
+        worktree: &Worktree,
+        branch: &mut String,
+        watcher: &mut dyn Watcher,
+    ) -> Result<Option<Outcome>> {
         let (team, Options { selection, dry_run, .. }) = (self.team, self.options);
         let landing_lock = if *dry_run { None } else { Some(team.lock_landing(&self.interrupt, watcher)?) };
         let team_lock = if *dry_run { None } else { Some(team.dir.lock()?) };
-        let users = team.users_of(tree, &mut Quiet)?;
+        let users = team.users_of(worktree, &mut Quiet)?;
         let is_named = selection.who.is_some();
         let reason_to_leave_files = match (users.progress(is_named), users.at_work()) {
             (_, Some(at_work)) if is_named => return Ok(Some(Outcome::Skipped(at_work))),
             (Progress::Unfinished(skipped), _) => {
-                return Ok(Some(self.held_back(tree, &users).unwrap_or(Outcome::Skipped(skipped))));
+                return Ok(Some(self.skip_if_rejected(worktree, &users).unwrap_or(Outcome::Skipped(skipped))));
             }
             (_, Some(at_work)) => return Ok(Some(Outcome::Skipped(Skipped { exit: Exit::Done, ..at_work }))),
-            _ if let Some(doubt) = self.doubt(&users) => {
-                return Ok(Some(self.held_back(tree, &users).unwrap_or(doubt)));
+            _ if let Some(doubt) = self.skip_if_doubtful(&users) => {
+                return Ok(Some(self.skip_if_rejected(worktree, &users).unwrap_or(doubt)));
             }
             (Progress::OnlyCommits(reason), None) => Some(reason),
             (Progress::Finished, None) => None,
         };
         if !dry_run {
-            tree.repair()?;
+            worktree.repair()?;
         }
-        let mut tree = tree.reread()?;
+        let mut worktree = worktree.reread()?;
         let extent = if reason_to_leave_files.is_some() { Extent::Commits } else { Extent::WithUncommitted };
-        let Some(content) = tree.content(extent)? else { return Ok(None) };
+        let Some(content) = worktree.content(extent)? else { return Ok(None) };
         drop(team_lock);
 
         let text = self.options.message.map(without_controls).or(users.message.clone());
         let message = Message { text, is_required: self.options.message.is_some() };
-        let work = tree.work_for(content, &self.target_of(&tree)?, message, self.signing())?;
+        let work = worktree.work_for(content, &self.target_of(&worktree)?, message, self.signing())?;
         branch.clone_from(&work.branch);
-        let mut outcome = self.land(&mut tree, &work, &users)?;
+        let mut outcome = self.land(&mut worktree, &work, &users)?;
         drop(landing_lock);
         if let Outcome::Merged(merged) = &mut outcome {
             merged
@@ -181,95 +187,97 @@ impl Merger<'_> {
         Ok(Some(outcome))
     }
 
-    fn target_of(&self, tree: &Tree) -> Result<land::Target> {
-        let mut target = tree.target(self.team.target_branch(self.options.selection.into))?;
-        if let Some(tip) = self.imagined.get(&(target.branch.clone(), target.tip.clone())) {
+    fn target_of(&self, worktree: &Worktree) -> Result<work::Target> {
+        let mut target = worktree.target(self.team.target_branch(self.options.selection.into))?;
+        if let Some(tip) = self.dry_run_tips.get(&(target.branch.clone(), target.tip.clone())) {
             target.tip.clone_from(tip);
         }
         Ok(target)
     }
 
-    fn land(&mut self, tree: &mut Tree, work: &Work, users: &Users) -> Result<Outcome> {
+    fn land(&mut self, worktree: &mut Worktree, work: &Work, users: &Users) -> Result<Outcome> {
         let (team, options) = (self.team, self.options);
         let check = team.team.merge.check.as_ref().filter(|_| !options.no_check && !options.dry_run);
-        // The id of the files that the check has passed on.
+        // The tree object on which the check has passed.
         let mut passed = None;
-        for _ in 0..MOST_TRIES {
-            let target = self.target_of(tree)?;
+        for _ in 0..MAX_TRIES {
+            let target = self.target_of(worktree)?;
             if !options.dry_run {
-                tree.undo_cut_landing(&target)?;
+                worktree.undo_interrupted_landing(&target)?;
             }
             let trial =
-                tree.try_landing(work, &target, team.team.merge.strategy.unwrap_or_default(), self.signing())?;
-            if let Some(held) = self.held_back(tree, users).filter(|_| !matches!(trial, Trial::Nothing)) {
+                worktree.try_landing(work, &target, team.team.merge.strategy.unwrap_or_default(), self.signing())?;
+            if let Some(held) = self.skip_if_rejected(worktree, users).filter(|_| !matches!(trial, Trial::Nothing)) {
                 return Ok(held);
             } else if let Some(obstacle) = &work.content.obstacle {
                 return Err(obstacle.clone());
             }
             let candidate = match trial {
-                Trial::Nothing => return Ok(self.conclude(tree, work, &target, Merged::default())),
-                Trial::Conflict(conflicts) => return Ok(self.conflict(tree, work, &target, conflicts)),
+                Trial::Nothing => return Ok(self.conclude(worktree, work, &target, Merged::default())),
+                Trial::Conflict(conflicts) => return Ok(self.conflict(worktree, work, &target, conflicts)),
                 Trial::Clean(candidate) => candidate,
             };
-            tree.check_way(&target, &candidate)?;
+            worktree.check_landable(&target, &candidate)?;
             let mut merged =
                 Merged { files: candidate.files.clone(), is_checked: check.is_some(), ..Merged::default() };
             if options.dry_run {
-                let real = tree.target(Some(&target.branch))?;
-                self.imagined.insert((real.branch, real.tip), candidate.commit);
-                return Ok(self.conclude(tree, work, &target, merged));
+                let real = worktree.target(Some(&target.branch))?;
+                self.dry_run_tips.insert((real.branch, real.tip), candidate.commit);
+                return Ok(self.conclude(worktree, work, &target, merged));
             }
             if let Some(check) = check.filter(|_| passed.as_ref() != Some(&candidate.content)) {
                 (self.show)(Step::Checking { branch: &work.branch, check });
                 let runner = team.runner(&self.interrupt);
-                if let Some(failure) = runner.check(&team.dir, tree, &candidate.commit, &team.team.worktree, check)? {
-                    return Ok(self.failed_check(tree, &target, failure));
+                if let Some(failure) =
+                    runner.check(&team.dir, worktree, &candidate.commit, &team.team.worktree, check)?
+                {
+                    return Ok(self.failed_check(worktree, &target, failure));
                 }
                 passed = Some(candidate.content.clone());
                 // A review may have ended while the check ran, or an agent have taken its result back.
-                let users = team.users_of(tree, &mut Quiet)?;
-                if let Some(held) = self.held_back(tree, &users).or(self.doubt(&users)) {
+                let users = team.users_of(worktree, &mut Quiet)?;
+                if let Some(held) = self.skip_if_rejected(worktree, &users).or(self.skip_if_doubtful(&users)) {
                     return Ok(held);
                 }
-                *tree = tree.reread()?;
+                *worktree = worktree.reread()?;
             }
-            if let Some(left) = tree.land(work, &target, &candidate)? {
+            if let Some(left) = worktree.land(work, &target, &candidate)? {
                 if !left.is_empty() {
                     merged.notes.push(format!(
                         "these submodules have changes of their own, and stay at their old commits: {}",
                         list_paths(&left)
                     ));
                 }
-                return Ok(self.conclude(tree, work, &target, Merged { commit: Some(candidate.commit), ..merged }));
+                return Ok(self.conclude(worktree, work, &target, Merged { commit: Some(candidate.commit), ..merged }));
             }
         }
-        Err(Error::failed(format!("its target moved {MOST_TRIES} times while it was being merged"))
+        Err(Error::failed(format!("its target moved {MAX_TRIES} times while it was being merged"))
             .hint("run the command again; nothing was changed"))
     }
 
-    fn doubt(&self, users: &Users) -> Option<Outcome> {
+    fn skip_if_doubtful(&self, users: &Users) -> Option<Outcome> {
         users.doubt().filter(|_| self.options.selection.who.is_none() && !self.options.force).map(Outcome::Skipped)
     }
 
-    fn held_back(&self, tree: &Tree, users: &Users) -> Option<Outcome> {
+    fn skip_if_rejected(&self, worktree: &Worktree, users: &Users) -> Option<Outcome> {
         let reason = users.rejection.clone().filter(|_| !self.options.force)?;
-        let [diff, discard] = ["diff", "discard"].map(|verb| self.team.command(&format!("{verb} {}", tree.name)));
+        let [diff, discard] = ["diff", "discard"].map(|verb| self.team.command(&format!("{verb} {}", worktree.name)));
         let hint = format!("{diff} shows it, {discard} drops it, and --force lands it all the same");
         Some(Outcome::Skipped(Skipped { agent: users.author(), reason, hint: Some(hint), exit: Exit::Unproven }))
     }
 
-    fn sync_command(&self, tree: &Tree) -> String {
+    fn sync_command(&self, worktree: &Worktree) -> String {
         let into =
             self.options.selection.into.map(|into| format!(" --into {}", shell::quote(into))).unwrap_or_default();
-        self.team.command(&format!("sync {}{into}", tree.name))
+        self.team.command(&format!("sync {}{into}", worktree.name))
     }
 
-    fn conflict(&self, tree: &Tree, work: &Work, target: &land::Target, conflicts: Vec<PathBuf>) -> Outcome {
+    fn conflict(&self, worktree: &Worktree, work: &Work, target: &work::Target, conflicts: Vec<PathBuf>) -> Outcome {
         let error = Error::failed(format!("it conflicts with {} in {}", target.branch, list_paths(&conflicts)));
-        let hint = if tree.is_whole() {
+        let hint = if worktree.is_usable() {
             format!(
                 "{} brings the conflict into its worktree, for its agent or you to resolve; then merge again",
-                self.sync_command(tree)
+                self.sync_command(worktree)
             )
         } else {
             format!(
@@ -278,33 +286,33 @@ impl Merger<'_> {
                 target.branch
             )
         };
-        Outcome::Failed(Failed { error: error.hint(hint), conflicts, output: String::new() })
+        Outcome::Failed(Failed { error: error.hint(hint), conflicts, output: Redacted::default() })
     }
 
-    fn failed_check(&self, tree: &Tree, target: &land::Target, Failure { cause, output }: Failure) -> Outcome {
+    fn failed_check(&self, worktree: &Worktree, target: &work::Target, Failure { cause, output }: Failure) -> Outcome {
         let hint = format!(
             "{} is unchanged; {} brings it into the worktree, where the work can be mended",
             target.branch,
-            self.sync_command(tree)
+            self.sync_command(worktree)
         );
         Outcome::Failed(Failed { error: Error::failed(cause).hint(hint), conflicts: Vec::new(), output })
     }
 
-    /// The target has the work. Nothing that fails from here on changes that, so it is only noted.
-    fn conclude(&self, tree: &Tree, work: &Work, target: &land::Target, mut merged: Merged) -> Outcome {
+    /// Finishes a landing. The target already has the work, so a failure here is only a note.
+    fn conclude(&self, worktree: &Worktree, work: &Work, target: &work::Target, mut merged: Merged) -> Outcome {
         (merged.into, merged.committed) = (target.branch.clone(), work.content.uncommitted.clone());
         merged.notes.extend(work.notes());
-        match if self.options.dry_run { Ok(Vec::new()) } else { tree.catch_up(work) } {
+        match if self.options.dry_run { Ok(Vec::new()) } else { worktree.catch_up(work) } {
             Ok(refs) if refs.is_empty() => {}
             Ok(refs) => merged
                 .notes
                 .push(format!("what the worktree had committed or staged instead is saved under {}", list(refs))),
             Err(error) => merged.notes.push(format!("the worktree still shows these files as uncommitted: {error}")),
         }
-        if tree.has_work_beside(work, target).unwrap_or(true) {
+        if worktree.has_work_beside(work, target).unwrap_or(true) {
             merged
                 .notes
-                .push(format!("its agent has left {}, which has other commits; those are not merged", tree.branch));
+                .push(format!("its agent has left {}, which has other commits; those are not merged", worktree.branch));
         }
         Outcome::Merged(merged)
     }
@@ -315,6 +323,6 @@ impl Merger<'_> {
         runner.variables.insert("ENSEMBLE_TEAM".into(), team.name.to_string().into());
         let input = json!({"format": JSON_FORMAT, "team": team.name, "branch": work.branch, "into": merged.into, "commit": commit, "agent": users.author(), "task": null});
         let ran = runner.run(hook, team.folder(), format!("{input}\n").as_bytes());
-        ran.unwrap_or_else(|error| Some(Failure { cause: error.message, output: String::new() }))
+        ran.unwrap_or_else(|error| Some(Failure { cause: error.message, output: Redacted::default() }))
     }
 }

@@ -17,27 +17,30 @@ use crate::base::error::{Class, Error, Exit, Result};
 use crate::base::names::TeamId;
 use crate::base::os_text::StoredPath;
 use crate::base::text::list;
+use crate::machine::Machine;
 use crate::manifest::source::{Disk, read_text};
-use crate::manifest::{Inputs, Local, MAX_MANIFEST, Manifest, Resolved, Scrutiny, find};
+use crate::manifest::{Local, MAX_MANIFEST, Manifest, Resolved, Scrutiny, find};
+use crate::model::secrets::Secrets;
 use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
-use crate::store::environment::Environments;
-use crate::store::{Ledger, Lock, TeamDir};
+use crate::ops::manifest_inputs::local_inputs;
+use crate::store::environment::{Environments, searchable};
+use crate::store::{Ledger, Lock, TeamDir, TeamInfoFile};
 use crate::sys::process::Interrupt;
 use crate::worktree::check::{self, Runner};
-use crate::worktree::remove::{Saved, Tidied, Tidying};
-use crate::worktree::{self, Tree};
+use crate::worktree::remove::{Cleanup, Removal, Saved};
+use crate::worktree::{self, Worktree};
 use users::Progress;
 
-/// Which trees a command is about, and their target.
+/// Which worktrees a command is about, and their target.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
-    /// An agent, a counted group or a shared tree. `None` is all.
+    /// An agent, a counted group or a shared worktree. `None` is all.
     pub who: Option<&'a str>,
     pub into: Option<&'a str>,
 }
 
-/// A tree that a command has left as it was.
+/// A worktree that a command has left as it was.
 pub struct Skipped {
     pub agent: String,
     pub reason: String,
@@ -45,33 +48,33 @@ pub struct Skipped {
     pub exit: Exit,
 }
 
-/// A team with its trees.
-struct TeamTrees {
+/// A team with its worktrees.
+struct TeamWorktrees {
     target: Target,
     dir: TeamDir,
     info: Option<TeamInfo>,
-    /// As its manifest declares it now, else as it was last applied.
+    /// The team as its manifest declares it now, else as it was last applied.
     team: Arc<Team>,
     stored: Option<Arc<Team>>,
-    /// Why `team` is not from a manifest that has a `[merge]` table.
-    unread_rules: Option<Error>,
-    secrets: Vec<String>,
-    trees: Vec<Tree>,
+    /// The manifest's error, if it cannot be loaded and has a `[merge]` table.
+    manifest_error: Option<Error>,
+    secrets: Secrets,
+    worktrees: Vec<Worktree>,
 }
 
-impl TeamTrees {
-    fn open(target: &Target, who: Option<&str>, watcher: &mut dyn Watcher) -> Result<TeamTrees> {
-        let mut opened = TeamTrees::read(target)?;
-        // They may be those of a `run --name`.
-        if let Some(manifest) = target.manifest.as_ref().filter(|_| opened.trees.is_empty()) {
-            match &select::with_trees_of(manifest)?[..] {
+impl TeamWorktrees {
+    fn open(target: &Target, who: Option<&str>, watcher: &mut dyn Watcher) -> Result<TeamWorktrees> {
+        let mut opened = TeamWorktrees::read(target)?;
+        // The worktrees may belong to a team that `run --name` started from this manifest.
+        if let Some(manifest) = target.manifest.as_ref().filter(|_| opened.worktrees.is_empty()) {
+            match &select::with_worktrees_of(manifest)?[..] {
                 [] => {}
                 [info] => {
                     watcher.warn(&format!(
                         "team {} has no worktrees, so those of team {} are meant",
                         target.name, info.name
                     ));
-                    opened = TeamTrees::read(&Target { name: info.name.clone(), ..target.clone() })?;
+                    opened = TeamWorktrees::read(&Target { name: info.name.clone(), ..target.clone() })?;
                 }
                 team_infos => {
                     let names = list(team_infos.iter().map(|info| &info.name));
@@ -80,7 +83,7 @@ impl TeamTrees {
                 }
             }
         }
-        if opened.info.is_none() && opened.trees.is_empty() {
+        if opened.info.is_none() && opened.worktrees.is_empty() {
             return Err(target.not_running());
         }
         if let Some(who) = who {
@@ -89,7 +92,7 @@ impl TeamTrees {
         Ok(opened)
     }
 
-    fn read(target: &Target) -> Result<TeamTrees> {
+    fn read(target: &Target) -> Result<TeamWorktrees> {
         let dir = TeamDir::of(&target.name)?;
         let info = match TeamInfo::read(&dir)? {
             Some(info) if !target.is(&info) => return Err(target.not_running()),
@@ -101,10 +104,10 @@ impl TeamTrees {
         let manifest = target.manifest.clone().or(known.map(|path| path.to_path_buf()).filter(|path| path.exists()));
         let manifest = manifest.or_else(|| manifest_nearby(target));
         let overrides = overrides_of(target, info.as_ref(), stored.as_deref());
-        let mut secrets = [Environments::read(&dir), Environments::own()].map(|all| all.secret_values()).concat();
-        let (declared, unread_rules) = match manifest.as_deref().map(|path| (path, resolve(path, &overrides))) {
+        let mut secrets = Environments::read(&dir).secrets().and(Environments::own().secrets());
+        let (declared, manifest_error) = match manifest.as_deref().map(|path| (path, resolve(path, &overrides))) {
             Some((_, Ok(resolved))) => {
-                secrets.extend(resolved.secret_values.iter().filter(|value| value.len() >= 6).cloned());
+                secrets = secrets.and(searchable(resolved.secret_values.clone()));
                 (Some(Arc::new(resolved.team(""))), None)
             }
             Some((path, Err(error))) => (None, has_merge_table(path).then_some(error)),
@@ -118,19 +121,19 @@ impl TeamTrees {
             .extend(manifest.as_deref().and_then(Path::parent).and_then(worktree::repository_of).map(|(top, _)| top));
         let repositories: Vec<PathBuf> =
             repositories.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect();
-        let trees = worktree::find::all(&dir, &repositories)?;
-        Ok(TeamTrees { target: target.clone(), dir, info, team, stored, unread_rules, secrets, trees })
+        let worktrees = worktree::find::all(&dir, &repositories)?;
+        Ok(TeamWorktrees { target: target.clone(), dir, info, team, stored, manifest_error, secrets, worktrees })
     }
 
     fn keep_only(&mut self, who: &str) -> Result<()> {
         let mut names = vec![who.to_owned()];
-        if !self.trees.iter().any(|tree| tree.name == who) {
+        if !self.worktrees.iter().any(|worktree| worktree.name == who) {
             let team = self.stored.as_ref().filter(|team| !team.named(who).is_empty()).unwrap_or(&self.team);
             names =
                 select::agents(team, who)?.iter().filter_map(|name| team.agents[name].spec.worktree.clone()).collect();
         }
-        self.trees.retain(|tree| names.contains(&tree.name));
-        if self.trees.is_empty() {
+        self.worktrees.retain(|worktree| names.contains(&worktree.name));
+        if self.worktrees.is_empty() {
             let is_declared = self
                 .team
                 .agents
@@ -147,17 +150,17 @@ impl TeamTrees {
         given.or(self.team.merge.into.as_deref())
     }
 
-    /// A manifest that cannot be read may name a target or a check, and to go on without them would land work wrongly.
-    fn require_rules(&self) -> Result<()> {
-        self.unread_rules
+    /// Fails if the `[merge]` table cannot be read. Without its target or check, work would be landed wrongly.
+    fn require_merge_settings(&self) -> Result<()> {
+        self.manifest_error
             .clone()
             .map_or(Ok(()), |error| Err(error.hint("its [merge] table says how work lands, so mend it first")))
     }
 
-    /// One landing, sync or discard at a time. It is taken before the team's lock.
+    /// Waits for the lock that allows one merge, sync or discard at a time. Take it before the team's lock.
     fn lock_landing(&self, interrupt: &Interrupt, watcher: &mut dyn Watcher) -> Result<Lock> {
         let mut is_told = false;
-        while !interrupt.came() {
+        while !interrupt.is_received() {
             if let Some(lock) = self.dir.lock_landing(Duration::from_millis(300))? {
                 return Ok(lock);
             } else if !std::mem::replace(&mut is_told, true) {
@@ -167,13 +170,13 @@ impl TeamTrees {
         Err(Error::failed("interrupted").with_exit(Exit::Interrupted))
     }
 
-    /// The user's commands get this command's variables.
+    /// Runs the user's commands with this process's environment.
     fn runner(&self, interrupt: &Interrupt) -> Runner<'_> {
         let variables = Environments::own().of_last_apply();
         Runner { variables, secrets: &self.secrets, timeout: self.team.merge.timeout(), interrupt: *interrupt }
     }
 
-    /// A command for a hint. It names the team only if the user had to.
+    /// A command line for a hint. It has `--team` unless the nearby manifest already selects this team.
     fn command(&self, words: &str) -> String {
         let is_nearby = Target::nearby(None, select::Purpose::End)
             .is_ok_and(|near| near.is_some_and(|near| near.name == self.target.name));
@@ -185,22 +188,23 @@ impl TeamTrees {
     }
 }
 
-/// A ledger that cannot be read tells nothing, and what it would have told then counts as unknown.
+/// A ledger that cannot be read is treated as absent, unless it is from a newer ensemble.
 fn open_ledger(dir: &TeamDir) -> Result<Ledger> {
     Ledger::read(dir).or_else(|error| if error.class == Class::Newer { Err(error) } else { Ok(Ledger::absent()) })
 }
 
-/// For a team that is given by name, and whose card is lost or from before a move.
+/// The nearby manifest, if it is this team's. Needed when the team's `TeamInfo` is lost, or names a path from before a
+/// move.
 fn manifest_nearby(target: &Target) -> Option<PathBuf> {
     let path = find::nearby().ok()??;
     let is_named = Manifest::load(&path, &Disk, Local::Merge).is_ok_and(|manifest| manifest.name() == target.name);
-    (is_named || select::with_trees_of(&path).ok()?.iter().any(|info| info.name == target.name)).then_some(path)
+    (is_named || select::with_worktrees_of(&path).ok()?.iter().any(|info| info.name == target.name)).then_some(path)
 }
 
 /// A team that is down has no overrides, so it is read with the values that it last ran with.
 fn overrides_of(target: &Target, info: Option<&TeamInfo>, stored: Option<&Team>) -> Overrides {
     let mut overrides = info.map(|info| info.overrides.clone()).unwrap_or_default();
-    if let Some(stored) = stored.filter(|_| !info.is_some_and(|info| info.up)) {
+    if let Some(stored) = stored.filter(|_| !info.is_some_and(|info| info.is_up())) {
         overrides.task = stored.values.get("task").cloned();
         let variable = |(key, value): (&String, &String)| Some((key.strip_prefix("vars.")?.to_owned(), value.clone()));
         overrides.vars = stored.values.iter().filter_map(variable).collect();
@@ -208,51 +212,57 @@ fn overrides_of(target: &Target, info: Option<&TeamInfo>, stored: Option<&Team>)
     Overrides { name: Some(target.name.clone()), ..overrides }
 }
 
-/// With its secrets if this shell has them, so that they can be hidden. Nothing here needs them otherwise.
-fn resolve(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {
+/// Resolves the manifest with its secrets if this shell has them, so that they can be redacted. Nothing else here needs
+/// them.
+pub(super) fn resolve(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {
     let environment = std::env::vars_os().collect();
     let with = |scrutiny| {
-        Manifest::load(manifest, &Disk, Local::Merge)?.resolve(&Inputs {
-            files: &Disk,
-            scrutiny,
-            overrides,
-            environment: &environment,
-        })
+        Manifest::load(manifest, &Disk, Local::Merge)?.resolve(&local_inputs(scrutiny, overrides, &environment))
     };
     with(Scrutiny::Run).or_else(|_| with(Scrutiny::Validate))
 }
 
-/// By its text, since it may not parse.
+/// Whether the manifest has a `[merge]` table. This searches the text, since the file may not parse.
 fn has_merge_table(manifest: &Path) -> bool {
     let files = find::local_files(manifest).into_iter().chain([manifest.to_owned()]);
     let starts_table = |line: &str| line.trim_start_matches(['[', ' ', '\t', '"']).starts_with("merge");
     files.filter_map(|file| read_text(&Disk, &file, MAX_MANIFEST).ok()).any(|text| text.lines().any(starts_table))
 }
 
-/// Removes the trees that hold no work, or only says which would go. The processes of the team `id` count as ended.
-pub fn tidy(dir: &TeamDir, team: Option<&Team>, id: Option<&TeamId>, removes: bool) -> Result<Vec<Tidied>> {
-    let trees = worktree::find::all(dir, &team.map(worktree::find::repositories).unwrap_or_default())?;
-    if trees.is_empty() {
+/// Removes the worktrees that hold no work, or only says which would go. The processes of the team `id` count as ended.
+pub fn clean_up(
+    machine: &dyn Machine,
+    dir: &TeamDir,
+    team: Option<&Team>,
+    id: Option<&TeamId>,
+    removes: bool,
+) -> Result<Vec<Removal>> {
+    let worktrees = machine.find_worktrees(dir, team)?;
+    if worktrees.is_empty() {
         return Ok(Vec::new());
     }
+    let _making = removes.then(|| dir.lock_worktrees()).transpose()?;
     let lock = if removes { dir.lock_landing(Duration::ZERO)? } else { None };
     if removes && lock.is_none() {
-        let keep =
-            |tree| Tidied { tree, work: Some("a merge, sync or discard under way".into()), saved: Saved::default() };
-        return Ok(trees.into_iter().map(keep).collect());
+        let keep = |worktree| Removal {
+            worktree,
+            kept_because: Some("a merge, sync or discard under way".into()),
+            saved: Saved::default(),
+        };
+        return Ok(worktrees.into_iter().map(keep).collect());
     } else if removes {
-        check::remove_tree(dir)?;
+        check::remove_worktree(dir)?;
     }
-    let (into, ending) =
+    let (into, ignored_marker) =
         (team.and_then(|team| team.merge.into.as_deref()), id.filter(|_| !removes).map(|id| format!("{id}/")));
-    Ok(Tidying { dir, into, ending: ending.as_deref(), removes }.tidy(trees))
+    Ok(Cleanup { dir, into, ignored_marker: ignored_marker.as_deref(), removes }.run(worktrees))
 }
 
-/// What to do next with a tree that `run` has kept.
-pub fn advice(target: &Target, tree: &Tree) -> String {
+/// Advice for the user about a worktree that `run` has kept.
+pub fn advice(target: &Target, worktree: &Worktree) -> String {
     let advise = || -> Result<String> {
-        let team = TeamTrees::read(target)?;
-        let (users, name) = (team.users_of(tree, &mut Quiet)?, &tree.name);
+        let team = TeamWorktrees::read(target)?;
+        let (users, name) = (team.users_of(worktree, &mut Quiet)?, &worktree.name);
         let [diff, merge, force, discard] = [("diff", ""), ("merge", ""), ("merge", " --force"), ("discard", "")]
             .map(|(verb, flag)| team.command(&format!("{verb} {name}{flag}")));
         let reason = match users.progress(false) {

@@ -1,4 +1,4 @@
-//! What a team's phases have said of a tree's work, and what they have yet to say.
+//! Which phases have rejected a worktree's work, and which have yet to review it.
 
 use std::collections::BTreeSet;
 
@@ -6,54 +6,56 @@ use crate::base::names::AgentName;
 use crate::base::text::one_line;
 use crate::model::phase_progress::{PhaseProgress, PhaseState, Rejection};
 use crate::model::team::{Agent, Team};
-use crate::worktree::Tree;
+use crate::worktree::Worktree;
 
-/// It is only in phases that send the work back to another when they fail.
+/// Whether the agent works only in phases whose `on_fail` sends the work back to another phase.
 pub fn is_reviewer(team: &Team, name: &AgentName) -> bool {
     let mut own = team.phases.iter().filter(|(_, phase)| phase.agents.contains(name));
-    team.is_phased(name) && own.all(|(name, phase)| phase.on_fail.as_ref().is_some_and(|again| again != name))
+    team.is_phased(name) && own.all(|(name, phase)| phase.on_fail.as_ref().is_some_and(|on_fail| on_fail != name))
 }
 
-/// A phase judges its own agents' trees, and those of the phases before it.
-fn judges(team: &Team, phase: &str, tree: &str) -> bool {
-    let Some((place, _, phase)) = team.phases.get_full(phase) else { return false };
-    let again = phase.on_fail.as_ref().and_then(|again| team.phases.get(again));
+/// Whether the phase's result applies to the worktree. It applies to those of its own agents, and of the phases before
+/// it.
+fn judges(team: &Team, phase: &str, worktree: &str) -> bool {
+    let Some((index, _, phase)) = team.phases.get_full(phase) else { return false };
+    let on_fail = phase.on_fail.as_ref().and_then(|on_fail| team.phases.get(on_fail));
     let agents =
-        team.phases.values().take(place + 1).chain(again).flat_map(|phase| &phase.agents).chain(&phase.check_in);
+        team.phases.values().take(index + 1).chain(on_fail).flat_map(|phase| &phase.agents).chain(&phase.check_in);
     let judged: BTreeSet<&str> = agents.filter_map(|name| team.agents.get(name)?.spec.worktree.as_deref()).collect();
     // An agent that is in no phase works through all of them.
     let is_unphased = |(name, agent): (&AgentName, &Agent)| {
-        agent.spec.kind.is_some() && agent.spec.worktree.as_deref() == Some(tree) && !team.is_phased(name)
+        agent.spec.kind.is_some() && agent.spec.worktree.as_deref() == Some(worktree) && !team.is_phased(name)
     };
-    judged.is_empty() || judged.contains(tree) || team.agents.iter().any(is_unphased)
+    judged.is_empty() || judged.contains(worktree) || team.agents.iter().any(is_unphased)
 }
 
-/// Why the tree's work needs `--force`.
-pub fn rejection(team: &Team, phase_progress: Option<&PhaseProgress>, tree: &Tree) -> Option<String> {
+/// Why the worktree's work needs `--force`.
+pub fn rejection(team: &Team, phase_progress: Option<&PhaseProgress>, worktree: &Worktree) -> Option<String> {
     if team.phases.is_empty() {
         return None;
     }
     let Some(phase_progress) = phase_progress
-        .filter(|phase_progress| !phase_progress.is_guessed || phase_progress.state == PhaseState::Complete)
+        .filter(|phase_progress| !phase_progress.is_guessed || *phase_progress.state() == PhaseState::Complete)
     else {
         return Some("the record of the team's phases is lost, and one of them may have failed".into());
     };
     let mut failed = phase_progress.failed_phases().into_iter();
     let (name, Rejection { cause, .. }) =
-        failed.find(|(name, rejection)| rejection.at >= tree.started_at && judges(team, name, &tree.name))?;
+        failed.find(|(name, rejection)| rejection.at >= worktree.started_at && judges(team, name, &worktree.name))?;
     Some(format!("phase {name} failed ({})", one_line(&cause, 200)))
 }
 
-/// The next phase that may yet fail the tree's work, by its check or by sending it back.
-pub fn awaited(team: &Team, phase_progress: Option<&PhaseProgress>, tree: &Tree) -> Option<String> {
-    let place = team.phases.get_index_of(&phase_progress.filter(|phase_progress| phase_progress.is_moving())?.phase)?;
+/// The next phase that may yet fail the worktree's work, by its check or by sending it back.
+pub fn awaited(team: &Team, phase_progress: Option<&PhaseProgress>, worktree: &Worktree) -> Option<String> {
+    let index = team.phases.get_index_of(&phase_progress.filter(|phase_progress| phase_progress.is_moving())?.phase)?;
     let mut reviews =
-        team.phases.iter().skip(place).filter(|(_, phase)| phase.check.is_some() || phase.on_fail.is_some());
-    reviews.find(|(name, _)| judges(team, name, &tree.name)).map(|(name, _)| name.clone())
+        team.phases.iter().skip(index).filter(|(_, phase)| phase.check.is_some() || phase.on_fail.is_some());
+    reviews.find(|(name, _)| judges(team, name, &worktree.name)).map(|(name, _)| name.clone())
 }
 
-pub fn is_being_checked(team: &Team, phase_progress: Option<&PhaseProgress>, tree: &Tree) -> bool {
-    phase_progress.is_some_and(|it| matches!(it.state, PhaseState::Checking(_)) && judges(team, &it.phase, &tree.name))
+pub fn is_being_checked(team: &Team, phase_progress: Option<&PhaseProgress>, worktree: &Worktree) -> bool {
+    phase_progress
+        .is_some_and(|it| matches!(it.state(), PhaseState::Checking(_)) && judges(team, &it.phase, &worktree.name))
 }
 
 #[cfg(test)]
@@ -70,21 +72,22 @@ mod tests {
         )
     }
 
-    fn trees(started_at: Time) -> [Tree; 4] {
+    fn worktrees(started_at: Time) -> [Worktree; 4] {
         ["coder", "critic", "writer", "lead"].map(|name| {
-            let mut tree = Tree::default();
-            (tree.name, tree.started_at) = (name.into(), started_at);
-            tree
+            let mut worktree = Worktree::default();
+            (worktree.name, worktree.started_at) = (name.into(), started_at);
+            worktree
         })
     }
 
     #[test]
-    fn a_failed_phase_holds_back_the_trees_that_it_judged() {
+    fn a_failed_phase_holds_back_the_worktrees_that_it_judged() {
         let held = |phase_progress: Option<&PhaseProgress>, at| {
-            trees(Time(at)).map(|tree| rejection(&team(), phase_progress, &tree).is_some())
+            worktrees(Time(at)).map(|worktree| rejection(&team(), phase_progress, &worktree).is_some())
         };
         let review = Rejection { cause: "critic failed".into(), at: Time(5) };
-        let failed = PhaseProgress { rejections: [("review".into(), review)].into(), ..PhaseProgress::default() };
+        let mut failed = PhaseProgress::default();
+        failed.rejections.insert("review".into(), review);
         assert_eq!(held(Some(&failed), 1), [true, true, false, true]);
         assert_eq!(held(Some(&failed), 9), [false; 4]);
         assert_eq!(held(Some(&PhaseProgress::default()), 1), [false; 4]);
@@ -92,11 +95,11 @@ mod tests {
     }
 
     #[test]
-    fn a_tree_awaits_the_reviews_that_are_still_to_come() {
+    fn a_worktree_awaits_the_reviews_that_are_still_to_come() {
         let waiting = |phase: &str| {
-            let phase_progress =
-                PhaseProgress { phase: phase.into(), state: PhaseState::Open, ..PhaseProgress::default() };
-            trees(Time(1)).map(|tree| awaited(&team(), Some(&phase_progress), &tree).is_some())
+            let mut phase_progress = PhaseProgress::default();
+            phase_progress.enter(phase, Vec::new(), 0, Time(0));
+            worktrees(Time(1)).map(|worktree| awaited(&team(), Some(&phase_progress), &worktree).is_some())
         };
         assert_eq!(["build", "review"].map(waiting), [[true, true, false, true]; 2]);
         assert_eq!(waiting("docs"), [false; 4]);

@@ -1,22 +1,21 @@
-//! `sync`: merges the target into each tree that is at rest, and hands a conflict to the tree's agent.
+//! `sync`: merges the target into each worktree that is at rest, and hands a conflict to the worktree's agent.
 
 use super::users::{Progress, Users};
-use super::{Selection, Skipped, TeamTrees};
+use super::{Selection, Skipped, TeamWorktrees};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, TeamName};
 use crate::base::text::list_paths;
-use crate::machine::local::supervisor;
 use crate::model::message::{ENSEMBLE, MessageKind, NewMessage};
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
 use crate::store::Ledger;
 use crate::sys::process::Interrupt;
-use crate::worktree::Tree;
+use crate::worktree::Worktree;
 use crate::worktree::sync::{Readiness, Synced};
 
 pub struct Syncs {
     pub team: TeamName,
-    pub outcomes: Vec<(Tree, Outcome)>,
+    pub outcomes: Vec<(Worktree, Outcome)>,
 }
 
 pub enum Outcome {
@@ -32,7 +31,7 @@ pub enum Outcome {
 
 impl Syncs {
     pub fn exit(&self) -> Exit {
-        let exit = |(_, outcome): &(Tree, Outcome)| match outcome {
+        let exit = |(_, outcome): &(Worktree, Outcome)| match outcome {
             Outcome::Synced { synced, handed_to: None, .. } if !synced.conflicts.is_empty() => Exit::Failed,
             Outcome::Synced { .. } => Exit::Done,
             Outcome::Skipped(skipped) => skipped.exit,
@@ -43,41 +42,45 @@ impl Syncs {
 }
 
 pub fn sync(target: &Target, selection: Selection<'_>, dry_run: bool, watcher: &mut dyn Watcher) -> Result<Syncs> {
-    let team = TeamTrees::open(target, selection.who, watcher)?;
-    team.require_rules()?;
+    let team = TeamWorktrees::open(target, selection.who, watcher)?;
+    team.require_merge_settings()?;
     let (interrupt, mut outcomes) = (Interrupt::catch(), Vec::new());
-    for tree in &team.trees {
+    for worktree in &team.worktrees {
         let _lock = if dry_run { None } else { Some(team.lock_landing(&interrupt, watcher)?) };
-        outcomes
-            .push((tree.clone(), sync_tree(&team, tree, selection, dry_run, watcher).unwrap_or_else(Outcome::Failed)));
+        outcomes.push((
+            worktree.clone(),
+            sync_worktree(&team, worktree, selection, dry_run, watcher).unwrap_or_else(Outcome::Failed),
+        ));
     }
     Ok(Syncs { team: team.target.name.clone(), outcomes })
 }
 
-fn sync_tree(
-    team: &TeamTrees,
-    tree: &Tree,
+fn sync_worktree(
+    team: &TeamWorktrees,
+    worktree: &Worktree,
     selection: Selection<'_>,
     dry_run: bool,
     watcher: &mut dyn Watcher,
 ) -> Result<Outcome> {
     let lock = if dry_run { None } else { Some(team.dir.lock()?) };
-    let users = team.users_of(tree, &mut Quiet)?;
+    let users = team.users_of(worktree, &mut Quiet)?;
     if let Some(at_work) = users.at_work() {
         let exit = if selection.who.is_some() { at_work.exit } else { Exit::Done };
         return Ok(Outcome::Skipped(Skipped { exit, ..at_work }));
     } else if !dry_run {
-        tree.repair()?;
+        worktree.repair()?;
     }
-    let tree = tree.reread()?;
-    let target = tree.target(team.target_branch(selection.into))?;
+    let worktree = worktree.reread()?;
+    let target = worktree.target(team.target_branch(selection.into))?;
     let readiness = match users.progress(false) {
         Progress::Finished => Readiness::Finished(users.message.as_deref()),
         Progress::OnlyCommits(_) | Progress::Unfinished(_) => Readiness::Unfinished,
     };
-    let synced = tree.sync(&target, readiness, dry_run)?;
-    let handed_to = resolver(team, &users).filter(|_| !synced.conflicts.is_empty());
-    if let (Some(agent), Some(ctx), Some(lock)) = (&handed_to, &users.ctx, &lock) {
+    let synced = worktree.sync(&target, readiness, dry_run)?;
+    let handed_to = agent_for_conflicts(team, &users).filter(|_| !synced.conflicts.is_empty());
+    if let (Some(agent), Some(ctx)) = (&handed_to, &users.ctx)
+        && lock.is_some()
+    {
         let text = format!(
             "{} has been merged into your worktree, and these files conflict: {}. Resolve the conflicts so that the \
              changes of both sides are kept, and commit the merge if you can. Then report that you are done again.",
@@ -88,16 +91,15 @@ fn sync_tree(
         let new_message =
             NewMessage { from: ENSEMBLE, to: agent, recipients, sort: MessageKind::Message, text: &text, key: None };
         Ledger::for_messages(&team.dir)?.add_message(&new_message)?;
-        if let Err(error) = supervisor::ensure(ctx, lock) {
+        if let Err(error) = ctx.summon_supervisor(true) {
             watcher.warn(&format!("the message is stored, but nothing delivers it until `ensemble apply`: {error}"));
         }
-        supervisor::wake(&team.dir);
     }
     Ok(Outcome::Synced { from: target.branch, synced, handed_to })
 }
 
 /// The first author that runs and can be sent a message.
-fn resolver(team: &TeamTrees, users: &Users) -> Option<AgentName> {
+fn agent_for_conflicts(team: &TeamWorktrees, users: &Users) -> Option<AgentName> {
     let stored = team.stored.as_ref()?;
     let agent = users
         .agents

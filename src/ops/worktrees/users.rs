@@ -1,38 +1,37 @@
-//! Who works in a tree, whether they are finished with it, and what was said of their work.
+//! Who works in a worktree, whether they are finished with it, and what was said of their work.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Skipped, TeamTrees, open_ledger, reviews};
+use super::{Skipped, TeamWorktrees, open_ledger, reviews};
 use crate::base::error::{Exit, Result};
 use crate::base::names::AgentName;
 use crate::base::text::{one_line, without_controls};
 use crate::base::time::Time;
 use crate::machine::context::TeamContext;
-use crate::model::secrets::without_secrets;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::ops::Watcher;
 use crate::ops::status::{Detail, look};
 use crate::store::Ledger;
 use crate::sys::process;
-use crate::worktree::{self, Tree};
+use crate::worktree::{self, Worktree};
 
 const SUBJECT_LENGTH: usize = 72;
-/// Claude shows that it is at rest a moment before its transcript says how the turn ended.
+/// Claude's screen shows it as idle a moment before its transcript says how the turn ended.
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(700);
 
 pub struct Users {
-    tree: String,
+    worktree: String,
     started_at: Time,
-    /// The agents with a kind, its authors before its reviewers. A tree that has none has its plain processes here.
+    /// The worktree's agents that have a kind, authors before reviewers. If there are none, its plain processes.
     pub agents: Vec<ObservedAgent>,
     /// Whether any of the team's processes runs in it.
     pub is_occupied: bool,
-    /// A process in it that belongs to another team, or to one that cannot be seen.
-    stranger: Option<i32>,
+    /// The pid of a process in the worktree that belongs to another team, or to one that cannot be observed.
+    foreign_pid: Option<i32>,
     /// Why its work needs `--force`.
     pub rejection: Option<String>,
-    /// The phase that has yet to judge it.
+    /// The phase that has yet to review the work.
     pub awaited: Option<String>,
     is_being_checked: bool,
     /// What an author said with `done`, as a commit's message.
@@ -43,15 +42,16 @@ pub struct Users {
 
 pub enum Progress {
     Finished,
-    /// Its uncommitted files may be half written, for this reason.
+    /// Only commits can land, because uncommitted files may be half written. The text says why.
     OnlyCommits(String),
     Unfinished(Skipped),
 }
 
-impl TeamTrees {
-    /// As they are now. Under the team's lock, no message reaches them until it is let go.
-    pub(super) fn users_of(&self, tree: &Tree, watcher: &mut dyn Watcher) -> Result<Users> {
-        let users = self.look_at_users(tree, watcher)?;
+impl TeamWorktrees {
+    /// Observes the worktree's agents. If the caller holds the team's lock, no message reaches them until it is
+    /// released.
+    pub(super) fn users_of(&self, worktree: &Worktree, watcher: &mut dyn Watcher) -> Result<Users> {
+        let users = self.observe_users(worktree, watcher)?;
         let may_lag = |observed: &ObservedAgent| {
             let is_open = observed.last_entry.as_ref().is_some_and(|last| last.is_open());
             observed.is_running() && !observed.may_be_in_turn() && is_open && observed.unfinished_turn().is_some()
@@ -60,19 +60,19 @@ impl TeamTrees {
             return Ok(users);
         }
         std::thread::sleep(TRANSCRIPT_LAG);
-        self.look_at_users(tree, watcher)
+        self.observe_users(worktree, watcher)
     }
 
-    fn look_at_users(&self, tree: &Tree, watcher: &mut dyn Watcher) -> Result<Users> {
+    fn observe_users(&self, worktree: &Worktree, watcher: &mut dyn Watcher) -> Result<Users> {
         let ledger = open_ledger(&self.dir)?;
         let (ctx, all) = match look(&self.target, Detail::States, watcher)? {
             Some((ctx, pass)) => (Some(ctx), pass.snapshot.all().cloned().collect()),
-            None => (None, as_left(&ledger)?),
+            None => (None, agents_from_ledger(&ledger)?),
         };
         let id = ctx.as_ref().map(|ctx| &ctx.info).or(self.info.as_ref()).map(|info| info.id.to_string());
         let team = self.stored.as_ref().unwrap_or(&self.team);
         let is_declared_in = |name: &AgentName| {
-            team.agents.get(name).is_some_and(|agent| agent.spec.worktree.as_ref() == Some(&tree.name))
+            team.agents.get(name).is_some_and(|agent| agent.spec.worktree.as_ref() == Some(&worktree.name))
         };
         let uses_it = |observed: &ObservedAgent| {
             let folder = observed
@@ -84,9 +84,9 @@ impl TeamTrees {
             let launched_in = observed
                 .launch()
                 .and_then(|launch| launch.spec.as_ref())
-                .map(|spec| spec.worktree.as_ref() == Some(&tree.name));
+                .map(|spec| spec.worktree.as_ref() == Some(&worktree.name));
             launched_in.unwrap_or_else(|| is_declared_in(&observed.name))
-                || folder.is_some_and(|folder| tree.contains(&folder))
+                || folder.is_some_and(|folder| worktree.contains(&folder))
         };
         let mut agents: Vec<ObservedAgent> = all.into_iter().filter(uses_it).collect();
         let is_occupied = agents.iter().any(ObservedAgent::is_running);
@@ -97,25 +97,25 @@ impl TeamTrees {
         agents.sort_by_key(|observed| {
             (
                 reviews::is_reviewer(team, &observed.name),
-                *observed.name != *tree.name,
+                *observed.name != *worktree.name,
                 std::cmp::Reverse(observed.mail.done),
             )
         });
-        let others = worktree::find::workers(id.as_ref().map(|id| format!("{id}/")).as_deref())?;
-        let stranger = others.into_iter().find(|(_, folder)| tree.contains(folder)).map(|(pid, _)| pid);
+        let others = worktree::find::processes_in_worktrees(id.as_ref().map(|id| format!("{id}/")).as_deref())?;
+        let foreign_pid = others.into_iter().find(|(_, folder)| worktree.contains(folder)).map(|(pid, _)| pid);
         let phase_progress = ledger
             .phase_progress()?
             .filter(|phase_progress| id.as_ref().is_none_or(|id| phase_progress.team_id == *id));
         Ok(Users {
-            tree: tree.name.clone(),
-            started_at: tree.started_at,
-            rejection: reviews::rejection(team, phase_progress.as_ref(), tree),
-            awaited: reviews::awaited(team, phase_progress.as_ref(), tree),
-            is_being_checked: reviews::is_being_checked(team, phase_progress.as_ref(), tree),
+            worktree: worktree.name.clone(),
+            started_at: worktree.started_at,
+            rejection: reviews::rejection(team, phase_progress.as_ref(), worktree),
+            awaited: reviews::awaited(team, phase_progress.as_ref(), worktree),
+            is_being_checked: reviews::is_being_checked(team, phase_progress.as_ref(), worktree),
             message: self.message_of(&agents, &ledger)?,
             agents,
             is_occupied,
-            stranger,
+            foreign_pid,
             ctx,
         })
     }
@@ -124,22 +124,18 @@ impl TeamTrees {
         let Some((id, _)) = agents.iter().filter_map(ObservedAgent::last_result).find(|(_, failed)| !failed) else {
             return Ok(None);
         };
-        // After `down` the secrets are gone, and the ledger has the text without them.
-        let text = match ledger.redactions()?.remove(&id) {
-            Some(text) => Some(text),
-            None => ledger.message(id)?.map(|done| done.text),
-        };
-        Ok(text.and_then(|text| commit_message(&without_secrets(&text, &self.secrets))))
+        let text = ledger.message(id)?.map(|done| done.text).filter(|text| !text.is_withheld());
+        Ok(text.and_then(|text| commit_message(&self.secrets.redact(&text))))
     }
 }
 
 impl Users {
-    /// Whose work it is.
+    /// The agent to name as the work's author, else the worktree's name.
     pub fn author(&self) -> String {
-        self.agents.first().map_or(self.tree.clone(), |observed| observed.name.to_string())
+        self.agents.first().map_or(self.worktree.clone(), |observed| observed.name.to_string())
     }
 
-    /// Who may be changing the files right now.
+    /// The reason to skip the worktree, if somebody may be changing its files right now.
     pub fn at_work(&self) -> Option<Skipped> {
         let is_at_work = |observed: &&ObservedAgent| {
             let is_busy = matches!(observed.presence, Presence::Running(Activity::Busy | Activity::Blocked))
@@ -148,14 +144,14 @@ impl Users {
                 && observed.done().is_none()
                 && (is_busy || observed.mail.waiting > 0 || observed.history.is_in_flight())
         };
-        let (agent, reason, hint) = match (self.agents.iter().find(is_at_work), &self.stranger) {
+        let (agent, reason, hint) = match (self.agents.iter().find(is_at_work), &self.foreign_pid) {
             (Some(ObservedAgent { name, .. }), _) => (
                 name.to_string(),
                 format!("{name} is still at work"),
                 format!("`ensemble wait {name} --for done` waits for it"),
             ),
             (None, Some(pid)) => (
-                self.tree.clone(),
+                self.worktree.clone(),
                 format!("an agent's process that this team does not know (pid {pid}) runs in it"),
                 "`ensemble status` lists the teams, and `ensemble gc` what dead ones have left".into(),
             ),
@@ -172,7 +168,8 @@ impl Users {
         self.at_work().is_some() || self.agents.iter().any(has_worked)
     }
 
-    /// Why `merge` leaves the tree unless it is named or forced: a `done --fail`, or a phase's check that is under way.
+    /// Why `merge` leaves the worktree unless it is named or forced: a `done --fail`, or a phase's check that is under
+    /// way.
     pub fn doubt(&self) -> Option<Skipped> {
         let has_failed = |observed: &&ObservedAgent| {
             let said = observed.mail.done.map(|(_, failed)| observed.mail.done_at.filter(|_| failed));
@@ -187,7 +184,7 @@ impl Users {
         Some(Skipped { agent, reason, hint: Some("name it to land it all the same".into()), exit: Exit::Done })
     }
 
-    /// How much of the tree `merge` takes while nobody is at work.
+    /// How much of the worktree `merge` takes while nobody is at work.
     pub fn progress(&self, is_named: bool) -> Progress {
         let mut progress = Progress::Finished;
         for observed in &self.agents {
@@ -196,7 +193,7 @@ impl Users {
                 if observed.is_running() { observed.done() } else { observed.last_result() },
             );
             let was_cut_short = observed.unfinished_turn().is_some_and(|began| began >= self.started_at);
-            if observed.pane.is_some() && !observed.is_finished() && (result.is_none() || was_cut_short) {
+            if observed.pane.is_some() && !observed.has_exited_cleanly() && (result.is_none() || was_cut_short) {
                 let is_left_so = was_cut_short && !observed.may_be_in_turn();
                 let reason =
                     format!("{agent} is not finished{}", if is_left_so { ": its last turn was cut short" } else { "" });
@@ -224,7 +221,7 @@ impl Users {
 }
 
 /// The agents of a team that is down, with what each said last.
-fn as_left(ledger: &Ledger) -> Result<Vec<ObservedAgent>> {
+fn agents_from_ledger(ledger: &Ledger) -> Result<Vec<ObservedAgent>> {
     let mut mailboxes: BTreeMap<AgentName, _> = ledger.mailboxes()?;
     let observed = |(name, history): (AgentName, _)| ObservedAgent {
         mail: mailboxes.remove(&name).unwrap_or_default(),
@@ -233,7 +230,8 @@ fn as_left(ledger: &Ledger) -> Result<Vec<ObservedAgent>> {
     Ok(ledger.histories()?.into_iter().map(observed).collect())
 }
 
-/// A first line that is too long for a subject is given again in full.
+/// Turns the text of a `done` into a commit message. A first line that is too long for a subject is repeated in full in
+/// the body.
 fn commit_message(text: &str) -> Option<String> {
     let text = without_controls(text);
     let (first, rest) = text.trim().split_once('\n').unwrap_or((text.trim(), ""));

@@ -1,38 +1,44 @@
 //! The ledger's messages. Storing one needs no lock on the team.
 //!
 //! A message has a row in `inbox` for each recipient. That row's token is null while it waits, and then names the
-//! delivery that took it. Both change in the transaction that stores the delivery.
+//! delivery that took it. Both change in the transaction that stores the delivery, which has no copy of the text.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{Ledger, agent_name, from_json, text, unreadable};
+use super::redactions::{self, NewText};
+use super::{Ledger, agent_name, from_json, pruning, text, unreadable};
+use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
 use crate::base::time::Time;
-use crate::model::message::{Added, Batcher, Mailbox, Message, MessageId, MessageKind, NewMessage, Rank};
-use crate::model::record::{Delivery, Progress, Stage};
+use crate::model::delivery::{Delivery, Stage};
+use crate::model::message::{
+    Added, Batcher, Mailbox, Message, MessageId, MessageKind, NewMessage, Rank, append_message,
+};
+use crate::model::secrets::Redacted;
+use crate::store::stored::StoredProgress;
 
 const PAGE_BYTES: usize = 4 << 20;
 
 impl Ledger {
+    /// Its recipients get it whole. For anyone else it is redacted.
     pub fn add_message(&self, new_message: &NewMessage<'_>) -> Result<Added> {
         let NewMessage { from, to, text, key, sort, recipients } = new_message;
-        let (now, name) = (Time::now().0, serde_json::json!(sort));
+        let (now, name) = (self.disk.now().0, serde_json::json!(sort));
+        let stored = NewText::new(&self.dir(), text, !recipients.is_empty());
         self.transaction(|db| {
-            if key.is_some() {
-                let earlier = db.query_row(
-                    "SELECT id, recipient = ? AND text = ? FROM messages WHERE key = ?",
-                    params![to, text, key],
-                    |row| Ok(Added { id: row.get(0)?, repeat: Some(row.get(1)?) }),
-                );
-                if let Some(earlier) = earlier.optional()? {
-                    return Ok(earlier);
-                }
+            if let Some(earlier) = self.earlier_with_key(db, new_message)? {
+                return Ok(earlier);
             }
-            db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?)", params![now, from, to, name.as_str(), key, text])?;
+            let values = params![now, from, to, name.as_str(), key, stored.text];
+            db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)?;
             let id = db.last_insert_rowid();
+            if let Some(shown) = &stored.redaction {
+                redactions::store(db, id, shown)?;
+            }
             let mut inbox = db.prepare_cached("INSERT INTO inbox VALUES (?, ?, ?, NULL)")?;
             for agent in *recipients {
                 inbox.execute(params![id, &**agent, new_message.rank() as i64])?;
@@ -44,8 +50,26 @@ impl Ledger {
                     params![from, now, done],
                 )?;
             }
+            if id % pruning::INTERVAL == 0 {
+                pruning::prune(db, id, &pruning::LIMIT)?;
+            }
             Ok(Added { id, repeat: None })
         })
+    }
+
+    fn earlier_with_key(&self, db: &Connection, new: &NewMessage<'_>) -> rusqlite::Result<Option<Added>> {
+        let Some(key) = &new.key else { return Ok(None) };
+        // The earlier one may have been redacted since, or fetched from this host.
+        let is_same_text = |earlier: &str| {
+            earlier == new.text || earlier == digest([new.text]) || {
+                let secrets = self.dir().secrets_or_own();
+                secrets.redact(earlier) == secrets.redact(new.text)
+            }
+        };
+        let read = |row: &Row<'_>| {
+            Ok(Added { id: row.get(0)?, repeat: Some(text(row, 1)? == new.to && is_same_text(text(row, 2)?)) })
+        };
+        db.query_row("SELECT id, recipient, text FROM messages WHERE key = ?", [key], read).optional()
     }
 
     pub fn last_message(&self) -> Result<MessageId> {
@@ -93,9 +117,9 @@ impl Ledger {
 
     /// The oldest messages that wait for an agent, as one delivery. They are taken once that is saved.
     pub fn next_batch(&self, agent: &AgentName) -> Result<Option<Delivery>> {
-        let token = Token::random()?;
-        let mut batcher = Batcher::new(&token);
-        self.with(|db| {
+        let token = Token::random(self.disk)?;
+        let batched = self.with(|db| {
+            let mut batcher = Batcher::new(&token);
             let mut waiting = db.prepare_cached(
                 "SELECT id, sender, rank, text FROM inbox INDEXED BY waiting JOIN messages ON id = message
                  WHERE agent = ? AND token IS NULL ORDER BY message",
@@ -104,33 +128,56 @@ impl Ledger {
             while let Some(row) = rows.next()?
                 && batcher.add(row.get(0)?, text(row, 1)?, Rank::of_number(row.get(2)?), text(row, 3)?)
             {}
-            Ok(())
+            Ok(batcher.batch.map(|batch| (batcher.text, batch)))
         })?;
-        let Batcher { batch, text, .. } = batcher;
-        Ok(batch.map(|batch| Delivery { token, text, progress: Progress { mail: Some(batch), ..Progress::default() } }))
+        Ok(batched.map(|(text, batch)| Delivery::of_messages(token, text, batch)))
     }
 
     /// Up to `most` messages after `since`, oldest first. Fewer come if they are large.
     pub fn messages(&self, since: MessageId, most: u32) -> Result<Vec<Message>> {
+        let redactor = LazyCell::new(|| self.redactor());
+        self.page(since, most, |stored, redaction| redactor.shown(stored, redaction))
+    }
+
+    /// The same as they are stored, for the machine that runs the team and delivers them.
+    pub fn messages_to_forward(&self, since: MessageId, most: u32) -> Result<Vec<Message<String>>> {
+        self.page(since, most, |stored, _| stored.to_owned())
+    }
+
+    fn page<T>(
+        &self,
+        since: MessageId,
+        most: u32,
+        text_of: impl Fn(&str, Option<&str>) -> T,
+    ) -> Result<Vec<Message<T>>> {
         self.with(|db| {
             let _snapshot = db.unchecked_transaction()?;
             let mut query = db.prepare_cached(
-                "SELECT id, time, sender, recipient, sort, text FROM messages WHERE id > ? ORDER BY id LIMIT ?",
+                "SELECT id, time, sender, recipient, sort, messages.text, redactions.text
+                 FROM messages LEFT JOIN redactions ON message = id WHERE id > ? ORDER BY id LIMIT ?",
             )?;
             let (mut rows, mut page, mut bytes) = (query.query(params![since, most])?, Vec::new(), 0);
             while bytes < PAGE_BYTES
                 && let Some(row) = rows.next()?
             {
-                let message = message(db, row)?;
-                bytes += message.text.len();
-                page.push(message);
+                let (stored, redaction) = (text(row, 5)?, row.get::<_, Option<String>>(6)?);
+                bytes += stored.len();
+                page.push(message(db, row, text_of(stored, redaction.as_deref()))?);
             }
             Ok(page)
         })
     }
 
     pub fn message(&self, id: MessageId) -> Result<Option<Message>> {
-        Ok(self.messages(id - 1, 1)?.pop())
+        Ok(self.messages(id - 1, 1)?.pop().filter(|message| message.id == id))
+    }
+
+    /// The text of a `done`, for a later phase's prompt. It was redacted as it was stored, and is never withheld.
+    pub fn result(&self, done: MessageId) -> Result<String> {
+        let sql = "SELECT text FROM messages WHERE id = ?";
+        self.with(|db| {
+            db.prepare_cached(sql)?.query_row([done], |row| row.get(0)).optional().map(Option::unwrap_or_default)
+        })
     }
 
     /// How far a message has come for each of its recipients.
@@ -139,16 +186,22 @@ impl Ledger {
     }
 
     /// The delivery that took a message to an agent, without its text.
-    pub fn carrier(&self, id: MessageId, agent: &AgentName) -> Result<Option<(String, Progress)>> {
+    pub fn carrier(&self, id: MessageId, agent: &AgentName) -> Result<Option<Delivery>> {
         let sql =
             "SELECT token, progress FROM inbox JOIN deliveries USING (token) WHERE message = ? AND inbox.agent = ?";
-        self.with(|db| db.query_row(sql, params![id, &**agent], |row| Ok((row.get(0)?, from_json(row, 1)?))).optional())
+        let read = |row: &Row<'_>| {
+            let token = Token::parse(text(row, 0)?).ok_or_else(|| unreadable(0, "no token"))?;
+            Ok(from_json::<StoredProgress>(row, 1)?.into_delivery(token, String::new()))
+        };
+        self.with(|db| db.query_row(sql, params![id, &**agent], read).optional())
     }
 
     /// The first thing that an agent has said to the sender of `asked`, from `since` on.
-    pub fn reply(&self, asked: &Message, agent: &AgentName, since: Time) -> Result<Option<String>> {
-        let sql = "SELECT text FROM messages WHERE id > ? AND sender = ? AND recipient = ? AND time >= ? AND text != '' ORDER BY id LIMIT 1";
-        self.with(|db| db.query_row(sql, params![asked.id, &**agent, asked.from, since.0], |row| row.get(0)).optional())
+    pub fn reply(&self, asked: &Message, agent: &AgentName, since: Time) -> Result<Option<Redacted>> {
+        let sql = "SELECT id FROM messages WHERE id > ? AND sender = ? AND recipient = ? AND time >= ? AND text != '' ORDER BY id LIMIT 1";
+        let values = params![asked.id, &**agent, asked.from, since.0];
+        let Some(id) = self.with(|db| db.query_row(sql, values, |row| row.get(0)).optional())? else { return Ok(None) };
+        Ok(self.message(id)?.map(|reply| reply.text))
     }
 
     /// A team comes up again. Nobody is done, and what still waits is for conversations that only a resume brings back.
@@ -157,7 +210,8 @@ impl Ledger {
             db.execute("DELETE FROM voices", [])?;
             db.execute("DELETE FROM outbox WHERE parcel IS NULL", [])?;
             db.execute("UPDATE inbox SET token = '' WHERE token IS NULL AND NOT ?", [resumes]).map(drop)
-        })
+        })?;
+        self.redact_delivered()
     }
 }
 
@@ -169,7 +223,30 @@ pub(super) fn take(db: &Connection, agent: &AgentName, delivery: &Delivery) -> r
     db.prepare_cached(sql)?.execute(params![&*delivery.token, &**agent, batch.first, batch.last]).map(drop)
 }
 
-fn message(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Message> {
+/// What a delivery's own row holds of its text.
+pub(super) fn own_text(delivery: &Delivery) -> &str {
+    if delivery.is_brief() { &delivery.text } else { "" }
+}
+
+/// Puts a delivery's text together again from its messages. One that an earlier release stored has it already.
+pub(super) fn with_text(db: &Connection, mut delivery: Delivery) -> rusqlite::Result<Delivery> {
+    let Some(batch) = delivery.progress.mail.filter(|_| delivery.text.is_empty()) else { return Ok(delivery) };
+    let mut query = db.prepare_cached(
+        "SELECT id, sender, text FROM messages WHERE id BETWEEN ?1 AND ?2
+         AND (id IN (?1, ?2) OR EXISTS (SELECT 1 FROM inbox WHERE message = id AND token = ?3)) ORDER BY id",
+    )?;
+    let mut rows = query.query(params![batch.first, batch.last, &*delivery.token])?;
+    while let Some(row) = rows.next()? {
+        append_message(&mut delivery.text, &delivery.token, row.get(0)?, text(row, 1)?, text(row, 2)?);
+    }
+    // Damage has taken its messages, so there is nothing to paste.
+    if delivery.text.is_empty() && delivery.stage() == Stage::Queued {
+        delivery.reject();
+    }
+    Ok(delivery)
+}
+
+fn message<T>(db: &Connection, row: &Row<'_>, body: T) -> rusqlite::Result<Message<T>> {
     let (id, sort) = (row.get(0)?, serde_json::from_value(text(row, 4)?.into()).map_err(|error| unreadable(4, error))?);
     Ok(Message {
         id,
@@ -177,26 +254,24 @@ fn message(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Message> {
         from: row.get(2)?,
         to: row.get(3)?,
         sort,
-        text: row.get(5)?,
+        text: body,
         recipients: stages(db, id)?,
     })
 }
 
 fn stages(db: &Connection, id: MessageId) -> rusqlite::Result<Vec<(AgentName, Stage)>> {
     let mut query = db.prepare_cached(
-        "SELECT inbox.agent, inbox.token IS NULL, live, progress -> 'stage' FROM inbox LEFT JOIN deliveries USING (token)
+        "SELECT inbox.agent, inbox.token IS NULL, live, progress -> 'stage', inbox.token = '' FROM inbox LEFT JOIN deliveries USING (token)
          WHERE message = ?",
     )?;
     let stage = |row: &Row<'_>| {
         Ok(match (row.get::<_, bool>(1)?, row.get::<_, Option<bool>>(2)?) {
             (true, _) => Stage::Queued,
-            (_, None) => Stage::Failed,
-            (_, Some(is_live)) => match from_json(row, 3)? {
-                stage if is_live => stage,
-                Stage::Queued => Stage::Failed,
-                Stage::Pasting | Stage::Pasted | Stage::Submitted => Stage::Uncertain,
-                stage => stage,
-            },
+            (_, None) if row.get(4)? => Stage::Failed,
+            // Damage has taken its delivery.
+            (_, None) => Stage::Uncertain,
+            (_, Some(true)) => from_json(row, 3)?,
+            (_, Some(false)) => from_json::<Stage>(row, 3)?.when_retired(),
         })
     };
     query.query_map([id], |row| stage(row).and_then(|stage| Ok((agent_name(row)?, stage))))?.collect()

@@ -1,30 +1,45 @@
 //! The team's SQLite ledger: generations, agents' records, deliveries and messages. No transaction outlasts one call.
 
+mod connection;
 mod hosts;
+#[cfg(test)]
+mod message_tests;
 mod messages;
 mod open;
 mod outbox;
+mod pruning;
+mod reconcile;
+mod redactions;
+mod repair;
+mod salvage;
+mod schema;
 mod summary;
+#[cfg(test)]
+mod tests;
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rusqlite::types::Type;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, Transaction, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
 
+use super::disk::{Disk, SystemDisk};
+use super::stored::{StoredPhaseProgress, StoredProgress, StoredRecord};
 use crate::base::error::{Error, Result};
 use crate::base::names::{AgentName, Token};
-use crate::base::time::Time;
 use crate::model::message::{ENSEMBLE, USER};
 use crate::model::phase_progress::PhaseProgress;
-use crate::model::record::{Delivery, History};
+use crate::model::record::History;
 use crate::model::team::Team;
+use open::Database;
 
 pub use hosts::HostNote;
 
 const GENERATIONS_KEPT: i64 = 10;
+const READ_IN_PART: &str = "so what can be read is used until a command that writes has repaired it";
 
 /// The desired team as one `apply` stored it.
 #[derive(Clone, Debug)]
@@ -35,112 +50,250 @@ pub struct Generation {
 
 pub struct Ledger {
     /// `None` if there is no ledger to read.
-    db: Option<Connection>,
+    database: RefCell<Option<Database>>,
+    /// What a query reads if it cannot use the file as it is.
+    copy: RefCell<Option<repair::MemoryCopy>>,
+    disk: &'static dyn Disk,
     path: PathBuf,
-    inode: Option<u64>,
+    access: Access,
     newest: Option<Generation>,
-    /// Why the ledger that was there could not be used.
-    pub damage: Option<String>,
+    damage: RefCell<Option<Damage>>,
+    /// The damage that a query has met in the transaction that is open. A repair must wait for its end.
+    damage_in_transaction: Cell<Option<String>>,
     /// A failed write is no error. `down` must work on a full disk.
     pub is_optional: bool,
+    /// What an optional ledger could not write. This process goes on from it.
+    unsaved: RefCell<BTreeMap<AgentName, History>>,
+}
+
+/// What a ledger was opened for. Only a writer migrates or repairs it.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    ReadMessages,
+    Write,
+    WriteMessages,
+    /// A writer that holds the team's lock, and makes the tables if there are none.
+    Create,
+}
+
+struct Damage {
+    cause: String,
+    /// What was found and what was done about it, for the user.
+    text: String,
+    is_told: bool,
+}
+
+enum Fault {
+    Damaged(String),
+    Sqlite(rusqlite::Error),
+    Other(Error),
+}
+
+impl Access {
+    fn writes(self) -> bool {
+        !matches!(self, Access::Read | Access::ReadMessages)
+    }
 }
 
 impl Ledger {
     pub fn absent() -> Ledger {
-        Ledger { db: None, path: PathBuf::new(), inode: None, newest: None, damage: None, is_optional: false }
+        Ledger {
+            database: RefCell::default(),
+            copy: RefCell::default(),
+            disk: &SystemDisk,
+            path: PathBuf::new(),
+            access: Access::Read,
+            newest: None,
+            damage: RefCell::default(),
+            damage_in_transaction: Cell::default(),
+            is_optional: false,
+            unsaved: RefCell::default(),
+        }
     }
 
-    fn with<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        self.db.as_ref().map_or(Ok(T::default()), work).map_err(|error| failure(&self.path, error))
+    /// What was last found damaged, and what was done about it.
+    pub fn damage(&self) -> Option<String> {
+        self.damage.borrow().as_ref().map(|damage| damage.text.clone())
     }
 
-    fn transaction<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let result = self.with(|db| {
-            if !db.is_autocommit() {
-                return work(db);
+    /// The same, unless this has returned it before.
+    pub fn take_warning(&self) -> Option<String> {
+        let mut damage = self.damage.borrow_mut();
+        let damage = damage.as_mut().filter(|damage| !damage.is_told)?;
+        damage.is_told = true;
+        Some(damage.text.clone())
+    }
+
+    fn attempt<T: Default>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, Fault> {
+        let result = self.database.borrow().as_ref().map_or(Ok(T::default()), |database| work(&database.db));
+        if let Err(error) = &result
+            && is_damage(error)
+            && self.is_in_transaction()
+        {
+            self.damage_in_transaction.set(Some(error.to_string()));
+        }
+        Ok(result?)
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.database.borrow().as_ref().is_some_and(|database| !database.db.is_autocommit())
+    }
+
+    fn is_older(&self) -> bool {
+        self.database.borrow().as_ref().is_some_and(|database| database.is_older)
+    }
+
+    /// A reader stores nothing in a ledger that it would have to migrate or repair.
+    fn takes_writes(&self) -> bool {
+        self.database.borrow().is_some() && (self.access.writes() || !(self.is_older() || self.damage().is_some()))
+    }
+
+    /// Runs a query. One that finds damage runs again on what could be saved.
+    fn with<T: Default>(&self, query: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let result = match if self.is_older() { self.read_copy(&query) } else { self.attempt(&query) } {
+            Err(Fault::Damaged(cause)) if !self.is_in_transaction() => {
+                // A repair fails on a full or read-only disk.
+                if self.access.writes() && self.repair(&cause).is_ok() {
+                    self.attempt(&query)
+                } else {
+                    self.note_damage(&cause, READ_IN_PART);
+                    self.read_copy(&query)
+                }
             }
-            let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
-            let value = work(db)?;
-            transaction.commit().map(|()| value)
-        });
+            result => result,
+        };
+        result.map_err(|fault| fault.into_error(&self.path))
+    }
+
+    fn transaction<T: Default>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        if !self.takes_writes() {
+            return Ok(T::default());
+        }
+        let result = self.atomically(|| self.attempt(&work).map_err(|fault| fault.into_error(&self.path)));
         if self.is_optional { Ok(result.unwrap_or_default()) } else { result }
+    }
+
+    /// Stores all that `writes` stores, or nothing. If it finds damage, it runs again after the repair.
+    pub fn together<T>(&self, writes: impl Fn() -> Result<T>) -> Result<T> {
+        if self.takes_writes() && !self.is_optional { self.atomically(writes) } else { writes() }
+    }
+
+    fn atomically<T>(&self, writes: impl Fn() -> Result<T>) -> Result<T> {
+        if self.is_in_transaction() {
+            return writes();
+        }
+        let attempt = || {
+            let database = self.database.borrow();
+            let Some(Database { db, .. }) = &*database else { return Ok(writes()?) };
+            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            let value = match (writes(), self.damage_in_transaction.take()) {
+                (_, Some(cause)) => return Err(Fault::Damaged(cause)),
+                (value, None) => value?,
+            };
+            transaction.commit()?;
+            Ok(value)
+        };
+        let result = match attempt() {
+            Err(Fault::Damaged(cause)) if self.access.writes() => {
+                self.repair(&cause)?;
+                attempt()
+            }
+            Err(Fault::Damaged(cause)) => {
+                self.note_damage(&cause, READ_IN_PART);
+                return writes();
+            }
+            result => result,
+        };
+        result.map_err(|fault| fault.into_error(&self.path))
     }
 
     /// Does the waiting for the disk now, and not as the ledger is closed.
     pub fn settle(&self) {
-        let _ = self.with(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
+        let _ = self.attempt(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
     }
 
     /// Whether the file that is open is still the team's ledger.
     pub fn is_current(&self) -> bool {
-        self.inode == inode(&self.path)
-    }
-
-    /// Stores all that `writes` stores, or nothing.
-    pub fn together<T>(&self, writes: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some(db) = self.db.as_ref().filter(|db| db.is_autocommit() && !self.is_optional) else { return writes() };
-        let failed = |error| failure(&self.path, error);
-        let transaction =
-            rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate).map_err(failed)?;
-        let value = writes()?;
-        transaction.commit().map(|()| value).map_err(failed)
+        let inode = || self.disk.stamp(&self.path).map(|stamp| stamp.inode);
+        self.database.borrow().as_ref().is_some_and(|database| database.inode == inode())
     }
 
     pub fn generation(&mut self) -> Result<Option<Generation>> {
-        if self.db.is_some() {
+        if self.database.borrow().is_some() {
             self.newest = self.with(|db| newest_generation(db, self.newest.as_ref()))?;
         }
         Ok(self.newest.clone())
     }
 
     pub fn store_generation(&mut self, team: Arc<Team>) -> Result<()> {
-        let number = self.newest.as_ref().map_or(1, |newest| newest.number + 1);
-        self.transaction(|db| {
-            db.execute("INSERT INTO generations VALUES (?, ?, ?)", params![number, Time::now().0, to_json(&*team)])?;
-            db.execute("DELETE FROM generations WHERE number <= ?", [number - GENERATIONS_KEPT]).map(drop)
-        })?;
+        let store = |db: &Connection| {
+            db.execute("INSERT INTO generations VALUES (NULL, ?, ?)", params![self.disk.now().0, to_json(&*team)])?;
+            let number = db.last_insert_rowid();
+            db.execute("DELETE FROM generations WHERE number <= ?", [number - GENERATIONS_KEPT]).map(|_| number)
+        };
+        let number = self.with_team_copy(&team, || self.transaction(store))?;
         self.newest = Some(Generation { number, team });
         Ok(())
     }
 
     pub fn phase_progress(&self) -> Result<Option<PhaseProgress>> {
-        self.with(|db| db.query_row("SELECT record FROM course", [], |row| from_json(row, 0)).optional())
+        self.with(|db| {
+            db.query_row("SELECT record FROM course", [], |row| {
+                from_json::<StoredPhaseProgress>(row, 0).map(Into::into)
+            })
+            .optional()
+        })
     }
 
     /// Stores it with its line in the feed. On an entry, the prompts of earlier phases that still wait are dropped.
     pub fn store_phase_progress(&self, phase_progress: &PhaseProgress, enters: bool, line: &str) -> Result<()> {
         self.transaction(|db| {
-            db.execute("INSERT OR REPLACE INTO course VALUES (1, ?)", [to_json(phase_progress)])?;
+            db.execute("INSERT OR REPLACE INTO course VALUES (1, ?)", [to_json(&StoredPhaseProgress::from(phase_progress))])?;
             db.execute("UPDATE inbox SET token = '' WHERE token IS NULL AND ? AND (SELECT sort FROM messages WHERE id = message) = 'phase'", [enters])?;
-            db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, 'notice', NULL, ?)", params![Time::now().0, ENSEMBLE, USER, line]).map(drop)
+            db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, 'notice', NULL, ?)", params![self.disk.now().0, ENSEMBLE, USER, line]).map(drop)
         })
     }
 
     pub fn histories(&self) -> Result<BTreeMap<AgentName, History>> {
-        self.with(histories)
+        let mut histories = self.with(histories)?;
+        histories.extend(self.unsaved.borrow().clone());
+        Ok(histories)
     }
 
     /// Stores records and deliveries, all or none.
     pub fn save<'a>(&self, histories: impl IntoIterator<Item = (&'a AgentName, &'a History)>) -> Result<()> {
-        let mut histories = histories.into_iter().peekable();
-        if histories.peek().is_none() {
+        let histories: Vec<_> = histories.into_iter().collect();
+        if histories.is_empty() {
             return Ok(());
         }
-        self.transaction(|db| {
+        let is_saved = self.transaction(|db| {
             let mut agent = db.prepare_cached("INSERT OR REPLACE INTO agents VALUES (?, ?)")?;
             let mut delivery = db.prepare_cached(
                 "INSERT INTO deliveries (token, time, agent, live, progress, text) VALUES (?, ?, ?, ?, ?, ?)
                  ON CONFLICT (token) DO UPDATE SET agent = excluded.agent, live = excluded.live, progress = excluded.progress",
             )?;
-            for (name, history) in histories {
-                agent.execute(params![&**name, to_json(&history.record)])?;
-                for whole @ Delivery { token, text, progress } in &history.deliveries {
-                    messages::take(db, name, whole)?;
-                    delivery.execute(params![&**token, Time::now().0, &**name, !progress.retired, to_json(progress), text])?;
+            for (name, history) in &histories {
+                agent.execute(params![&***name, to_json(&StoredRecord::from(&history.record))])?;
+                for one in &history.deliveries {
+                    messages::take(db, name, one)?;
+                    let (is_live, progress) = (!one.progress.retired, to_json(&StoredProgress::from(one)));
+                    let text = messages::own_text(one);
+                    delivery.execute(params![&*one.token, self.disk.now().0, &***name, is_live, progress, text])?;
+                    pruning::remove_if_retired_brief(db, one)?;
                 }
             }
-            Ok(())
-        })
+            Ok(true)
+        })?;
+        let mut unsaved = self.unsaved.borrow_mut();
+        for (name, history) in histories {
+            if self.is_optional && !is_saved {
+                unsaved.insert(name.clone(), history.clone());
+            } else {
+                unsaved.remove(name);
+            }
+        }
+        Ok(())
     }
 
     pub fn rename(&self, from: &AgentName, to: &AgentName) -> Result<()> {
@@ -162,8 +315,44 @@ impl Ledger {
     }
 }
 
-fn inode(path: &Path) -> Option<u64> {
-    path.metadata().ok().map(|metadata| std::os::unix::fs::MetadataExt::ino(&metadata))
+impl Fault {
+    fn into_error(self, path: &Path) -> Error {
+        match self {
+            Fault::Damaged(cause) => Error::failed(format!("cannot use the ledger {}: {cause}", path.display())),
+            Fault::Sqlite(error) => failure(path, error),
+            Fault::Other(error) => error,
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Fault {
+        if is_damage(&error) { Fault::Damaged(error.to_string()) } else { Fault::Sqlite(error) }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Fault {
+        Fault::Other(error)
+    }
+}
+
+/// Whether a query may have failed for what the file holds. A repair checks that before it changes anything.
+fn is_damage(error: &rusqlite::Error) -> bool {
+    use rusqlite::Error::*;
+    let is_misread = matches!(
+        error,
+        FromSqlConversionFailure(..)
+            | IntegralValueOutOfRange(..)
+            | InvalidColumnType(..)
+            | Utf8Error(..)
+            | SqlInputError { .. }
+    );
+    is_misread
+        || matches!(
+            error.sqlite_error_code(),
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown)
+        )
 }
 
 fn failure(path: &Path, error: rusqlite::Error) -> Error {
@@ -215,19 +404,17 @@ fn histories(db: &Connection) -> rusqlite::Result<BTreeMap<AgentName, History>> 
     // One transaction, so that a reader without the team's lock sees both tables at the same moment.
     let _snapshot = db.unchecked_transaction()?;
     let mut agents = db.prepare_cached("SELECT name, record FROM agents")?;
-    let agents = agents
-        .query_map([], |row| Ok((agent_name(row)?, History { record: from_json(row, 1)?, deliveries: Vec::new() })))?;
+    let agents = agents.query_map([], |row| {
+        Ok((agent_name(row)?, History { record: from_json::<StoredRecord>(row, 1)?.into(), deliveries: Vec::new() }))
+    })?;
     let mut histories: BTreeMap<AgentName, History> = agents.collect::<rusqlite::Result<_>>()?;
     let mut deliveries =
         db.prepare_cached("SELECT agent, token, text, progress FROM deliveries WHERE live ORDER BY id")?;
     let mut rows = deliveries.query([])?;
     while let Some(row) = rows.next()? {
         let token = Token::parse(text(row, 1)?).ok_or_else(|| unreadable(1, "no token"))?;
-        histories.entry(agent_name(row)?).or_default().deliveries.push(Delivery {
-            token,
-            text: row.get(2)?,
-            progress: from_json(row, 3)?,
-        });
+        let delivery = from_json::<StoredProgress>(row, 3)?.into_delivery(token, row.get(2)?);
+        histories.entry(agent_name(row)?).or_default().deliveries.push(messages::with_text(db, delivery)?);
     }
     Ok(histories)
 }

@@ -1,191 +1,124 @@
 //! Opens a ledger, whether it is missing, damaged or of another format.
 
-use std::path::Path;
-use std::time::Duration;
-
+use rusqlite::Connection;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::{Ledger, failure, histories, inode, newest_generation};
-use crate::base::error::{Context, Error, Result};
-use crate::store::{Lock, TeamDir, write_private};
+use super::connection::{open_database, use_log};
+use super::schema::{FORMAT, format, migrate};
+use super::{Access, Fault, Ledger, repair};
+use crate::base::error::{Error, Result};
+use crate::store::team_info::newer_format;
+use crate::store::{Lock, TeamDir};
 
-/// Each step takes the ledger from the format of its index to the next. A released step never changes.
-const MIGRATIONS: [&str; 3] = ["
-    CREATE TABLE generations (number INTEGER PRIMARY KEY, time INTEGER NOT NULL, team TEXT NOT NULL);
-    CREATE TABLE agents (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
-    CREATE TABLE deliveries (
-        id INTEGER PRIMARY KEY, token TEXT NOT NULL UNIQUE, time INTEGER NOT NULL, agent TEXT NOT NULL,
-        live INTEGER NOT NULL, progress TEXT NOT NULL, text TEXT NOT NULL);
-    CREATE INDEX live_deliveries ON deliveries (id) WHERE live;
-    CREATE TABLE messages (
-        id INTEGER PRIMARY KEY, time INTEGER NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL, sort TEXT NOT NULL,
-        key TEXT, text TEXT NOT NULL);
-    CREATE UNIQUE INDEX keyed ON messages (key) WHERE key IS NOT NULL;
-    CREATE TABLE inbox (
-        message INTEGER NOT NULL, agent TEXT NOT NULL, rank INTEGER NOT NULL, token TEXT,
-        PRIMARY KEY (message, agent)) WITHOUT ROWID;
-    CREATE INDEX waiting ON inbox (agent, message, rank, token) WHERE token IS NULL;
-    CREATE TABLE voices (agent TEXT PRIMARY KEY, spoke_at INTEGER NOT NULL, done INTEGER) WITHOUT ROWID;
-    CREATE TABLE course (one INTEGER PRIMARY KEY, record TEXT NOT NULL);
-", "
-    CREATE TABLE outbox (id TEXT NOT NULL, url TEXT NOT NULL, due INTEGER, parcel TEXT, UNIQUE (id, url));
-    CREATE INDEX waiting_parcels ON outbox (due) WHERE due IS NOT NULL;
-    CREATE TABLE pauses (url TEXT PRIMARY KEY, until INTEGER NOT NULL) WITHOUT ROWID;
-    CREATE TABLE summary (one INTEGER PRIMARY KEY, record TEXT NOT NULL);
-    CREATE TABLE redactions (message INTEGER PRIMARY KEY, text TEXT NOT NULL);
-", "
-    CREATE TABLE hosts (name TEXT PRIMARY KEY, note TEXT NOT NULL) WITHOUT ROWID;
-"];
 const SHORT_LOG: u64 = 256 << 10;
 
-enum Fault {
-    Damaged(String),
-    Other(Error),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    Reading,
-    Writing,
-    Mail,
+/// A connection to the ledger's file.
+pub(super) struct Database {
+    pub db: Connection,
+    pub inode: Option<u64>,
+    /// It had an earlier format when it was opened, and was left so.
+    pub is_older: bool,
 }
 
 impl Ledger {
-    /// As it is. A missing or damaged ledger reads as empty, and takes no writes.
+    /// As it is: it is neither migrated nor repaired. A missing ledger reads as empty.
     pub fn read(dir: &TeamDir) -> Result<Ledger> {
-        let path = dir.path().join("ledger.db");
-        match path.exists().then(|| Self::connect(&path, Purpose::Reading)) {
-            None => Ok(Ledger::absent()),
-            Some(Ok(ledger)) => Ok(ledger),
-            Some(Err(Fault::Damaged(cause))) => Ok(Ledger { damage: Some(damage(&path, &cause)), ..Ledger::absent() }),
-            Some(Err(Fault::Other(error))) => Err(error),
-        }
+        Ledger::existing(dir, Access::Read)
     }
 
-    /// For messages alone. Here a missing or damaged ledger is an error, since nothing else has them.
+    /// For writing, by one who does not make a ledger. A missing one reads as empty, and takes no writes.
+    pub fn reopen(dir: &TeamDir) -> Result<Ledger> {
+        Ledger::existing(dir, Access::Write)
+    }
+
+    /// For storing messages and events. Here a missing ledger is an error, since nothing else has them.
     pub fn for_messages(dir: &TeamDir) -> Result<Ledger> {
-        let path = dir.path().join("ledger.db");
-        let lost = |cause: String| {
-            Error::failed(format!("the ledger {} {cause}", path.display()))
-                .hint("`ensemble apply` makes a new one from the panes, without the earlier messages")
-        };
-        match path.exists().then(|| Self::connect(&path, Purpose::Mail)) {
-            None => Err(lost("is missing".into())),
-            Some(Ok(Ledger { db: None, .. })) => Err(lost("is empty".into())),
-            Some(Ok(ledger)) => Ok(ledger),
-            Some(Err(Fault::Damaged(cause))) => Err(lost(format!("is damaged ({cause})"))),
-            Some(Err(Fault::Other(error))) => Err(error),
-        }
+        Ledger::existing(dir, Access::WriteMessages)?.required()
     }
 
-    /// For writing. It takes the lock because racing first opens can fail to switch to WAL.
-    /// A damaged ledger is set aside, and a new one is filled from the panes' marks.
+    /// The same for a reader.
+    pub fn read_messages(dir: &TeamDir) -> Result<Ledger> {
+        Ledger::existing(dir, Access::ReadMessages)?.required()
+    }
+
+    /// For writing, and made if it is missing. It takes the lock because racing first opens can fail to switch to WAL.
     pub fn open(dir: &TeamDir, _lock: &Lock) -> Result<Ledger> {
-        let path = dir.path().join("ledger.db");
-        let connect = || {
-            if !path.exists() {
-                // A log that outlived its database must not be replayed into the new one.
-                ["db-wal", "db-shm"]
-                    .into_iter()
-                    .for_each(|ending| _ = std::fs::remove_file(path.with_extension(ending)));
-                write_private(&path, b"").map_err(Fault::Other)?;
+        let ledger = Ledger::unopened(dir, Access::Create);
+        if !repair::exists(dir.disk, &ledger.path) {
+            // What outlived its database must not get into the new one.
+            for ending in ["db-wal", "db-shm", repair::TEAM_COPY, repair::DAMAGE_REPORT] {
+                let _ = dir.disk.remove(&ledger.path.with_extension(ending));
             }
-            Self::connect(&path, Purpose::Writing)
-        };
-        match connect() {
-            Ok(ledger) => Ok(ledger),
-            Err(Fault::Other(error)) => Err(error),
-            Err(Fault::Damaged(cause)) => {
-                std::fs::rename(&path, path.with_extension("db.damaged"))
-                    .context(|| format!("set {} aside", path.display()))?;
-                match connect() {
-                    Ok(ledger) => Ok(Ledger {
-                        damage: Some(damage(&path, &cause) + "; it is kept as ledger.db.damaged"),
-                        ..ledger
-                    }),
-                    Err(Fault::Other(error)) => Err(error),
-                    Err(Fault::Damaged(cause)) => Err(Error::failed(damage(&path, &cause))),
-                }
-            }
+            dir.disk.replace(&ledger.path, b"")?;
         }
+        ledger.connected()
     }
 
-    fn connect(path: &Path, purpose: Purpose) -> Result<Ledger, Fault> {
-        let fault = |error: rusqlite::Error| match (&error, error.sqlite_error_code()) {
-            (rusqlite::Error::FromSqlConversionFailure(..), _)
-            | (_, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown)) => {
-                Fault::Damaged(error.to_string())
-            }
-            _ => Fault::Other(failure(path, error)),
-        };
-        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)
-            .map_err(fault)?;
-        db.busy_timeout(Duration::from_secs(10)).map_err(fault)?;
-        match format(&db).map_err(fault)? {
-            newer if newer > MIGRATIONS.len() => {
-                return Err(Fault::Other(crate::store::team_info::newer_format(path, newer as u64)));
-            }
-            0 if purpose != Purpose::Writing => return Ok(Ledger::absent()),
-            // There is nothing to lose yet when the journal is switched, so that needs no wait for the disk.
-            0 => db
-                .execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-                .and_then(|()| migrate(&db)),
-            older if older < MIGRATIONS.len() => migrate(&db),
-            _ => Ok(()),
+    fn unopened(dir: &TeamDir, access: Access) -> Ledger {
+        Ledger { disk: dir.disk, path: dir.path().join("ledger.db"), access, ..Ledger::absent() }
+    }
+
+    pub(super) fn existing(dir: &TeamDir, access: Access) -> Result<Ledger> {
+        let ledger = Ledger::unopened(dir, access);
+        if repair::exists(dir.disk, &ledger.path) { ledger.connected() } else { Ok(ledger) }
+    }
+
+    fn connected(mut self) -> Result<Ledger> {
+        match self.connect() {
+            Err(Fault::Damaged(cause)) if self.access.writes() => self.repair(&cause)?,
+            Err(Fault::Damaged(cause)) => self.note_damage(&cause, "so the team is read from its panes' marks"),
+            connected => connected.map_err(|fault| fault.into_error(&self.path))?,
         }
-        .map_err(fault)?;
+        if self.access.writes() {
+            self.repair_reported_damage();
+        }
+        self.generation()?;
+        Ok(self)
+    }
+
+    fn required(self) -> Result<Ledger> {
+        let state = match self.damage.borrow().as_ref() {
+            _ if self.database.borrow().is_some() => None,
+            Some(damage) => Some(format!("is damaged ({})", damage.cause)),
+            None if self.disk.stamp(&self.path).is_some() => Some("is empty".to_owned()),
+            None => Some("is missing".to_owned()),
+        };
+        let Some(state) = state else { return Ok(self) };
+        Err(Error::failed(format!("the ledger {} {state}", self.path.display()))
+            .hint("`ensemble apply` makes a new one from the panes, without the earlier messages"))
+    }
+
+    /// Connects to the file that is at the ledger's path now.
+    pub(super) fn connect(&self) -> Result<(), Fault> {
+        // Closing the last connection folds the log into the database. A reader leaves both as they are. And a message
+        // does not wait for that, which would be most of its cost: the next pass of the loop does it.
+        let log_length = self.disk.stamp(&self.path.with_extension("db-wal")).map(|log| log.length);
+        let keeps_log = match self.access {
+            Access::Read | Access::ReadMessages => log_length.is_some_and(|length| length > 0),
+            Access::WriteMessages => log_length.unwrap_or(0) < SHORT_LOG,
+            Access::Write | Access::Create => false,
+        };
+        let inode = || self.disk.stamp(&self.path).map(|stamp| stamp.inode);
+        let (before, db) = (inode(), open_database(self.disk, &self.path)?);
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keeps_log)?;
+        let found = format(&db);
+        // SQLite finds the log by its name, so this connection may have paired the old file with the new one's log.
+        if inode() != before && repair::exists(self.disk, &self.path) {
+            return self.connect();
+        }
+        let found = found?;
+        match found {
+            _ if found > FORMAT => return Err(Fault::Other(newer_format(&self.path, found as u64))),
+            0 if self.access != Access::Create => return Ok(()),
+            0 => use_log(&db).and_then(|()| migrate(&db, FORMAT))?,
+            _ if found < FORMAT && self.access.writes() => migrate(&db, FORMAT)?,
+            _ => {}
+        }
         // NORMAL survives any crash of a process. A loss of power, which ends the agents too, may undo the last writes.
-        db.execute_batch("PRAGMA synchronous = NORMAL").map_err(fault)?;
-        // Folding the log into the database waits for the disk, which would be most of what a message costs. The next
-        // pass of the loop does it.
-        let is_log_short = || path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() < SHORT_LOG);
-        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, purpose == Purpose::Mail && is_log_short())
-            .map_err(fault)?;
-        let newest = newest_generation(&db, None).map_err(fault)?;
-        if purpose != Purpose::Mail {
-            histories(&db).map_err(fault)?;
-        }
-        Ok(Ledger { db: Some(db), path: path.to_owned(), inode: inode(path), newest, damage: None, is_optional: false })
-    }
-}
-
-fn format(db: &Connection) -> rusqlite::Result<usize> {
-    db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|format| format as usize)
-}
-
-/// Whoever first opens a running team's ledger after an upgrade does this, with or without the team's lock.
-fn migrate(db: &Connection) -> rusqlite::Result<()> {
-    let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
-    if let Some(steps) = MIGRATIONS.get(format(db)?..) {
-        db.execute_batch(&format!("{} PRAGMA user_version = {}", steps.concat(), MIGRATIONS.len()))?;
-    }
-    transaction.commit()
-}
-
-fn damage(path: &Path, cause: &str) -> String {
-    format!("the ledger {} is damaged ({cause}), so the team is read from its panes' marks", path.display())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_ledger_of_any_earlier_format_opens_whole() {
-        for format in 1..MIGRATIONS.len() {
-            let folder = tempfile::tempdir().unwrap();
-            let old = Connection::open(folder.path().join("ledger.db")).unwrap();
-            old.execute_batch(&format!("{} PRAGMA user_version = {format}", MIGRATIONS[..format].concat())).unwrap();
-            let mut team = serde_json::json!(crate::testing::team("agents.a.command = 'x'"));
-            team.as_object_mut().unwrap().retain(|key, _| !["webhooks", "hosts"].contains(&key.as_str()));
-            old.execute("INSERT INTO generations VALUES (1, 0, ?)", [team.to_string()]).unwrap();
-            old.execute("INSERT INTO messages VALUES (1, 0, 'a', 'user', 'done', NULL, 'kept')", []).unwrap();
-
-            let mut ledger = Ledger::read(&TeamDir::at(folder.path())).unwrap();
-            assert!(ledger.generation().unwrap().unwrap().team.agents.contains_key("a"));
-            assert_eq!(ledger.message(1).unwrap().unwrap().text, "kept");
-            assert!(ledger.unsent().unwrap().is_empty());
-        }
+        // A text that is redacted must not stay behind in a free page.
+        db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")?;
+        let is_older = found < FORMAT && !self.access.writes();
+        self.database.replace(Some(Database { db, inode: before, is_older }));
+        Ok(())
     }
 }

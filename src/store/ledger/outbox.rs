@@ -2,18 +2,21 @@
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Ledger, from_json, to_json};
+use super::{Ledger, from_json, pruning, to_json};
 use crate::base::error::Result;
 use crate::base::time::Time;
 use crate::model::outbox::PendingEvent;
 
-/// A parcel is not due while its receiver has asked for a pause.
+/// An event is not due while its receiver has asked for a pause.
 const DUE: &str = "max(due, coalesce((SELECT until FROM pauses WHERE pauses.url = outbox.url), 0))";
 
 impl Ledger {
     pub fn add_event(&self, pending: &PendingEvent) -> Result<()> {
         let values = params![pending.id, pending.hook.url, pending.due.map(|due| due.0), to_json(pending)];
-        self.transaction(|db| db.execute("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?)", values).map(drop))
+        self.transaction(|db| {
+            db.execute("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?)", values)?;
+            pruning::prune_events(db)
+        })
     }
 
     /// Those that wait or have failed, oldest first.
@@ -30,7 +33,7 @@ impl Ledger {
 
     pub fn next_event_at(&self) -> Result<Option<Time>> {
         let sql = format!("SELECT {DUE} FROM outbox WHERE due IS NOT NULL ORDER BY 1 LIMIT 1");
-        self.with(|db| db.query_row(&sql, [], |row| row.get(0).map(Time)).optional())
+        self.with(|db| db.prepare_cached(&sql)?.query_row([], |row| row.get(0).map(Time)).optional())
     }
 
     /// After an attempt that failed. `pause` holds back everything for that address.

@@ -4,39 +4,29 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use serde::{Deserialize, Serialize};
 
 use super::launch::LAUNCH_VARIABLE;
 use crate::base::error::{Context, Result};
-use crate::model::process::{Process, ProcessId};
+use crate::model::process::{Family, Process, ProcessId};
+use crate::model::stop::StopSignal;
+use crate::sys::process::ProcessIdExt;
 
 /// How long a process may outlive KILL, as in a read from a dead network disk, before that is an error.
 const KILL_WAIT: Duration = Duration::from_secs(3);
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Family {
-    /// The pane's own process.
-    pub root: Option<ProcessId>,
-    /// The start of `ENSEMBLE_LAUNCH` in its processes: `TEAM-ID/` or `TEAM-ID/LAUNCH-ID`.
-    pub marker: String,
-    /// Members that were listed earlier. Once the root has ended, nothing else may tie them to it.
-    pub members: Vec<ProcessId>,
-    /// The time between the polite exit, TERM and KILL.
-    pub patience: Duration,
-    /// Whether it has been asked to exit, so that TERM should wait.
-    pub asked: bool,
-}
+/// The time between TERM and KILL for processes that are no agent's.
+const TERM_WAIT: Duration = Duration::from_secs(2);
 
 /// One scan of the system's processes.
-struct Census {
+struct Scan {
     processes: Vec<Process>,
     children: HashMap<i32, Vec<usize>>,
     markers: HashMap<i32, String>,
 }
 
-impl Census {
-    /// Environments are read only of processes that are no older than the oldest agent.
-    fn take(families: &[Family], spared: Option<i32>) -> Result<Census> {
+impl Scan {
+    /// Environments are read only for processes that are no older than the oldest root, since no others can have its
+    /// marker.
+    fn take(families: &[Family], spared: Option<i32>) -> Result<Scan> {
         let mut processes = super::all().context(|| "list the processes".into())?;
         let me = std::process::id().cast_signed();
         processes.retain(|process| process.id.pid != me && Some(process.id.pid) != spared && process.id.pid > 1);
@@ -45,11 +35,10 @@ impl Census {
         let marker = |pid: i32| Some((pid, super::variable(pid, LAUNCH_VARIABLE)?.into_string().ok()?));
         let markers = young.filter_map(|process| marker(process.id.pid)).collect();
         let mut children: HashMap<i32, Vec<usize>> = HashMap::new();
-        processes
-            .iter()
-            .enumerate()
-            .for_each(|(index, process)| children.entry(process.parent).or_default().push(index));
-        Ok(Census { processes, children, markers })
+        for (index, process) in processes.iter().enumerate() {
+            children.entry(process.parent).or_default().push(index);
+        }
+        Ok(Scan { processes, children, markers })
     }
 
     fn members(&self, family: &Family) -> Vec<ProcessId> {
@@ -92,87 +81,60 @@ impl Census {
 /// Fills in each family's members. `spared` is the team's own tmux server.
 pub fn list_members(families: &mut [Family], spared: Option<i32>) -> Result<()> {
     if !families.is_empty() {
-        let census = Census::take(families, spared)?;
-        families.iter_mut().for_each(|family| family.members = census.members(family));
+        let scan = Scan::take(families, spared)?;
+        for family in families {
+            family.members = scan.members(family);
+        }
+    }
+    Ok(())
+}
+
+/// Sends the signal to every member that a new scan finds.
+pub fn signal(families: &mut [Family], signal: StopSignal, spared: Option<i32>) -> Result<()> {
+    list_members(families, spared)?;
+    for member in families.iter().flat_map(|family| &family.members) {
+        if signal == StopSignal::Term {
+            member.signal(Signal::SIGTERM);
+            // A stopped process would not see TERM.
+            member.signal(Signal::SIGCONT);
+        } else {
+            member.signal(Signal::SIGKILL);
+        }
     }
     Ok(())
 }
 
 /// Ends every process whose marker starts with this, and returns those that outlived KILL.
 pub fn end_marked(marker: String, spared: Option<i32>) -> Result<Vec<ProcessId>> {
-    let patience = Duration::from_secs(2);
-    let mut family = [Family { root: None, marker, members: Vec::new(), patience, asked: false }];
-    list_members(&mut family, spared)?;
-    end(&mut family, spared)?;
+    let mut family = [Family::marked(marker)];
+    end(&mut family, TERM_WAIT, spared)?;
     let [Family { members, .. }] = family;
     Ok(members)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Asked,
-    Terminated,
-    Killed,
-    Over,
-}
-
-/// Ends all the families at once: waits for those that were asked, then TERM, then KILL. A family is over only when
-/// a new scan finds none of it. Those that outlive KILL are left in `members`.
-pub fn end(families: &mut [Family], spared: Option<i32>) -> Result<()> {
-    let start = Instant::now();
-    let first = |family: &Family| match (family.members.is_empty(), family.asked) {
-        (true, _) => (Phase::Over, start),
-        (_, true) => (Phase::Asked, start + family.patience),
-        (_, false) => {
-            signal(family, Signal::SIGTERM);
-            (Phase::Terminated, start + family.patience)
-        }
-    };
-    let mut phases: Vec<(Phase, Instant)> = families.iter().map(first).collect();
-    let mut pause = Duration::from_millis(1);
-    while phases.iter().any(|(phase, _)| *phase != Phase::Over) {
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(16));
-        let now = Instant::now();
-        let is_due = |family: &Family, (phase, deadline): (Phase, Instant)| match phase {
-            Phase::Over => false,
-            Phase::Asked => now >= deadline || !family.root.is_some_and(ProcessId::is_alive),
-            Phase::Terminated | Phase::Killed => {
-                now >= deadline || !family.members.iter().any(|member| member.is_alive())
+/// Sends TERM, then KILL after `grace`, and waits until a new scan finds nothing. Processes that outlive KILL are left
+/// in `members`. Agents are stopped by the stored stages of a `Stop` instead.
+pub fn end(families: &mut [Family], grace: Duration, spared: Option<i32>) -> Result<()> {
+    for (which, limit) in [(StopSignal::Term, grace), (StopSignal::Kill, KILL_WAIT)] {
+        let deadline = Instant::now() + limit;
+        // Each round also finds the processes that were born since the last.
+        loop {
+            signal(families, which, spared)?;
+            let members = || families.iter().flat_map(|family| &family.members);
+            if members().next().is_none() {
+                return Ok(());
             }
-        };
-        let due: Vec<usize> = (0..families.len()).filter(|&index| is_due(&families[index], phases[index])).collect();
-        if due.is_empty() {
-            continue;
-        }
-        let census = Census::take(families, spared)?;
-        for index in due {
-            let family = &mut families[index];
-            family.members = census.members(family);
-            let (next, send) = match phases[index] {
-                _ if family.members.is_empty() => ((Phase::Over, now), None),
-                (Phase::Asked, _) => ((Phase::Terminated, now + family.patience), Some(Signal::SIGTERM)),
-                // These were born since the last scan.
-                (Phase::Terminated, deadline) if now < deadline => (phases[index], Some(Signal::SIGTERM)),
-                (Phase::Killed, deadline) if now < deadline => (phases[index], Some(Signal::SIGKILL)),
-                (Phase::Terminated, _) => ((Phase::Killed, now + KILL_WAIT), Some(Signal::SIGKILL)),
-                (Phase::Killed | Phase::Over, _) => ((Phase::Over, now), None),
-            };
-            send.into_iter().for_each(|send| signal(family, send));
-            phases[index] = next;
+            let mut pause = Duration::from_millis(1);
+            while members().any(|member| member.is_alive()) && Instant::now() < deadline {
+                std::thread::sleep(pause);
+                pause = (pause * 2).min(Duration::from_millis(16));
+            }
+            if Instant::now() >= deadline {
+                break;
+            }
         }
     }
-    Ok(())
-}
-
-fn signal(family: &Family, signal: Signal) {
-    for member in &family.members {
-        member.signal(signal);
-        if signal == Signal::SIGTERM {
-            // A stopped process would not see TERM.
-            member.signal(Signal::SIGCONT);
-        }
-    }
+    list_members(families, spared)
 }
 
 #[cfg(test)]
@@ -185,20 +147,14 @@ mod tests {
 
     /// Rows of pid, start, parent, session, name and marker. The family's root is pid 10, started at 100.
     fn members(rows: &[(i32, u64, i32, i32, &str, &str)]) -> Vec<i32> {
-        let mut census = Census { processes: Vec::new(), children: HashMap::new(), markers: HashMap::new() };
+        let mut scan = Scan { processes: Vec::new(), children: HashMap::new(), markers: HashMap::new() };
         for (index, &(pid, started, parent, session, name, marker)) in rows.iter().enumerate() {
-            census.processes.push(Process { id: id(pid, started), parent, session, name: name.into(), ending: None });
-            census.children.entry(parent).or_default().push(index);
-            census.markers.extend((!marker.is_empty()).then(|| (pid, marker.to_owned())));
+            scan.processes.push(Process { id: id(pid, started), parent, session, name: name.into(), ending: None });
+            scan.children.entry(parent).or_default().push(index);
+            scan.markers.extend((!marker.is_empty()).then(|| (pid, marker.to_owned())));
         }
-        let family = Family {
-            root: Some(id(10, 100)),
-            marker: "t/l".into(),
-            members: Vec::new(),
-            patience: Duration::ZERO,
-            asked: false,
-        };
-        let mut pids: Vec<i32> = census.members(&family).iter().map(|member| member.pid).collect();
+        let family = Family { root: Some(id(10, 100)), marker: "t/l".into(), members: Vec::new() };
+        let mut pids: Vec<i32> = scan.members(&family).iter().map(|member| member.pid).collect();
         pids.sort();
         pids
     }

@@ -9,7 +9,7 @@ use nix::unistd::{Pid, getsid};
 use crate::model::process::{Process, ProcessId};
 
 /// `T` is the C struct of integers that `flavor` fills.
-fn ask<T>(pid: i32, flavor: i32) -> Option<T> {
+fn pid_info<T>(pid: i32, flavor: i32) -> Option<T> {
     let mut info = MaybeUninit::<T>::zeroed();
     let size = i32::try_from(size_of::<T>()).ok()?;
     // SAFETY: the buffer has the size that is passed, and any bytes are a valid struct of integers.
@@ -18,7 +18,7 @@ fn ask<T>(pid: i32, flavor: i32) -> Option<T> {
 
 /// `None` for a zombie too: the system keeps no such record of one.
 pub fn inspect(pid: i32) -> Option<Process> {
-    let info: libc::proc_bsdinfo = ask(pid, libc::PROC_PIDTBSDINFO)?;
+    let info: libc::proc_bsdinfo = pid_info(pid, libc::PROC_PIDTBSDINFO)?;
     let name: Vec<u8> = info.pbi_comm.iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0).collect();
     Some(Process {
         id: ProcessId { pid, started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, boot: 0 },
@@ -35,13 +35,13 @@ pub fn start_time(started: u64) -> crate::base::time::Time {
 }
 
 pub fn is_own(pid: i32) -> bool {
-    ask::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO)
+    pid_info::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO)
         .is_some_and(|info| info.pbi_uid == nix::unistd::geteuid().as_raw())
 }
 
 pub fn cwd(pid: i32) -> Option<PathBuf> {
     use std::os::unix::ffi::OsStringExt;
-    let path = ask::<libc::proc_vnodepathinfo>(pid, libc::PROC_PIDVNODEPATHINFO)?.pvi_cdir.vip_path;
+    let path = pid_info::<libc::proc_vnodepathinfo>(pid, libc::PROC_PIDVNODEPATHINFO)?.pvi_cdir.vip_path;
     Some(
         std::ffi::OsString::from_vec(
             path.as_flattened().iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0).collect(),
@@ -71,21 +71,21 @@ pub fn children(pid: i32) -> Vec<i32> {
 
 /// NUL-separated. The system gives it only for this user's processes.
 pub fn environment(pid: i32) -> Option<Vec<u8>> {
-    start_of(pid).map(|(count, words)| words.get(count..).unwrap_or_default().join(&0))
+    arguments_and_environment(pid).map(|(count, words)| words.get(count..).unwrap_or_default().join(&0))
 }
 
 pub fn arguments(pid: i32) -> Vec<String> {
-    let (count, words) = start_of(pid).unwrap_or_default();
+    let (count, words) = arguments_and_environment(pid).unwrap_or_default();
     words.iter().take(count).map(|word| String::from_utf8_lossy(word).into_owned()).collect()
 }
 
-/// Not used on macOS, where exits are found by looking.
+/// Not used on macOS, where exits are found by polling.
 pub fn exit_notice(_pid: i32) -> Option<std::os::fd::OwnedFd> {
     None
 }
 
 /// The number of arguments; then the arguments and the variables.
-fn start_of(pid: i32) -> Option<(usize, Vec<Vec<u8>>)> {
+fn arguments_and_environment(pid: i32) -> Option<(usize, Vec<Vec<u8>>)> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
     let mut buffer = vec![0_u8; 1 << 20];
     let mut length = buffer.len();

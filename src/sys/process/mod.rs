@@ -13,17 +13,26 @@ use crate::model::process::{Process, ProcessId};
 
 pub use system::{arguments, become_subreaper, children, cwd, exit_notice, inspect, is_own, open_files, pids};
 
-impl ProcessId {
-    pub fn is_alive(self) -> bool {
-        inspect(self.pid).is_some_and(|process| process.id == self && process.ending.is_none())
+/// What the system can tell of a process, and do to it.
+pub trait ProcessIdExt {
+    fn is_alive(&self) -> bool;
+
+    fn start_time(self) -> crate::base::time::Time;
+
+    /// Does nothing if the pid now belongs to another process.
+    fn signal(self, signal: Signal);
+}
+
+impl ProcessIdExt for ProcessId {
+    fn is_alive(&self) -> bool {
+        inspect(self.pid).is_some_and(|process| process.id == *self && process.ending.is_none())
     }
 
-    pub fn start_time(self) -> crate::base::time::Time {
+    fn start_time(self) -> crate::base::time::Time {
         system::start_time(self.started)
     }
 
-    /// Does nothing if the pid now belongs to another process.
-    pub fn signal(self, signal: Signal) {
+    fn signal(self, signal: Signal) {
         if self.pid > 1 && self.is_alive() {
             tracing::debug!(pid = self.pid, %signal, "signal");
             let _ = kill(Pid::from_raw(self.pid), signal);
@@ -31,7 +40,7 @@ impl ProcessId {
     }
 }
 
-/// One that ends during the scan is skipped.
+/// Every process. One that ends during the scan is skipped.
 pub fn all() -> std::io::Result<Vec<Process>> {
     Ok(pids()?.into_iter().filter_map(inspect).collect())
 }
@@ -56,7 +65,7 @@ pub fn variable(pid: i32, key: &str) -> Option<std::ffi::OsString> {
     Variables::of(pid).get(key)
 }
 
-/// `root` and its descendants down to a few levels, nearest first: an agent behind its wrappers.
+/// `root` and a few levels of its descendants, nearest first. This finds an agent behind its wrappers.
 pub fn nearest_first(root: i32) -> impl Iterator<Item = i32> {
     let mut queue = std::collections::VecDeque::from([(root, 0)]);
     let mut last: Option<(i32, u8)> = None;
@@ -83,7 +92,7 @@ pub fn ignore_hangups() {
     let _ = unsafe { nix::sys::signal::signal(Signal::SIGHUP, nix::sys::signal::SigHandler::SigIgn) };
 }
 
-/// Ctrl-C, TERM or a hangup, noted and not fatal, so that a command can leave in good order.
+/// Records Ctrl-C, TERM or a hangup instead of dying of it, so that a command can clean up first.
 #[derive(Clone, Copy)]
 pub struct Interrupt(());
 
@@ -91,8 +100,8 @@ pub struct Interrupt(());
 static INTERRUPTED: std::sync::atomic::AtomicI64 = std::sync::atomic::AtomicI64::new(0);
 
 impl Interrupt {
-    /// A later signal ends the process at once. One that follows closely does not, since `timeout` sends two.
-    /// One that is ignored, as under `nohup`, stays so.
+    /// Installs the handler. A second signal ends the process at once, unless it comes within 200 ms, since `timeout`
+    /// sends two. A signal that is ignored, as under `nohup`, stays ignored.
     pub fn catch() -> Interrupt {
         use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, sigaction};
         use std::sync::atomic::Ordering::Relaxed;
@@ -115,7 +124,11 @@ impl Interrupt {
         Interrupt(())
     }
 
-    pub fn came(&self) -> bool {
+    pub fn is_received(&self) -> bool {
+        Interrupt::any_received()
+    }
+
+    pub fn any_received() -> bool {
         INTERRUPTED.load(std::sync::atomic::Ordering::Relaxed) != 0
     }
 }

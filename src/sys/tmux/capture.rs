@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::Tmux;
 use super::listing::Query;
 use super::script::{Script, tmux};
+use super::{Access, Tmux};
 use crate::base::digest::random_hex;
 use crate::base::error::Result;
 use crate::base::names::PaneId;
@@ -15,26 +15,27 @@ impl Tmux {
     pub fn capture(&self, server: Option<i32>, panes: &[(PaneId, Depth)]) -> Result<HashMap<PaneId, Screen>> {
         let mut script = Script::for_server(server);
         let separator = add_captures(&mut script, panes)?;
-        let reply = self.run(&script)?;
-        if let Some(said) = reply.complaint.filter(|said| !has_gone(said)) {
-            return Err(super::failed(&said));
+        let reply = self.source(&script, Access::Read)?;
+        if let Some(message) = reply.complaint.filter(|message| !has_gone(message)) {
+            return Err(super::failed(&message));
         }
         Ok(reply.output.split(&separator).skip(1).filter_map(parse).collect())
     }
 
-    /// `list`, with these panes' screens from the same call. A client's start is most of what a call costs.
-    /// The panes are a guess: a screen counts only once the listing has shown whose it is.
+    /// `list`, with these panes' screens from the same call. Starting a client is most of a call's cost.
+    /// The pane ids are a guess, so a screen is used only once the listing has shown who owns its pane.
     pub fn list_with_screens(&self, panes: &[(PaneId, Depth)]) -> Result<Listing> {
         if panes.is_empty() {
             return self.list();
         }
+        self.await_orphans();
         let (query, mut script) = (Query::new()?, Script::for_server(None));
         query.add_to(&mut script);
         let separator = add_captures(&mut script, panes)?;
-        let reply = self.run(&script)?;
+        let reply = self.source(&script, Access::Read)?;
         let mut parts = reply.output.split(&separator);
         match (query.parse(parts.next().unwrap_or_default()), &reply.complaint) {
-            (Ok(listing), said) if said.as_ref().is_none_or(|said| said.starts_with("can't find pane")) => {
+            (Ok(listing), message) if message.as_ref().is_none_or(|message| message.starts_with("can't find pane")) => {
                 let depths: HashMap<PaneId, Depth> = panes.iter().copied().collect();
                 let screens =
                     parts.filter_map(parse).filter_map(|(id, screen)| Some(((id, *depths.get(&id)?), screen)));
@@ -53,7 +54,7 @@ fn has_gone(complaint: &str) -> bool {
         || super::is_no_server(complaint)
 }
 
-/// Returns what comes before each pane's part of the output.
+/// Returns the separator that precedes each pane's part of the output.
 fn add_captures(script: &mut Script, panes: &[(PaneId, Depth)]) -> Result<String> {
     let separator = format!("|{}|", random_hex::<8>()?);
 

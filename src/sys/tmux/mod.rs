@@ -3,6 +3,7 @@
 mod capture;
 mod layout_string;
 mod listing;
+mod running_call;
 pub mod script;
 
 use std::io;
@@ -19,13 +20,16 @@ use script::Script;
 
 pub use layout_string::layout_string;
 
-const DEADLINE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 /// A new server first runs the user's configuration, which may load plugins.
-const START_DEADLINE: Duration = Duration::from_secs(20);
-const OLDEST: (u32, u32) = (3, 2);
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+/// The pauses between attempts while a server starts or exits.
+const RETRY_PAUSES_MS: [u64; 4] = [5, 20, 100, 300];
+const OLDEST_VERSION: (u32, u32) = (3, 2);
 
-/// All that a server started by ensemble gets, beside `LC_*`. Its environment is handed to every later pane.
-const ORDINARY: [&str; 18] = [
+/// The only variables, besides `LC_*`, that a server started by ensemble gets. tmux passes its environment to every
+/// pane.
+const SERVER_VARIABLES: [&str; 18] = [
     "HOME",
     "PATH",
     "SHELL",
@@ -48,14 +52,7 @@ const ORDINARY: [&str; 18] = [
 
 pub fn ordinary_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
     std::env::vars_os()
-        .filter(|(key, _)| key.to_str().is_some_and(|key| ORDINARY.contains(&key) || key.starts_with("LC_")))
-}
-
-pub fn is_socket_name(name: &str) -> bool {
-    name.len() <= 64
-        && !name.starts_with(['.', '-'])
-        && !name.is_empty()
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        .filter(|(key, _)| key.to_str().is_some_and(|key| SERVER_VARIABLES.contains(&key) || key.starts_with("LC_")))
 }
 
 /// One tmux server, which need not be running.
@@ -63,7 +60,7 @@ pub fn is_socket_name(name: &str) -> bool {
 pub struct Tmux {
     pub socket: PathBuf,
     address: Address,
-    deadline: Duration,
+    timeout: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -73,11 +70,26 @@ enum Address {
     Path,
 }
 
-/// What a script printed, and what tmux complained of. A failed line does not stop later lines.
+/// What a call may do to the server.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    Change,
+}
+
+/// A script's output, and tmux's error message. A failed line does not stop later lines.
 #[derive(Debug, Default)]
 pub struct Reply {
     pub output: String,
     pub complaint: Option<String>,
+}
+
+impl Reply {
+    fn server_has_exited(&self) -> bool {
+        self.complaint
+            .as_ref()
+            .is_some_and(|message| message.contains("server exited") || message.contains("lost server"))
+    }
 }
 
 impl Tmux {
@@ -88,26 +100,26 @@ impl Tmux {
             let folder = folder.or_else(|| Path::new("/tmp").canonicalize().ok()).unwrap_or_else(|| "/tmp".into());
             folder.join(format!("tmux-{}", nix::unistd::getuid())).join(name)
         };
-        match (name, Tmux::around_us()) {
+        match (name, Tmux::enclosing_socket()) {
             (Some(name), _) => {
-                Tmux { socket: in_folder(name), address: Address::Named(name.to_owned()), deadline: DEADLINE }
+                Tmux { socket: in_folder(name), address: Address::Named(name.to_owned()), timeout: TIMEOUT }
             }
             (None, Some(socket)) => Tmux::at(socket),
-            (None, None) => Tmux { socket: in_folder("default"), address: Address::Default, deadline: DEADLINE },
+            (None, None) => Tmux { socket: in_folder("default"), address: Address::Default, timeout: TIMEOUT },
         }
     }
 
     pub fn at(socket: PathBuf) -> Tmux {
-        Tmux { socket, address: Address::Path, deadline: DEADLINE }
+        Tmux { socket, address: Address::Path, timeout: TIMEOUT }
     }
 
-    /// For a look that can do without this server.
-    pub fn impatient(self) -> Tmux {
-        Tmux { deadline: Duration::from_secs(1), ..self }
+    /// Shortens the timeout, for an observation that can do without this server.
+    pub fn with_short_timeout(self) -> Tmux {
+        Tmux { timeout: Duration::from_secs(1), ..self }
     }
 
     /// The socket of the server that this process runs in.
-    pub fn around_us() -> Option<PathBuf> {
+    pub fn enclosing_socket() -> Option<PathBuf> {
         Tmux::server_in(&std::env::var_os("TMUX")?).map(|(socket, _)| socket)
     }
 
@@ -134,19 +146,25 @@ impl Tmux {
         command
     }
 
-    fn call(&self, args: &[&str], script: Option<&Script>) -> Result<Reply> {
+    fn call(&self, args: &[&str], script: Option<&Script>, access: Access) -> Result<Reply> {
         let mut command = self.command();
         // Without -u, a C locale turns everything but ASCII into `_`.
         command.arg("-u").args(args).env_remove("TMUX").env_remove("TMUX_PANE");
-        let mut limit = self.deadline + script.map_or(Duration::ZERO, Script::allowance);
+        let mut limit = self.timeout + script.map_or(Duration::ZERO, Script::extra_time);
         if let Some(folder) = script.and_then(Script::new_session_in) {
             command.env_clear().envs(ordinary_variables());
             command.current_dir(if folder.is_dir() { folder } else { Path::new("/") });
-            limit += START_DEADLINE - DEADLINE;
+            limit += START_TIMEOUT - TIMEOUT;
         }
         let started = Instant::now();
         let text = script.map(Script::text).unwrap_or_default();
-        let output = child::run(&mut command, text.as_bytes(), limit).map_err(|error| match error.kind() {
+        // A sandbox may forbid the file and still allow the socket.
+        let announced = if access == Access::Change { running_call::announce(&self.socket).ok() } else { None };
+        let output = match &announced {
+            Some(file) => child::query_with_error_file(&mut command, text.as_bytes(), limit, file.as_file()),
+            None => child::query(&mut command, text.as_bytes(), limit),
+        };
+        let output = output.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => not_installed(),
             io::ErrorKind::TimedOut => {
                 Error::failed(format!("tmux did not answer within {} s", limit.as_secs())).hint(format!(
@@ -162,21 +180,17 @@ impl Tmux {
         let complaint = (!output.status.success()).then(|| {
             // A parse error goes to standard output.
             let stderr = String::from_utf8_lossy(&output.stderr);
-            let said = [stderr.trim(), stdout.trim()].into_iter().find(|said| !said.is_empty());
-            said.map_or(output.status.to_string(), |said| one_line(said, 300))
+            let message = [stderr.trim(), stdout.trim()].into_iter().find(|message| !message.is_empty());
+            message.map_or(output.status.to_string(), |message| one_line(message, 300))
         });
         Ok(Reply { output: stdout, complaint })
     }
 
-    /// Calls again while the server seems to be on its way out. An older client says the same of a live, newer server.
-    fn call_patiently(&self, args: &[&str], script: Option<&Script>) -> Result<Reply> {
-        for pause in [5, 20, 100, 300] {
-            let reply = self.call(args, script)?;
-            if !reply
-                .complaint
-                .as_ref()
-                .is_some_and(|said| said.contains("server exited") || said.contains("lost server"))
-            {
+    /// Retries while tmux says that the server has exited. An older client says the same of a live, newer server.
+    fn call_with_retries(&self, args: &[&str], script: Option<&Script>, access: Access) -> Result<Reply> {
+        for pause in RETRY_PAUSES_MS {
+            let reply = self.call(args, script, access)?;
+            if !reply.server_has_exited() {
                 return Ok(reply);
             }
             std::thread::sleep(Duration::from_millis(pause));
@@ -185,31 +199,49 @@ impl Tmux {
             .hint("if the server still runs, it is newer than the tmux on PATH; use the same version"))
     }
 
+    /// Waits until no client of a killed ensemble is still changing the server. Skipped after `with_short_timeout`.
+    fn await_orphans(&self) {
+        if self.timeout == TIMEOUT {
+            running_call::await_orphans(&self.socket, START_TIMEOUT);
+        }
+    }
+
     /// Every pane of the server. An empty listing means that tmux said that no server runs.
     pub fn list(&self) -> Result<Listing> {
+        self.await_orphans();
         let query = listing::Query::new()?;
-        let reply = self.call_patiently(
-            &["display-message", "-p", &query.server(), ";", "list-panes", "-a", "-F", &query.panes()],
-            None,
-        )?;
-        match &reply.complaint {
-            Some(said) if is_no_server(said) => Ok(Listing::default()),
-            Some(said) if !said.starts_with("no current target") && !said.starts_with("no sessions") => {
-                Err(failed(said))
+        let args = ["display-message", "-p", &query.server(), ";", "list-panes", "-a", "-F", &query.panes()];
+        let mut pauses = RETRY_PAUSES_MS.into_iter();
+        loop {
+            let reply = self.call_with_retries(&args, None, Access::Read)?;
+            let listing = match &reply.complaint {
+                Some(message) if is_no_server(message) => return Ok(Listing::default()),
+                Some(message) if !message.starts_with("no current target") && !message.starts_with("no sessions") => {
+                    return Err(failed(message));
+                }
+                _ => query.parse(&reply.output),
+            };
+            // A server that exits may dismiss its client without an answer, and with status 0.
+            match pauses.next() {
+                Some(pause) if listing.is_err() => std::thread::sleep(Duration::from_millis(pause)),
+                _ => return listing,
             }
-            _ => query.parse(&reply.output),
         }
     }
 
     pub fn run(&self, script: &Script) -> Result<Reply> {
+        self.source(script, Access::Change)
+    }
+
+    fn source(&self, script: &Script, access: Access) -> Result<Reply> {
         match script.new_session_in() {
             _ if script.is_empty() => Ok(Reply::default()),
-            Some(_) => self.call_patiently(&["start-server", ";", "source-file", "-"], Some(script)),
-            None => self.call(&["source-file", "-"], Some(script)),
+            Some(_) => self.call_with_retries(&["start-server", ";", "source-file", "-"], Some(script), access),
+            None => self.call(&["source-file", "-"], Some(script), access),
         }
     }
 
-    /// Has the server run a shell line, and waits for that shell. Returns tmux's complaint.
+    /// Has the server run a shell line, and waits for that shell. Returns tmux's error message, if any.
     pub fn run_shell(&self, line: &str) -> Result<Option<String>> {
         let mut script = Script::for_server(None);
         script.line(script::words(["run-shell".into(), script::literal_path(Path::new(line))]));
@@ -218,6 +250,9 @@ impl Tmux {
 
     /// The pane that a target such as `work:1.0` names.
     pub fn pane_named(&self, target: &str) -> Result<Option<crate::base::names::PaneId>> {
+        if target.is_empty() {
+            return Ok(None);
+        }
         let mut script = Script::for_server(None);
         // display-message alone would fall back on some other pane.
         script.line(script::words(["has-session", "-t", target]).then(script::words([
@@ -227,7 +262,7 @@ impl Tmux {
             target,
             "#{pane_id}",
         ])));
-        Ok(crate::base::names::PaneId::parse(self.run(&script)?.output.trim()).filter(|_| !target.is_empty()))
+        Ok(crate::base::names::PaneId::parse(self.source(&script, Access::Read)?.output.trim()))
     }
 
     /// Runs a script, and lists the panes in the same call.
@@ -281,14 +316,16 @@ fn not_installed() -> Error {
 
 /// The version of the tmux on PATH.
 pub fn version() -> Result<String> {
-    let reply = Tmux::wanted(None).call(&["-V"], None)?;
-    reply.complaint.map_or(Ok(reply.output.trim().trim_start_matches("tmux ").to_owned()), |said| Err(failed(&said)))
+    let reply = Tmux::wanted(None).call(&["-V"], None, Access::Read)?;
+    reply
+        .complaint
+        .map_or(Ok(reply.output.trim().trim_start_matches("tmux ").to_owned()), |message| Err(failed(&message)))
 }
 
 pub fn check_version(version: &str) -> Result<()> {
     let mut numbers = version.trim_start_matches("next-").split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
     match (numbers.next(), numbers.next()) {
-        (Some(Ok(major)), Some(Ok(minor))) if (major, minor) < OLDEST => {
+        (Some(Ok(major)), Some(Ok(minor))) if (major, minor) < OLDEST_VERSION => {
             Err(Error::usage(format!("tmux {version} is too old")).hint("install tmux 3.2a or later"))
         }
         _ => Ok(()),

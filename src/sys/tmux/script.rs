@@ -69,6 +69,14 @@ pub fn literal_path(path: &Path) -> std::ffi::OsString {
     std::ffi::OsString::from_vec(pieces.join(&b"#{a:35}"[..]))
 }
 
+/// Pipes a pane's output to a shell line, which must write nothing: its output would be typed into the pane.
+pub fn pipe_pane(pane: impl ToString, shell_line: &str) -> Line {
+    // pipe-pane expands the line with strftime first, and then as a format.
+    let line = literal_path(Path::new(&shell_line.replace('%', "%%")));
+    // Only with -I does tmux read from the pipe, and so close it as soon as the command ends.
+    tmux!("pipe-pane", "-I", "-O", "-t", pane).with([line])
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Script {
     server: Option<i32>,
@@ -100,7 +108,7 @@ impl Script {
     }
 
     /// Extra time for a long script.
-    pub(super) fn allowance(&self) -> Duration {
+    pub(super) fn extra_time(&self) -> Duration {
         Duration::from_millis(self.lines.iter().map(|line| line.0.len() as u64).sum::<u64>() / 10)
     }
 

@@ -78,7 +78,7 @@ pub struct Run {
 
 #[derive(Args)]
 #[group(skip)]
-pub struct Trees {
+pub struct WorktreeSelection {
     /// An agent, a counted group or a shared worktree [default: all]
     pub agent: Option<String>,
     #[command(flatten)]
@@ -92,7 +92,7 @@ pub struct Trees {
 #[group(skip)]
 pub struct Diff {
     #[command(flatten)]
-    pub trees: Trees,
+    pub worktrees: WorktreeSelection,
     /// Show only how many lines change in each file
     #[arg(long)]
     pub stat: bool,
@@ -102,7 +102,7 @@ pub struct Diff {
 #[group(skip)]
 pub struct Merge {
     #[command(flatten)]
-    pub trees: Trees,
+    pub worktrees: WorktreeSelection,
     /// The commit's message [default: what the agent said with `done`]
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, value_parser = no_flag)]
     pub message: Option<String>,
@@ -118,7 +118,7 @@ pub struct Merge {
 }
 
 impl Wait {
-    pub fn patience(&self) -> WaitPolicy {
+    pub fn wait_policy(&self) -> WaitPolicy {
         if self.no_wait { WaitPolicy::None } else { self.timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout) }
     }
 }

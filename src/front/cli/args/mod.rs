@@ -190,15 +190,15 @@ pub enum Command {
     Diff(Diff),
     /// Land the work of finished agents, behind the manifest's check
     Merge(Merge),
-    /// Merge the target branch into worktrees at rest; a conflict goes to the tree's agent
+    /// Merge the target branch into worktrees at rest; a conflict goes to the worktree's agent
     Sync {
         #[command(flatten)]
-        trees: Trees,
+        worktrees: WorktreeSelection,
         /// Try the merge, and change nothing
         #[arg(long)]
         dry_run: bool,
     },
-    /// Save a worktree's work under a ref, and start the tree afresh
+    /// Save a worktree's work under a ref, and start the worktree afresh
     Discard {
         /// An agent, a counted group or a shared worktree
         agent: String,
@@ -211,7 +211,7 @@ pub enum Command {
     /// Close other tools' helper panes in this tmux session, by title
     Sweep {
         /// The titles to close; may be given more than once
-        #[arg(long = "title", value_name = "GLOB", required = true, value_parser = |text: &str| crate::sys::sweep::pattern(text).map(|_| text.to_owned()))]
+        #[arg(long = "title", value_name = "GLOB", required = true, value_parser = |text: &str| crate::model::tmux_names::title_glob(text).map(|_| text.to_owned()))]
         titles: Vec<String>,
         /// Print each pane's id and title, and close nothing
         #[arg(long, visible_alias = "dry-run")]

@@ -1,5 +1,6 @@
 //! `[notify]` and `[[webhooks]]`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 use ureq::http::{HeaderName, HeaderValue};
@@ -8,19 +9,20 @@ use super::Resolver;
 use super::text::Scope;
 use crate::base::template;
 use crate::base::text::one_line;
+use crate::base::url::is_address;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw;
-use crate::manifest::tree::{Node, Place, Value};
-use crate::model::team::webhook::{Topic, Webhook, is_address};
+use crate::manifest::tree::{Node, Span, Value};
+use crate::model::team::webhook::{Topic, Webhook};
 use crate::model::team::{Notify, Occasion};
 
 impl Resolver<'_> {
     pub fn notify(&mut self) {
-        let (Some(notify), node) = (&self.raw.notify, self.tree.near("notify")) else { return };
+        let (Some(notify), node) = (&self.raw.notify, self.tree.get_or_self("notify")) else { return };
         let command = match &notify.command {
-            Some(command) => self.helper_command(command, node.near("command").at),
+            Some(command) => self.expand_command(command, node.get_or_self("command").at),
             None if self.diagnostics.has_error_in(node) => return,
-            None => return self.problem(Problem::new(node.key_at, "[notify] has no `command`")),
+            None => return self.report(Problem::new(node.key_at, "[notify] has no `command`")),
         };
         let usual = || vec![Occasion::Blocked, Occasion::Failed, Occasion::Done, Occasion::Stalled];
         self.team.notify =
@@ -28,12 +30,14 @@ impl Resolver<'_> {
     }
 
     pub fn webhooks(&mut self) {
-        let (Some(hooks), Value::List(nodes)) = (&self.raw.webhooks, &self.tree.near("webhooks").value) else { return };
+        let (Some(hooks), Value::List(nodes)) = (&self.raw.webhooks, &self.tree.get_or_self("webhooks").value) else {
+            return;
+        };
         for (keys, node) in hooks.iter().zip(nodes) {
             let Some(hook) = self.webhook(keys, node) else { continue };
             if self.team.webhooks.iter().any(|other| other.url == hook.url) {
-                let problem = Problem::new(node.near("url").at, "two webhooks have this `url`");
-                self.problem(problem.hint("list the `events` of both in one"));
+                let problem = Problem::new(node.get_or_self("url").at, "two webhooks have this `url`");
+                self.report(problem.hint("list the `events` of both in one"));
             }
             let value = |name: &str| Some(self.inputs.environment.get(OsStr::new(name))?.to_str()?.to_owned());
             self.webhook_env.extend(hook.variables().filter_map(|name| Some((name.to_owned(), value(name)?))));
@@ -44,31 +48,31 @@ impl Resolver<'_> {
     fn webhook(&mut self, keys: &raw::Webhook, node: &Node) -> Option<Webhook> {
         let Some(url) = &keys.url else {
             if !self.diagnostics.has_error_in(node) {
-                self.problem(Problem::new(node.at, "this webhook has no `url`"));
+                self.report(Problem::new(node.at, "this webhook has no `url`"));
             }
             return None;
         };
-        let at = node.near("url").at;
-        let (url, filled) = self.with_env_kept(url, at);
-        // The value is not quoted, since it may have come from the environment.
+        let at = node.get_or_self("url").at;
+        let (url, filled) = self.stored_and_filled(url, at);
+        // The message does not quote the address, since it may have come from the environment.
         if template::placeholders(&filled).all(|(_, name)| !name.starts_with("env."))
             && !self.diagnostics.has_error_in(node)
             && !is_address(&filled)
         {
             let problem = Problem::new(at, "this is no http or https address");
-            self.problem(problem.hint("write one like https://example.com/hook, with no spaces"));
+            self.report(problem.hint("write one like https://example.com/hook, with no spaces"));
         }
-        let header = |(name, value): (&String, &raw::Scalar)| {
-            let node = node.near("headers").near(name);
-            let (value, filled) = self.with_env_kept(&value.0, node.at);
+        let mut headers = BTreeMap::new();
+        for (name, value) in keys.headers.iter().flatten() {
+            let node = node.get_or_self("headers").get_or_self(name);
+            let (stored, filled) = self.stored_and_filled(&value.0, node.at);
             if name.parse::<HeaderName>().is_err() {
-                self.problem(Problem::new(node.key_at, format!("`{}` is no valid header name", one_line(name, 80))));
+                self.report(Problem::new(node.key_at, format!("`{}` is no valid header name", one_line(name, 80))));
             } else if filled.parse::<HeaderValue>().is_err() {
-                self.problem(Problem::new(node.at, "a header can hold only printable ASCII, on one line"));
+                self.report(Problem::new(node.at, "a header can hold only printable ASCII, on one line"));
             }
-            (name.clone(), value)
-        };
-        let headers = keys.headers.iter().flatten().map(header).collect();
+            headers.insert(name.clone(), stored);
+        }
         Some(Webhook {
             url,
             events: keys.events.clone().unwrap_or(Topic::ALL.to_vec()),
@@ -77,8 +81,8 @@ impl Resolver<'_> {
         })
     }
 
-    /// The text as it may be stored, and as it would be sent.
-    fn with_env_kept(&mut self, text: &str, at: Place) -> (String, String) {
+    /// The text as it may be stored, with `{{ env.NAME }}` left in, and as it would be sent.
+    fn stored_and_filled(&mut self, text: &str, at: Span) -> (String, String) {
         let filled = self.expand(text, at, Scope { agent: None, env: true });
         let value = |name: &str| {
             if name == "team" { Some(self.team.name.to_string()) } else { self.team.values.get(name).cloned() }

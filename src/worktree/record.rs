@@ -1,4 +1,4 @@
-//! One worktree: its record, its folder, and its entry in the repository.
+//! One worktree: ensemble's record of it, its folder, and its entry (git's folder for it, under `.git/worktrees`).
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::store::environment::Variables;
 use crate::store::{TeamDir, replace_private};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Tree {
+pub struct Worktree {
     pub name: String,
     pub path: StoredPath,
     /// The checkout that it was made from.
@@ -24,27 +24,27 @@ pub struct Tree {
     pub branch: String,
     /// The commit that it started from.
     pub(super) start: Option<String>,
-    /// When it did. What was said of its agents' work before then is not about its files.
+    /// When it started from that commit. Results and reviews from before then do not apply to its files.
     #[serde(default)]
     pub started_at: Time,
     /// The id of the team that uses it.
     #[serde(rename = "life")]
     pub(super) team_id: String,
-    /// In a record with no stage: the files and folders that were copied.
+    /// The files and folders that were copied. Only a record without a `stage` has any.
     pub(super) copied: Vec<String>,
     /// `None` in a record of version 0.1.0, or one that was lost.
     #[serde(default)]
     pub(super) stage: Option<Stage>,
-    /// Newest last. Each is stored before its target moves, so it counts only if the target has its commit.
+    /// Newest last. A landing is stored before its target moves, so it counts only if the target has its commit.
     #[serde(default)]
     pub(super) landings: Vec<Landing>,
     /// The commits that `sync` has made of an unfinished agent's files.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) drafts: Vec<String>,
-    /// Its folder under the repository's `worktrees`, with its HEAD, index, reflog and submodules.
+    #[serde(rename = "drafts", default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) unfinished_commits: Vec<String>,
+    /// Its entry in the repository, which holds its HEAD, index, reflog and submodules.
     #[serde(skip)]
     pub(super) git_dir: Option<PathBuf>,
-    /// For git, in place of this process's own.
+    /// The environment for git. With `None`, git gets this process's.
     #[serde(skip)]
     pub(super) variables: Option<Arc<Variables>>,
 }
@@ -52,27 +52,27 @@ pub struct Tree {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
-    /// It is being made or removed. A file that it lacks is no deletion, and no agent starts in it.
+    /// The worktree is being made or removed. A missing file does not count as deleted, and no agent starts in it.
     Incomplete,
-    /// It has its checkout, its submodules and its copies. The setup follows in its first agent's pane.
+    /// The worktree has its files, submodules and copies. The setup runs later, in its first agent's pane.
     Made,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Landing {
     pub into: String,
-    /// The tree's commit, and the target's before and after.
+    /// The worktree's commit. `before` and `after` are the target's commits.
     pub work: String,
     pub before: String,
     pub after: String,
 }
 
-/// The files beside a tree's folder.
+/// The files beside a worktree's folder.
 #[derive(Clone, Copy)]
 pub enum Sidecar {
-    /// It exists once the setup has succeeded, and has the commit that that ran on.
+    /// Exists once the setup has succeeded, and holds the commit that the setup ran on.
     Ready,
-    /// It exists from the start of a setup until what that made has been noted.
+    /// Exists from the start of a setup until the files that it made have been recorded.
     SetupBegun,
     SetupLock,
     Copies,
@@ -80,21 +80,21 @@ pub enum Sidecar {
     Record,
 }
 
-impl Tree {
-    pub(super) fn new(dir: &TeamDir, name: &str, repository: &Path, branch: String) -> Tree {
+impl Worktree {
+    pub(super) fn new(dir: &TeamDir, name: &str, repository: &Path, branch: String) -> Worktree {
         let (path, repository) = (StoredPath(dir.worktrees().join(name)), StoredPath(repository.to_owned()));
-        Tree { name: name.to_owned(), path, repository, branch, ..Tree::default() }.registered()
+        Worktree { name: name.to_owned(), path, repository, branch, ..Worktree::default() }.with_entry_found()
     }
 
-    /// `None` if the record is missing or damaged. The folder and git still tell of the tree then.
-    pub(super) fn read(path: &Path) -> Result<Option<Tree>> {
+    /// `None` if the record is missing or damaged. `find::all` then finds the worktree by its folder or branch.
+    pub(super) fn read(path: &Path) -> Result<Option<Worktree>> {
         let file = path.with_extension("json");
         let bytes = match fs::read(&file) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             bytes => bytes.context(|| format!("read {}", file.display()))?,
         };
         // The state folder may have moved.
-        let here = |tree: Tree| Tree { path: StoredPath(path.to_owned()), ..tree }.registered();
+        let here = |worktree: Worktree| Worktree { path: StoredPath(path.to_owned()), ..worktree }.with_entry_found();
         Ok(serde_json::from_slice(&bytes).ok().map(here))
     }
 
@@ -107,17 +107,17 @@ impl Tree {
         self.save()
     }
 
-    /// As it is now, after a time without the team's lock.
-    pub fn reread(&self) -> Result<Tree> {
-        Ok(Tree::read(&self.path)?.unwrap_or_else(|| self.clone().registered()))
+    /// Reads the record again. Another command may have changed it while the team's lock was not held.
+    pub fn reread(&self) -> Result<Worktree> {
+        Ok(Worktree::read(&self.path)?.unwrap_or_else(|| self.clone().with_entry_found()))
     }
 
     pub(super) fn sidecar(&self, which: Sidecar) -> PathBuf {
         self.path.with_extension(["ready", "begun", "lock", "copies", "setup", "json"][which as usize])
     }
 
-    /// Finds its entry in the repository, also if either of the two has moved.
-    pub(super) fn registered(mut self) -> Tree {
+    /// Fills in `git_dir`, even if the worktree or the repository has moved.
+    pub(super) fn with_entry_found(mut self) -> Worktree {
         let own = files::resolved(&self.path).join(".git");
         let owner = |entry: &Path| read_link(&entry.join("gitdir"), "").map(|link| files::resolved(&link));
         self.git_dir = common_dir(&self.repository).and_then(|common| {
@@ -138,13 +138,13 @@ impl Tree {
         })
     }
 
-    /// Whether its making was finished, whatever has become of it since.
+    /// Whether the worktree was once made completely. It may have been damaged or deleted since.
     pub(super) fn was_made(&self) -> bool {
         self.stage.map_or_else(|| self.sidecar(Sidecar::Ready).exists(), |stage| stage == Stage::Made)
     }
 
-    /// Whether its folder can be worked in, and its files taken for its content.
-    pub fn is_whole(&self) -> bool {
+    /// Whether an agent can work in the folder, and its files can be trusted to be the worktree's content.
+    pub fn is_usable(&self) -> bool {
         self.was_made() && self.git_dir.is_some() && self.path.join(".git").is_file()
     }
 
@@ -154,12 +154,12 @@ impl Tree {
         own.is_file() && !(back && files::resolved(&git_dir(&self.path)) == *entry)
     }
 
-    /// git in the checkout that it was made from.
+    /// Runs git in the checkout that the worktree was made from.
     pub(super) fn repository(&self) -> Git<'_> {
         Git::at(&self.repository).with_variables(self.variables.as_deref())
     }
 
-    /// git in the tree. With its folder gone, it still has a HEAD, an index and a reflog.
+    /// Runs git in the worktree. If the folder is gone, the HEAD, index and reflog can still be read.
     pub(super) fn git(&self) -> Option<Git<'_>> {
         let entry =
             self.git_dir.as_ref().filter(|entry| ["HEAD", "commondir"].iter().all(|file| entry.join(file).exists()))?;
@@ -167,19 +167,20 @@ impl Tree {
         Some(self.repository().within(folder).with_git_dir(entry))
     }
 
-    pub(super) fn whole(&self) -> Result<Git<'_>> {
-        self.git().filter(|_| self.is_whole()).ok_or_else(|| {
+    /// Like `git`, but an error unless the worktree is usable.
+    pub(super) fn usable_git(&self) -> Result<Git<'_>> {
+        self.git().filter(|_| self.is_usable()).ok_or_else(|| {
             Error::failed(format!("the worktree {} is gone or incomplete", self.path.display()))
                 .hint("`ensemble apply` makes it again")
         })
     }
 
-    /// Marks the processes that its making starts, which may outlive a command that is killed.
+    /// The marker of the processes started while the worktree is made. They may outlive a command that is killed.
     pub(super) fn marker(&self) -> String {
         format!("{}/worktree-{}/", self.team_id, self.name)
     }
 
-    /// The folders outside the tree that a commit in it writes to. They leave out the hooks and the settings.
+    /// The folders outside the worktree that a commit in it writes to. git's hooks and settings are not among them.
     pub fn commit_folders(&self) -> Vec<PathBuf> {
         let shared = self
             .common_dir()

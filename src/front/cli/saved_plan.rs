@@ -4,17 +4,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::apply::{Options, Proposal};
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::text::list;
-use crate::model::record::LaunchFlags;
+use crate::model::launch::LaunchFlags;
 use crate::model::team::Overrides;
 use crate::model::team::layout::Size;
+use crate::ops::apply::{ApprovedPlan, Options, Proposal};
 use crate::report::{self, JSON_FORMAT};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,6 +23,8 @@ pub struct SavedPlan {
     team: String,
     actions: Vec<Value>,
     windows: Vec<Value>,
+    #[serde(default)]
+    worktrees: Vec<Value>,
     saved: Request,
 }
 
@@ -83,13 +86,14 @@ impl SavedPlan {
             reset: true,
             flags,
             terminal: Some(size),
-            saved: Some(self),
+            approved: Some(Arc::new(self)),
             ..Options::default()
         }
     }
+}
 
-    /// Fails, naming the cause, unless `proposal` is this very plan.
-    pub fn check(&self, proposal: &Proposal) -> Result<()> {
+impl ApprovedPlan for SavedPlan {
+    fn check(&self, proposal: &Proposal) -> Result<()> {
         let stale = |cause: String| {
             Err(Error::usage(format!("the saved plan is stale: {cause}"))
                 .hint("nothing was changed; plan again, and review the new plan"))
@@ -101,6 +105,12 @@ impl SavedPlan {
             return stale(format!("the manifest has changed since ({})", list(changed)));
         } else if self.team != *proposal.team.name {
             return stale(format!("it is for team {}, and this is {}", self.team, proposal.team.name));
+        }
+        // The files to copy are not compared, since another checkout has its own.
+        for branch in proposal.worktree_steps.iter().filter_map(|steps| steps.removed_branch.as_deref()) {
+            if !self.worktrees.iter().any(|worktree| worktree["removes_branch"] == branch) {
+                return stale(format!("the plan would now differ: it would also remove the branch {branch}"));
+            }
         }
         let document = serde_json::json!(report::plan::wire(proposal));
         let items = |key: &str| document[key].as_array().cloned().unwrap_or_default();

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
+use serde_json::json;
 
 use crate::support::repository::{git, repository, tree, up, workers};
 use crate::support::{World, signal, wait_until};
@@ -433,4 +434,35 @@ fn the_supervisor_gives_git_the_stored_variables_and_reports_a_tree_that_it_cann
     wait_until("the failure is in the feed", || world.ok("feed").out.contains("no access"));
     let log = std::fs::read_to_string(world.state().join("teams/app/supervisor.log")).unwrap();
     assert!(log.contains("could not start c") && !log.contains("started c"), "{log}");
+}
+
+#[test]
+fn the_plan_lists_the_copies_and_the_setup_of_a_worktree_until_they_are_done() {
+    let world = repository(&(workers(&["a"]) + "[worktree]\ncopy = ['.env', 'missing']\nsetup = 'test -e out/ok'"));
+    world.write(".env", "key");
+    let steps = || world.ok("plan --json").json()["worktrees"].clone();
+    let with_copies =
+        |copy: &[&str]| json!([{"name": "a", "removes_branch": null, "copy": copy, "setup": "test -e out/ok"}]);
+    world.ok("apply --dry-run").says("worktree a: copy .env\n").says("worktree a: run its setup, test -e out/ok\n");
+    world.ok("plan --format markdown").says("- **worktree** `a`: `copy .env`");
+    assert_eq!(steps(), with_copies(&[".env"]));
+
+    world.run("apply").exits(1).says("setup failed");
+    assert_eq!(steps(), with_copies(&[]));
+    world.write(tree(&world, "a").join("out/ok"), "");
+    world.ok("apply");
+    world.edit("kind = 'bot'", "kind = 'bot'\nenv.EDITED = 'yes'");
+    assert_eq!((world.plan(), steps()), (vec!["restart a".to_owned()], json!(null)));
+}
+
+#[test]
+fn the_plan_lists_the_removal_of_an_earlier_teams_branch() {
+    let world = repository(&workers(&["a"]));
+    world.ok("plan --out ../before.json");
+    world.in_checkout("git branch ensemble/app/a");
+    world.ok("plan --out ../after.json").says("worktree a: remove an earlier team's branch ensemble/app/a");
+    assert_eq!(world.ok("plan --json").json()["worktrees"][0]["removes_branch"], "ensemble/app/a");
+    assert_eq!(world.ok("plan --json --resume").json()["worktrees"], json!(null));
+    world.run("apply --plan ../before.json").exits(2).says("it would also remove the branch ensemble/app/a");
+    world.ok("apply --plan ../after.json");
 }

@@ -1,0 +1,91 @@
+//! Whether an agent has finished. Every command, the phases and the watchdog ask here.
+
+use super::delivery::{Delivery, Stage};
+use super::message::MessageId;
+use super::process::Ending;
+use super::snapshot::{Activity, ObservedAgent, Presence};
+use super::transcript::Entry;
+use crate::base::time::Time;
+
+impl ObservedAgent {
+    /// Without a regex for work, a turn looks like a draft.
+    pub fn may_be_in_turn(&self) -> bool {
+        let shows_work = self.kind.as_ref().is_some_and(|kind| kind.busy.is_some() || kind.title_busy.is_some());
+        match self.presence {
+            // With the ledger lost, there is no record that it has been ready.
+            Presence::Running(Activity::Busy | Activity::Blocked) => {
+                self.was_ready() || self.launch().is_some_and(|launch| launch.spec.is_none())
+            }
+            Presence::Running(Activity::Unreadable) => !self.says_idle,
+            Presence::Running(Activity::Draft { ours: false }) => !shows_work,
+            _ => false,
+        }
+    }
+
+    /// Whether a turn began, or a prompt was pasted, after that time.
+    pub fn has_worked_since(&self, time: Time) -> bool {
+        self.launch().and_then(|launch| launch.turn).is_some_and(|turn| turn.began > time)
+            || self.history.sent().is_some_and(|sent| sent.progress.pasted_at > time)
+    }
+
+    /// When its latest turn began, unless that has come to its own end or a `done` covers it.
+    pub fn unfinished_turn(&self) -> Option<Time> {
+        let may_be_open = !self.has_exited_cleanly() && self.last_entry.as_ref().is_none_or(Entry::is_open);
+        let open = self.launch().and_then(|launch| launch.turn).filter(|turn| !turn.is_over && may_be_open);
+        open.map(|turn| turn.began)
+            .max(self.history.record.broken_turn)
+            .filter(|&began| Some(began) > self.mail.done_at)
+    }
+
+    /// Its process is ended or replaced. That leaves a turn that it was in unfinished.
+    pub fn end_turn(&mut self) {
+        self.history.record.broken_turn = self.unfinished_turn();
+        if let Some(turn) = self.history.record.launch.as_mut().and_then(|launch| launch.turn.as_mut()) {
+            turn.is_over = true;
+        }
+    }
+
+    /// Whether it has work that came after its last `done`: on its way, in hand, or cut short by a crash.
+    pub fn is_past_done(&self) -> bool {
+        let (Some(done_at), Some(launch)) = (self.mail.done_at, self.launch()) else { return false };
+        let is_in_later_turn = launch.turn.is_some_and(|turn| !turn.is_over && turn.began > done_at);
+        let is_on_its_way = |delivery: &Delivery| match delivery.stage() {
+            Stage::Queued => true,
+            Stage::Pasting | Stage::Pasted | Stage::Submitted => delivery.progress.pasted_at >= done_at,
+            Stage::Confirmed | Stage::Uncertain | Stage::Failed => false,
+        };
+        match self.presence {
+            Presence::Running(_) | Presence::Unknown => {
+                is_in_later_turn || self.mail.waiting > 0 || self.history.live().any(is_on_its_way)
+            }
+            Presence::Gone | Presence::Ended(_) => {
+                is_in_later_turn && launch.in_turn && launch.stop.is_none() && !self.has_exited_cleanly()
+            }
+        }
+    }
+
+    /// Its process ended by itself, having done what it was started for, or by Ctrl-C.
+    pub fn has_exited_cleanly(&self) -> bool {
+        let by_itself = self.launch().is_some_and(|launch| launch.stop.is_none()) && !self.history.record.is_retired();
+        by_itself
+            && self
+                .ending()
+                .is_some_and(|ending| ending.is_ctrl_c() || (ending == Ending::Status(0) && self.was_ready()))
+    }
+
+    /// The `done` that holds, and whether it is a failure.
+    pub fn done(&self) -> Option<(MessageId, bool)> {
+        self.mail.done.filter(|(id, _)| *id > self.history.record.voided && !self.is_past_done())
+    }
+
+    /// The last `done` of its task, whatever it has been told since.
+    pub fn last_result(&self) -> Option<(MessageId, bool)> {
+        let record = &self.history.record;
+        self.mail.done.filter(|(id, _)| *id > record.voided || Some(*id) == record.standing)
+    }
+
+    /// What a run or a phase goes by. Unlike `done`, it stands again after a turn that the user's message began.
+    pub fn result(&self) -> Option<(MessageId, bool)> {
+        self.last_result().filter(|_| !self.is_past_done())
+    }
+}

@@ -1,0 +1,154 @@
+//! The statuses that an agent or a message can have.
+
+use super::Hold;
+use crate::base::error::Exit;
+use crate::base::names::AgentName;
+use crate::model::process::Ending;
+use crate::model::snapshot::Refusal;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    Running,
+    Ready,
+    Briefed,
+    /// The brief was taken, and the wait for an answer is over.
+    Unanswered,
+    Finished(Ending),
+    Stopped,
+
+    Starting,
+    Stopping,
+    /// It waits for another agent, and stands as that one does.
+    After(AgentName, Standing),
+    QueuedBehindTurn,
+    Sending,
+    AwaitsEvidence,
+    AwaitsAnswer,
+
+    /// What keeps a brief from being pasted, or the agent from becoming ready.
+    Hindered(Hold),
+    InputOff,
+    Held(Hold),
+    Uncertain,
+    LeftToApply,
+    /// Another command has started or stopped it since this one saw it.
+    Superseded,
+    Unreachable,
+    Died {
+        ending: Option<Ending>,
+        was_ready: bool,
+    },
+    Refused(Option<Refusal>),
+    CrashLoop,
+    LineTooLong,
+    ActionFailed(String),
+
+    /// How the message that the request follows stands with this agent.
+    Message(MessageStatus),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Proven,
+    /// It goes on by itself.
+    Pending,
+    /// Only a person, or the end of a turn, can change it.
+    Stuck,
+    Failed,
+}
+
+impl Finding {
+    pub fn standing(&self) -> Standing {
+        use Finding::*;
+        match self {
+            Running | Ready | Briefed | Unanswered | Finished(_) | Stopped => Standing::Proven,
+            Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
+            After(_, standing) => *standing,
+            Message(message_status) => message_status.standing(),
+            Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply | Superseded | Unreachable => Standing::Stuck,
+            Died { .. } | Refused(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
+        }
+    }
+
+    /// Whether it would stay stuck even if a person went to the agent's pane.
+    pub fn is_beyond_people(&self) -> bool {
+        matches!(
+            self,
+            Finding::LeftToApply
+                | Finding::Superseded
+                | Finding::Unreachable
+                | Finding::Message(MessageStatus::Uncertain | MessageStatus::Unreachable)
+        )
+    }
+
+    pub fn awaits_evidence(&self) -> bool {
+        matches!(self, Finding::AwaitsEvidence | Finding::Message(MessageStatus::AwaitsEvidence))
+    }
+
+    /// The time for its evidence is up.
+    pub fn stop_waiting(&mut self) {
+        match self {
+            Finding::AwaitsEvidence => *self = Finding::Uncertain,
+            Finding::Message(status @ MessageStatus::AwaitsEvidence) => *status = MessageStatus::Uncertain,
+            _ => {}
+        }
+    }
+
+    /// What it makes of the exit code, once the waiting is over.
+    pub fn exit(&self) -> Exit {
+        match self.standing() {
+            _ if *self == Finding::AwaitsAnswer => Exit::Done,
+            Standing::Proven => Exit::Done,
+            Standing::Pending | Standing::Stuck => Exit::Unproven,
+            Standing::Failed => Exit::Failed,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MessageStatus {
+    Delivered,
+    /// It waits, and needs nobody's help.
+    Queued(Queue),
+    Sending,
+    AwaitsEvidence,
+    Held(Hold),
+    InputOff,
+    Unreachable,
+    Uncertain,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Queue {
+    Turn,
+    NotReady,
+    /// The recipient has had this many deliveries from other agents in the last minute.
+    Rate(u32),
+    Login,
+}
+
+impl std::fmt::Display for Queue {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Queue::Turn => f.write_str("queued until its turn ends"),
+            Queue::NotReady => f.write_str("queued until it runs and is ready"),
+            Queue::Login => f.write_str("queued while its login is refused"),
+            Queue::Rate(most) => write!(f, "queued by the rate limit of {most} deliveries_per_minute"),
+        }
+    }
+}
+
+impl MessageStatus {
+    pub fn standing(self) -> Standing {
+        match self {
+            MessageStatus::Delivered | MessageStatus::Queued(_) => Standing::Proven,
+            MessageStatus::Sending | MessageStatus::AwaitsEvidence => Standing::Pending,
+            MessageStatus::Held(_)
+            | MessageStatus::InputOff
+            | MessageStatus::Unreachable
+            | MessageStatus::Uncertain => Standing::Stuck,
+            MessageStatus::Failed => Standing::Failed,
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! The stored forms of an agent's record and of its deliveries.
+
+use std::time::Duration;
+
+use super::stored;
+use crate::base::names::{LaunchId, Location, Token};
+use crate::base::os_text::StoredPath;
+use crate::base::time::{self, Time};
+use crate::model::delivery::{Delivery, Progress, Stage};
+use crate::model::kind::Kind;
+use crate::model::launch::{Conversation, Launch, LaunchFlags, Turn};
+use crate::model::message::{Batch, MessageId};
+use crate::model::process::{Ending, ProcessId};
+use crate::model::record::{Lifecycle, NextLaunch, Record};
+use crate::model::secrets::Redacted;
+use crate::model::stop::{Stop, StopPurpose, StopStage};
+use crate::model::team::spec::Spec;
+use crate::model::transcript::Tally;
+
+stored! {
+    #[derive(Default)]
+    #[serde(default)]
+    StoredRecord for Record {
+        closed_at: Option<Time>,
+        restarts: u32,
+        streak: u32,
+        automatic: Vec<Time>,
+        noticed: Option<String>,
+        notices: Vec<Time>,
+        noticed_done: MessageId,
+        voided: MessageId,
+        standing: Option<MessageId>,
+        broken_turn: Option<Time>,
+        failed_at: Option<Time>,
+        prompted: Option<(String, MessageId)>,
+        introduced: bool,
+        posted as peer_deliveries: Vec<Time>,
+        nudges: u32,
+        stalled: bool,
+    } with {
+        launch: Option<StoredLaunch>,
+        conversation: Option<StoredConversation>,
+        wanted: Option<LaunchFlags>,
+        wanted_fingerprint: Option<String>,
+        launch_failure: Option<Redacted>,
+        retired: bool,
+        stopped: bool,
+        dormant: bool,
+        adopted: bool,
+        gave_up: bool,
+    }
+}
+
+impl From<&Record> for StoredRecord {
+    fn from(record: &Record) -> StoredRecord {
+        StoredRecord {
+            launch: record.launch.as_ref().map(StoredLaunch::from),
+            conversation: record.conversation.as_ref().map(StoredConversation::copy_from),
+            wanted: record.wanted(),
+            wanted_fingerprint: match record.next_launch() {
+                NextLaunch::Wanted { fingerprint, .. } => fingerprint.clone(),
+                _ => None,
+            },
+            launch_failure: record.launch_failure().cloned(),
+            retired: record.is_retired(),
+            stopped: record.is_stopped(),
+            dormant: record.is_dormant(),
+            adopted: record.is_adopted(),
+            gave_up: record.has_given_up(),
+            ..StoredRecord::copy_from(record)
+        }
+    }
+}
+
+impl From<StoredRecord> for Record {
+    fn from(mut stored: StoredRecord) -> Record {
+        let lifecycle = match stored {
+            StoredRecord { retired: true, .. } => Lifecycle::Retired,
+            StoredRecord { dormant: true, .. } => Lifecycle::Dormant,
+            StoredRecord { stopped: true, .. } => Lifecycle::Stopped,
+            StoredRecord { adopted: true, .. } => Lifecycle::Adopted,
+            StoredRecord { gave_up: true, .. } => Lifecycle::GaveUp,
+            _ => Lifecycle::Active,
+        };
+        let next_launch = match (stored.launch_failure.take(), stored.wanted) {
+            (Some(cause), _) => NextLaunch::Failed(cause),
+            (None, Some(flags)) => NextLaunch::Wanted { flags, fingerprint: stored.wanted_fingerprint.take() },
+            (None, None) => NextLaunch::None,
+        };
+        let mut record = Record::restore(lifecycle, next_launch);
+        record.launch = stored.launch.take().map(Launch::from);
+        record.conversation = stored.conversation.take().map(|stored| stored.copy_into(Conversation::default()));
+        stored.copy_into(record)
+    }
+}
+
+stored! {
+    StoredLaunch for Launch {
+        id: LaunchId,
+        spec: Option<Spec>,
+        fingerprint: String,
+        #[serde(default)]
+        host: Location,
+        kind: Option<String>,
+        kind_keys: Option<Kind>,
+        #[serde(with = "time::as_text")]
+        stop_timeout: Duration,
+        program_home: Option<StoredPath>,
+        resumed: bool,
+        at: Time,
+        process: Option<ProcessId>,
+        pane: Option<u32>,
+        inner: Option<ProcessId>,
+        ready_at: Option<Time>,
+        looks_ready_since: Option<Time>,
+        busy_at: Option<Time>,
+        in_turn: bool,
+        #[serde(default)]
+        turn: Option<Turn>,
+        cut_short: bool,
+        ended: Option<(Ending, Time)>,
+        trust_keys: (u8, Time),
+    } with {
+        /// The members of a stop. An older ledger has nothing more of it.
+        stopping: Option<Vec<ProcessId>>,
+        #[serde(default)]
+        stop: Option<StoredStop>,
+    }
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct StoredStop {
+    stage: StopStage,
+    purpose: StopPurpose,
+    since: Time,
+    signalled: bool,
+}
+
+impl From<&Launch> for StoredLaunch {
+    fn from(launch: &Launch) -> StoredLaunch {
+        let stop = launch.stop.as_ref();
+        StoredLaunch {
+            stopping: stop.map(|stop| stop.members.clone()),
+            stop: stop.map(|stop| StoredStop {
+                stage: stop.stage(),
+                purpose: stop.purpose,
+                since: stop.since,
+                signalled: stop.is_signalled,
+            }),
+            ..StoredLaunch::copy_from(launch)
+        }
+    }
+}
+
+impl From<StoredLaunch> for Launch {
+    fn from(mut stored: StoredLaunch) -> Launch {
+        let mut launch = Launch::new(stored.id.clone(), String::new(), None, stored.at);
+        launch.stop = stored.stopping.take().map(|members| match stored.stop.take() {
+            Some(stop) => Stop::restore(stop.stage, stop.purpose, stop.since, members, stop.signalled),
+            None => Stop::past(members),
+        });
+        stored.copy_into(launch)
+    }
+}
+
+stored! {
+    #[derive(Default)]
+    #[serde(default)]
+    StoredConversation for Conversation {
+        id: String,
+        transcript: Option<StoredPath>,
+        begun: bool,
+        cleared: bool,
+        mended: bool,
+        tally: Tally,
+    } with {}
+}
+
+stored! {
+    #[derive(Default)]
+    #[serde(default)]
+    StoredProgress for Progress {
+        brief: String,
+        mail: Option<Batch>,
+        introduction: Option<String>,
+        order: u64,
+        replaces: bool,
+        launch: Option<LaunchId>,
+        pasted_at: Time,
+        shown_at: Option<Time>,
+        disturbed: bool,
+        enters: u8,
+        enters_forgiven: u8,
+        entered_at: Time,
+        screen_at_enter: Option<String>,
+        receipts: Option<Vec<String>>,
+        transcript_length: u64,
+        confirmed_at: Time,
+        answered: bool,
+        retired: bool,
+    } with {
+        stage: Stage,
+    }
+}
+
+impl From<&Delivery> for StoredProgress {
+    fn from(delivery: &Delivery) -> StoredProgress {
+        StoredProgress { stage: delivery.stage(), ..StoredProgress::copy_from(&delivery.progress) }
+    }
+}
+
+impl StoredProgress {
+    /// A delivery's token and text have columns of their own.
+    pub fn into_delivery(self, token: Token, text: String) -> Delivery {
+        Delivery::restore(token, text, self.stage, self.copy_into(Progress::default()))
+    }
+}

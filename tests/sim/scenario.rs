@@ -1,0 +1,112 @@
+//! One run from a seed: a storm of commands, edits, people and faults. `calm` then checks what comes of it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use ensemble::engine::converge::WaitPolicy;
+use ensemble::model::launch::LaunchFlags;
+use ensemble::plan::Ask;
+
+use crate::calm;
+use crate::commands::Command;
+use crate::manifest::Manifest;
+use crate::tasks::Scheduler;
+use crate::world::{Odds, World, trace, with};
+
+/// Runs the seed in a new world. The world is left as it ended, for its trace and its broken promise.
+pub fn run(scheduler: &mut Scheduler, seed: u64, is_traced: bool) {
+    let (manifest, end) = with(|world| {
+        *world = World::new(seed, is_traced);
+        plan_storm(world)
+    });
+    scheduler.run(end, |_| false);
+    let manifest = manifest.borrow().clone();
+    calm::check(scheduler, manifest);
+    let trace = with(|world| world.trace.take());
+    scheduler.end_all();
+    with(|world| world.trace = trace);
+}
+
+/// Returns the manifest, which the storm edits, and when the storm is over.
+fn plan_storm(world: &mut World) -> (Rc<RefCell<Manifest>>, i64) {
+    // Each run has its own mix, so that some are all races and others all faults.
+    world.odds = Odds {
+        call: world.pick(&[0, 0, 100, 25]),
+        death: world.pick(&[0, 0, 300, 80]),
+        habit: world.pick(&[0, 10, 4]),
+        person: world.pick(&[0, 0, 8, 3]),
+    };
+    world.audit.is_stormy = true;
+    let manifest = Manifest::random(world);
+    trace!(world, "{:?}\n{}", world.odds, manifest.text());
+    world.run(Command::Apply { flags: LaunchFlags::default(), policy: WaitPolicy::Usual }, &manifest, drop);
+    let (manifest, mut at) = (Rc::new(RefCell::new(manifest)), 0);
+    for _ in 0..world.rng.u8(2..=6) {
+        at += world.delay(4000);
+        let manifest = manifest.clone();
+        world.after(at, move |world| happen(world, &mut manifest.borrow_mut()));
+    }
+    (manifest, world.now + at + world.delay(4000) + 1)
+}
+
+fn happen(world: &mut World, manifest: &mut Manifest) {
+    let names: Vec<&str> = manifest.agents.keys().copied().chain(["all"]).collect();
+    let (who, force) = (world.pick(&names).to_owned(), world.one_in(3));
+    let policy = world.pick(&[WaitPolicy::Usual, WaitPolicy::None, WaitPolicy::Timeout(Duration::from_secs(2))]);
+    let command = match world.rng.u8(..26) {
+        0..=6 => {
+            for _ in 0..world.rng.u8(1..=2) {
+                manifest.edit(world);
+            }
+            trace!(world, "the manifest is edited:\n{}", manifest.text());
+            Command::Apply { flags: LaunchFlags { force, resume: world.one_in(6), ..LaunchFlags::default() }, policy }
+        }
+        7..=10 => Command::Send { to: who, text: format!("message-{}", world.number()), policy },
+        11..=14 => Command::Steer { ask: world.pick(&[Ask::Stop, Ask::Restart, Ask::Restart, Ask::Start]), who, force },
+        15 | 16 => Command::Down { force },
+        17 | 18 if manifest.has_phases => Command::PhaseNext { force },
+        17 => world.pick(&[Command::DryRun, Command::Status, Command::Wait { who }]),
+        18..=22 => return world.person_acts(),
+        _ => return mishap(world),
+    };
+    let task = world.run(command, manifest, drop);
+    if world.one_in(8) {
+        // Ctrl-C.
+        let delay = world.delay(2000);
+        world.after(delay, move |world| world.kill_task(task));
+    }
+}
+
+fn mishap(world: &mut World) {
+    let duration = world.rng.i64(1..=60) * world.pick(&[10, 1000]);
+    match world.rng.u8(..7) {
+        0 | 1 => {
+            trace!(world, "the disk is full for {duration} ms");
+            world.files.is_full = true;
+            world.after(duration, |world| {
+                world.files.is_full = false;
+                world.note_change();
+            });
+        }
+        2 | 3 => {
+            trace!(world, "the link is cut for {duration} ms");
+            world.cut_since.get_or_insert(world.now);
+            world.after(duration, |world| {
+                world.cut_since = None;
+                world.note_change();
+            });
+        }
+        4 | 5 => {
+            if let Some((task, _)) = world.supervisor {
+                world.kill_task(task);
+            }
+        }
+        _ => {
+            trace!(world, "the ledger is lost");
+            world.files.by_path.retain(|path, _| !path.ends_with("ledger.db"));
+            world.audit.ledger_lost_at = Some(world.now);
+            world.note_change();
+        }
+    }
+}
