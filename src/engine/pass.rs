@@ -186,6 +186,12 @@ impl Engine<'_> {
             let done = execute(self.ctx, &pass.team, &mut pass.snapshot, &pass.plan, self.fresh_for)?;
             // Where every pass is slow, keys must still go in the end.
             self.fresh_for = if done.was_too_late { self.fresh_for * 2 } else { FRESH_FOR };
+            // A new phase forgets its agents' failures, and tries them again.
+            if self.intent.is_supervisor() && pass.plan.transition.as_ref().is_some_and(|transition| transition.enters)
+            {
+                self.intent.failed.clear();
+                self.intent.unprepared.clear();
+            }
             self.intent.prepared.retain(|name, _| !done.launched.contains(name));
             self.intent.launched.extend(done.launched);
             self.intent.failed.extend(done.failed);

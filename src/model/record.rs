@@ -190,10 +190,6 @@ impl Record {
 
     /// Its process runs, so it is not gone, whatever was recorded.
     pub fn found_running(&mut self) {
-        // A call that reached its host late has made the launch after all.
-        if let Some(launch) = &mut self.launch {
-            launch.stop.take_if(|stop| stop.has_found_nothing());
-        }
         if self.is_retired() {
             self.lifecycle = Lifecycle::Active;
         }

@@ -83,11 +83,6 @@ impl Stop {
         !matches!(self.stage, StopStage::Over | StopStage::Failed)
     }
 
-    /// It was for a launch that seemed not to have been made, and found no process.
-    pub fn has_found_nothing(&self) -> bool {
-        self.stage == StopStage::Over && self.purpose == StopPurpose::Relaunch && !self.is_signalled
-    }
-
     /// The signal that belongs to its stage.
     pub fn signal(&self) -> Option<StopSignal> {
         match self.stage {

@@ -63,9 +63,11 @@ pub fn step(
     if let Some(queued) =
         observed.history.queued_brief().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref())
     {
-        // Queueing a changed brief withdraws this one by itself.
-        let is_replaced =
-            wanted.is_some() && observed.history.brief().map(|sent| &sent.progress.brief) != wanted.as_ref();
+        // Queueing a changed brief withdraws this one by itself, but that may have to wait for a launch.
+        let is_replaced = wanted.is_some()
+            && launch.is_none()
+            && kill.is_none()
+            && observed.history.brief().map(|sent| &sent.progress.brief) != wanted.as_ref();
         return (!is_replaced && queued.stage() == Stage::Queued).then_some(Step::Withdraw);
     }
     if inputs.intent.unproven.contains(&observed.name)
@@ -80,11 +82,16 @@ pub fn step(
         && !observed.is_being_stopped()
         && !inputs.intent.has_failed_on(&observed.name)
         && observed.pane.as_ref().is_some_and(|pane| !pane.input_off);
-    let key = observed.kind.as_ref().filter(|_| may_type).and_then(|kind| key(inputs, observed, kind, agent));
+    let key = observed
+        .kind
+        .as_ref()
+        .filter(|_| may_type)
+        .and_then(|kind| key(inputs, observed, kind, agent, launch.is_some() || kill.is_some()));
     key.or(observed.stale_mark.then_some(Step::Mark))
 }
 
-fn key(inputs: &Inputs<'_>, observed: &ObservedAgent, kind: &Kind, agent: &Agent) -> Option<Step> {
+/// With `awaits_apply`, a new brief is left to that `apply` too, so messages do not wait for it.
+fn key(inputs: &Inputs<'_>, observed: &ObservedAgent, kind: &Kind, agent: &Agent, awaits_apply: bool) -> Option<Step> {
     let now = inputs.now;
     let (Presence::Running(activity), Some(launch)) = (observed.presence, observed.launch()) else { return None };
     if activity == Activity::Blocked {
@@ -98,6 +105,7 @@ fn key(inputs: &Inputs<'_>, observed: &ObservedAgent, kind: &Kind, agent: &Agent
         return None;
     }
     let is_briefed = agent.brief.is_none()
+        || awaits_apply
         || observed.history.brief().map(|sent| sent.progress.brief.clone()) == agent.brief.as_deref().map(brief_hash);
     match observed.history.queued() {
         Some(queued) if observed.would_cut_line => (!queued.is_brief()).then(|| Step::Reject(queued.token.clone())),

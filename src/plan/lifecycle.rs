@@ -282,6 +282,10 @@ pub fn want(
         Some((launch, Some(Wait::Others))) if launch.streak.is_none() => Some(flags(inputs, &launch.agent, observed)),
         Some((_, None | Some(Wait::Preparing | Wait::Others))) => return None,
         _ if observed.is_some_and(ObservedAgent::is_being_stopped) => return None,
+        // It has been stopped for this launch, so that is made once the host is back.
+        Some((_, Some(Wait::Unreachable))) if observed.is_some_and(|observed| observed.stop().is_some()) => {
+            return None;
+        }
         _ => None,
     };
     (wanted != observed.and_then(|observed| observed.history.record.wanted())).then_some(Step::Want(wanted))

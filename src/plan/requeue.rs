@@ -50,9 +50,11 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
     let events = snapshot
         .next_event_at
         .map(|due| Requeue::At(if due > snapshot.now { due } else { snapshot.now + SENDER_CHECK }));
-    let launches = plan
-        .launches()
-        .filter_map(|launch| if let Some(Wait::Backoff(time)) = launch.wait { Some(Requeue::At(time)) } else { None });
+    let launches = plan.launches().filter_map(|launch| match launch.wait {
+        Some(Wait::Backoff(time)) => Some(Requeue::At(time)),
+        Some(Wait::Unreachable) => Some(Requeue::Screens),
+        _ => None,
+    });
     let waits = verdicts.iter().filter(|verdict| {
         matches!(verdict.finding, Finding::After(_, Standing::Pending | Standing::Stuck) | Finding::AwaitsAnswer)
     });

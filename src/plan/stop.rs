@@ -94,6 +94,13 @@ fn needs_stop(observed: &ObservedAgent) -> bool {
     let record = &observed.history.record;
     match observed.stop() {
         Some(stop) => stop.stage() != StopStage::Over || observed.is_running(),
+        // The call that makes it may still reach its host. Then the next is refused, and it runs as it should.
+        None if observed.pane.is_none()
+            && observed.host.is_some()
+            && observed.launch().is_some_and(|launch| launch.process.is_none()) =>
+        {
+            false
+        }
         None => record.launch.is_some() && (observed.pane.is_some() || !(record.is_retired() || record.is_stopped())),
     }
 }

@@ -32,7 +32,7 @@ pub fn reach_host() -> Result<()> {
     });
     if is_cut && !is_known {
         with(|world| {
-            if Some(world.task().woke_at) > world.cut_since {
+            if Some(world.task().woke_at) > world.cut_since && world.task().may_know_host {
                 world.check_unlocked("waits for a dead host");
             }
         });

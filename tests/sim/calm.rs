@@ -99,12 +99,14 @@ fn check_nothing_waits() -> Result<()> {
             pass.verdicts.iter().any(|verdict| verdict.agent == *name && matches!(verdict.finding, Finding::After(..)));
         if observed.is_being_stopped() {
             problems.push(format!("the stop of {name} is never finished"));
+        } else if is_after {
+            // The command that asked for its launch has said what that waits for.
         } else if is_idle && (observed.mail.waiting > 0 || observed.history.has_open_delivery()) {
             problems.push(format!("{name} is idle, and what waits for it is never delivered"));
         } else if declared.is_some_and(|agent| agent.conduct.restart == Restart::Always)
             && matches!(observed.presence, Presence::Ended(_))
             && !record.has_given_up()
-            && !is_after
+            && !pass.team.is_dormant(pass.plan.phase.as_deref(), name)
         {
             problems.push(format!("{name} is never restarted"));
         }
@@ -180,6 +182,8 @@ fn check_team(world: &mut World, manifest: &Manifest, applied: &Report) {
                 || is_unsure
                 || world.takers(brief).any(|taker| taker.conversation == agent.conversation)
         };
+        // With neither a mark nor a record, nothing tells how it was launched.
+        let is_unknowable = |pid: &i32| world.audit.ledger_lost_at.is_some() && !world.programs[pid].was_marked;
         let is_right = match finding {
             None => manifest.has_phases && running.is_empty(),
             Some(Finding::Stopped | Finding::Finished(_)) => running.is_empty(),
@@ -189,7 +193,7 @@ fn check_team(world: &mut World, manifest: &Manifest, applied: &Report) {
             Some(Finding::Uncertain) if running.is_empty() => true,
             Some(finding) => {
                 (finding.exit() == Exit::Done || matches!(finding, Finding::Uncertain | Finding::Message(_)))
-                    && matches!(&running[..], [(_, agent)] if agent.args[0] == declared.launch.argument)
+                    && matches!(&running[..], [(pid, agent)] if agent.args[0] == declared.launch.argument || is_unknowable(pid))
                     && declared.brief.as_ref().is_none_or(is_briefed)
             }
         };

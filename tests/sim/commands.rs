@@ -156,10 +156,12 @@ impl World {
         });
     }
 
-    /// Whether that agent lived when this task last looked.
-    fn has_seen(&self, name: &str) -> bool {
-        let mut agents = self.tasks[self.task_id()].looks.iter().flat_map(|look| look.agents.values());
-        agents.any(|agent| aliases(name).contains(&agent.name.to_string()))
+    /// Whether that agent lived when this task last looked. One that was launched under another name since `began` is another.
+    fn has_seen(&self, name: &str, began: i64) -> bool {
+        let mut agents = self.tasks[self.task_id()].looks.iter().flat_map(|look| &look.agents);
+        agents.any(|(pid, agent)| {
+            *agent.name == *name || (aliases(name).contains(&agent.name.to_string()) && self.programs[pid].born < began)
+        })
     }
 
     /// A receipt on a screen may be for a prompt that a person has submitted in place of ours.
@@ -191,7 +193,7 @@ impl World {
             };
             let mut launches = self.programs.values().filter(is_it);
             let is_so = match ask {
-                Ask::Stop => !self.has_seen(name),
+                Ask::Stop => !self.has_seen(name, began),
                 Ask::Start => launches.any(|program| program.ended_at.is_none_or(|at| at >= began)),
                 Ask::Restart => launches.any(|program| program.born >= began),
             };

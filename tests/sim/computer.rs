@@ -62,6 +62,8 @@ pub struct Program {
     /// Its `ENSEMBLE_LAUNCH`. A person's own process has none.
     pub marker: String,
     pub ignores_term: bool,
+    /// The call that made its pane has marked that too.
+    pub was_marked: bool,
     pub ending: Option<Ending>,
     pub ended_at: Option<i64>,
     pub agent: Option<Agent>,

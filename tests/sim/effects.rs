@@ -170,6 +170,7 @@ impl World {
                 panes.find(|(_, pane)| pane.claim.as_ref() == Some(&mark.claim)).map(|(&id, pane)| (id, pane.pid));
             let started = made.map(|(pane, pid)| {
                 self.set_mark(computer, pane, mark);
+                self.programs.get_mut(&pid).unwrap().was_marked = true;
                 let program_home = Some(StoredPath(PROGRAM_HOME.into()));
                 Started { pane, pid, process: self.is_alive(pid).then(|| process_id(pid)), program_home }
             });

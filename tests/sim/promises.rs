@@ -210,7 +210,7 @@ impl World {
         let (who, names, born) = (self.describe(pid), aliases(&seen.name), self.programs[&pid].born);
         trace!(self, "begins to stop {who}");
         let is_own_down = |request: &Request| request.task == self.task_id() && matches!(request.scope, Scope::Down);
-        if let Some(down) = self.audit.requests.iter().position(is_own_down) {
+        if let Some(down) = self.audit.requests.iter().position(is_own_down).filter(|_| !self.files.is_full) {
             self.audit.closed_by_down.insert(seen.name.to_string(), (down, self.phase_entry()));
         }
         let declared = names.iter().find_map(|name| team.agents.get_key_value(name.as_str()));

@@ -3,10 +3,12 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
+use crate::disk::TEAM_FOLDER;
 use crate::promises::Look;
 use crate::world::{World, trace, with};
 
@@ -41,6 +43,8 @@ pub struct Task {
     pub woke_at: i64,
     /// Its link to the host has failed, so further calls fail at once.
     pub knows_of_cut: bool,
+    /// False for a command that began before the team had its host, and so could not ask that before taking the lock.
+    pub may_know_host: bool,
     /// How many of its calls have hung.
     pub hangs: u32,
     /// When the launches that it has asked for are prepared.
@@ -91,7 +95,10 @@ impl World {
     pub fn spawn(&mut self, task: Task, body: impl FnOnce() + 'static) -> usize {
         let id = self.tasks.len();
         trace!(self, "starts [{id} {}]", task.name);
-        self.tasks.push(Task { woke_at: self.now, known_changes: self.changes, ..task });
+        let info = self.files.by_path.get(&Path::new(TEAM_FOLDER).join("team.json"));
+        let may_know_host = task.role == Role::Supervisor
+            || info.is_some_and(|info| String::from_utf8_lossy(&info.bytes).contains("\"far\""));
+        self.tasks.push(Task { may_know_host, woke_at: self.now, known_changes: self.changes, ..task });
         self.unstarted.push((id, Box::new(body)));
         id
     }

@@ -46,7 +46,11 @@ pub fn observe(
             listing = None;
         }
         if is_up {
-            mailboxes = ctx.ledger.mailboxes()?;
+            let earlier = std::mem::replace(&mut mailboxes, ctx.ledger.mailboxes()?);
+            // Whether a turn began after a `done` is judged on the host, which has to know of that `done`.
+            if mailboxes.iter().any(|(name, mail)| mail.done_at != earlier.get(name).and_then(|mail| mail.done_at)) {
+                return observe(ctx, team, listing, intent, None);
+            }
         }
     }
     let ObservedHere { now, observation, helpers } =
@@ -112,10 +116,13 @@ impl Records {
     }
 }
 
-/// An agent is looked for where it was launched. What was on a host that the team has left is over.
+/// An agent is looked for where it was launched. What was on a host that the team has left is over, but a stop holds.
 fn location_of_agent(info: &TeamInfo, team: &Team, name: &AgentName, mut history: History) -> (Location, History) {
     let launched = history.record.launch.as_ref().map(|launch| launch.host.clone());
-    if matches!(&launched, Some(Some(host)) if !info.is_up() || !info.hosts.contains_key(host)) {
+    let has_left = matches!(&launched, Some(Some(host)) if !info.is_up() || !info.hosts.contains_key(host));
+    if has_left && info.is_up() && history.record.is_stopped() {
+        return (team.location_of(name), history);
+    } else if has_left {
         history.record.retire();
     }
     match launched {

@@ -9,6 +9,7 @@ use crate::base::names::{AgentName, HostName};
 use crate::base::text::{list, without_controls};
 use crate::engine::Pass;
 use crate::engine::converge::{Converge, Outcome, WaitPolicy};
+use crate::engine::taken_down;
 use crate::machine::context::TeamContext;
 use crate::model::message::{MAX_MESSAGE, Message, MessageKind, NewMessage, USER};
 use crate::model::snapshot::ObserveOptions;
@@ -18,6 +19,7 @@ use crate::ops::Watcher;
 use crate::ops::select::{self, Target};
 use crate::ops::warn_of_damage;
 use crate::plan::{Intent, Scope};
+use crate::store::Ledger;
 use crate::store::TeamInfoFile;
 
 const MAX_KEY: usize = 200;
@@ -80,27 +82,27 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
             .hint("give each message a key of its own; nothing was stored")
             .of(Class::Conflict));
     }
-    let outcome =
-        match wait_policy {
-            _ if recipients.is_empty() => None,
-            // The machine that runs the team fetches it.
-            _ if ctx.info.is_on_host() => None,
-            WaitPolicy::None => {
-                hand_over(&mut ctx, watcher);
-                None
-            }
-            _ => {
-                let hosts: BTreeSet<HostName> = recipients.iter().filter_map(|name| team.location_of(name)).collect();
-                ctx.machine.connect(&ctx.info.hosts_where(|name, _| hosts.contains(name)));
-                let observe_options = ObserveOptions { only: Some(hosts), ..ObserveOptions::default() };
-                let intent =
-                    Intent { scope: Scope::Requested, message: Some(posted.id), observe_options, ..Intent::default() };
-                let followed = follow(&mut ctx, intent, wait_policy, watcher);
-                Some(followed.map_err(|error| {
-                    error.hint(format!("message {} is stored, and needs no second `send`", posted.id))
-                })?)
-            }
-        };
+    let outcome = match wait_policy {
+        _ if recipients.is_empty() => None,
+        // The machine that runs the team fetches it.
+        _ if ctx.info.is_on_host() => None,
+        WaitPolicy::None => {
+            hand_over(&mut ctx, watcher);
+            None
+        }
+        _ => {
+            let hosts: BTreeSet<HostName> = recipients.iter().filter_map(|name| team.location_of(name)).collect();
+            ctx.machine.connect(&ctx.info.hosts_where(|name, _| hosts.contains(name)));
+            let observe_options = ObserveOptions { only: Some(hosts), ..ObserveOptions::default() };
+            let intent =
+                Intent { scope: Scope::Requested, message: Some(posted.id), observe_options, ..Intent::default() };
+            let followed = follow(&mut ctx, intent, wait_policy, watcher);
+            Some(followed.map_err(|error| match error.class {
+                Class::Conflict => error.hint("`ensemble feed` shows what became of the message"),
+                _ => error.hint(format!("message {} is stored, and needs no second `send`", posted.id)),
+            })?)
+        }
+    };
     let message = stored(&ctx, posted.id)?;
     warn_of_damage(&ctx.ledger, watcher);
     Ok(Sent { message, whole_text: text.to_owned(), ctx, is_repeat: posted.repeat.is_some(), outcome })
@@ -113,8 +115,16 @@ fn follow(
     watcher: &mut dyn Watcher,
 ) -> Result<Outcome> {
     let lock = ctx.dir.lock()?;
+    // A pass over a file that is no longer the team's would repeat what others have delivered since.
+    if !ctx.ledger.is_current() {
+        ctx.ledger = Ledger::for_messages(&ctx.dir)?;
+    }
     let team = ctx.ledger.generation()?.ok_or_else(|| Error::failed("the team's ledger was emptied meanwhile"))?.team;
-    ctx.info = TeamInfo::read(&ctx.dir)?.filter(|info| info.id == ctx.info.id).unwrap_or_else(|| ctx.info.clone());
+    match TeamInfo::read(&ctx.dir)? {
+        Some(info) if info.is_up() && info.id == ctx.info.id => ctx.set_info(info),
+        Some(_) => return Err(taken_down(&ctx.info.name)),
+        None => {}
+    }
     let pass = Pass::take(ctx, team, None, &intent)?;
     Converge::new(wait_policy, None, watcher).run(ctx, intent, Some(lock), pass)
 }
