@@ -113,6 +113,13 @@ impl Engine<'_> {
             self.team = Some(team);
             return self.take();
         }
+        // What failed for an earlier manifest may work for this one.
+        if self.intent.is_supervisor()
+            && !self.intent.failed.is_empty()
+            && self.team.as_ref().is_some_and(|earlier| !earlier.is_same(&team))
+        {
+            self.intent.forget_failures();
+        }
         let snapshot = observe::observe(self.ctx, &team, None, &self.intent, early)?;
         if snapshot.stored.is_none() && !snapshot.has_panes() && !self.intent.closing {
             return Ok((None, Round::Down));
@@ -189,8 +196,7 @@ impl Engine<'_> {
             // A new phase forgets its agents' failures, and tries them again.
             if self.intent.is_supervisor() && pass.plan.transition.as_ref().is_some_and(|transition| transition.enters)
             {
-                self.intent.failed.clear();
-                self.intent.unprepared.clear();
+                self.intent.forget_failures();
             }
             self.intent.prepared.retain(|name, _| !done.launched.contains(name));
             self.intent.launched.extend(done.launched);

@@ -131,8 +131,7 @@ impl Goal for Supervise<'_> {
         }
         (self.called, self.busy_passes) = (Some(engine.ctx.now()), 0);
         // An agent whose action failed is left untried until now.
-        engine.intent.failed.clear();
-        engine.intent.unprepared.clear();
+        engine.intent.forget_failures();
         self.logged.clear();
         (self.on_call)();
     }
@@ -180,6 +179,7 @@ impl Supervise<'_> {
 
     fn log(&mut self, engine: &mut Engine<'_>, pass: &Pass) {
         let dir = &engine.ctx.dir;
+        self.logged.retain(|name| engine.intent.failed.contains_key(name));
         for (name, cause) in &engine.intent.failed {
             if self.logged.insert(name.clone()) {
                 let verb = if pass.plan.kills().any(|kill| kill.agent == *name) { "stop" } else { "start" };

@@ -41,6 +41,8 @@ pub struct NewMessage<'a> {
     pub text: &'a str,
     /// A message with the key of an earlier one is not stored again.
     pub key: Option<String>,
+    /// When it was sent, if that was earlier and on a host.
+    pub sent_at: Option<Time>,
 }
 
 /// The result of storing a message.

@@ -15,6 +15,8 @@ pub struct Stop {
     pub members: Vec<ProcessId>,
     /// Whether the stage's signal has been sent to them.
     pub is_signalled: bool,
+    /// When that was first sent, which a slow call or a cut link may have delayed. The stage's time limit counts from it.
+    pub signalled_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,12 +59,12 @@ impl Stop {
             true => StopStage::ExitPasted,
             false => StopStage::Terminating,
         };
-        Stop { stage, purpose, since: now, members, is_signalled: false }
+        Stop { stage, purpose, since: now, members, is_signalled: false, signalled_at: None }
     }
 
     /// A finished stop whose details are unknown.
     pub fn past(members: Vec<ProcessId>) -> Stop {
-        Stop::restore(StopStage::Over, StopPurpose::Relaunch, Time(0), members, true)
+        Stop::restore(StopStage::Over, StopPurpose::Relaunch, Time(0), members, true, None)
     }
 
     pub fn restore(
@@ -71,8 +73,9 @@ impl Stop {
         since: Time,
         members: Vec<ProcessId>,
         is_signalled: bool,
+        signalled_at: Option<Time>,
     ) -> Stop {
-        Stop { stage, purpose, since, members, is_signalled }
+        Stop { stage, purpose, since, members, is_signalled, signalled_at }
     }
 
     pub fn stage(&self) -> StopStage {
@@ -111,9 +114,10 @@ impl Stop {
         }
     }
 
-    pub fn signalled(&mut self, members: Vec<ProcessId>) {
+    pub fn signalled(&mut self, members: Vec<ProcessId>, now: Time) {
         self.found(members);
         self.is_signalled = true;
+        self.signalled_at.get_or_insert(now);
     }
 
     pub fn fail(&mut self, now: Time) {
@@ -121,6 +125,6 @@ impl Stop {
     }
 
     fn enter(&mut self, stage: StopStage, now: Time) {
-        (self.stage, self.since, self.is_signalled) = (stage, now, false);
+        (self.stage, self.since, self.is_signalled, self.signalled_at) = (stage, now, false, None);
     }
 }

@@ -68,6 +68,12 @@ impl Intent {
         self.failed.contains_key(agent) && !self.unprepared.contains(agent)
     }
 
+    /// Lets the actions that have failed be tried again.
+    pub fn forget_failures(&mut self) {
+        self.failed.clear();
+        self.unprepared.clear();
+    }
+
     /// Whether any difference of this agent may be acted on.
     pub fn covers(&self, agent: &AgentName) -> bool {
         self.scope == Scope::Everything && self.only.as_ref().is_none_or(|only| only.contains(agent))

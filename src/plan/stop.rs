@@ -116,7 +116,7 @@ fn begin(observed: &ObservedAgent, purpose: StopPurpose, closure: Option<Closure
 
 fn advance(observed: &ObservedAgent, now: Time) -> Option<StopStep> {
     let (launch, stop) = (observed.launch()?, observed.stop()?);
-    let waited = now.since(stop.since);
+    let waited = now.since(stop.signalled_at.unwrap_or(stop.since));
     let terminate = Some(StopStep::Signal(StopSignal::Term));
     match stop.stage() {
         StopStage::Over | StopStage::Failed => None,

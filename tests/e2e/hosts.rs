@@ -105,6 +105,22 @@ fn a_host_that_is_away_is_unknown_and_nothing_is_lost_or_doubled() {
 }
 
 #[test]
+fn a_done_that_is_fetched_late_keeps_its_time() {
+    let (host, world) = pair(TWO);
+    world.ok("apply");
+    host.cut();
+    run_there(&host, "a", "done").exits(0);
+    // The feed's times are whole seconds.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    world.ok("send near 'later'");
+    host.mend();
+    wait_until("the done has arrived", || world.feed().len() == 2);
+    let feed = world.feed();
+    assert_eq!(feed[0]["text"], "later");
+    assert!(feed[1]["time"].as_str().unwrap() < feed[0]["time"].as_str().unwrap(), "{feed:?}");
+}
+
+#[test]
 fn a_cut_at_any_step_doubles_nothing() {
     for word in ["new-session", "remain-on-exit", "load-buffer", "set-buffer"] {
         let (host, world) = pair(TWO);

@@ -46,8 +46,12 @@ fn a_secret_reaches_its_agent_and_nothing_else() {
         said.push(world.try_tmux(query));
     }
     said.push(world.try_tmux("list-panes -a -F '#{pane_start_command} #{@ensemble}'"));
-    said.push(Ran::from(world.command("ps").arg("axww").output().unwrap()).says("sleep 1000"));
     said.iter().for_each(|ran| assert!(!format!("{ran:?}").contains(SECRET), "{ran:?}"));
+    // Tests that run beside this one type secrets of their own into commands.
+    let processes = Ran::from(world.command("ps").arg("axww").output().unwrap()).says("sleep 1000").out;
+    for value in ["inherited", "templated", "file", "rotated", "no-part-of-the-diff", "again"] {
+        assert!(!processes.contains(&format!("{SECRET}{value}")), "{processes}");
+    }
 
     let files = files_under(&world.state());
     assert_eq!(files.iter().filter(|file| holds_secret(file)).count(), 1);

@@ -156,10 +156,10 @@ impl World {
         });
     }
 
-    /// Whether that agent lived when this task last looked. One that was launched under another name since `began` is another.
+    /// Whether that agent lives, and did when this task last looked. One launched under another name since `began` is another.
     fn has_seen(&self, name: &str, began: i64) -> bool {
-        let mut agents = self.tasks[self.task_id()].looks.iter().flat_map(|look| &look.agents);
-        agents.any(|(pid, agent)| {
+        let agents = self.tasks[self.task_id()].looks.iter().flat_map(|look| &look.agents);
+        agents.filter(|(pid, _)| self.is_alive(**pid)).any(|(pid, agent)| {
             *agent.name == *name || (aliases(name).contains(&agent.name.to_string()) && self.programs[pid].born < began)
         })
     }

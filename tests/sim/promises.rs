@@ -145,7 +145,10 @@ impl World {
             let word = word.trim_end_matches(|c: char| !c.is_ascii_digit());
             let agent = self.programs[&pid].agent.as_ref().unwrap();
             // An edit can bring an earlier brief back.
-            let may_repeat = word.starts_with("brief-") && prompt.contains("replaces your last brief");
+            let is_replacement = prompt.contains("replaces your last brief");
+            // With neither a mark nor a record, nothing tells that it has resumed a conversation.
+            let is_unknowable = self.audit.ledger_lost_at.is_some() && !self.programs[&pid].was_marked;
+            let may_repeat = word.starts_with("brief-") && (is_replacement || is_unknowable);
             if !may_repeat
                 && self.takers(word).any(|earlier| {
                     earlier.conversation == agent.conversation

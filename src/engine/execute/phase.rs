@@ -70,6 +70,7 @@ impl Executor<'_> {
             sort: MessageKind::Phase,
             text: &text,
             key: Some(format!("{key}/{launch}")),
+            sent_at: None,
         };
         let id = self.ctx.ledger.add_message(&new_message)?.id;
         self.agent_mut(name).history.record.prompted = Some((key, id));

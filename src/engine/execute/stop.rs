@@ -87,13 +87,9 @@ impl Executor<'_> {
         }
         for (location, families) in self.dispatch(Machine::signal, calls)? {
             for (name, family) in signalled.get(&location).into_iter().flatten().zip(families) {
-                let (began, sent) = (self.now, self.ctx.now());
+                let now = self.ctx.now();
                 if let Some(stop) = self.agent_mut(name).history.record.stop_mut() {
-                    stop.signalled(family.members);
-                    // A stage that began in this pass counts from its signal, which a slow call may have delayed.
-                    if stop.since == began {
-                        stop.since = sent;
-                    }
+                    stop.signalled(family.members, now);
                 }
             }
         }

@@ -22,6 +22,7 @@ impl Executor<'_> {
             sort: MessageKind::Nudge,
             text: NUDGE,
             key: Some(key),
+            sent_at: None,
         })?;
         self.agent_mut(name).history.record.nudges += 1;
         Ok(())
@@ -52,8 +53,15 @@ impl Executor<'_> {
     }
 
     pub(super) fn tell_user(&self, key: Option<String>, text: &str) -> Result<()> {
-        let new_message =
-            NewMessage { from: ENSEMBLE, to: USER, recipients: &[], sort: MessageKind::Notice, text, key };
+        let new_message = NewMessage {
+            from: ENSEMBLE,
+            to: USER,
+            recipients: &[],
+            sort: MessageKind::Notice,
+            text,
+            key,
+            sent_at: None,
+        };
         self.ctx.ledger.add_message(&new_message).map(drop)
     }
 }

@@ -86,7 +86,7 @@ fn observe_once(
         known.iter().filter(|(name, _)| observe_options.only.as_ref().is_none_or(|only| only.contains(*name)))
     {
         let stored = ctx.ledger.host_note(name)?;
-        let measured = ctx.info.hosts.get(name).and_then(|host_info| ctx.machine.clock_offset(name, &host_info.host));
+        let measured = measured_offset(ctx, name);
         let note = HostNote {
             offset: measured.filter(|offset| offset.abs_diff(stored.offset) > CLOCK_SLACK).unwrap_or(stored.offset),
             ..stored
@@ -122,11 +122,13 @@ fn observe_once(
             }
         }
         let (stored, note) = notes[name];
+        // By the larger offset, a `done` never seems to come before the prompt that it answers.
+        let offset = measured_offset(ctx, name).map_or(note.offset, |measured| measured.max(note.offset));
         let note = HostNote { taken: messages.last().map_or(note.taken, |last| (began, last.id)), ..note };
         if !observe_options.is_dry && note != stored {
             ctx.ledger.together(|| {
                 messages.iter().try_for_each(|message| {
-                    take_in(ctx, team, format!("{name}/{}/{}", began.0, message.id), message)
+                    take_in(ctx, team, format!("{name}/{}/{}", began.0, message.id), message, offset)
                 })?;
                 ctx.ledger.store_host_note(name, &note)
             })?;
@@ -137,12 +139,23 @@ fn observe_once(
     known.iter().map(of_host).collect()
 }
 
-/// By its key it is stored once, however often and by whomever it is fetched.
-fn take_in(ctx: &TeamContext, team: &Team, key: String, message: &Message<String>) -> Result<()> {
-    let Message { from, to, sort, text, .. } = message;
+/// What must be added to the host's times to get this computer's, if a link to it is open.
+fn measured_offset(ctx: &TeamContext, host: &HostName) -> Option<i64> {
+    ctx.machine.clock_offset(host, &ctx.info.hosts.get(host)?.host)
+}
+
+/// By its key it is stored once, however often and by whomever it is fetched. It keeps the time at which it was sent,
+/// since a `done` does not cover a turn that began while the link was cut.
+fn take_in(ctx: &TeamContext, team: &Team, key: String, message: &Message<String>, offset: i64) -> Result<()> {
+    let Message { from, to, sort, text, time, .. } = message;
+    let sent_at = Some(Time(time.0.saturating_add(offset)).max(ctx.info.began).min(ctx.now()));
     let recipients: Vec<AgentName> = message.recipients.iter().map(|(name, _)| name.clone()).collect();
-    add_and_announce(ctx, team, &NewMessage { from, to, recipients: &recipients, sort: *sort, text, key: Some(key) })
-        .map(drop)
+    add_and_announce(
+        ctx,
+        team,
+        &NewMessage { from, to, recipients: &recipients, sort: *sort, text, key: Some(key), sent_at },
+    )
+    .map(drop)
 }
 
 fn unknown(team: &Team, host: &HostName, known: &KnownAgents) -> Observation {

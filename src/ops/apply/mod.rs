@@ -334,20 +334,29 @@ fn store(ctx: &mut TeamContext, info: TeamInfo, resolved: &Resolved, variables: 
         ctx.info.write(&ctx.dir)?;
         ctx.machine.write_info_copy(ctx, &pass.snapshot.here)?;
     }
+    // The ledger may still have the team that went down, and nothing can be launched from that without variables.
+    if !was_up {
+        ctx.ledger.store_generation(pass.team.clone())?;
+    }
     let starting: std::collections::HashSet<_> = pass.plan.launches().map(|launch| &launch.agent).collect();
     let stored = Environments::try_read(&ctx.dir);
     // The supervisor reaches hosts with the newest variables, which have the current ssh agent.
     if is_new || !starting.is_empty() || !ctx.info.hosts.is_empty() || stored.is_none() {
+        let (stored, mut declared) = (stored.unwrap_or_default(), resolved.env.clone());
+        // If this command dies before it has stored its team, the earlier team goes on and needs its own.
+        for name in pass.snapshot.stored.iter().flat_map(|team| team.agents.keys()) {
+            if let Some(values) = stored.declared_for(name) {
+                declared.entry(name.clone()).or_insert_with(|| values.clone());
+            }
+        }
         stored
-            .unwrap_or_default()
-            .updated(variables, &resolved.env, &resolved.secret_values, |name| starting.contains(name))
+            .updated(variables, &declared, &resolved.secret_values, |name| starting.contains(name))
             .with_webhooks(&resolved.webhook_env)
             .write(&ctx.dir)?;
     }
     if !was_up {
         announce(ctx, &pass.team, &Event::Started)?;
-    }
-    if is_new {
+    } else if is_new {
         ctx.ledger.store_generation(pass.team.clone())?;
     }
     Ok(())

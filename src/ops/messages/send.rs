@@ -76,6 +76,7 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
         sort: MessageKind::Message,
         text,
         key,
+        sent_at: None,
     })?;
     if posted.repeat == Some(false) {
         return Err(Error::usage(format!("that key was used for message {}, which is not the same", posted.id))
@@ -141,7 +142,7 @@ pub fn done(target: &Target, text: &str, fail: bool, watcher: &mut dyn Watcher) 
     let posted = crate::events::add_and_announce(
         &ctx,
         &team,
-        &NewMessage { from: &name, to: USER, recipients: &[], sort, text, key: None },
+        &NewMessage { from: &name, to: USER, recipients: &[], sort, text, key: None, sent_at: None },
     )?;
     hand_over(&mut ctx, watcher);
     warn_of_damage(&ctx.ledger, watcher);

@@ -88,8 +88,15 @@ fn sync_worktree(
             list_paths(&synced.conflicts)
         );
         let recipients = std::slice::from_ref(agent);
-        let new_message =
-            NewMessage { from: ENSEMBLE, to: agent, recipients, sort: MessageKind::Message, text: &text, key: None };
+        let new_message = NewMessage {
+            from: ENSEMBLE,
+            to: agent,
+            recipients,
+            sort: MessageKind::Message,
+            text: &text,
+            key: None,
+            sent_at: None,
+        };
         Ledger::for_messages(&team.dir)?.add_message(&new_message)?;
         if let Err(error) = ctx.summon_supervisor(true) {
             watcher.warn(&format!("the message is stored, but nothing delivers it until `ensemble apply`: {error}"));

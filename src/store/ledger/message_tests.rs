@@ -53,7 +53,9 @@ impl Fixture {
     fn add(&self, to: &[&str], sort: MessageKind, text: &str, key: Option<&str>) -> Added {
         let recipients: Vec<AgentName> = to.iter().map(|to| name(to)).collect();
         let (to, key) = (to.first().copied().unwrap_or(USER), key.map(str::to_owned));
-        self.ledger.add_message(&NewMessage { from: "lead", to, recipients: &recipients, sort, text, key }).unwrap()
+        self.ledger
+            .add_message(&NewMessage { from: "lead", to, recipients: &recipients, sort, text, key, sent_at: None })
+            .unwrap()
     }
 
     fn send(&self, to: &[&str], text: &str) -> MessageId {

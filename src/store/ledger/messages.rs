@@ -26,14 +26,14 @@ const PAGE_BYTES: usize = 4 << 20;
 impl Ledger {
     /// Its recipients get it whole. For anyone else it is redacted.
     pub fn add_message(&self, new_message: &NewMessage<'_>) -> Result<Added> {
-        let NewMessage { from, to, text, key, sort, recipients } = new_message;
-        let (now, name) = (self.disk.now().0, serde_json::json!(sort));
+        let NewMessage { from, to, text, key, sort, recipients, sent_at } = new_message;
+        let (time, name) = (sent_at.unwrap_or_else(|| self.disk.now()).0, serde_json::json!(sort));
         let stored = NewText::new(&self.dir(), text, !recipients.is_empty());
         self.transaction(|db| {
             if let Some(earlier) = self.earlier_with_key(db, new_message)? {
                 return Ok(earlier);
             }
-            let values = params![now, from, to, name.as_str(), key, stored.text];
+            let values = params![time, from, to, name.as_str(), key, stored.text];
             db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)?;
             let id = db.last_insert_rowid();
             if let Some(shown) = &stored.redaction {
@@ -47,7 +47,7 @@ impl Ledger {
                 let done = matches!(sort, MessageKind::Done | MessageKind::Fail).then_some(id);
                 db.execute(
                     "INSERT INTO voices VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET spoke_at = ?2, done = coalesce(?3, done)",
-                    params![from, now, done],
+                    params![from, time, done],
                 )?;
             }
             if id % pruning::INTERVAL == 0 {

@@ -24,8 +24,15 @@ fn name(text: &str) -> AgentName {
 
 fn add(ledger: &Ledger, text: &str) -> Result<i64> {
     let recipients = [name("a")];
-    let message =
-        NewMessage { from: USER, to: "a", recipients: &recipients, sort: MessageKind::Message, text, key: None };
+    let message = NewMessage {
+        from: USER,
+        to: "a",
+        recipients: &recipients,
+        sort: MessageKind::Message,
+        text,
+        key: None,
+        sent_at: None,
+    };
     ledger.add_message(&message).map(|added| added.id)
 }
 

@@ -134,6 +134,7 @@ struct StoredStop {
     purpose: StopPurpose,
     since: Time,
     signalled: bool,
+    signalled_at: Option<Time>,
 }
 
 impl From<&Launch> for StoredLaunch {
@@ -146,6 +147,7 @@ impl From<&Launch> for StoredLaunch {
                 purpose: stop.purpose,
                 since: stop.since,
                 signalled: stop.is_signalled,
+                signalled_at: stop.signalled_at,
             }),
             ..StoredLaunch::copy_from(launch)
         }
@@ -156,7 +158,9 @@ impl From<StoredLaunch> for Launch {
     fn from(mut stored: StoredLaunch) -> Launch {
         let mut launch = Launch::new(stored.id.clone(), String::new(), None, stored.at);
         launch.stop = stored.stopping.take().map(|members| match stored.stop.take() {
-            Some(stop) => Stop::restore(stop.stage, stop.purpose, stop.since, members, stop.signalled),
+            Some(stop) => {
+                Stop::restore(stop.stage, stop.purpose, stop.since, members, stop.signalled, stop.signalled_at)
+            }
             None => Stop::past(members),
         });
         stored.copy_into(launch)
