@@ -136,7 +136,7 @@ fn check_convergence(scheduler: &mut Scheduler, manifest: &Manifest) {
     let (planned, began) = (run(scheduler, Command::DryRun, manifest), with(|world| world.now));
     let applied = run(scheduler, apply.clone(), manifest);
     with(|world| {
-        check_plan_was_true(world, &planned, began);
+        check_plan_was_true(world, &planned, applied.phase.clone(), began);
         check_team(world, manifest, &applied);
     });
     let before = with(|world| world.programs.len());
@@ -157,7 +157,11 @@ fn check_convergence(scheduler: &mut Scheduler, manifest: &Manifest) {
     });
 }
 
-fn check_plan_was_true(world: &mut World, planned: &Report, began: i64) {
+fn check_plan_was_true(world: &mut World, planned: &Report, phase_after: Option<String>, began: i64) {
+    // A plan covers one phase, and that may have ended while `apply` waited.
+    if planned.proposal.as_ref().is_some_and(|proposal| proposal.plan.phase != phase_after) {
+        return;
+    }
     let launches = planned.proposal.iter().flat_map(|proposal| proposal.plan.launches());
     let planned: BTreeSet<String> = launches.map(|launch| launch.agent.to_string()).collect();
     let new = world.programs.values().filter(|program| program.born >= began);
@@ -182,8 +186,6 @@ fn check_team(world: &mut World, manifest: &Manifest, applied: &Report) {
                 || is_unsure
                 || world.takers(brief).any(|taker| taker.conversation == agent.conversation)
         };
-        // With neither a mark nor a record, nothing tells how it was launched.
-        let is_unknowable = |pid: &i32| world.audit.ledger_lost_at.is_some() && !world.programs[pid].was_marked;
         let is_right = match finding {
             None => manifest.has_phases && running.is_empty(),
             Some(Finding::Stopped | Finding::Finished(_)) => running.is_empty(),
@@ -193,7 +195,7 @@ fn check_team(world: &mut World, manifest: &Manifest, applied: &Report) {
             Some(Finding::Uncertain) if running.is_empty() => true,
             Some(finding) => {
                 (finding.exit() == Exit::Done || matches!(finding, Finding::Uncertain | Finding::Message(_)))
-                    && matches!(&running[..], [(pid, agent)] if agent.args[0] == declared.launch.argument || is_unknowable(pid))
+                    && matches!(&running[..], [(pid, agent)] if agent.args[0] == declared.launch.argument || world.is_unknowable(*pid))
                     && declared.brief.as_ref().is_none_or(is_briefed)
             }
         };

@@ -47,6 +47,7 @@ pub struct Report {
     pub exit: Option<Exit>,
     pub proposal: Option<Proposal>,
     pub verdicts: Vec<Verdict>,
+    pub phase: Option<String>,
 }
 
 struct Terminal;
@@ -227,7 +228,12 @@ impl World {
 
 fn report(outcome: Outcome, message: Option<&str>) -> Report {
     with(|world| world.check_verdicts(&outcome, message));
-    Report { exit: Some(outcome.exit()), proposal: None, verdicts: outcome.last.verdicts }
+    Report {
+        exit: Some(outcome.exit()),
+        proposal: None,
+        verdicts: outcome.last.verdicts,
+        phase: outcome.last.plan.phase,
+    }
 }
 
 fn perform(command: Command, manifest: &Manifest) -> Result<Report> {

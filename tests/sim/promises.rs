@@ -70,7 +70,17 @@ pub fn aliases(name: &str) -> [String; 2] {
     [name.to_owned(), name.strip_suffix("-1").map_or(format!("{name}-1"), str::to_owned)]
 }
 
+/// Without a regex for the input box, that is the only draft which can be seen.
+fn has_text_after_paste(agent: &Agent) -> bool {
+    agent.is_typed_after_paste && agent.input.contains("[ensemble")
+}
+
 impl World {
+    /// With neither a mark nor a record, nothing tells how it was launched.
+    pub fn is_unknowable(&self, pid: i32) -> bool {
+        self.audit.ledger_lost_at.is_some() && !self.programs[&pid].was_marked
+    }
+
     pub fn breaks(&mut self, promise: &str, how: String) {
         if !self.audit.is_off && !self.current.is_some_and(|task| self.tasks[task].is_killed) {
             trace!(self, "BROKEN: {how}");
@@ -116,9 +126,8 @@ impl World {
         // A host refuses late keys by their fencing token. And where every call is slow, keys must go in the end.
         let is_old = computer == HERE && now - look.at > FRESH << task.hangs.saturating_sub(1).min(8);
         let Some(seen) = look.agents.get(&pane.pid) else { return };
-        // Without a regex for the input box, only what follows the paste can be told from it.
         let is_mixed = match seen.kind {
-            Kind::Bot => seen.is_typed_after_paste && seen.input.contains("[ensemble"),
+            Kind::Bot => has_text_after_paste(seen),
             _ => seen.has_draft,
         };
         let (promise, how) = match keys {
@@ -145,10 +154,8 @@ impl World {
             let word = word.trim_end_matches(|c: char| !c.is_ascii_digit());
             let agent = self.programs[&pid].agent.as_ref().unwrap();
             // An edit can bring an earlier brief back.
-            let is_replacement = prompt.contains("replaces your last brief");
-            // With neither a mark nor a record, nothing tells that it has resumed a conversation.
-            let is_unknowable = self.audit.ledger_lost_at.is_some() && !self.programs[&pid].was_marked;
-            let may_repeat = word.starts_with("brief-") && (is_replacement || is_unknowable);
+            let may_repeat =
+                word.starts_with("brief-") && (prompt.contains("replaces your last brief") || self.is_unknowable(pid));
             if !may_repeat
                 && self.takers(word).any(|earlier| {
                     earlier.conversation == agent.conversation
@@ -232,7 +239,8 @@ impl World {
         let is_asked = requests.iter().any(|request| !matches!(request.scope, Scope::Apply(_)));
         // The end of a phase closes its agents whatever they are doing.
         let is_phased = declared.is_some_and(|(name, _)| team.is_phased(name));
-        let has_cause = is_edited || is_asked || is_phased || self.twins(pid).next().is_some();
+        let has_cause =
+            is_edited || is_asked || is_phased || self.twins(pid).next().is_some() || self.is_unknowable(pid);
         // Its kind has gone with the ledger, so it passes for a plain process.
         let is_unknown = self.audit.ledger_lost_at.is_some()
             && seen.kind != Kind::Claude
@@ -255,7 +263,7 @@ impl World {
         match agent.state {
             State::Working => !agent.is_winding_up && !may_seem_done,
             State::Dialog { is_in_turn } => is_in_turn,
-            _ => agent.has_draft && !is_forgotten && (agent.kind != Kind::Bot || agent.is_typed_after_paste),
+            _ => agent.has_draft && !is_forgotten && (agent.kind != Kind::Bot || has_text_after_paste(agent)),
         }
     }
 }
