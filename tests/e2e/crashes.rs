@@ -163,8 +163,11 @@ fn the_program_is_removed_and_replaced_under_a_running_team() {
     let apply = || Ran::from(world.command(&program).arg("apply").output().unwrap()).exits(0);
     install();
     apply();
+    let pid = world.pane("a").pid;
+    // That ran another copy of ensemble, which the supervisor would follow once its own is gone.
+    apply();
     fs::remove_file(&program).unwrap();
-    signal(world.pane("a").pid, Signal::SIGKILL);
+    signal(pid, Signal::SIGKILL);
     wait_until("it runs again", || world.logged("a", "start").len() == 2);
 
     install();
