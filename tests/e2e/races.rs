@@ -281,6 +281,30 @@ fn down_works_with_a_read_only_state_folder() {
 }
 
 #[test]
+fn run_does_not_give_up_on_an_agent_that_starts_between_its_reads_of_the_ledger_and_the_panes() {
+    let world = World::new();
+    world.manifest(
+        "[agents.gate]\nready = 'up'\ncommand = 'until [ -e held ]; do sleep 0.02; done; echo up; cat'\n\
+         [agents.a]\nkind = 'slow'\nafter = 'gate'\n\
+         [kinds.slow]\nready = 'READY'\n\
+         command = ['sh', '-c', 'echo >started; until [ -e go ]; do sleep 0.02; done; $ENSEMBLE_BIN done; echo READY; cat']",
+    );
+    wrap_tmux(
+        &world,
+        r#"[ -e $app/hold.$PPID ] && case "$*" in
+             *list-panes*) echo >>$app/held; until [ -e $app/started ]; do sleep 0.02; done;;
+             *) [ -e $app/held ] && echo >>$app/held;;
+           esac; exec $tmux "$@""#,
+    );
+    let running = world.spawn("run --timeout 60s");
+    wait_until("it has handed over", || world.state().join("teams/app/supervisor.json").exists());
+    world.write(format!("hold.{}", running.id()), "");
+    wait_until("it has gone on from the look that was held", || world.read("held").lines().count() > 3);
+    world.write("go", "");
+    finish(running).exits(0).says("a: done");
+}
+
+#[test]
 fn run_calls_tmux_less_and_less_while_nothing_happens() {
     let world = World::new();
     world.manifest(&format!("{BOT}prompt = 'WORK'"));

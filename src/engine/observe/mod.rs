@@ -74,6 +74,9 @@ pub fn observe(
         let tmux_state = add(&mut snapshot, team, &histories, &host, observation);
         snapshot.hosts.insert(host, fault.map_or(Ok(tmux_state), Err));
     }
+    if has_missed_launch(ctx, &snapshot, &histories)? {
+        return observe(ctx, team, None, intent, None);
+    }
     for observed in snapshot.agents.values_mut() {
         observed.mail = mailboxes.remove(&observed.name).unwrap_or_default();
         if let Some((_, failed)) = observed.mail.done {
@@ -86,6 +89,21 @@ pub fn observe(
         observe_phase(ctx, &mut snapshot)?;
     }
     Ok(snapshot)
+}
+
+/// Without the lock, an agent can be launched after the ledger is read and before the panes are. Its pane then looks
+/// like one whose record is lost, and whose start is long past.
+fn has_missed_launch(ctx: &TeamContext, snapshot: &Snapshot, read: &BTreeMap<AgentName, History>) -> Result<bool> {
+    let is_in = |histories: &BTreeMap<AgentName, History>, observed: &ObservedAgent| {
+        let recorded = histories.get(&observed.name).and_then(|history| history.record.launch.as_ref());
+        recorded.map(|launch| &launch.id) == observed.launch().map(|launch| &launch.id)
+    };
+    let mut unrecorded = snapshot.agents.values().filter(|observed| !is_in(read, observed)).peekable();
+    if unrecorded.peek().is_none() {
+        return Ok(false);
+    }
+    let current = ctx.ledger.histories()?;
+    Ok(unrecorded.any(|observed| is_in(&current, observed)))
 }
 
 /// What the ledger says of the agents, and the part of that for each computer.
