@@ -86,4 +86,7 @@ pub trait Transcripts {
     fn turn_boundary_since(&self, transcript: &Path, time: Time) -> Option<Entry>;
 
     fn prompted_since(&self, transcript: &Path, time: Time) -> Option<Time>;
+
+    /// Whether a prompt was queued during a turn, and has been neither taken nor withdrawn. Only Claude records that.
+    fn has_queued_prompt(&self, transcript: &Path) -> bool;
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Facts;
 use crate::base::time::Time;
 use crate::model::delivery::Stage;
+use crate::model::kind::Program;
 use crate::model::kind::echo::Pasted;
 use crate::model::kind::screen::Reading;
 use crate::model::launch::Turn;
@@ -13,8 +14,12 @@ use crate::model::transcript::{Entry, Event};
 
 /// How long a screen may still show work after the transcript has the turn's end.
 const SCREEN_LAG: Duration = Duration::from_secs(2);
+/// The longest that Claude is taken to keep a record from its transcript. It is about 0.1 s on an idle machine.
+const WRITE_LAG: Duration = Duration::from_secs(2);
 
 pub fn follow(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
+    // First, so that a prompt that leaves the queue between two reads is found by the second.
+    observed.may_have_queued_prompt = may_have_queued_prompt(observed, facts, now);
     let is_open =
         |observed: &ObservedAgent| observed.launch().and_then(|launch| launch.turn).is_some_and(|turn| !turn.is_over);
     let was_open = is_open(observed);
@@ -27,6 +32,22 @@ pub fn follow(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
         None => crashed_in_turn(observed).or(known),
     };
     observed.history.record.broken_turn = broken.filter(|&began| Some(began) > done_at);
+}
+
+/// A program takes such a prompt with no pause, so the turn that has the `done` would seem to go on.
+fn may_have_queued_prompt(observed: &ObservedAgent, facts: &dyn Facts, now: Time) -> bool {
+    let (Some(done_at), Some(kind)) = (observed.mail.done_at, &observed.kind) else { return false };
+    if !observed.may_be_in_turn() {
+        return false;
+    } else if observed.screen.as_ref().is_some_and(|screen| kind.shows_queued_prompt(screen)) {
+        return true;
+    }
+    let (Some(program), Some(transcript)) = (kind.program, observed.transcript()) else { return false };
+    // Only a record from after the `done` shows that those from before it have been written.
+    let may_be_behind = program == Program::Claude
+        && now.since(done_at) < WRITE_LAG
+        && observed.last_entry.as_ref().is_none_or(|last| last.time <= Some(done_at));
+    may_be_behind || facts.transcripts(program).has_queued_prompt(transcript)
 }
 
 /// When it ended, if its last screen shows a turn.

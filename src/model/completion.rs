@@ -56,7 +56,10 @@ impl ObservedAgent {
         };
         match self.presence {
             Presence::Running(_) | Presence::Unknown => {
-                is_in_later_turn || self.mail.waiting > 0 || self.history.live().any(is_on_its_way)
+                is_in_later_turn
+                    || self.may_have_queued_prompt
+                    || self.mail.waiting > 0
+                    || self.history.live().any(is_on_its_way)
             }
             Presence::Gone | Presence::Ended(_) => {
                 is_in_later_turn && launch.in_turn && launch.stop.is_none() && !self.has_exited_cleanly()

@@ -146,6 +146,8 @@ pub struct ObservedAgent {
     pub detail: Option<Detail>,
     /// Its program says that it is in no turn.
     pub says_idle: bool,
+    /// A prompt that was typed during its turn may wait in its program's own queue. Known only after a `done`.
+    pub may_have_queued_prompt: bool,
     /// Its transcript has lost what its program needs to resume it.
     pub lacks_header: bool,
     /// The worktree that it was started in has been deleted.
@@ -261,6 +263,7 @@ impl ObservedAgent {
             transcript_length: 0,
             detail: None,
             says_idle: false,
+            may_have_queued_prompt: false,
             lacks_header: false,
             has_lost_worktree: false,
             resumable,

@@ -1,7 +1,9 @@
 //! The real agents in worktrees, and their work landed.
 
+use std::time::{Duration, Instant};
+
 use crate::real::await_all;
-use crate::support::lab::{KINDS, lab};
+use crate::support::lab::{KINDS, lab, trio};
 use crate::support::{World, wait_until};
 
 const TEAM: &str = r#"
@@ -86,7 +88,7 @@ fn type_line(world: &World, agent: &str, line: &str) {
     world.tmux(&format!("send-keys -t {pane} -l '{line}'"));
     wait_until("it is typed", || world.screen(&pane).contains(line));
     // Codex and Gemini take an Enter that follows other keys closely for a line break.
-    std::thread::sleep(std::time::Duration::from_millis(400));
+    std::thread::sleep(Duration::from_millis(400));
     world.tmux(&format!("send-keys -t {pane} Enter"));
 }
 
@@ -94,8 +96,10 @@ fn type_line(world: &World, agent: &str, line: &str) {
 #[ignore = "needs the lab: scripts/test --real"]
 fn a_job_that_claude_queued_before_its_done_is_protected_and_does_not_land_once_it_is_interrupted() {
     let world = lab();
+    // Otherwise a queued prompt may send the running command to the background, and be taken before the `done`.
     world.manifest(
         "[agents.a]\nkind = 'claude'\ntrust = true\nworktree = true\npermissions = 'edits'\nargs = ['--allowedTools=Bash']\n\
+         env = { CLAUDE_CODE_DISABLE_BACKGROUND_TASKS = '1' }\n\
          prompt = 'RUN: touch first; until test -e $HOME/go; do sleep 0.1; done; ensemble done'",
     );
     world.in_checkout("git add .; git commit -qm first");
@@ -115,4 +119,45 @@ fn a_job_that_claude_queued_before_its_done_is_protected_and_does_not_land_once_
     world.ok("down");
     world.ok("merge").says("only its commits are taken");
     assert!(!world.dir.join("half").exists());
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn a_prompt_in_the_programs_own_queue_holds_back_a_done_in_each() {
+    let world = trio("");
+    world.ok("apply");
+    for kind in KINDS {
+        type_line(&world, kind, "SLOW: 300");
+    }
+    await_all(&world, "working");
+    for (kind, heading) in KINDS.into_iter().zip(["queued", "to be submitted", "Queued"]) {
+        type_line(&world, kind, "SAY: a second job");
+        wait_until("it is queued", || world.screen(&world.pane(kind).id).contains(heading));
+        world.run_as(kind, "done").exits(0);
+    }
+    // This outlasts the time that Claude is given to write its transcript.
+    world.run("wait claude --for done --timeout 3s").exits(124);
+    for kind in KINDS {
+        world.run(&format!("wait {kind} --for done --timeout 1ms")).exits(124);
+    }
+    world.run("down --timeout 1ms").exits(3).says("0 agents closed");
+    for kind in ["claude", "gemini"] {
+        // That takes the prompt back into the input box.
+        world.tmux(&format!("send-keys -t {} Up", world.pane(kind).id));
+        world.ok(&format!("wait {kind} --for done --timeout 60s"));
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn a_done_in_a_turn_waits_for_claudes_transcript_to_catch_up() {
+    let world = lab();
+    world.manifest("[agents.a]\nkind = 'claude'\ntrust = true");
+    world.ok("apply");
+    type_line(&world, "a", "SLOW: 300");
+    world.await_state("a", "working");
+    let began = Instant::now();
+    world.run_as("a", "done").exits(0);
+    world.ok("wait a --for done --timeout 60s");
+    assert!(began.elapsed() > Duration::from_millis(1900), "no record came after the done, yet it held at once");
 }

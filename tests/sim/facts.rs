@@ -141,6 +141,10 @@ impl Transcripts for SimulatedFacts {
         None
     }
 
+    fn has_queued_prompt(&self, _: &Path) -> bool {
+        false
+    }
+
     fn lacks_header(&self, _: &Path) -> bool {
         false
     }

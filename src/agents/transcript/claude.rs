@@ -1,10 +1,12 @@
 //! Claude Code: `sessions/PID.json` while it runs, and `projects/FOLDER/ID.jsonl`.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::content::Content;
+use super::{MAX_RECORDS, MAX_SEARCH_BYTES, lines};
 use crate::base::time::Time;
 use crate::model::transcript::{Entry, Event, Live, LiveStatus};
 
@@ -89,11 +91,28 @@ pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
     files.into_iter().find(|file| file.exists())
 }
 
+/// Whether the queue was used after the newest prompt. A prompt that leaves it counts until its own record follows.
+pub fn has_queued_prompt(file: &File) -> bool {
+    let mut records = 0;
+    let found = lines::backwards(file, MAX_SEARCH_BYTES, |line| {
+        let row = line.parse::<Row>()?;
+        if row.kind == "queue-operation" {
+            // The up arrow takes the whole queue back into the input box.
+            return Some(row.operation.as_deref() != Some("popAll"));
+        }
+        let entry = row.entry()?;
+        records += 1;
+        (matches!(entry.event, Event::Prompt(_)) || records >= MAX_RECORDS).then_some(false)
+    });
+    found == Some(true)
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
     #[serde(rename = "type")]
     kind: String,
+    operation: Option<String>,
     timestamp: Option<String>,
     message: Option<Message>,
     attachment: Option<Attachment>,

@@ -23,6 +23,8 @@ pub use gemini::{lacks_header, restore_header};
 
 /// How many bytes at the end of a transcript are searched.
 const MAX_SEARCH_BYTES: u64 = 128 << 20;
+/// How many records back a search goes, so that its cost does not grow with the transcript.
+const MAX_RECORDS: usize = 300;
 
 /// When a process started, and when the next one of its program did in the same folder.
 #[derive(Debug, Clone, Copy)]
@@ -150,6 +152,11 @@ impl ProgramFiles {
     pub fn last_entry(self, transcript: &Path) -> Option<Entry> {
         let file = File::open(transcript).ok()?;
         lines::backwards(&file, MAX_SEARCH_BYTES, |line| self.entry(line))
+    }
+
+    /// Whether a prompt was queued during a turn, and has been neither taken nor withdrawn. Only Claude records that.
+    pub fn has_queued_prompt(self, transcript: &Path) -> bool {
+        self.0 == Program::Claude && File::open(transcript).is_ok_and(|file| claude::has_queued_prompt(&file))
     }
 
     /// Looks for the prompt that holds `token`, from byte `from` on, and for what followed it.

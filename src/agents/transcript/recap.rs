@@ -3,15 +3,13 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::{ProgramFiles, claude, codex, gemini, lines};
+use super::{MAX_RECORDS, ProgramFiles, claude, codex, gemini, lines};
 use crate::base::text::{without_controls, without_escapes};
 use crate::base::time::Time;
 use crate::model::kind::Program;
 use crate::model::snapshot::ObservedAgent;
 use crate::model::transcript::{Entry, Event, Recap, Tally};
 
-/// How many records back the last answer is looked for, so that the cost does not grow with the transcript.
-const MAX_RECORDS: usize = 300;
 const PREVIEW_LINES: usize = 3;
 const PREVIEW_CHARACTERS: usize = 200;
 

@@ -109,6 +109,26 @@ fn only_a_prompt_record_is_evidence() {
 }
 
 #[test]
+fn a_queued_prompt_waits_until_its_own_record_or_its_withdrawal() {
+    let queue = |operation: &str| json!({"type": "queue-operation", "operation": operation});
+    let result = || user(json!([{"type": "tool_result", "content": "x"}]));
+    let joined = json!({"type": "attachment", "attachment": {"type": "queued_command", "prompt": "second"}});
+    for (later, waits) in [
+        (vec![], false),
+        (vec![queue("enqueue")], true),
+        (vec![queue("enqueue"), call("Bash"), json!({"type": "last-prompt"})], true),
+        (vec![queue("enqueue"), queue("remove"), result()], true),
+        (vec![queue("enqueue"), queue("remove"), result(), joined], false),
+        (vec![queue("enqueue"), queue("dequeue")], true),
+        (vec![queue("enqueue"), queue("dequeue"), user(json!("second")), call("Bash")], false),
+        (vec![queue("enqueue"), queue("popAll")], false),
+    ] {
+        let rows = [vec![user(json!("first")), call("Bash")], later].concat();
+        assert_eq!(ProgramFiles(Program::Claude).has_queued_prompt(file(&rows, "").path()), waits, "{rows:?}");
+    }
+}
+
+#[test]
 fn tokens_are_counted_once_for_each_answer_however_the_file_grows() {
     let answer = |id: &str| json!({"type": "assistant", "message": {"id": id, "usage": {"input_tokens": 100, "output_tokens": 7, "cache_read_input_tokens": 3}}});
     let last = answer("b").to_string();

@@ -125,4 +125,8 @@ impl Transcripts for ProgramFiles {
     fn prompted_since(&self, transcript: &Path, time: Time) -> Option<Time> {
         ProgramFiles::prompted_since(*self, transcript, time)
     }
+
+    fn has_queued_prompt(&self, transcript: &Path) -> bool {
+        ProgramFiles::has_queued_prompt(*self, transcript)
+    }
 }

@@ -71,6 +71,17 @@ impl Kind {
         self.end(screen).lines().rfind(|line| line.contains(found)).map(|line| line.trim().to_owned())
     }
 
+    /// Whether it lists a prompt that was typed during its turn, and that it has yet to take.
+    pub fn shows_queued_prompt(&self, screen: &Screen) -> bool {
+        let headings: &[&str] = match self.program {
+            Some(Program::Codex) => &["• Messages to be submitted", "• Queued follow-up"],
+            Some(Program::Gemini) => &["Queued (press"],
+            // Claude's transcript tells.
+            Some(Program::Claude) | None => &[],
+        };
+        screen.text.lines().any(|line| headings.iter().any(|heading| line.trim_start().starts_with(heading)))
+    }
+
     /// Only Claude has no flag or variable for trust, so only its dialog is ever answered.
     pub fn trust_key(&self, screen: &Screen) -> Option<TrustKey> {
         let has = |words: &str| screen.text.lines().any(|line| line.trim_start().starts_with(words));
