@@ -141,6 +141,12 @@ fn check_convergence(scheduler: &mut Scheduler, manifest: &Manifest) {
     });
     let before = with(|world| world.programs.len());
     let again = run(scheduler, apply, manifest);
+    // A check that passed while the tmux server was gone ends its phase once the first has started a supervisor.
+    let has_supervisor_moved_on = again.phase != applied.phase
+        && again.proposal.as_ref().is_some_and(|proposal| proposal.plan.transition.is_none());
+    if has_supervisor_moved_on {
+        return;
+    }
     let actions = again.proposal.map(|proposal| proposal.plan.actions).unwrap_or_default();
     // What the first has left waiting, for a turn or for another agent, is listed until it is done.
     let waits = actions.iter().any(|action| matches!(action, Action::Launch(launch) if launch.wait.is_some()));
