@@ -211,17 +211,18 @@ impl World {
         self.write("team.toml", text.replacen(from, to, 1));
     }
 
-    /// Puts a shell script first on PATH.
+    /// Puts a shell script first on PATH. It replaces an earlier one in one step, since that may be about to run.
     pub fn program(&self, name: &str, script: &str) -> PathBuf {
+        let (path, draft) = (self.base().join("bin").join(name), self.base().join(format!("{name}.new")));
         // A file that this process had open for writing while another thread forked could not be run.
-        let path = self.base().join("bin").join(name);
         let written = Command::new("sh")
             .args(["-c", "printf '#!/bin/sh\\n%s\\n' \"$1\" >\"$0\""])
-            .arg(&path)
+            .arg(&draft)
             .arg(script)
             .status();
         assert!(written.unwrap().success());
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        fs::set_permissions(&draft, fs::Permissions::from_mode(0o755)).unwrap();
+        fs::rename(draft, &path).unwrap();
         path
     }
 
