@@ -30,6 +30,11 @@ pub struct Screen {
 }
 
 impl Screen {
+    /// Whether a line starts with these words, after any indent.
+    pub fn has_line(&self, words: &str) -> bool {
+        self.text.lines().any(|line| line.trim_start().starts_with(words))
+    }
+
     /// The text, and the rest of the last line that tmux writes into a dead pane.
     pub fn without_death_notice(&self) -> (&str, Option<&str>) {
         let start = self.text.rfind('\n').map_or(0, |at| at + 1);

@@ -79,18 +79,17 @@ impl Kind {
             // Claude's transcript tells.
             Some(Program::Claude) | None => &[],
         };
-        screen.text.lines().any(|line| headings.iter().any(|heading| line.trim_start().starts_with(heading)))
+        headings.iter().any(|heading| screen.has_line(heading))
     }
 
     /// Only Claude has no flag or variable for trust, so only its dialog is ever answered.
     pub fn trust_key(&self, screen: &Screen) -> Option<TrustKey> {
-        let has = |words: &str| screen.text.lines().any(|line| line.trim_start().starts_with(words));
         if self.program != Some(Program::Claude) {
             None
-        } else if has("❯ Yes, I trust this") {
+        } else if screen.has_line("❯ Yes, I trust this") {
             Some(TrustKey::Enter)
         } else {
-            (has("❯ No, exit") && has("Yes, I trust this")).then_some(TrustKey::Down)
+            (screen.has_line("❯ No, exit") && screen.has_line("Yes, I trust this")).then_some(TrustKey::Down)
         }
     }
 }
