@@ -6,6 +6,7 @@ use super::Facts;
 use crate::base::time::Time;
 use crate::model::delivery::{Evidence, MarkEvidence, Stage};
 use crate::model::kind::echo::Pasted;
+use crate::model::kind::screen::Reading;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal};
 use crate::model::transcript::{Trace, is_login_error};
 
@@ -70,7 +71,9 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
         let receipts = kind.receipts(screen, Pasted(&payload));
         // Receipts scroll off the top, so only one that the old ones don't end with is new.
         let is_new = progress.receipts.as_ref().is_some_and(|before| !before.ends_with(&receipts));
-        if !is_new {
+        // A screen that is half drawn lacks old receipts that will be back. Before Enter, any receipt is an old one.
+        let is_whole = kind.read(screen, Pasted(&payload)) != Reading::NoMatch || Pasted(&payload).ends(&screen.text);
+        if is_whole && (!is_new || progress.enters == 0) {
             progress.receipts = Some(receipts);
         }
         // A program's own transcript is awaited, unless a wrapper may be hiding it.

@@ -9,7 +9,7 @@ use crate::model::kind::Program;
 use crate::model::kind::echo::Pasted;
 use crate::model::kind::screen::Reading;
 use crate::model::launch::Turn;
-use crate::model::snapshot::{ObservedAgent, Presence};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::transcript::{Entry, Event};
 
 /// How long a screen may still show work after the transcript has the turn's end.
@@ -88,11 +88,10 @@ fn follow_current(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     let Some(launch) = observed.launch().filter(|_| observed.is_running() && !observed.is_being_stopped()) else {
         return;
     };
-    let turn = if observed.may_be_in_turn() {
+    let turn = if observed.may_be_in_turn() || may_hide_later_turn(observed) {
         let open = launch.turn.filter(|turn| !turn.is_over).map(|turn| turn.began);
-        let submitted = observed.history.sent().filter(|sent| sent.stage() == Stage::Submitted);
         let first_seen = launch.busy_at.filter(|_| launch.turn.is_none() && launch.in_turn);
-        let began = open.or(submitted.map(|sent| sent.progress.entered_at)).or(first_seen).unwrap_or(now);
+        let began = open.or(submitted_at(observed)).or(first_seen).unwrap_or(now);
         Some(Turn { began: by_transcript(observed, facts, began, now).unwrap_or(began), is_over: false })
     } else {
         launch.turn.map(|turn| Turn { is_over: true, ..turn })
@@ -100,6 +99,23 @@ fn follow_current(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     if let Some(launch) = &mut observed.history.record.launch {
         launch.turn = turn;
     }
+}
+
+/// Without an `input` regex, a screen that is half drawn reads as a draft. So only a `ready` ends a turn that began after
+/// the `done`. The turn that has the `done` does end at a draft, or the next one would seem to be covered by it.
+fn may_hide_later_turn(observed: &ObservedAgent) -> bool {
+    let (Some(done_at), Some(kind), Some(launch)) = (observed.mail.done_at, &observed.kind, observed.launch()) else {
+        return false;
+    };
+    let open = launch.turn.filter(|turn| !turn.is_over).map(|turn| turn.began);
+    kind.input.is_none()
+        && observed.presence == Presence::Running(Activity::Draft { ours: false })
+        && open.or(submitted_at(observed)) > Some(done_at)
+}
+
+/// When Enter was pressed for a prompt that still awaits its evidence.
+fn submitted_at(observed: &ObservedAgent) -> Option<Time> {
+    observed.history.sent().filter(|sent| sent.stage() == Stage::Submitted).map(|sent| sent.progress.entered_at)
 }
 
 /// A transcript also tells of a turn that ended, and another that began, between two observations.

@@ -24,12 +24,19 @@ pub enum Depth {
 pub struct Screen {
     /// Without trailing blanks, on each line and at the end.
     pub text: String,
+    /// How many of its first lines are the pane's history.
+    pub history_lines: usize,
     pub title: String,
     pub cursor_column: usize,
     pub tty: String,
 }
 
 impl Screen {
+    /// The text without the history, where tmux also keeps each screen that the program has cleared.
+    pub fn visible(&self) -> &str {
+        self.text.splitn(self.history_lines + 1, '\n').nth(self.history_lines).unwrap_or_default()
+    }
+
     /// Whether a line starts with these words, after any indent.
     pub fn has_line(&self, words: &str) -> bool {
         self.text.lines().any(|line| line.trim_start().starts_with(words))

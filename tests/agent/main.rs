@@ -4,8 +4,9 @@
 //! Flags: `--dialog` (starts at one), `--dialog-on-paste`, `--then-draft TEXT` (in its box after a dialog),
 //! `--mute` (prints no receipt), `--swallow N` (ignores N
 //! Enters), `--die-on-paste`, `--session ID`, `--resume ID`, `--model NAME`. A prompt that holds `WORK` keeps it busy,
-//! and one that holds `ASK` raises a dialog. Either lasts until the file `$HOME/TEAM.AGENT.go` appears. A line
-//! `EXEC command` is run by `sh`, and its output is shown.
+//! `BLANK` does so with its screen half drawn, and `ASK` raises a dialog. Each lasts until the file
+//! `$HOME/TEAM.AGENT.go` appears. At `DIE` it ends before it takes the prompt. A line `EXEC command` is run by `sh`,
+//! and its output is shown.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -20,6 +21,7 @@ use serde_json::json;
 enum Mode {
     Ready,
     Busy,
+    HalfDrawn,
     Dialog,
 }
 
@@ -143,10 +145,14 @@ impl Agent {
         if text == "/quit" {
             self.log(json!({"quit": true}))?;
             std::process::exit(0);
+        } else if text.contains("DIE") {
+            std::process::exit(9);
         }
         self.taken += u32::from(!self.has("--mute"));
         if text.contains("WORK") {
             self.mode = Mode::Busy;
+        } else if text.contains("BLANK") {
+            self.mode = Mode::HalfDrawn;
         } else if text.contains("ASK") {
             self.mode = Mode::Dialog;
         }
@@ -167,6 +173,7 @@ impl Agent {
         let last = match self.mode {
             Mode::Ready => format!("READY> {input}"),
             Mode::Busy => "thinking".to_owned(),
+            Mode::HalfDrawn => String::new(),
             Mode::Dialog => "Allow this? [y/n]".to_owned(),
         };
         let receipt = if self.taken > 0 { format!("GOT {}\r\n", self.taken) } else { String::new() };

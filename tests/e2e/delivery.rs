@@ -45,6 +45,45 @@ fn an_echo_of_the_prompt_is_no_evidence() {
     world.run("apply --timeout 3s").exits(3).says("you said: GOT 8").says("uncertain");
 }
 
+/// tmux keeps each screen that a program clears, so a dead pane's history has the first prompt's receipt many times.
+#[test]
+fn what_has_scrolled_off_a_dead_pane_is_no_evidence() {
+    let world = bot("");
+    world.ok("apply");
+    world.run("send a DIE").exits(3).says("uncertain");
+    assert_eq!(world.prompts("a"), ["the brief"]);
+}
+
+#[test]
+fn an_old_receipt_that_is_drawn_again_is_no_evidence() {
+    let world = World::new();
+    world.write(
+        "agent.sh",
+        "draw() { printf 'GOT 1\\nREADY> '; }\ndraw; read -r a; read -r b; printf '\\033[H\\033[2J'\n\
+         until [ -e go ]; do sleep 0.02; done; draw; cat",
+    );
+    world.manifest(
+        "[agents.a]\nkind = 'slow'\nprompt = 'hello'\n\
+         [kinds.slow]\nready = 'READY>\\s*$'\nreceipt = 'GOT \\d+'\ncommand = 'sh agent.sh'",
+    );
+    world.run("apply --timeout 3s").exits(3);
+    world.write("go", "");
+    wait_until("it is drawn again", || world.screen("%0").trim_end().ends_with("READY>"));
+    world.run("apply --timeout 1s").exits(3).says("uncertain");
+}
+
+#[test]
+fn a_receipt_counts_though_the_agent_has_ended() {
+    let world = World::new();
+    world.manifest(
+        "[agents.a]\nkind = 'once'\n[kinds.once]\nready = 'READY>\\s*$'\nreceipt = 'GOT \\d+'\n\
+         command = 'printf \"READY> \"; read -r a; until echo \"$a\" | grep -q END; do read -r a; done; echo GOT 1'\n\
+         trailer = ' END'",
+    );
+    world.ok("apply");
+    world.ok("send a hello").says("confirmed");
+}
+
 #[test]
 fn evidence_that_comes_late_is_found_by_the_next_apply() {
     let world = World::new();

@@ -28,7 +28,7 @@ fn assert_protected_until_its_turn_ends(world: &World) {
 
 #[test]
 fn a_second_job_from_another_agent_is_protected() {
-    for job in ["WORK", "ASK"] {
+    for job in ["WORK", "ASK", "BLANK"] {
         let world = done_with_its_first_job();
         world.run_as("b", &format!("send a {job}")).exits(0);
         assert_protected_until_its_turn_ends(&world);

@@ -27,7 +27,7 @@ pub enum TrustKey {
 
 impl Kind {
     fn end<'a>(&self, screen: &'a Screen) -> &'a str {
-        last_lines(&screen.text, self.lines.map_or(LINES_READ, |lines| lines as usize))
+        last_lines(screen.visible(), self.lines.map_or(LINES_READ, |lines| lines as usize))
     }
 
     fn printed<'a>(&self, pattern: &Option<Pattern>, screen: &'a Screen, pasted: Pasted<'_>) -> Vec<&'a str> {

@@ -142,7 +142,7 @@ impl Users {
                 || observed.may_be_in_turn();
             observed.is_running()
                 && observed.done().is_none()
-                && (is_busy || observed.mail.waiting > 0 || observed.history.is_in_flight())
+                && (is_busy || observed.is_past_done() || observed.mail.waiting > 0 || observed.history.is_in_flight())
         };
         let (agent, reason, hint) = match (self.agents.iter().find(is_at_work), &self.foreign_pid) {
             (Some(ObservedAgent { name, .. }), _) => (

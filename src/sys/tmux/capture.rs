@@ -1,6 +1,6 @@
 //! Reads many panes' screens in one call.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::listing::Query;
 use super::script::{Script, tmux};
@@ -14,12 +14,12 @@ impl Tmux {
     /// A pane that has closed meanwhile is left out.
     pub fn capture(&self, server: Option<i32>, panes: &[(PaneId, Depth)]) -> Result<HashMap<PaneId, Screen>> {
         let mut script = Script::for_server(server);
-        let separator = add_captures(&mut script, panes)?;
+        let separator = add_captures(&mut script, &panes.iter().copied().collect())?;
         let reply = self.source(&script, Access::Read)?;
         if let Some(message) = reply.complaint.filter(|message| !has_gone(message)) {
             return Err(super::failed(&message));
         }
-        Ok(reply.output.split(&separator).skip(1).filter_map(parse).collect())
+        Ok(parse_all(reply.output.split(&separator).skip(1)))
     }
 
     /// `list`, with these panes' screens from the same call. Starting a client is most of a call's cost.
@@ -31,14 +31,14 @@ impl Tmux {
         self.await_orphans();
         let (query, mut script) = (Query::new()?, Script::for_server(None));
         query.add_to(&mut script);
-        let separator = add_captures(&mut script, panes)?;
+        let depths: BTreeMap<PaneId, Depth> = panes.iter().copied().collect();
+        let separator = add_captures(&mut script, &depths)?;
         let reply = self.source(&script, Access::Read)?;
         let mut parts = reply.output.split(&separator);
         match (query.parse(parts.next().unwrap_or_default()), &reply.complaint) {
             (Ok(listing), message) if message.as_ref().is_none_or(|message| message.starts_with("can't find pane")) => {
-                let depths: HashMap<PaneId, Depth> = panes.iter().copied().collect();
                 let screens =
-                    parts.filter_map(parse).filter_map(|(id, screen)| Some(((id, *depths.get(&id)?), screen)));
+                    parse_all(parts).into_iter().filter_map(|(id, screen)| Some(((id, *depths.get(&id)?), screen)));
                 Ok(Listing { screens: screens.collect(), ..listing })
             }
             _ => self.list(),
@@ -55,21 +55,36 @@ fn has_gone(complaint: &str) -> bool {
 }
 
 /// Returns the separator that precedes each pane's part of the output.
-fn add_captures(script: &mut Script, panes: &[(PaneId, Depth)]) -> Result<String> {
+fn add_captures(script: &mut Script, panes: &BTreeMap<PaneId, Depth>) -> Result<String> {
     let separator = format!("|{}|", random_hex::<8>()?);
 
     for (pane, depth) in panes {
-        let capture = tmux!("capture-pane", "-p", "-t", pane);
-        let capture = match depth {
-            Depth::Screen => capture.with(["-J"]),
-            Depth::InputBox => capture.with(["-e"]),
-            Depth::All => capture.with(["-J", "-S", "-"]),
-            Depth::History => capture.with(["-J", "-S", "-2000"]),
-        };
         let facts = format!("{separator}#{{pane_id}} #{{cursor_x}} #{{pane_tty}} #{{pane_title}}");
-        script.line(tmux!("display-message", "-p", "-t", pane, facts).then(capture));
+        let capture = |flags: &[&str]| {
+            tmux!("display-message", "-p", "-t", pane, &facts)
+                .then(tmux!("capture-pane", "-p", "-t", pane).with(flags.iter().copied()))
+        };
+        script.line(match depth {
+            Depth::Screen => capture(&["-J"]),
+            Depth::InputBox => capture(&["-e"]),
+            Depth::All => capture(&["-J", "-S", "-"]),
+            // With wrapped lines joined, only a second capture tells where the screen begins.
+            Depth::History => capture(&["-J", "-S", "-2000"]).then(capture(&["-J"])),
+        });
     }
     Ok(separator)
+}
+
+/// A pane's second block is the visible part of its first.
+fn parse_all<'a>(blocks: impl Iterator<Item = &'a str>) -> HashMap<PaneId, Screen> {
+    let mut screens: HashMap<PaneId, Screen> = HashMap::new();
+    for (pane, screen) in blocks.filter_map(parse) {
+        match screens.get_mut(&pane) {
+            Some(whole) => whole.history_lines = whole.text.lines().count().saturating_sub(screen.text.lines().count()),
+            None => _ = screens.insert(pane, screen),
+        }
+    }
+    screens
 }
 
 pub(super) fn parse(block: &str) -> Option<(PaneId, Screen)> {
@@ -80,7 +95,8 @@ pub(super) fn parse(block: &str) -> Option<(PaneId, Screen)> {
     let mut style = Style::default();
     let lines: Vec<String> = screen.lines().map(|line| style.plain(line)).collect();
     let text = lines.join("\n").trim_end_matches('\n').to_owned();
-    Some((pane, Screen { text, title: facts.next().unwrap_or_default().trim().to_owned(), cursor_column, tty }))
+    let title = facts.next().unwrap_or_default().trim().to_owned();
+    Some((pane, Screen { text, history_lines: 0, title, cursor_column, tty }))
 }
 
 /// Attributes carry over from line to line.
