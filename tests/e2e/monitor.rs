@@ -52,6 +52,21 @@ fn it_shows_states_and_screens_and_its_keys_act() {
 }
 
 #[test]
+fn the_selection_outlasts_an_observation_that_fails() {
+    let world = team("");
+    at_terminal(&world, "-x 80 -y 24", &format!("{ENSEMBLE} monitor"));
+    shows(&world, "serving");
+    world.tmux("-L terminal send-keys Down");
+    shows(&world, "GOT 1");
+    let ledger = rusqlite::Connection::open(world.state().join("teams/app/ledger.db")).unwrap();
+    let format: u32 = ledger.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
+    ledger.pragma_update(None, "user_version", 999).unwrap();
+    shows(&world, "newer ensemble");
+    ledger.pragma_update(None, "user_version", format).unwrap();
+    shows(&world, "GOT 1");
+}
+
+#[test]
 fn the_terminal_is_restored_however_it_ends() {
     let world = team("");
     let once = format!(

@@ -106,7 +106,10 @@ impl Monitor {
                 }
             }
             let before = self.selected.clone();
-            self.selected = self.scene.rows.get(self.index()).map(|row| row.key.clone());
+            // An observation that failed has no rows, and must not move the selection to another agent.
+            if let Some(row) = self.scene.rows.get(self.index()) {
+                self.selected = Some(row.key.clone());
+            }
             if std::mem::take(&mut is_stale) {
                 terminal.draw(|frame| view::draw(frame, self))?;
             }
