@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::supervision::supervisor;
+use crate::supervision::{await_no_supervisor, supervisor};
 use crate::support::{ENSEMBLE, Ran, World, is_alive, signal, wait_until};
 
 const TEAM: &str = "[defaults]\nprompt = 'hello'\n[agents.a]\nkind = 'bot'\nmodel = 'one'\n[agents.b]\nkind = 'bot'\nafter = 'c'\n\
     [agents.c]\ncommand = 'sleep 1000'\nsettle = '0ms'\n";
+
+/// Shows that the calls of tmux are counted at all. How many there are beyond these depends on how often `apply` polls.
+const FEWEST_STEPS: u32 = 8;
 
 fn team() -> World {
     let world = World::new();
@@ -49,7 +52,7 @@ fn a_first_apply_killed_at_every_step() {
         let was_killed = killed_at(&world, step);
         assert_converged(&world, [&["hello"], &["hello"]], &format!("step {step}"));
         if !was_killed {
-            return assert!(step > 15);
+            return assert!(step > FEWEST_STEPS);
         }
     }
 }
@@ -70,7 +73,7 @@ fn an_edit_killed_at_every_step() {
             "step {step}"
         );
         if !was_killed {
-            return assert!(step > 15);
+            return assert!(step > FEWEST_STEPS);
         }
     }
 }
@@ -121,6 +124,7 @@ fn a_lost_or_damaged_ledger_restarts_and_briefs_nobody() {
         (&|| fs::write(folder.join("team.json"), "{"), "No changes"),
     ];
     for (fault, cause) in faults {
+        await_no_supervisor(&world);
         fault().unwrap();
         assert_eq!(world.agent("a")["delivery"], "confirmed", "{cause}");
         world.ok("apply").says("No changes").says(cause);

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use nix::sys::signal::Signal;
 use rusqlite::Connection;
 
-use crate::supervision::supervisor;
+use crate::supervision::{await_no_supervisor, supervisor};
 use crate::support::{World, is_alive, signal, wait_until};
 
 const PAGE: usize = 4096;
@@ -44,10 +44,6 @@ fn damage(world: &World, table: &str) {
 
 fn notices(world: &World) -> usize {
     world.feed().iter().filter(|message| message["text"].as_str().unwrap().contains("is damaged")).count()
-}
-
-fn await_no_supervisor(world: &World) {
-    wait_until("the supervisor has ended", || supervisor(world).is_none());
 }
 
 #[test]

@@ -71,6 +71,7 @@ fn doctor_names_each_fault_with_its_fix() {
     world.manifest("[agents.a]\ncommand = 'no-such-server --port 1'");
     world.run("doctor").exits(1).says("`no-such-server`, which a runs").says("fix: install it");
     world.manifest("[agents.a]\ncommand = ['no-such-one']\n[agents.b]\ncommand = ['no-such-two']");
+    crate::supervision::await_no_supervisor(&world);
     std::fs::write(world.state().join("teams/app/ledger.db"), "rubbish".repeat(1000)).unwrap();
     world.program("tmux", "echo tmux 3.0a");
     world

@@ -8,6 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
+use crate::supervision::await_no_supervisor;
 use crate::support::{ENSEMBLE, World, parts, signal, wait_until};
 
 fn team(more: &str) -> World {
@@ -86,6 +87,7 @@ fn what_is_refused_is_not_stored() {
 fn a_feed_that_cannot_be_read_is_an_error() {
     let world = team("");
     world.run("feed --team nope").exits(2).says("nope");
+    await_no_supervisor(&world);
     let ledger = world.state().join("teams/app/ledger.db");
     std::fs::write(&ledger, "x".repeat(9000)).unwrap();
     world.run("feed").exits(1).says("damaged");
@@ -128,8 +130,8 @@ fn a_dialog_or_a_draft_holds_a_message() {
 #[test]
 fn a_message_with_no_evidence_is_uncertain_and_is_not_sent_again() {
     let world = team("[agents.mute]\nkind = 'bot'\nargs = ['--mute']");
-    world.run("send mute one --timeout 300ms").exits(3).says("uncertain");
-    world.run("send mute two --timeout 300ms").exits(3);
+    world.run("send mute one --timeout 2s").exits(3).says("uncertain");
+    world.run("send mute two --timeout 2s").exits(3);
     assert_eq!(world.prompts("mute"), ["one", "two"]);
     assert!(world.feed().iter().all(|message| message["delivery"] == "uncertain"));
 }

@@ -82,9 +82,8 @@ fn a_timeout_fails_a_phase_and_ends_its_check() {
     );
     let check = world.pid_in("pid");
     reaches(&world, "two", 1, "stopped");
-    assert!(
-        world.prompts("b")[0].contains("timeout of 1s") && !crate::support::is_alive(check) && running(&world) == ["b"]
-    );
+    assert!(world.prompts("b")[0].contains("timeout of 1s"));
+    wait_until("the check and a have ended", || !crate::support::is_alive(check) && running(&world) == ["b"]);
 }
 
 #[test]

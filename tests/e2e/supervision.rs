@@ -10,6 +10,15 @@ pub fn supervisor(world: &World) -> Option<i32> {
     world.ok("status --json").json()["supervisor"]["pid"].as_i64().map(|pid| pid as i32)
 }
 
+/// A supervisor has the ledger open for one more pass after `status` has stopped showing it.
+pub fn await_no_supervisor(world: &World) {
+    wait_until("the last supervisor has ended", || {
+        let last = std::fs::read(world.state().join("teams/app/supervisor.json")).unwrap_or_default();
+        let last: serde_json::Value = serde_json::from_slice(&last).unwrap_or_default();
+        !last["pid"].as_i64().is_some_and(|pid| is_alive(pid as i32))
+    });
+}
+
 fn starts(world: &World) -> usize {
     world.read("starts").lines().count()
 }
@@ -87,7 +96,8 @@ fn it_ends_on_term_with_the_team_or_with_its_server_and_comes_back_on_demand() {
     };
     ends_by(&|pid| signal(pid, Signal::SIGTERM));
     let agent = world.pane("a");
-    ends_by(&|pid| signal(pid, Signal::SIGKILL));
+    // Its keeper would start it again a second later.
+    ends_by(&|pid| drop(world.shell(&world.dir, &format!("kill -9 $(ps -o ppid= -p {pid}) {pid}"))));
     world.ok("status").says("supervisor not running, though needed");
     assert_eq!(world.pane("a"), agent);
     ends_by(&|_| drop(world.tmux("kill-server")));
@@ -134,7 +144,7 @@ fn a_supervisor_with_no_keeper_is_replaced_before_anything_is_stored() {
     let world = World::new();
     world.manifest("[agents.a]\nkind = 'bot'");
     world.ok("apply");
-    wait_until("its own has ended", || supervisor(&world).is_none());
+    await_no_supervisor(&world);
     // An earlier release starts it bare. It stays while it waits for the team's lock.
     let folder = world.state().join("teams/app");
     let lock = std::fs::File::open(folder.join("lock")).unwrap();

@@ -361,6 +361,7 @@ impl Drop for World {
         self.dir = self.base();
         if std::thread::panicking() {
             self.panes().iter().for_each(|pane| eprintln!("--- {pane:?}\n{}", self.screen(&pane.id).trim_end()));
+            eprint!("{}", self.try_tmux("-L terminal capture-pane -p").out);
         }
         for team in self.state().join("teams").read_dir().into_iter().flatten().flatten() {
             let _ = self.command(ENSEMBLE).args(["down", "--force"]).arg(team.file_name()).output();
