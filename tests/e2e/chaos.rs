@@ -188,7 +188,9 @@ impl Chaos {
                 .ok(&format!("feed --team {team} --json"))
                 .out
                 .lines()
-                .map(|line| serde_json::from_str(line).unwrap())
+                .map(|line| serde_json::from_str::<Value>(line).unwrap())
+                // A pane that is killed as its agent is restarted leaves a notice of the failed launch.
+                .filter(|message| message["kind"] != "notice")
                 .collect()
         };
         wait_until("no message is on its way", || {
