@@ -94,10 +94,12 @@ fn it_ends_on_term_with_the_team_or_with_its_server_and_comes_back_on_demand() {
         end(pid);
         wait_until("the supervisor has ended", || !is_alive(pid));
     };
-    ends_by(&|pid| signal(pid, Signal::SIGTERM));
-    let agent = world.pane("a");
     // Its keeper would start it again a second later.
-    ends_by(&|pid| drop(world.shell(&world.dir, &format!("kill -9 $(ps -o ppid= -p {pid}) {pid}"))));
+    let kill =
+        |pid, name| drop(world.shell(&world.dir, &format!("kill -9 $(ps -o ppid= -p {pid}); kill -{name} {pid}")));
+    ends_by(&|pid| kill(pid, "TERM"));
+    let agent = world.pane("a");
+    ends_by(&|pid| kill(pid, "KILL"));
     world.ok("status").says("supervisor not running, though needed");
     assert_eq!(world.pane("a"), agent);
     ends_by(&|_| drop(world.tmux("kill-server")));
