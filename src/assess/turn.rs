@@ -8,7 +8,7 @@ use crate::model::delivery::Stage;
 use crate::model::kind::Program;
 use crate::model::kind::echo::Pasted;
 use crate::model::kind::screen::Reading;
-use crate::model::launch::Turn;
+use crate::model::launch::{Launch, Turn};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::transcript::{Entry, Event};
 
@@ -20,8 +20,7 @@ const WRITE_LAG: Duration = Duration::from_secs(2);
 pub fn follow(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     // First, so that a prompt that leaves the queue between two reads is found by the second.
     observed.may_have_queued_prompt = may_have_queued_prompt(observed, facts, now);
-    let is_open =
-        |observed: &ObservedAgent| observed.launch().and_then(|launch| launch.turn).is_some_and(|turn| !turn.is_over);
+    let is_open = |observed: &ObservedAgent| observed.launch().and_then(Launch::in_turn_since).is_some();
     let was_open = is_open(observed);
     follow_current(observed, facts, now);
     let (known, done_at) = (observed.history.record.broken_turn, observed.mail.done_at);
@@ -89,9 +88,8 @@ fn follow_current(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
         return;
     };
     let turn = if observed.may_be_in_turn() || may_hide_later_turn(observed) {
-        let open = launch.turn.filter(|turn| !turn.is_over).map(|turn| turn.began);
         let first_seen = launch.busy_at.filter(|_| launch.turn.is_none() && launch.in_turn);
-        let began = open.or(submitted_at(observed)).or(first_seen).unwrap_or(now);
+        let began = known_start(observed).or(first_seen).unwrap_or(now);
         Some(Turn { began: by_transcript(observed, facts, began, now).unwrap_or(began), is_over: false })
     } else {
         launch.turn.map(|turn| Turn { is_over: true, ..turn })
@@ -104,18 +102,16 @@ fn follow_current(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
 /// Without an `input` regex, a screen that is half drawn reads as a draft. So only a `ready` ends a turn that began after
 /// the `done`. The turn that has the `done` does end at a draft, or the next one would seem to be covered by it.
 fn may_hide_later_turn(observed: &ObservedAgent) -> bool {
-    let (Some(done_at), Some(kind), Some(launch)) = (observed.mail.done_at, &observed.kind, observed.launch()) else {
-        return false;
-    };
-    let open = launch.turn.filter(|turn| !turn.is_over).map(|turn| turn.began);
+    let (Some(done_at), Some(kind)) = (observed.mail.done_at, &observed.kind) else { return false };
     kind.input.is_none()
         && observed.presence == Presence::Running(Activity::Draft { ours: false })
-        && open.or(submitted_at(observed)) > Some(done_at)
+        && known_start(observed).is_some_and(|began| began > done_at)
 }
 
-/// When Enter was pressed for a prompt that still awaits its evidence.
-fn submitted_at(observed: &ObservedAgent) -> Option<Time> {
-    observed.history.sent().filter(|sent| sent.stage() == Stage::Submitted).map(|sent| sent.progress.entered_at)
+/// When the open turn began, else when Enter was pressed for a prompt that still awaits its evidence.
+fn known_start(observed: &ObservedAgent) -> Option<Time> {
+    let submitted = observed.history.sent().filter(|sent| sent.stage() == Stage::Submitted);
+    observed.launch()?.in_turn_since().or(submitted.map(|sent| sent.progress.entered_at))
 }
 
 /// A transcript also tells of a turn that ended, and another that began, between two observations.

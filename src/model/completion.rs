@@ -1,6 +1,7 @@
 //! Whether an agent has finished. Every command, the phases and the watchdog ask here.
 
 use super::delivery::{Delivery, Stage};
+use super::launch::Launch;
 use super::message::MessageId;
 use super::process::Ending;
 use super::snapshot::{Activity, ObservedAgent, Presence};
@@ -31,10 +32,8 @@ impl ObservedAgent {
     /// When its latest turn began, unless that has come to its own end or a `done` covers it.
     pub fn unfinished_turn(&self) -> Option<Time> {
         let may_be_open = !self.has_exited_cleanly() && self.last_entry.as_ref().is_none_or(Entry::is_open);
-        let open = self.launch().and_then(|launch| launch.turn).filter(|turn| !turn.is_over && may_be_open);
-        open.map(|turn| turn.began)
-            .max(self.history.record.broken_turn)
-            .filter(|&began| Some(began) > self.mail.done_at)
+        let open = self.launch().and_then(Launch::in_turn_since).filter(|_| may_be_open);
+        open.max(self.history.record.broken_turn).filter(|&began| Some(began) > self.mail.done_at)
     }
 
     /// Its process is ended or replaced. That leaves a turn that it was in unfinished.
@@ -48,7 +47,7 @@ impl ObservedAgent {
     /// Whether it has work that came after its last `done`: on its way, in hand, or cut short by a crash.
     pub fn is_past_done(&self) -> bool {
         let (Some(done_at), Some(launch)) = (self.mail.done_at, self.launch()) else { return false };
-        let is_in_later_turn = launch.turn.is_some_and(|turn| !turn.is_over && turn.began > done_at);
+        let is_in_later_turn = launch.in_turn_since().is_some_and(|began| began > done_at);
         let is_on_its_way = |delivery: &Delivery| match delivery.stage() {
             Stage::Queued => true,
             Stage::Pasting | Stage::Pasted | Stage::Submitted => delivery.progress.pasted_at >= done_at,

@@ -77,6 +77,11 @@ pub struct Turn {
 }
 
 impl Launch {
+    /// When its latest turn began, unless that is over.
+    pub fn in_turn_since(&self) -> Option<Time> {
+        self.turn.filter(|turn| !turn.is_over).map(|turn| turn.began)
+    }
+
     pub fn new(id: LaunchId, fingerprint: String, kind: Option<String>, at: Time) -> Launch {
         Launch {
             id,
