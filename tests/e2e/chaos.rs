@@ -190,7 +190,7 @@ impl Chaos {
                 .lines()
                 .map(|line| serde_json::from_str::<Value>(line).unwrap())
                 // A pane that is killed as its agent is restarted leaves a notice of the failed launch.
-                .filter(|message| message["kind"] != "notice")
+                .filter(|message| !message["text"].as_str().unwrap().contains("could not be started"))
                 .collect()
         };
         wait_until("no message is on its way", || {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use crate::supervision::supervisor;
+use crate::supervision::{await_no_supervisor, supervisor};
 use crate::support::host::Host;
 use crate::support::repository::repository;
 use crate::support::{ENSEMBLE, Ran, World, is_alive, signal, wait_until};
@@ -206,7 +206,7 @@ fn ctrl_c_in_down_relaunches_nobody_and_strands_no_message() {
 #[test]
 fn the_message_of_a_send_that_met_a_tmux_stall_is_delivered() {
     let world = team(BOT);
-    wait_until("no supervisor runs", || supervisor(&world).is_none());
+    await_no_supervisor(&world);
     world.write("stall", "");
     wrap_tmux(&world, r#"while [ -e $app/stall ]; do sleep 0.05; done; exec $tmux "$@""#);
     world.run("send a hello").exits(1).says("needs no second `send`");

@@ -77,7 +77,7 @@ fn a_crash_loop_stops_and_status_says_why() {
     world.run("apply").exits(1).says("out of memory");
     wait_until("the budget is used up", || world.ok("status").out.contains("crash loop"));
     world.ok("status").says("status 3").says("│ out of memory");
-    wait_until("the supervisor has ended", || supervisor(&world).is_none());
+    await_no_supervisor(&world);
     assert_eq!(starts(&world), 6);
     world.write("mended", "");
     world.ok("start a");
