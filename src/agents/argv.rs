@@ -14,6 +14,12 @@ pub enum Opening<'a> {
     Resume(&'a str),
 }
 
+pub struct Argv {
+    pub words: Vec<String>,
+    /// Where the kind's options end, and the agent's own arguments begin.
+    pub options_end: usize,
+}
+
 /// `writable` are the folders outside `cwd` that a commit there writes to. `ensemble` is the path for `{{ ensemble }}`.
 pub fn launch_argv(
     agent: &Agent,
@@ -22,13 +28,12 @@ pub fn launch_argv(
     writable: &[PathBuf],
     ensemble: &Path,
     opening: Opening<'_>,
-) -> Vec<String> {
+) -> Argv {
     let spec = &agent.spec;
-    let args = match kind {
-        Some(kind) => kind_args(agent, kind, cwd, writable, ensemble, opening),
-        None => spec.args.clone(),
-    };
-    with_program(spec, kind, args)
+    let (options, opening) =
+        kind.map(|kind| kind_args(agent, kind, cwd, writable, ensemble, opening)).unwrap_or_default();
+    let words = with_program(spec, kind, [&options[..], &spec.args, &opening].concat());
+    Argv { options_end: words.len() - spec.args.len() - opening.len(), words }
 }
 
 /// The command line that asks one question and exits.
@@ -60,6 +65,7 @@ fn with_program(spec: &Spec, kind: Option<&Kind>, args: Vec<String>) -> Vec<Stri
     program.into_iter().chain(args).collect()
 }
 
+/// What goes before the agent's own arguments, and what after.
 fn kind_args(
     agent: &Agent,
     kind: &Kind,
@@ -67,7 +73,7 @@ fn kind_args(
     writable: &[PathBuf],
     ensemble: &Path,
     opening: Opening<'_>,
-) -> Vec<String> {
+) -> (Vec<String>, Vec<String>) {
     let spec = &agent.spec;
     let (conversation, opening_args) = match opening {
         Opening::Start(id) => (id, &kind.start),
@@ -106,7 +112,7 @@ fn kind_args(
             args.extend(kind.writable.iter().flatten().map(|word| template::fill(word, value)));
         }
     }
-    args.into_iter().chain(spec.args.iter().cloned()).chain(opening_args.iter().flatten().map(fill)).collect()
+    (args, opening_args.iter().flatten().map(fill).collect())
 }
 
 #[cfg(test)]
@@ -125,6 +131,7 @@ mod tests {
             Path::new("/team/bin/ensemble"),
             opening,
         )
+        .words
     }
 
     #[test]

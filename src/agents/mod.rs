@@ -1,6 +1,116 @@
-//! What needs code for an agent program: its command line, its login and its transcripts.
+//! What needs code for an agent program. Claude Code, Codex and Gemini each have an `Adapter`; other kinds are data.
 
 pub mod argv;
+mod claude;
+mod codex;
+mod gemini;
+pub mod hooks;
+mod keys;
 pub mod login;
 pub mod program;
+pub mod setup;
 pub mod transcript;
+
+use std::path::{Path, PathBuf};
+
+use crate::base::time::Time;
+use crate::model::kind::Program;
+use crate::model::process::ProcessId;
+use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
+use login::Login;
+use setup::Setup;
+use transcript::Start;
+use transcript::lines::Line;
+
+/// A conversation's id, and its transcript.
+type Found = (String, PathBuf);
+
+/// All that is particular to one program. `home` is the folder that holds its files.
+pub trait Adapter: Sync {
+    /// That folder, for a process whose variables hold these paths.
+    fn home(&self, variable: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf>;
+
+    fn login(&self) -> Login;
+
+    /// The variables that it sets for its own shell commands, and that would mislead an agent started from one. The
+    /// first is set only there. A `*` at the end stands for any rest of a name.
+    fn shell_variables(&self) -> &'static [&'static str];
+
+    /// Changes the command line and the variables of every launch, so that it can run in a team.
+    fn adjust(&self, _setup: &mut Setup<'_>) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    /// Gives the launch ensemble's hooks beside the user's. Returns false where that would take something from the user.
+    fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool>;
+
+    /// The keys that submit a prompt, by the user's keybindings. `args` are the agent's own arguments.
+    fn submit_keys(&self, home: &Path, args: &[String]) -> Vec<String>;
+
+    /// What the program's files say of this very process.
+    fn live(&self, _home: &Path, _pid: i32) -> Option<Live> {
+        None
+    }
+
+    /// The same, from the files that a killed process left behind.
+    fn last_words(&self, _home: &Path, _process: ProcessId) -> Option<Live> {
+        None
+    }
+
+    /// The conversation that replaced this one, for a process that started at `since` and does not report it.
+    fn successor(&self, _transcript: &Path, _since: Time) -> Option<Found> {
+        None
+    }
+
+    fn transcript_of(&self, home: &Path, conversation: &str) -> Option<PathBuf>;
+
+    /// When its files last showed that it had loaded this conversation, for a program that looks ready before.
+    fn loaded_at(&self, _home: &Path, _conversation: &str, _resumed: bool) -> Option<Time> {
+        None
+    }
+
+    /// The transcripts in which a prompt is looked for, if the conversation of its process is not known.
+    fn searched_transcripts(&self, _home: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// The transcripts that a process in `cwd` may have.
+    fn transcripts_for(&self, home: &Path, cwd: &Path) -> Vec<PathBuf>;
+
+    /// A sort key for how well a transcript matches a process. The lowest is the best.
+    fn match_rank(&self, _transcript: &Path, _start: Start) -> (u8, Option<Time>) {
+        (0, None)
+    }
+
+    /// `None` for a subagent's transcript, and for one that is known to be of another folder than `cwd`.
+    fn conversation_in(&self, transcript: &Path, cwd: Option<&Path>) -> Option<String>;
+
+    fn entry(&self, line: &Line<'_>) -> Option<Entry>;
+
+    /// What this record says, if it is one that the program writes when a hook refuses a prompt.
+    fn hook_refusal(&self, line: &Line<'_>) -> Option<HookRefusal>;
+
+    /// Counts the tokens in the records from `tally.read` on.
+    fn count_tokens(&self, transcript: &std::fs::File, length: u64, tally: &mut Tally);
+
+    /// Whether a prompt was queued during a turn, and has been neither taken nor withdrawn.
+    fn has_queued_prompt(&self, _transcript: &Path) -> bool {
+        false
+    }
+
+    /// Whether the transcript has lost what the program needs to resume it.
+    fn lacks_header(&self, _transcript: &Path) -> bool {
+        false
+    }
+}
+
+pub fn adapter(program: Program) -> &'static dyn Adapter {
+    match program {
+        Program::Claude => &claude::Claude,
+        Program::Codex => &codex::Codex,
+        Program::Gemini => &gemini::Gemini,
+    }
+}
+
+pub use gemini::transcript::restore_header;
+pub use keys::submit_key;

@@ -1,15 +1,17 @@
-//! What an agent is doing, from its screen and from what its program says.
+//! What an agent is doing, from what its program says and from its screen.
 
 use std::time::Duration;
 
-use super::{Facts, Milestone};
+use super::{Facts, Milestone, signals};
 use crate::base::digest::digest;
 use crate::base::names::PaneId;
 use crate::base::time::Time;
-use crate::model::delivery::{Delivery, Stage};
-use crate::model::kind::Kind;
+use crate::model::delivery::{Delivery, Leftover, Stage};
+use crate::model::hooks::Hooks;
 use crate::model::kind::echo::{Pasted, squeeze};
 use crate::model::kind::screen::Reading;
+use crate::model::kind::{Kind, Program};
+use crate::model::launch::Terminal;
 use crate::model::message::has_long_line;
 use crate::model::pane::{Depth, Screen};
 use crate::model::process::Ending;
@@ -64,6 +66,11 @@ pub fn judge(
         Presence::Running(_) => {
             let activity = activity(observed, status, facts, now);
             let activity = once_loaded(observed, activity, facts, now);
+            observed.is_suspended = is_suspended(observed, facts);
+            let activity = if observed.is_suspended { Activity::Blocked } else { activity };
+            observed.has_background_job =
+                activity != Activity::Busy && signals::has_background_job(observed, status, facts);
+            observed.says_idle &= !observed.is_suspended;
             observed.would_cut_line = would_cut_line(observed, facts);
             observed.presence = Presence::Running(activity);
             let spoke = observed
@@ -132,7 +139,28 @@ fn plain_is_ready(observed: &mut ObservedAgent, agent: Option<&Agent>, facts: &d
     }
 }
 
+/// In its own pane, the system ignores the signal of Ctrl-Z. The program has left raw mode all the same, and waits to be
+/// continued. Codex goes on by itself.
+fn is_suspended(observed: &mut ObservedAgent, facts: &dyn Facts) -> bool {
+    let program = observed.kind.as_ref().and_then(|kind| kind.program);
+    let (Some(launch), Some(screen)) = (&mut observed.history.record.launch, &observed.screen) else { return false };
+    if let Some(inner) = launch.inner {
+        return facts.is_stopped(inner.pid);
+    } else if !matches!(program, Some(Program::Claude | Program::Gemini))
+        || launch.ready_at.is_none()
+        || launch.stop.is_some()
+    {
+        return false;
+    } else if !facts.is_in_line_mode(&screen.tty) {
+        launch.terminal = Terminal::Read;
+        return false;
+    }
+    launch.terminal != Terminal::Unknown
+}
+
+/// `status` is what the program's session file says.
 pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts: &dyn Facts, now: Time) -> Activity {
+    let status = signals::status(observed, status, now);
     observed.says_idle = status == Some(LiveStatus::Idle);
     let (Some(kind), Some(screen), Some(launch)) = (&observed.kind, &observed.screen, observed.launch()) else {
         return match status {
@@ -161,8 +189,9 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
     let has_just_begun = observed.last_entry.as_ref().is_some_and(|entry| {
         entry.is_open() && entry.time.is_some_and(|time| time >= launch.at && now.since(time) < SCREEN_LAG)
     });
-    let activity = match (kind.read(screen, pasted), status) {
+    let activity = match (kind.read_with(screen, pasted, observed.says_idle), status) {
         (Reading::Blocked, _) | (_, Some(LiveStatus::Blocked)) => Activity::Blocked,
+        (Reading::NoMatch, _) if !observed.says_idle && signals::has_opened_dialog(observed) => Activity::Blocked,
         (Reading::Busy, _) | (_, Some(LiveStatus::Busy)) => Activity::Busy,
         (Reading::Ready, None) if has_just_begun => Activity::Busy,
         (Reading::Ready, _) => Activity::Ready,
@@ -199,9 +228,15 @@ fn once_loaded(observed: &mut ObservedAgent, activity: Activity, facts: &dyn Fac
         facts.transcripts(program).loaded_at(home, &conversation.id, launch.resumed)
     });
     // The screen was read after `now`, so it is no older than what the file records.
-    let has_loaded = loaded_at.is_some_and(|at| launch.at <= at && at < now);
-    let lacks_tools =
-        kind.program.is_some() && kind.has_mcp() && !facts.has_reached(&launch.id, Milestone::ToolsListed);
+    let has_loaded = match (kind.program, &observed.screen) {
+        // Its footer comes after its dialogs.
+        (Some(Program::Codex), Some(screen)) => kind.matches_ready(screen),
+        _ => loaded_at.is_some_and(|at| launch.at <= at && at < now),
+    };
+    // Gemini's tools come with its hooks.
+    let is_offered_tools =
+        kind.has_mcp() || (kind.program == Some(Program::Gemini) && observed.signals.hooks != Hooks::Absent);
+    let lacks_tools = kind.program.is_some() && is_offered_tools && !observed.signals.has_tools;
     let delay = [(!has_loaded).then(|| kind.ready_delay()), lacks_tools.then_some(TOOLS_WAIT)];
     let delay = delay.into_iter().flatten().max().unwrap_or_default();
     if delay.is_zero()
@@ -233,6 +268,9 @@ fn is_prompt(kind: &Kind, letters: &str) -> bool {
 fn is_ours(sent: &Delivery, kind: &Kind, pasted: Pasted<'_>, input: Option<&str>, screen: &Screen, now: Time) -> bool {
     let progress = &sent.progress;
     match (sent.stage(), input) {
+        (Stage::Failed, Some(input)) if matches!(progress.leftover, Some(Leftover::InBox(..))) => {
+            pasted.is_all_of(input)
+        }
         (Stage::Queued | Stage::Pasting | Stage::Confirmed | Stage::Failed, _) => false,
         (_, Some(input)) if kind.program.is_some() || pasted.is_all_of(input) => pasted.is_all_of(input),
         (_, Some(input)) if !pasted.shows_in(input) || !is_prompt(kind, &pasted.lead_in(input)) => false,

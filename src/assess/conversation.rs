@@ -3,11 +3,12 @@
 use super::{Facts, Transcripts};
 use crate::base::os_text::StoredPath;
 use crate::model::delivery::Stage;
+use crate::model::hooks::{HookEvent, Signal};
 use crate::model::launch::Conversation;
 use crate::model::snapshot::{ObservedAgent, Refusal, Resumable};
 use crate::model::transcript::{Event, Live, LiveStatus, is_login_error};
 
-/// Returns what the program says of its own state.
+/// Returns the state that the program's session file gives.
 pub fn follow(observed: &mut ObservedAgent, facts: &dyn Facts) -> Option<LiveStatus> {
     let program = observed.kind.as_ref().and_then(|kind| kind.program);
     let status = program.and_then(|program| follow_transcript(observed, facts.transcripts(program), facts));
@@ -52,6 +53,9 @@ fn follow_transcript(observed: &mut ObservedAgent, program: &dyn Transcripts, fa
     let started = observed.launch()?.at;
     let live = pid.map(|pid| program.live(&home, pid)).or_else(last_words).unwrap_or_default();
     let status = live.status.filter(|_| pid.is_some());
+    observed.has_background_job = live.has_background_job && pid.is_some();
+    observed.prompted_at = observed.prompted_at.max(live.prompted_at);
+    follow_hooks(observed, live.conversation.is_none());
     switch_conversation(observed, live);
     if let Some(conversation) = &mut observed.history.record.conversation
         && conversation.transcript.as_ref().is_none_or(|file| facts.file_length(file).is_none())
@@ -76,6 +80,7 @@ fn follow_transcript(observed: &mut ObservedAgent, program: &dyn Transcripts, fa
     }
 
     let Some(conversation) = &mut observed.history.record.conversation else { return status };
+    observed.signals.has_files = status.is_some() || conversation.transcript.is_some();
     observed.last_entry = conversation.transcript.as_ref().and_then(|file| program.last_entry(file));
     conversation.begun |= observed.last_entry.is_some();
     observed.lacks_header = !conversation.mended
@@ -88,6 +93,25 @@ fn follow_transcript(observed: &mut ObservedAgent, program: &dyn Transcripts, fa
         observed.refusal = Some(Refusal { message: message.clone(), is_login: is_login_error(message) });
     }
     status
+}
+
+/// Takes each event into the record once, so that it cannot undo what the program's files have shown since.
+fn follow_hooks(observed: &mut ObservedAgent, names_conversation: bool) {
+    let Some(launch) = &mut observed.history.record.launch else { return };
+    let followed = launch.hooks_followed;
+    let events: Vec<HookEvent> = observed.hook_events.iter().filter(|event| event.at > followed).cloned().collect();
+    launch.hooks_followed = events.last().map_or(followed, |newest| newest.at);
+    for HookEvent { signal, conversation, .. } in events {
+        match signal {
+            // A summary may leave out how to reach the team.
+            Signal::Compacted => observed.history.record.introduced = false,
+            // As Gemini resumes, `Started` may name another conversation than the one that it then loads.
+            Signal::Cleared | Signal::Prompted(_) if names_conversation => {
+                switch_conversation(observed, Live { conversation, ..Live::default() })
+            }
+            _ => {}
+        }
+    }
 }
 
 fn switch_conversation(observed: &mut ObservedAgent, live: Live) {

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::Facts;
+use super::{Facts, signals};
 use crate::base::time::Time;
-use crate::model::delivery::{Evidence, MarkEvidence, Stage};
+use crate::model::delivery::{Evidence, Leftover, MarkEvidence, Stage};
+use crate::model::hooks::Signal;
 use crate::model::kind::echo::Pasted;
 use crate::model::kind::screen::Reading;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal};
-use crate::model::transcript::{Trace, is_login_error};
+use crate::model::transcript::{HookRefusal, Trace, is_login_error};
 
 /// After this long without evidence a delivery is uncertain. Evidence that comes later still counts.
 const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
@@ -85,6 +86,17 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
             && (is_new || (may_use_screen && (has_spoken || kind.shows_busy(screen, Pasted(&payload)))));
         // With no transcript and no regex for a refused login, there is nothing more to wait for.
         trace.answered = trace.taken && kind.program.is_none() && kind.login_error.is_none();
+        trace = Some(signals::trace(observed, &token, now)).filter(|by_hooks| by_hooks.taken).unwrap_or(trace);
+        trace.hook_refusal = refusal_of_first_prompt(observed, facts, &token);
+    }
+    let hook_refusal = trace.hook_refusal.filter(|refusal| progress.enters > 0 && refusal.at >= progress.pasted_at);
+    // A prompt that is on record was taken. Work on a screen may only have been the hook's own.
+    let hook_refusal = hook_refusal.filter(|_| transcript.is_none() || !trace.taken);
+    let on_screen = || kind.shown_hook_refusal(observed.screen.as_ref()?);
+    let reason = hook_refusal.map(|refusal| refusal.reason.or_else(on_screen).unwrap_or_default());
+    if let (Some(Leftover::InBox(1.., _)), Presence::Running(Activity::Ready)) = (progress.leftover, observed.presence)
+    {
+        progress.leftover = Some(Leftover::Gone);
     }
 
     let refused =
@@ -99,6 +111,7 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
             || (observed.presence == Presence::Running(Activity::Ready) && progress.shown_at.is_some()));
     let evidence = match observed.presence {
         _ if trace.answered => Evidence::Answered,
+        _ if reason.is_some() => Evidence::RefusedByHook,
         _ if trace.error.is_some() || refused => Evidence::Refused,
         _ if trace.taken => Evidence::Taken,
         _ if is_lost => Evidence::AgentEnded,
@@ -112,6 +125,7 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     if let Some(message) = trace.error.filter(|_| observed.refusal.is_none() && launch.is_some()) {
         observed.refusal = Some(Refusal { is_login: is_login_error(&message), message });
     }
+    observed.hook_refusal = reason;
     let Some(delivery) = observed.history.delivery_mut(&token) else { return };
     delivery.progress = progress;
     let (is_brief, has_introduction) = (delivery.is_brief(), delivery.progress.introduction.is_some());
@@ -125,4 +139,12 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
             launch.busy_at = Some(now);
         }
     }
+}
+
+/// A file that holds nothing but a refusal does not count as the conversation's transcript, so only a hook leads to it.
+fn refusal_of_first_prompt(observed: &ObservedAgent, facts: &dyn Facts, token: &str) -> Option<HookRefusal> {
+    let is_ours = |signal: &Signal| matches!(signal, Signal::Prompted(Some(own)) if **own == *token);
+    let file = observed.hook_events.iter().rfind(|event| is_ours(&event.signal))?.transcript.as_ref()?;
+    let trace = facts.transcripts(observed.kind.as_ref()?.program?).trace(file, 0, token);
+    trace.hook_refusal.filter(|_| !trace.taken)
 }

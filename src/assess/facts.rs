@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::base::error::Result;
 use crate::base::names::{LaunchId, PaneId};
 use crate::base::time::Time;
+use crate::model::hooks::HookEvent;
 use crate::model::kind::Program;
 use crate::model::pane::{Depth, Screen};
 use crate::model::process::{Family, Process, ProcessId};
@@ -21,6 +22,11 @@ pub trait Facts {
 
     fn has_children(&self, pid: i32) -> bool;
 
+    /// The near descendants of a process that lead sessions of their own.
+    fn session_leaders_under(&self, pid: i32) -> Vec<Process>;
+
+    fn is_stopped(&self, pid: i32) -> bool;
+
     /// Fills in each family's members.
     fn list_members(&self, families: &mut [Family]) -> Result<()>;
 
@@ -31,6 +37,9 @@ pub trait Facts {
     fn program_home(&self, program: Program, pid: Option<i32>) -> Option<PathBuf>;
 
     fn has_reached(&self, launch: &LaunchId, milestone: Milestone) -> bool;
+
+    /// The newest events from the program in that pane, oldest first. `None` if the launch was given no hooks.
+    fn hook_events(&self, launch: &LaunchId, pane: PaneId) -> Option<Vec<HookEvent>>;
 
     /// A terminal in line mode silently cuts a line at the size of its buffer.
     fn is_in_line_mode(&self, tty: &str) -> bool;

@@ -8,6 +8,7 @@ pub mod conversation;
 mod evidence;
 mod facts;
 mod ownership;
+mod signals;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -76,6 +77,7 @@ pub fn assess(
         observed.mail.spoke_at = known.spoke_at.get(&observed.name).copied().unwrap_or_default();
         observed.mail.done_at = known.done_at.get(&observed.name).copied();
         observed.screen = observed.pane.as_ref().and_then(|pane| screens.remove(&pane.id));
+        signals::read_hooks(observed, facts);
         let status = conversation::follow(observed, facts);
         observed.transcript_length = observed.transcript().and_then(|file| facts.file_length(file)).unwrap_or(0);
         evidence::follow_keys(observed);

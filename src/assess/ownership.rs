@@ -212,7 +212,9 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
             launch,
             enters: enters.unwrap_or(0),
             answered: brief.proven,
-            introduction: kind.filter(|_| !brief.proven).and_then(|kind| team.introduction(&claim.agent, &kind, false)),
+            introduction: kind
+                .filter(|_| !brief.proven)
+                .and_then(|kind| team.introduction(&claim.agent, kind.has_mcp(), false)),
             ..Progress::default()
         };
         Delivery::restore(brief.token.clone(), text, stage, progress)

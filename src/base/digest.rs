@@ -20,6 +20,11 @@ pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
     hex(&hasher.finalize()[..12])
 }
 
+/// The whole SHA-256, as other programs write it.
+pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
 /// The hash of a value's JSON form.
 pub fn digest_json(value: &impl serde::Serialize) -> String {
     // Only maps with keys that are no strings fail to serialise, and the project has none.

@@ -32,6 +32,11 @@ impl Time {
         text.parse::<jiff::Timestamp>().ok().map(|time| Self(time.as_millisecond()).shifted())
     }
 
+    /// A time that was written on this machine.
+    pub fn of_milliseconds(since_1970: u64) -> Self {
+        (Self(0) + Duration::from_millis(since_1970)).shifted()
+    }
+
     /// By this machine's own clock, with no offset.
     pub fn now_here() -> Self {
         Self(Self::now().0 - OFFSET.load(Ordering::Relaxed))

@@ -10,6 +10,7 @@ use crate::base::error::{Class, Result};
 use crate::base::names::HostName;
 use crate::machine::calls::Prepared;
 use crate::machine::context::TeamContext;
+use crate::model::hooks::Hooks;
 use crate::model::pane::Listing;
 use crate::model::snapshot::{ObservedAgent, Snapshot};
 use crate::model::team::Team;
@@ -84,6 +85,12 @@ impl Engine<'_> {
         }
         if pass.has_acted || pass.verdicts != self.verdicts {
             (self.changed, self.verdicts) = (self.ctx.now(), pass.verdicts.clone());
+        }
+        // The screen and the transcript follow a hook within moments.
+        for observed in pass.snapshot.agents.values() {
+            if let Hooks::Heard(at) = observed.signals.hooks {
+                self.changed = self.changed.max(at.min(pass.snapshot.now));
+            }
         }
         Ok(Round::Passed(Box::new(pass)))
     }

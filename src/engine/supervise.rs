@@ -38,9 +38,18 @@ pub enum End {
     Expired,
 }
 
+/// What the supervisor's process does beside the loop.
+pub trait Sideline {
+    /// A command has woken the supervisor.
+    fn on_call(&self) {}
+
+    /// The team's lock is free again.
+    fn after_pass(&self, _: &mut TeamContext, _: &Pass) {}
+}
+
 struct Supervise<'a> {
     claim: Option<Lock>,
-    on_call: &'a dyn Fn(),
+    sideline: &'a dyn Sideline,
     called: Option<Time>,
     failures: u32,
     last_error: Option<String>,
@@ -51,8 +60,7 @@ struct Supervise<'a> {
     logged: BTreeSet<AgentName>,
 }
 
-/// `on_call` runs whenever a command has woken the supervisor.
-pub fn supervise(machine: &'static dyn Machine, dir: &TeamDir, on_call: &dyn Fn()) -> Result<End> {
+pub fn supervise(machine: &'static dyn Machine, dir: &TeamDir, sideline: &dyn Sideline) -> Result<End> {
     let mut last_team = None;
     // A team that came up under the same name may have woken this process in place of starting its own.
     while let Some(mut ctx) = TeamContext::open(machine, dir)?
@@ -61,7 +69,7 @@ pub fn supervise(machine: &'static dyn Machine, dir: &TeamDir, on_call: &dyn Fn(
     {
         let mut goal = Supervise {
             claim: Some(claim),
-            on_call,
+            sideline,
             called: None,
             failures: 0,
             last_error: None,
@@ -133,13 +141,14 @@ impl Goal for Supervise<'_> {
         // An agent whose action failed is left untried until now.
         engine.intent.forget_failures();
         self.logged.clear();
-        (self.on_call)();
+        self.sideline.on_call();
     }
 }
 
 impl Supervise<'_> {
     fn after_pass(&mut self, engine: &mut Engine<'_>, pass: &Pass, now: Time) -> Option<Requeue> {
         self.log(engine, pass);
+        self.sideline.after_pass(engine.ctx, pass);
         let ctx = &*engine.ctx;
         if pass.snapshot.next_event_at.is_some_and(|due| due <= now)
             && let Err(error) = ctx.machine.start_sender(ctx)

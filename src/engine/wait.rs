@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Engine, Goal, Pass};
 use crate::base::time::Time;
 use crate::machine::Alarms;
+use crate::model::hooks::Hooks;
 use crate::model::kind::Program;
 use crate::model::snapshot::Snapshot;
 use crate::plan::requeue::Requeue;
@@ -69,6 +70,13 @@ impl Engine<'_> {
             self.changed = self.ctx.now();
         }
         is_called
+    }
+
+    /// The files that the hooks of this computer's agents append to.
+    pub(super) fn journals(&self, snapshot: &Snapshot) -> Vec<PathBuf> {
+        let agents = snapshot.agents.values();
+        let with_hooks = agents.filter(|observed| observed.host.is_none() && observed.signals.hooks != Hooks::Absent);
+        with_hooks.filter_map(|observed| Some(self.ctx.dir.journal(&observed.launch()?.id))).collect()
     }
 
     fn add_exits(&self, snapshot: &Snapshot, alarms: &mut Alarms<'_>) {

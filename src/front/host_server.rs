@@ -20,6 +20,7 @@ use crate::machine::context::TeamContext;
 use crate::machine::hosts::protocol::{HEARTBEAT, Hello, IDLE, MARKER, PROTOCOL, Request, Response, VERSION};
 use crate::machine::hosts::{HostCall, Ping};
 use crate::machine::local::prepare::PrepareLaunch;
+use crate::machine::local::queries::AnswerQuery;
 use crate::model::fencing::FencingToken;
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
@@ -104,6 +105,7 @@ fn answer(mut request: RawRequest, known: &mut Option<Team>) -> Result<String> {
         LeaveHost,
         ReadLog,
         ReadAnswer,
+        AnswerQuery,
         Capture,
         Checkup,
         Ping

@@ -15,19 +15,17 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::base::error::{Context, Error, Result};
-use crate::engine::converge::{Listener, WaitPolicy};
+use crate::engine::converge::WaitPolicy;
 use crate::front::output;
+use crate::front::queries::{self, Warnings};
+use crate::model::query::Subject;
 use crate::model::secrets::Redacted;
-use crate::ops::messages::feed::Feed;
 use crate::ops::messages::send;
 use crate::ops::select::{Purpose, Target};
-use crate::ops::{Watcher, status};
-use crate::plan::verdict::Verdict;
 use crate::report;
 
 /// How long `send` waits for evidence. The sender's own turn stands still meanwhile.
 const SEND_WAIT: Duration = Duration::from_secs(5);
-const FEED_TAIL: u32 = 50;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,19 +56,6 @@ struct Done {
 
 struct Server {
     team: Option<PathBuf>,
-}
-
-/// Warnings go into the tool's answer.
-#[derive(Default)]
-struct Warnings(Vec<String>);
-
-impl Watcher for Warnings {}
-
-impl Listener for Warnings {
-    fn progress(&mut self, _: &[Verdict]) {}
-    fn warn(&mut self, warning: &str) {
-        self.0.push(format!("warning: {warning}"));
-    }
 }
 
 /// Ends with its standard input. The team is looked for at each call, so it need not be up yet.
@@ -113,10 +98,11 @@ fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_json::from_value(arguments).map_err(|error| Error::usage(format!("invalid arguments: {error}")))
 }
 
-fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warnings) -> Result<String> {
-    let target = Target::choose(team.as_deref(), Purpose::Own)?;
+/// Returns the blocks of the answer.
+fn call(team: Option<PathBuf>, name: &str, arguments: Value) -> Result<Vec<String>> {
+    let (target, mut warnings) = (Target::choose(team.as_deref(), Purpose::Own)?, Warnings::default());
     output::include_team(&target);
-    match name {
+    let text = match name {
         "send" => {
             let Send { to, text } = parse(arguments)?;
             let options = send::Options {
@@ -126,30 +112,17 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value, warnings: &mut Warn
                 is_from_user: false,
                 wait_policy: WaitPolicy::Timeout(SEND_WAIT),
             };
-            Ok(report::feed::sent_text(&send::send(&target, &options, warnings)?))
-        }
-        "feed" => {
-            let Since { since } = parse(arguments)?;
-            let mut feed = Feed::open(&target, since.unwrap_or(0).into())?;
-            since.map_or_else(|| feed.keep_last(FEED_TAIL), |_| Ok(()))?;
-            let line = |message: &_| String::from(output::json(&report::feed::wire(message)));
-            let lines: Vec<String> = feed.page()?.iter().map(line).collect();
-            let last = feed.since;
-            if !feed.page()?.is_empty() {
-                warnings.warn(&format!("there are more; call again with since = {last}"));
-            }
-            Ok(if lines.is_empty() { "No messages.".to_owned() } else { lines.join("\n") })
+            report::feed::sent_text(&send::send(&target, &options, &mut warnings)?)
         }
         "done" => {
             let Done { text, fail } = parse(arguments)?;
-            let message = send::done(&target, &text.unwrap_or_default(), fail.unwrap_or(false), warnings)?;
-            Ok(format!("Recorded: {}.", report::feed::heading(&message).1))
+            let message = send::done(&target, &text.unwrap_or_default(), fail.unwrap_or(false), &mut warnings)?;
+            format!("Recorded: {}.", report::feed::heading(&message).1)
         }
-        _ => {
-            Ok(output::json(&report::status::wire(&status::status(&target, status::Detail::Activity, warnings)?))
-                .into())
-        }
-    }
+        "feed" => return queries::answer(&target, Subject::Feed(parse::<Since>(arguments)?.since)),
+        _ => return queries::answer(&target, Subject::Status),
+    };
+    Ok(warnings.after(text))
 }
 
 fn block(text: Redacted) -> ContentBlock {
@@ -181,13 +154,10 @@ impl ServerHandler for Server {
         }
         let team = self.team.clone();
         let answer = move || {
-            let mut warnings = Warnings::default();
-            let blocks = |first: String, rest: Vec<String>| {
-                std::iter::once(first).chain(rest).map(output::text).map(block).collect()
-            };
-            match call(team, &request.name, request.arguments.unwrap_or_default().into(), &mut warnings) {
-                Ok(text) => CallToolResult::success(blocks(text, warnings.0)),
-                Err(error) => CallToolResult::error(blocks(error.message, error.hints)),
+            let blocks = |texts: Vec<String>| texts.into_iter().map(output::text).map(block).collect();
+            match call(team, &request.name, request.arguments.unwrap_or_default().into()) {
+                Ok(texts) => CallToolResult::success(blocks(texts)),
+                Err(error) => CallToolResult::error(blocks([vec![error.message], error.hints].concat())),
             }
         };
         let result = tokio::task::spawn_blocking(answer).await;

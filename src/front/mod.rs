@@ -1,11 +1,13 @@
 //! The ways into the program: the command line, the servers, and the processes that ensemble starts itself.
 
 pub mod cli;
+mod hook;
 pub mod host_server;
 pub mod launcher;
 pub mod mcp;
 pub mod monitor;
 mod output;
+mod queries;
 mod ready_watcher;
 pub mod serve;
 pub mod supervisor;
@@ -13,19 +15,21 @@ pub mod supervisor;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use crate::agents::hooks;
 use crate::events::sender;
 use crate::machine::{hosts, local};
 use crate::model::mark;
 use crate::ops::doctor;
 
 pub fn main() -> ExitCode {
-    // Every pane begins here, so the launcher goes before the command line is even built.
+    // Every pane begins here, and every hook, so those go before the command line is even built.
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
-    if args.first().is_none_or(|first| first != mark::LAUNCH_COMMAND) {
+    if args.first().is_none_or(|first| first != mark::LAUNCH_COMMAND && first != hooks::COMMAND) {
         crate::sys::process::launch::note_origin();
     }
     match args.split_first() {
         Some((first, rest)) if first == mark::LAUNCH_COMMAND => launcher::run(rest),
+        Some((first, [journal])) if first == hooks::COMMAND => hook::run(journal.as_ref()),
         Some((first, rest)) if first == local::ready_watcher::COMMAND => ready_watcher::run(rest),
         Some((first, [folder])) if first == local::supervisor::COMMAND => supervisor::run(folder.as_ref()),
         Some((first, [folder])) if first == local::sender::COMMAND => sender::main(folder.as_ref()),

@@ -6,19 +6,38 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use crate::base::error::{Class, Context, Result};
-use crate::engine::supervise::{self, End};
+use crate::engine::Pass;
+use crate::engine::supervise::{self, End, Sideline};
 use crate::machine::System;
+use crate::machine::context::TeamContext;
 use crate::machine::local::{notify, supervisor};
 use crate::store::TeamDir;
 use crate::store::environment::Environments;
 use crate::sys::process::launch;
+
+struct Process<'a>(&'a TeamDir);
+
+impl Sideline for Process<'_> {
+    fn on_call(&self) {
+        follow_upgrade(self.0);
+    }
+
+    fn after_pass(&self, ctx: &mut TeamContext, pass: &Pass) {
+        super::queries::answer_hosts(ctx, pass);
+    }
+}
 
 /// Any exit code but 0 makes its keeper start it again.
 pub fn run(folder: &Path) -> ExitCode {
     let dir = TeamDir::at(folder);
     let _ = nix::unistd::setsid();
     let _ = std::env::set_current_dir("/");
-    let end = supervise::supervise(&System, &dir, &|| follow_upgrade(&dir));
+    if let Some(root) = dir.root() {
+        // It has the tmux server's variables, by which a team's name may lead to another state folder.
+        // SAFETY: the process has no other thread yet.
+        unsafe { std::env::set_var("ENSEMBLE_STATE_DIR", root) };
+    }
+    let end = supervise::supervise(&System, &dir, &Process(&dir));
     notify::finish();
     match end.and_then(|end| if end == End::Expired { take_down(&dir) } else { Ok(()) }) {
         Ok(()) => ExitCode::SUCCESS,

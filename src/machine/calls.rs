@@ -10,6 +10,7 @@ use crate::base::error::Result;
 use crate::base::names::{AgentName, LaunchId, PaneId, SessionId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
+use crate::model::kind::Program;
 use crate::model::mark::Mark;
 use crate::model::message::Message;
 use crate::model::pane::Helper;
@@ -90,7 +91,19 @@ pub enum Keys {
     /// A few words that the manifest gives, such as a polite exit.
     Command(String),
     Enter,
+    /// Enter, or the key that the user has bound in its place.
+    Submit(Keymap),
     Down,
+    /// Ctrl-C, which empties an input box.
+    Clear,
+}
+
+/// Where a program's keybindings are, on the computer that it runs on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Keymap {
+    pub program: Program,
+    pub home: StoredPath,
+    pub args: Vec<String>,
 }
 
 /// Lists the families' members. They are stored before any is signalled, since a root's end can hide the rest.
@@ -106,6 +119,8 @@ pub struct SignalProcesses {
     pub families: Vec<(Family, StopSignal)>,
     /// Launches whose launcher must no longer start them.
     pub withdrawn: Vec<LaunchId>,
+    /// The panes' own processes of agents that are suspended, and are to go on.
+    pub continued: Vec<ProcessId>,
 }
 
 /// All that is done to the panes of one machine in a pass.

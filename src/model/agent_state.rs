@@ -72,6 +72,7 @@ impl ObservedAgent {
             Activity::Busy if self.last_entry.as_ref().is_some_and(is_question) => State::Blocked,
             Activity::Starting => State::Starting,
             Activity::Plain | Activity::Busy => State::Working,
+            _ if self.has_background_job => State::Working,
             Activity::Unreadable if !self.says_idle => state_by_transcript(self.last_entry.as_ref(), now),
             // It is in no turn. Esc before any answer leaves a prompt as the last message, and that turn has ended too.
             _ if self.last_turn().is_some_and(|time| now.since(time) <= RECENT) => State::Waiting,

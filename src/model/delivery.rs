@@ -33,7 +33,7 @@ pub enum Stage {
     Confirmed,
     /// It may have been submitted, so it is not sent again. Later evidence still confirms it.
     Uncertain,
-    /// The agent's model refused the turn, or its terminal would cut the text.
+    /// The agent's model refused the turn, a hook refused the prompt, or its terminal would cut the text.
     Failed,
 }
 
@@ -70,6 +70,7 @@ pub enum MarkEvidence {
 pub enum Evidence {
     Answered,
     Refused,
+    RefusedByHook,
     Taken,
     /// The launch that it was pasted into has ended.
     AgentEnded,
@@ -116,8 +117,20 @@ pub struct Progress {
     pub transcript_length: u64,
     pub confirmed_at: Time,
     pub answered: bool,
+    /// Set once a hook has refused it.
+    pub leftover: Option<Leftover>,
     /// No longer of interest to the planner, only as history.
     pub retired: bool,
+}
+
+/// What is left of a refused prompt. Claude puts it back into its input box.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Leftover {
+    /// It may be in the box, which has been cleared this many times, last at that time.
+    InBox(u8, Time),
+    /// The box has been empty since. If the text is there again, a person has recalled it.
+    Gone,
 }
 
 pub fn brief_hash(text: &str) -> String {
@@ -147,6 +160,10 @@ impl Delivery {
         self.progress.mail.is_none()
     }
 
+    pub fn is_refused_by_hook(&self) -> bool {
+        self.stage == Stage::Failed && self.progress.leftover.is_some()
+    }
+
     /// What is pasted. The header makes `!cmd` and `/exit` plain text, and its id finds the prompt in a transcript.
     pub fn payload(&self, kind: &Kind) -> String {
         let header = |what: &str| format!("[ensemble: {what}, id {}]\n", self.token);
@@ -172,6 +189,12 @@ impl Delivery {
             (progress.enters.saturating_add(1), now, screen);
     }
 
+    pub fn begin_clear(&mut self, now: Time) {
+        if let Some(Leftover::InBox(tries, at)) = &mut self.progress.leftover {
+            (*tries, *at) = (tries.saturating_add(1), now);
+        }
+    }
+
     /// The mark is set in the same step as a paste or an Enter, so it says which of them happened.
     pub fn follow_mark(&mut self, mark: MarkEvidence) {
         if let MarkEvidence::Pasted { enters } = mark {
@@ -193,13 +216,16 @@ impl Delivery {
         self.progress.answered = evidence == Answered;
         self.stage = match (before, evidence) {
             (_, Answered) => Stage::Confirmed,
-            (Stage::Failed, _) | (_, Refused) => Stage::Failed,
+            (Stage::Failed, _) | (_, Refused | RefusedByHook) => Stage::Failed,
             (_, Taken) => Stage::Confirmed,
             (Stage::Pasted | Stage::Submitted, AgentEnded) => Stage::Uncertain,
             (Stage::Pasted, Nothing { is_text_gone: true, .. }) => Stage::Uncertain,
             (Stage::Submitted, AwaitsEnter { is_overdue: true } | Nothing { is_overdue: true, .. }) => Stage::Uncertain,
             (stage, _) => stage,
         };
+        if evidence == RefusedByHook {
+            self.progress.leftover.get_or_insert(Leftover::InBox(0, now));
+        }
         let is_new = self.stage == Stage::Confirmed && before != Stage::Confirmed;
         if is_new {
             self.progress.confirmed_at = now;

@@ -67,6 +67,23 @@ pub struct Launch {
     pub stop: Option<Stop>,
     /// How many keys have gone into its trust dialog, and when the last did.
     pub trust_keys: (u8, Time),
+    #[serde(default)]
+    pub terminal: Terminal,
+    /// The time of the newest hook event that has been taken into its record.
+    #[serde(default)]
+    pub hooks_followed: Time,
+}
+
+/// Whether a full-screen program reads its terminal key by key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Terminal {
+    /// It has not been seen to.
+    #[default]
+    Unknown,
+    Read,
+    /// It had stopped, and was last told to continue at this time.
+    Continued(Time),
 }
 
 /// The latest turn that an agent was seen in, or may have been in.
@@ -106,6 +123,8 @@ impl Launch {
             ended: None,
             stop: None,
             trust_keys: (0, Time(0)),
+            terminal: Terminal::Unknown,
+            hooks_followed: Time(0),
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Screen {
     pub history_lines: usize,
     pub title: String,
     pub cursor_column: usize,
+    /// The line of `text` that the cursor is on. Known only for `Depth::InputBox`.
+    pub cursor_row: Option<usize>,
     pub tty: String,
 }
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::delivery::Stage;
+use super::delivery::{Delivery, Stage};
 use super::fencing::FencingToken;
+use super::hooks::{HookEvent, Signals};
 use super::kind::Kind;
 use super::launch::Launch;
 use super::mark::{BriefMark, Claim, Label, Mark};
@@ -14,6 +15,7 @@ use super::message::{Mailbox, MessageId};
 use super::pane::{Helper, Screen};
 use super::phase_progress::PhaseProgress;
 use super::process::Ending;
+use super::query::Query;
 use super::record::History;
 use super::stop::Stop;
 use super::team::Team;
@@ -91,6 +93,8 @@ pub struct TmuxState {
     /// On a host: whether the team has a folder there, and the fencing token for the next action.
     pub knows_team: bool,
     pub fencing_token: FencingToken,
+    /// On a host: what its agents wait to be told.
+    pub queries: Vec<Query>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -144,6 +148,18 @@ pub struct ObservedAgent {
     pub transcript_length: u64,
     /// Only from a detailed observation.
     pub detail: Option<Detail>,
+    pub signals: Signals,
+    /// The newest that its launch's hooks have recorded, oldest first.
+    #[serde(skip)]
+    pub hook_events: Vec<HookEvent>,
+    /// When its program says that a prompt last left its input box.
+    pub prompted_at: Option<Time>,
+    /// Why a hook of the user's refused the last delivery. It may quote a secret, so it is never stored.
+    pub hook_refusal: Option<String>,
+    /// A command or a subagent that it started runs on, outside any turn.
+    pub has_background_job: bool,
+    /// It has stopped reading its terminal, as after Ctrl-Z. Its activity is then `Blocked`.
+    pub is_suspended: bool,
     /// Its program says that it is in no turn.
     pub says_idle: bool,
     /// A prompt that was typed during its turn may wait in its program's own queue. Known only after a `done`.
@@ -262,6 +278,12 @@ impl ObservedAgent {
             host: None,
             transcript_length: 0,
             detail: None,
+            signals: Signals::default(),
+            hook_events: Vec::new(),
+            prompted_at: None,
+            hook_refusal: None,
+            has_background_job: false,
+            is_suspended: false,
             says_idle: false,
             may_have_queued_prompt: false,
             lacks_header: false,
@@ -299,8 +321,22 @@ impl ObservedAgent {
         self.launch().is_some_and(|launch| launch.ready_at.is_some())
     }
 
+    /// Whether it can call ensemble's MCP tools, and need not be told of the commands.
+    pub fn has_tools(&self) -> bool {
+        self.signals.has_tools || self.kind.as_ref().is_some_and(Kind::has_mcp)
+    }
+
+    /// Whether its input box holds our text, which a hook has refused and its program has put back.
+    pub fn holds_refused_text(&self) -> bool {
+        self.presence == Presence::Running(Activity::Draft { ours: true })
+            && self.history.sent().is_some_and(Delivery::is_refused_by_hook)
+    }
+
     pub fn is_stalled(&self) -> bool {
-        self.history.record.stalled && self.done().is_none() && self.presence != Presence::Running(Activity::Busy)
+        self.history.record.stalled
+            && self.done().is_none()
+            && !self.has_background_job
+            && self.presence != Presence::Running(Activity::Busy)
     }
 
     /// How its process ended, even if its pane has been closed since.

@@ -46,6 +46,17 @@ pub struct Live {
     pub conversation: Option<String>,
     pub transcript: Option<PathBuf>,
     pub status: Option<LiveStatus>,
+    pub has_background_job: bool,
+    /// When a prompt last left its input box.
+    pub prompted_at: Option<Time>,
+}
+
+impl Live {
+    /// Where only the conversation's id and its transcript are known, if those.
+    pub fn of(found: Option<(String, PathBuf)>) -> Live {
+        let (conversation, transcript) = found.unzip();
+        Live { conversation, transcript, ..Live::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +73,15 @@ pub struct Trace {
     pub answered: bool,
     /// The error that came instead of an answer.
     pub error: Option<String>,
+    /// The newest refusal of any prompt, up to the one that was looked for.
+    pub hook_refusal: Option<HookRefusal>,
+}
+
+/// One of the user's own hooks has kept a prompt from the model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HookRefusal {
+    pub at: Time,
+    pub reason: Option<String>,
 }
 
 pub fn is_login_error(message: &str) -> bool {

@@ -8,6 +8,7 @@ use super::{Watcher, worktrees};
 use crate::base::error::{Context, Result};
 use crate::base::names::TeamId;
 use crate::base::time::Time;
+use crate::machine::local::launch_folders;
 use crate::machine::local::supervisor;
 use crate::machine::{Machine, System};
 use crate::model::process::{Family, ProcessId};
@@ -125,7 +126,7 @@ fn of_folder(dir: &TeamDir, alive: &[String], force: bool) -> Result<Option<Left
         supervisor::stop(dir);
         match info.as_ref().filter(|_| leftover.has_secrets) {
             Some(info) => super::summary::remove_secrets(dir, info, &ledger)?,
-            None => dir.remove_secrets()?,
+            None => dir.remove_secrets().and_then(|()| launch_folders::remove_all(dir))?,
         }
         leftover
             .old_folder

@@ -65,7 +65,8 @@ pub fn redeliver(
 }
 
 fn send_again(observed: &mut ObservedAgent, brief: &str, ctx: &TeamContext) -> Result<()> {
-    let is_in_box = observed.presence == Presence::Running(Activity::Draft { ours: true });
+    let is_in_box =
+        observed.presence == Presence::Running(Activity::Draft { ours: true }) && !observed.holds_refused_text();
     if let Some(token) = observed.history.sent().map(|sent| sent.token.clone())
         && let Some(sent) = observed.history.delivery_mut(&token)
     {

@@ -129,6 +129,7 @@ struct AllDone<'a> {
     over_since: Option<Time>,
     /// The blocked agents that the user has been told of.
     told: HashSet<AgentName>,
+    told_of_jobs: HashSet<AgentName>,
     last_error: Option<String>,
 }
 
@@ -204,7 +205,16 @@ impl AllDone<'_> {
         };
         let is_open = |agent: &AgentResult| matches!(agent.work, Work::Going | Work::Blocked | Work::Unknown);
         let is_over = !self.ran.agents.iter().any(is_open) && !self.ran.phase_progress.as_ref().is_some_and(goes_on);
-        self.over_since = since(is_over, self.over_since);
+        // The end of the run would kill these, and a `done` does not give them up.
+        let with_jobs: Vec<&AgentName> =
+            pass.snapshot.all().filter(|observed| observed.has_background_job).map(|observed| &observed.name).collect();
+        for &name in with_jobs.iter().filter(|_| is_over) {
+            if self.told_of_jobs.insert(name.clone()) {
+                self.watcher
+                    .warn(&format!("{name} still has a job running in the background, and this run waits for it"));
+            }
+        }
+        self.over_since = since(is_over && with_jobs.is_empty(), self.over_since);
         let is_settled = match self.over_since {
             Some(since) => {
                 now.since(since) > LAST_MESSAGE_WAIT || (is_current && !pass.snapshot.all().any(is_answering))
@@ -253,6 +263,7 @@ impl Running {
             unknown_since: None,
             over_since: None,
             told: HashSet::new(),
+            told_of_jobs: HashSet::new(),
             last_error: None,
         };
         let mut ctx = TeamContext::new(*machine, dir.clone(), info.clone(), tmux.clone(), Ledger::absent());

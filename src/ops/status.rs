@@ -9,13 +9,15 @@ use super::{Quiet, Watcher, apply};
 use crate::agents::transcript::recap::recap_of;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, HostName, Location, PaneId, TeamName};
-use crate::base::text::count;
+use crate::base::text::{count, one_line};
 use crate::base::time::Time;
 use crate::engine::{Engine, Goal, Pass};
 use crate::machine::context::TeamContext;
 use crate::machine::local::supervisor;
 use crate::model::agent_state::State;
 use crate::model::delivery::{Delivery, Stage};
+use crate::model::hooks::Signals;
+use crate::model::kind::Kind;
 use crate::model::outbox::PendingEvent;
 use crate::model::phase_progress::PhaseProgress;
 use crate::model::secrets::{Redacted, Secrets};
@@ -85,6 +87,8 @@ pub struct AgentStatus {
     pub stalled: bool,
     /// How many messages wait for it.
     pub waiting: u32,
+    /// `None` unless it runs, and has a kind.
+    pub signals: Option<(Kind, Signals)>,
     pub notes: Vec<String>,
     /// The last lines of an agent that has failed.
     pub output: Vec<Redacted>,
@@ -303,6 +307,9 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
         done: observed.and_then(ObservedAgent::done).map(|(_, failed)| failed),
         stalled: observed.is_some_and(ObservedAgent::is_stalled),
         waiting: observed.map_or(0, |observed| observed.mail.waiting),
+        signals: observed
+            .filter(|observed| observed.is_running())
+            .and_then(|observed| Some((observed.kind.clone()?, observed.signals))),
         notes: observed.map(|observed| notes(team, observed)).unwrap_or_default(),
         output: Vec::new(),
     }
@@ -333,6 +340,11 @@ fn is_cleared(observed: &ObservedAgent) -> bool {
         && observed.history.record.conversation.as_ref().is_some_and(|conversation| conversation.cleared)
 }
 
+pub fn hook_refusal(reason: &str) -> String {
+    let colon = if reason.is_empty() { "" } else { ": " };
+    format!("one of its own hooks refused the prompt{colon}{}", one_line(reason, 300))
+}
+
 fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
     let (name, record) = (&observed.name, &observed.history.record);
     let process_note = match (observed.presence, observed.ending()) {
@@ -346,6 +358,7 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
         (_, Some(ending)) => Some(ending.to_string()),
         (Presence::Gone, _) if record.wanted().is_some() => None,
         (Presence::Gone, _) => Some("its pane is gone".into()),
+        _ if observed.is_suspended => Some("is suspended, or waits for an editor".into()),
         (Presence::Running(Activity::Draft { ours: false }), _) => Some("holds a draft".into()),
         (Presence::Running(Activity::Unreadable), _) => Some("its screen is none that its kind knows".into()),
         _ => None,
@@ -358,6 +371,7 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
             .as_ref()
             .map(|refusal| if refusal.is_login { "its login is refused" } else { "its last turn failed" }),
         observed.done().map(|(_, failed)| if failed { "done, and has failed" } else { "done" }),
+        observed.has_background_job.then_some("has a job running in the background"),
         observed.is_stalled().then_some("stalled"),
         observed.was_cut_short().then_some("its last turn was cut short"),
         record.is_adopted().then_some("adopted, not in the manifest"),
@@ -366,5 +380,12 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
     let mail = (observed.mail.waiting > 0).then(|| {
         format!("{} waiting{}", count(observed.mail.waiting as usize, "message"), queue_reason.unwrap_or_default())
     });
-    process_note.into_iter().chain(cleared).chain(mail).chain(others.into_iter().flatten().map(str::to_owned)).collect()
+    let refused = observed.hook_refusal.as_deref().map(hook_refusal);
+    process_note
+        .into_iter()
+        .chain(refused)
+        .chain(cleared)
+        .chain(mail)
+        .chain(others.into_iter().flatten().map(str::to_owned))
+        .collect()
 }

@@ -8,6 +8,7 @@ use crate::base::names::{AgentName, TeamName};
 use crate::base::text::count;
 use crate::base::time::Time;
 use crate::machine::context::TeamContext;
+use crate::machine::local::launch_folders;
 use crate::model::agent_state::State;
 use crate::model::message::Message;
 use crate::model::outbox::PendingEvent;
@@ -154,5 +155,6 @@ fn outcome(observed: &ObservedAgent, result: Option<&str>, now: Time) -> (Outcom
 pub fn remove_secrets(dir: &TeamDir, info: &TeamInfo, ledger: &Ledger) -> Result<()> {
     // They must go even if the ledger takes no writes.
     let _ = ledger.last_before(info.began).and_then(|since| ledger.redact_for_good(since));
-    dir.remove_secrets()
+    dir.remove_secrets()?;
+    launch_folders::remove_all(dir)
 }

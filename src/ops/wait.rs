@@ -34,6 +34,7 @@ pub struct Reached {
 
 fn is_ready(observed: &ObservedAgent) -> bool {
     matches!(observed.presence, Presence::Running(Activity::Ready | Activity::Plain))
+        && !observed.has_background_job
         && !observed.history.has_open_delivery()
         && observed.mail.waiting == 0
         && !observed.is_being_stopped()

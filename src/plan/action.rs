@@ -162,7 +162,16 @@ pub enum Hold {
     Turn,
     Question,
     Draft,
+    Background,
+    Suspended,
     Unreadable,
+}
+
+impl Hold {
+    /// For an agent whose activity is `Blocked`.
+    pub fn of_blocked(observed: &crate::model::snapshot::ObservedAgent) -> Hold {
+        if observed.is_suspended { Hold::Suspended } else { Hold::Question }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -176,6 +185,10 @@ pub enum Step {
     /// Give up messages that the agent's terminal would cut.
     Reject(Token),
     Enter(Token),
+    /// Empty an input box that holds only this delivery, which a hook has refused.
+    Clear(Token),
+    /// Tell a suspended program to go on.
+    Continue,
     Trust(TrustKey),
     Mark,
     /// Drop a queued brief that the manifest no longer has.
@@ -220,6 +233,8 @@ impl std::fmt::Display for Hold {
             Hold::Turn => "it is in a turn",
             Hold::Question => "it is at a dialog or a question",
             Hold::Draft => "its input box holds a draft",
+            Hold::Background => "it has a job running in the background",
+            Hold::Suspended => "it is suspended, or waits for an editor",
             Hold::Unreadable => "its screen is none that its kind knows",
         })
     }

@@ -6,9 +6,10 @@ use super::Kill;
 use super::{Action, Deliver, Inputs, Launch, Opening, Step, Wait, messages, phases};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
-use crate::model::delivery::{Delivery, Stage, brief_hash};
+use crate::model::delivery::{Delivery, Leftover, Stage, brief_hash};
 use crate::model::kind::Kind;
 use crate::model::kind::screen::TrustKey;
+use crate::model::launch::Terminal;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::team::Agent;
 
@@ -17,6 +18,10 @@ const MOST_ENTERS: u8 = 4;
 const ENTER_RETRY: Duration = Duration::from_millis(500);
 /// How long a paste is given to show, or to raise a dialog, in a kind whose input box can't be read.
 pub(super) const ECHO_WAIT: Duration = Duration::from_millis(150);
+const MOST_CLEARS: u8 = 3;
+/// A second Ctrl-C that follows sooner would end the program.
+const CLEAR_GAP: Duration = Duration::from_secs(3);
+const CONTINUE_GAP: Duration = Duration::from_secs(10);
 const MOST_TRUST_KEYS: u8 = 8;
 /// A key must have had its effect on the dialog before the next is chosen.
 const TRUST_KEY_GAP: Duration = Duration::from_millis(400);
@@ -76,6 +81,9 @@ pub fn step(
     {
         return Some(Step::StopWaiting(sent.token.clone()));
     }
+    if is_continue_due(observed, inputs.now) && !inputs.intent.has_failed_on(&observed.name) {
+        return Some(Step::Continue);
+    }
     // A restart or a kill that is left to the next `apply` must not keep messages from the agent until then.
     let may_type = launch.is_none_or(|launch| launch.wait == Some(Wait::NextApply))
         && (!inputs.is_stopping(observed) || kill.is_some_and(|kill| kill.wait == Some(Wait::NextApply)))
@@ -98,7 +106,10 @@ fn key(inputs: &Inputs<'_>, observed: &ObservedAgent, kind: &Kind, agent: &Agent
         return trust_key(observed, agent).filter(|_| now.since(launch.trust_keys.1) >= TRUST_KEY_GAP).map(Step::Trust);
     }
     let sent = observed.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
-    if let Some(sent) = sent.filter(|sent| is_enter_due(sent, activity, kind, now)) {
+    if let Some(sent) = sent.filter(|_| observed.holds_refused_text()) {
+        return clear_at(sent).filter(|&due| due <= now).map(|_| Step::Clear(sent.token.clone()));
+    }
+    if let Some(sent) = sent.filter(|sent| is_enter_due(sent, activity, kind, now) && !has_left_box(observed, sent)) {
         return Some(Step::Enter(sent.token.clone()));
     }
     if activity != Activity::Ready || observed.history.is_in_flight() {
@@ -125,6 +136,32 @@ pub fn trust_key(observed: &ObservedAgent, agent: &Agent) -> Option<TrustKey> {
         .as_ref()?
         .trust_key(observed.screen.as_ref()?)
         .filter(|_| launch.ready_at.is_none() && launch.trust_keys.0 < MOST_TRUST_KEYS)
+}
+
+/// An adopted agent is left to the user's shell, which has suspended it.
+fn is_continue_due(observed: &ObservedAgent, now: Time) -> bool {
+    observed.is_suspended
+        && observed.launch().is_some_and(|launch| match launch.terminal {
+            Terminal::Unknown => false,
+            Terminal::Read => launch.inner.is_none(),
+            Terminal::Continued(at) => now.since(at) >= CONTINUE_GAP,
+        })
+}
+
+/// When the input box that holds this refused delivery may next be cleared.
+pub(super) fn clear_at(sent: &Delivery) -> Option<Time> {
+    match sent.progress.leftover? {
+        Leftover::InBox(0, _) => Some(Time(0)),
+        Leftover::InBox(tries, at) => (tries < MOST_CLEARS).then_some(at + CLEAR_GAP),
+        Leftover::Gone => None,
+    }
+}
+
+/// Whether the program says that Enter has worked. The text is then only back in the box, and would go a second time.
+fn has_left_box(observed: &ObservedAgent, sent: &Delivery) -> bool {
+    let progress = &sent.progress;
+    let since = if progress.enters_forgiven == 0 { progress.pasted_at } else { progress.entered_at };
+    progress.enters > 0 && observed.prompted_at >= Some(since)
 }
 
 fn is_enter_due(sent: &Delivery, activity: Activity, kind: &Kind, now: Time) -> bool {

@@ -39,6 +39,8 @@ pub enum Finding {
         was_ready: bool,
     },
     Refused(Option<Refusal>),
+    /// One of the user's own hooks refused its brief, or the message that is followed. The reason may be empty.
+    RefusedByHook(String),
     CrashLoop,
     LineTooLong,
     ActionFailed(String),
@@ -66,7 +68,7 @@ impl Finding {
             After(_, standing) => *standing,
             Message(message_status) => message_status.standing(),
             Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply | Superseded | Unreachable => Standing::Stuck,
-            Died { .. } | Refused(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
+            Died { .. } | Refused(_) | RefusedByHook(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
         }
     }
 

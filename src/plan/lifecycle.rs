@@ -191,10 +191,12 @@ fn hold(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Hold> {
     let never_worked = !observed.was_ready()
         && (observed.history.queued().is_some() || observed.kind.as_ref().is_some_and(|kind| kind.program.is_some()));
     match activity {
-        Activity::Starting | Activity::Plain | Activity::Draft { ours: true } => None,
+        Activity::Starting | Activity::Plain => None,
         // That was decided when the stop began.
         _ if observed.is_being_stopped() => None,
         _ if watchdog::is_out_of_time(stored, inputs.snapshot, now) => None,
+        _ if observed.has_background_job => Some(Hold::Background),
+        Activity::Draft { ours: true } => None,
         // It is only winding up the turn in which it said `done`.
         _ if observed.done().is_some() && observed.may_be_in_turn() && activity != Activity::Blocked => None,
         _ if never_worked => None,
@@ -202,7 +204,7 @@ fn hold(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Hold> {
         Activity::Busy if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => None,
         Activity::Busy => Some(Hold::Turn),
         Activity::Ready => just_prompted.then_some(Hold::Turn),
-        Activity::Blocked => Some(Hold::Question),
+        Activity::Blocked => Some(Hold::of_blocked(observed)),
         Activity::Draft { ours: false } => Some(Hold::Draft),
         Activity::Unreadable => Some(Hold::Unreadable),
     }

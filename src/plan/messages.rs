@@ -43,7 +43,7 @@ pub fn message_status(
         (Stage::Uncertain, _) => MessageStatus::Uncertain,
         (Stage::Submitted, _) => MessageStatus::AwaitsEvidence,
         (_, None | Some((_, Activity::Starting | Activity::Plain))) => MessageStatus::Queued(Queue::NotReady),
-        (_, Some((_, Activity::Blocked))) => MessageStatus::Held(Hold::Question),
+        (_, Some((observed, Activity::Blocked))) => MessageStatus::Held(Hold::of_blocked(observed)),
         (_, Some((_, Activity::Draft { ours: false }))) => MessageStatus::Held(Hold::Draft),
         (_, Some((_, Activity::Unreadable))) => MessageStatus::Held(Hold::Unreadable),
         (_, Some((observed, _))) if observed.pane.as_ref().is_some_and(|pane| pane.input_off) => {

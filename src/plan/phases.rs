@@ -237,7 +237,9 @@ impl PhasePlanner<'_> {
         }
         let is_at_work = |observed: &ObservedAgent| {
             observed.result().is_none()
-                && (observed.presence == Presence::Running(Activity::Busy) || observed.history.is_in_flight())
+                && (observed.presence == Presence::Running(Activity::Busy)
+                    || observed.has_background_job
+                    || observed.history.is_in_flight())
         };
         match (&self.snapshot.check, &phase.check) {
             // One of them has a message on its way.
@@ -281,10 +283,12 @@ impl PhasePlanner<'_> {
             true,
             format!("{} passed", phase_progress.phase),
         )?;
-        // What a person is typing was not given up by the agent's `done`.
+        // Neither what a person is typing nor a job in the background was given up by the agent's `done`.
         transition.phase_progress.closing.retain(|name| {
             !self.snapshot.agents.get(name).is_some_and(|observed| {
-                observed.presence == Presence::Running(Activity::Draft { ours: false }) && !observed.may_be_in_turn()
+                observed.has_background_job
+                    || (observed.presence == Presence::Running(Activity::Draft { ours: false })
+                        && !observed.may_be_in_turn())
             })
         });
         Some(transition)

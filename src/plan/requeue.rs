@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::verdict::{Finding, Standing, Verdict};
-use super::{Intent, Plan, Wait, phases, watchdog};
+use super::{Intent, Plan, Wait, delivery, phases, watchdog};
 use crate::base::time::Time;
 use crate::model::phase_progress::{PhaseProgress, PhaseState};
 use crate::model::snapshot::{ObservedAgent, Presence, Snapshot};
@@ -76,7 +76,9 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
         let holds_up_phase = snapshot.current_phase().is_some_and(PhaseProgress::is_moving)
             && observed.last_result().is_some()
             && observed.is_past_done();
-        (is_on_its_way || is_starting || is_winding_up || holds_up_phase)
+        let is_to_clear =
+            observed.holds_refused_text() && observed.history.sent().and_then(delivery::clear_at).is_some();
+        (is_on_its_way || is_to_clear || is_starting || is_winding_up || holds_up_phase)
             .then_some(Requeue::Screens)
             .or((has_policy || may_move || team.has_listeners()).then_some(Requeue::Exits))
     };

@@ -36,7 +36,11 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, intent
                 MessageStatus::Sending if !is_moving(agent) => MessageStatus::Queued(Queue::NotReady),
                 message_status => message_status,
             };
-            Verdict { agent: agent.clone(), finding: Finding::Message(message_status) }
+            let finding = match snapshot.agents.get(agent).and_then(|observed| observed.hook_refusal.clone()) {
+                Some(reason) if message_status == MessageStatus::Failed => Finding::RefusedByHook(reason),
+                _ => Finding::Message(message_status),
+            };
+            Verdict { agent: agent.clone(), finding }
         };
         return snapshot.followed.iter().map(verdict).collect();
     }
@@ -174,7 +178,7 @@ fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding 
         };
     };
     let hindrance = match activity {
-        Activity::Blocked => Some(Finding::Hindered(Hold::Question)),
+        Activity::Blocked => Some(Finding::Hindered(Hold::of_blocked(observed))),
         Activity::Draft { ours: false } => Some(Finding::Hindered(Hold::Draft)),
         Activity::Unreadable => Some(Finding::Hindered(Hold::Unreadable)),
         _ => observed.pane.as_ref().filter(|pane| pane.input_off).map(|_| Finding::InputOff),
@@ -186,6 +190,9 @@ fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding 
         (Some(_), _) if activity == Activity::Ready && observed.would_cut_line => Finding::LineTooLong,
         (Some(_), _) if activity == Activity::Busy => Finding::QueuedBehindTurn,
         (Some(_), _) => hindrance.unwrap_or(Finding::Sending),
+        (None, _) if sent.is_some_and(Delivery::is_refused_by_hook) => {
+            Finding::RefusedByHook(observed.hook_refusal.clone().unwrap_or_default())
+        }
         (None, Some(Stage::Failed)) => Finding::Refused(observed.refusal.clone()),
         _ if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => {
             Finding::Refused(observed.refusal.clone())

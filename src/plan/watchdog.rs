@@ -28,6 +28,7 @@ pub fn watches_for_quiet(team: &Team, snapshot: &Snapshot) -> bool {
 /// Since when it has been ready, with nothing on its way to it.
 fn quiet_since(observed: &ObservedAgent) -> Option<Time> {
     let is_quiet = observed.presence == Presence::Running(Activity::Ready)
+        && !observed.has_background_job
         && observed.mail.waiting == 0
         && !observed.history.has_open_delivery();
     let launch = observed.launch().filter(|_| is_quiet)?;

@@ -9,6 +9,7 @@ use crate::engine::converge::Outcome;
 use crate::machine::context::TeamContext;
 use crate::model::message::LONGEST_LINE;
 use crate::model::secrets::Redacted;
+use crate::ops::status::hook_refusal;
 use crate::plan::Hold;
 use crate::plan::messages::MessageStatus;
 use crate::plan::verdict::{Finding, Standing, Verdict};
@@ -43,6 +44,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Died { ending: Some(ending), .. } => format!("failed: it {ending} before it was ready"),
         Finding::Refused(Some(refusal)) if refusal.is_login => "failed: its login or key is refused".into(),
         Finding::Refused(_) => "failed: its model refused the brief".into(),
+        Finding::RefusedByHook(reason) => format!("failed: {}", hook_refusal(reason)),
         Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
         Finding::ActionFailed(cause) => format!("failed: {cause}"),
         Finding::Message(status) => message_status(*status),
@@ -73,6 +75,8 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
         Finding::Hindered(Hold::Question | Hold::Turn) => {
             format!("answer it yourself ({attach}), since ensemble types into no dialog; a queued brief then follows")
         }
+        Finding::Hindered(Hold::Suspended) => format!("close its editor, or run `fg` in its shell ({attach})"),
+        Finding::RefusedByHook(_) => "the model did not get it; change the text or the hook, and send it again".into(),
         Finding::InputOff => "turn it on with tmux's `select-pane -e`, then apply again".into(),
         Finding::Held(_) => {
             "run the command again when it is free, pass --timeout to wait for that, or --force to end it now".into()

@@ -179,6 +179,25 @@ impl TeamDir {
         self.order(launch).with_extension("ready")
     }
 
+    pub fn launches(&self) -> PathBuf {
+        self.path.join("launches")
+    }
+
+    /// What its adapter gives to this launch: hooks, settings and the like.
+    pub fn launch_folder(&self, launch: &LaunchId) -> PathBuf {
+        self.launches().join(&**launch)
+    }
+
+    /// What the hooks of this launch have recorded. It exists if the launch was given hooks.
+    pub fn journal(&self, launch: &LaunchId) -> PathBuf {
+        self.launch_folder(launch).join("hooks.jsonl")
+    }
+
+    /// The team whose folder holds this journal.
+    pub fn of_journal(journal: &Path) -> Option<TeamDir> {
+        journal.ancestors().nth(3).map(TeamDir::at)
+    }
+
     /// The team's lock. Whoever observes in order to act holds it until the acting is done.
     pub fn lock(&self) -> Result<Lock> {
         self.lock_file(&self.path.join("lock"), LOCK_WAIT)?.ok_or_else(|| {

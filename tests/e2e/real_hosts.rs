@@ -56,7 +56,7 @@ fn a_refused_key_and_a_changed_or_unknown_host_key_are_named_and_never_prompt() 
 
 #[test]
 #[ignore = "needs the lab: scripts/test --real"]
-fn claude_and_codex_on_a_host_are_proven_talk_over_mcp_and_resume() {
+fn claude_and_codex_on_a_host_are_proven_have_hooks_and_every_tool_and_resume() {
     let world = World::new();
     let host = Host::by_ssh("far", lab(), &world);
     host.start_models();
@@ -77,6 +77,14 @@ fn claude_and_codex_on_a_host_are_proven_talk_over_mcp_and_resume() {
     let order = serde_json::json!({"to": "claude", "text": r#"TOOL: done {"text": "across"}"#});
     world.ok(&format!("send codex 'TOOL: send {order}'"));
     world.ok("wait claude --for done --timeout 60s").says("across");
+    world.run("doctor").says("app/claude: hooks, files").says("app/codex: hooks, files");
+    for (agent, tool, answer) in
+        [("claude", "feed", r#"\"from\":\"codex\""#), ("codex", "status", r#"\"host\":\"far\""#)]
+    {
+        world.ok(&format!("send {agent} --reply 'TOOL: {tool} {{}}'"));
+        let log = std::fs::read_to_string(std::env::var("LAB_LOG").unwrap()).unwrap();
+        assert!(log.lines().any(|row| row.contains("tool_result") && row.contains(answer)), "{tool}");
+    }
     assert!(world.agent("codex")["tokens"].as_u64() > Some(0));
 
     let conversations = || ["claude", "codex"].map(|name| world.agent(name)["conversation"].clone());

@@ -245,7 +245,7 @@ impl Contract {
         let family =
             self.call(Machine::list_processes, ListProcesses { server, families: vec![family] }).unwrap().remove(0);
         assert_eq!(family.members, [root]);
-        let call = SignalProcesses { server, families: vec![(family, signal)], withdrawn: Vec::new() };
+        let call = SignalProcesses { server, families: vec![(family, signal)], ..SignalProcesses::default() };
         assert_eq!(self.call(Machine::signal, call).unwrap()[0].members, [root]);
     }
 

@@ -79,11 +79,11 @@ impl World {
                     trace!(self, "pastes {:?} into {}", text.lines().next().unwrap(), self.describe(pane.pid));
                     self.paste(pane.pid, text);
                 }
-                Keys::Enter => {
+                Keys::Enter | Keys::Submit(_) => {
                     trace!(self, "presses Enter in {}", self.describe(pane.pid));
                     self.enter(pane.pid);
                 }
-                Keys::Down => {}
+                Keys::Down | Keys::Clear => {}
             }
             if let Some(mark) = mark {
                 self.set_mark(computer, pane.id, mark);

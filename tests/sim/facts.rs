@@ -7,6 +7,7 @@ use ensemble::assess::{Facts, KnownAgents, Milestone, Observation, Transcripts, 
 use ensemble::base::error::Result;
 use ensemble::base::names::{LaunchId, PaneId};
 use ensemble::base::time::Time;
+use ensemble::model::hooks::HookEvent;
 use ensemble::model::kind::Program;
 use ensemble::model::pane::{Depth, Listing, Screen};
 use ensemble::model::process::{Family, Process, ProcessId};
@@ -59,6 +60,18 @@ impl Facts for SimulatedFacts {
 
     fn has_children(&self, pid: i32) -> bool {
         with(|world| world.programs.iter().any(|(&own, program)| own != pid && program.root == pid))
+    }
+
+    fn session_leaders_under(&self, _: i32) -> Vec<Process> {
+        Vec::new()
+    }
+
+    fn is_stopped(&self, _: i32) -> bool {
+        false
+    }
+
+    fn hook_events(&self, _: &LaunchId, _: PaneId) -> Option<Vec<HookEvent>> {
+        None
     }
 
     fn list_members(&self, families: &mut [Family]) -> Result<()> {
@@ -117,7 +130,7 @@ impl Transcripts for SimulatedFacts {
                 State::Working => LiveStatus::Busy,
                 State::Dialog { .. } => LiveStatus::Blocked,
             };
-            Live { conversation: Some(agent.conversation.clone()), transcript: None, status: Some(status) }
+            Live { conversation: Some(agent.conversation.clone()), status: Some(status), ..Live::default() }
         })
     }
 
@@ -157,7 +170,7 @@ impl Transcripts for SimulatedFacts {
         self.read(transcript, |entries| {
             let has_token = |entry: &Entry| matches!(&entry.event, Event::Prompt(text) if text.contains(token));
             let mut rest = entries.iter().skip(from as usize);
-            Trace { taken: rest.any(has_token), answered: rest.next().is_some(), error: None }
+            Trace { taken: rest.any(has_token), answered: rest.next().is_some(), ..Trace::default() }
         })
     }
 

@@ -133,7 +133,7 @@ impl World {
         let (promise, how) = match keys {
             _ if is_old => ("9 only a person answers", "on a screen that is seconds old"),
             _ if matches!(seen.state, State::Dialog { .. }) => ("9 only a person answers", "at a dialog"),
-            Keys::Enter if is_mixed => ("5 no work lost", "and submits a person's draft"),
+            Keys::Enter | Keys::Submit(_) if is_mixed => ("5 no work lost", "and submits a person's draft"),
             Keys::Paste(_) | Keys::Command(_) if !seen.input.is_empty() || seen.state != State::Idle => {
                 ("5 no work lost", "which is not at an empty input box")
             }

@@ -30,7 +30,7 @@ impl World {
         };
         let name = "supervisor".to_owned();
         self.spawn(Task { name, role: Role::Supervisor, epilogue: Some(Box::new(keeper)), ..Task::default() }, || {
-            let end = supervise(&SimulatedMachine, &team_dir(), &|| {});
+            let end = supervise(&SimulatedMachine, &team_dir(), &Nothing);
             with(|world| match end {
                 Ok(_) => trace!(world, "ends"),
                 Err(error) => {
@@ -124,3 +124,7 @@ pub fn wait(alarms: &Alarms<'_>) -> bool {
         has_claim && world.supervisor.as_mut().is_some_and(|(_, is_called)| std::mem::take(is_called))
     })
 }
+
+struct Nothing;
+
+impl ensemble::engine::supervise::Sideline for Nothing {}

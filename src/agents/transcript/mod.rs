@@ -1,10 +1,8 @@
-//! Reads the files that Claude Code, Codex and Gemini keep: which conversation a process has, and what was said in it.
+//! What the three programs' files say: which conversation a process has, and what was said in it. Each adapter knows
+//! its program's records.
 
-mod claude;
-mod codex;
-mod content;
-mod gemini;
-mod lines;
+pub(super) mod content;
+pub mod lines;
 pub mod recap;
 #[cfg(test)]
 mod tests;
@@ -14,17 +12,16 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use super::{Adapter, Found, adapter};
 use crate::base::time::Time;
 use crate::model::kind::Program;
 use crate::model::transcript::{Entry, Event, Live, Trace};
 use lines::Line;
 
-pub use gemini::{lacks_header, restore_header};
-
 /// How many bytes at the end of a transcript are searched.
-const MAX_SEARCH_BYTES: u64 = 128 << 20;
+pub(super) const MAX_SEARCH_BYTES: u64 = 128 << 20;
 /// How many records back a search goes, so that its cost does not grow with the transcript.
-const MAX_RECORDS: usize = 300;
+pub(super) const MAX_RECORDS: usize = 300;
 
 /// When a process started, and when the next one of its program did in the same folder.
 #[derive(Debug, Clone, Copy)]
@@ -38,78 +35,26 @@ pub struct Start {
 pub struct ProgramFiles(pub Program);
 
 impl ProgramFiles {
+    pub fn adapter(self) -> &'static dyn Adapter {
+        adapter(self.0)
+    }
+
     /// The folder in which the program keeps its files, for a process with these variables.
     pub fn home(self, variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
-        let path = |key: &str| variable(key).filter(|value| !value.is_empty()).map(PathBuf::from);
-        match self.0 {
-            Program::Claude => path("CLAUDE_CONFIG_DIR").or_else(|| Some(path("HOME")?.join(".claude"))),
-            Program::Codex => path("CODEX_HOME").or_else(|| Some(path("HOME")?.join(".codex"))),
-            Program::Gemini => Some(path("GEMINI_CLI_HOME").or_else(|| path("HOME"))?.join(".gemini")),
-        }
+        self.adapter().home(&|key| variable(key).filter(|value| !value.is_empty()).map(PathBuf::from))
     }
 
     /// What the program's files say of a running process. `pid` may also be a wrapper around the program.
     pub fn live(self, home: &Path, pid: i32) -> Live {
-        let mut pids = crate::sys::process::nearest_first(pid);
-        match self.0 {
-            Program::Claude => pids.find_map(|pid| claude::live(home, pid)),
-            Program::Codex => pids.find_map(codex::live),
-            Program::Gemini => None,
-        }
-        .unwrap_or_default()
-    }
-
-    /// The conversation that replaced this one, for a process that started at `since` and whose program does not report
-    /// it.
-    pub fn successor(self, transcript: &Path, since: Time) -> Live {
-        let (conversation, transcript) =
-            (self.0 == Program::Gemini).then(|| gemini::successor(transcript, since)).flatten().unzip();
-        Live { conversation, transcript, status: None }
-    }
-
-    /// Reads the session file that a killed process left behind.
-    pub fn last_words(self, home: &Path, process: crate::model::process::ProcessId) -> Live {
-        (self.0 == Program::Claude)
-            .then(|| claude::session(home, process.pid, Some(process.started)))
-            .flatten()
-            .unwrap_or_default()
-    }
-
-    pub fn transcript_of(self, home: &Path, conversation: &str) -> Option<PathBuf> {
-        match self.0 {
-            Program::Claude => claude::transcript_of(home, conversation),
-            Program::Codex => codex::transcript_of(home, conversation),
-            Program::Gemini => gemini::transcript_of(home, conversation),
-        }
-    }
-
-    /// When the program's files last showed that it had loaded this conversation. Only Gemini needs this.
-    pub fn loaded_at(self, home: &Path, conversation: &str, resumed: bool) -> Option<Time> {
-        match self.0 {
-            Program::Gemini if resumed => modified(&gemini::transcript_of(home, conversation)?),
-            Program::Gemini => gemini::files_of(home, conversation).iter().filter_map(|file| modified(file)).max(),
-            Program::Claude | Program::Codex => None,
-        }
+        crate::sys::process::nearest_first(pid).find_map(|pid| self.adapter().live(home, pid)).unwrap_or_default()
     }
 
     /// The conversation that holds a prompt with this token, among those written to since then.
-    pub fn search(self, home: &Path, token: &str, since: Time) -> Live {
-        let files = match self.0 {
-            // Its session file always names the conversation.
-            Program::Claude => Vec::new(),
-            Program::Codex => codex::transcripts(home).take(50).collect(),
-            Program::Gemini => gemini::transcripts(home),
-        };
-        let recent = files.into_iter().filter(|file| modified(file).is_some_and(|time| time.0 + 2000 >= since.0));
+    pub fn search(self, home: &Path, token: &str, since: Time) -> Option<Found> {
+        let files = self.adapter().searched_transcripts(home).into_iter();
+        let recent = files.filter(|file| modified(file).is_some_and(|time| time.0 + 2000 >= since.0));
         let mut holding = recent.filter(|file| self.trace(file, 0, token).taken);
-        let found = holding.find_map(|file| {
-            Some((
-                if self.0 == Program::Codex { codex::conversation_in(&file) } else { gemini::conversation_in(&file) }?,
-                file,
-            ))
-        });
-        let (conversation, transcript) = found.unzip();
-        Live { conversation, transcript, status: None }
+        holding.find_map(|file| Some((self.adapter().conversation_in(&file, None)?, file)))
     }
 
     /// The id and file of the conversation that a process in `cwd` most likely has, when it does not say.
@@ -120,33 +65,17 @@ impl ProgramFiles {
         start: Start,
         only_since: bool,
         taken: &HashSet<PathBuf>,
-    ) -> Option<(String, PathBuf)> {
-        let files = match self.0 {
-            Program::Claude => claude::transcripts_for(home, cwd),
-            Program::Codex => codex::transcripts(home).take(300).collect(),
-            Program::Gemini => gemini::transcripts_for(home, cwd),
-        };
-        let free =
-            files.into_iter().filter(|file| !taken.contains(file)).filter_map(|file| Some((modified(&file)?, file)));
+    ) -> Option<Found> {
+        let files = self.adapter().transcripts_for(home, cwd).into_iter();
+        let free = files.filter(|file| !taken.contains(file)).filter_map(|file| Some((modified(&file)?, file)));
         let mut files: Vec<(Time, PathBuf)> = free.filter(|(written, _)| !only_since || *written >= start.at).collect();
         files.sort_by(|a, b| b.cmp(a));
-        if self.0 == Program::Gemini {
-            files.sort_by_cached_key(|(_, file)| gemini::match_rank(file, start));
-        }
-        let id = |file: &Path| match self.0 {
-            Program::Claude => self.last_entry(file).and(file.file_stem()?.to_str().map(str::to_owned)),
-            Program::Codex => codex::conversation_for(file, Some(cwd)),
-            Program::Gemini => gemini::conversation_in(file),
-        };
-        files.into_iter().find_map(|(_, file)| Some((id(&file)?, file)))
+        files.sort_by_cached_key(|(_, file)| self.adapter().match_rank(file, start));
+        files.into_iter().find_map(|(_, file)| Some((self.adapter().conversation_in(&file, Some(cwd))?, file)))
     }
 
     fn entry(self, line: &Line<'_>) -> Option<Entry> {
-        match self.0 {
-            Program::Claude => line.parse::<claude::Row>()?.entry(),
-            Program::Codex => line.parse::<codex::Row>()?.entry(),
-            Program::Gemini => line.parse::<gemini::Row>()?.entry(),
-        }
+        self.adapter().entry(line)
     }
 
     pub fn last_entry(self, transcript: &Path) -> Option<Entry> {
@@ -154,16 +83,14 @@ impl ProgramFiles {
         lines::backwards(&file, MAX_SEARCH_BYTES, |line| self.entry(line))
     }
 
-    /// Whether a prompt was queued during a turn, and has been neither taken nor withdrawn. Only Claude records that.
-    pub fn has_queued_prompt(self, transcript: &Path) -> bool {
-        self.0 == Program::Claude && File::open(transcript).is_ok_and(|file| claude::has_queued_prompt(&file))
-    }
-
     /// Looks for the prompt that holds `token`, from byte `from` on, and for what followed it.
     pub fn trace(self, transcript: &Path, from: u64, token: &str) -> Trace {
         let mut trace = Trace::default();
         let Ok(file) = File::open(transcript) else { return trace };
         lines::forwards(&file, from, |line| {
+            if !trace.taken {
+                trace.hook_refusal = self.adapter().hook_refusal(line).or(trace.hook_refusal.take());
+            }
             match self.entry(line)?.event {
                 // The same text also appears in bookkeeping records, and a model can repeat it.
                 Event::Prompt(text) => trace.taken |= text.contains(token),
@@ -180,17 +107,17 @@ impl ProgramFiles {
     }
 }
 
-fn modified(file: &Path) -> Option<Time> {
+pub(super) fn modified(file: &Path) -> Option<Time> {
     file.metadata().and_then(|metadata| metadata.modified()).ok().map(Time::from)
 }
 
 /// The entries of a folder, last name first.
-fn entries(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort_by(|a, b| b.cmp(a));
     paths
 }
 
-fn file_name(path: &Path) -> &str {
+pub(super) fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

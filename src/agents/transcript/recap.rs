@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::{MAX_RECORDS, ProgramFiles, claude, codex, gemini, lines};
+use super::lines::{self, Line};
+use super::{MAX_RECORDS, ProgramFiles};
 use crate::base::text::{without_controls, without_escapes};
 use crate::base::time::Time;
-use crate::model::kind::Program;
 use crate::model::snapshot::ObservedAgent;
 use crate::model::transcript::{Entry, Event, Recap, Tally};
 
@@ -86,25 +86,7 @@ impl ProgramFiles {
         if length < tally.read {
             *tally = Tally::default();
         }
-        if self.0 == Program::Codex {
-            // Codex keeps a running total of its own.
-            tally.tokens =
-                lines::backwards(&file, super::MAX_SEARCH_BYTES.min(length - tally.read), codex::total_tokens)
-                    .unwrap_or(tally.tokens);
-            tally.read = length;
-            return;
-        }
-        lines::forwards::<()>(&file, tally.read, |line| {
-            if let Some((id, tokens)) =
-                if self.0 == Program::Claude { claude::tokens(line) } else { gemini::tokens(line) }
-            {
-                let counted = if !id.is_empty() && id == tally.last.0 { tally.last.1 } else { 0 };
-                tally.tokens = tally.tokens.saturating_sub(counted).saturating_add(tokens);
-                tally.last = (id, tokens);
-            }
-            tally.read = line.next_start().filter(|&next| next <= length).unwrap_or(tally.read);
-            None
-        });
+        self.adapter().count_tokens(&file, length, tally);
     }
 
     /// Visits the entries from byte `from` on, and returns the offset to continue from. An incomplete last line is not
@@ -122,6 +104,19 @@ impl ProgramFiles {
         });
         next
     }
+}
+
+/// For a program that records the tokens of each answer. `tokens` gives the answer's id too.
+pub fn count_answers(file: &File, length: u64, tally: &mut Tally, tokens: fn(&Line<'_>) -> Option<(String, u64)>) {
+    lines::forwards::<()>(file, tally.read, |line| {
+        if let Some((id, tokens)) = tokens(line) {
+            let counted = if !id.is_empty() && id == tally.last.0 { tally.last.1 } else { 0 };
+            tally.tokens = tally.tokens.saturating_sub(counted).saturating_add(tokens);
+            tally.last = (id, tokens);
+        }
+        tally.read = line.next_start().filter(|&next| next <= length).unwrap_or(tally.read);
+        None
+    });
 }
 
 /// From a detailed observation, else from the agent's transcript if that is on this computer.

@@ -124,7 +124,7 @@ fn a_queued_prompt_waits_until_its_own_record_or_its_withdrawal() {
         (vec![queue("enqueue"), queue("popAll")], false),
     ] {
         let rows = [vec![user(json!("first")), call("Bash")], later].concat();
-        assert_eq!(ProgramFiles(Program::Claude).has_queued_prompt(file(&rows, "").path()), waits, "{rows:?}");
+        assert_eq!(adapter(Program::Claude).has_queued_prompt(file(&rows, "").path()), waits, "{rows:?}");
     }
 }
 

@@ -7,7 +7,7 @@ use crate::assess::activity::screen_hash;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Location, Token};
 use crate::machine::Machine;
-use crate::machine::calls::{Input, Keys, SendKeys};
+use crate::machine::calls::{Input, Keymap, Keys, SendKeys};
 use crate::model::kind::screen::TrustKey;
 use crate::model::message::{Rank, has_long_line};
 use crate::model::record::History;
@@ -41,7 +41,7 @@ impl Executor<'_> {
                     self.agent_mut(name).stale_mark = false;
                     continue;
                 }
-                (Step::Trust(_) | Step::Stop(_), Some(keys), Some(pane)) => {
+                (Step::Trust(_) | Step::Stop(_) | Step::Clear(_), Some(keys), Some(pane)) => {
                     call.inputs.push(Input { pane, keys, mark: None })
                 }
                 (_, Some(keys), Some(pane)) => call.inputs.push(Input { pane, keys, mark }),
@@ -66,11 +66,16 @@ impl Executor<'_> {
             Step::Enter(token) => {
                 let shows_text = observed.presence == Presence::Running(Activity::Draft { ours: true });
                 let screen = if shows_text { observed.screen.as_ref().map(screen_hash) } else { None };
+                let keys = submit(observed);
                 observed.history.delivery_mut(token).map(|delivery| {
                     delivery.begin_enter(screen, now);
-                    Keys::Enter
+                    keys
                 })
             }
+            Step::Clear(token) => observed.history.delivery_mut(token).map(|delivery| {
+                delivery.begin_clear(now);
+                Keys::Clear
+            }),
             Step::Trust(key) => observed.history.record.launch.as_mut().map(|launch| {
                 launch.trust_keys = (launch.trust_keys.0 + 1, now);
                 if *key == TrustKey::Down { Keys::Down } else { Keys::Enter }
@@ -80,10 +85,13 @@ impl Executor<'_> {
             {
                 observed.kind.as_ref().and_then(|kind| kind.exit.clone()).map(Keys::Command)
             }
-            Step::Stop(StopStep::Enter) => observed.history.record.stop_mut().map(|stop| {
-                stop.press_enter(now);
-                Keys::Enter
-            }),
+            Step::Stop(StopStep::Enter) => {
+                let keys = submit(observed);
+                observed.history.record.stop_mut().map(|stop| {
+                    stop.press_enter(now);
+                    keys
+                })
+            }
             _ => None,
         })
     }
@@ -105,6 +113,7 @@ impl Executor<'_> {
         let (now, team, is_run, last_message) =
             (self.now, self.team, self.snapshot.is_run, self.ctx.ledger.last_message()?);
         let result = self.agent_mut(name).last_result().map(|(id, _)| id);
+        let has_tools = self.agent_mut(name).has_tools();
         let ObservedAgent { kind: Some(kind), history, screen, transcript_length, .. } = self.agent_mut(name) else {
             return Ok(None);
         };
@@ -115,7 +124,7 @@ impl Executor<'_> {
         let progress = &mut delivery.progress;
         progress.transcript_length = *transcript_length;
         progress.receipts = screen.as_ref().map(|screen| kind.receipts(screen, Default::default()));
-        progress.introduction = if record.introduced { None } else { team.introduction(name, kind, is_run) };
+        progress.introduction = if record.introduced { None } else { team.introduction(name, has_tools, is_run) };
         match progress.mail {
             Some(batch) if batch.rank != Rank::Task => record.stalled = false,
             Some(batch) if !batch.is_new_task => {
@@ -126,4 +135,14 @@ impl Executor<'_> {
         }
         Ok(Some(Keys::Paste(delivery.payload(kind))))
     }
+}
+
+/// The key that submits what is in the agent's input box.
+fn submit(observed: &ObservedAgent) -> Keys {
+    let keymap = || {
+        let (program, launch) = (observed.kind.as_ref()?.program?, observed.launch()?);
+        let args = launch.spec.as_ref().map(|spec| spec.args.clone()).unwrap_or_default();
+        Some(Keymap { program, home: launch.program_home.clone()?, args })
+    };
+    keymap().map_or(Keys::Enter, Keys::Submit)
 }

@@ -9,6 +9,7 @@ use crate::base::text::list;
 use crate::machine::Machine;
 use crate::machine::calls::{ListProcesses, SignalProcesses};
 use crate::model::delivery::Stage;
+use crate::model::launch::Terminal;
 use crate::model::process::Family;
 use crate::model::record::Closure;
 use crate::model::snapshot::{ObservedAgent, Presence};
@@ -76,6 +77,14 @@ impl Executor<'_> {
                 signalled.entry(observed.host.clone()).or_default().push(name);
             }
         }
+        let continued = || plan.steps.iter().filter(|(_, step)| *step == Step::Continue).map(|(name, _)| name);
+        for name in continued() {
+            let (now, observed) = (self.now, self.agent_mut(name));
+            if let Some(launch) = &mut observed.history.record.launch {
+                launch.terminal = Terminal::Continued(now);
+                calls.entry(observed.host.clone()).or_default().continued.extend(launch.process);
+            }
+        }
         // A second pane has no record in which a stop could be stored, so it is ended in one step.
         for kill in plan.due_kills().filter(|kill| kill.why == Why::Double) {
             if let Some(family) = self.target_of(kill).and_then(|observed| self.family(observed)) {
@@ -93,7 +102,7 @@ impl Executor<'_> {
                 }
             }
         }
-        self.save(signalled.into_values().flatten())?;
+        self.save(signalled.into_values().flatten().chain(continued()))?;
         for (name, cause) in failed {
             if plan.launches().any(|launch| launch.agent == *name) {
                 self.fail_launch(name, &cause)?;

@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::termios::{LocalFlags, tcgetattr};
 
-use crate::agents::transcript::{self, ProgramFiles};
+use crate::agents::hooks;
+use crate::agents::transcript::ProgramFiles;
 use crate::assess::{Facts, Milestone, Transcripts};
 use crate::base::error::Result;
 use crate::base::names::{LaunchId, PaneId};
 use crate::base::time::Time;
+use crate::model::hooks::HookEvent;
 use crate::model::kind::Program;
 use crate::model::pane::{Depth, Screen};
 use crate::model::process::{Family, Process, ProcessId};
@@ -40,6 +42,15 @@ impl Facts for LocalFacts<'_> {
         !process::children(pid).is_empty()
     }
 
+    fn session_leaders_under(&self, pid: i32) -> Vec<Process> {
+        let near = process::nearest_first(pid).skip(1).filter_map(process::inspect);
+        near.filter(|process| process.session == process.id.pid && process.ending.is_none()).collect()
+    }
+
+    fn is_stopped(&self, pid: i32) -> bool {
+        process::is_stopped(pid)
+    }
+
     fn list_members(&self, families: &mut [Family]) -> Result<()> {
         family::list_members(families, self.server)
     }
@@ -61,6 +72,10 @@ impl Facts for LocalFacts<'_> {
             Milestone::ToolsListed => self.dir.tools_listed(launch).exists(),
             Milestone::ReadyLine => self.dir.ready_line(launch).exists(),
         }
+    }
+
+    fn hook_events(&self, launch: &LaunchId, pane: PaneId) -> Option<Vec<HookEvent>> {
+        hooks::read(&self.dir.journal(launch), pane)
     }
 
     fn is_in_line_mode(&self, tty: &str) -> bool {
@@ -87,27 +102,27 @@ impl Transcripts for ProgramFiles {
     }
 
     fn last_words(&self, home: &Path, process: ProcessId) -> Live {
-        ProgramFiles::last_words(*self, home, process)
+        self.adapter().last_words(home, process).unwrap_or_default()
     }
 
     fn successor(&self, transcript: &Path, since: Time) -> Live {
-        ProgramFiles::successor(*self, transcript, since)
+        Live::of(self.adapter().successor(transcript, since))
     }
 
     fn search(&self, home: &Path, token: &str, since: Time) -> Live {
-        ProgramFiles::search(*self, home, token, since)
+        Live::of(ProgramFiles::search(*self, home, token, since))
     }
 
     fn transcript_of(&self, home: &Path, conversation: &str) -> Option<PathBuf> {
-        ProgramFiles::transcript_of(*self, home, conversation)
+        self.adapter().transcript_of(home, conversation)
     }
 
     fn loaded_at(&self, home: &Path, conversation: &str, resumed: bool) -> Option<Time> {
-        ProgramFiles::loaded_at(*self, home, conversation, resumed)
+        self.adapter().loaded_at(home, conversation, resumed)
     }
 
     fn lacks_header(&self, file: &Path) -> bool {
-        self.0 == Program::Gemini && transcript::lacks_header(file)
+        self.adapter().lacks_header(file)
     }
 
     fn last_entry(&self, transcript: &Path) -> Option<Entry> {
@@ -127,6 +142,6 @@ impl Transcripts for ProgramFiles {
     }
 
     fn has_queued_prompt(&self, transcript: &Path) -> bool {
-        ProgramFiles::has_queued_prompt(*self, transcript)
+        self.adapter().has_queued_prompt(transcript)
     }
 }

@@ -7,11 +7,12 @@
 use std::path::Path;
 use std::time::Duration;
 
+use crate::agents;
 use crate::base::digest::random_hex;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, SessionId};
 use crate::base::os_text::encode;
-use crate::machine::calls::{Input, Keys, SCREEN_LIFE, SendKeys};
+use crate::machine::calls::{Input, Keymap, Keys, SCREEN_LIFE, SendKeys};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::HostCall;
 use crate::model::mark::{self, Mark};
@@ -23,6 +24,9 @@ use crate::store::TeamInfoFile;
 use crate::store::write_private;
 use crate::sys::tmux::script::{Line, Script, literal_path, tmux};
 
+/// A format that is 1 before tmux 3.7. Later ones spell out control characters unless given `-S`, which older ones lack.
+const PASTES_CONTROLS: &str = r"m/r:^(next-)?3\.[0-6]([^0-9]|$),#{version}";
+
 impl HostCall for SendKeys {
     const NAME: &'static str = "type";
     const ACTS_WITHIN: Option<Duration> = Some(SCREEN_LIFE);
@@ -31,7 +35,7 @@ impl HostCall for SendKeys {
     fn run(self, ctx: &mut TeamContext, _: &Team) -> Result<()> {
         for (file, conversation) in &self.headers {
             // If this fails, a later resume finds the conversation gone, and says so.
-            let _ = crate::agents::transcript::restore_header(file, conversation);
+            let _ = agents::restore_header(file, conversation);
         }
         let mut script = Script::for_server(self.server);
         for (pane, mark) in &self.marks {
@@ -64,10 +68,20 @@ fn guarded(Input { pane, keys, mark }: &Input, file: &Path) -> Result<Line> {
         Keys::Paste(_) => tmux!("load-buffer", "-b", buffer).with([literal_path(file)]),
         // send-keys would be copied to other panes under synchronize-panes. A paste is not.
         Keys::Enter => tmux!("set-buffer", "-b", buffer, "\r"),
+        Keys::Submit(Keymap { program, home, args }) => {
+            tmux!("set-buffer", "-b", buffer, "--", agents::submit_key(*program, home, args).unwrap_or("\r".into()))
+        }
         Keys::Down => tmux!("set-buffer", "-b", buffer, "\x1b[B"),
+        Keys::Clear => tmux!("set-buffer", "-b", buffer, "\x03"),
     };
     let paste = tmux!("paste-buffer", "-r", "-d", "-b", buffer, "-t", id);
-    let paste = if matches!(keys, Keys::Command(_) | Keys::Paste(_)) { paste.with(["-p"]) } else { paste };
+    let paste = match keys {
+        Keys::Command(_) | Keys::Paste(_) => paste.with(["-p"]),
+        Keys::Enter => paste,
+        Keys::Submit(_) | Keys::Down | Keys::Clear => {
+            paste.clone().only_if(id, &[(PASTES_CONTROLS, "1")], Some(paste.with(["-S"])))
+        }
+    };
     // In copy mode a paste loses its brackets.
     let mut act = tmux!("copy-mode", "-q", "-t", id).then(paste);
     let (id_text, pid) = (id.to_string(), pane.pid.to_string());

@@ -29,6 +29,7 @@ impl HostCall for LeaveHost {
                 Error::failed("some of its agents' messages have not been fetched").hint("run the command again")
             );
         }
+        super::launch_folders::remove_all(&ctx.dir)?;
         let folder = ctx.dir.root().unwrap_or(ctx.dir.path());
         std::fs::remove_dir_all(folder).context(|| format!("remove {}", folder.display()))
     }

@@ -3,6 +3,7 @@
 pub mod check;
 pub mod facts;
 pub mod keys;
+pub mod launch_folders;
 mod leave;
 pub mod notify;
 pub mod observe;
@@ -11,6 +12,7 @@ pub mod place;
 pub mod prepare;
 mod processes;
 pub mod program_link;
+pub mod queries;
 pub mod ready_watcher;
 pub mod sender;
 pub mod sleep;

@@ -46,6 +46,9 @@ pub fn observe(
     let mut observation = assess(&ctx.info, team, &mut listing, known, &facts, now)?;
     observation.tmux_state.socket = StoredPath(ctx.tmux.socket.clone());
     for observed in observation.all_mut() {
+        if let Some(reason) = &mut observed.hook_refusal {
+            *reason = ctx.dir.secrets_or_own().redact(reason).into();
+        }
         if is_detailed && (observed.pane.is_some() || !observed.history.record.is_retired()) {
             count_tokens(observed);
             observed.detail = Some(Detail { recap: recap_of(observed), branch: branch(ctx, team, observed) });
@@ -104,6 +107,7 @@ impl HostCall for Observe {
         let mut observation = observe(ctx, team, None, &self.known, self.is_detailed)?.observation;
         observation.tmux_state.knows_team =
             TeamInfo::read(&ctx.dir)?.is_some() || !observation.tmux_state.windows.is_empty();
+        observation.tmux_state.queries = super::queries::waiting(&ctx.dir);
         let secrets = Environments::own().secrets();
         observation.all_mut().for_each(|observed| pack(observed, &self.known, &secrets));
 

@@ -3,10 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::agents::argv::{Opening, launch_argv};
+use super::launch_folders;
+use crate::agents;
+use crate::agents::argv::{Argv, Opening, launch_argv};
 use crate::agents::program::program_path;
 use crate::agents::transcript::ProgramFiles;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::machine::calls::StartAgent;
 use crate::machine::context::TeamContext;
@@ -24,17 +26,51 @@ pub struct Orders<'a> {
     environments: Environments,
 }
 
+pub struct Draft {
+    pub order: Order,
+    kind: Option<Kind>,
+    options_at: usize,
+    ensemble: PathBuf,
+    is_wrapped: bool,
+}
+
 impl<'a> Orders<'a> {
     pub fn new(ctx: &'a TeamContext, team: &'a Team, ensemble: &'a Path) -> Self {
         let environments = if ctx.info.is_on_host() { Environments::own() } else { Environments::read(&ctx.dir) };
         Orders { ctx, team, ensemble, environments }
     }
 
-    /// Also returns where its program keeps transcripts.
+    /// Writes the files that the launch needs beside its order. Also returns where its program keeps transcripts.
     pub fn of(&self, start: &StartAgent) -> Result<(Order, Option<StoredPath>)> {
+        let Draft { mut order, kind, options_at, ensemble, is_wrapped } = self.draft(start)?;
+        let Some((program, kind)) = kind.and_then(|kind| Some((kind.program?, kind))) else { return Ok((order, None)) };
+        let home = ProgramFiles(program).home(|key| order.env.get(OsStr::new(key)).cloned());
+        let (dir, launch) = (&self.ctx.dir, &start.mark.claim.launch);
+        launch_folders::tidy(dir);
+        let folder = dir.launch_folder(launch);
+        let setup = agents::setup::Setup {
+            kind: &kind,
+            cwd: &order.cwd,
+            argv: &mut order.argv,
+            options_at,
+            env: &mut order.env,
+            declared: &start.declared,
+            is_wrapped,
+            ensemble: &ensemble.to_string_lossy(),
+            folder: &folder,
+            journal: &dir.journal(launch),
+        };
+        setup.carry_out(program).context(|| format!("write the launch's files in {}", folder.display()))?;
+        let home = home.map(|home| StoredPath(order.cwd.join(home)));
+        Ok((order, home))
+    }
+
+    /// The order before its program's adapter has had its say. Only a worktree is made for this.
+    pub fn draft(&self, start: &StartAgent) -> Result<Draft> {
         let (Orders { ctx, team, .. }, claim) = (self, &start.mark.claim);
         let agent = team.agents.get(&claim.agent).ok_or_else(|| Error::failed("it is not in the team"))?;
         let mut env = self.environments.inherited_by(&claim.agent).unwrap_or_default();
+        agents::setup::leave_parent_agent(&mut env);
         // The supervisor has the tmux server's variables, not the user's.
         let home = env.get(OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default();
         env.extend(start.declared.iter().map(|(key, value)| (key.into(), value.into())));
@@ -49,7 +85,8 @@ impl<'a> Orders<'a> {
         let link = super::program_link::ensure(&ctx.dir);
         // Arguments are text, and the state folder's name need not be.
         let ensemble = link.as_deref().filter(|link| link.to_str().is_some()).unwrap_or(self.ensemble);
-        let argv = launch_argv(agent, kind.as_ref(), &cwd, &writable, ensemble, opening(&start.conversation));
+        let Argv { words: argv, options_end } =
+            launch_argv(agent, kind.as_ref(), &cwd, &writable, ensemble, opening(&start.conversation));
         let program = argv.first().map(|program| program_path(&agent.spec, program, team.folder(), &home));
         let program = if agent.is_monitor { Some(self.ensemble.into()) } else { program };
         let argv =
@@ -68,9 +105,8 @@ impl<'a> Orders<'a> {
             ("ENSEMBLE_AGENT".into(), claim.agent.to_string().into()),
             (LAUNCH_VARIABLE.into(), format!("{}/{}", claim.team_id, claim.launch).into()),
         ]);
-        let program_home =
-            kind.and_then(|kind| ProgramFiles(kind.program?).home(|key| env.get(OsStr::new(key)).cloned()));
-        Ok((Order { cwd: cwd.clone(), argv, env }, program_home.map(|home| StoredPath(cwd.join(home)))))
+        let (ensemble, is_wrapped) = (ensemble.to_owned(), agent.spec.command.is_some());
+        Ok(Draft { order: Order { cwd, argv, env }, kind, options_at: options_end, ensemble, is_wrapped })
     }
 
     /// Has `ensemble` work in the agent's pane, on this state folder, whether or not it is on the user's PATH.

@@ -100,7 +100,7 @@ impl HostCall for PrepareLaunch {
         };
         let start = StartAgent { mark, conversation: String::new(), resumes: false, declared: self.declared };
         let ensemble = own_path().context(|| "find ensemble's own program".into())?;
-        let (order, _) = Orders::new(ctx, team, &ensemble).of(&start)?;
+        let order = Orders::new(ctx, team, &ensemble).draft(&start)?.order;
         if !order.cwd.is_dir() {
             return Err(Error::failed(format!("its folder {} does not exist", order.cwd.display())));
         }

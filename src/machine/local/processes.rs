@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
+
 use crate::base::error::Result;
 use crate::machine::calls::{ListProcesses, SCREEN_LIFE, SignalProcesses};
 use crate::machine::context::TeamContext;
@@ -9,7 +11,7 @@ use crate::machine::hosts::HostCall;
 use crate::model::process::Family;
 use crate::model::stop::StopSignal;
 use crate::model::team::Team;
-use crate::sys::process::{self, family};
+use crate::sys::process::{self, ProcessIdExt, family};
 
 impl HostCall for ListProcesses {
     const NAME: &'static str = "processes";
@@ -32,6 +34,12 @@ impl HostCall for SignalProcesses {
             for file in [ctx.dir.order(id), ctx.dir.tools_listed(id), ctx.dir.ready_line(id)] {
                 let _ = std::fs::remove_file(file);
             }
+            super::launch_folders::mark_stopped(&ctx.dir, id);
+        }
+        for root in self.continued.iter().filter(|root| root.is_alive()) {
+            // The program may be behind a wrapper. Its commands, in sessions of their own, stay as they are.
+            let near = process::nearest_first(root.pid).filter_map(process::inspect);
+            near.filter(|process| process.session == root.pid).for_each(|process| process.id.signal(Signal::SIGCONT));
         }
         for signal in [StopSignal::Term, StopSignal::Kill] {
             let mut families: Vec<Family> =

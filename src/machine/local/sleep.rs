@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::supervisor::SupervisorClaim;
+use super::supervisor::{CALL, SupervisorClaim};
 use crate::agents::transcript::ProgramFiles;
 use crate::machine::Alarms;
 use crate::model::kind::Program;
@@ -47,7 +47,8 @@ pub fn sleep(alarms: &Alarms<'_>) -> bool {
         let mut fds: Vec<PollFd<'_>> = readers.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let timeout = PollTimeout::try_from(left.min(tick) + Duration::from_micros(999)).unwrap_or(PollTimeout::MAX);
         if poll(&mut fds, timeout).is_ok_and(|ready| ready > 0) {
-            return pipe.as_mut().is_some_and(|pipe| pipe.read(&mut [0; 4096]).is_ok_and(|read| read > 0));
+            let mut bytes = [0; 4096];
+            return pipe.as_mut().is_some_and(|pipe| pipe.read(&mut bytes).is_ok()) && bytes.contains(&CALL);
         } else if Interrupt::any_received()
             || (!has_all_notices && has_ended())
             || alarms.conversations.iter().any(has_moved)

@@ -30,6 +30,8 @@ use crate::sys::{process, tmux};
 pub const COMMAND: &str = "__supervise";
 /// The same for the process that a guard becomes.
 pub const HANDOVER_COMMAND: &str = "__handover";
+/// What a command writes into the pipe.
+pub const CALL: u8 = b'.';
 const START_WAIT: Duration = Duration::from_secs(10);
 
 /// Its command is in variables, so that `pkill -f ensemble` does not take the keeper too.
@@ -67,7 +69,12 @@ pub fn find(dir: &TeamDir) -> Option<ProcessId> {
 
 pub fn wake(dir: &TeamDir) -> bool {
     // A full pipe holds a wake-up already.
-    call(dir).map(|mut pipe| pipe.write(b".")).is_some()
+    call(dir).map(|mut pipe| pipe.write(&[CALL])).is_some()
+}
+
+/// Has the supervisor look at the team again. Unlike a command's call, this makes it retry nothing that has failed.
+pub fn hint(dir: &TeamDir) {
+    let _ = call(dir).map(|mut pipe| pipe.write(b"h"));
 }
 
 pub fn claim(dir: &TeamDir) -> Result<Option<Lock>> {

@@ -1,6 +1,7 @@
-//! Kinds: what ensemble knows about each agent program. A kind is data; three also have code that reads their files.
+//! Kinds: what ensemble knows about each agent program. A kind is data; three also have an adapter.
 
 pub mod echo;
+mod input_box;
 mod pattern;
 pub mod resolver;
 pub mod screen;
@@ -27,11 +28,15 @@ macro_rules! kind_keys {
             $($(#[$attribute])* #[serde(skip_serializing_if = "Option::is_none")] pub $key: Option<$type>,)*
             #[serde(skip)]
             pub program: Option<Program>,
+            /// The manifest says how to read its screen, which then outranks what ensemble knows of its program.
+            #[serde(skip)]
+            has_own_regexes: bool,
         }
 
         impl Kind {
             fn over(&self, base: &Kind) -> Kind {
-                Kind { $($key: self.$key.as_ref().or(base.$key.as_ref()).cloned(),)* program: base.program }
+                let has_own_regexes = [&self.ready, &self.busy, &self.blocked, &self.input].iter().any(|own| own.is_some());
+                Kind { $($key: self.$key.as_ref().or(base.$key.as_ref()).cloned(),)* program: base.program, has_own_regexes }
             }
         }
     };
@@ -94,6 +99,9 @@ kind_keys! {
     /// Arguments that give it `{{ ensemble }} mcp` as an MCP server. `{{ ensemble_quoted }}` is that path as a JSON
     /// string. Without them it is told to use the commands.
     mcp: Vec<String>,
+    /// For claude, codex and gemini: with false, it is started without ensemble's hooks, and gemini without its tools.
+    #[schemars(extend("default" = true))]
+    hooks: bool,
     /// Arguments that have it answer `{{ prompt }}` on standard output and exit, for `doctor --probe`. Without them it
     /// is asked in a pane.
     probe: Vec<String>,
@@ -112,8 +120,8 @@ pub struct PermissionArgs {
     pub all: Option<Vec<String>>,
 }
 
-/// The programs whose transcripts ensemble reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The programs that have an adapter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Program {
     Claude,
     Codex,
@@ -123,6 +131,10 @@ pub enum Program {
 impl Program {
     const ALL: [(&str, Program); 3] =
         [("claude", Program::Claude), ("codex", Program::Codex), ("gemini", Program::Gemini)];
+
+    pub fn all() -> [Program; 3] {
+        Program::ALL.map(|(_, program)| program)
+    }
 
     pub fn named(kind: &str) -> Option<Program> {
         Program::ALL.into_iter().find(|(name, _)| *name == kind).map(|(_, program)| program)

@@ -1,12 +1,15 @@
-//! Reads what an agent is doing from its screen, by its kind's regexes.
+//! Reads what an agent is doing from its screen, by its kind's regexes and by where its cursor is.
 
 use super::echo::Pasted;
+use super::input_box::{self, InputBox};
 use super::{Kind, Pattern, Program};
 use crate::base::digest::digest;
 use crate::base::text::last_lines;
 use crate::model::pane::Screen;
 
 const LINES_READ: usize = 15;
+/// The lines from an empty input box to the end of a screen with default settings.
+const USUAL_FOOTER: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading<'a> {
@@ -25,9 +28,22 @@ pub enum TrustKey {
     Enter,
 }
 
+impl Program {
+    /// Only Gemini's title says so in words. The others' may be the user's own choice.
+    pub fn is_title_idle(self, screen: &Screen) -> bool {
+        self == Program::Gemini && screen.title.starts_with('◇')
+    }
+}
+
 impl Kind {
+    fn input_box<'a>(&self, screen: &'a Screen) -> Option<InputBox<'a>> {
+        input_box::find(self.program.filter(|_| !self.has_own_regexes)?, screen)
+    }
+
+    /// What its regexes see. A status line under the input box takes no lines from that.
     fn end<'a>(&self, screen: &'a Screen) -> &'a str {
-        last_lines(screen.visible(), self.lines.map_or(LINES_READ, |lines| lines as usize))
+        let below = self.input_box(screen).map_or(0, |found| found.rest.lines().count().saturating_sub(USUAL_FOOTER));
+        last_lines(screen.visible(), self.lines.map_or(LINES_READ, |lines| lines as usize) + below)
     }
 
     fn printed<'a>(&self, pattern: &Option<Pattern>, screen: &'a Screen, pasted: Pasted<'_>) -> Vec<&'a str> {
@@ -37,16 +53,31 @@ impl Kind {
     }
 
     pub fn read<'a>(&self, screen: &'a Screen, pasted: Pasted<'_>) -> Reading<'a> {
-        let end = self.end(screen);
+        self.read_with(screen, pasted, false)
+    }
+
+    /// With `is_idle`, its program has said that it is in no turn. Words of work on its screen are then the model's or
+    /// the user's.
+    pub fn read_with<'a>(&self, screen: &'a Screen, pasted: Pasted<'_>, is_idle: bool) -> Reading<'a> {
+        let (end, input_box) = (self.end(screen), self.input_box(screen));
         let titled = |pattern: &Option<Pattern>| pattern.as_ref().is_some_and(|p| p.is_match(&screen.title));
-        let shown = |pattern: &Option<Pattern>| {
-            pattern.iter().flat_map(|p| p.matches(end)).any(|at| !pasted.surrounds(end, &at))
+        let shown = |pattern: &Option<Pattern>, text: &str| {
+            pattern.iter().flat_map(|p| p.matches(text)).any(|at| !pasted.surrounds(text, &at))
         };
-        if titled(&self.title_blocked) || shown(&self.blocked) {
+        let dialog_place = match &input_box {
+            None => end,
+            // Only its status line can be under its box.
+            Some(_) if self.program == Some(Program::Claude) => "",
+            // The choices of Codex's dialogs look like its box.
+            Some(found) => found.rest,
+        };
+        if titled(&self.title_blocked) || shown(&self.blocked, dialog_place) {
             Reading::Blocked
-        } else if titled(&self.title_busy) || shown(&self.busy) {
+        } else if titled(&self.title_busy) || ((!is_idle || self.has_own_regexes) && shown(&self.busy, end)) {
             Reading::Busy
-        } else if self.ready.as_ref().is_some_and(|ready| ready.is_match(end)) {
+        } else if let Some(found) = input_box {
+            if found.is_empty { Reading::Ready } else { Reading::Input(found.text) }
+        } else if self.matches_ready(screen) {
             Reading::Ready
         } else {
             self.input
@@ -54,6 +85,17 @@ impl Kind {
                 .and_then(|input| input.first_group(&screen.text))
                 .map_or(Reading::NoMatch, Reading::Input)
         }
+    }
+
+    pub fn matches_ready(&self, screen: &Screen) -> bool {
+        self.ready.as_ref().is_some_and(|ready| ready.is_match(self.end(screen)))
+    }
+
+    /// Why a hook refused its last prompt. Codex says that nowhere else.
+    pub fn shown_hook_refusal(&self, screen: &Screen) -> Option<String> {
+        let (_, after) = self.input_box(screen)?.above.rsplit_once("by hook\n")?;
+        let reason = after.trim_start().strip_prefix("└ ")?.lines().take_while(|line| !line.is_empty());
+        Some(reason.map(str::trim).collect::<Vec<_>>().join(" "))
     }
 
     /// A hash of each receipt on the screen that is no echo, oldest first.
@@ -67,7 +109,9 @@ impl Kind {
 
     /// The line on which the agent says that its login is refused.
     pub fn shows_login_error(&self, screen: &Screen, pasted: Pasted<'_>) -> Option<String> {
-        let found = self.printed(&self.login_error, screen, pasted).pop()?.lines().next()?;
+        let found = self.printed(&self.login_error, screen, pasted).pop()?;
+        // Codex has the cause on a line under its notice.
+        let found = found.rfind('└').map_or(found, |at| &found[at..]).lines().next()?;
         self.end(screen).lines().rfind(|line| line.contains(found)).map(|line| line.trim().to_owned())
     }
 

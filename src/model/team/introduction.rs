@@ -5,13 +5,12 @@ use indexmap::IndexSet;
 use super::Team;
 use crate::base::names::AgentName;
 use crate::base::text::list;
-use crate::model::kind::Kind;
 
 const MOST_NAMED: usize = 30;
 
 impl Team {
     /// `None` for an agent that has nobody to talk to, and of whom no `done` is expected.
-    pub fn introduction(&self, name: &AgentName, kind: &Kind, is_run: bool) -> Option<String> {
+    pub fn introduction(&self, name: &AgentName, has_tools: bool, is_run: bool) -> Option<String> {
         let others: IndexSet<&AgentName> = self.with_kinds().filter(|other| *other != name).collect();
         if others.is_empty() && !is_run && self.phases.is_empty() && self.watchdog.nudge_after.is_none() {
             return None;
@@ -21,7 +20,7 @@ impl Team {
             1..=MOST_NAMED => format!(" The others: {}.", list(others)),
             all => format!(" The others: {} and {} more.", list(others.iter().take(MOST_NAMED)), all - MOST_NAMED),
         };
-        let (send, done) = match kind.has_mcp() {
+        let (send, done) = match has_tools {
             true => (
                 "call the ensemble MCP server's tool `send`",
                 "call its tool `done` with your result, and with fail=true if you could not do it",

@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::Check;
-use crate::agents::login::login_file;
+use crate::agents::adapter;
+use crate::agents::login::{Login, login_file};
 use crate::base::digest::random_hex;
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
@@ -92,12 +93,8 @@ fn run_inside(tmux: &Tmux, trials: &[Trial]) -> Result<Results> {
 }
 
 fn needs(program: Program) -> (Vec<Trial>, Vec<Trial>) {
-    let (variable, host) = match program {
-        Program::Claude => ("ANTHROPIC_BASE_URL", "api.anthropic.com"),
-        Program::Codex => ("OPENAI_BASE_URL", "api.openai.com"),
-        Program::Gemini => ("GOOGLE_GEMINI_BASE_URL", "generativelanguage.googleapis.com"),
-    };
-    let url = std::env::var(variable).unwrap_or_default();
+    let Login { host, url_variable, .. } = adapter(program).login();
+    let url = std::env::var(url_variable).unwrap_or_default();
     let own_host =
         url.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit('@').next()?.split(':').next());
     let file = login_file(program).map(|file| Trial::File(StoredPath(file)));

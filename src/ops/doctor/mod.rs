@@ -4,6 +4,7 @@ mod hosts;
 pub mod inside;
 mod probe;
 mod server;
+mod signals;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
@@ -93,6 +94,7 @@ pub fn doctor(manifest: Option<&Path>, with_probe: bool, watcher: &mut dyn Watch
             .map(|team| team.agents.values().filter_map(|agent| agent.spec.kind.as_deref()).collect())
             .unwrap_or(installed.clone());
         let info = manifest.map(select::team_infos_of).transpose()?.and_then(|mut team_infos| team_infos.pop());
+        checks.extend(team.iter().filter(|_| info.is_none()).flat_map(signals::of_declared));
         let tmux = info.map_or_else(
             || Tmux::wanted(team.as_ref().and_then(|team| team.socket.as_deref())),
             |info| Tmux::at(info.socket.0),
@@ -231,6 +233,7 @@ fn check_teams(watcher: &mut dyn Watcher) -> Vec<Check> {
     for team in
         status::teams(&mut super::Quiet).unwrap_or_default().iter().filter(|team| team.up && team.fault.is_none())
     {
+        checks.extend(signals::of_running(team));
         if !team.has_ledger {
             checks.push(Check::warning(
                 "ledger",

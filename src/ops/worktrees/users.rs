@@ -139,7 +139,8 @@ impl Users {
     pub fn at_work(&self) -> Option<Skipped> {
         let is_at_work = |observed: &&ObservedAgent| {
             let is_busy = matches!(observed.presence, Presence::Running(Activity::Busy | Activity::Blocked))
-                || observed.may_be_in_turn();
+                || observed.may_be_in_turn()
+                || observed.has_background_job;
             observed.is_running()
                 && observed.done().is_none()
                 && (is_busy || observed.is_past_done() || observed.mail.waiting > 0 || observed.history.is_in_flight())

@@ -48,6 +48,12 @@ fn parse_stat(pid: i32, stat: &str) -> Option<Process> {
     })
 }
 
+/// By a signal such as that of Ctrl-Z.
+pub fn is_stopped(pid: i32) -> bool {
+    let stat = fs::read_to_string(folder(pid).join("stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('T'))
+}
+
 pub fn pids() -> io::Result<Vec<i32>> {
     Ok(fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
 }

@@ -39,6 +39,11 @@ pub fn is_own(pid: i32) -> bool {
         .is_some_and(|info| info.pbi_uid == nix::unistd::geteuid().as_raw())
 }
 
+/// By a signal such as that of Ctrl-Z.
+pub fn is_stopped(pid: i32) -> bool {
+    pid_info::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO).is_some_and(|info| info.pbi_status == libc::SSTOP)
+}
+
 pub fn cwd(pid: i32) -> Option<PathBuf> {
     use std::os::unix::ffi::OsStringExt;
     let path = pid_info::<libc::proc_vnodepathinfo>(pid, libc::PROC_PIDVNODEPATHINFO)?.pvi_cdir.vip_path;

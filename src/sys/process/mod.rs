@@ -11,7 +11,9 @@ use nix::unistd::Pid;
 
 use crate::model::process::{Process, ProcessId};
 
-pub use system::{arguments, become_subreaper, children, cwd, exit_notice, inspect, is_own, open_files, pids};
+pub use system::{
+    arguments, become_subreaper, children, cwd, exit_notice, inspect, is_own, is_stopped, open_files, pids,
+};
 
 /// What the system can tell of a process, and do to it.
 pub trait ProcessIdExt {

@@ -59,7 +59,8 @@ fn add_captures(script: &mut Script, panes: &BTreeMap<PaneId, Depth>) -> Result<
     let separator = format!("|{}|", random_hex::<8>()?);
 
     for (pane, depth) in panes {
-        let facts = format!("{separator}#{{pane_id}} #{{cursor_x}} #{{pane_tty}} #{{pane_title}}");
+        let row = if *depth == Depth::InputBox { "#{cursor_y}" } else { "" };
+        let facts = format!("{separator}#{{pane_id}} #{{cursor_x}},{row} #{{pane_tty}} #{{pane_title}}");
         let capture = |flags: &[&str]| {
             tmux!("display-message", "-p", "-t", pane, &facts)
                 .then(tmux!("capture-pane", "-p", "-t", pane).with(flags.iter().copied()))
@@ -90,13 +91,14 @@ fn parse_all<'a>(blocks: impl Iterator<Item = &'a str>) -> HashMap<PaneId, Scree
 pub(super) fn parse(block: &str) -> Option<(PaneId, Screen)> {
     let (facts, screen) = block.split_once('\n')?;
     let mut facts = facts.splitn(4, ' ');
-    let (pane, cursor_column) = (PaneId::parse(facts.next()?)?, facts.next()?.parse().ok()?);
+    let (pane, (column, row)) = (PaneId::parse(facts.next()?)?, facts.next()?.split_once(',')?);
+    let (cursor_column, cursor_row) = (column.parse().ok()?, row.parse().ok());
     let tty = facts.next()?.to_owned();
     let mut style = Style::default();
     let lines: Vec<String> = screen.lines().map(|line| style.plain(line)).collect();
     let text = lines.join("\n").trim_end_matches('\n').to_owned();
     let title = facts.next().unwrap_or_default().trim().to_owned();
-    Some((pane, Screen { text, history_lines: 0, title, cursor_column, tty }))
+    Some((pane, Screen { text, history_lines: 0, title, cursor_column, cursor_row, tty }))
 }
 
 /// Attributes carry over from line to line.

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::content::Content;
-use super::{ProgramFiles, Start, entries, file_name, lines, modified};
+use crate::agents::transcript::content::Content;
+use crate::agents::transcript::{ProgramFiles, Start, entries, file_name, lines, modified};
+use crate::base::digest::sha256_hex;
 use crate::base::time::Time;
 use crate::model::kind::Program;
-use crate::model::transcript::{Entry, Event};
+use crate::model::transcript::{Entry, Event, HookRefusal};
 
 fn transcripts_in(projects: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let files = projects.flat_map(|project| entries(&project.join("chats")));
@@ -139,10 +140,9 @@ pub fn lacks_header(transcript: &Path) -> bool {
 
 /// Gemini reads a header on any line, so it can be appended while Gemini itself appends.
 pub fn restore_header(transcript: &Path, conversation: &str) -> std::io::Result<()> {
-    use sha2::Digest;
     use std::io::Write;
     let root = std::fs::read_to_string(transcript.with_file_name("..").join(".project_root"))?;
-    let hash: String = sha2::Sha256::digest(root.trim_end()).iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash = sha256_hex(root.trim_end());
     let now = jiff::Timestamp::now().to_string();
     let header = serde_json::json!({"sessionId": conversation, "projectHash": hash, "startTime": now, "lastUpdated": now, "kind": "main"});
     File::options().append(true).open(transcript)?.write_all(format!("{header}\n").as_bytes())
@@ -166,6 +166,16 @@ struct ToolCall {
 }
 
 impl Row {
+    pub fn hook_refusal(self) -> Option<HookRefusal> {
+        let notice = self
+            .content
+            .text
+            .strip_prefix("Agent execution ")
+            .filter(|_| !["user", "gemini"].contains(&&*self.kind))?;
+        let reason = notice.strip_prefix("blocked: ").or(notice.strip_prefix("stopped: "))?;
+        Some(HookRefusal { at: Time::parse(&self.timestamp?)?, reason: Some(reason.to_owned()) })
+    }
+
     pub fn entry(mut self) -> Option<Entry> {
         let text = self.content.text;
         let event = match (self.kind.as_str(), self.tool_calls.pop()) {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::content::Content;
-use super::{MAX_RECORDS, MAX_SEARCH_BYTES, lines};
+use crate::agents::transcript::content::Content;
+use crate::agents::transcript::lines::{self, Line};
+use crate::agents::transcript::{MAX_RECORDS, MAX_SEARCH_BYTES, entries, file_name};
 use crate::base::time::Time;
-use crate::model::transcript::{Entry, Event, Live, LiveStatus};
+use crate::model::transcript::{Entry, Event, HookRefusal, Live, LiveStatus};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,10 +18,7 @@ struct Session {
     cwd: Option<String>,
     proc_start: Option<String>,
     status: Option<String>,
-}
-
-pub fn live(home: &Path, pid: i32) -> Option<Live> {
-    session(home, pid, None)
+    prompted_at: Option<u64>,
 }
 
 /// `started` is when the process started, if it no longer runs.
@@ -38,11 +36,17 @@ pub fn session(home: &Path, pid: i32, started: Option<u64>) -> Option<Live> {
     let status = match session.status.as_deref() {
         Some("busy") => Some(LiveStatus::Busy),
         Some("waiting") => Some(LiveStatus::Blocked),
-        Some("idle") => Some(LiveStatus::Idle),
+        Some("idle" | "shell") => Some(LiveStatus::Idle),
         _ => None,
     };
     let transcript = session.cwd.map(|cwd| project(home, &cwd).join(format!("{}.jsonl", session.session_id)));
-    Some(Live { transcript: transcript.filter(|file| file.exists()), conversation: Some(session.session_id), status })
+    Some(Live {
+        transcript: transcript.filter(|file| file.exists()),
+        conversation: Some(session.session_id),
+        status,
+        has_background_job: session.status.as_deref() == Some("shell"),
+        prompted_at: session.prompted_at.map(Time::of_milliseconds),
+    })
 }
 
 /// Claude names the folder after the working folder, by UTF-16 units, and shortens long names with a hash.
@@ -62,14 +66,12 @@ fn project(home: &Path, cwd: &str) -> PathBuf {
 
 /// Subagents' transcripts are in folders of their own, or in older versions named `agent-*`.
 pub fn transcripts_for(home: &Path, cwd: &Path) -> Vec<PathBuf> {
-    let files = super::entries(&project(home, &cwd.to_string_lossy())).into_iter();
-    files
-        .filter(|file| super::file_name(file).ends_with(".jsonl") && !super::file_name(file).starts_with("agent-"))
-        .collect()
+    let files = entries(&project(home, &cwd.to_string_lossy())).into_iter();
+    files.filter(|file| file_name(file).ends_with(".jsonl") && !file_name(file).starts_with("agent-")).collect()
 }
 
 /// An answer's id, and the tokens that went in and out for it.
-pub fn tokens(line: &super::Line<'_>) -> Option<(String, u64)> {
+pub fn tokens(line: &Line<'_>) -> Option<(String, u64)> {
     #[derive(Deserialize)]
     struct Counted {
         message: Answer,
@@ -87,7 +89,7 @@ pub fn tokens(line: &super::Line<'_>) -> Option<(String, u64)> {
 
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
     let files =
-        super::entries(&home.join("projects")).into_iter().map(|project| project.join(format!("{conversation}.jsonl")));
+        entries(&home.join("projects")).into_iter().map(|project| project.join(format!("{conversation}.jsonl")));
     files.into_iter().find(|file| file.exists())
 }
 
@@ -105,6 +107,19 @@ pub fn has_queued_prompt(file: &File) -> bool {
         (matches!(entry.event, Event::Prompt(_)) || records >= MAX_RECORDS).then_some(false)
     });
     found == Some(true)
+}
+
+pub fn hook_refusal(line: &Line<'_>) -> Option<HookRefusal> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Notice {
+        timestamp: String,
+        content: String,
+        prompt_submit_ending: serde_json::Value,
+    }
+    let notice: Notice = line.may_contain("promptSubmitEnding").then(|| line.parse())??;
+    let reason = notice.prompt_submit_ending["ending"]["reason"].as_str().or(notice.content.lines().next());
+    Some(HookRefusal { at: Time::parse(&notice.timestamp)?, reason: reason.map(str::to_owned) })
 }
 
 #[derive(Deserialize)]

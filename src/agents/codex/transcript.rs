@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::content::Content;
-use super::{entries, file_name, lines};
+use crate::agents::transcript::content::Content;
+use crate::agents::transcript::{MAX_SEARCH_BYTES, entries, file_name, lines, modified};
 use crate::base::time::Time;
-use crate::model::transcript::{Entry, Event, Live};
+use crate::model::transcript::{Entry, Event, HookRefusal, Live, Tally};
 
 fn is_transcript(file: &Path) -> bool {
     file_name(file).starts_with("rollout-") && file_name(file).ends_with(".jsonl")
@@ -18,10 +18,8 @@ pub fn live(pid: i32) -> Option<Live> {
     let mut open: Vec<PathBuf> =
         crate::sys::process::open_files(pid).into_iter().filter(|file| is_transcript(file)).collect();
     // After /new it may still hold the old one.
-    open.sort_by_key(|file| super::modified(file));
-    open.into_iter().rev().find_map(|file| {
-        Some(Live { conversation: Some(conversation_in(&file)?), transcript: Some(file), status: None })
-    })
+    open.sort_by_key(|file| modified(file));
+    open.into_iter().rev().find_map(|file| Some(Live::of(Some((conversation_in(&file, None)?, file)))))
 }
 
 /// Newest first.
@@ -35,18 +33,17 @@ pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
     transcripts(home).find(|file| file_name(file).ends_with(&format!("-{conversation}.jsonl")))
 }
 
-/// `None` for a subagent's transcript.
-pub fn conversation_in(transcript: &Path) -> Option<String> {
-    conversation_for(transcript, None)
+/// Codex keeps a running total of its own.
+pub fn count_tokens(file: &File, length: u64, tally: &mut Tally) {
+    let total = |line: &lines::Line<'_>| {
+        let info = line.may_contain("total_token_usage").then(|| line.parse::<Row>())??.payload.info?;
+        info["total_token_usage"]["total_tokens"].as_u64()
+    };
+    tally.tokens = lines::backwards(file, MAX_SEARCH_BYTES.min(length - tally.read), total).unwrap_or(tally.tokens);
+    tally.read = length;
 }
 
-pub fn total_tokens(line: &lines::Line<'_>) -> Option<u64> {
-    line.may_contain("total_token_usage").then(|| line.parse::<Row>())??.payload.info?["total_token_usage"]["total_tokens"]
-        .as_u64()
-}
-
-/// Also `None` if it was begun in another folder than `cwd`.
-pub fn conversation_for(transcript: &Path, cwd: Option<&Path>) -> Option<String> {
+pub fn conversation_in(transcript: &Path, cwd: Option<&Path>) -> Option<String> {
     #[derive(Deserialize)]
     struct Header {
         payload: Meta,
@@ -76,6 +73,7 @@ struct Payload {
     kind: String,
     item: Option<Item>,
     name: Option<String>,
+    message: Option<serde_json::Value>,
     last_agent_message: Option<String>,
     error: Option<Failure>,
     info: Option<serde_json::Value>,
@@ -95,14 +93,26 @@ struct Failure {
 }
 
 impl Row {
+    /// A refused prompt leaves only a turn that ends with no answer and no error. The reason is on the screen.
+    pub fn hook_refusal(self) -> Option<HookRefusal> {
+        let Payload { kind, last_agent_message: None, error: None, .. } = self.payload else { return None };
+        (kind == "task_complete").then_some(HookRefusal { at: Time::parse(&self.timestamp?)?, reason: None })
+    }
+
     pub fn entry(self) -> Option<Entry> {
         let payload = self.payload;
+        let message = || Some(payload.message.as_ref()?.as_str()?.to_owned());
         let event = match (self.kind.as_str(), payload.kind.as_str()) {
             ("event_msg", "item_completed") => match payload.item? {
                 Item { kind, content } if kind == "UserMessage" => Event::Prompt(content.text),
                 Item { kind, content } if kind == "AgentMessage" => Event::Said(content.text),
+                // A command in the background ends after its turn. Any other has an output too.
+                Item { kind, .. } if kind == "CommandExecution" => return None,
                 _ => Event::Progress,
             },
+            // A thread that an older Codex began keeps these forms when it is resumed.
+            ("event_msg", "user_message") => Event::Prompt(message()?),
+            ("event_msg", "agent_message") => Event::Said(message()?),
             ("event_msg", "task_complete") => match payload.error {
                 Some(failure) => Event::Error(failure.message),
                 None => Event::Ended(payload.last_agent_message.unwrap_or_default()),

@@ -1,0 +1,123 @@
+//! Claude Code.
+
+mod launch;
+mod transcript;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::login::Login;
+use super::setup::Setup;
+use super::transcript::lines::Line;
+use super::transcript::{ProgramFiles, recap};
+use super::{Adapter, keys};
+use crate::model::kind::Program;
+use crate::model::process::ProcessId;
+use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
+
+pub struct Claude;
+
+#[derive(Default, Deserialize)]
+struct Keybindings {
+    bindings: Vec<Context>,
+}
+
+#[derive(Deserialize)]
+struct Context {
+    context: String,
+    /// A key whose action is null does nothing.
+    bindings: IndexMap<String, Option<String>>,
+}
+
+impl Adapter for Claude {
+    fn home(&self, variable: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf> {
+        variable("CLAUDE_CONFIG_DIR").or_else(|| Some(variable("HOME")?.join(".claude")))
+    }
+
+    fn login(&self) -> Login {
+        Login {
+            file: ".credentials.json",
+            keys: &[
+                "ANTHROPIC_API_KEY",
+                "ANTHROPIC_AUTH_TOKEN",
+                "CLAUDE_CODE_OAUTH_TOKEN",
+                "CLAUDE_CODE_USE_BEDROCK",
+                "CLAUDE_CODE_USE_VERTEX",
+            ],
+            host: "api.anthropic.com",
+            url_variable: "ANTHROPIC_BASE_URL",
+        }
+    }
+
+    fn shell_variables(&self) -> &'static [&'static str] {
+        &[
+            "CLAUDECODE",
+            "AI_AGENT",
+            "CLAUDE_PID",
+            "CLAUDE_CODE_CHILD_*",
+            "CLAUDE_CODE_ENTRYPOINT",
+            "CLAUDE_CODE_MESSAGING_*",
+            "CLAUDE_CODE_SESSION_ATTENDED",
+            "CLAUDE_CODE_SESSION_ID",
+        ]
+    }
+
+    fn adjust(&self, setup: &mut Setup<'_>) -> std::io::Result<()> {
+        launch::turn_off_agent_view(setup);
+        launch::merge_settings(setup)
+    }
+
+    fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool> {
+        launch::add_plugin(setup).map(|()| true)
+    }
+
+    fn submit_keys(&self, home: &Path, _: &[String]) -> Vec<String> {
+        let own: Keybindings = keys::read_settings(&home.join("keybindings.json")).unwrap_or_default();
+        let in_chat = own.bindings.into_iter().filter(|context| context.context == "Chat");
+        let mut submitting = vec!["enter".to_owned()];
+        for (key, action) in in_chat.flat_map(|context| context.bindings) {
+            submitting.retain(|known| !keys::is_same(known, &key));
+            submitting.extend((action.as_deref() == Some("chat:submit")).then_some(key));
+        }
+        submitting
+    }
+
+    fn live(&self, home: &Path, pid: i32) -> Option<Live> {
+        transcript::session(home, pid, None)
+    }
+
+    fn last_words(&self, home: &Path, process: ProcessId) -> Option<Live> {
+        transcript::session(home, process.pid, Some(process.started))
+    }
+
+    fn transcript_of(&self, home: &Path, conversation: &str) -> Option<PathBuf> {
+        transcript::transcript_of(home, conversation)
+    }
+
+    fn transcripts_for(&self, home: &Path, cwd: &Path) -> Vec<PathBuf> {
+        transcript::transcripts_for(home, cwd)
+    }
+
+    fn conversation_in(&self, file: &Path, _: Option<&Path>) -> Option<String> {
+        ProgramFiles(Program::Claude).last_entry(file).and(file.file_stem()?.to_str().map(str::to_owned))
+    }
+
+    fn entry(&self, line: &Line<'_>) -> Option<Entry> {
+        line.parse::<transcript::Row>()?.entry()
+    }
+
+    fn hook_refusal(&self, line: &Line<'_>) -> Option<HookRefusal> {
+        transcript::hook_refusal(line)
+    }
+
+    fn count_tokens(&self, file: &File, length: u64, tally: &mut Tally) {
+        recap::count_answers(file, length, tally, transcript::tokens);
+    }
+
+    fn has_queued_prompt(&self, file: &Path) -> bool {
+        File::open(file).is_ok_and(|file| transcript::has_queued_prompt(&file))
+    }
+}

@@ -1,0 +1,74 @@
+//! Codex.
+
+mod launch;
+mod transcript;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::Adapter;
+use super::login::Login;
+use super::setup::Setup;
+use super::transcript::lines::Line;
+use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
+
+pub struct Codex;
+
+impl Adapter for Codex {
+    fn home(&self, variable: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf> {
+        variable("CODEX_HOME").or_else(|| Some(variable("HOME")?.join(".codex")))
+    }
+
+    fn login(&self) -> Login {
+        Login {
+            file: "auth.json",
+            keys: &["OPENAI_API_KEY", "CODEX_API_KEY"],
+            host: "api.openai.com",
+            url_variable: "OPENAI_BASE_URL",
+        }
+    }
+
+    fn shell_variables(&self) -> &'static [&'static str] {
+        &["CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_TOOL_CALL_ID", "CODEX_CI", "NO_COLOR"]
+    }
+
+    fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool> {
+        Ok(launch::add_hooks(setup))
+    }
+
+    fn submit_keys(&self, home: &Path, args: &[String]) -> Vec<String> {
+        launch::submit_keys(home, args)
+    }
+
+    fn live(&self, _: &Path, pid: i32) -> Option<Live> {
+        transcript::live(pid)
+    }
+
+    fn transcript_of(&self, home: &Path, conversation: &str) -> Option<PathBuf> {
+        transcript::transcript_of(home, conversation)
+    }
+
+    fn searched_transcripts(&self, home: &Path) -> Vec<PathBuf> {
+        transcript::transcripts(home).take(50).collect()
+    }
+
+    fn transcripts_for(&self, home: &Path, _: &Path) -> Vec<PathBuf> {
+        transcript::transcripts(home).take(300).collect()
+    }
+
+    fn conversation_in(&self, file: &Path, cwd: Option<&Path>) -> Option<String> {
+        transcript::conversation_in(file, cwd)
+    }
+
+    fn entry(&self, line: &Line<'_>) -> Option<Entry> {
+        line.parse::<transcript::Row>()?.entry()
+    }
+
+    fn hook_refusal(&self, line: &Line<'_>) -> Option<HookRefusal> {
+        line.may_contain("task_complete").then(|| line.parse::<transcript::Row>())??.hook_refusal()
+    }
+
+    fn count_tokens(&self, file: &File, length: u64, tally: &mut Tally) {
+        transcript::count_tokens(file, length, tally);
+    }
+}

@@ -1,0 +1,72 @@
+//! Finds a program's input box by the cursor, which stays in it. Neither a status line nor a model's words can move that.
+
+use super::Program;
+use crate::model::pane::Screen;
+
+pub struct InputBox<'a> {
+    /// What stands after the prompt's mark.
+    pub text: &'a str,
+    /// It waits for a prompt, and shows nothing but its placeholder.
+    pub is_empty: bool,
+    /// The screen above its first line, and from that line on.
+    pub above: &'a str,
+    pub rest: &'a str,
+}
+
+/// How one program draws its box.
+struct Frame {
+    /// What its first line starts with. The last of these is for shell commands.
+    marks: &'static [&'static str],
+    /// What each later line starts with, unless it is empty.
+    indent: &'static str,
+    /// Past prompts look like the box, but for the rules above and below it.
+    has_rules: bool,
+    /// How its placeholders begin. Dim ones are not in the screen's text, so these are for terminals without colours.
+    placeholders: &'static [&'static str],
+}
+
+fn frame(program: Program) -> Frame {
+    match program {
+        Program::Claude => Frame {
+            marks: &["❯", "!"],
+            indent: "  ",
+            has_rules: true,
+            placeholders: &["Try \"", "Once fixed, send a message", "Send a message to try again"],
+        },
+        Program::Codex => {
+            Frame { marks: &["›", "!"], indent: "  ", has_rules: false, placeholders: &["Ask Codex to do anything"] }
+        }
+        Program::Gemini => Frame {
+            marks: &[" >", " *", " !"],
+            indent: "   ",
+            has_rules: false,
+            placeholders: &["Type your message", "Press 'Esc' for NORMAL mode", "Press 'i' for INSERT mode"],
+        },
+    }
+}
+
+pub fn find(program: Program, screen: &Screen) -> Option<InputBox<'_>> {
+    let Frame { marks, indent, has_rules, placeholders } = frame(program);
+    let cursor = screen.cursor_row.filter(|_| screen.cursor_column >= indent.len())?;
+    let lines: Vec<&str> = screen.text.split('\n').collect();
+    // Empty lines at the screen's end are not in its text.
+    let line = |row: usize| lines.get(row).copied().unwrap_or_default();
+    let is_inside = |row: usize| line(row).is_empty() || line(row).starts_with(indent);
+    let first = (0..=cursor).rfind(|&row| !is_inside(row))?;
+    let mark = marks.iter().find(|mark| line(first).starts_with(**mark))?;
+    // Without a rule below it, the box ends at an empty line, or at a footer that starts further to the right.
+    let goes_on = |row: usize| match line(row).strip_prefix(indent) {
+        _ if has_rules => is_inside(row),
+        rest => rest.is_some_and(|rest| !rest.starts_with(' ')),
+    };
+    let end = (cursor + 1..lines.len()).find(|&row| !goes_on(row)).unwrap_or(lines.len());
+    if has_rules && ![first.checked_sub(1)?, end].iter().all(|&row| line(row).starts_with('─')) {
+        return None;
+    }
+    let offset = |row: usize| lines.iter().take(row).map(|line| line.len() + 1).sum::<usize>();
+    let text = &screen.text[offset(first) + mark.len()..offset(end) - 1];
+    let is_at_start = cursor == first && screen.cursor_column == indent.len();
+    let is_blank = text.trim().is_empty() || placeholders.iter().any(|words| text.trim_start().starts_with(words));
+    let (above, rest) = screen.text.split_at(offset(first));
+    Some(InputBox { text, is_empty: is_at_start && is_blank && Some(mark) != marks.last(), above, rest })
+}
