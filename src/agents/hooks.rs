@@ -35,6 +35,7 @@ struct Payload {
     prompt_response: Option<String>,
     notification_type: Option<String>,
     background_tasks: Vec<Task>,
+    tool_response: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,6 +57,11 @@ impl Payload {
             "UserPromptSubmit" | "BeforeAgent" => Signal::Prompted(self.prompt.as_deref().and_then(token_in)),
             // Gemini has no event of its own for a failed turn.
             "AfterAgent" if self.prompt_response.as_deref() == Some("[no response text]") => Signal::Failed,
+            "PostToolUse"
+                if self.tool_response["backgroundTaskId"].is_string() || self.tool_response["isAsync"] == true =>
+            {
+                Signal::Backgrounded
+            }
             "StopFailure" => Signal::Failed,
             "Stop" | "AfterAgent" => Signal::Ended(self.background()),
             "Interrupt" => Signal::Interrupted,

@@ -68,8 +68,9 @@ pub fn judge(
             let activity = once_loaded(observed, activity, facts, now);
             observed.is_suspended = is_suspended(observed, facts);
             let activity = if observed.is_suspended { Activity::Blocked } else { activity };
-            observed.has_background_job =
-                activity != Activity::Busy && signals::has_background_job(observed, status, facts);
+            // A turn protects its jobs, until a `done` says that it is only winding up.
+            let is_in_turn = matches!(activity, Activity::Busy | Activity::Blocked) && observed.mail.done_at.is_none();
+            observed.has_background_job = !is_in_turn && signals::has_background_job(observed, status, facts, now);
             observed.says_idle &= !observed.is_suspended;
             observed.would_cut_line = would_cut_line(observed, facts);
             observed.presence = Presence::Running(activity);
@@ -146,16 +147,13 @@ fn is_suspended(observed: &mut ObservedAgent, facts: &dyn Facts) -> bool {
     let (Some(launch), Some(screen)) = (&mut observed.history.record.launch, &observed.screen) else { return false };
     if let Some(inner) = launch.inner {
         return facts.is_stopped(inner.pid);
-    } else if !matches!(program, Some(Program::Claude | Program::Gemini))
-        || launch.ready_at.is_none()
-        || launch.stop.is_some()
-    {
+    } else if !matches!(program, Some(Program::Claude | Program::Gemini)) || launch.stop.is_some() {
         return false;
     } else if !facts.is_in_line_mode(&screen.tty) {
         launch.terminal = Terminal::Read;
         return false;
     }
-    launch.terminal != Terminal::Unknown
+    launch.ready_at.is_some() && launch.terminal != Terminal::Unknown
 }
 
 /// `status` is what the program's session file says.

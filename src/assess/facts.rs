@@ -22,7 +22,7 @@ pub trait Facts {
 
     fn has_children(&self, pid: i32) -> bool;
 
-    /// The near descendants of a process that lead sessions of their own.
+    /// The descendants of a process that have begun sessions of their own.
     fn session_leaders_under(&self, pid: i32) -> Vec<Process>;
 
     fn is_stopped(&self, pid: i32) -> bool;

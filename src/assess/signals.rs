@@ -78,16 +78,27 @@ pub fn status(observed: &ObservedAgent, of_session: Option<LiveStatus>, now: Tim
 }
 
 /// Whether a command or a subagent that it started still runs. Claude's session file has told already, if there is one.
-pub fn has_background_job(observed: &ObservedAgent, of_session: Option<LiveStatus>, facts: &dyn Facts) -> bool {
+pub fn has_background_job(
+    observed: &ObservedAgent,
+    of_session: Option<LiveStatus>,
+    facts: &dyn Facts,
+    now: Time,
+) -> bool {
     let (Some(program), Some(pane)) = (observed.kind.as_ref().and_then(|kind| kind.program), &observed.pane) else {
         return false;
     };
-    let left_running = turn_event(observed).is_some_and(|event| match event.signal {
-        Signal::Ended(background) => background != Background::None,
-        _ => false,
-    });
+    let tells = |event: &HookEvent| match event.signal {
+        Signal::Ended(background) => Some(background != Background::None),
+        Signal::Backgrounded => Some(true),
+        _ => None,
+    };
+    let left_running = observed.hook_events.iter().rev().find_map(tells).unwrap_or(false);
     match program {
-        Program::Claude => observed.has_background_job || (left_running && of_session != Some(LiveStatus::Idle)),
+        Program::Claude => {
+            // It is idle for a moment between a job's end and the turn in which it takes the result.
+            let has_rested = observed.status_since.is_none_or(|since| now.since(since) > LAG);
+            observed.has_background_job || (left_running && !(of_session == Some(LiveStatus::Idle) && has_rested))
+        }
         // These two tell no hook. Each command leads a session of its own, and so may the helpers of an MCP server.
         Program::Codex => {
             observed.screen.as_ref().is_some_and(|screen| screen.text.contains("background terminal"))

@@ -27,6 +27,8 @@ pub enum Signal {
     Prompted(Option<Token>),
     /// A dialog has opened. No hook says when it closes.
     Dialog,
+    /// It has put a command or a subagent in the background. Only Claude says this.
+    Backgrounded,
     /// The model has finished. Another hook may still make it go on.
     Ended(Background),
     Failed,
@@ -41,7 +43,7 @@ impl Signal {
         match self {
             Signal::Prompted(_) | Signal::Dialog => Some(true),
             Signal::Ended(_) | Signal::Failed | Signal::Interrupted | Signal::Cleared => Some(false),
-            Signal::Started | Signal::Compacted => None,
+            Signal::Started | Signal::Backgrounded | Signal::Compacted => None,
         }
     }
 }

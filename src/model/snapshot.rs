@@ -152,6 +152,8 @@ pub struct ObservedAgent {
     /// The newest that its launch's hooks have recorded, oldest first.
     #[serde(skip)]
     pub hook_events: Vec<HookEvent>,
+    /// When its session file last changed its state.
+    pub status_since: Option<Time>,
     /// When its program says that a prompt last left its input box.
     pub prompted_at: Option<Time>,
     /// Why a hook of the user's refused the last delivery. It may quote a secret, so it is never stored.
@@ -280,6 +282,7 @@ impl ObservedAgent {
             detail: None,
             signals: Signals::default(),
             hook_events: Vec::new(),
+            status_since: None,
             prompted_at: None,
             hook_refusal: None,
             has_background_job: false,

@@ -46,6 +46,7 @@ pub struct Live {
     pub conversation: Option<String>,
     pub transcript: Option<PathBuf>,
     pub status: Option<LiveStatus>,
+    pub status_since: Option<Time>,
     pub has_background_job: bool,
     /// When a prompt last left its input box.
     pub prompted_at: Option<Time>,

@@ -371,7 +371,7 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
             .as_ref()
             .map(|refusal| if refusal.is_login { "its login is refused" } else { "its last turn failed" }),
         observed.done().map(|(_, failed)| if failed { "done, and has failed" } else { "done" }),
-        observed.has_background_job.then_some("has a job running in the background"),
+        (observed.has_background_job && !observed.may_be_in_turn()).then_some("has a job running in the background"),
         observed.is_stalled().then_some("stalled"),
         observed.was_cut_short().then_some("its last turn was cut short"),
         record.is_adopted().then_some("adopted, not in the manifest"),

@@ -195,7 +195,10 @@ fn hold(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Hold> {
         // That was decided when the stop began.
         _ if observed.is_being_stopped() => None,
         _ if watchdog::is_out_of_time(stored, inputs.snapshot, now) => None,
-        _ if observed.has_background_job => Some(Hold::Background),
+        Activity::Busy if observed.has_background_job && observed.done().is_some() => Some(Hold::Background),
+        Activity::Ready | Activity::Draft { .. } | Activity::Unreadable if observed.has_background_job => {
+            Some(Hold::Background)
+        }
         Activity::Draft { ours: true } => None,
         // It is only winding up the turn in which it said `done`.
         _ if observed.done().is_some() && observed.may_be_in_turn() && activity != Activity::Blocked => None,

@@ -83,5 +83,8 @@ fn a_run_waits_for_a_subagent_in_the_background_and_does_not_nudge_meanwhile() {
     world.write("go", "");
     run.wait().unwrap();
     let log = std::fs::read_to_string(std::env::var("LAB_LOG").unwrap()).unwrap();
-    assert!(log.lines().any(|row| row.contains("task-notification") && row.contains(r#"Agent \"job\""#)));
+    assert!(
+        log.lines().any(|row| row.contains("<task-notification>") && row.contains("MOCK-TOOL-DONE")),
+        "it got no result"
+    );
 }

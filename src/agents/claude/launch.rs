@@ -24,8 +24,10 @@ pub fn turn_off_agent_view(setup: &mut Setup<'_>) {
 /// The hooks go in a plugin, since a second `--settings` would replace one that a wrapper script passes. Claude ignores
 /// a plugin that it cannot see, as from a container.
 pub fn add_plugin(setup: &mut Setup<'_>) -> io::Result<()> {
-    let hook = json!([{"hooks": [{"type": "command", "command": setup.hook_command(), "timeout": TIMEOUT}]}]);
-    let hooks: Map<String, Value> = EVENTS.iter().map(|&event| (event.to_owned(), hook.clone())).collect();
+    let hook = json!([{"type": "command", "command": setup.hook_command(), "timeout": TIMEOUT}]);
+    let mut hooks: Map<String, Value> = EVENTS.iter().map(|&event| (event.into(), json!([{"hooks": hook}]))).collect();
+    // These can go into the background, and a `done` may follow before the turn's end tells of that.
+    hooks.insert("PostToolUse".into(), json!([{"matcher": "Bash|Agent", "hooks": hook}]));
     setup.write("plugin/.claude-plugin/plugin.json", json!({"name": "ensemble-team"}))?;
     setup.write("plugin/hooks/hooks.json", json!({"hooks": hooks}))?;
     setup.add_options([format!("--plugin-dir={}/plugin", setup.folder.display())]);

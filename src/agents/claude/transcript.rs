@@ -18,6 +18,7 @@ struct Session {
     cwd: Option<String>,
     proc_start: Option<String>,
     status: Option<String>,
+    status_updated_at: Option<u64>,
     prompted_at: Option<u64>,
 }
 
@@ -44,6 +45,7 @@ pub fn session(home: &Path, pid: i32, started: Option<u64>) -> Option<Live> {
         transcript: transcript.filter(|file| file.exists()),
         conversation: Some(session.session_id),
         status,
+        status_since: session.status_updated_at.map(Time::of_milliseconds),
         has_background_job: session.status.as_deref() == Some("shell"),
         prompted_at: session.prompted_at.map(Time::of_milliseconds),
     })

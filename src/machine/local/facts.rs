@@ -43,8 +43,7 @@ impl Facts for LocalFacts<'_> {
     }
 
     fn session_leaders_under(&self, pid: i32) -> Vec<Process> {
-        let near = process::nearest_first(pid).skip(1).filter_map(process::inspect);
-        near.filter(|process| process.session == process.id.pid && process.ending.is_none()).collect()
+        process::session_leaders_under(pid)
     }
 
     fn is_stopped(&self, pid: i32) -> bool {

@@ -6,9 +6,9 @@ use super::stored;
 use crate::base::names::{LaunchId, Location, Token};
 use crate::base::os_text::StoredPath;
 use crate::base::time::{self, Time};
-use crate::model::delivery::{Delivery, Progress, Stage};
+use crate::model::delivery::{Delivery, Leftover, Progress, Stage};
 use crate::model::kind::Kind;
-use crate::model::launch::{Conversation, Launch, LaunchFlags, Turn};
+use crate::model::launch::{Conversation, Launch, LaunchFlags, Terminal, Turn};
 use crate::model::message::{Batch, MessageId};
 use crate::model::process::{Ending, ProcessId};
 use crate::model::record::{Lifecycle, NextLaunch, Record};
@@ -120,6 +120,10 @@ stored! {
         cut_short: bool,
         ended: Option<(Ending, Time)>,
         trust_keys: (u8, Time),
+        #[serde(default)]
+        terminal: Terminal,
+        #[serde(default)]
+        hooks_followed: Time,
     } with {
         /// The members of a stop. An older ledger has nothing more of it.
         stopping: Option<Vec<ProcessId>>,
@@ -201,6 +205,7 @@ stored! {
         transcript_length: u64,
         confirmed_at: Time,
         answered: bool,
+        leftover: Option<Leftover>,
         retired: bool,
     } with {
         stage: Stage,

@@ -89,6 +89,17 @@ pub fn children(pid: i32) -> Vec<i32> {
     }
 }
 
+/// `children` has only those that the main thread started, which is quicker.
+pub fn children_of_all_threads(pid: i32) -> Vec<i32> {
+    let threads = fs::read_dir(folder(pid).join("task")).into_iter().flatten().flatten();
+    let lists: Vec<String> =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    if lists.is_empty() {
+        return children(pid);
+    }
+    lists.iter().flat_map(|list| list.split_ascii_whitespace()).filter_map(|child| child.parse().ok()).collect()
+}
+
 /// NUL-separated.
 pub fn environment(pid: i32) -> Option<Vec<u8>> {
     fs::read(folder(pid).join("environ")).ok()

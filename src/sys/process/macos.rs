@@ -74,6 +74,8 @@ pub fn children(pid: i32) -> Vec<i32> {
         .collect()
 }
 
+pub use children as children_of_all_threads;
+
 /// NUL-separated. The system gives it only for this user's processes.
 pub fn environment(pid: i32) -> Option<Vec<u8>> {
     arguments_and_environment(pid).map(|(count, words)| words.get(count..).unwrap_or_default().join(&0))

@@ -80,6 +80,14 @@ pub fn nearest_first(root: i32) -> impl Iterator<Item = i32> {
     })
 }
 
+/// The descendants of `root` that have begun sessions of their own, without theirs.
+pub fn session_leaders_under(root: i32) -> Vec<Process> {
+    let children = system::children_of_all_threads(root).into_iter().filter_map(inspect);
+    let leaders =
+        |child: Process| if child.session == child.id.pid { vec![child] } else { session_leaders_under(child.id.pid) };
+    children.filter(|child| child.ending.is_none()).flat_map(leaders).collect()
+}
+
 /// The command gets no terminal, and leads a process group.
 pub fn in_own_session(command: &mut std::process::Command) {
     // SAFETY: `setsid` may be called between fork and exec.
