@@ -20,8 +20,9 @@ pub fn run(target: &str, bytes: &[u8]) {
             template::fill(&text, |name| Some(format!("{{{{ {name} }}}}")));
         }
         "env" => {
-            let pairs = env_file::parse(&text).unwrap_or_default();
-            assert!(pairs.iter().all(|(key, _)| env_file::is_variable_name(key)));
+            let mut variables = env_file::Variables::default();
+            let _ = variables.add(&env_file::parse(&text).unwrap_or_default(), &Default::default());
+            assert!(variables.values.keys().all(|key| env_file::is_variable_name(key)));
         }
         "tmux" => crate::sys::tmux::parse_any(&text),
         "transcript" => transcript(bytes),

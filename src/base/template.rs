@@ -30,6 +30,11 @@ fn name_at(text: &str) -> Option<(&str, usize)> {
     (!name.is_empty()).then_some((name, text.len() - rest.len()))
 }
 
+/// Whether the placeholder at `at` follows a `$`, as an expression of a GitHub workflow does.
+pub fn follows_dollar(text: &str, at: &Range<usize>) -> bool {
+    text[..at.start].ends_with('$')
+}
+
 /// `text` with each placeholder replaced. One that has no value stays as typed.
 pub fn fill(text: &str, mut value: impl FnMut(&str) -> Option<String>) -> String {
     fill_at(text, usize::MAX, |name, _| value(name))

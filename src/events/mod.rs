@@ -3,7 +3,9 @@
 //! An event for a webhook is stored together with its cause, and a process of its own posts it afterwards, so that no
 //! receiver can hold up the team.
 
+mod format;
 mod post;
+mod proxy;
 pub mod sender;
 
 use serde_json::{Value, json};

@@ -3,12 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ureq::config::Config;
+use ureq::http::Uri;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::typestate::WithBody;
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{Connector, DefaultConnector};
+use ureq::{Agent, Proxy, ProxyProtocol, RequestBuilder};
 
+use super::format::{Payload, payload};
+use super::proxy::{self, Forwarding};
 use crate::base::template;
 use crate::base::text::one_line;
 use crate::base::time::Time;
-use crate::base::url::is_address;
+use crate::base::url::{address, basic_authorization, host_and_port};
 use crate::model::outbox::PendingEvent;
 use crate::model::secrets::Secrets;
 
@@ -34,22 +42,20 @@ pub fn post(pending: &PendingEvent) -> Result<(), Failure> {
         |name: &str| std::env::var(name).map_err(|_| Failure::lasting(format!("the variable {name} is not set")));
     let secrets = Secrets::new(hook.variables().map(value).collect::<Result<Vec<_>, _>>()?);
     let fill = |text: &str| template::fill(text, |name| value(name.strip_prefix("env.")?).ok());
-    let url = Some(fill(&hook.url)).filter(|url| is_address(url));
-    let mut request = client()?.post(url.ok_or_else(|| Failure::lasting("its address is not valid".into()))?);
-    let own = [
-        ("Content-Type", "application/json"),
-        ("Idempotency-Key", &pending.id),
-        ("Ensemble-Event", pending.topic.word()),
-    ];
-    for (name, value) in
-        own.into_iter().filter(|(own, _)| !hook.headers.keys().any(|name| name.eq_ignore_ascii_case(own)))
-    {
-        request = request.header(name, value);
+    let url = address(&fill(&hook.url)).ok_or_else(|| Failure::lasting("its address is not valid".into()))?;
+    let Payload { body, mut headers } = payload(pending, &url);
+    headers.extend([("Idempotency-Key", pending.id.clone()), ("Ensemble-Event", pending.topic.word().into())]);
+    headers.extend(basic_authorization(&url).map(|value| ("Authorization", value)));
+    let mut request = open(&url, &mut headers)?;
+    for (name, value) in headers {
+        if !hook.headers.keys().any(|declared| declared.eq_ignore_ascii_case(name)) {
+            request = request.header(name, value);
+        }
     }
     for (name, value) in &hook.headers {
         request = request.header(name, fill(value));
     }
-    let response = request.send(&*pending.body).map_err(|error| match error {
+    let response = request.send(body).map_err(|error| match error {
         ureq::Error::Http(_) | ureq::Error::BadUri(_) => Failure::lasting("a header is not valid".into()),
         ureq::Error::Timeout(_) => {
             Failure { cause: format!("no answer within {} s", TIMEOUT.as_secs()), may_pass: true, pause: None }
@@ -68,8 +74,27 @@ pub fn post(pending: &PendingEvent) -> Result<(), Failure> {
     Err(Failure { cause: format!("HTTP {status}"), may_pass, pause: pause.filter(|_| may_pass) })
 }
 
+/// A request to `url`, directly or by its proxy. What the proxy needs is added to `headers`.
+fn open(url: &Uri, headers: &mut Vec<(&str, String)>) -> Result<RequestBuilder<WithBody>, Failure> {
+    let origin = |url: &Uri| format!("{}://{}", url.scheme_str().unwrap_or_default(), host_and_port(url));
+    let path = format!("{}{}", url.path(), url.query().map(|query| format!("?{query}")).unwrap_or_default());
+    let forwards = |proxy: &Proxy| {
+        url.scheme_str() == Some("http") && matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https)
+    };
+    match proxy::choose(url, |name| std::env::var(name).ok()).map_err(Failure::lasting)? {
+        Some(proxy) if forwards(&proxy) => {
+            headers.push(("Host", host_and_port(url).to_owned()));
+            headers.extend(basic_authorization(proxy.uri()).map(|value| ("Proxy-Authorization", value)));
+            let connector = DefaultConnector::new().chain(Forwarding { origin: origin(url) });
+            Ok(Agent::with_parts(config(None)?, connector, DefaultResolver::default())
+                .post(origin(proxy.uri()) + &path))
+        }
+        proxy => Ok(config(proxy)?.new_agent().post(origin(url) + &path)),
+    }
+}
+
 /// A redirect is not followed, since it would take the headers to another address.
-fn client() -> Result<ureq::Agent, Failure> {
+fn config(proxy: Option<Proxy>) -> Result<Config, Failure> {
     #[allow(deprecated, reason = "the other provider is a large C library, which every install would have to build")]
     let provider = rustls::crypto::ring::default_provider();
     let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(provider));
@@ -80,13 +105,14 @@ fn client() -> Result<ureq::Agent, Failure> {
             |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
         tls = tls.root_certs(RootCerts::new_with_certs(&parse_pem(&pem).filter_map(certificate).collect::<Vec<_>>()));
     }
-    let config = ureq::Agent::config_builder()
+    let config = Agent::config_builder()
+        .proxy(proxy)
         .http_status_as_error(false)
         .max_redirects(0)
         .timeout_global(Some(TIMEOUT))
         .user_agent(concat!("ensemble/", env!("CARGO_PKG_VERSION")))
         .tls_config(tls.build());
-    Ok(config.build().into())
+    Ok(config.build())
 }
 
 /// Seconds, or a date.

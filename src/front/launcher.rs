@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use crate::model::mark::Claim;
 use crate::store::TeamDir;
-use crate::sys::process::launch::Order;
+use crate::sys::process::launch::{LAUNCH_VARIABLE, Order};
+use crate::sys::process::marker;
 use crate::worktree::setup::{SETUP_VARIABLE, Setup};
 
 /// The delay between launches. Hundreds of agents that start at once would starve everything else, including `apply`.
@@ -38,6 +39,12 @@ fn launch(args: &[OsString]) -> (u8, String) {
     std::thread::sleep(SPACING * place);
     let file = dir.order(&claim.launch);
     let mut order = fs::read(&file).ok().and_then(|bytes| Order::from_bytes(&bytes));
+    if let Some(marker) = order.as_ref().and_then(|order| order.env.get(OsStr::new(LAUNCH_VARIABLE))?.to_str()) {
+        // The agent's earlier launch has ended, so its marker can go.
+        let folder = dir.markers().join(&*claim.agent);
+        let _ = fs::remove_dir_all(&folder);
+        marker::hold(&folder, marker);
+    }
     // Before the order is removed, which is when a plain process counts as started.
     let set_up = order.as_mut().and_then(|order| {
         let setup = order.env.remove(OsStr::new(SETUP_VARIABLE))?;

@@ -26,6 +26,7 @@ pub fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     if args.first().is_none_or(|first| first != mark::LAUNCH_COMMAND && first != hooks::COMMAND) {
         crate::sys::process::launch::note_origin();
+        crate::sys::process::marker::stop_passing_on();
     }
     match args.split_first() {
         Some((first, rest)) if first == mark::LAUNCH_COMMAND => launcher::run(rest),

@@ -12,7 +12,8 @@ use crate::base::error::{Context, Result};
 use crate::base::names::{AgentName, LaunchId, PaneId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
-use crate::model::kind::resolver::{Resolver, is_interpreted, is_service};
+use crate::model::kind::resolver::{Resolver, is_interpreted};
+use crate::model::kind::service::is_service;
 use crate::model::kind::{Kind, Program};
 use crate::model::launch::{Conversation, Launch};
 use crate::model::mark::Claim;
@@ -115,7 +116,7 @@ fn candidates() -> Result<Vec<Candidate>> {
         let argv = process::arguments(pid);
         let kind = resolver
             .of_program(&argv)
-            .filter(|kind| Program::named(kind).is_some() && !is_service(&argv) && process::is_own(pid))?;
+            .filter(|kind| Program::named(kind).is_some() && !is_service(kind, &argv) && process::is_own(pid))?;
         Some(Candidate {
             kind: kind.to_owned(),
             process: process::inspect(pid).filter(|process| process.ending.is_none())?,

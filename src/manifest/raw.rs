@@ -284,6 +284,8 @@ pub struct Webhook {
     pub url: Option<String>,
     /// What to post. Default: everything.
     pub events: Option<Vec<crate::model::team::webhook::Topic>>,
+    /// The form that the receiver takes. Default: that of Slack, Discord or ntfy for their addresses, else json.
+    pub format: Option<crate::model::team::webhook::Format>,
     /// HTTP headers. Values may use `{{ env.NAME }}`.
     pub headers: Option<IndexMap<String, Scalar>>,
 }

@@ -121,6 +121,35 @@ fn templates_fill_known_names_and_leave_other_braces() {
 }
 
 #[test]
+fn a_quoted_workflow_stays_as_typed_but_for_declared_values() {
+    let quoted =
+        "${{ vars.X }} ${{env.X}} ${{ secrets.X }} ${{ task }} ${{ branch }} ${{ agents.b.tree }} ${{ results.x }}";
+    let manifest = format!(
+        "vars.price = 5\n[agents.a]\nkind = 'claude'\nprompt_file = 'p.md'\nargs = ['{quoted}']\nenv.E = '{quoted}'\n\
+         [[phases]]\nname = 'one'\nagents = 'a'\nprompt = '{quoted}'"
+    );
+    let prompt = format!("{quoted} ${{{{ vars.price }}}} ${{{{ agent }}}}");
+    let files = [("team.toml", manifest.as_bytes()), ("p.md", prompt.as_bytes()), ("/bin/claude", b"")];
+    let resolved = Memory(&files).resolve_with(Scrutiny::Run, &Default::default()).unwrap();
+    let team = resolved.team("");
+    let (name, agent) = team.agents.iter().next().unwrap();
+    assert_eq!(agent.brief, Some(format!("{quoted} $5 $a")));
+    let phase = team.phase_prompt("one", name, |_| "results".into()).unwrap();
+    assert_eq!([&agent.spec.args[0], &resolved.env["a"]["E"], &phase], [quoted; 3]);
+    assert!(resolved.warnings.is_none());
+}
+
+#[test]
+fn an_env_file_may_use_the_files_before_it_and_what_it_expands_to_is_secret() {
+    let manifest = "defaults.command = 'x'\nagents.a.env_file = ['a.env', 'url.env']\nagents.b.env_file = 'url.env'";
+    let files = [("team.toml", manifest.as_bytes()), ("a.env", b"HOST=db"), ("url.env", b"URL=${HOST}/api")];
+    let resolved = Memory(&files).resolve_with(Scrutiny::Run, &Default::default()).unwrap();
+    assert_eq!(["a", "b"].map(|name| &resolved.env[name]["URL"]), ["db/api", "${HOST}/api"]);
+    assert!(resolved.secret_values.contains("db/api"));
+    assert!(matches!(&resolved.env_warnings[..], [only] if only.contains("url.env:1: `HOST` is not set")));
+}
+
+#[test]
 fn every_problem_is_reported_in_one_run() {
     let toml = "tsak = 'x'\nvars.base = 1\n[agents.lead]\nkind = 'cluade'\nprompt = 'on {{ vars.bsae }}'\ncount = 'two'\n\
         [agents.web]\ncommand = 'x'\nafter = ['laed']\nmodle = 'm'\nready = '('\nsettle = 5\nsettle = 6\n[windows.main]\ncolumns = ['web']\nwidths = [50]\n";
@@ -345,7 +374,7 @@ proptest! {
     fn no_input_panics(
         toml in prop_oneof![mangled(TOML), mangled(include_str!("../../examples/demo/team.toml")), any::<Vec<u8>>()],
         yaml in prop_oneof![mangled(YAML), any::<Vec<u8>>()],
-        env in mangled("export A=1\nB=\"x\\n\" # c\nC='y'\n"),
+        env in mangled("export A=1\nB=\"x\\n\" # c\nC='y'\nD=${A:-${B}}$C\n"),
     ) {
         for (name, bytes) in [("team.toml", &toml), ("team.yaml", &yaml)] {
             match Memory(&[(name, bytes)]).resolve() {
@@ -353,6 +382,7 @@ proptest! {
                 Err(error) => prop_assert_eq!(error.exit, crate::base::error::Exit::Usage),
             }
         }
-        let _ = super::env_file::parse(&String::from_utf8_lossy(&env));
+        let entries = super::env_file::parse(&String::from_utf8_lossy(&env)).unwrap_or_default();
+        let _ = super::env_file::Variables::default().add(&entries, &Default::default());
     }
 }

@@ -61,7 +61,7 @@ impl fmt::Display for Ending {
 pub struct Family {
     /// The pane's own process.
     pub root: Option<ProcessId>,
-    /// The start of `ENSEMBLE_LAUNCH` in its processes: `TEAM-ID/` or `TEAM-ID/LAUNCH-ID`.
+    /// The start of its processes' marker: `TEAM-ID/` or `TEAM-ID/LAUNCH-ID`.
     pub marker: String,
     /// Members that were listed earlier. Once the root has ended, nothing else may tie them to it.
     pub members: Vec<ProcessId>,

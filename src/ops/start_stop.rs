@@ -56,6 +56,9 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
         return Err(Error::usage(format!("{name} has no place in phase {}", phase_progress.unwrap_or_default()))
             .hint("`ensemble phase NAME` moves the team"));
     }
+    if options.ask != Ask::Stop {
+        super::apply::correct_unexpanded_values(&ctx, &team)?;
+    }
     let replacing = histories.values().filter_map(|history| Some(history.record.launch.as_ref()?.id.clone())).collect();
     let asked = agents.iter().map(|name| (name.clone(), options.ask)).collect();
     let intent = Intent { scope: Scope::Requested, flags: options.flags, asked, replacing, ..Intent::default() };

@@ -139,8 +139,9 @@ fn webhook_changes(old: &Team, new: &Team) -> Vec<Change> {
     let mut changes = Vec::new();
     for index in 0..old.webhooks.len().max(new.webhooks.len()) {
         let (key, [old, new]) = (format!("webhooks.{}", index + 1), [old, new].map(|team| team.webhooks.get(index)));
-        let [from, to] =
-            [old, new].map(|hook| hook.map(|hook| serde_json::json!({"url": hook.label(), "events": hook.events})));
+        let [from, to] = [old, new].map(|hook| {
+            hook.map(|hook| serde_json::json!({"url": hook.label(), "events": hook.events, "format": hook.format}))
+        });
         changes.extend(table_changes(&key, &from, &to));
         let paths = old.zip(new).filter(|(old, new)| old.label() == new.label());
         changes

@@ -192,6 +192,14 @@ impl Environments {
         Some(&self.agents.get(agent)?.declared)
     }
 
+    /// Replaces the declared values of an agent that has some.
+    pub fn redeclare(&mut self, agent: &AgentName, declared: &BTreeMap<String, String>, secrets: &BTreeSet<String>) {
+        if let Some(entry) = self.agents.get_mut(agent) {
+            entry.declared.clone_from(declared);
+            self.secrets.extend(secrets.iter().cloned());
+        }
+    }
+
     /// Earlier values stay, for events that are still on their way.
     pub fn with_webhooks(mut self, values: &BTreeMap<String, String>) -> Environments {
         self.webhooks.extend(values.clone());

@@ -155,6 +155,11 @@ impl TeamDir {
         self.path.join("transit")
     }
 
+    /// The empty files that the team's processes hold open, by which they are found.
+    pub fn markers(&self) -> PathBuf {
+        self.transit().join("markers")
+    }
+
     /// What an agent's pane held when it was closed.
     pub fn last_output(&self, agent: &str) -> PathBuf {
         self.path.join("output").join(agent)

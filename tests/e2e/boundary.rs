@@ -159,7 +159,13 @@ fn neither_a_dry_run_nor_a_call_through_the_link_moves_it() {
     apply_with(&world, &old);
     run_with(&world, Path::new(ENSEMBLE), "apply --dry-run");
     run_with(&world, Path::new(ENSEMBLE), "down --dry-run");
-    run_with(&world, &link, "status");
+    let folder = link.parent().unwrap().display();
+    world.shell(&world.base(), &format!("ln -s '{folder}/ensemble' alias; ln -s '{folder}' tools"));
+    for program in [link.clone(), world.base().join("alias"), world.base().join("tools/ensemble")] {
+        run_with(&world, &program, "status");
+        assert_eq!(link.read_link().unwrap(), old);
+    }
+    world.shell(link.parent().unwrap(), "./ensemble status --team app");
     assert_eq!(link.read_link().unwrap(), old);
 }
 

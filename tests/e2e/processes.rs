@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::{ENSEMBLE, World, is_alive, signal, wait_until};
+use crate::support::{ENSEMBLE, World, files_under, is_alive, signal, wait_until};
 
 /// Each child writes its pid into a file of its name.
 fn escapers(children: &[(&str, &str)]) -> World {
@@ -21,10 +21,10 @@ const SETSID: &str = "perl -MPOSIX -e 'setsid; exec @ARGV'";
 
 #[test]
 fn down_ends_children_under_nohup_and_setsid_and_those_that_ignore_term() {
-    let hidden = format!("env -i {SETSID}");
+    let hidden = "env -i perl -MPOSIX -e 'setsid; POSIX::close($_) for 3..255; exec @ARGV'";
     let mut children = vec![("nohup", "nohup"), ("setsid", SETSID)];
     // Only a subreaper can find this one.
-    children.extend(cfg!(target_os = "linux").then_some(("hidden", hidden.as_str())));
+    children.extend(cfg!(target_os = "linux").then_some(("hidden", hidden)));
     let world = escapers(&children);
     let pids: Vec<i32> = children.iter().map(|child| child.0).chain(["root"]).map(|name| world.pid_in(name)).collect();
     let mut bystander = world.command("sleep").arg("1000").spawn().unwrap();
@@ -36,8 +36,11 @@ fn down_ends_children_under_nohup_and_setsid_and_those_that_ignore_term() {
 
 #[test]
 fn what_a_crashed_agent_or_a_closed_pane_left_is_ended_too() {
-    let world = escapers(&[("bare", "env -i"), ("setsid", SETSID)]);
-    let take_pids = || ["bare", "setsid", "root"].map(|name| (world.pid_in(name), world.write(name, "")).0);
+    // With no parent, session or readable variables, as a detached system program on macOS.
+    let unreadable = format!("env -i {SETSID}");
+    let world = escapers(&[("bare", "env -i"), ("setsid", SETSID), ("unreadable", &unreadable)]);
+    let take_pids =
+        || ["bare", "setsid", "root", "unreadable"].map(|name| (world.pid_in(name), world.write(name, "")).0);
     let first = take_pids();
     signal(first[2], Signal::SIGKILL);
     world.await_state("a", "exited");
@@ -45,9 +48,12 @@ fn what_a_crashed_agent_or_a_closed_pane_left_is_ended_too() {
     assert!(!first.into_iter().any(is_alive));
 
     let second = take_pids();
+    let marker = files_under(&world.state().join("teams/app/transit/markers")).pop().unwrap();
+    let mut reader = world.command("sleep").arg("1000").stdin(std::fs::File::open(marker).unwrap()).spawn().unwrap();
     world.tmux("kill-pane -t %0");
     world.ok("down");
-    assert!(!second.into_iter().any(is_alive));
+    assert!(!second.into_iter().any(is_alive) && reader.try_wait().unwrap().is_none());
+    reader.kill().and_then(|()| reader.wait()).unwrap();
 }
 
 #[test]

@@ -184,3 +184,21 @@ fn outside_tmux_the_newest_top_level_transcript_counts_and_the_blocked_come_firs
     assert_eq!((&agents[0]["pid"], &agents[0]["worktree"]), (&json!(children[2].id()), &json!(world.dir)));
     children.into_iter().for_each(|mut child| _ = child.kill().and_then(|()| child.wait()).unwrap());
 }
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn a_server_with_options_before_its_subcommand_is_no_agent() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::Stdio;
+    let world = lab();
+    let long = format!("developer_instructions={}", "x".repeat(5000));
+    let mut command = world.command("codex");
+    let mut server =
+        command.args(["-c", &long, "app-server"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let request = json!({"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "1"}}});
+    writeln!(server.stdin.as_mut().unwrap(), "{request}").unwrap();
+    let mut answers = BufReader::new(server.stdout.take().unwrap()).lines();
+    assert!(answers.any(|line| line.unwrap().contains("result")));
+    assert_eq!(listed(&world), [Value::Null; 0]);
+    server.wait().unwrap();
+}

@@ -156,6 +156,32 @@ fn released_marks_alone_lead_to_no_restart_and_no_second_brief() {
     assert!(world.panes() == panes && world.prompts("lead").is_empty());
 }
 
+/// The release stored a value of an env file as it was typed, just as it does one under `env`.
+#[test]
+fn an_agent_with_an_unexpanded_value_keeps_running_and_gets_the_right_one_at_its_next_start() {
+    for first_command in ["apply", "status"] {
+        let mut world = World::new();
+        world.set("HOST", "db.test");
+        world.write(".env", "");
+        world.manifest(
+            "[agents.a]\ncommand = 'echo $URL >>got; exec sleep 1000'\nenv_file = '.env'\nenv.URL = '${HOST}/api'",
+        );
+        world.ok("apply");
+        world.edit("env.URL", "# env.URL");
+        world.write(".env", "URL=${HOST}/api");
+        let panes = world.panes();
+        assert_eq!(world.plan(), [""; 0]);
+        world.ok(first_command);
+        assert_eq!(world.panes(), panes);
+        if first_command == "apply" {
+            // A start that reads no file, as the supervisor's.
+            fs::remove_file(world.dir.join(".env")).unwrap();
+        }
+        world.ok("restart a");
+        wait_until("it has the expanded value", || world.read("got") == "${HOST}/api\ndb.test/api\n");
+    }
+}
+
 #[test]
 fn what_the_setup_of_a_released_tree_made_is_not_landed() {
     let _alone = alone();

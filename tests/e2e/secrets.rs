@@ -63,6 +63,18 @@ fn a_secret_reaches_its_agent_and_nothing_else() {
 }
 
 #[test]
+fn an_unknown_name_in_an_env_file_is_warned_of_and_setting_it_restarts_the_agent() {
+    let mut world = World::new();
+    world.write(".env", "URL=s3cr3t-${HOST}");
+    world.manifest("[agents.a]\ncommand = 'echo got $URL; exec sleep 1000'\nready = 'got'\nenv_file = '.env'");
+    let warned = world.ok("apply").says(".env:1: `HOST` is not set");
+    world.set("HOST", "db");
+    let restarted = world.ok("apply").says("env.URL changed");
+    assert!(world.screen(&world.pane("a").id).contains("got s3cr3t-db"));
+    assert!(!format!("{:?}", [warned, restarted, world.ok("logs a").says("got [secret]")]).contains(SECRET));
+}
+
+#[test]
 fn a_secret_that_a_dying_process_prints_is_not_repeated() {
     let mut world = World::new();
     world.set("DATABASE", "s3cr3t-inherited");

@@ -57,6 +57,46 @@ fn each_event_is_posted_once_with_its_secret_in_a_header_alone() {
 }
 
 #[test]
+fn each_service_gets_its_own_form_in_which_an_agent_pings_nobody() {
+    let receiver = Receiver::start(|_| Some("204 No Content"));
+    let hook = |(path, more)| format!("[[webhooks]]\nurl = '{}{path}'\nevents = ['failed']\n{more}\n", receiver.url);
+    let hooks = [("/own", ""), ("/services/T1/B2/x", ""), ("/api/webhooks/1/x", ""), ("/topic", "format = 'ntfy'")];
+    let world = world_with(&hooks.map(hook).concat());
+    world.ok("apply");
+    world.run_as("a", "done --fail '<!channel> & @everyone'").exits(0);
+    wait_until("all have it", || receiver.posts().len() == 4);
+    let [own, slack, discord, ntfy] =
+        hooks.map(|(path, _)| receiver.posts().into_iter().find(|post| post.path == path).unwrap());
+    let line = "Team app: a has failed: <!channel> & @everyone";
+    assert_eq!((&own.body["text"], own.body.get("content")), (&json!(line), None));
+    assert_eq!(slack.body["text"], "Team app: a has failed: &lt;!channel&gt; &amp; @\u{200b}everyone");
+    assert_eq!(discord.body["content"], line.replace('<', "\\<"));
+    assert_eq!(discord.body["allowed_mentions"], json!({"parse": []}));
+    assert_eq!((&ntfy.body, &*ntfy.headers["priority"]), (&json!(line), "high"));
+    world.edit("'ntfy'", "'json'");
+    assert_eq!(world.plan(), ["update webhooks.4.format"]);
+}
+
+#[test]
+fn a_proxy_is_used_as_curl_uses_it_and_passwords_are_decoded() {
+    let [proxy, receiver] = [(); 2].map(|()| Receiver::start(|_| Some("200 OK")));
+    let hook = |url: &str| format!("[[webhooks]]\nurl = '{url}'\nevents = ['started']\n");
+    let by_name = receiver.url.replace("127.0.0.1", "localhost") + "/a?b=c";
+    let mut world = world_with(&(hook(&by_name) + &hook(&receiver.url.replace("//", "//me:p%40ss@"))));
+    world.set("http_proxy", &proxy.url.replace("//", "//me:p%40ss@"));
+    world.set("all_proxy", "socks5://127.0.0.1:1");
+    world.set("no_proxy", "example.test, 127.0.0.0/8");
+    world.ok("apply");
+    let [forwarded, direct] = [&proxy, &receiver].map(|mock| mock.await_posts("started", 1).remove(0));
+    assert!(forwarded.path == by_name && by_name.contains(&forwarded.headers["host"]), "{forwarded:?}");
+    assert_eq!(
+        [&forwarded.headers["proxy-authorization"], &direct.headers["authorization"]],
+        ["Basic bWU6cEBzcw=="; 2]
+    );
+    assert!(!forwarded.headers.contains_key("authorization") && !direct.headers.contains_key("proxy-authorization"));
+}
+
+#[test]
 fn a_retry_keeps_its_id_heeds_retry_after_and_outlives_the_supervisor() {
     let answers = ["429 Slow Down\r\nRetry-After: 2", "503 Unavailable", "200 OK"];
     let receiver = Receiver::start(move |posts| Some(answers[(posts.len() - 1).min(2)]));

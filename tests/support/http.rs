@@ -1,7 +1,7 @@
 //! A running `ensemble serve`, and a receiver of webhooks. Both are on loopback.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Child;
 use std::sync::{Arc, Mutex};
@@ -114,6 +114,7 @@ pub struct Post {
     pub at: Instant,
     pub path: String,
     pub headers: HashMap<String, String>,
+    /// A body that is not JSON is a string.
     pub body: Value,
 }
 
@@ -163,6 +164,8 @@ fn read_post(stream: &mut impl BufRead) -> Option<Post> {
     let path = head.next()?.split(' ').nth(1)?.to_owned();
     let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
     let headers: HashMap<String, String> = head.filter_map(header).collect();
-    let body = serde_json::from_reader(Read::take(stream, headers.get("content-length")?.parse().ok()?)).ok()?;
+    let mut bytes = vec![0; headers.get("content-length")?.parse().ok()?];
+    stream.read_exact(&mut bytes).ok()?;
+    let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
     Some(Post { at: Instant::now(), path, headers, body })
 }

@@ -16,7 +16,7 @@ use crate::model::team::{DEFAULT_STOP_TIMEOUT, Team};
 use crate::store::environment::{Environments, quote_output};
 use crate::store::{TeamDir, write_private};
 use crate::sys::process::family;
-use crate::sys::process::launch::LAUNCH_VARIABLE;
+use crate::sys::process::marker;
 
 pub fn state(dir: &TeamDir, phase_progress: &PhaseProgress) -> Result<Check> {
     // It writes its status before it lets go of the lock.
@@ -86,11 +86,8 @@ pub fn start(ctx: &TeamContext, team: &Team, phase_progress: &PhaseProgress) -> 
         .arg(if spec.is_some_and(|spec| spec.worktree.is_some()) { "worktree" } else { "checkout" })
         .args(check.argv())
         .current_dir(folder.as_deref().unwrap_or(team.folder()));
-    process
-        .env_clear()
-        .envs(env)
-        .env("ENSEMBLE_TEAM", &*team.name)
-        .env(LAUNCH_VARIABLE, format!("{}/check", ctx.info.id));
+    process.env_clear().envs(env).env("ENSEMBLE_TEAM", &*team.name);
+    marker::mark(&mut process, &ctx.dir.markers(), &format!("{}/check", ctx.info.id));
     let dir = ctx.dir.clone();
     write_private(&files.with_extension("out"), b"")?;
     match process.stdin(running.into_stdio()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn() {

@@ -13,7 +13,7 @@ use crate::machine::context::TeamContext;
 use crate::model::team::Team;
 use crate::model::team::spec::Spec;
 use crate::store::environment::Environments;
-use crate::sys::process::launch::LAUNCH_VARIABLE;
+use crate::sys::process::marker;
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -34,9 +34,8 @@ pub fn start(ctx: &TeamContext, team: &Team, agent: &AgentName, input: String) {
     let mut process = Process::new(program_path(&Spec::default(), program, team.folder(), &home));
     process.args(args).current_dir(team.folder()).env_clear().envs(env).env("ENSEMBLE_TEAM", &*team.name);
     // With these, the command can use the team's tmux server, and `down` finds what it leaves.
-    process
-        .envs(std::env::var_os("TMUX").map(|server| ("TMUX", server)))
-        .env(LAUNCH_VARIABLE, format!("{}/notify", ctx.info.id));
+    process.envs(std::env::var_os("TMUX").map(|server| ("TMUX", server)));
+    marker::mark(&mut process, &ctx.dir.markers(), &format!("{}/notify", ctx.info.id));
     let dir = ctx.dir.clone();
     RUNNING.fetch_add(1, Ordering::AcqRel);
     std::thread::spawn(move || {

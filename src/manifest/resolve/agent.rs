@@ -65,14 +65,15 @@ impl Resolver<'_> {
                 let scope = Scope { agent: Some((name, index)), env: false };
                 let spec = self.spec(layers, kind.as_ref(), scope);
                 let env = self.declared_env(layers, &spec, scope);
-                self.check_folder_and_program(layers, &spec, kind.as_ref().map(|kind| &kind.1), &env);
+                self.check_folder_and_program(layers, &spec, kind.as_ref().map(|kind| &kind.1), &env.values);
                 let brief = kind.as_ref().and_then(|(_, kind)| self.brief(layers, kind, scope));
                 let conduct = Conduct { after: after.clone(), ..self.conduct(layers, kind.is_some(), scope) };
                 let group = AgentName::parse(group).filter(|group| group != name);
                 self.team
                     .agents
                     .insert(name.clone(), Agent { group, spec, is_monitor: false, follows: None, brief, conduct });
-                declared.insert(name.clone(), env);
+                declared.insert(name.clone(), env.values);
+                self.unexpanded.insert(name.clone(), env.unexpanded);
                 if let Some((file, node)) = layers.get("trace", |keys| &keys.trace) {
                     let file = self.path(file, node.at, scope, &self.team.location_of(name));
                     self.trace(name, &file, node.at, roster, &mut declared);

@@ -8,6 +8,7 @@ use super::text::Scope;
 use super::{Resolver, Scrutiny};
 use crate::base::text::one_line;
 use crate::manifest::diagnostic::Problem;
+use crate::manifest::env_file::{Finding, Variables};
 use crate::manifest::source::read_text;
 use crate::manifest::tree::Span;
 use crate::manifest::{MAX_PROMPT, ProgramSearch, env_file};
@@ -16,13 +17,13 @@ use crate::model::team::spec::{Command, Spec};
 
 impl Resolver<'_> {
     /// Env files in their order, then the default `env`, then the agent's own.
-    pub fn declared_env(&mut self, layers: Layers<'_>, spec: &Spec, scope: Scope<'_>) -> BTreeMap<String, String> {
-        let mut env = BTreeMap::new();
+    pub fn declared_env(&mut self, layers: Layers<'_>, spec: &Spec, scope: Scope<'_>) -> Variables {
+        let mut env = Variables::default();
         if self.inputs.scrutiny == Scrutiny::Run
             && let Some((_, node)) = layers.get("env_file", |keys| &keys.env_file)
         {
             for file in &spec.env_file {
-                env.extend(self.env_file(file, node.item_or_self(file).at));
+                self.add_env_file(&mut env, file, node.item_or_self(file).at);
             }
         }
         for layer in layers.defaults.into_iter().chain([layers.own]) {
@@ -35,29 +36,29 @@ impl Resolver<'_> {
                     ));
                 }
                 self.check_curly_quotes(&value.0, node.at);
-                env.insert(key.clone(), self.expand(&value.0, node.at, Scope { env: true, ..scope }));
+                env.values.insert(key.clone(), self.expand(&value.0, node.at, Scope { env: true, ..scope }));
+                env.unexpanded.remove(key);
             }
         }
         env
     }
 
-    fn env_file(&mut self, path: &str, at: Span) -> Vec<(String, String)> {
-        let path = self.locate(path);
-        if let Some(known) = self.env_files.get(&path) {
-            return known.clone();
-        }
-        let name = self.inputs.files.display_name(&path);
-        let parsed = match read_text(self.inputs.files, &path, MAX_PROMPT) {
-            Ok(text) => env_file::parse(&text).map_err(|error| format!("{name}:{}: {}", error.line, error.cause)),
+    /// A file is read once, and expanded for each agent, since it may use the files before it.
+    fn add_env_file(&mut self, env: &mut Variables, path: &str, at: Span) {
+        let (path, files) = (self.locate(path), self.inputs.files);
+        let name = files.display_name(&path);
+        let placed = |finding: Finding| format!("{name}:{}: {}", finding.line, finding.cause);
+        let entries = self.env_files.entry(path).or_insert_with_key(|path| match read_text(files, path, MAX_PROMPT) {
+            Ok(text) => env_file::parse(&text).map_err(placed),
             Err(error) => Err(format!("cannot read the env file {name}: {error}")),
-        };
-        let pairs = parsed.unwrap_or_else(|message| {
-            self.report(Problem::new(at, message));
-            Vec::new()
         });
-        self.secret_values.extend(pairs.iter().map(|(_, value)| value.clone()));
-        self.env_files.insert(path, pairs.clone());
-        pairs
+        let environment = self.inputs.environment;
+        match entries.as_ref().map_err(String::clone).and_then(|entries| env.add(entries, environment).map_err(placed))
+        {
+            Ok(warnings) => self.env_warnings.extend(warnings.into_iter().map(placed)),
+            Err(message) => self.report(Problem::new(at, message)),
+        }
+        self.secret_values.extend(env.values.values().cloned());
     }
 
     /// Checks that the agent's folder and program exist. tmux reports neither: given a missing folder, it uses another.

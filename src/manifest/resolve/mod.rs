@@ -10,13 +10,15 @@ mod tables;
 mod text;
 mod worktrees;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
+
 use super::diagnostic::{Diagnostics, Problem};
 use super::tree::{Node, Span};
-use super::{Inputs, Manifest, Scrutiny, raw};
+use super::{Inputs, Manifest, Scrutiny, env_file, raw};
 use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, Location, NAME_RULE, is_name};
@@ -32,6 +34,8 @@ pub struct Resolved {
     team: Team,
     /// Each agent's declared variables.
     pub env: BTreeMap<AgentName, BTreeMap<String, String>>,
+    /// Those that a release without expansion may have read differently from an env file, as it read them.
+    unexpanded: BTreeMap<AgentName, BTreeMap<String, String>>,
     /// The variables that webhooks use.
     pub webhook_env: BTreeMap<String, String>,
     /// The declared values that came from the environment or an env file.
@@ -39,6 +43,8 @@ pub struct Resolved {
     /// The manifest, its local file and its prompt files, each with a hash of its text.
     pub sources: Vec<(PathBuf, String)>,
     pub env_files: Vec<PathBuf>,
+    /// About names in env files that are not set.
+    pub env_warnings: Vec<String>,
     pub warnings: Option<crate::base::error::Detail>,
 }
 
@@ -52,14 +58,35 @@ impl Resolved {
     pub fn team(&self, salt: &str) -> Team {
         let mut team = self.team.clone();
         for (name, agent) in &mut team.agents {
-            let declared = self.env.get(name).into_iter().flatten();
-            agent.spec.env = declared.map(|(key, value)| (key.clone(), digest([salt, key, value]))).collect();
+            for (key, value) in self.env.get(name).into_iter().flatten() {
+                // Its hash must differ from the unexpanded value's, which `keep_unexpanded_specs` lets stand.
+                let is_expanded = self.unexpanded.get(name).is_some_and(|values| values.contains_key(key));
+                let hash =
+                    if is_expanded { digest([salt, key, value, "expanded"]) } else { digest([salt, key, value]) };
+                agent.spec.env.insert(key.clone(), hash);
+            }
         }
         for hook in &mut team.webhooks {
             let hash = |key: &str| Some((key.to_owned(), digest([salt, key, self.webhook_env.get(key)?])));
             hook.env = hook.variables().filter_map(hash).collect();
         }
         team
+    }
+
+    /// Keeps an upgrade from restarting agents that a release without expansion started. An agent keeps the spec that
+    /// it had then, if that is among the `fingerprints` in use. Its first edit ends this.
+    pub fn keep_unexpanded_specs(&self, team: &mut Team, salt: &str, fingerprints: impl FnOnce() -> HashSet<String>) {
+        if self.unexpanded.values().all(BTreeMap::is_empty) {
+            return;
+        }
+        let fingerprints = fingerprints();
+        for (name, agent) in &mut team.agents {
+            let (mut spec, values) = (agent.spec.clone(), self.unexpanded.get(name).into_iter().flatten());
+            spec.env.extend(values.map(|(key, value)| (key.clone(), digest([salt, key, value]))));
+            if fingerprints.contains(&spec.fingerprint()) {
+                agent.spec = spec;
+            }
+        }
     }
 }
 
@@ -74,7 +101,10 @@ struct Resolver<'a> {
     text_left: usize,
     /// Each file's number in `diagnostics`, or `None` if it could not be read.
     prompt_files: HashMap<PathBuf, Option<u32>>,
-    env_files: HashMap<PathBuf, Vec<(String, String)>>,
+    /// Each file's entries, or why it cannot be read.
+    env_files: HashMap<PathBuf, Result<Vec<env_file::Entry>, String>>,
+    env_warnings: IndexSet<String>,
+    unexpanded: BTreeMap<AgentName, BTreeMap<String, String>>,
     secret_values: BTreeSet<String>,
     webhook_env: BTreeMap<String, String>,
     /// Whether a program exists, by its name, working folder and declared `PATH`.
@@ -103,6 +133,8 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         text_left: text::MAX_TEAM_TEXT,
         prompt_files: HashMap::new(),
         env_files: HashMap::new(),
+        env_warnings: IndexSet::new(),
+        unexpanded: BTreeMap::new(),
         secret_values: BTreeSet::new(),
         webhook_env: BTreeMap::new(),
         found_programs: HashMap::new(),
@@ -133,7 +165,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.windows(&roster);
     resolver.phases(&roster);
 
-    let Resolver { team, diagnostics, webhook_env, secret_values, env_files, .. } = resolver;
+    let Resolver { team, diagnostics, webhook_env, secret_values, env_files, env_warnings, unexpanded, .. } = resolver;
     if diagnostics.has_errors() {
         return Err(diagnostics.to_error());
     }
@@ -141,10 +173,12 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     Ok(Resolved {
         team,
         env,
+        unexpanded,
         webhook_env,
         secret_values,
         sources,
         env_files: env_files.into_keys().collect(),
+        env_warnings: env_warnings.into_iter().collect(),
         warnings,
     })
 }

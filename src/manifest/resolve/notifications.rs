@@ -9,7 +9,7 @@ use super::Resolver;
 use super::text::Scope;
 use crate::base::template;
 use crate::base::text::one_line;
-use crate::base::url::is_address;
+use crate::base::url::address;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw;
 use crate::manifest::tree::{Node, Span, Value};
@@ -57,7 +57,7 @@ impl Resolver<'_> {
         // The message does not quote the address, since it may have come from the environment.
         if template::placeholders(&filled).all(|(_, name)| !name.starts_with("env."))
             && !self.diagnostics.has_error_in(node)
-            && !is_address(&filled)
+            && address(&filled).is_none()
         {
             let problem = Problem::new(at, "this is no http or https address");
             self.report(problem.hint("write one like https://example.com/hook, with no spaces"));
@@ -78,12 +78,20 @@ impl Resolver<'_> {
             events: keys.events.clone().unwrap_or(Topic::ALL.to_vec()),
             headers,
             env: Default::default(),
+            format: keys.format,
         })
     }
 
     /// The text as it may be stored, with `{{ env.NAME }}` left in, and as it would be sent.
     fn stored_and_filled(&mut self, text: &str, at: Span) -> (String, String) {
-        let filled = self.expand(text, at, Scope { agent: None, env: true });
+        let scope = Scope { agent: None, env: true };
+        let filled = self.expand(text, at, scope);
+        // A post needs every variable, also one that is written as `${{ env.NAME }}`.
+        for (span, name) in template::placeholders(text) {
+            if name.starts_with("env.") && template::follows_dollar(text, &span) {
+                self.expand(&text[span], at, scope);
+            }
+        }
         let value = |name: &str| {
             if name == "team" { Some(self.team.name.to_string()) } else { self.team.values.get(name).cloned() }
         };

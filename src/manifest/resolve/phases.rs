@@ -62,11 +62,12 @@ impl Resolver<'_> {
             self.expand(prompt, at, Scope::default());
             self.team.used_values = used;
             for (span, name) in template::placeholders(prompt) {
+                let is_optional = template::follows_dollar(prompt, &span);
                 let at = self.diagnostics.narrow(at, &prompt[span]);
-                if let Some(phase) = name.strip_prefix("results.") {
+                if !is_optional && let Some(phase) = name.strip_prefix("results.") {
                     self.check_phase(phase, at, names);
                 }
-                self.store_worktree_values(name, &agents, at);
+                self.store_worktree_values(name, &agents, at, is_optional);
             }
         }
         if let Some(phase) = &keys.on_fail {

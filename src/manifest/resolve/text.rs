@@ -43,10 +43,14 @@ impl Resolver<'_> {
             return String::new();
         }
         let filled = template::fill_at(text, MAX_PROMPT, |name, span| {
-            // `${{ env.X }}` is how prompts quote a GitHub workflow.
-            if name.starts_with("env.") && !scope.env && text[..span.start].ends_with('$') {
-                return None;
-            } else if let Some((agent, key)) = worktree_placeholder(name, scope.agent.map(|(name, _)| name)) {
+            let worktree = worktree_placeholder(name, scope.agent.map(|(name, _)| name));
+            // `${{ }}` may be a quote from a GitHub workflow, so with no value it stays as typed and is no problem.
+            if template::follows_dollar(text, &span) {
+                return match worktree {
+                    Some((agent, key)) if self.has_worktree(agent, at) => self.worktree_value(agent, key, at),
+                    _ => self.value(name, scope).ok().flatten(),
+                };
+            } else if let Some((agent, key)) = worktree {
                 let at = self.diagnostics.narrow(at, &text[span]);
                 return self.worktree_value(agent, key, at);
             }

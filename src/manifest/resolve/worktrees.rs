@@ -81,15 +81,21 @@ impl Resolver<'_> {
     }
 
     /// Stores the value of a `branch` or `tree` placeholder in a phase's prompt, which is filled only when it is sent.
-    pub fn store_worktree_values(&mut self, name: &str, agents: &[AgentName], at: Span) {
+    /// One that `is_optional` may name an agent that has no worktree.
+    pub fn store_worktree_values(&mut self, name: &str, agents: &[AgentName], at: Span, is_optional: bool) {
         for own in agents {
             if self.team.agents.get(own).is_some_and(|agent| agent.spec.kind.is_some())
                 && let Some((agent, key)) = worktree_placeholder(name, Some(own))
+                && (!is_optional || self.has_worktree(agent, at))
                 && let Some(value) = self.worktree_value(agent, key, at)
             {
                 self.team.tree_values.insert(format!("agents.{agent}.{key}"), value);
             }
         }
+    }
+
+    pub fn has_worktree(&self, agent: &str, at: Span) -> bool {
+        self.declared_worktree(agent, at).is_ok()
     }
 
     /// The agent's `branch` or `tree`. With `None`, the placeholder stays as it was typed.

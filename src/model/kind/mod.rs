@@ -5,6 +5,7 @@ mod input_box;
 mod pattern;
 pub mod resolver;
 pub mod screen;
+pub mod service;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -34,24 +34,6 @@ pub fn is_interpreted(argv: &[String]) -> bool {
     program_name(argv.get(..1).unwrap_or_default()).is_none()
 }
 
-/// Whether it runs one of an agent program's daemons, servers or tools, and not an agent.
-pub fn is_service(argv: &[String]) -> bool {
-    const SERVICES: [&str; 10] = [
-        "app-server",
-        "daemon",
-        "mcp",
-        "mcp-server",
-        "exec-server",
-        "sandbox",
-        "login",
-        "--chrome-native-host",
-        "--ripgrep",
-        "--version",
-    ];
-    let program = (1..=argv.len()).find(|&words| program_name(&argv[..words]).is_some()).unwrap_or(0);
-    argv.get(program).is_some_and(|first| SERVICES.contains(&first.as_str()) || first.starts_with("--codex-run-as"))
-}
-
 /// Knows the built-in kinds, and those that a manifest declares.
 pub struct Resolver {
     /// Each kind, with the name of its program.

@@ -68,7 +68,9 @@ impl Team {
             "index" => Some(index.to_owned()),
             "results" => Some(results(None)),
             "branch" | "tree" => self.tree_values.get(&format!("agents.{name}.{key}")).cloned(),
-            _ if let Some(phase) = key.strip_prefix("results.") => Some(results(Some(phase))),
+            _ if let Some(phase) = key.strip_prefix("results.") => {
+                self.phases.contains_key(phase).then(|| results(Some(phase)))
+            }
             _ => self.values.get(key).or(self.tree_values.get(key)).cloned(),
         });
         Some(without_controls(&text).trim_end().to_owned())

@@ -7,13 +7,26 @@ use serde::{Deserialize, Serialize};
 use super::Occasion;
 use crate::base::template;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Webhook {
     pub url: String,
     pub events: Vec<Topic>,
     pub headers: BTreeMap<String, String>,
     /// A salted hash of each variable that it uses.
     pub env: BTreeMap<String, String>,
+    /// With `None` the address tells, once its variables are filled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "WebhookFormat")]
+pub enum Format {
+    Json,
+    Slack,
+    Discord,
+    Ntfy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -1,9 +1,11 @@
 //! `apply`, and its dry run.
 
 mod load;
+mod reread;
 
 pub use load::Loaded;
-use std::collections::BTreeMap;
+pub use reread::correct_unexpanded_values;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,6 +20,7 @@ use crate::machine::context::{self, Found, TeamContext};
 use crate::manifest::source::Disk;
 use crate::manifest::{Local, Manifest, Resolved};
 use crate::model::launch::LaunchFlags;
+use crate::model::pane::Listing;
 use crate::model::snapshot::ObserveOptions;
 use crate::model::team::layout::Size;
 use crate::model::team::spec::Change;
@@ -224,12 +227,13 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         (info.size, info.is_run) = (options.terminal.unwrap_or_default(), options.is_run);
         info.started_by = super::select::calling_team(machine);
     }
-    let team = Arc::new(loaded.resolved.team(&info.id));
+    let mut team = loaded.resolved.team(&info.id);
+    loaded.resolved.env_warnings.iter().for_each(|warning| watcher.warn(warning));
     info.abandon(&options.abandon)?;
     super::hosts::warn_of_abandoned(&options.abandon, watcher);
     info.add_hosts(&team, &machine.host_name());
     let is_takeover = old.as_ref().is_some_and(is_other);
-    let ledger = match lock {
+    let mut ledger = match lock {
         Some(lock) => Ledger::open(&dir, lock)?,
         None if is_takeover => Ledger::absent(),
         None => Ledger::read(&dir)?,
@@ -237,6 +241,8 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     if is_takeover {
         ledger.forget_agents()?;
     }
+    loaded.resolved.keep_unexpanded_specs(&mut team, &info.id, || fingerprints_in_use(&mut ledger, &listing));
+    let team = Arc::new(team);
     let current = if running.is_some() { info.clone() } else { info.before_start() };
     let mut ctx = TeamContext::new(machine, dir, current, tmux, ledger);
     let intent = Intent {
@@ -313,6 +319,14 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     Ok(Prepared { ctx, info, resolved: loaded.resolved, variables: loaded.variables, pass, proposal, preparation })
 }
 
+/// Those of the stored team's specs, and those in the panes' marks, which outlast the ledger.
+fn fingerprints_in_use(ledger: &mut Ledger, listing: &Listing) -> HashSet<String> {
+    let stored = ledger.generation().ok().flatten();
+    let stored = stored.iter().flat_map(|generation| generation.team.agents.values());
+    let marks = listing.panes.iter().filter_map(|pane| pane.mark.as_ref());
+    stored.map(|agent| agent.spec.fingerprint()).chain(marks.map(|mark| mark.fingerprint.clone())).collect()
+}
+
 fn conflict(info: &TeamInfo, path: &Path) -> Error {
     Error::usage(format!(
         "team {} already runs from {}, and this is {}",
@@ -338,10 +352,12 @@ fn store(ctx: &mut TeamContext, info: TeamInfo, resolved: &Resolved, variables: 
     if !was_up {
         ctx.ledger.store_generation(pass.team.clone())?;
     }
-    let starting: std::collections::HashSet<_> = pass.plan.launches().map(|launch| &launch.agent).collect();
+    let starting: HashSet<_> = pass.plan.launches().map(|launch| &launch.agent).collect();
     let stored = Environments::try_read(&ctx.dir);
+    let is_current =
+        |stored: &Environments| resolved.env.iter().all(|(name, values)| stored.declared_for(name) == Some(values));
     // The supervisor reaches hosts with the newest variables, which have the current ssh agent.
-    if is_new || !starting.is_empty() || !ctx.info.hosts.is_empty() || stored.is_none() {
+    if is_new || !starting.is_empty() || !ctx.info.hosts.is_empty() || !stored.as_ref().is_some_and(is_current) {
         let (stored, mut declared) = (stored.unwrap_or_default(), resolved.env.clone());
         // If this command dies before it has stored its team, the earlier team goes on and needs its own.
         for name in pass.snapshot.stored.iter().flat_map(|team| team.agents.keys()) {

@@ -274,7 +274,7 @@ fn storing_an_event_prunes_the_oldest_that_were_sent() {
         "INSERT INTO outbox (rowid, id, url, parcel)
          VALUES (1, 'failed', '', '{{}}'), (2, 'old', '', NULL), (3, 'sent', '', NULL), ({EVENTS_KEPT} + 1, 'last', '', NULL)"
     ));
-    let hook = Webhook { url: String::new(), events: Vec::new(), headers: BTreeMap::new(), env: BTreeMap::new() };
+    let hook = Webhook::default();
     let (id, topic, body) = ("new".to_owned(), Topic::Started, Default::default());
     let event = PendingEvent { id, topic, time: Time(1), hook, body, attempts: 0, due: None, cause: None };
     team.ledger.add_event(&event).unwrap();

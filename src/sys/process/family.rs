@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use super::launch::LAUNCH_VARIABLE;
 use crate::base::error::{Context, Result};
 use crate::model::process::{Family, Process, ProcessId};
 use crate::model::stop::StopSignal;
@@ -24,7 +23,7 @@ struct Scan {
 }
 
 impl Scan {
-    /// Environments are read only for processes that are no older than the oldest root, since no others can have its
+    /// Markers are read only for processes that are no older than the oldest root, since no others can have its
     /// marker.
     fn take(families: &[Family], spared: Option<i32>) -> Result<Scan> {
         let mut processes = super::all().context(|| "list the processes".into())?;
@@ -32,7 +31,7 @@ impl Scan {
         processes.retain(|process| process.id.pid != me && Some(process.id.pid) != spared && process.id.pid > 1);
         let since = families.iter().map(|family| family.root.map_or(0, |root| root.started)).min().unwrap_or(0);
         let young = processes.iter().filter(|process| process.id.started >= since && process.ending.is_none());
-        let marker = |pid: i32| Some((pid, super::variable(pid, LAUNCH_VARIABLE)?.into_string().ok()?));
+        let marker = |pid: i32| Some((pid, super::marker::of(pid)?));
         let markers = young.filter_map(|process| marker(process.id.pid)).collect();
         let mut children: HashMap<i32, Vec<usize>> = HashMap::new();
         for (index, process) in processes.iter().enumerate() {
@@ -60,6 +59,10 @@ impl Scan {
         while let Some(process) = queue.pop() {
             if process.ending.is_none() && !self.serves_another_team(process, family) && found.insert(process.id) {
                 queue.extend(self.children_of(process));
+                // A session holds only its leader's descendants, also those that have lost their parent and marker.
+                if process.session == process.id.pid {
+                    queue.extend(self.processes.iter().filter(|other| other.session == process.session));
+                }
             }
         }
         found.into_iter().collect()
@@ -166,8 +169,9 @@ mod tests {
             (12, 102, 1, 12, "setsid", "t/l"),
             (13, 103, 12, 13, "child", ""),
             (14, 104, 1, 14, "sibling", "t/m"),
+            (15, 105, 1, 13, "orphan", ""),
         ];
-        assert_eq!(members(&rows), [11, 12, 13]);
+        assert_eq!(members(&rows), [11, 12, 13, 15]);
     }
 
     #[test]

@@ -67,7 +67,8 @@ impl Origin {
         let real = match exe.as_os_str().as_bytes().strip_suffix(b" (deleted)") {
             // That is how Linux names a program whose file has been removed or replaced.
             Some(path) if !exe.exists() => OsStr::from_bytes(path).into(),
-            _ => exe.canonicalize().unwrap_or(exe),
+            // macOS gives the path by which it was called, which may be a link.
+            _ => exe.canonicalize().unwrap_or_else(|_| past_team_links(exe)),
         };
         let file = file_id(Path::new("/proc/self/exe")).or_else(|| file_id(&real));
         let called = PathBuf::from(std::env::args_os().next().unwrap_or_default());
@@ -79,7 +80,7 @@ impl Origin {
             .into_iter()
             .chain(on_path)
             .filter(|path| file.is_some() && file_id(path) == file)
-            .filter_map(|path| std::path::absolute(past_team_link(path)).ok())
+            .filter_map(|path| std::path::absolute(path).ok().map(past_team_links))
             // A path through `..` or /proc lasts only as long as some other folder or process.
             .filter(|path| !path.starts_with("/proc") && !path.iter().any(|part| part == ".."))
             .find(|path| *path != real);
@@ -95,17 +96,29 @@ fn file_id(path: &Path) -> Option<FileId> {
     path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-/// Resolves a team's link, `teams/NAME/bin/ensemble`. That link is removed with its team, and must never point at
-/// itself.
-fn past_team_link(path: PathBuf) -> PathBuf {
-    if path.ends_with("bin/ensemble")
-        && path.ancestors().nth(3).is_some_and(|folder| folder.ends_with("teams"))
-        && let Ok(target) = path.read_link()
-        && target.is_absolute()
-    {
-        return target;
-    }
-    path
+/// `path`, and each place that its links lead to in turn.
+fn hops(path: &Path) -> impl Iterator<Item = PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let next = |path: &PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS)
+}
+
+/// Whether `path` is a team's link, `teams/NAME/bin/ensemble`, under whatever name its folder is reached.
+fn is_team_link(path: &Path) -> bool {
+    let is_team_folder =
+        |folder: &Path| folder.ends_with("bin") && folder.ancestors().nth(2).is_some_and(|up| up.ends_with("teams"));
+    path.ends_with("ensemble")
+        && path.is_symlink()
+        && path.parent().is_some_and(|folder| {
+            is_team_folder(folder) || folder.canonicalize().is_ok_and(|real| is_team_folder(&real))
+        })
+}
+
+/// Where `path` leads after the last team's link on its way. Such a link is removed with its team, and one that
+/// pointed at this path would point at itself.
+fn past_team_links(path: PathBuf) -> PathBuf {
+    let last = hops(&path).filter(|hop| is_team_link(hop)).last();
+    last.and_then(|link| hops(&link).nth(1)).unwrap_or(path)
 }
 
 /// Notes where this program is. It must be called early: after an upgrade, the links no longer lead to it.
@@ -130,7 +143,7 @@ fn lasting_path() -> Option<PathBuf> {
 /// What a team's link should point at, if that is to change. The ensemble that was started last sets it, so one that
 /// has run since before an upgrade does not point it back.
 pub fn new_link_target(link: &Path) -> Option<PathBuf> {
-    let (origin, target) = (ORIGIN.as_ref()?, lasting_path()?);
+    let (origin, target) = (ORIGIN.as_ref()?, past_team_links(lasting_path()?));
     if !link.exists() {
         return Some(target);
     }

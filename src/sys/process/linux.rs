@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -105,11 +105,12 @@ pub fn environment(pid: i32) -> Option<Vec<u8>> {
     fs::read(folder(pid).join("environ")).ok()
 }
 
-/// At most the first page of them, in one read: this is called for every process.
+/// One read gets nearly every command line: this is called for every process.
 pub fn arguments(pid: i32) -> Vec<String> {
-    let mut buffer = [0; 4096];
-    let length = File::open(folder(pid).join("cmdline")).and_then(|mut file| file.read(&mut buffer)).unwrap_or(0);
-    let bytes = &buffer[..length];
+    let (mut buffer, file) = ([0; 4096], folder(pid).join("cmdline"));
+    let length = File::open(&file).and_then(|mut file| file.read(&mut buffer)).unwrap_or(0);
+    let whole = (length == buffer.len()).then(|| fs::read(&file).ok()).flatten();
+    let bytes = whole.as_deref().unwrap_or(&buffer[..length]);
     bytes
         .split(|&byte| byte == 0)
         .filter(|word| !word.is_empty())
@@ -131,6 +132,10 @@ pub fn exit_notice(pid: i32) -> Option<OwnedFd> {
 pub fn open_files(pid: i32) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder(pid).join("fd")).into_iter().flatten();
     entries.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect()
+}
+
+pub fn open_file(pid: i32, descriptor: RawFd) -> Option<PathBuf> {
+    fs::read_link(folder(pid).join(format!("fd/{descriptor}"))).ok()
 }
 
 /// Orphans of the agent's children then stay its descendants, whatever session or environment they take.

@@ -1,7 +1,10 @@
 //! Processes on macOS, from libproc and sysctl.
 
+use std::ffi::OsString;
 use std::io;
 use std::mem::{MaybeUninit, size_of};
+use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use nix::unistd::{Pid, getsid};
@@ -45,14 +48,12 @@ pub fn is_stopped(pid: i32) -> bool {
 }
 
 pub fn cwd(pid: i32) -> Option<PathBuf> {
-    use std::os::unix::ffi::OsStringExt;
-    let path = pid_info::<libc::proc_vnodepathinfo>(pid, libc::PROC_PIDVNODEPATHINFO)?.pvi_cdir.vip_path;
-    Some(
-        std::ffi::OsString::from_vec(
-            path.as_flattened().iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0).collect(),
-        )
-        .into(),
-    )
+    Some(path_of(&pid_info::<libc::proc_vnodepathinfo>(pid, libc::PROC_PIDVNODEPATHINFO)?.pvi_cdir))
+}
+
+fn path_of(vnode: &libc::vnode_info_path) -> PathBuf {
+    let bytes = vnode.vip_path.as_flattened().iter().map(|c| c.cast_unsigned()).take_while(|&byte| byte != 0);
+    OsString::from_vec(bytes.collect()).into()
 }
 
 pub fn pids() -> io::Result<Vec<i32>> {
@@ -76,7 +77,7 @@ pub fn children(pid: i32) -> Vec<i32> {
 
 pub use children as children_of_all_threads;
 
-/// NUL-separated. The system gives it only for this user's processes.
+/// NUL-separated. The system gives it only for this user's processes, and not for its own programs, such as `sh`.
 pub fn environment(pid: i32) -> Option<Vec<u8>> {
     arguments_and_environment(pid).map(|(count, words)| words.get(count..).unwrap_or_default().join(&0))
 }
@@ -106,9 +107,38 @@ fn arguments_and_environment(pid: i32) -> Option<(usize, Vec<Vec<u8>>)> {
     Some((usize::try_from(i32::from_ne_bytes(*count)).ok()?, words.map(<[u8]>::to_vec).collect()))
 }
 
-/// Not read on macOS. Callers fall back on searching by content.
-pub fn open_files(_pid: i32) -> Vec<PathBuf> {
-    Vec::new()
+pub fn open_files(pid: i32) -> Vec<PathBuf> {
+    // SAFETY: with no buffer, the call only returns the size that one needs.
+    let needed = unsafe { libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, std::ptr::null_mut(), 0) };
+    let count = |bytes: i32| usize::try_from(bytes / libc::PROC_PIDLISTFD_SIZE).unwrap_or(0);
+    let mut list = vec![libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 }; count(needed)];
+    let size = i32::try_from(size_of_val(list.as_slice())).unwrap_or(0);
+    // SAFETY: the buffer has the size that is passed.
+    let filled = unsafe { libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, list.as_mut_ptr().cast(), size) };
+    let files =
+        list.iter().take(count(filled)).filter(|info| info.proc_fdtype.cast_signed() == libc::PROX_FDTYPE_VNODE);
+    files.filter_map(|info| open_file(pid, info.proc_fd)).collect()
+}
+
+/// `struct vnode_fdinfowithpath` of sys/proc_info.h, which the libc crate lacks.
+#[repr(C)]
+struct OpenFile {
+    /// `struct proc_fileinfo`: the descriptor's flags and offset.
+    _descriptor: [u64; 3],
+    vnode: libc::vnode_info_path,
+}
+
+const _: () = assert!(size_of::<OpenFile>() == 1200);
+
+pub fn open_file(pid: i32, descriptor: RawFd) -> Option<PathBuf> {
+    const PROC_PIDFDVNODEPATHINFO: i32 = 2;
+    let mut info = MaybeUninit::<OpenFile>::zeroed();
+    let size = i32::try_from(size_of::<OpenFile>()).ok()?;
+    // SAFETY: the buffer has the size that is passed, and any bytes are a valid struct of integers.
+    unsafe {
+        let filled = libc::proc_pidfdinfo(pid, descriptor, PROC_PIDFDVNODEPATHINFO, info.as_mut_ptr().cast(), size);
+        (filled == size).then(|| path_of(&info.assume_init().vnode))
+    }
 }
 
 /// macOS has no subreaper.

@@ -2,6 +2,7 @@
 
 pub mod family;
 pub mod launch;
+pub mod marker;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
