@@ -100,8 +100,7 @@ fn follow_stops(info: &TeamInfo, observation: &mut Observation, facts: &dyn Fact
         stop.is_some_and(|stop| !stop.members.iter().any(|member| facts.is_alive(*member)))
     };
     let agents: Vec<&mut ObservedAgent> = observation.agents.values_mut().filter(may_be_over).collect();
-    let mut families: Vec<Family> =
-        agents.iter().filter_map(|observed| Some(observed.launch()?.family(&info.id))).collect();
+    let mut families: Vec<Family> = agents.iter().filter_map(|observed| observed.family(&info.id)).collect();
     facts.list_members(&mut families)?;
     for (observed, family) in agents.into_iter().zip(families) {
         if let Some(stop) = observed.history.record.stop_mut() {

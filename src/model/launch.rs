@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::kind::Kind;
-use super::process::{Ending, Family, ProcessId};
+use super::process::{Ending, ProcessId};
 use super::stop::Stop;
 use super::team::DEFAULT_STOP_TIMEOUT;
 use super::team::spec::Spec;
 use super::transcript::Tally;
-use crate::base::names::{LaunchId, Location, TeamId};
+use crate::base::names::{LaunchId, Location};
 use crate::base::os_text::StoredPath;
 use crate::base::time::{self, Time};
 
@@ -126,12 +126,6 @@ impl Launch {
             terminal: Terminal::Unknown,
             hooks_followed: Time(0),
         }
-    }
-
-    /// How to find the processes that came from it.
-    pub fn family(&self, team: &TeamId) -> Family {
-        let members = self.stop.as_ref().map(|stop| stop.members.clone()).unwrap_or_default();
-        Family { root: self.process, marker: format!("{team}/{}", self.id), members }
     }
 }
 

@@ -65,10 +65,12 @@ pub struct Family {
     pub marker: String,
     /// Members that were listed earlier. Once the root has ended, nothing else may tie them to it.
     pub members: Vec<ProcessId>,
+    /// The id of its conversation, which Claude can move into a daemon that is no member.
+    pub conversation: Option<String>,
 }
 
 impl Family {
     pub fn marked(marker: String) -> Family {
-        Family { root: None, marker, members: Vec::new() }
+        Family { root: None, marker, members: Vec::new(), conversation: None }
     }
 }

@@ -14,7 +14,7 @@ use super::mark::{BriefMark, Claim, Label, Mark};
 use super::message::{Mailbox, MessageId};
 use super::pane::{Helper, Screen};
 use super::phase_progress::PhaseProgress;
-use super::process::Ending;
+use super::process::{Ending, Family};
 use super::query::Query;
 use super::record::History;
 use super::stop::Stop;
@@ -23,7 +23,7 @@ use super::team::layout::Size;
 use super::team_info::TeamInfo;
 use super::transcript::{Entry, Recap};
 use crate::base::error::{Error, Exit, Result};
-use crate::base::names::{AgentName, HostName, Location, PaneId, SessionId, WindowId};
+use crate::base::names::{AgentName, HostName, Location, PaneId, SessionId, TeamId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 
@@ -302,6 +302,17 @@ impl ObservedAgent {
 
     pub fn transcript(&self) -> Option<&StoredPath> {
         self.history.record.conversation.as_ref()?.transcript.as_ref()
+    }
+
+    /// How to find the processes that came from its launch.
+    pub fn family(&self, team: &TeamId) -> Option<Family> {
+        let launch = self.launch()?;
+        Some(Family {
+            root: launch.process,
+            marker: format!("{team}/{}", launch.id),
+            members: launch.stop.as_ref().map(|stop| stop.members.clone()).unwrap_or_default(),
+            conversation: self.history.record.conversation.as_ref().map(|conversation| conversation.id.clone()),
+        })
     }
 
     pub fn resolve_kind(&mut self) {

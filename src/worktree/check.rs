@@ -71,7 +71,7 @@ impl Runner<'_> {
                 None if self.interrupt.is_received() || started.elapsed() >= self.timeout => {
                     // No process has this marker, so its session and its descendants make up the family.
                     let wait_policy = Duration::from_secs(2);
-                    let mut all = [Family { root, marker: "\0".into(), members: Vec::new() }];
+                    let mut all = [Family { root, ..Family::marked("\0".into()) }];
                     family::end(&mut all, wait_policy, None)?;
                     let _ = child.try_wait();
                     if self.interrupt.is_received() {

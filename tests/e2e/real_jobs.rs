@@ -1,10 +1,10 @@
-//! What the real agents do outside a turn: jobs in the background, and suspension.
+//! What the real agents do outside a turn: jobs in the background, a shared daemon, and suspension.
 
 use serde_json::json;
 
 use crate::real::turns;
 use crate::support::lab::{KINDS, lab, trio};
-use crate::support::{World, wait_until};
+use crate::support::{Ran, World, wait_until};
 
 /// It ends once the file `go` exists.
 const JOB: &str = "until [ -e go ]; do sleep 0.1; done";
@@ -87,4 +87,44 @@ fn a_run_waits_for_a_subagent_in_the_background_and_does_not_nudge_meanwhile() {
         log.lines().any(|row| row.contains("<task-notification>") && row.contains("MOCK-TOOL-DONE")),
         "it got no result"
     );
+}
+
+/// The conversations that run in Claude's daemon, by their names.
+fn in_daemon(world: &World) -> Vec<String> {
+    let listed: Ran = world.command("claude").args(["agents", "--json"]).output().unwrap().into();
+    let all = listed.json();
+    let running = all.as_array().unwrap().iter().filter(|one| one["kind"] == "background" && one["pid"].is_number());
+    running.map(|one| one["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn down_ends_the_teams_conversations_in_claudes_daemon_and_none_of_the_users() {
+    let world = lab();
+    let agents = "[defaults]\ntrust = true\npermissions = 'ask'\nstop_timeout = '2s'\n\
+        [agents.a]\nkind = 'claude'\nprompt = 'SAY: stays'\n";
+    let starter =
+        "[agents.starter]\ncommand = 'claude --bg --name ours \"SLOW: 600\"; exec sleep 600'\nafter = ['a']\n";
+    world.manifest(&format!("{agents}{starter}"));
+    world.ok("apply");
+    assert!(!world.screen(&world.pane("a").id).contains("for agents"));
+    wait_until("the team has started the daemon", || in_daemon(&world) == ["ours"]);
+    let users =
+        world.command("claude").args(["--bg", "--name", "theirs", "SLOW: 600"]).current_dir(&world.dir).output();
+    assert!(users.unwrap().status.success());
+    wait_until("both run", || in_daemon(&world).len() == 2);
+    world.ok("down --force");
+    assert_eq!(in_daemon(&world), ["theirs"]);
+
+    // An agent that an earlier release started has the agent view too.
+    world.manifest(&format!("{agents}env.CLAUDE_CODE_DISABLE_AGENT_VIEW = '0'"));
+    world.ok("apply");
+    let pane = world.pane("a").id;
+    wait_until("it offers the view", || world.screen(&pane).contains("for agents"));
+    world.tmux(&format!("send-keys -t {pane} Left"));
+    wait_until("it has moved", || in_daemon(&world).len() == 2);
+    world.await_state("a", "blocked");
+    world.ok("down --force");
+    assert_eq!(in_daemon(&world), ["theirs"]);
+    assert!(world.command("claude").args(["daemon", "stop", "--any"]).output().unwrap().status.success());
 }

@@ -239,8 +239,7 @@ impl Contract {
     }
 
     fn signal(&mut self, name: &str, signal: StopSignal) {
-        let (server, family) =
-            (self.observe().here.server, self.agent(name).launch().unwrap().family(&self.ctx.info.id));
+        let (server, family) = (self.observe().here.server, self.agent(name).family(&self.ctx.info.id).unwrap());
         let root = family.root.unwrap();
         let family =
             self.call(Machine::list_processes, ListProcesses { server, families: vec![family] }).unwrap().remove(0);

@@ -118,7 +118,7 @@ impl Executor<'_> {
     }
 
     fn family(&self, observed: &ObservedAgent) -> Option<Family> {
-        Some(observed.launch()?.family(&self.ctx.info.on(&observed.host).id))
+        observed.family(&self.ctx.info.on(&observed.host).id)
     }
 
     /// Keeps what the panes that are about to close hold, for `logs`. An agent with a transcript needs no other record.

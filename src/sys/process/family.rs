@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
+use super::daemon::{self, Daemon, Worker};
 use crate::base::error::{Context, Result};
 use crate::model::process::{Family, Process, ProcessId};
 use crate::model::stop::StopSignal;
@@ -16,10 +17,13 @@ const KILL_WAIT: Duration = Duration::from_secs(3);
 const TERM_WAIT: Duration = Duration::from_secs(2);
 
 /// One scan of the system's processes.
+#[derive(Default)]
 struct Scan {
     processes: Vec<Process>,
     children: HashMap<i32, Vec<usize>>,
     markers: HashMap<i32, String>,
+    /// The shared daemons by their index. One that is older than a launch may still hold its conversation.
+    daemons: Vec<(usize, Daemon)>,
 }
 
 impl Scan {
@@ -30,14 +34,16 @@ impl Scan {
         let me = std::process::id().cast_signed();
         processes.retain(|process| process.id.pid != me && Some(process.id.pid) != spared && process.id.pid > 1);
         let since = families.iter().map(|family| family.root.map_or(0, |root| root.started)).min().unwrap_or(0);
-        let young = processes.iter().filter(|process| process.id.started >= since && process.ending.is_none());
+        let is_young = |process: &&Process| process.id.started >= since && process.ending.is_none();
         let marker = |pid: i32| Some((pid, super::marker::of(pid)?));
-        let markers = young.filter_map(|process| marker(process.id.pid)).collect();
+        let markers = processes.iter().filter(is_young).filter_map(|process| marker(process.id.pid)).collect();
+        let of_index = |(index, process): (usize, &Process)| Some((index, Daemon::of(process)?));
+        let daemons = processes.iter().enumerate().filter_map(of_index).collect();
         let mut children: HashMap<i32, Vec<usize>> = HashMap::new();
         for (index, process) in processes.iter().enumerate() {
             children.entry(process.parent).or_default().push(index);
         }
-        Ok(Scan { processes, children, markers })
+        Ok(Scan { processes, children, markers, daemons })
     }
 
     fn members(&self, family: &Family) -> Vec<ProcessId> {
@@ -54,8 +60,20 @@ impl Scan {
                 || session.is_some_and(in_session)
                 || self.markers.get(&process.id.pid).is_some_and(|marker| marker.starts_with(&family.marker))
         };
-        let mut queue: Vec<&Process> = self.processes.iter().filter(|process| is_member(process)).collect();
-        let mut found = HashSet::new();
+        let mut found = self.with_descendants(self.processes.iter().filter(|process| is_member(process)), family);
+        let (shared, own) = self.sort_out_daemons(family, &found);
+        let shared = self.with_descendants(shared, family);
+        found.retain(|member| !shared.contains(member));
+        found.extend(self.with_descendants(own, family));
+        found.into_iter().collect()
+    }
+
+    fn with_descendants<'a>(
+        &'a self,
+        tops: impl IntoIterator<Item = &'a Process>,
+        family: &Family,
+    ) -> HashSet<ProcessId> {
+        let (mut queue, mut found): (Vec<&Process>, _) = (tops.into_iter().collect(), HashSet::new());
         while let Some(process) = queue.pop() {
             if process.ending.is_none() && !self.serves_another_team(process, family) && found.insert(process.id) {
                 queue.extend(self.children_of(process));
@@ -65,7 +83,41 @@ impl Scan {
                 }
             }
         }
-        found.into_iter().collect()
+        found
+    }
+
+    /// The daemons among `found` that others use, and the family's own conversations in any daemon. A conversation that
+    /// cannot be traced to the family counts as the user's.
+    fn sort_out_daemons(&self, family: &Family, found: &HashSet<ProcessId>) -> (Vec<&Process>, Vec<&Process>) {
+        let (mut shared, mut own) = (Vec::new(), Vec::new());
+        let daemons = || self.daemons.iter().map(|(index, daemon)| (&self.processes[*index], daemon));
+        let started = || daemons().filter(|(process, _)| found.contains(&process.id));
+        for (process, daemon) in daemons() {
+            let is_shared = match daemon {
+                Daemon::Codex => {
+                    self.processes.iter().any(|other| !found.contains(&other.id) && daemon::is_codex_client(other))
+                }
+                Daemon::Claude(home) => {
+                    let is_own = |worker: &Worker| {
+                        family
+                            .conversation
+                            .as_ref()
+                            .zip(family.root)
+                            .is_some_and(|(id, root)| worker.was_moved(id, root.start_time()))
+                            || started().any(|(daemon, _)| worker.has_started(daemon.id.pid, home))
+                    };
+                    let workers = daemon::workers(home);
+                    if workers.iter().flatten().any(|worker| worker.pid == process.id.pid && is_own(worker)) {
+                        own.push(process);
+                    }
+                    workers.is_none_or(|workers| !workers.iter().all(is_own))
+                }
+            };
+            if is_shared && found.contains(&process.id) {
+                shared.push(process);
+            }
+        }
+        (shared, own)
     }
 
     fn children_of(&self, process: &Process) -> impl Iterator<Item = &Process> {
@@ -150,13 +202,13 @@ mod tests {
 
     /// Rows of pid, start, parent, session, name and marker. The family's root is pid 10, started at 100.
     fn members(rows: &[(i32, u64, i32, i32, &str, &str)]) -> Vec<i32> {
-        let mut scan = Scan { processes: Vec::new(), children: HashMap::new(), markers: HashMap::new() };
+        let mut scan = Scan::default();
         for (index, &(pid, started, parent, session, name, marker)) in rows.iter().enumerate() {
             scan.processes.push(Process { id: id(pid, started), parent, session, name: name.into(), ending: None });
             scan.children.entry(parent).or_default().push(index);
             scan.markers.extend((!marker.is_empty()).then(|| (pid, marker.to_owned())));
         }
-        let family = Family { root: Some(id(10, 100)), marker: "t/l".into(), members: Vec::new() };
+        let family = Family { root: Some(id(10, 100)), ..Family::marked("t/l".into()) };
         let mut pids: Vec<i32> = scan.members(&family).iter().map(|member| member.pid).collect();
         pids.sort();
         pids

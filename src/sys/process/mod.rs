@@ -1,5 +1,6 @@
 //! The system's processes. A process is known by its pid and start time together, never by its pid alone.
 
+mod daemon;
 pub mod family;
 pub mod launch;
 pub mod marker;
