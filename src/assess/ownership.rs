@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Facts, Observation};
-use crate::base::names::{AgentName, LaunchId, WindowId};
+use crate::base::names::{AgentName, LaunchId, PaneId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Progress, Stage, brief_hash};
@@ -13,10 +13,17 @@ use crate::model::mark::{Claim, Label, session_mark};
 use crate::model::pane::{Listing, Pane};
 use crate::model::process::Ending;
 use crate::model::record::{History, Record};
-use crate::model::snapshot::{Activity, ObservedAgent, ObservedWindow, OwnPane, Presence, Session, TmuxState};
+use crate::model::session::vacated_session;
+use crate::model::snapshot::{
+    Activity, ObservedAgent, ObservedWindow, OpenedPane, OwnPane, Presence, Session, Squeeze, TmuxState,
+};
 use crate::model::stop::Stop;
 use crate::model::team::Team;
+use crate::model::team::layout::Size;
 use crate::model::team_info::TeamInfo;
+
+/// In a smaller pane, an agent's program may have no room for its input box.
+const ROOMY_PANE: Size = Size { width: 40, height: 10 };
 
 pub fn sort_out(
     info: &TeamInfo,
@@ -35,14 +42,14 @@ pub fn sort_out(
             .iter()
             .find(|pane| pane.mark.is_none() && claim_of(pane).is_some() && pane.session_name.starts_with(&*info.name))
     };
-    let session = marked.or_else(unmarked).map(|pane| Session {
-        id: pane.session,
-        name: pane.session_name.clone(),
-        attached: pane.session_attached,
-    });
+    let session = marked.or_else(unmarked).map(Session::of);
 
     let taken: HashSet<&str> = listing.panes.iter().map(|pane| pane.session_name.as_str()).collect();
-    let free_session_name = info.session_name(|name| taken.contains(name));
+    let vacated_session = if session.is_none() { vacated_session(info, team, listing) } else { None };
+    let free_session_name = match &vacated_session {
+        Some(vacated) => vacated.name.clone(),
+        None => info.session_name(|name| taken.contains(name)),
+    };
 
     // A window that is linked into several sessions is listed once for each.
     let in_session = |pane: &&Pane| session.as_ref().is_some_and(|session| session.id == pane.session);
@@ -51,23 +58,49 @@ pub fn sort_out(
         listing.panes.iter().filter(in_session).chain(&listing.panes).filter(|pane| listed.insert(pane.id)).collect();
     let own: Vec<(&Pane, Claim)> = panes.iter().filter_map(|&pane| Some((pane, claim_of(pane)?))).collect();
     let own_windows: HashSet<WindowId> = own.iter().map(|(pane, _)| pane.window).collect();
+    let attached: HashSet<WindowId> =
+        listing.panes.iter().filter(|pane| pane.session_attached).map(|pane| pane.window).collect();
     let windows = panes
         .chunk_by(|a, b| a.window == b.window)
         .filter(|panes| own_windows.contains(&panes[0].window))
         .map(|panes| ObservedWindow {
             id: panes[0].window,
             in_session: in_session(&panes[0]),
+            is_attached: attached.contains(&panes[0].window),
             size: panes[0].window_size,
+            has_fixed_size: panes[0].window_has_fixed_size,
+            layout: panes.iter().find_map(|pane| pane.window_layout.clone()),
             label: Label::parse(&panes[0].window_mark, panes[0].window, &info.id),
             panes: panes.iter().map(|pane| pane.id).collect(),
         });
 
-    let (agents, doubles) = pair(team, own, histories, facts, now);
+    let opened = |pane: &&Pane| {
+        let claim = pane.opened_by.as_ref().filter(|claim| claim.team_id == info.id)?;
+        let process = if pane.dead { None } else { facts.process(pane.pid).map(|process| process.id) };
+        Some(OpenedPane { id: pane.id, pid: pane.pid, process, launch: claim.launch.clone() })
+    };
+
+    let size = team.grid.size.unwrap_or(info.size);
+    let is_squeezed = |pane: &Pane| {
+        let is_shrunk = !pane.window_has_fixed_size && pane.window_size.is_smaller_than(size);
+        is_shrunk && attached.contains(&pane.window) && pane.size.is_smaller_than(ROOMY_PANE)
+    };
+    let squeezed: HashMap<PaneId, Squeeze> = own
+        .iter()
+        .filter(|(pane, _)| is_squeezed(pane))
+        .map(|(pane, _)| (pane.id, Squeeze { window: pane.window_size, pane: pane.size }))
+        .collect();
+    let (mut agents, doubles) = pair(team, own, histories, facts, now);
+    for observed in agents.values_mut().filter(|observed| observed.kind.is_some() && observed.is_running()) {
+        observed.squeeze = observed.pane.as_ref().and_then(|pane| squeezed.get(&pane.id).copied());
+    }
     let tmux_state = TmuxState {
         server: listing.server,
         windows: windows.collect(),
         session,
         free_session_name,
+        vacated_session,
+        opened: panes.iter().filter_map(opened).collect(),
         ..TmuxState::default()
     };
     Observation { tmux_state, agents, doubles }

@@ -213,7 +213,7 @@ impl Engine<'_> {
         }
         self.ctx.ledger.redact_delivered()?;
         if !self.intent.closing {
-            self.ctx.note_server(pass.snapshot.here.server)?;
+            self.ctx.note_server(pass.snapshot.here.server, pass.snapshot.here.session.as_ref())?;
         }
         Ok(gate)
     }

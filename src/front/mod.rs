@@ -6,6 +6,7 @@ pub mod host_server;
 pub mod launcher;
 pub mod mcp;
 pub mod monitor;
+mod opened_pane;
 mod output;
 mod queries;
 mod ready_watcher;
@@ -13,6 +14,7 @@ pub mod serve;
 pub mod supervisor;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use crate::agents::hooks;
@@ -20,10 +22,14 @@ use crate::events::sender;
 use crate::machine::{hosts, local};
 use crate::model::mark;
 use crate::ops::doctor;
+use crate::sys::tmux::shim;
 
 pub fn main() -> ExitCode {
     // Every pane begins here, and every hook, so those go before the command line is even built.
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with(shim::NAME)) {
+        return opened_pane::run_shim(&args);
+    }
     if args.first().is_none_or(|first| first != mark::LAUNCH_COMMAND && first != hooks::COMMAND) {
         crate::sys::process::launch::note_origin();
         crate::sys::process::marker::stop_passing_on();
@@ -31,6 +37,7 @@ pub fn main() -> ExitCode {
     match args.split_first() {
         Some((first, rest)) if first == mark::LAUNCH_COMMAND => launcher::run(rest),
         Some((first, [journal])) if first == hooks::COMMAND => hook::run(journal.as_ref()),
+        Some((first, rest)) if first == mark::OPENED_PANE_COMMAND => opened_pane::run_launcher(rest),
         Some((first, rest)) if first == local::ready_watcher::COMMAND => ready_watcher::run(rest),
         Some((first, [folder])) if first == local::supervisor::COMMAND => supervisor::run(folder.as_ref()),
         Some((first, [folder])) if first == local::sender::COMMAND => sender::main(folder.as_ref()),

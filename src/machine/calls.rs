@@ -14,7 +14,7 @@ use crate::model::kind::Program;
 use crate::model::mark::Mark;
 use crate::model::message::Message;
 use crate::model::pane::Helper;
-use crate::model::placement::Placement;
+use crate::model::placement::{Placement, Resize};
 use crate::model::process::{Family, ProcessId};
 use crate::model::snapshot::{OwnPane, Session, TmuxState};
 use crate::model::stop::StopSignal;
@@ -132,6 +132,7 @@ pub struct PlacePanes {
     pub starts: Vec<StartAgent>,
     pub doomed: Vec<OwnPane>,
     pub placements: Vec<Placement>,
+    pub resizes: Vec<Resize>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -7,7 +7,8 @@ use crate::base::error::Result;
 use crate::base::names::TeamName;
 use crate::base::time::Time;
 use crate::model::pane::{Listing, Pane};
-use crate::model::team_info::{HostInfo, TeamInfo};
+use crate::model::snapshot::Session;
+use crate::model::team_info::{HostInfo, LastSession, TeamInfo};
 use crate::store::{Ledger, TeamDir, TeamInfoFile};
 use crate::sys::tmux::Tmux;
 
@@ -55,12 +56,13 @@ impl TeamContext {
         self.info = info;
     }
 
-    /// Notes in `team.json` which server holds the team's panes.
-    pub fn note_server(&mut self, server: Option<i32>) -> Result<()> {
-        if let Some(server) = server.and_then(|pid| self.machine.live_process(pid))
-            && self.info.server != Some(server)
-        {
-            self.info.server = Some(server);
+    /// Notes in `team.json` which server and session hold the team's panes.
+    pub fn note_server(&mut self, server: Option<i32>, session: Option<&Session>) -> Result<()> {
+        let Some(process) = server.and_then(|pid| self.machine.live_process(pid)) else { return Ok(()) };
+        let session = session.map(|session| LastSession { name: session.name.clone(), server });
+        if self.info.server != Some(process) || (session.is_some() && self.info.last_session != session) {
+            self.info.server = Some(process);
+            self.info.last_session = session.or(self.info.last_session.take());
             self.info.socket.0.clone_from(&self.tmux.socket);
             self.info.write(&self.dir)?;
         }

@@ -12,7 +12,7 @@ use super::calls::{
 };
 use super::context::TeamContext;
 use super::hosts::{self, HostCall};
-use super::local::{check, keys, notify, observe, prepare, sender, sleep, supervisor};
+use super::local::{check, detach_hook, keys, notify, observe, prepare, sender, sleep, supervisor};
 use super::{Alarms, Calls, Guard, Machine, Replies};
 use crate::agents::transcript::recap::recap_of;
 use crate::assess::KnownAgents;
@@ -177,6 +177,7 @@ impl Machine for System {
     }
 
     fn end_team_processes(&self, ctx: &TeamContext, server: Option<i32>) -> Result<Vec<ProcessId>> {
+        detach_hook::remove(ctx, server);
         let survivors = family::end_marked(format!("{}/", ctx.info.id), server);
         // The supervisor of an older ensemble has no marker.
         supervisor::stop(&ctx.dir);

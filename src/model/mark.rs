@@ -5,6 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::team::layout::Size;
+use super::window_layout::Frame;
 use crate::base::names::{AgentName, LaunchId, PaneId, SessionId, TeamId, TeamName, Token, WindowId, WindowName};
 use crate::base::os_text::{StoredPath, decode, encode};
 
@@ -15,6 +17,8 @@ pub const SESSION: &str = "@ensemble_session";
 pub const TEAM_INFO: &str = "@ensemble_card";
 /// The launcher's first argument. The claim follows it.
 pub const LAUNCH_COMMAND: &str = "__launch";
+/// The same for the launcher in a pane that an agent has opened.
+pub const OPENED_PANE_COMMAND: &str = "__pane";
 
 /// What stands for the manifest's path in the `TeamInfo` and marks on a host. The host's name follows.
 pub const HOST_PREFIX: &str = "host:";
@@ -47,11 +51,12 @@ impl Claim {
         })
     }
 
-    /// A pane is claimed from its first moment, before any mark can be set on it.
-    pub fn in_command(command: &str) -> Option<Claim> {
+    /// A pane is claimed from its first moment, before any mark can be set on it. `launcher` is the launcher's first
+    /// argument.
+    pub fn in_command(command: &str, launcher: &str) -> Option<Claim> {
         // A command of one quoted word is a user's shell line that merely mentions the launcher.
         let is_one_word = command.starts_with('"') && command.ends_with('"') && command.matches('"').count() == 2;
-        let (_, rest) = command.split_once(&format!(" {LAUNCH_COMMAND} ")).filter(|_| !is_one_word)?;
+        let (_, rest) = command.split_once(&format!(" {launcher} ")).filter(|_| !is_one_word)?;
         Claim::parse(rest.split(' ').next()?)
     }
 }
@@ -130,23 +135,40 @@ impl Mark {
 pub struct Label {
     pub name: WindowName,
     pub stamp: String,
+    /// `None` if it has not been tiled, or was by a release that did not note this.
+    pub tiled: Option<Tiled>,
+}
+
+/// How a window was when it was last tiled. A small terminal can crush a sidebar, and this still has its size.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tiled {
+    pub size: Size,
+    pub frame: Frame,
 }
 
 impl Label {
     pub fn text(&self, window: WindowId, team: &TeamId) -> String {
-        format!("{window} {team} {} {}", self.name, self.stamp)
+        let tiled = self.tiled.as_ref().map(|Tiled { size, frame }| format!(" {size} {frame}"));
+        format!("{window} {team} {} {}{}", self.name, self.stamp, tiled.unwrap_or_default())
     }
 
     pub fn parse(text: &str, window: WindowId, team: &TeamId) -> Option<Label> {
         let mut fields = text.split(' ');
         (WindowId::parse(fields.next()?) == Some(window) && fields.next()? == &**team).then_some(())?;
-        Some(Label { name: WindowName::parse(fields.next()?)?, stamp: fields.next().unwrap_or_default().to_owned() })
+        let (name, stamp) = (WindowName::parse(fields.next()?)?, fields.next().unwrap_or_default().to_owned());
+        let mut tiled = || Some(Tiled { size: fields.next()?.parse().ok()?, frame: Frame::parse(fields.next()?)? });
+        Some(Label { name, stamp, tiled: tiled() })
     }
 }
 
 /// Without the `$`, which some versions of tmux escape on the way out.
 pub fn session_mark(session: SessionId, team: &TeamId) -> String {
     format!("{} {team}", session.0)
+}
+
+/// Whether some team has marked this session.
+pub fn is_session_mark(text: &str, session: SessionId) -> bool {
+    text.split_once(' ').is_some_and(|(id, team)| id.parse() == Ok(session.0) && TeamId::parse(team).is_some())
 }
 
 #[cfg(test)]
@@ -171,7 +193,9 @@ mod tests {
 
     #[test]
     fn only_a_launcher_claims_a_pane() {
-        assert!(Claim::in_command("\"/my bin/ensemble\" __launch web:aa:lead:bb \"/my state\"").is_some());
-        assert!(Claim::in_command("\"watch pgrep -f __launch web:aa:lead:bb x\"").is_none());
+        assert!(
+            Claim::in_command("\"/my bin/ensemble\" __launch web:aa:lead:bb \"/my state\"", LAUNCH_COMMAND).is_some()
+        );
+        assert!(Claim::in_command("\"watch pgrep -f __launch web:aa:lead:bb x\"", LAUNCH_COMMAND).is_none());
     }
 }

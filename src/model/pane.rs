@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mark::{self, Claim, Mark};
 use super::team::layout::Size;
+use super::window_layout::Cell;
 use crate::base::names::{PaneId, SessionId, TeamId, TeamName, WindowId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -74,7 +75,12 @@ pub struct Pane {
     pub signal: Option<String>,
     pub input_off: bool,
     pub window: WindowId,
+    pub window_name: String,
     pub window_size: Size,
+    /// The window's size is set by hand, and follows no terminal.
+    pub window_has_fixed_size: bool,
+    /// Only a window's active pane has it.
+    pub window_layout: Option<Cell>,
     pub window_mark: String,
     pub session: SessionId,
     pub session_name: String,
@@ -85,6 +91,8 @@ pub struct Pane {
     pub mark: Option<Mark>,
     /// Whose pane it is, by its mark or else by its launcher's argv.
     pub claim: Option<Claim>,
+    /// The launch that opened it, if it is no agent's own pane.
+    pub opened_by: Option<Claim>,
 }
 
 impl Pane {

@@ -12,9 +12,9 @@ use super::kind::Kind;
 use super::launch::Launch;
 use super::mark::{BriefMark, Claim, Label, Mark};
 use super::message::{Mailbox, MessageId};
-use super::pane::{Helper, Screen};
+use super::pane::{Helper, Pane, Screen};
 use super::phase_progress::PhaseProgress;
-use super::process::{Ending, Family};
+use super::process::{Ending, Family, ProcessId};
 use super::query::Query;
 use super::record::History;
 use super::stop::Stop;
@@ -22,8 +22,9 @@ use super::team::Team;
 use super::team::layout::Size;
 use super::team_info::TeamInfo;
 use super::transcript::{Entry, Recap};
+use super::window_layout::Cell;
 use crate::base::error::{Error, Exit, Result};
-use crate::base::names::{AgentName, HostName, Location, PaneId, SessionId, TeamId, WindowId};
+use crate::base::names::{AgentName, HostName, LaunchId, Location, PaneId, SessionId, TeamId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 
@@ -88,6 +89,10 @@ pub struct TmuxState {
     pub session: Option<Session>,
     /// The name for the team's session, if one must be made.
     pub free_session_name: String,
+    /// An earlier session of the team that has that name, and is used in place of a new one.
+    pub vacated_session: Option<Session>,
+    /// The panes that the team's agents have opened.
+    pub opened: Vec<OpenedPane>,
     /// Every window that holds a pane of the team.
     pub windows: Vec<ObservedWindow>,
     /// On a host: whether the team has a folder there, and the fencing token for the next action.
@@ -104,14 +109,55 @@ pub struct Session {
     pub attached: bool,
 }
 
+impl Session {
+    pub fn of(pane: &Pane) -> Session {
+        Session { id: pane.session, name: pane.session_name.clone(), attached: pane.session_attached }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ObservedWindow {
     pub id: WindowId,
     pub in_session: bool,
+    /// Some session that has it is attached.
+    pub is_attached: bool,
     pub size: Size,
+    pub has_fixed_size: bool,
     pub label: Option<Label>,
     /// Foreign panes too, in the order of their indexes.
     pub panes: Vec<PaneId>,
+    pub layout: Option<Cell>,
+}
+
+impl ObservedWindow {
+    /// Whether a terminal has made it smaller than that.
+    pub fn is_shrunk_from(&self, size: Size) -> bool {
+        !self.has_fixed_size && self.size.is_smaller_than(size)
+    }
+}
+
+/// A pane that an agent has opened. It ends with that launch, and nothing is typed into it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenedPane {
+    pub id: PaneId,
+    pub pid: i32,
+    pub process: Option<ProcessId>,
+    pub launch: LaunchId,
+}
+
+/// An attached terminal has shrunk a window so far that a program may not fit in its pane.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Squeeze {
+    pub window: Size,
+    pub pane: Size,
+}
+
+impl std::fmt::Display for Squeeze {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Squeeze { window, pane } = self;
+        write!(f, "its pane is too small ({pane}), since an attached terminal has shrunk its window to {window}")?;
+        f.write_str("; enlarge or detach that terminal")
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -134,6 +180,7 @@ pub struct ObservedAgent {
     /// The history differs from the ledger's.
     pub learned: bool,
     pub pane: Option<OwnPane>,
+    pub squeeze: Option<Squeeze>,
     /// Its pane's mark is missing, or behind its history.
     pub stale_mark: bool,
     /// Its terminal would cut a line of the delivery that is queued.
@@ -233,6 +280,18 @@ impl Snapshot {
         location.as_ref().map_or(Some(&self.here), |host| self.hosts.get(host)?.as_ref().ok())
     }
 
+    /// This machine's, and that of each host which answered.
+    pub fn tmux_states(&self) -> impl Iterator<Item = (Location, &TmuxState)> {
+        let hosts = self.hosts.iter().filter_map(|(host, state)| Some((Some(host.clone()), state.as_ref().ok()?)));
+        [(None, &self.here)].into_iter().chain(hosts)
+    }
+
+    /// The panes that the agent's latest launch has opened.
+    pub fn opened_by<'a>(&'a self, observed: &'a ObservedAgent) -> impl Iterator<Item = &'a OpenedPane> {
+        let opened = self.tmux_state(&observed.host).into_iter().flat_map(|tmux_state| &tmux_state.opened);
+        opened.filter(|pane| observed.launch().is_some_and(|launch| launch.id == pane.launch))
+    }
+
     pub fn tmux_state_mut(&mut self, location: &Location) -> Option<&mut TmuxState> {
         location.as_ref().map_or(Some(&mut self.here), |host| self.hosts.get_mut(host)?.as_mut().ok())
     }
@@ -271,6 +330,7 @@ impl ObservedAgent {
             learned: false,
             mail: Mailbox::default(),
             pane: None,
+            squeeze: None,
             stale_mark: false,
             would_cut_line: false,
             presence,

@@ -25,6 +25,7 @@ pub struct TeamInfo {
     pub socket: StoredPath,
     /// The tmux server that last held the team's panes.
     pub server: Option<ProcessId>,
+    pub last_session: Option<LastSession>,
     /// The terminal's size when the team was created.
     pub size: Size,
     pub overrides: Overrides,
@@ -50,6 +51,14 @@ pub enum TeamState {
     Down,
 }
 
+/// The session that a team last had. It is remembered beyond `down`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastSession {
+    pub name: String,
+    /// The tmux server that held it, while the team is up.
+    pub server: Option<i32>,
+}
+
 /// The part of a team that is on one host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HostInfo {
@@ -69,6 +78,7 @@ impl TeamInfo {
             manifest,
             socket,
             server: None,
+            last_session: None,
             size: Size::default(),
             overrides: Overrides::default(),
             state: TeamState::Up,
@@ -117,6 +127,9 @@ impl TeamInfo {
 
     pub fn finish_closing(&mut self) {
         (self.state, self.server, self.overrides) = (TeamState::Down, None, Overrides::default());
+        if let Some(last) = &mut self.last_session {
+            last.server = None;
+        }
     }
 
     /// A team as its first `apply` plans for it, before it is up.

@@ -135,6 +135,11 @@ fn free_pane(ctx: &TeamContext, listing: &Listing, given: &str) -> Result<Pane> 
     match &pane.claim {
         Some(claim) => Err(Error::usage(format!("pane {} is {} of team {}", pane.id, claim.agent, claim.team))
             .hint("only a pane that no team owns can be adopted")),
+        None if let Some(claim) = &pane.opened_by => Err(Error::usage(format!(
+            "pane {} was opened by {} of team {}, and ends with it",
+            pane.id, claim.agent, claim.team
+        ))
+        .hint("only a pane that no team owns can be adopted")),
         None if pane.dead => Err(Error::usage(format!("the process of pane {} has ended", pane.id))),
         None => Ok(pane.clone()),
     }

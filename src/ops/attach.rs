@@ -8,6 +8,7 @@ use super::place::Place;
 use super::select::{self, Target};
 use super::status::{Detail, look_at};
 use crate::base::error::{Error, Result};
+use crate::machine::local::detach_hook;
 
 /// Outside the team's tmux server, this process becomes the client and does not return.
 pub fn attach(target: &Target, agent: Option<&str>, watcher: &mut dyn Watcher) -> Result<()> {
@@ -31,6 +32,7 @@ pub fn attach(target: &Target, agent: Option<&str>, watcher: &mut dyn Watcher) -
         .and_then(|tmux_state| tmux_state.session.as_ref())
         .filter(|_| agent.is_none());
     let target = session.map_or(place.pane.to_string(), |session| session.id.to_string());
+    detach_hook::renew(&ctx, snapshot.here.server, pass.team.grid.size.unwrap_or(ctx.info.size));
     if place.is_in_same_server() {
         place.switch(&target)
     } else if std::io::stdin().is_terminal() {

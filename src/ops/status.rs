@@ -381,11 +381,7 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
         format!("{} waiting{}", count(observed.mail.waiting as usize, "message"), queue_reason.unwrap_or_default())
     });
     let refused = observed.hook_refusal.as_deref().map(hook_refusal);
-    process_note
-        .into_iter()
-        .chain(refused)
-        .chain(cleared)
-        .chain(mail)
-        .chain(others.into_iter().flatten().map(str::to_owned))
-        .collect()
+    let squeeze = observed.squeeze.map(|squeeze| squeeze.to_string());
+    let others = others.into_iter().flatten().map(str::to_owned);
+    [process_note, squeeze, refused, cleared, mail].into_iter().flatten().chain(others).collect()
 }

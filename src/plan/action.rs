@@ -4,9 +4,10 @@ use crate::base::names::{AgentName, Location, PaneId, Token, WindowName};
 use crate::model::kind::screen::TrustKey;
 use crate::model::launch::LaunchFlags;
 use crate::model::phase_progress::PhaseTransition;
-use crate::model::placement::Placement;
+use crate::model::placement::{Placement, Resize};
 use crate::model::process::Ending;
 use crate::model::record::Closure;
+use crate::model::snapshot::OpenedPane;
 use crate::model::stop::{StopPurpose, StopSignal};
 use crate::model::team::layout::Window;
 use crate::model::team::spec::Change;
@@ -27,6 +28,10 @@ pub struct Plan {
     pub preparations: Vec<AgentName>,
     /// Where panes go now.
     pub placements: Vec<Placement>,
+    /// The windows that get their size back now.
+    pub resizes: Vec<Resize>,
+    /// The panes that agents have opened, and that are closed now.
+    pub closes: Vec<(Location, OpenedPane)>,
     /// The phase that the plan is for, and the change of phase that it begins with.
     pub phase: Option<String>,
     pub transition: Option<PhaseTransition>,
@@ -333,6 +338,8 @@ impl Plan {
             || self.transition.is_some()
             || !self.steps.is_empty()
             || !self.placements.is_empty()
+            || !self.resizes.is_empty()
+            || !self.closes.is_empty()
             || self.actions.iter().any(is_due)
     }
 }

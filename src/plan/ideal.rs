@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::placement::stamp;
 use crate::base::names::{AgentName, LaunchId, PaneId, Token, WindowId};
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Evidence};
 use crate::model::launch::{Conversation, Launch};
-use crate::model::mark::Label;
+use crate::model::mark::{Label, Tiled};
+use crate::model::placement::stamp;
 use crate::model::record::History;
 use crate::model::snapshot::{
     Activity, ObservedAgent, ObservedWindow, OwnPane, Presence, Resumable, Snapshot, TmuxState,
 };
 use crate::model::team::Team;
 use crate::model::team::layout::Window;
+use crate::model::window_layout::Frame;
 
 /// Every agent is ready and has its brief. The ids in it are made up, and no plan against it shows them.
 pub fn snapshot(team: Team) -> Snapshot {
@@ -30,8 +31,15 @@ pub fn snapshot(team: Team) -> Snapshot {
         let mut observed = ObservedWindow {
             id,
             in_session: true,
+            is_attached: false,
             size,
-            label: Some(Label { name: window.name, stamp: stamp(&window.shape, size) }),
+            has_fixed_size: false,
+            label: Some(Label {
+                name: window.name,
+                stamp: stamp(&window.shape, size),
+                tiled: Some(Tiled { size, frame: Frame::whole(size) }),
+            }),
+            layout: None,
             panes: Vec::new(),
         };
         for name in window.shape.panes() {

@@ -2,26 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Action, Inputs, Kill, Launch, Plan, Scope, Wait};
-use crate::base::digest::digest_json;
+use super::{Action, Inputs, Kill, Launch, Plan, Scope, Wait, Why, opened_panes, resize};
 use crate::base::names::{AgentName, Location, PaneId, WindowId, WindowName};
-use crate::model::placement::{Placement, cramped};
+use crate::model::placement::{Placement, cramped, stamp};
 use crate::model::snapshot::ObservedWindow;
 use crate::model::team::layout::{Size, Window};
 use crate::model::team::shape::Shape;
-
-/// A user's resizing leaves this as it is, and so is no drift. An edit of the layout changes it.
-pub fn stamp(shape: &Shape, size: Size) -> String {
-    format!("{}-{size}", digest_json(shape))
-}
+use crate::model::window_layout::Frame;
 
 /// The layout's part of a plan: where panes go now, and how the windows will end up once every launch is done.
 pub fn place(inputs: &Inputs<'_>, layout: &[Window], launches: &HashMap<AgentName, Launch>, kills: &[Kill]) -> Plan {
-    let mut plan = Plan::default();
+    let mut plan =
+        Plan { resizes: resize::resizes(inputs, layout), closes: opened_panes::to_close(inputs), ..Plan::default() };
     for windows in
         layout.chunk_by(|a, b| a.host == b.host).filter(|windows| !inputs.snapshot.is_unreachable(&windows[0].host))
     {
-        let part = place_on(inputs, &windows[0].host, windows, launches, kills);
+        let location = &windows[0].host;
+        let closing = plan.closes.iter().filter(|(host, _)| host == location).map(|(_, opened)| opened.id).collect();
+        let part = place_on(inputs, location, windows, launches, kills, closing);
         plan.actions.extend(part.actions);
         plan.windows.extend(part.windows);
         plan.untiled.extend(part.untiled);
@@ -36,6 +34,7 @@ fn place_on(
     layout: &[Window],
     launches: &HashMap<AgentName, Launch>,
     kills: &[Kill],
+    closing: HashSet<PaneId>,
 ) -> Plan {
     let windows = inputs.snapshot.tmux_state(location).map_or(&[][..], |tmux_state| &tmux_state.windows);
     let stays = |name: &AgentName| inputs.team.location_of(name) == *location;
@@ -64,7 +63,14 @@ fn place_on(
         .collect();
 
     let placed = panes.values().copied().collect();
-    let mut world = World { location, windows, panes, placed, doomed, own, size: inputs.size() };
+    let restarted = launches.values().filter(|launch| goes_ahead(&launch.wait)).map(|launch| &launch.agent);
+    let restarted = restarted.filter_map(|name| inputs.observed.get(name).copied());
+    let killed = kills.iter().filter(|kill| goes_ahead(&kill.wait) && kill.why != Why::Double);
+    let ending = restarted.chain(killed.filter_map(|kill| inputs.snapshot.agents.get(&kill.agent)));
+    let ending = ending.filter(|observed| observed.host == *location);
+    let closing_later = ending.flat_map(|observed| inputs.snapshot.opened_by(observed)).map(|opened| opened.id);
+    let all_closing = closing.iter().copied().chain(closing_later).collect();
+    let mut world = World { location, windows, panes, placed, doomed, closing: all_closing, own, size: inputs.size() };
 
     let (eventual, untiled) = world.changes(layout, |name| launches.contains_key(name));
     let is_waiting = |wait: &Option<Wait>| wait.as_ref().is_some_and(Wait::is_under_way);
@@ -73,7 +79,8 @@ fn place_on(
         .filter(|kill| is_waiting(&kill.wait))
         .map(|kill| kill.pane)
         .chain(launches.values().filter(|launch| is_waiting(&launch.wait)).map(|launch| launch.pane));
-    let count = world.doomed.len();
+    let count = world.doomed.len() + world.closing.len();
+    world.closing = closing;
     for pane in staying.flatten() {
         world.doomed.remove(&pane);
     }
@@ -82,11 +89,12 @@ fn place_on(
         .filter(|window| window.panes.iter().any(|pane| world.doomed.contains(pane)))
         .map(|window| Some(window.id))
         .collect();
-    let mut placements = if count == world.doomed.len() && launches.values().all(|launch| launch.wait.is_none()) {
-        eventual.clone()
-    } else {
-        world.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0
-    };
+    let mut placements =
+        if count == world.doomed.len() + world.closing.len() && launches.values().all(|launch| launch.wait.is_none()) {
+            eventual.clone()
+        } else {
+            world.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0
+        };
     // Until the stops are over, the panes that leave would count as strangers, and the new ones as missing.
     let is_changing = launches
         .values()
@@ -125,6 +133,8 @@ struct World<'a> {
     panes: HashMap<&'a AgentName, PaneId>,
     placed: HashSet<PaneId>,
     doomed: HashSet<PaneId>,
+    /// Panes that agents have opened, and that are closed.
+    closing: HashSet<PaneId>,
     own: HashSet<PaneId>,
     size: Size,
 }
@@ -134,9 +144,20 @@ impl World<'_> {
         self.windows.iter().any(|observed| Some(observed.id) == window && observed.panes.contains(&pane))
     }
 
-    /// Foreign panes, and our own whose kill is held back.
-    fn has_stranger(&self, window: &ObservedWindow) -> bool {
-        window.panes.iter().any(|pane| !self.placed.contains(pane) && !self.doomed.contains(pane))
+    /// The space that may be tiled. There is none if a foreign pane lies among ours, or the kill of one of ours is held
+    /// back.
+    fn frame(&self, window: &ObservedWindow) -> Option<Frame> {
+        let is_inside = |pane| [&self.placed, &self.doomed, &self.closing].iter().any(|panes| panes.contains(&pane));
+        if window.panes.iter().copied().all(is_inside) {
+            return Some(Frame::whole(window.size));
+        } else if window.panes.iter().any(|&pane| self.own.contains(&pane) && !is_inside(pane)) {
+            return None;
+        }
+        let frame = window.layout.as_ref()?.frame(&is_inside)?;
+        // A small terminal has shrunk the other panes too.
+        let saved = window.label.as_ref().and_then(|label| label.tiled.as_ref()).map(|tiled| &tiled.frame);
+        let saved = saved.filter(|saved| window.is_shrunk_from(self.size) && saved.others() == frame.others());
+        Some(saved.cloned().unwrap_or(frame))
     }
 
     fn changes(&self, layout: &[Window], is_coming: impl Fn(&AgentName) -> bool) -> (Vec<Placement>, Vec<WindowName>) {
@@ -149,14 +170,20 @@ impl World<'_> {
             let stamp = stamp(shape, self.size);
             let label = home.and_then(|home| home.label.as_ref());
             let members: Option<Vec<PaneId>> = shape.panes().iter().map(|name| self.panes.get(name).copied()).collect();
-            let tile = home.is_none_or(|home| !self.has_stranger(home));
+            let frame = home.and_then(|home| self.frame(home));
+            let tile = home.is_none() || frame.is_some();
             let is_named = label.is_some_and(|label| label.name == *name);
-            let is_stamped = label.is_some_and(|label| {
-                label.stamp == stamp
-                    || (label.stamp == cramped(&stamp) && home.is_some_and(|home| shape.tiling(home.size).is_none()))
-            });
+            let has_room = || match (home, &frame, &members) {
+                (Some(home), Some(frame), Some(members)) => frame.arrange(shape, members, home.size).is_some(),
+                (home, ..) => home.is_none_or(|home| shape.tiling(home.size).is_some()),
+            };
+            let is_stamped =
+                label.is_some_and(|label| label.stamp == stamp || (label.stamp == cramped(&stamp) && !has_room()));
             let is_done = match home.zip(members) {
-                Some((home, members)) if tile => is_named && is_stamped && home.panes == members,
+                Some((home, members)) if tile => {
+                    let is_ours = |pane: &&PaneId| self.placed.contains(pane) || self.doomed.contains(pane);
+                    is_named && is_stamped && home.panes.iter().filter(is_ours).eq(&members)
+                }
                 Some((home, members)) => is_named && members.iter().all(|pane| home.panes.contains(pane)),
                 None => false,
             };
@@ -173,6 +200,7 @@ impl World<'_> {
                     shape: shape.clone(),
                     window: home.map(|home| home.id),
                     tile,
+                    frame,
                     size: self.size,
                     resize,
                     stamp,
@@ -203,8 +231,11 @@ impl World<'_> {
         let mut homes: Vec<Option<&ObservedWindow>> = wanted.iter().map(labelled).collect();
         let mut taken: HashSet<WindowId> = homes.iter().flatten().map(|home| home.id).collect();
         for (home, (_, shape)) in homes.iter_mut().zip(wanted).filter(|(home, _)| home.is_none()) {
-            *home =
-                with_members(shape).into_iter().find(|window| !self.has_stranger(window) && taken.insert(window.id));
+            // A window with other panes and no label is the user's.
+            let is_free = |window: &ObservedWindow| {
+                self.frame(window).is_some_and(|frame| frame.is_whole() || window.label.is_some())
+            };
+            *home = with_members(shape).into_iter().find(|window| is_free(window) && taken.insert(window.id));
         }
         homes
     }

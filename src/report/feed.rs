@@ -7,7 +7,6 @@ use crate::base::text::{list, without_controls, without_escapes};
 use crate::model::delivery::Stage;
 use crate::model::message::{Message, MessageKind};
 use crate::ops::messages::send::Sent;
-use crate::plan::verdict::Finding;
 
 /// Who wrote to whom, or what it is.
 pub fn heading(message: &Message) -> super::Cell {
@@ -59,8 +58,11 @@ pub fn wire(message: &Message) -> wire::Message {
     }
 }
 
-fn findings(sent: &Sent) -> impl Iterator<Item = (&str, &Finding)> {
-    sent.outcome.iter().flat_map(|outcome| &outcome.last.verdicts).map(|verdict| (&*verdict.agent, &verdict.finding))
+/// Each recipient, and how the message stands with it.
+fn findings(sent: &Sent) -> impl Iterator<Item = (&str, String)> {
+    sent.outcome.iter().flat_map(|outcome| {
+        outcome.last.verdicts.iter().map(|verdict| (&*verdict.agent, outcome::explained(verdict, outcome)))
+    })
 }
 
 pub fn stored_line(sent: &Sent) -> String {
@@ -74,15 +76,13 @@ pub fn stored_line(sent: &Sent) -> String {
 
 /// The result of a `send`, with a line for each recipient.
 pub fn sent_text(sent: &Sent) -> String {
-    findings(sent)
-        .fold(stored_line(sent), |text, (name, finding)| format!("{text}\n{name}: {}", outcome::words(finding)))
+    findings(sent).fold(stored_line(sent), |text, (name, finding)| format!("{text}\n{name}: {finding}"))
 }
 
 pub fn sent_wire(sent: &Sent) -> wire::Sent {
     let mut message = wire::Message { text: None, ..wire(&sent.message) };
     for recipient in &mut message.recipients {
-        recipient.detail =
-            findings(sent).find(|(name, _)| recipient.name == *name).map(|(_, finding)| outcome::words(finding));
+        recipient.detail = findings(sent).find(|(name, _)| recipient.name == *name).map(|(_, finding)| finding);
     }
     wire::Sent { format: JSON_FORMAT, team: sent.ctx.info.name.to_string(), repeat: sent.is_repeat, message }
 }

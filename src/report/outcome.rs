@@ -11,7 +11,7 @@ use crate::model::message::LONGEST_LINE;
 use crate::model::secrets::Redacted;
 use crate::ops::status::hook_refusal;
 use crate::plan::Hold;
-use crate::plan::messages::MessageStatus;
+use crate::plan::messages::{MessageStatus, Queue};
 use crate::plan::verdict::{Finding, Standing, Verdict};
 
 const SCREEN_LINES: usize = 15;
@@ -48,6 +48,16 @@ pub fn words(finding: &Finding) -> String {
         Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
         Finding::ActionFailed(cause) => format!("failed: {cause}"),
         Finding::Message(status) => message_status(*status),
+    }
+}
+
+/// The same, with the size of the agent's pane where that may be the cause.
+pub fn explained(Verdict { agent, finding }: &Verdict, outcome: &Outcome) -> String {
+    let is_unproven = matches!(finding.standing(), Standing::Pending | Standing::Stuck)
+        || *finding == Finding::Message(MessageStatus::Queued(Queue::NotReady));
+    match outcome.last.snapshot.agents.get(agent).and_then(|observed| observed.squeeze) {
+        Some(squeeze) if is_unproven => format!("{}; {squeeze}", words(finding)),
+        _ => words(finding),
     }
 }
 
@@ -112,6 +122,7 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
 
 struct Entry<'a> {
     verdict: &'a Verdict,
+    detail: String,
     screen: Vec<Redacted>,
     next: Option<String>,
 }
@@ -129,7 +140,12 @@ fn entries<'a>(outcome: &'a Outcome, ctx: &TeamContext) -> Vec<Entry<'a>> {
             .and_then(|observed| observed.screen.as_ref())
             .filter(|_| is_trouble);
         let screen = screen.map(|screen| secrets.redact_screen(&screen.text).last_lines(SCREEN_LINES));
-        Entry { verdict, screen: screen.unwrap_or_default(), next: next_step(verdict, &ctx.info.name) }
+        Entry {
+            verdict,
+            detail: explained(verdict, outcome),
+            screen: screen.unwrap_or_default(),
+            next: next_step(verdict, &ctx.info.name),
+        }
     };
     let is_known = |verdict: &&Verdict| {
         outcome.waited
@@ -142,16 +158,21 @@ fn entries<'a>(outcome: &'a Outcome, ctx: &TeamContext) -> Vec<Entry<'a>> {
 }
 
 pub fn line_cells(verdict: &Verdict) -> Vec<super::Cell> {
+    cells(verdict, &words(&verdict.finding))
+}
+
+fn cells(verdict: &Verdict, detail: &str) -> Vec<super::Cell> {
     let (style, sign) = sign(&verdict.finding);
-    vec![(style, sign.to_owned()), (BOLD, verdict.agent.to_string()), (PLAIN, one_line(&words(&verdict.finding), 400))]
+    vec![(style, sign.to_owned()), (BOLD, verdict.agent.to_string()), (PLAIN, one_line(detail, 400))]
 }
 
 /// The results, for standard output, and the failures, for standard error. `brief` leaves out the agents that are fine.
 pub fn text(outcome: &Outcome, ctx: &TeamContext, brief: bool) -> (Vec<String>, Vec<String>) {
     let entries = entries(outcome, ctx);
     let (mut results, mut troubles) = (Vec::new(), Vec::new());
-    for (entry, line) in
-        entries.iter().zip(aligned(&entries.iter().map(|entry| line_cells(entry.verdict)).collect::<Vec<_>>()))
+    for (entry, line) in entries
+        .iter()
+        .zip(aligned(&entries.iter().map(|entry| cells(entry.verdict, &entry.detail)).collect::<Vec<_>>()))
     {
         let into = if entry.verdict.finding.exit() == Exit::Done { &mut results } else { &mut troubles };
         if !brief || !matches!(entry.verdict.finding, Finding::Running | Finding::Ready | Finding::Briefed) {
@@ -169,13 +190,13 @@ pub fn text(outcome: &Outcome, ctx: &TeamContext, brief: bool) -> (Vec<String>, 
 }
 
 pub fn wire<T>(planned: T, outcome: &Outcome, ctx: &TeamContext) -> wire::Outcome<T> {
-    let agent = |Entry { verdict, screen, next }: Entry<'_>| {
+    let agent = |Entry { verdict, detail, screen, next }: Entry<'_>| {
         let result = match verdict.finding.exit() {
             Exit::Done => "proven",
             Exit::Failed => "failed",
             _ => "unproven",
         };
-        wire::Verdict { name: verdict.agent.to_string(), result, detail: words(&verdict.finding), screen, next }
+        wire::Verdict { name: verdict.agent.to_string(), result, detail, screen, next }
     };
     wire::Outcome {
         planned,

@@ -7,6 +7,7 @@ use anstyle::Style;
 use super::describe::{self, Row, Verb};
 use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, picture, wire};
 use crate::base::text::{list, one_line};
+use crate::model::placement::Resize;
 use crate::ops::apply::Proposal;
 use crate::ops::down::Closed;
 use crate::worktree::prepare::WorktreeSteps;
@@ -42,6 +43,9 @@ pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
         .untiled
         .iter()
         .map(|window| format!("window {window} holds a pane that is not in its layout, so it is not re-tiled"));
+    let resized = proposal.plan.resizes.iter().map(|Resize { name, from, size, .. }| {
+        format!("a terminal has left window {name} at {from}, so it gets its size {size} back")
+    });
     let adopted = proposal.plan.adopted.iter().map(|agent| {
         format!("{agent} was adopted and is not in the manifest, so it is left as it is until `stop` or `down`")
     });
@@ -54,6 +58,7 @@ pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
         }))
         .chain(overrides)
         .chain(untiled)
+        .chain(resized)
         .chain(adopted)
         .chain(proposal.faults.iter().map(|fault| format!("{fault}; its agents are unknown, and left out")))
         .chain(proposal.notes.iter().cloned())

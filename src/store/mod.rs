@@ -174,6 +174,11 @@ impl TeamDir {
         self.transit().join(&**launch)
     }
 
+    /// The folder for the orders of the panes that this launch has opened.
+    pub fn opened_panes(&self, launch: &LaunchId) -> PathBuf {
+        self.order(launch).with_extension("panes")
+    }
+
     /// It exists once the program of this launch has asked `ensemble mcp` for its tools.
     pub fn tools_listed(&self, launch: &LaunchId) -> PathBuf {
         self.order(launch).with_extension("tools")

@@ -144,6 +144,9 @@ impl World {
             let child = self.add_program(computer, Some(pid), marker);
             self.programs.get_mut(&child).unwrap().ignores_term = self.rng.bool();
         }
+        if self.has_habit() && self.rng.bool() {
+            self.open_pane(pid);
+        }
         let delay = if self.has_habit() { self.delay(4000) } else { self.delay(20) };
         self.after(delay, move |world| match (world.has_habit(), world.rng.u8(..4)) {
             (true, 0) => world.end_program(pid, Ending::Status(1)),
@@ -152,6 +155,19 @@ impl World {
             }
             _ => world.set_state(pid, State::Idle),
         });
+    }
+
+    /// Splits its own pane, as Claude does for a teammate. The new pane stays when its process ends.
+    fn open_pane(&mut self, pid: i32) {
+        let (computer, marker) = (self.programs[&pid].computer, self.programs[&pid].marker.clone());
+        let Some(own) = self.computers[computer].pane_of(pid) else { return };
+        trace!(self, "{} opens a pane", self.describe(pid));
+        let mate = self.add_program(computer, None, marker);
+        self.programs.get_mut(&mate).unwrap().ignores_term = self.rng.bool();
+        let tmux = &mut self.computers[computer];
+        let window = *tmux.windows.iter().find(|(_, window)| window.panes.contains(&own)).unwrap().0;
+        let (pane, claim) = (tmux.add_pane(window, mate, None), tmux.panes[&own].claim.clone());
+        tmux.panes.get_mut(&pane).unwrap().opened_by = claim;
     }
 
     pub fn set_state(&mut self, pid: i32, state: State) {

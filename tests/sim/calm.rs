@@ -235,7 +235,11 @@ fn check_nothing_is_left(world: &mut World, down: Report) {
     let ours = world.programs.iter().filter(|(_, program)| program.ending.is_none() && !program.marker.is_empty());
     let mut left: Vec<String> = ours.map(|(&pid, _)| world.describe(pid)).collect();
     let panes = (0..world.computers.len()).flat_map(|computer| world.listing(computer).panes);
-    left.extend(panes.filter(|pane| pane.claim.is_some()).map(|pane| format!("the pane {}", pane.id)));
+    left.extend(
+        panes
+            .filter(|pane| pane.claim.is_some() || pane.opened_by.is_some())
+            .map(|pane| format!("the pane {}", pane.id)),
+    );
     let supervisors = world.tasks.iter().filter(|task| task.role == Role::Supervisor && !task.has_ended);
     left.extend(supervisors.map(|_| "the supervisor".to_owned()));
     let files = world.files.by_path.keys().filter(|path| path.ends_with("environment.json"));

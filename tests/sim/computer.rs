@@ -50,6 +50,7 @@ pub struct Pane {
     pub mark: String,
     /// What its start command claims.
     pub claim: Option<Claim>,
+    pub opened_by: Option<Claim>,
 }
 
 /// A process in a pane, or a child of one.
@@ -87,7 +88,7 @@ impl Computer {
 
     pub fn add_pane(&mut self, window: WindowId, pid: i32, claim: Option<Claim>) -> PaneId {
         let id = PaneId(self.id());
-        self.panes.insert(id, Pane { pid, mark: String::new(), claim });
+        self.panes.insert(id, Pane { pid, mark: String::new(), claim, opened_by: None });
         self.move_pane(id, window);
         id
     }
@@ -160,7 +161,7 @@ impl World {
     pub fn respawn_pane(&mut self, computer: usize, id: PaneId, pid: i32, claim: Option<Claim>) {
         let pane = self.computers[computer].panes.get_mut(&id).unwrap();
         let old = std::mem::replace(&mut pane.pid, pid);
-        pane.claim = claim;
+        (pane.claim, pane.opened_by) = (claim, None);
         self.end_program(old, Ending::Signal(1));
     }
 
@@ -183,7 +184,10 @@ impl World {
                     signal: if let Some(Ending::Signal(signal)) = ending { Some(signal.to_string()) } else { None },
                     input_off: false,
                     window: window_id,
+                    window_name: String::new(),
                     window_size: Size::default(),
+                    window_has_fixed_size: false,
+                    window_layout: None,
                     window_mark: window.mark.clone(),
                     session: window.session,
                     session_name: session.name.clone(),
@@ -192,6 +196,7 @@ impl World {
                     mark_text: pane.mark.clone(),
                     claim: mark.as_ref().map(|mark| mark.claim.clone()).or(pane.claim.clone()),
                     mark,
+                    opened_by: pane.opened_by.clone(),
                 });
             }
         }
@@ -231,6 +236,7 @@ impl World {
         match self.programs.get(&pid) {
             Some(Program { agent: Some(agent), .. }) => format!("{}({pid})", agent.name),
             Some(program) if program.root != pid => format!("a child of {}", self.describe(program.root)),
+            Some(program) if !program.marker.is_empty() => format!("the process of an opened pane({pid})"),
             _ => format!("a person's process({pid})"),
         }
     }

@@ -188,7 +188,7 @@ impl World {
             let Some((id, window)) = home.and_then(|id| Some((id, tmux.windows.get_mut(&id)?))) else { continue };
             let wanted = placement.shape.panes().into_iter().filter_map(|name| half.panes.get(name).copied());
             let wanted: Vec<PaneId> = wanted.filter(|pane| window.panes.contains(pane)).collect();
-            let mut label = Label { name: placement.name.clone(), stamp: String::new() };
+            let mut label = Label { name: placement.name.clone(), stamp: String::new(), tiled: None };
             if placement.tile && wanted.len() == window.panes.len() {
                 (window.panes, label.stamp) = (wanted, placement.stamp.clone());
             }

@@ -301,7 +301,7 @@ impl Machine for SimulatedMachine {
                     .inspect(|half| gate.0.clone_from(&half.launched))
             })?;
             let placed = call(HERE, "mark panes", || Ok(with(|world| world.finish_panes(HERE, &info, &panes, &half))))?;
-            ctx.note_server(placed.server.filter(|_| !panes.starts.is_empty()))?;
+            ctx.note_server(placed.server.filter(|_| !panes.starts.is_empty()), placed.session.as_ref())?;
             Ok((Placed { gate: Some(Lock::new(gate)), ..placed }, token))
         })
     }

@@ -12,7 +12,7 @@ use crate::model::delivery::Stage;
 use crate::model::kind::Kind;
 use crate::model::launch::{Conversation, Launch};
 use crate::model::record::History;
-use crate::model::snapshot::{Activity, OwnPane, Presence, mark_for};
+use crate::model::snapshot::{Activity, OpenedPane, OwnPane, Presence, mark_for};
 use crate::model::stop::StopPurpose;
 use crate::model::team::Agent;
 use crate::plan::requeue::HOUR;
@@ -26,6 +26,13 @@ impl Executor<'_> {
             if let Some(pane) = self.target_of(kill).and_then(|observed| observed.pane.clone()) {
                 calls.entry(kill.location.clone()).or_default().doomed.push(pane);
             }
+        }
+        for (location, OpenedPane { id, pid, .. }) in &plan.closes {
+            let pane = OwnPane { id: *id, pid: *pid, input_off: false, mark_text: String::new(), mark: None };
+            calls.entry(location.clone()).or_default().doomed.push(pane);
+        }
+        for resize in &plan.resizes {
+            calls.entry(resize.location.clone()).or_default().resizes.push(resize.clone());
         }
         let before = self.intend_launches(plan, &mut calls)?;
         for placement in &plan.placements {

@@ -118,7 +118,10 @@ impl Executor<'_> {
     }
 
     fn family(&self, observed: &ObservedAgent) -> Option<Family> {
-        observed.family(&self.ctx.info.on(&observed.host).id)
+        let mut family = observed.family(&self.ctx.info.on(&observed.host).id)?;
+        // The process of a pane that it has opened is no child of its own, and may have cleared its variables.
+        family.members.extend(self.snapshot.opened_by(observed).filter_map(|pane| pane.process));
+        Some(family)
     }
 
     /// Keeps what the panes that are about to close hold, for `logs`. An agent with a transcript needs no other record.

@@ -1,6 +1,8 @@
 //! How this computer carries out each call. A host server runs the same code.
 
+mod arrange;
 pub mod check;
+pub mod detach_hook;
 pub mod facts;
 pub mod keys;
 pub mod launch_folders;

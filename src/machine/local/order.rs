@@ -16,6 +16,7 @@ use crate::model::kind::Kind;
 use crate::model::team::{Agent, Team};
 use crate::store::environment::{Environments, Variables};
 use crate::sys::process::launch::{LAUNCH_VARIABLE, Order};
+use crate::sys::tmux::shim;
 use crate::worktree::setup::{SETUP_VARIABLE, Setup};
 use crate::worktree::{self, Worktree};
 
@@ -110,6 +111,7 @@ impl<'a> Orders<'a> {
     }
 
     /// Has `ensemble` work in the agent's pane, on this state folder, whether or not it is on the user's PATH.
+    /// Its `tmux` leads to ensemble too, so that the panes it opens are the team's.
     fn lead_to_ensemble(&self, agent: &Agent, link: Option<&Path>, env: &mut Variables) {
         if let Some(root) = self.ctx.dir.root().filter(|_| !agent.spec.env.contains_key("ENSEMBLE_STATE_DIR")) {
             env.insert("ENSEMBLE_STATE_DIR".into(), root.into());
@@ -122,6 +124,12 @@ impl<'a> Orders<'a> {
         {
             path.push(":");
             path.push(folder);
+        }
+        // What the monitor opens, a person has asked for.
+        if !agent.is_monitor
+            && let Some(link) = link.and_then(|link| link.strip_prefix(self.ctx.dir.path()).ok())
+        {
+            shim::put_first(self.ctx.dir.path(), link, env);
         }
     }
 }

@@ -10,26 +10,27 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::arrange::{self, ListedWindow};
 use super::keys::mark_session;
 use super::order::Orders;
-use super::ready_watcher;
+use super::{detach_hook, ready_watcher};
 use crate::base::error::{Context, Result};
 use crate::base::names::{AgentName, PaneId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::machine::calls::{PlacePanes, Placed, StartAgent, Started};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::HostCall;
-use crate::model::mark::{self, LAUNCH_COMMAND, Label, Mark};
+use crate::model::mark::{self, LAUNCH_COMMAND, Mark};
 use crate::model::pane::{Listing, Pane};
-use crate::model::placement::{Placement, cramped};
+use crate::model::placement::{Placement, Resize};
+use crate::model::session::vacated_session;
 use crate::model::snapshot::{OwnPane, Session, TmuxState};
 use crate::model::team::Team;
 use crate::model::team::layout::Size;
-use crate::model::team::shape::Shape;
+use crate::model::window_layout::Frame;
 use crate::store::write_private;
 use crate::sys::process;
 use crate::sys::process::launch::own_path;
-use crate::sys::tmux::layout_string;
 use crate::sys::tmux::script::{Line, Script, tmux};
 
 /// The panes that are to be made or respawned.
@@ -56,6 +57,7 @@ struct Placer<'a> {
 struct Scene {
     of_agent: HashMap<AgentName, Pane>,
     windows: HashMap<WindowId, Vec<Pane>>,
+    vacated_session: Option<Session>,
     complaint: Option<String>,
 }
 
@@ -69,9 +71,11 @@ impl HostCall for PlacePanes {
         let mut placer =
             Placer { ctx, team, tmux_state: self.tmux_state, panes: self.panes, placed: Placed::default() };
         let starts = placer.write_orders(self.starts)?;
+        placer.resize(&self.resizes)?;
         placer.place(&self.placements, &starts, &self.doomed)?;
         let placed = Placed { server: placer.tmux_state.server, session: placer.tmux_state.session, ..placer.placed };
-        ctx.note_server(placed.server.filter(|_| !starts.is_empty())).map(|()| placed)
+        ctx.note_server(placed.server.filter(|_| !starts.is_empty()), placed.session.as_ref())?;
+        Ok(placed)
     }
 }
 
@@ -107,10 +111,17 @@ impl Placer<'_> {
         Ok(starts)
     }
 
+    fn resize(&mut self, resizes: &[Resize]) -> Result<()> {
+        let mut script = self.script();
+        resizes.iter().for_each(|resize| script.line(arrange::resize(resize, &self.ctx.info.id)));
+        self.placed.complaint = self.ctx.tmux.run(&script)?.complaint;
+        Ok(())
+    }
+
     fn place(&mut self, placements: &[Placement], starts: &Starts, doomed: &[OwnPane]) -> Result<()> {
         let mut scene = Scene::default();
         self.placed.gate = if starts.is_empty() { None } else { self.ctx.dir.close_gate()? };
-        let mut homes = Vec::new();
+        let (mut homes, mut frames) = (Vec::new(), HashMap::new());
         let has_pane = |placement: &Placement| placement.shape.panes().iter().any(|name| self.pane_of(name).is_some());
         if !starts.is_empty() || placements.iter().any(has_pane) {
             let seeds = self.make_first_panes(placements, starts, &mut scene)?;
@@ -118,6 +129,8 @@ impl Placer<'_> {
                 let made = seed.and_then(|seed| scene.of_agent.get(seed)).map(|pane| pane.window);
                 homes.extend(placement.window.or(made).map(|window| (placement, window)));
             }
+            frames
+                .extend(homes.iter().filter_map(|&(placement, id)| Some((id, self.frame_of(placement, id, &scene)?))));
             self.fill_windows(&homes, starts, &mut scene)?;
         }
 
@@ -125,11 +138,22 @@ impl Placer<'_> {
         self.adopt_new_panes(starts, &scene, &mut script);
         doomed.iter().for_each(|pane| script.line(if_still(pane, tmux!("kill-pane", "-t", pane.id))));
         let doomed: HashSet<PaneId> = doomed.iter().map(|pane| pane.id).collect();
-        for &(placement, window) in &homes {
-            self.finish_window(placement, window, &scene, &doomed, &mut script);
+        for &(placement, id) in &homes {
+            let panes = scene.windows.get(&id).map_or(&[][..], Vec::as_slice);
+            let window = ListedWindow { id, panes, doomed: &doomed, frame: frames.get(&id) };
+            script.line(self.finish_window(placement, &window, &scene));
+        }
+        // Whoever attaches next is to see the team, and not what was left in its session.
+        if self.tmux_state.vacated_session.as_ref().is_some_and(|session| !session.attached)
+            && let Some((_, window)) = homes.first()
+        {
+            script.line(tmux!("select-window", "-t", window));
+        }
+        if !scene.windows.is_empty() {
+            script.line(detach_hook::install(self.ctx, self.team.grid.size.unwrap_or(self.ctx.info.size)));
         }
         let reply = self.ctx.tmux.run(&script)?;
-        self.placed.complaint = scene.complaint.or(reply.complaint);
+        self.placed.complaint = self.placed.complaint.take().or(scene.complaint).or(reply.complaint);
         Ok(())
     }
 
@@ -141,7 +165,8 @@ impl Placer<'_> {
         self.panes.get(name)
     }
 
-    /// Another team, or another part of this one, may take the session's name at the same moment.
+    /// Another team, or another part of this one, may take the session's name at the same moment. So may a plugin that
+    /// restores sessions as the server starts.
     fn make_first_panes<'p>(
         &mut self,
         placements: &'p [Placement],
@@ -153,12 +178,17 @@ impl Placer<'_> {
             self.advance(script, starts, scene)?;
             let is_taken = |name: &str| scene.windows.values().flatten().any(|pane| pane.session_name == name);
             if self.tmux_state.session.is_some()
+                || self.tmux_state.vacated_session.is_some()
                 || !is_taken(&self.tmux_state.free_session_name)
                 || !scene.complaint.as_ref().is_some_and(|said| said.contains("duplicate session"))
             {
                 return Ok(seeds);
             }
-            self.tmux_state.free_session_name = self.ctx.info.session_name(is_taken);
+            self.tmux_state.free_session_name = match &scene.vacated_session {
+                Some(vacated) => vacated.name.clone(),
+                None => self.ctx.info.session_name(is_taken),
+            };
+            self.tmux_state.vacated_session = scene.vacated_session.take();
             scene.complaint = None;
         }
     }
@@ -177,8 +207,11 @@ impl Placer<'_> {
         let seeds: Vec<Option<&AgentName>> = placements.iter().map(seed).collect();
 
         let session_name = &self.tmux_state.free_session_name;
-        let target =
-            self.tmux_state.session.as_ref().map_or(format!("={session_name}:"), |session| format!("{}:", session.id));
+        let vacated = self.tmux_state.vacated_session.as_ref();
+        let existing = self.tmux_state.session.as_ref().or(vacated);
+        let target = existing.map_or(format!("={session_name}:"), |session| format!("{}:", session.id));
+        // With destroy-unattached or exit-unattached in the user's configuration, the team would vanish at once.
+        let keep = tmux!("set-option", "-t", target, "destroy-unattached", "off");
         let (mut chain, mut last) = (Line::default(), Line::default());
         let mut has_session = self.tmux_state.session.is_some();
         for (placement, seed) in
@@ -191,14 +224,15 @@ impl Placer<'_> {
                 (_, Some(pane)) => tmux!("break-pane", "-d", "-s", pane.id, "-t", target, "-n", name),
                 _ => continue,
             };
-            if !has_session {
+            if !has_session && vacated.is_some() {
+                line = keep.clone().then(tmux!("set-option", "-t", target, "default-size", placement.size)).then(line);
+                has_session = true;
+            } else if !has_session {
                 let session = tmux!("new-session", "-d", "-E", "-s", session_name, "-x", width, "-y", height, "-n");
-                // With destroy-unattached or exit-unattached in the user's configuration, the team would vanish at once.
-                let keep = tmux!("set-option", "-t", target, "destroy-unattached", "off");
                 let keep = if self.tmux_state.server.is_none() {
-                    keep.then(tmux!("set-option", "-s", "exit-unattached", "off"))
+                    keep.clone().then(tmux!("set-option", "-s", "exit-unattached", "off"))
                 } else {
-                    keep
+                    keep.clone()
                 };
                 line = match new_command {
                     Some(command) => session.with([&**name]).with(command).then(keep),
@@ -220,9 +254,11 @@ impl Placer<'_> {
 
     /// Runs a script, and brings the scene up to date.
     fn advance(&mut self, script: Script, starts: &Starts, scene: &mut Scene) -> Result<()> {
-        let (Listing { server, panes, .. }, complaint) = self.ctx.tmux.run_and_list(script)?;
+        let (listing, complaint) = self.ctx.tmux.run_and_list(script)?;
+        let vacated_session = vacated_session(&self.ctx.info, self.team, &listing);
+        let Listing { server, panes, .. } = listing;
         self.tmux_state.server = server;
-        *scene = Scene { complaint: scene.complaint.take().or(complaint), ..Scene::default() };
+        *scene = Scene { complaint: scene.complaint.take().or(complaint), vacated_session, ..Scene::default() };
         let by_launch: HashMap<_, _> = starts.iter().map(|(name, start)| (&start.mark.claim.launch, name)).collect();
         let by_pane: HashMap<PaneId, &AgentName> = self.panes.iter().map(|(name, pane)| (pane.id, name)).collect();
         let mut listed = HashSet::new();
@@ -232,11 +268,7 @@ impl Placer<'_> {
                 && self.tmux_state.session.is_none()
                 && pane.session_name == self.tmux_state.free_session_name
             {
-                self.tmux_state.session = Some(Session {
-                    id: pane.session,
-                    name: pane.session_name.clone(),
-                    attached: pane.session_attached,
-                });
+                self.tmux_state.session = Some(Session::of(&pane));
             }
             if listed.insert(pane.id) {
                 let agent = claim.and_then(|claim| by_launch.get(&claim.launch).or(by_pane.get(&pane.id)));
@@ -251,8 +283,16 @@ impl Placer<'_> {
         pane.claim.as_ref().is_some_and(|claim| claim.team_id == self.ctx.info.id)
     }
 
-    /// Whether the window holds only what the planner knew of. A user's hook may have added a pane since.
-    fn may_tile(&self, placement: &Placement, window: WindowId, scene: &Scene) -> bool {
+    /// The planner's frame, or for a new window that of the panes which a user's hook has added to it.
+    fn frame_of(&self, placement: &Placement, window: WindowId, scene: &Scene) -> Option<Frame> {
+        match placement.window {
+            Some(_) => placement.frame.clone(),
+            None => arrange::frame_around(scene.windows.get(&window)?, |pane| self.is_ours(pane)),
+        }
+    }
+
+    /// Whether the window may be tiled, and holds no pane but ours.
+    fn is_all_ours(&self, placement: &Placement, window: WindowId, scene: &Scene) -> bool {
         placement.tile && scene.windows.get(&window).is_some_and(|panes| panes.iter().all(|pane| self.is_ours(pane)))
     }
 
@@ -273,16 +313,13 @@ impl Placer<'_> {
                 .panes()
                 .into_iter()
                 .filter(|name| scene.of_agent.get(*name).is_none_or(|pane| pane.window != window));
-            if !self.may_tile(placement, window, scene) {
+            let size = scene.windows.get(&window).and_then(|panes| panes.first()).map(|pane| pane.window_size);
+            if placement.tile && placement.resize && !is_attached && size != Some(placement.size) {
+                script.line(arrange::set_size(window, placement.size));
+            }
+            if !self.is_all_ours(placement, window, scene) {
                 one_by_one.extend(newcomers.map(|name| (name, window)));
                 continue;
-            }
-            let size = scene.windows.get(&window).and_then(|panes| panes.first()).map(|pane| pane.window_size);
-            if placement.resize && !is_attached && size != Some(placement.size) {
-                // resize-window fixes the size for good unless the option is unset again.
-                let resize =
-                    tmux!("resize-window", "-t", window, "-x", placement.size.width, "-y", placement.size.height);
-                script.line(resize.then(tmux!("set-option", "-wu", "-t", window, "window-size")));
             }
             // Each split halves the active pane, so repeated splits soon find no space.
             let active = scene.windows.get(&window).and_then(|panes| panes.iter().find(|pane| pane.active));
@@ -337,68 +374,11 @@ impl Placer<'_> {
         }
     }
 
-    fn finish_window(
-        &self,
-        placement: &Placement,
-        window: WindowId,
-        scene: &Scene,
-        doomed: &HashSet<PaneId>,
-        script: &mut Script,
-    ) {
-        let panes = scene.windows.get(&window).map_or(&[][..], Vec::as_slice);
-        let mut order: Vec<PaneId> = panes.iter().map(|pane| pane.id).filter(|pane| !doomed.contains(pane)).collect();
+    fn finish_window(&self, placement: &Placement, window: &ListedWindow<'_>, scene: &Scene) -> Line {
         let pane_of =
-            |name: &AgentName| scene.of_agent.get(name).filter(|pane| pane.window == window).map(|pane| pane.id);
-        let shape = placement.shape.keeping(|name| pane_of(name).is_some());
-        let wanted: Vec<PaneId> = shape.iter().flat_map(Shape::panes).filter_map(pane_of).collect();
-        let (mut line, mut stamp) = (Line::default(), String::new());
-        let tiled = shape
-            .as_ref()
-            .zip(panes.first())
-            .filter(|_| self.may_tile(placement, window, scene) && wanted.len() == order.len());
-        if let Some((shape, first)) = tiled {
-            for (index, pane) in wanted.iter().enumerate() {
-                if let Some(at) = order.iter().position(|other| other == pane).filter(|&at| at != index) {
-                    line = line.then(tmux!("swap-pane", "-d", "-s", pane, "-t", order[index]));
-                    order.swap(at, index);
-                }
-            }
-            stamp.clone_from(&placement.stamp);
-            let layout = match (shape, shape.tiling(first.window_size)) {
-                (Shape::Preset(preset, _), _) => preset.name().to_owned(),
-                (_, Some(tiling)) => layout_string(&tiling),
-                (_, None) => {
-                    stamp = cramped(&stamp);
-                    "tiled".to_owned()
-                }
-            };
-            line = line.then(tmux!("select-layout", "-t", window, layout));
-            line =
-                line.then(first_active(panes, doomed).map(|pane| tmux!("select-pane", "-t", pane)).unwrap_or_default());
-        }
-        let label = Label { name: placement.name.clone(), stamp };
-        if placement.window.is_some()
-            && panes
-                .first()
-                .and_then(|pane| Label::parse(&pane.window_mark, window, &self.ctx.info.id))
-                .is_none_or(|old| old.name != label.name)
-        {
-            line = line.then(tmux!("rename-window", "-t", window, label.name));
-        }
-        script.line(line.then(tmux!(
-            "set-option",
-            "-w",
-            "-t",
-            window,
-            mark::WINDOW,
-            label.text(window, &self.ctx.info.id)
-        )));
+            |name: &AgentName| scene.of_agent.get(name).filter(|pane| pane.window == window.id).map(|pane| pane.id);
+        arrange::finish(placement, window, pane_of, &self.ctx.info.id)
     }
-}
-
-/// Swapping panes moves the focus, so it is put back.
-fn first_active(panes: &[Pane], doomed: &HashSet<PaneId>) -> Option<PaneId> {
-    panes.iter().find(|pane| pane.active && !doomed.contains(&pane.id)).map(|pane| pane.id)
 }
 
 /// The user may have respawned the pane with a command of their own since it was observed.

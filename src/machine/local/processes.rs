@@ -34,6 +34,7 @@ impl HostCall for SignalProcesses {
             for file in [ctx.dir.order(id), ctx.dir.tools_listed(id), ctx.dir.ready_line(id)] {
                 let _ = std::fs::remove_file(file);
             }
+            let _ = std::fs::remove_dir_all(ctx.dir.opened_panes(id));
             super::launch_folders::mark_stopped(&ctx.dir, id);
         }
         for root in self.continued.iter().filter(|root| root.is_alive()) {

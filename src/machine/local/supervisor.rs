@@ -96,8 +96,7 @@ pub fn start(ctx: &TeamContext) -> Result<()> {
         program_link::ensure(&ctx.dir).map_or_else(own_path, Ok).context(|| "find ensemble's own program".into())?;
     let before = identity(&ctx.dir);
     // The server's PATH may have no tmux, or one of another version.
-    let tmux =
-        shell::find_program("tmux", std::env::var_os("PATH").as_deref(), &std::env::current_dir().unwrap_or_default());
+    let tmux = tmux::shim::real_program();
     let tmux_folder = tmux.as_deref().and_then(Path::parent).unwrap_or(Path::new("/usr/bin"));
     let [folder, program, dir] = [tmux_folder, &program, ctx.dir.path()].map(shell::quote);
     let line = format!(

@@ -59,6 +59,11 @@ impl Team {
         locations.flat_map(|location| self.layout_on(&location, size, phase)).collect()
     }
 
+    /// Whether that is the name of a declared window, or of the grid's first.
+    pub fn may_have_window(&self, name: &str) -> bool {
+        *WindowName::of_grid(1) == *name || self.windows.iter().any(|window| *window.name == *name)
+    }
+
     /// The declared windows, then the grid's. The grid keeps no place for agents of other phases.
     fn layout_on(&self, host: &Location, size: Size, phase: Option<&str>) -> Vec<Window> {
         let is_here = |name: &AgentName| self.location_of(name) == *host;

@@ -18,6 +18,13 @@ impl Default for Size {
     }
 }
 
+impl Size {
+    /// Whether either side is shorter.
+    pub fn is_smaller_than(self, other: Size) -> bool {
+        self.width < other.width || self.height < other.height
+    }
+}
+
 impl FromStr for Size {
     type Err = String;
 

@@ -219,6 +219,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     let id = running.map_or_else(|| TeamId::random(dir.disk), |info| Ok(info.id.clone()))?;
     let mut info = TeamInfo::new(id, loaded.name.clone(), path, &tmux.socket, dir.disk.now());
     info.overrides = loaded.overrides.clone();
+    info.last_session = old.as_ref().and_then(|old| old.last_session.clone());
     if let Some(old) = running {
         (info.hosts, info.size, info.began, info.is_run) = (old.hosts.clone(), old.size, old.began, old.is_run);
         info.started_by.clone_from(&old.started_by);
@@ -273,6 +274,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         notes.push("the tmux server that the team ran on is gone, so its agents are started again".into());
     }
     if snapshot.here.session.is_none()
+        && snapshot.here.vacated_session.is_none()
         && snapshot.here.free_session_name != *team.name
         && pass.plan.windows.iter().any(|window| window.host.is_none())
     {
@@ -281,6 +283,17 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
             team.name, snapshot.here.free_session_name
         ));
     }
+    if let Some(session) = &snapshot.here.vacated_session
+        && pass.plan.windows.iter().any(|window| window.host.is_none())
+    {
+        notes.push(format!(
+            "the team goes back into its tmux session {}, and leaves the panes there alone",
+            session.name
+        ));
+    }
+    notes.extend(
+        snapshot.agents.values().filter_map(|observed| Some(format!("{}: {}", observed.name, observed.squeeze?))),
+    );
     for observed in snapshot
         .agents
         .values()

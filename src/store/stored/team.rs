@@ -11,7 +11,7 @@ use crate::model::phase_progress::{PhaseProgress, PhaseState, Rejection};
 use crate::model::process::ProcessId;
 use crate::model::team::Overrides;
 use crate::model::team::layout::Size;
-use crate::model::team_info::{HostInfo, TeamInfo, TeamState};
+use crate::model::team_info::{HostInfo, LastSession, TeamInfo, TeamState};
 
 stored! {
     StoredTeamInfo for TeamInfo {
@@ -20,6 +20,8 @@ stored! {
         manifest: StoredPath,
         socket: StoredPath,
         server: Option<ProcessId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        last_session: Option<LastSession>,
         size: Size,
         overrides: Overrides,
         #[serde(default = "Time::now")]

@@ -1,10 +1,12 @@
 //! Talks to tmux. It knows panes, windows and marks, and nothing of plans or kinds.
 
 mod capture;
+pub mod command_line;
 mod layout_string;
 mod listing;
 mod running_call;
 pub mod script;
+pub mod shim;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,7 +15,6 @@ use std::time::{Duration, Instant};
 
 use crate::base::child;
 use crate::base::error::{Error, Result};
-use crate::base::shell::find_program;
 use crate::base::text::one_line;
 use crate::model::pane::Listing;
 use script::Script;
@@ -53,6 +54,7 @@ const SERVER_VARIABLES: [&str; 18] = [
 pub fn ordinary_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
     std::env::vars_os()
         .filter(|(key, _)| key.to_str().is_some_and(|key| SERVER_VARIABLES.contains(&key) || key.starts_with("LC_")))
+        .chain(shim::plain_path().map(|path| ("PATH".into(), path)))
 }
 
 /// One tmux server, which need not be running.
@@ -133,11 +135,13 @@ impl Tmux {
     }
 
     pub fn require_program() -> Result<()> {
-        find_program("tmux", std::env::var_os("PATH").as_deref(), Path::new(".")).map(drop).ok_or_else(not_installed)
+        shim::real_program().map(drop).ok_or_else(not_installed)
     }
 
     pub fn command(&self) -> Command {
         let mut command = Command::new("tmux");
+        // In an agent's pane, PATH has its team's shim first.
+        command.envs(shim::team_dir().and_then(|_| Some(("PATH", shim::plain_path()?))));
         match &self.address {
             Address::Default => &mut command,
             Address::Named(name) => command.args(["-L", name]),
@@ -253,6 +257,11 @@ impl Tmux {
         if target.is_empty() {
             return Ok(None);
         }
+        Ok(crate::base::names::PaneId::parse(&self.expand(target, "#{pane_id}")?))
+    }
+
+    /// The value of a format for a target. It is empty if there is no such target.
+    pub fn expand(&self, target: &str, format: &str) -> Result<String> {
         let mut script = Script::for_server(None);
         // display-message alone would fall back on some other pane.
         script.line(script::words(["has-session", "-t", target]).then(script::words([
@@ -260,9 +269,9 @@ impl Tmux {
             "-p",
             "-t",
             target,
-            "#{pane_id}",
+            format,
         ])));
-        Ok(crate::base::names::PaneId::parse(self.source(&script, Access::Read)?.output.trim()))
+        Ok(self.source(&script, Access::Read)?.output.trim().to_owned())
     }
 
     /// Runs a script, and lists the panes in the same call.

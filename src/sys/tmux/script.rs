@@ -48,6 +48,11 @@ impl Line {
         Line(format!("{} {}", self.0, words(more).0))
     }
 
+    /// With a command as its next argument.
+    pub fn with_command(self, command: Line) -> Line {
+        self.with([command.0])
+    }
+
     /// Runs only if each format has the given value for `target`. The test and the commands are one step of the server.
     pub fn only_if(self, target: impl ToString, facts: &[(&str, &str)], otherwise: Option<Line>) -> Line {
         let plain = |value: &str| value.replace('#', "##").replace(',', "#,").replace('}', "#}");
