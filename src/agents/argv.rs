@@ -85,6 +85,7 @@ fn kind_args(
         template::fill(word, |name| match name {
             "conversation" => Some(conversation.to_owned()),
             "model" => spec.model.clone(),
+            "home" => std::env::home_dir().map(|home| home.to_string_lossy().into_owned()),
             "cwd" => Some(cwd.to_string()),
             "cwd_quoted" => serde_json::to_string(&cwd).ok(),
             "ensemble" => Some(ensemble.to_string()),

@@ -211,7 +211,7 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
 }
 
 /// Holds back a first `ready` until the program's own files show that it has loaded, or else its kind's delay is over.
-/// Claude also takes a prompt before its MCP servers are connected, and that turn would have no `done` to call.
+/// Claude and qwen also take a prompt before MCP servers are connected, and that turn would have no `done` to call.
 fn once_loaded(observed: &mut ObservedAgent, activity: Activity, facts: &dyn Facts, now: Time) -> Activity {
     /// Nobody has watched this start, and it is long past.
     const LONG_AGO: Duration = Duration::from_secs(60);
@@ -234,7 +234,7 @@ fn once_loaded(observed: &mut ObservedAgent, activity: Activity, facts: &dyn Fac
     // Gemini's tools come with its hooks.
     let is_offered_tools =
         kind.has_mcp() || (kind.program == Some(Program::Gemini) && observed.signals.hooks != Hooks::Absent);
-    let lacks_tools = kind.program.is_some() && is_offered_tools && !observed.signals.has_tools;
+    let lacks_tools = kind.is_built_in && is_offered_tools && !observed.signals.has_tools;
     let delay = [(!has_loaded).then(|| kind.ready_delay()), lacks_tools.then_some(TOOLS_WAIT)];
     let delay = delay.into_iter().flatten().max().unwrap_or_default();
     if delay.is_zero()

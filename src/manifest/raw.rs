@@ -68,8 +68,11 @@ pub struct Manifest {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
-    /// claude, codex, gemini, aider, opencode, cline, hermes, agy, or one under [kinds]. Without it, a plain process.
-    #[schemars(extend("examples" = ["claude", "codex", "gemini", "aider", "opencode", "cline", "hermes", "agy"]))]
+    /// claude, codex, gemini, aider, opencode, cline, hermes, copilot, qwen, pi, agy, or one under [kinds]. Without it,
+    /// a plain process.
+    #[schemars(extend("examples" = [
+        "claude", "codex", "gemini", "aider", "opencode", "cline", "hermes", "copilot", "qwen", "pi", "agy"
+    ]))]
     pub kind: Option<String>,
     /// A list is run directly, a string by `sh -c`. With `kind`, it replaces the kind's program.
     pub command: Option<Command>,

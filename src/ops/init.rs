@@ -22,7 +22,8 @@ pub const TEMPLATES: [(&str, &str); 7] = [
 ];
 const SCHEMA_FILE: &str = "team.schema.json";
 /// Best known first.
-const KINDS: [&str; 8] = ["claude", "codex", "gemini", "opencode", "aider", "cline", "hermes", "agy"];
+const KINDS: [&str; 11] =
+    ["claude", "codex", "gemini", "opencode", "aider", "cline", "hermes", "copilot", "qwen", "pi", "agy"];
 
 pub struct Written {
     pub manifest: PathBuf,

@@ -14,8 +14,6 @@ use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::team::Agent;
 
 const MOST_ENTERS: u8 = 4;
-/// The wait before the first repeat of Enter. Each later one is longer by as much.
-const ENTER_RETRY: Duration = Duration::from_millis(500);
 /// How long a paste is given to show, or to raise a dialog, in a kind whose input box can't be read.
 pub(super) const ECHO_WAIT: Duration = Duration::from_millis(150);
 const MOST_CLEARS: u8 = 3;
@@ -172,7 +170,7 @@ fn is_enter_due(sent: &Delivery, activity: Activity, kind: &Kind, now: Time) -> 
         // A program counts that delay from when it has read the paste, which under load is later.
         _ if now.since(progress.shown_at.unwrap_or(progress.pasted_at)) < kind.enter_delay() => false,
         Activity::Draft { ours: true } => {
-            tries < MOST_ENTERS && now.since(progress.entered_at) >= ENTER_RETRY * u32::from(tries)
+            tries < MOST_ENTERS && now.since(progress.entered_at) >= kind.enter_retry() * u32::from(tries)
         }
         // Such a kind may not echo at all, or may have begun on the first lines.
         _ if progress.disturbed => false,

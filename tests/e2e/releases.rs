@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde_json::Value;
 
 use crate::support::repository::{git, tree};
-use crate::support::{World, bot_program, files_under, wait_until};
+use crate::support::{World, bot_kind, bot_program, files_under, wait_until};
 
 const RECORDED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/releases/ea7c273");
 /// Their values differ from run to run, so only their types are compared.
@@ -204,4 +204,21 @@ fn a_released_ledger_keeps_its_messages_and_stores_a_new_one_once() {
     assert_eq!(world.prompts("lead"), ["after the upgrade"]);
     assert_eq!(texts("messages"), [before, vec!["after the upgrade".into()]].concat());
     assert!(!texts("deliveries").concat().contains("after the upgrade"));
+}
+
+#[test]
+fn a_users_own_kinds_outrank_later_built_in_ones_of_the_same_names() {
+    let world = World::new();
+    let team = |name: &str| {
+        let kind = bot_kind().replace("[kinds.bot]", &format!("[kinds.{name}]"));
+        format!("{kind}[agents.{name}]\nkind = '{name}'\nprompt = 'hello'\n")
+    };
+    world.write("team.toml", format!("name = 'app'\n{}", ["copilot", "pi", "qwen"].map(team).concat()));
+    world.ok("apply");
+    for name in ["copilot", "pi", "qwen"] {
+        // A built-in kind's `mcp` would have it told to use tools that it lacks.
+        let prompts = world.logged(name, "prompt");
+        assert!(prompts.len() == 1 && prompts[0].to_string().contains("run `ensemble send"), "{prompts:?}");
+    }
+    assert!(world.plan().is_empty());
 }

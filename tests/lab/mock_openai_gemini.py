@@ -25,6 +25,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PORT, LOG = int(sys.argv[1]), sys.argv[2]
 DUMP = sys.argv[3] if len(sys.argv) > 3 else None
+# Qwen offers tools in these requests too: for its notes, for a suggested next prompt, and to judge a command.
+QWEN_CHORES = ("Managed memory has", "[SUGGESTION MODE", "## Pending tool call")
 serial, lock = itertools.count(1), threading.Lock()
 
 
@@ -60,7 +62,7 @@ def chat_call(text, tools):
     names = [tool["function"]["name"] for tool in tools]
     if cmd := directive("RUN", text):
         shells = {"bash": {"command": cmd, "description": "mock command"}, "terminal": {"command": cmd},
-                  "run_commands": {"commands": [cmd]}}
+                  "run_commands": {"commands": [cmd]}, "run_shell_command": {"command": cmd}}
         return next(({"name": name, "arguments": json.dumps(shells[name])} for name in names if name in shells), None)
     if spec := directive("TOOL", text):
         suffix, args = spec.split(" ", 1)
@@ -158,7 +160,7 @@ class Handler(BaseHTTPRequestHandler):
         users = [chat_text(m) for m in messages if m["role"] == "user"]
         text, last, tools = users[-1] if users else "", messages[-1] if messages else {}, body.get("tools") or []
         # Aider alone offers no tools in a user's turn.
-        is_turn = tools or system.startswith("Act as an expert")
+        is_turn = (tools or system.startswith("Act as an expert")) and not text.startswith(QWEN_CHORES)
         kind = "aux" if not is_turn else "tool_result" if last.get("role") == "tool" else "prompt"
         self.record(api="chat", n=self.n, kind=kind, text=text, users=len(users), model=body.get("model"),
                     earlier=users[:-1], result=chat_text(last) if kind == "tool_result" else None)

@@ -129,7 +129,8 @@ impl Resolver<'_> {
             Some(kind) if kind.command.is_none() && layers.get("command", |keys| &keys.command).is_none() => {
                 let at = self.tree.get_or_self("kinds").get_or_self(name);
                 if !self.diagnostics.has_error_in(at) {
-                    self.report(Problem::new(at.key_at, format!("kind `{name}` has no `command`")));
+                    let problem = Problem::new(at.key_at, format!("kind `{name}` has no `command`"));
+                    self.report(problem.help(kind::inherit::help(name)));
                 }
             }
             _ => {}
@@ -224,6 +225,7 @@ impl Resolver<'_> {
     }
 
     fn brief(&mut self, layers: Layers<'_>, kind: &Kind, scope: Scope<'_>) -> Option<String> {
+        let inherit_help = layers.get("kind", |keys| &keys.kind).and_then(|(name, _)| kind::inherit::help(name));
         let layers = layers.with_defaults_if(!layers.has_own("prompt") && !layers.has_own("prompt_file"));
         let (text, node) =
             match (layers.get("prompt", |keys| &keys.prompt), layers.get("prompt_file", |keys| &keys.prompt_file)) {
@@ -250,7 +252,8 @@ impl Resolver<'_> {
                 node.key_at,
                 "this agent's kind has no `ready` regex, so ensemble could only type blindly",
             );
-            self.report(problem.hint("add `ready` to the kind, such as ready = '>\\s*$'"));
+            let help = inherit_help.as_deref().unwrap_or("add `ready` to the kind, such as ready = '>\\s*$'");
+            self.report(problem.hint(help));
         }
         // An editor's last newline, or a CRLF checkout, must not count as an edit of the brief.
         Some(without_controls(&text).trim_end().to_owned()).filter(|text| !text.is_empty())

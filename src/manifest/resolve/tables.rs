@@ -10,6 +10,7 @@ use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, OneOrMany};
 use crate::manifest::tree::Node;
 use crate::model::kind::Pattern;
+use crate::model::kind::inherit::ADDED_LATER;
 use crate::model::team::layout::{Grid, Window};
 use crate::model::team::shape::{Preset, Shape, Strip};
 use crate::model::team::spec::{Command, Spec};
@@ -24,10 +25,19 @@ impl Resolver<'_> {
             for (key, pattern) in kind.patterns() {
                 self.check_pattern(pattern, node.get_or_self(key).at);
             }
-            for (key, delay) in [("enter_delay", &kind.enter_delay), ("ready_delay", &kind.ready_delay)] {
+            for (key, delay) in [
+                ("enter_delay", &kind.enter_delay),
+                ("enter_retry", &kind.enter_retry),
+                ("ready_delay", &kind.ready_delay),
+            ] {
                 if let Some(delay) = delay {
                     self.duration(delay, node.get_or_self(key).at);
                 }
+            }
+            if kind.inherit.is_some() && !ADDED_LATER.contains(&name.as_str()) {
+                let cause = format!("`inherit` is only for the kinds {}", ADDED_LATER.join(", "));
+                let hint = "remove it: a table with any other built-in kind's name always overrides single keys";
+                self.report(Problem::new(node.get_or_self("inherit").key_at, cause).hint(hint));
             }
             self.team.kinds.insert(name.clone(), kind.clone());
         }

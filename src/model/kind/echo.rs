@@ -6,7 +6,7 @@ use super::Pattern;
 
 /// How many letters and digits around a match must agree with the pasted text.
 const CONTEXT: usize = 12;
-const STAND_IN: &str = r"\[(?:Pasted |Image |\.\.\.Truncated )[^\]]*\]";
+const STAND_IN: &str = r"\[(?:Pasted |[Pp]aste #|Saved pasted |Image |\.\.\.Truncated )[^\]]*\]";
 
 /// Only the letters and digits. Input boxes wrap text, indent it and draw borders around it.
 pub fn squeeze(text: &str) -> String {

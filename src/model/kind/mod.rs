@@ -1,6 +1,8 @@
 //! Kinds: what ensemble knows about each agent program. A kind is data; three also have an adapter.
 
+pub mod answer;
 pub mod echo;
+pub mod inherit;
 mod input_box;
 mod pattern;
 pub mod resolver;
@@ -32,18 +34,23 @@ macro_rules! kind_keys {
             /// The manifest says how to read its screen, which then outranks what ensemble knows of its program.
             #[serde(skip)]
             has_own_regexes: bool,
+            #[serde(skip)]
+            pub is_built_in: bool,
         }
 
         impl Kind {
             fn over(&self, base: &Kind) -> Kind {
                 let has_own_regexes = [&self.ready, &self.busy, &self.blocked, &self.input].iter().any(|own| own.is_some());
-                Kind { $($key: self.$key.as_ref().or(base.$key.as_ref()).cloned(),)* program: base.program, has_own_regexes }
+                Kind { $($key: self.$key.as_ref().or(base.$key.as_ref()).cloned(),)* has_own_regexes, ..*base }
             }
         }
     };
 }
 
 kind_keys! {
+    /// For copilot, pi and qwen: whether this table overrides single keys of the built-in kind. By default it does,
+    /// unless it has `command` or `ready`, which make it a kind of its own.
+    inherit: bool,
     /// The program. A list is run directly, a string by `sh -c`.
     command: Command,
     /// Arguments for every start, also when an agent's `command` replaces the program.
@@ -51,7 +58,8 @@ kind_keys! {
     /// How many lines, from the screen's end, its regexes see.
     #[schemars(extend("default" = 15))]
     lines: u32,
-    /// Regex: it waits for a prompt, with an empty input box.
+    /// Regex: it waits for a prompt, with an empty input box. The cursor must be in the column of a group named
+    /// `cursor`, if it has one.
     ready: Pattern,
     /// Regex: it is in a turn. Outranks `ready`.
     busy: Pattern,
@@ -62,6 +70,8 @@ kind_keys! {
     /// Regex on the whole screen whose first group is the text in the input box. With it, a screen that matches
     /// nothing counts as an unknown dialog, not as a draft.
     input: Pattern,
+    /// Regex on the whole pane: what it draws around a model's words, which `send --reply` leaves out.
+    decoration: Pattern,
     /// Regex: its login or key is being refused.
     login_error: Pattern,
     /// Regex on its last output: the conversation to resume no longer exists.
@@ -73,6 +83,10 @@ kind_keys! {
     /// The least time between a paste and its Enter.
     #[schemars(extend("default" = "0ms"))]
     enter_delay: String,
+    /// How long our text must stay in the input box after an Enter before it gets another. Each later wait is
+    /// longer by as much.
+    #[schemars(extend("default" = "500ms"))]
+    enter_retry: String,
     /// How long `ready` must keep matching after a start, for a program that shows its input box too early.
     #[schemars(extend("default" = "0ms"))]
     ready_delay: String,
@@ -81,7 +95,8 @@ kind_keys! {
     trailer: String,
     /// What to type for a polite exit.
     exit: String,
-    /// Arguments for a first start. `{{ conversation }}` is an id that ensemble picks.
+    /// Arguments for a first start. `{{ conversation }}` is an id that ensemble picks, and `{{ home }}` the user's
+    /// home folder.
     start: Vec<String>,
     /// Arguments, instead of `start`, that go on with `{{ conversation }}`. Without them the kind can't resume.
     resume: Vec<String>,
@@ -97,6 +112,9 @@ kind_keys! {
     trust: Vec<String>,
     /// Variables for `trust = true`.
     trust_env: BTreeMap<String, String>,
+    /// Regex: its dialog about trusting the folder, with "yes" selected. With `trust = true`, that gets an Enter if
+    /// `blocked` matches too and the agent has not been ready yet.
+    trust_dialog: Pattern,
     /// Arguments that give it `{{ ensemble }} mcp` as an MCP server. `{{ ensemble_quoted }}` is that path as a JSON
     /// string. Without them it is told to use the commands.
     mcp: Vec<String>,
@@ -149,6 +167,7 @@ static BUILT_IN: LazyLock<BTreeMap<String, Kind>> = LazyLock::new(|| {
     for (name, program) in Program::ALL {
         kinds.entry(name.to_owned()).or_default().program = Some(program);
     }
+    kinds.values_mut().for_each(|kind| kind.is_built_in = true);
     kinds
 });
 
@@ -159,14 +178,16 @@ pub fn built_in_names() -> impl Iterator<Item = &'static str> {
 impl Kind {
     /// The kind of that name: the manifest's keys over the built-in ones.
     pub fn resolve(name: &str, declared: Option<&Kind>) -> Option<Kind> {
-        match (declared, BUILT_IN.get(name)) {
-            (Some(declared), Some(built_in)) => Some(declared.over(built_in)),
-            (declared, built_in) => declared.or(built_in).cloned(),
-        }
+        let Some(declared) = declared else { return BUILT_IN.get(name).cloned() };
+        Some(declared.base(name).map_or_else(|| declared.clone(), |base| declared.over(base)))
     }
 
     pub fn enter_delay(&self) -> Duration {
         delay(&self.enter_delay)
+    }
+
+    pub fn enter_retry(&self) -> Duration {
+        if self.enter_retry.is_some() { delay(&self.enter_retry) } else { Duration::from_millis(500) }
     }
 
     pub fn has_mcp(&self) -> bool {
@@ -208,8 +229,10 @@ impl Kind {
             ("blocked", &self.blocked),
             ("receipt", &self.receipt),
             ("input", &self.input),
+            ("decoration", &self.decoration),
             ("login_error", &self.login_error),
             ("gone", &self.gone),
+            ("trust_dialog", &self.trust_dialog),
             ("title_busy", &self.title_busy),
             ("title_blocked", &self.title_blocked),
         ]
@@ -231,7 +254,7 @@ mod tests {
         for (name, kind) in BUILT_IN.iter() {
             assert!(kind.command.is_some() && kind.ready.is_some(), "{name}");
             kind.patterns().for_each(|(key, pattern)| assert_eq!(pattern.check(), Ok(()), "{name}.{key}"));
-            [&kind.enter_delay, &kind.ready_delay]
+            [&kind.enter_delay, &kind.enter_retry, &kind.ready_delay]
                 .into_iter()
                 .flatten()
                 .for_each(|d| assert!(parse_duration(d).is_ok()));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::inherit::ADDED_LATER;
 use super::{Kind, built_in_names};
 use crate::model::team::spec::Command;
 
@@ -38,6 +39,9 @@ pub fn is_interpreted(argv: &[String]) -> bool {
 pub struct Resolver {
     /// Each kind, with the name of its program.
     kinds: Vec<(String, Option<String>)>,
+    /// The built-in kinds that were added later, and that the manifest does not name. They are the last resort, so
+    /// that they take no agent from another kind.
+    last_resort: Vec<&'static str>,
 }
 
 impl Resolver {
@@ -52,8 +56,10 @@ impl Resolver {
             )
             .map(str::to_owned),
         };
-        let names = built_in_names().map(|name| -> &str { name }).chain(declared.keys().map(String::as_str));
-        Resolver { kinds: names.map(|name| (name.to_owned(), program(name))).collect() }
+        let last_resort: Vec<&str> = ADDED_LATER.into_iter().filter(|name| !declared.contains_key(*name)).collect();
+        let mut names: Vec<&str> = built_in_names().filter(|name| !ADDED_LATER.contains(name)).collect();
+        names.extend(declared.keys().map(String::as_str).chain(last_resort.iter().copied()));
+        Resolver { kinds: names.into_iter().map(|name| (name.to_owned(), program(name))).collect(), last_resort }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -76,9 +82,11 @@ impl Resolver {
             name.and_then(|name| name.strip_suffix(kind))
                 .is_some_and(|rest| rest.is_empty() || rest.ends_with(['-', '_']))
         };
+        let by_suffix = self.names().filter(is_suffix).max_by_key(|kind| kind.len());
         explicit
-            .or_else(|| self.names().filter(is_suffix).max_by_key(|kind| kind.len()))
+            .or(by_suffix.filter(|kind| !self.last_resort.contains(kind)))
             .or_else(|| running.into_iter().find_map(|argv| self.of_program(&argv)))
+            .or(by_suffix)
     }
 }
 
@@ -99,5 +107,15 @@ mod tests {
             Some("gemini")
         );
         assert_eq!(resolve(None, "codex-fan", &["vim claude", "sh -c claude", "tail -f /log/codex"]), None);
+    }
+
+    #[test]
+    fn a_later_built_in_takes_no_agent_from_another_kind() {
+        let resolver = Resolver::new(&toml::from_str("mine.command = ['qwen']").unwrap());
+        let resolve = |name, program: &str| resolver.resolve(None, Some(name), [vec![program.to_owned()]]);
+        assert_eq!(resolve("a", "qwen"), Some("mine"));
+        assert_eq!(resolve("raspberry-pi", "claude"), Some("claude"));
+        assert_eq!(resolve("review-pi", "wrapper"), Some("pi"));
+        assert_eq!(resolve("a", "copilot"), Some("copilot"));
     }
 }

@@ -21,7 +21,7 @@ pub enum Reading<'a> {
     NoMatch,
 }
 
-/// A key that moves Claude's trust dialog towards "yes".
+/// A key that moves a trust dialog towards "yes".
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TrustKey {
     Down,
@@ -88,7 +88,7 @@ impl Kind {
     }
 
     pub fn matches_ready(&self, screen: &Screen) -> bool {
-        self.ready.as_ref().is_some_and(|ready| ready.is_match(self.end(screen)))
+        self.ready.as_ref().is_some_and(|ready| ready.is_match_with_cursor(self.end(screen), screen.cursor_column))
     }
 
     /// Why a hook refused its last prompt. Codex says that nowhere else.
@@ -111,7 +111,7 @@ impl Kind {
     pub fn shows_login_error(&self, screen: &Screen, pasted: Pasted<'_>) -> Option<String> {
         let found = self.printed(&self.login_error, screen, pasted).pop()?;
         // Codex has the cause on a line under its notice.
-        let found = found.rfind('└').map_or(found, |at| &found[at..]).lines().next()?;
+        let found = found.rfind('└').map_or(found, |at| &found[at..]).lines().find(|line| !line.is_empty())?;
         self.end(screen).lines().rfind(|line| line.contains(found)).map(|line| line.trim().to_owned())
     }
 
@@ -126,9 +126,11 @@ impl Kind {
         headings.iter().any(|heading| screen.has_line(heading))
     }
 
-    /// Only Claude has no flag or variable for trust, so only its dialog is ever answered.
+    /// For the programs that have no flag or variable for trust.
     pub fn trust_key(&self, screen: &Screen) -> Option<TrustKey> {
-        if self.program != Some(Program::Claude) {
+        if self.trust_dialog.as_ref().is_some_and(|dialog| dialog.is_match(self.end(screen))) {
+            Some(TrustKey::Enter)
+        } else if self.program != Some(Program::Claude) {
             None
         } else if screen.has_line("❯ Yes, I trust this") {
             Some(TrustKey::Enter)

@@ -25,8 +25,9 @@ impl Team {
                 "call the ensemble MCP server's tool `send`",
                 "call its tool `done` with your result, and with fail=true if you could not do it",
             ),
+            // Some programs run commands in a login shell, whose profile may set PATH anew.
             false => (
-                "run `ensemble send TO \"TEXT\"`",
+                "run `ensemble send TO \"TEXT\"` (if `ensemble` is not on PATH, use \"$ENSEMBLE_BIN\")",
                 "run `ensemble done \"RESULT\"`, with --fail if you could not do it",
             ),
         };

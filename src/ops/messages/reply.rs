@@ -14,7 +14,8 @@ use crate::engine::{Engine, Goal, Next, Pace, Pass, Round, taken_down};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::{self, HostCall};
 use crate::model::delivery::Stage;
-use crate::model::kind::Program;
+use crate::model::kind::answer::answer_on;
+use crate::model::kind::{Pattern, Program};
 use crate::model::pane::Depth;
 use crate::model::secrets::Redacted;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
@@ -108,6 +109,7 @@ fn answer(
         is_at_rest: rested.is_some(),
         is_on_screen: stage == Stage::Confirmed && !is_lost && rested.is_some_and(|rested| rested > SCREEN_REST),
         pasted: progress.introduction.unwrap_or_else(|| whole_text.clone()),
+        decoration: observed.kind.as_ref().and_then(|kind| kind.decoration.clone()),
         from: progress.transcript_length,
         token,
     };
@@ -140,6 +142,7 @@ pub struct ReadAnswer {
     pane: Option<PaneId>,
     token: String,
     pasted: String,
+    decoration: Option<Pattern>,
     is_at_rest: bool,
     is_on_screen: bool,
 }
@@ -182,19 +185,8 @@ fn in_transcript(
     })
 }
 
-/// What its pane shows from the last lines that were pasted up to the next delivery, or to the line of its prompt.
-fn on_screen(ctx: &TeamContext, ReadAnswer { pane, token, pasted, .. }: &ReadAnswer) -> Result<String> {
+fn on_screen(ctx: &TeamContext, ReadAnswer { pane, token, pasted, decoration, .. }: &ReadAnswer) -> Result<String> {
     let Some(pane) = pane else { return Ok(String::new()) };
     let screen = ctx.tmux.capture(None, &[(*pane, Depth::All)])?.remove(pane).unwrap_or_default();
-    let lines: Vec<&str> = screen.text.trim_end().lines().collect();
-    let below = lines.iter().rposition(|line| line.contains(token)).map_or(0, |at| at + 1);
-    let next = lines[below..]
-        .iter()
-        .position(|line| line.contains("[ensemble: "))
-        .map_or(lines.len().saturating_sub(1), |at| below + at);
-    // An echo may have the prompt before it.
-    let is_echo =
-        |line: &&str| pasted.lines().any(|own| !own.trim().is_empty() && line.trim_end().ends_with(own.trim_end()));
-    let answer: Vec<&str> = lines[below..next.max(below)].iter().copied().skip_while(is_echo).collect();
-    Ok(answer.join("\n"))
+    Ok(answer_on(&screen.text, token, pasted, decoration.as_ref()))
 }
