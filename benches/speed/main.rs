@@ -28,6 +28,7 @@ fn main() {
         ("restart", supervising::restart),
         ("idle", supervising::idle),
         ("phase", supervising::phase),
+        ("hook", supervising::hook),
         ("list", looking::list),
         ("monitor", looking::monitor),
         ("send", talking::send),

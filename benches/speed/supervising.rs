@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use crate::measure::{Sample, compare, ms_since};
-use crate::support::{World, signal};
+use crate::measure::{Sample, compare, ms_since, run};
+use crate::support::{ENSEMBLE, World, signal};
 
 fn team() -> World {
     let world = World::new();
@@ -37,6 +37,26 @@ pub fn restart() {
         world.ok("apply");
         (ours, until_started(&world, "bare", || drop(world.tmux(&format!("respawn-pane -k -t =bare: {bare}")))))
     });
+}
+
+/// As the programs run it: through a shell, with the event on standard input. It wakes a live supervisor.
+pub fn hook() {
+    const ROUNDS: usize = 301;
+    let world = team();
+    let folder = world.state().join("teams/app/launches/0123456789abcdef");
+    std::fs::create_dir_all(&folder).unwrap();
+    let journal = world.write(folder.join("hooks.jsonl"), "");
+    let event = serde_json::json!({"hook_event_name": "UserPromptSubmit", "prompt": "word ".repeat(2000)});
+    let event = world.write("event.json", event.to_string());
+    let shell = |line: &str| {
+        std::thread::sleep(Duration::from_millis(20));
+        let input = std::fs::File::open(&event).unwrap();
+        run(world.command("sh").args(["-c", line, ENSEMBLE]).arg(&journal).stdin(input), 0)
+    };
+    compare("a hook for a prompt of 10 KB", "a shell that runs cat", ROUNDS, || {
+        (shell(r#""$0" __hook "$1" 2>/dev/null || true"#), shell("cat || true"))
+    });
+    assert_eq!(std::fs::read_to_string(&journal).unwrap().lines().count(), ROUNDS);
 }
 
 /// The old agents' exit, a few milliseconds, is in the figure.

@@ -18,7 +18,7 @@ use crate::model::kind::Program;
 use crate::model::process::ProcessId;
 use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
 use login::Login;
-use setup::Setup;
+use setup::{Setup, Variables};
 use transcript::Start;
 use transcript::lines::Line;
 
@@ -43,6 +43,14 @@ pub trait Adapter: Sync {
 
     /// Gives the launch ensemble's hooks beside the user's. Returns false where that would take something from the user.
     fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool>;
+
+    /// Takes out of inherited variables what leads into another launch's folder.
+    fn undo_setup(&self, _env: &mut Variables) {}
+
+    /// Moves what it has saved in a launch's folder to where the user keeps such files.
+    fn hand_back(&self, _folder: &Path) -> std::io::Result<()> {
+        Ok(())
+    }
 
     /// The keys that submit a prompt, by the user's keybindings. `args` are the agent's own arguments.
     fn submit_keys(&self, home: &Path, args: &[String]) -> Vec<String>;

@@ -7,12 +7,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-pub use super::gemini::overlay::hand_back;
-use super::{adapter, gemini, hooks};
+use super::{adapter, hooks};
 use crate::base::shell;
 use crate::model::kind::{Kind, Program};
 
-type Variables = BTreeMap<OsString, OsString>;
+pub(super) type Variables = BTreeMap<OsString, OsString>;
 
 pub struct Setup<'a> {
     pub kind: &'a Kind,
@@ -70,6 +69,11 @@ fn write_private(path: &Path, content: &str) -> io::Result<()> {
     File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(content.as_bytes())
 }
 
+/// Gives the user what a program has saved in the folder of a launch that has ended.
+pub fn hand_back(folder: &Path) -> io::Result<()> {
+    Program::all().try_for_each(|program| adapter(program).hand_back(folder))
+}
+
 /// Removes the folder of a launch whose processes have ended. What its program saved there goes to the user first.
 pub fn remove_folder(folder: &Path) -> io::Result<()> {
     hand_back(folder)?;
@@ -78,8 +82,8 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
 
 /// Removes what says that this is another agent's shell, if the team was applied from one.
 pub fn leave_parent_agent(env: &mut Variables) {
-    gemini::overlay::leave(env);
     for program in Program::all() {
+        adapter(program).undo_setup(env);
         let names = adapter(program).shell_variables();
         let is_named = |key: &str| {
             names.iter().any(|name| name.strip_suffix('*').map_or(key == *name, |start| key.starts_with(start)))

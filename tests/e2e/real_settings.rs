@@ -1,7 +1,7 @@
 //! The real agents under the settings that people have. Each folder in `tests/fixtures/settings` is laid over the home.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -59,7 +59,7 @@ fn main_job(mut world: World, name: &str, signals: &str, meanwhile: impl FnOnce(
     world.ok("apply").says("No changes");
     world.ok("down");
     assert_eq!(settings_of(&world), before);
-    assert_eq!(files_under(&world.state().join("teams/app/launches")), [Path::new(""); 0]);
+    assert_eq!(files_under(&world.state().join("teams/app/launches")), Vec::<PathBuf>::new());
 }
 
 fn under(name: &str) -> World {

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::overlay;
+use super::overlay::{self, EXTENSION};
 use crate::agents::hooks::TIMEOUT;
 use crate::agents::setup::Setup;
 
-pub const NAME: &str = "ensemble-team";
 const EVENTS: [&str; 4] = ["SessionStart", "BeforeAgent", "AfterAgent", "Notification"];
 /// In GitHub Actions, an MCP server inherits almost nothing.
 const SERVER_VARIABLES: [&str; 5] =
@@ -26,7 +25,7 @@ pub fn add_extension(setup: &mut Setup<'_>) -> io::Result<bool> {
     // With the other trigger it fires before every request, whether or not anything is compressed.
     hooks.insert("PreCompress".into(), json!([{"matcher": "manual", "hooks": hook}]));
 
-    let mut extension = json!({"name": NAME, "version": env!("CARGO_PKG_VERSION")});
+    let mut extension = json!({"name": EXTENSION, "version": env!("CARGO_PKG_VERSION")});
     // The flag takes a list with commas.
     if setup.kind.mcp.is_none() && !has_admin_policies(setup, &home) && !setup.folder.to_string_lossy().contains(',') {
         let variable = |key: &str| Some((key.to_owned(), setup.env.get(OsStr::new(key))?.to_str()?.into()));
@@ -36,7 +35,7 @@ pub fn add_extension(setup: &mut Setup<'_>) -> io::Result<bool> {
         let policy = setup.write("policy.toml", POLICY)?;
         setup.add_options([format!("--admin-policy={policy}")]);
     }
-    let folder = format!("{}/.gemini/extensions/{NAME}", overlay::NAME);
+    let folder = format!("{}/.gemini/extensions/{EXTENSION}", overlay::NAME);
     setup.write(&format!("{folder}/gemini-extension.json"), extension)?;
     setup.write(&format!("{folder}/hooks/hooks.json"), json!({"hooks": hooks}))?;
     overlay::enter(setup.folder, &home, setup.env).map(|()| true)

@@ -1,7 +1,7 @@
 //! Gemini CLI.
 
 mod launch;
-pub mod overlay;
+mod overlay;
 pub mod transcript;
 
 use std::ffi::OsStr;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::login::Login;
-use super::setup::Setup;
+use super::setup::{Setup, Variables};
 use super::transcript::lines::Line;
 use super::transcript::{Start, modified, recap};
 use super::{Adapter, Found, keys};
@@ -57,6 +57,14 @@ impl Adapter for Gemini {
 
     fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool> {
         launch::add_extension(setup)
+    }
+
+    fn undo_setup(&self, env: &mut Variables) {
+        overlay::leave(env);
+    }
+
+    fn hand_back(&self, folder: &Path) -> std::io::Result<()> {
+        overlay::hand_back(folder)
     }
 
     fn submit_keys(&self, home: &Path, _: &[String]) -> Vec<String> {

@@ -1,18 +1,20 @@
 //! A home folder for one launch of Gemini, which takes extensions only from its home. Every entry but ensemble's
 //! extension is a link to the user's own, so settings, logins and transcripts are read and written where they always are.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use crate::agents::setup::Variables;
 use crate::agents::transcript::{entries, file_name};
 
 /// The overlay's name in the launch's folder.
 pub const NAME: &str = "gemini-overlay";
-/// Beside it, a link to the home that it stands for.
+/// The name of ensemble's extension in it.
+pub const EXTENSION: &str = "ensemble-team";
+/// Beside the overlay, a link to the home that it stands for.
 const ORIGIN: &str = "gemini-origin";
 const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
 /// What that was before the overlay took its place.
@@ -30,8 +32,6 @@ const FILES: [&str; 8] = [
 ];
 /// It cannot make a folder through a link, and would make these at its start anyway.
 const FOLDERS: [&str; 2] = ["tmp", "history"];
-
-type Variables = BTreeMap<OsString, OsString>;
 
 /// The folder that holds the user's `.gemini`, for a process in an overlay too.
 pub fn users_home(variable: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf> {
@@ -93,7 +93,7 @@ pub fn hand_back(folder: &Path) -> io::Result<()> {
 
 fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
     for entry in
-        entries(from).into_iter().filter(|entry| !entry.is_symlink() && file_name(entry) != super::launch::NAME)
+        entries(from).into_iter().filter(|entry| !entry.is_symlink() && file_name(entry) != EXTENSION)
     {
         let target = to.join(entry.file_name().unwrap_or_default());
         if entry.is_dir() {

@@ -158,3 +158,36 @@ fn a_gemini_that_lost_its_file_does_not_take_that_of_the_one_that_deleted_it() {
         assert_eq!(found.unwrap().0, id);
     }
 }
+
+#[test]
+fn a_compaction_summary_is_no_prompt() {
+    let mut summary = user(json!("This session is being continued from a previous conversation."));
+    summary["isCompactSummary"] = json!(true);
+    let rows = [user(json!("id abc")), json!({"type": "system"}), summary, assistant(json!("the answer"), "end_turn")];
+    let mut events = Vec::new();
+    ProgramFiles(Program::Claude).read_on(file(&rows, "").path(), 0, |entry| events.push(entry.event));
+    assert_eq!(events, [Event::Prompt("id abc".into()), Event::Ended("the answer".into())]);
+}
+
+fn codex(payload: Value) -> Value {
+    json!({"type": "event_msg", "timestamp": "2030-01-01T00:00:30Z", "payload": payload})
+}
+
+#[test]
+fn a_codex_thread_of_the_older_form_proves_a_prompt_and_its_answer() {
+    let rows = [
+        codex(json!({"type": "user_message", "message": "id abc"})),
+        codex(json!({"type": "agent_message", "message": "an answer"})),
+    ];
+    let trace = ProgramFiles(Program::Codex).trace(file(&rows, "").path(), 0, "abc");
+    assert_eq!(trace, Trace { taken: true, answered: true, ..Trace::default() });
+}
+
+#[test]
+fn a_command_that_ends_after_its_turn_opens_none_in_codex() {
+    let rows = [
+        codex(json!({"type": "task_complete", "last_agent_message": "it runs"})),
+        codex(json!({"type": "item_completed", "item": {"type": "CommandExecution"}})),
+    ];
+    assert!(!ProgramFiles(Program::Codex).last_entry(file(&rows, "").path()).unwrap().is_open());
+}

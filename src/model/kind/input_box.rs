@@ -70,3 +70,39 @@ pub fn find(program: Program, screen: &Screen) -> Option<InputBox<'_>> {
     let (above, rest) = screen.text.split_at(offset(first));
     Some(InputBox { text, is_empty: is_at_start && is_blank && Some(mark) != marks.last(), above, rest })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `▏` stands for the cursor.
+    fn found(program: Program, screen: &str) -> Option<(String, bool)> {
+        let before = screen.split_once('▏').unwrap().0;
+        let screen = Screen {
+            text: screen.replace('▏', ""),
+            cursor_row: Some(before.matches('\n').count()),
+            cursor_column: before.rsplit('\n').next().unwrap().chars().count(),
+            ..Screen::default()
+        };
+        find(program, &screen).map(|found| (found.text.trim().to_owned(), found.is_empty))
+    }
+
+    #[test]
+    fn only_the_box_with_the_cursor_counts() {
+        let claude = |lines: &str| found(Program::Claude, &format!("──\n❯ quoted\n──\n──\n{lines}\n──\n❯\n──\n  1\n  2"));
+        assert_eq!(claude("❯ ▏"), Some((String::new(), true)));
+        assert_eq!(claude("❯ one\n\n  two▏"), Some(("one\n\n  two".into(), false)));
+        assert_eq!(claude("❯ ▏a draft"), Some(("a draft".into(), false)));
+        assert_eq!(claude("❯ \n  ▏"), Some((String::new(), false)));
+        assert_eq!(found(Program::Claude, "❯ a past prompt\n  its answer▏"), None);
+    }
+
+    #[test]
+    fn a_placeholder_is_no_draft_and_an_empty_shell_box_takes_no_prompt() {
+        let is_empty = |program, screen| found(program, screen).unwrap().1;
+        assert!(is_empty(Program::Gemini, " > ▏  Press 'i' for INSERT mode.\n\n footer"));
+        assert!(is_empty(Program::Codex, "› ▏Ask Codex to do anything\n\n  footer"));
+        assert!(!is_empty(Program::Codex, "› Ask Codex to do anything▏\n\n  footer"));
+        assert!(!is_empty(Program::Claude, "──\n! ▏\n──"));
+    }
+}
