@@ -71,7 +71,7 @@ fn write_private(path: &Path, content: &str) -> io::Result<()> {
 
 /// Gives the user what a program has saved in the folder of a launch that has ended.
 pub fn hand_back(folder: &Path) -> io::Result<()> {
-    Program::all().try_for_each(|program| adapter(program).hand_back(folder))
+    Program::all().into_iter().try_for_each(|program| adapter(program).hand_back(folder))
 }
 
 /// Removes the folder of a launch whose processes have ended. What its program saved there goes to the user first.

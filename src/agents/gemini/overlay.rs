@@ -92,9 +92,7 @@ pub fn hand_back(folder: &Path) -> io::Result<()> {
 }
 
 fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in
-        entries(from).into_iter().filter(|entry| !entry.is_symlink() && file_name(entry) != EXTENSION)
-    {
+    for entry in entries(from).into_iter().filter(|entry| !entry.is_symlink() && file_name(entry) != EXTENSION) {
         let target = to.join(entry.file_name().unwrap_or_default());
         if entry.is_dir() {
             copy_missing(&entry, &target)?;

@@ -89,7 +89,8 @@ mod tests {
 
     #[test]
     fn only_the_box_with_the_cursor_counts() {
-        let claude = |lines: &str| found(Program::Claude, &format!("──\n❯ quoted\n──\n──\n{lines}\n──\n❯\n──\n  1\n  2"));
+        let claude =
+            |lines: &str| found(Program::Claude, &format!("──\n❯ quoted\n──\n──\n{lines}\n──\n❯\n──\n  1\n  2"));
         assert_eq!(claude("❯ ▏"), Some((String::new(), true)));
         assert_eq!(claude("❯ one\n\n  two▏"), Some(("one\n\n  two".into(), false)));
         assert_eq!(claude("❯ ▏a draft"), Some(("a draft".into(), false)));
