@@ -72,8 +72,13 @@ impl Payload {
 
     fn background(&self) -> Background {
         let running = self.background_tasks.iter().filter(|task| task.status == "running");
-        let of_task = |task: &Task| if task.kind == "shell" { Background::Commands } else { Background::Subagents };
-        running.map(of_task).max().unwrap_or(Background::None)
+        let of_task = |task: &Task| match task.kind.as_str() {
+            "shell" => Background::Commands,
+            "teammate" => Background::Teammates,
+            _ => Background::Subagents,
+        };
+        let both = |one, other| if one == other { one } else { Background::Subagents };
+        running.map(of_task).reduce(both).unwrap_or(Background::None)
     }
 }
 
@@ -158,6 +163,8 @@ mod tests {
         };
         assert_eq!(stop(&[("shell", "completed")]), Signal::Ended(Background::None));
         assert_eq!(stop(&[("shell", "running")]), Signal::Ended(Background::Commands));
+        assert_eq!(stop(&[("teammate", "running")]), Signal::Ended(Background::Teammates));
+        assert_eq!(stop(&[("teammate", "running"), ("shell", "running")]), Signal::Ended(Background::Subagents));
         assert_eq!(stop(&[("subagent", "running"), ("shell", "running")]), Signal::Ended(Background::Subagents));
     }
 }

@@ -7,9 +7,18 @@ use serde::de::DeserializeOwned;
 use super::adapter;
 use crate::model::kind::Program;
 
+/// Where an agent's keybindings can be set.
+pub struct KeyPlaces<'a> {
+    /// Its program's own folder.
+    pub home: &'a Path,
+    pub cwd: Option<&'a Path>,
+    /// The agent's own arguments.
+    pub args: &'a [String],
+}
+
 /// What submits a prompt. `None` if no key that a terminal can send does.
-pub fn submit_key(program: Program, home: &Path, args: &[String]) -> Option<String> {
-    let keys = adapter(program).submit_keys(home, args);
+pub fn submit_key(program: Program, places: &KeyPlaces<'_>) -> Option<String> {
+    let keys = adapter(program).submit_keys(places);
     keys.iter().filter_map(|chord| chord.split_whitespace().map(sequence).collect::<Option<String>>()).min_by_key(
         |keys| {
             // Plain Enter is the surest, and the terminal itself may take Ctrl-S.
@@ -71,8 +80,13 @@ mod tests {
 
     fn key(program: Program, file: &str, content: &str, args: &[&str]) -> Option<String> {
         let home = tempfile::tempdir().unwrap();
+        let cwd = home.path().join("app/src");
+        for folder in ["app/src", "app/.git", "app/.codex", ".codex"] {
+            std::fs::create_dir_all(home.path().join(folder)).unwrap();
+        }
         std::fs::write(home.path().join(file), content).unwrap();
-        submit_key(program, home.path(), &args.iter().map(|&arg| arg.to_owned()).collect::<Vec<_>>())
+        let args: Vec<String> = args.iter().map(|&arg| arg.to_owned()).collect();
+        submit_key(program, &KeyPlaces { home: home.path(), cwd: Some(&cwd), args: &args })
     }
 
     #[test]
@@ -84,7 +98,8 @@ mod tests {
         assert_eq!(claude(r#""ctrl+g": "chat:submit""#).unwrap(), "\r");
         assert_eq!(claude(r#""enter": "chat:newline", "shift+enter": "chat:submit""#).unwrap(), "\x1b[13;2u");
         assert_eq!(claude(r#""Return": null, "ctrl+x ctrl+e": "chat:submit""#).unwrap(), "\x18\x05");
-        assert_eq!(claude(r#""enter": "chat:newline""#), None);
+        assert_eq!(claude(r#""enter": "chat:newline""#).unwrap(), "\x18\r");
+        assert_eq!(claude(r#""enter": "chat:newline", "ctrl+x enter": null"#), None);
         assert_eq!(key(Program::Claude, "keybindings.json", "{ torn", &[]).unwrap(), "\r");
     }
 
@@ -105,5 +120,15 @@ mod tests {
         let args = ["-c", "tui.keymap.composer.submit=ctrl-enter"];
         assert_eq!(key(Program::Codex, "config.toml", config, &args).unwrap(), "\x1b[13;5u");
         assert_eq!(key(Program::Codex, "config.toml", "", &[]).unwrap(), "\r");
+    }
+
+    #[test]
+    fn a_profile_and_a_project_can_have_a_keymap_of_codex() {
+        let submit = |file, args| key(Program::Codex, file, "tui.keymap.composer.submit = 'alt-enter'", args).unwrap();
+        for args in [&["--profile", "mine"][..], &["-p", "mine"], &["--profile=mine"]] {
+            assert_eq!(submit("mine.config.toml", args), "\x1b\r");
+        }
+        assert_eq!(submit("app/.codex/config.toml", &[]), "\x1b\r");
+        assert_eq!([submit("mine.config.toml", &[]), submit(".codex/config.toml", &[])], ["\r", "\r"]);
     }
 }

@@ -52,8 +52,8 @@ pub trait Adapter: Sync {
         Ok(())
     }
 
-    /// The keys that submit a prompt, by the user's keybindings. `args` are the agent's own arguments.
-    fn submit_keys(&self, home: &Path, args: &[String]) -> Vec<String>;
+    /// The keys that submit a prompt, by the user's keybindings.
+    fn submit_keys(&self, places: &KeyPlaces<'_>) -> Vec<String>;
 
     /// What the program's files say of this very process.
     fn live(&self, _home: &Path, _pid: i32) -> Option<Live> {
@@ -121,4 +121,4 @@ pub fn adapter(program: Program) -> &'static dyn Adapter {
 }
 
 pub use gemini::transcript::restore_header;
-pub use keys::submit_key;
+pub use keys::{KeyPlaces, submit_key};

@@ -178,7 +178,8 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
     let is_our_exit = |input: Option<&str>| {
         launch.stop.is_some()
             && kind.exit.as_ref().is_some_and(|exit| {
-                input.map_or_else(|| screen.text.trim_end().ends_with(exit), |input| Pasted(exit).is_all_of(input))
+                let ends_screen = || screen.text.trim_end().ends_with(exit.trim_end());
+                input.map_or_else(ends_screen, |input| Pasted(exit).is_all_of(input))
             })
     };
     let draft = |input: Option<&str>| Activity::Draft {

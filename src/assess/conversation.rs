@@ -54,7 +54,7 @@ fn follow_transcript(observed: &mut ObservedAgent, program: &dyn Transcripts, fa
     let live = pid.map(|pid| program.live(&home, pid)).or_else(last_words).unwrap_or_default();
     let status = live.status.filter(|_| pid.is_some());
     observed.has_background_job = live.has_background_job && pid.is_some();
-    observed.status_since = live.status_since;
+    (observed.status_since, observed.teammates_rest) = (live.status_since, live.teammates_rest);
     observed.prompted_at = observed.prompted_at.max(live.prompted_at);
     follow_hooks(observed, live.conversation.is_none());
     switch_conversation(observed, live);

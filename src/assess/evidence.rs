@@ -90,8 +90,6 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
         trace.hook_refusal = refusal_of_first_prompt(observed, facts, &token);
     }
     let hook_refusal = trace.hook_refusal.filter(|refusal| progress.enters > 0 && refusal.at >= progress.pasted_at);
-    // A prompt that is on record was taken. Work on a screen may only have been the hook's own.
-    let hook_refusal = hook_refusal.filter(|_| transcript.is_none() || !trace.taken);
     let on_screen = || kind.shown_hook_refusal(observed.screen.as_ref()?);
     let reason = hook_refusal.map(|refusal| refusal.reason.or_else(on_screen).unwrap_or_default());
     if let (Some(Leftover::InBox(1.., _)), Presence::Running(Activity::Ready)) = (progress.leftover, observed.presence)
@@ -145,6 +143,5 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
 fn refusal_of_first_prompt(observed: &ObservedAgent, facts: &dyn Facts, token: &str) -> Option<HookRefusal> {
     let is_ours = |signal: &Signal| matches!(signal, Signal::Prompted(Some(own)) if **own == *token);
     let file = observed.hook_events.iter().rfind(|event| is_ours(&event.signal))?.transcript.as_ref()?;
-    let trace = facts.transcripts(observed.kind.as_ref()?.program?).trace(file, 0, token);
-    trace.hook_refusal.filter(|_| !trace.taken)
+    facts.transcripts(observed.kind.as_ref()?.program?).trace(file, 0, token).hook_refusal
 }

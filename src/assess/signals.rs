@@ -41,18 +41,32 @@ pub fn has_opened_dialog(observed: &ObservedAgent) -> bool {
     turn_event(observed).is_some_and(|event| event.signal == Signal::Dialog)
 }
 
+/// Claude says that it is busy for as long as it has a subagent or a teammate, though it takes prompts meanwhile.
+fn is_between_turns(observed: &ObservedAgent, now: Time) -> bool {
+    let started = observed.launch().map(|launch| launch.at);
+    let last = observed.last_entry.as_ref().filter(|entry| entry.time >= started);
+    if last.is_some_and(Entry::is_open) {
+        return false;
+    }
+    match turn_event(observed).map(|event| &event.signal) {
+        Some(Signal::Ended(background)) => matches!(background, Background::Subagents | Background::Teammates),
+        // What began after the turn's end, such as a compaction, is no subagent of that turn.
+        _ => last.and_then(|last| last.time).is_some_and(|ended| {
+            now.since(ended) > LAG && observed.status_since.max(observed.prompted_at) <= Some(ended)
+        }),
+    }
+}
+
 /// `of_session` is what the program's session file says. `None` leaves it to the title and the screen.
 pub fn status(observed: &ObservedAgent, of_session: Option<LiveStatus>, now: Time) -> Option<LiveStatus> {
     let (program, launch) = (observed.kind.as_ref()?.program?, observed.launch()?);
     let last = observed.last_entry.as_ref().filter(|entry| entry.time >= Some(launch.at));
     let hook = turn_event(observed);
-    if of_session.is_some() {
-        // Claude says that it is busy for as long as a subagent runs, though it takes prompts meanwhile.
-        let has_ended = |event: &HookEvent| {
-            event.signal == Signal::Ended(Background::Subagents) && last.is_none_or(|last| !last.is_open())
-        };
-        let is_between_turns = of_session == Some(LiveStatus::Busy) && hook.is_some_and(has_ended);
-        return if is_between_turns { Some(LiveStatus::Idle) } else { of_session };
+    if of_session == Some(LiveStatus::Busy) && is_between_turns(observed, now) {
+        // With no hook for the turn's end, the screen shows whether a hook of the user's still runs.
+        return hook.filter(|event| event.signal.is_in_turn() == Some(false)).map(|_| LiveStatus::Idle);
+    } else if of_session.is_some() {
+        return of_session;
     }
     // Only Codex records the end of every turn.
     let is_exact = program == Program::Codex;
@@ -77,7 +91,7 @@ pub fn status(observed: &ObservedAgent, of_session: Option<LiveStatus>, now: Tim
     }
 }
 
-/// Whether a command or a subagent that it started still runs. Claude's session file has told already, if there is one.
+/// Whether a command or a subagent that it started still runs. The program's files may have told already.
 pub fn has_background_job(
     observed: &ObservedAgent,
     of_session: Option<LiveStatus>,
@@ -88,20 +102,25 @@ pub fn has_background_job(
         return false;
     };
     let tells = |event: &HookEvent| match event.signal {
+        Signal::Ended(Background::Teammates) => Some(!observed.teammates_rest),
         Signal::Ended(background) => Some(background != Background::None),
         Signal::Backgrounded => Some(true),
         _ => None,
     };
     let left_running = observed.hook_events.iter().rev().find_map(tells).unwrap_or(false);
     match program {
+        _ if observed.has_background_job => true,
         Program::Claude => {
             // It is idle for a moment between a job's end and the turn in which it takes the result.
             let has_rested = observed.status_since.is_none_or(|since| now.since(since) > LAG);
-            observed.has_background_job || (left_running && !(of_session == Some(LiveStatus::Idle) && has_rested))
+            let is_kept_busy = of_session == Some(LiveStatus::Busy) && is_between_turns(observed, now);
+            (is_kept_busy && !observed.teammates_rest)
+                || (left_running && !(of_session == Some(LiveStatus::Idle) && has_rested))
         }
         // These two tell no hook. Each command leads a session of its own, and so may the helpers of an MCP server.
         Program::Codex => {
-            observed.screen.as_ref().is_some_and(|screen| screen.text.contains("background terminal"))
+            let shown = observed.kind.as_ref().zip(observed.screen.as_ref());
+            shown.is_some_and(|(kind, screen)| kind.shows_background_terminal(screen))
                 && !facts.session_leaders_under(pane.pid).is_empty()
         }
         Program::Gemini => facts.session_leaders_under(pane.pid).iter().any(|process| process.name == "bash"),
@@ -182,6 +201,18 @@ mod tests {
         // The user's own Stop hook is slow, or has sent it back to work.
         assert_eq!(of(Background::None, Event::Ended(String::new())), Some(LiveStatus::Busy));
         assert_eq!(of(Background::Subagents, Event::Progress), Some(LiveStatus::Busy));
+    }
+
+    #[test]
+    fn so_it_does_after_a_failure_or_an_esc_and_with_hooks_off() {
+        let of = |observed: &ObservedAgent, now| status(observed, Some(LiveStatus::Busy), Time(now));
+        let failed = agent("claude", &[Signal::Failed], Some(Event::Error(String::new())), "");
+        assert_eq!(of(&failed, 60_000), Some(LiveStatus::Idle));
+        assert_eq!(of(&agent("claude", &[Signal::Prompted(None)], Some(Event::Interrupted), ""), 60_000), None);
+        let mut unhooked = agent("claude", &[], Some(Event::Ended(String::new())), "");
+        assert_eq!([of(&unhooked, 11_500), of(&unhooked, 60_000)], [Some(LiveStatus::Busy), None]);
+        unhooked.prompted_at = Some(Time(59_000));
+        assert_eq!(of(&unhooked, 60_000), Some(LiveStatus::Busy));
     }
 
     #[test]

@@ -32,7 +32,7 @@ pub fn choose(target: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result
 }
 
 fn parse(text: &str) -> Option<Proxy> {
-    let proxy = Proxy::new(text).ok().filter(|proxy| has_valid_port(proxy.uri()))?;
+    let proxy = Proxy::new(text.trim_end_matches('/')).ok().filter(|proxy| has_valid_port(proxy.uri()))?;
     if proxy.protocol() == ProxyProtocol::Http && proxy.uri().port().is_none() {
         return Proxy::new(&format!("http://{}:{USUAL_PORT}", proxy.uri().authority()?)).ok();
     }
@@ -137,6 +137,7 @@ mod tests {
         };
         for (url, variables, expected) in [
             ("https://a", "all_proxy=socks5://s HTTPS_PROXY=u:1 https_proxy=l:2", "HTTP l:2"),
+            ("https://a", "https_proxy=h:1/", "HTTP h:1"),
             ("https://a", "https_proxy= HTTPS_PROXY=https://u", "HTTPS u:443"),
             ("https://a", "http_proxy=h:1 ALL_PROXY=socks5h://s", "SOCKS5h s:1080"),
             ("http://a", "https_proxy=h:1 HTTP_PROXY=h:1", "direct"),

@@ -114,6 +114,11 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value) -> Result<Vec<Strin
             };
             report::feed::sent_text(&send::send(&target, &options, &mut warnings)?)
         }
+        // Claude hands its tools on to its teammates.
+        "done" if super::opened_pane::is_inside() => {
+            return Err(Error::usage("only the agent that opened this pane can say that its task is done")
+                .hint("give your result to that agent"));
+        }
         "done" => {
             let Done { text, fail } = parse(arguments)?;
             let message = send::done(&target, &text.unwrap_or_default(), fail.unwrap_or(false), &mut warnings)?;

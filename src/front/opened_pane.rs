@@ -27,6 +27,13 @@ use crate::sys::tmux::{Tmux, shim};
 const CALLER_VARIABLES: [&str; 6] = ["COLUMNS", "LINES", "PWD", "OLDPWD", "SHLVL", "_"];
 /// Stands for the name of an order that could not be written. The pane's command follows it.
 const NO_ORDER: &str = "-";
+/// In such a pane, it has the value of the launch's own variable.
+const OPENER_VARIABLE: &str = "ENSEMBLE_OPENED_BY";
+
+/// Whether this process runs in a pane that its agent has opened.
+pub fn is_inside() -> bool {
+    std::env::var_os(OPENER_VARIABLE).is_some_and(|opener| Some(opener) == std::env::var_os(LAUNCH_VARIABLE))
+}
 
 fn complain(message: String) {
     let _ = writeln!(std::io::stderr(), "ensemble: {}", super::output::text(message));
@@ -142,7 +149,9 @@ pub fn run_launcher(args: &[OsString]) -> ExitCode {
     if !order.env.is_empty() {
         order.set_environment(&mut command);
     }
-    marker::mark(&mut command, &dir.markers().join(&*claim.agent), &format!("{}/{}", claim.team_id, claim.launch));
+    let launch = format!("{}/{}", claim.team_id, claim.launch);
+    marker::mark(&mut command, &dir.markers().join(&*claim.agent), &launch);
+    command.env(OPENER_VARIABLE, launch);
     command.envs(std::env::var_os("PWD").map(|folder| ("PWD", folder)));
     crate::sys::process::become_subreaper();
     let error = command.exec();

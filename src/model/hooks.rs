@@ -49,12 +49,14 @@ impl Signal {
 }
 
 /// What still runs when a turn ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Background {
     None,
     Commands,
-    /// And perhaps commands too.
+    /// Claude lists them also while they rest.
+    Teammates,
+    /// Or any mix.
     Subagents,
 }
 

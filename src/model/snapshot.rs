@@ -207,6 +207,8 @@ pub struct ObservedAgent {
     pub hook_refusal: Option<String>,
     /// A command or a subagent that it started runs on, outside any turn.
     pub has_background_job: bool,
+    /// It has teammates in panes, and none has work.
+    pub teammates_rest: bool,
     /// It has stopped reading its terminal, as after Ctrl-Z. Its activity is then `Blocked`.
     pub is_suspended: bool,
     /// Its program says that it is in no turn.
@@ -346,6 +348,7 @@ impl ObservedAgent {
             prompted_at: None,
             hook_refusal: None,
             has_background_job: false,
+            teammates_rest: false,
             is_suspended: false,
             says_idle: false,
             may_have_queued_prompt: false,

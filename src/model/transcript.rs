@@ -48,6 +48,8 @@ pub struct Live {
     pub status: Option<LiveStatus>,
     pub status_since: Option<Time>,
     pub has_background_job: bool,
+    /// It has teammates in panes, and none has work. It says that it is busy all the same.
+    pub teammates_rest: bool,
     /// When a prompt last left its input box.
     pub prompted_at: Option<Time>,
 }
@@ -74,7 +76,7 @@ pub struct Trace {
     pub answered: bool,
     /// The error that came instead of an answer.
     pub error: Option<String>,
-    /// The newest refusal of any prompt, up to the one that was looked for.
+    /// If the prompt is on record, the refusal that directly follows it, as for `"continue": false`. Else the newest of any.
     pub hook_refusal: Option<HookRefusal>,
 }
 

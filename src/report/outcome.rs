@@ -86,7 +86,7 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
             format!("answer it yourself ({attach}), since ensemble types into no dialog; a queued brief then follows")
         }
         Finding::Hindered(Hold::Suspended) => format!("close its editor, or run `fg` in its shell ({attach})"),
-        Finding::RefusedByHook(_) => "the model did not get it; change the text or the hook, and send it again".into(),
+        Finding::RefusedByHook(_) => "no turn ran for it; change the text or the hook, and send it again".into(),
         Finding::InputOff => "turn it on with tmux's `select-pane -e`, then apply again".into(),
         Finding::Held(_) => {
             "run the command again when it is free, pass --timeout to wait for that, or --force to end it now".into()

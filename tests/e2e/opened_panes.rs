@@ -27,6 +27,7 @@ fn run_in(world: &World, agent: &str, script: &str) {
 fn they_have_the_agents_variables_and_end_with_it_while_the_users_stay() {
     let world = team("");
     world.write("report", "echo \"$KEY $EXTRA $TMUX_PANE\" >$1.env; echo $$ >$1; exec sleep 1000");
+    world.tmux("set -ga update-environment KEY");
     world.write("stubborn", "trap '' HUP TERM; echo $$ >stubborn.pid; exec sleep 1000");
     run_in(
         &world,
@@ -98,4 +99,22 @@ fn on_a_host_too() {
     world.ok("restart b");
     wait_until("only b's own pane is left", || host.world.panes().len() == 1);
     assert!(!is_alive(pid));
+}
+
+#[test]
+fn the_tool_done_is_refused_in_them() {
+    let world = team("");
+    let hello = r#"{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}"#;
+    world.write(
+        "calls",
+        format!(
+            r#"{{"jsonrpc":"2.0","id":1,"method":"initialize","params":{hello}}}
+            {{"jsonrpc":"2.0","method":"notifications/initialized"}}
+            {{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{{"name":"done","arguments":{{}}}}}}
+            "#
+        ),
+    );
+    run_in(&world, "a", "tmux split-window -d '(cat calls; sleep 1000) | ensemble mcp >answers'");
+    wait_until("it is refused", || world.read("answers").contains("only the agent that opened this pane"));
+    assert!(world.feed().iter().all(|message| message["from"] != "a"));
 }

@@ -19,11 +19,28 @@ fn has_job(world: &World, agent: &str) -> bool {
 
 #[test]
 #[ignore = "needs the lab: scripts/test --real"]
-fn a_command_in_the_background_counts_as_work_even_after_done_and_ctrl_z_is_undone() {
+fn ctrl_z_is_undone_and_a_command_in_the_background_counts_as_work_even_after_done() {
     let world = trio("");
     world.edit("kind = 'claude'", "kind = 'claude'\nargs = ['--allowedTools=Bash']");
     world.edit("kind = 'gemini'", "kind = 'gemini'\npermissions = 'all'");
     world.ok("apply");
+    let reads_lines = |pane: &str| {
+        let tty = world.tmux(&format!("display -p -t {pane} '#{{pane_tty}}'"));
+        let modes = world.command("stty").args(["-a", "-F", tty.trim()]).output().unwrap().stdout;
+        !String::from_utf8_lossy(&modes).contains("-icanon")
+    };
+    for kind in ["claude", "gemini"] {
+        let pane = world.pane(kind).id;
+        // In Gemini the key first undoes any typing. The supervisor may continue either at any moment.
+        wait_until("it is suspended", || {
+            world.tmux(&format!("send-keys -t {pane} C-z"));
+            let agent = world.agent(kind);
+            agent["state"] == "blocked" && agent["notes"].to_string().contains("suspended")
+        });
+        world.ok(&format!("send {kind} 'SAY: awake' --reply --timeout 60s")).says("awake");
+        assert!(!reads_lines(&pane));
+    }
+
     tell(&world, "claude", "Bash", json!({"command": JOB, "run_in_background": true}));
     tell(&world, "codex", "exec_command", json!({"cmd": JOB, "yield_time_ms": 250}));
     tell(&world, "gemini", "run_shell_command", json!({"command": JOB, "is_background": true}));
@@ -39,23 +56,6 @@ fn a_command_in_the_background_counts_as_work_even_after_done_and_ctrl_z_is_undo
     assert_eq!(details, ["held back: it has a job running in the background"; 3]);
     world.write("go", "");
     KINDS.iter().for_each(|kind| world.await_state(kind, "waiting"));
-
-    let reads_lines = |pane: &str| {
-        let tty = world.tmux(&format!("display -p -t {pane} '#{{pane_tty}}'"));
-        let modes = world.command("stty").args(["-a", "-F", tty.trim()]).output().unwrap().stdout;
-        !String::from_utf8_lossy(&modes).contains("-icanon")
-    };
-    for kind in ["claude", "gemini"] {
-        let pane = world.pane(kind).id;
-        // Gemini wants the key twice, and the supervisor may continue either at any moment.
-        wait_until("it is suspended", || {
-            world.tmux(&format!("send-keys -t {pane} C-z"));
-            let agent = world.agent(kind);
-            agent["state"] == "blocked" && agent["notes"].to_string().contains("suspended")
-        });
-        world.ok(&format!("send {kind} 'SAY: awake' --reply --timeout 60s")).says("awake");
-        assert!(!reads_lines(&pane));
-    }
     world.ok("down");
 }
 
@@ -87,6 +87,28 @@ fn a_run_waits_for_a_subagent_in_the_background_and_does_not_nudge_meanwhile() {
         log.lines().any(|row| row.contains("<task-notification>") && row.contains("MOCK-TOOL-DONE")),
         "it got no result"
     );
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn a_subagent_counts_as_work_with_hooks_off_and_holds_up_no_message_after_a_failed_turn() {
+    let world = lab();
+    world.manifest(
+        "kinds.claude.hooks = false\nkinds.codex.hooks = false\n\
+         [defaults]\ntrust = true\npermissions = 'ask'\nstop_timeout = '1s'\n[agents.codex]\nkind = 'codex'\n\
+         [agents.claude]\nkind = 'claude'\nargs = ['--allowedTools=Bash']",
+    );
+    world.ok("apply");
+    let subagent = json!({"description": "job", "prompt": format!("RUN: {JOB}"), "run_in_background": true});
+    tell(&world, "claude", "Agent", subagent);
+    tell(&world, "codex", "spawn_agent", json!({"message": "SLOW: 600", "task_name": "job"}));
+    ["claude", "codex"].iter().for_each(|kind| wait_until(&format!("{kind} has a job"), || has_job(&world, kind)));
+    world.run("send claude 'FAIL: 400' --reply --timeout 60s").exits(1);
+    world.ok("send all 'SAY: still here' --reply --timeout 60s");
+    let held = world.run("down --json").exits(3).json();
+    let details: Vec<_> = held["agents"].as_array().unwrap().iter().map(|agent| &agent["detail"]).collect();
+    assert_eq!(details, ["held back: it has a job running in the background"; 2]);
+    world.ok("down --force");
 }
 
 /// The conversations that run in Claude's daemon, by their names.

@@ -31,6 +31,12 @@ fn claude_works_after_a_small_terminal_and_its_teammate_is_logged_in_and_ends_wi
     });
     let mate = world.panes().into_iter().find(|pane| before.iter().all(|old| old.id != pane.id)).unwrap();
     assert!(world.plan().is_empty());
+    world.await_state("lead", "waiting");
+
+    let call = json!({"to": "mate", "summary": "more", "message": "more\nSLOW: 600"});
+    let prompt = format!("TOOL: SendMessage {call}");
+    world.ok(&format!("send lead --reply --timeout 60s {}", shlex::try_quote(&prompt).unwrap()));
+    world.run("stop lead").exits(3).says("in the background");
     world.ok("down --force");
     assert!(!is_alive(mate.pid) && world.panes().is_empty());
 }

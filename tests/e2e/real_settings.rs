@@ -116,9 +116,14 @@ fn the_job_is_done_with_hooks_turned_off_from_another_agents_shell() {
 #[ignore = "needs the lab: scripts/test --real"]
 fn a_prompt_that_the_users_hook_refuses_goes_once_and_fails_with_its_reason() {
     main_job(under("hooks"), "hooks", "hooks, files", |world| {
-        let sent = world.run("send all FORBIDDEN").exits(1);
-        let failure = "failed: one of its own hooks refused the prompt: not with that word";
-        assert_eq!(format!("{}{}", sent.out, sent.err).matches(failure).count(), 3, "{}{}", sent.out, sent.err);
+        // Claude puts this one back in its box, which is then taller than the pane.
+        let tall = format!("FORBIDDEN{}", "\nand a line".repeat(60));
+        for text in [&*tall, "HALTED"] {
+            let sent = world.run(&format!("send all '{text}'")).exits(1);
+            let (said, failure) =
+                (sent.out + &sent.err, "failed: one of its own hooks refused the prompt: not with that word");
+            assert_eq!(said.matches(failure).count(), 3, "{said}");
+        }
         world.ok("send all 'the next one' --reply --timeout 60s");
         for kind in KINDS {
             let seen = fs::read_to_string(world.home.join(format!("prompts-of-{kind}"))).unwrap();

@@ -1,6 +1,7 @@
 //! Claude Code.
 
 mod launch;
+mod teammates;
 mod transcript;
 
 use std::fs::File;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::Setup;
 use super::transcript::lines::Line;
@@ -74,14 +76,16 @@ impl Adapter for Claude {
         launch::add_plugin(setup).map(|()| true)
     }
 
-    fn submit_keys(&self, home: &Path, _: &[String]) -> Vec<String> {
-        let own: Keybindings = keys::read_settings(&home.join("keybindings.json")).unwrap_or_default();
+    fn submit_keys(&self, places: &KeyPlaces<'_>) -> Vec<String> {
+        let own: Keybindings = keys::read_settings(&places.home.join("keybindings.json")).unwrap_or_default();
         let in_chat = own.bindings.into_iter().filter(|context| context.context == "Chat");
-        let mut submitting = vec!["enter".to_owned()];
+        let mut submitting = vec!["ctrl+x enter".to_owned(), "enter".to_owned()];
         for (key, action) in in_chat.flat_map(|context| context.bindings) {
             submitting.retain(|known| !keys::is_same(known, &key));
             submitting.extend((action.as_deref() == Some("chat:submit")).then_some(key));
         }
+        // The user's own come before the chord that Claude always has.
+        submitting.reverse();
         submitting
     }
 

@@ -47,6 +47,7 @@ pub fn session(home: &Path, pid: i32, started: Option<u64>) -> Option<Live> {
         status,
         status_since: session.status_updated_at.map(Time::of_milliseconds),
         has_background_job: session.status.as_deref() == Some("shell"),
+        teammates_rest: status == Some(LiveStatus::Busy) && super::teammates::all_rest(home, pid),
         prompted_at: session.prompted_at.map(Time::of_milliseconds),
     })
 }

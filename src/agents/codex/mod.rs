@@ -7,6 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::Adapter;
+use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::Setup;
 use super::transcript::lines::Line;
@@ -36,8 +37,8 @@ impl Adapter for Codex {
         Ok(launch::add_hooks(setup))
     }
 
-    fn submit_keys(&self, home: &Path, args: &[String]) -> Vec<String> {
-        launch::submit_keys(home, args)
+    fn submit_keys(&self, places: &KeyPlaces<'_>) -> Vec<String> {
+        launch::submit_keys(places)
     }
 
     fn live(&self, _: &Path, pid: i32) -> Option<Live> {

@@ -19,7 +19,16 @@ pub fn live(pid: i32) -> Option<Live> {
         crate::sys::process::open_files(pid).into_iter().filter(|file| is_transcript(file)).collect();
     // After /new it may still hold the old one.
     open.sort_by_key(|file| modified(file));
-    open.into_iter().rev().find_map(|file| Some(Live::of(Some((conversation_in(&file, None)?, file)))))
+    let (at, own) = open.iter().enumerate().rev().find_map(|(at, file)| Some((at, conversation_in(file, None)?)))?;
+    let transcript = open.remove(at);
+    // Each subagent has a file of its own, which is no conversation.
+    let mut of_subagents = open.iter().filter(|file| conversation_in(file, None).is_none());
+    Some(Live { has_background_job: of_subagents.any(|file| is_in_turn(file)), ..Live::of(Some((own, transcript))) })
+}
+
+fn is_in_turn(transcript: &Path) -> bool {
+    let last = |file| lines::backwards(&file, MAX_SEARCH_BYTES, |line| line.parse::<Row>()?.entry());
+    File::open(transcript).ok().and_then(last).is_none_or(|entry| entry.is_open())
 }
 
 /// Newest first.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::{Setup, Variables};
 use super::transcript::lines::Line;
@@ -67,8 +68,8 @@ impl Adapter for Gemini {
         overlay::hand_back(folder)
     }
 
-    fn submit_keys(&self, home: &Path, _: &[String]) -> Vec<String> {
-        let own: Vec<Keybinding> = keys::read_settings(&home.join("keybindings.json")).unwrap_or_default();
+    fn submit_keys(&self, places: &KeyPlaces<'_>) -> Vec<String> {
+        let own: Vec<Keybinding> = keys::read_settings(&places.home.join("keybindings.json")).unwrap_or_default();
         let mut submitting = vec!["enter".to_owned()];
         for Keybinding { command, key, keys: more } in own {
             // Its `meta` is the command key.

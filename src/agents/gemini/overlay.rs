@@ -6,6 +6,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use crate::agents::setup::Variables;
 use crate::agents::transcript::{entries, file_name};
@@ -19,7 +20,7 @@ const ORIGIN: &str = "gemini-origin";
 const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
 /// What that was before the overlay took its place.
 const USERS_VARIABLE: &str = "ENSEMBLE_GEMINI_HOME";
-/// Gemini writes these through a link, so each gets one even if the user has no such file yet.
+/// Gemini reads these and writes most of them through a link, so each gets one even if the user has no such file yet.
 const FILES: [&str; 8] = [
     "settings.json",
     "GEMINI.md",
@@ -85,20 +86,25 @@ pub fn leave(env: &mut Variables) {
     }
 }
 
-/// Puts what Gemini has made in the overlay where it would have made it, unless the user has that by now.
+/// Puts what Gemini has saved in the overlay where it would have saved it, unless the user's file has changed since the
+/// launch began. It saves its settings by renaming a new file over the link.
 pub fn hand_back(folder: &Path) -> io::Result<()> {
     let Ok(home) = fs::read_link(folder.join(ORIGIN)) else { return Ok(()) };
-    copy_missing(&folder.join(NAME), &home)
+    copy_back(&folder.join(NAME), &home, folder.join(ORIGIN).symlink_metadata()?.modified()?)
 }
 
-fn copy_missing(from: &Path, to: &Path) -> io::Result<()> {
+fn copy_back(from: &Path, to: &Path, began: SystemTime) -> io::Result<()> {
     for entry in entries(from).into_iter().filter(|entry| !entry.is_symlink() && file_name(entry) != EXTENSION) {
         let target = to.join(entry.file_name().unwrap_or_default());
         if entry.is_dir() {
-            copy_missing(&entry, &target)?;
-        } else if entry.is_file() && !target.exists() {
+            copy_back(&entry, &target, began)?;
+        } else if entry.is_file() && !target.metadata().and_then(|own| own.modified()).is_ok_and(|at| at >= began) {
             fs::create_dir_all(to)?;
-            fs::copy(&entry, &target)?;
+            // The user's file may itself be a link, as into a repository of dotfiles.
+            let target = target.canonicalize().unwrap_or(target);
+            let draft = target.with_added_extension(EXTENSION);
+            fs::copy(&entry, &draft)?;
+            fs::rename(draft, target)?;
         }
     }
     Ok(())
@@ -109,11 +115,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_gemini_saves_in_an_overlay_reaches_the_user_and_replaces_nothing() {
+    fn what_gemini_saves_in_an_overlay_reaches_the_user_and_replaces_nothing_newer() {
         let (home, folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let (own, inside) = (home.path().join(".gemini"), folder.path().join(NAME).join(".gemini"));
         fs::create_dir_all(own.join("extensions/theirs")).unwrap();
-        fs::write(own.join("state.json"), "the user's").unwrap();
+        for file in [own.join("state.json"), home.path().join("dotfile")] {
+            fs::File::create(file).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        symlink("../dotfile", own.join("settings.json")).unwrap();
         fs::create_dir_all(inside.join("extensions/ensemble-team")).unwrap();
         fs::write(inside.join("extensions/ensemble-team/gemini-extension.json"), "{}").unwrap();
         let mut env = Variables::from([(HOME_VARIABLE.into(), home.path().into())]);
@@ -126,11 +135,15 @@ mod tests {
         assert_eq!(fs::read_to_string(own.join("oauth_creds.json")).unwrap(), "a login");
         fs::create_dir(inside.join("policies")).unwrap();
         fs::write(inside.join("policies/auto-saved.toml"), "a rule").unwrap();
-        fs::remove_file(inside.join("state.json")).unwrap();
-        fs::write(inside.join("state.json"), "the agent's").unwrap();
+        for name in ["state.json", "settings.json"] {
+            fs::remove_file(inside.join(name)).unwrap();
+            fs::write(inside.join(name), "the agent's").unwrap();
+        }
+        fs::write(own.join("state.json"), "the user's").unwrap();
         crate::agents::setup::remove_folder(folder.path()).unwrap();
         assert_eq!(fs::read_to_string(own.join("policies/auto-saved.toml")).unwrap(), "a rule");
         assert_eq!(fs::read_to_string(own.join("state.json")).unwrap(), "the user's");
+        assert_eq!(fs::read_to_string(home.path().join("dotfile")).unwrap(), "the agent's");
         assert_eq!(entries(&own.join("extensions")), [own.join("extensions/theirs")]);
 
         leave(&mut env);

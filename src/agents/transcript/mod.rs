@@ -87,13 +87,17 @@ impl ProgramFiles {
     pub fn trace(self, transcript: &Path, from: u64, token: &str) -> Trace {
         let mut trace = Trace::default();
         let Ok(file) = File::open(transcript) else { return trace };
+        let mut has_gone_on = false;
         lines::forwards(&file, from, |line| {
-            if !trace.taken {
+            if !has_gone_on {
                 trace.hook_refusal = self.adapter().hook_refusal(line).or(trace.hook_refusal.take());
             }
-            match self.entry(line)?.event {
+            let event = self.entry(line)?.event;
+            has_gone_on = trace.taken;
+            match event {
                 // The same text also appears in bookkeeping records, and a model can repeat it.
-                Event::Prompt(text) => trace.taken |= text.contains(token),
+                Event::Prompt(text) if text.contains(token) => (trace.taken, trace.hook_refusal) = (true, None),
+                Event::Prompt(_) => {}
                 _ if !trace.taken => {}
                 Event::Said(_) | Event::ToolCall { .. } | Event::Ended(_) => {
                     (trace.answered, trace.error) = (true, None)

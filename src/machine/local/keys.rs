@@ -7,7 +7,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use crate::agents;
+use crate::agents::{self, KeyPlaces};
 use crate::base::digest::random_hex;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, SessionId};
@@ -22,6 +22,7 @@ use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
 use crate::store::TeamInfoFile;
 use crate::store::write_private;
+use crate::sys::process;
 use crate::sys::tmux::script::{Line, Script, literal_path, tmux};
 
 /// A format that is 1 before tmux 3.7. Later ones spell out control characters unless given `-S`, which older ones lack.
@@ -69,7 +70,9 @@ fn guarded(Input { pane, keys, mark }: &Input, file: &Path) -> Result<Line> {
         // send-keys would be copied to other panes under synchronize-panes. A paste is not.
         Keys::Enter => tmux!("set-buffer", "-b", buffer, "\r"),
         Keys::Submit(Keymap { program, home, args }) => {
-            tmux!("set-buffer", "-b", buffer, "--", agents::submit_key(*program, home, args).unwrap_or("\r".into()))
+            let cwd = process::cwd(pane.pid);
+            let key = agents::submit_key(*program, &KeyPlaces { home, cwd: cwd.as_deref(), args });
+            tmux!("set-buffer", "-b", buffer, "--", key.unwrap_or("\r".into()))
         }
         Keys::Down => tmux!("set-buffer", "-b", buffer, "\x1b[B"),
         Keys::Clear => tmux!("set-buffer", "-b", buffer, "\x03"),

@@ -93,6 +93,7 @@ fn assignment(text: &str) -> Result<(&str, Value, &str), &'static str> {
 fn single_quoted(text: &str) -> Result<(Value, &str), &'static str> {
     if let Some((value, tail)) = text.split_once('\'')
         && is_blank_or_comment(tail)
+        && !(value.ends_with('\\') && tail.starts_with('#'))
     {
         return Ok((Value::SingleQuoted(value.to_owned()), split_line(tail).1));
     }

@@ -33,6 +33,7 @@ fn values_are_expanded_and_unescaped() {
             "$ 5$ $1 pa$$HOST $(id) ${{ vars.X }} ${HOST/a/b} ${HOST",
         ),
         (r"'Let\'s'", "Let's"),
+        (r"'say \'#1\' now'", "say '#1' now"),
         (r"'say \'hi\'' # it's so", "say 'hi'"),
         (r"'C:\temp\'", r"C:\temp\"),
     ] {

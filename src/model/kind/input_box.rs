@@ -52,15 +52,19 @@ pub fn find(program: Program, screen: &Screen) -> Option<InputBox<'_>> {
     // Empty lines at the screen's end are not in its text.
     let line = |row: usize| lines.get(row).copied().unwrap_or_default();
     let is_inside = |row: usize| line(row).is_empty() || line(row).starts_with(indent);
-    let first = (0..=cursor).rfind(|&row| !is_inside(row))?;
-    let mark = marks.iter().find(|mark| line(first).starts_with(**mark))?;
+    // Claude's box grows with its text, until its first lines are above the screen.
+    let (first, mark) = match (0..=cursor).rfind(|&row| !is_inside(row)) {
+        Some(first) => (first, marks.iter().find(|mark| line(first).starts_with(**mark))?),
+        None if has_rules => (0, &""),
+        None => return None,
+    };
     // Without a rule below it, the box ends at an empty line, or at a footer that starts further to the right.
     let goes_on = |row: usize| match line(row).strip_prefix(indent) {
         _ if has_rules => is_inside(row),
         rest => rest.is_some_and(|rest| !rest.starts_with(' ')),
     };
     let end = (cursor + 1..lines.len()).find(|&row| !goes_on(row)).unwrap_or(lines.len());
-    if has_rules && ![first.checked_sub(1)?, end].iter().all(|&row| line(row).starts_with('─')) {
+    if has_rules && !first.checked_sub(1).into_iter().chain([end]).all(|row| line(row).starts_with('─')) {
         return None;
     }
     let offset = |row: usize| lines.iter().take(row).map(|line| line.len() + 1).sum::<usize>();
@@ -96,6 +100,13 @@ mod tests {
         assert_eq!(claude("❯ ▏a draft"), Some(("a draft".into(), false)));
         assert_eq!(claude("❯ \n  ▏"), Some((String::new(), false)));
         assert_eq!(found(Program::Claude, "❯ a past prompt\n  its answer▏"), None);
+    }
+
+    #[test]
+    fn a_box_that_is_taller_than_the_pane_is_found_by_its_end() {
+        assert_eq!(found(Program::Claude, "  8\n\n  9▏\n──\n  footer"), Some(("8\n\n  9".into(), false)));
+        assert_eq!(found(Program::Claude, "❯ 1\n  2▏\n──"), Some(("1\n  2".into(), false)));
+        assert_eq!(found(Program::Claude, "  an answer\n  goes on▏"), None);
     }
 
     #[test]

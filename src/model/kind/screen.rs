@@ -10,6 +10,8 @@ use crate::model::pane::Screen;
 const LINES_READ: usize = 15;
 /// The lines from an empty input box to the end of a screen with default settings.
 const USUAL_FOOTER: usize = 4;
+/// The lines of text in which Codex tells of its work and its queue.
+const LINES_OVER_BOX: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading<'a> {
@@ -91,9 +93,21 @@ impl Kind {
         self.ready.as_ref().is_some_and(|ready| ready.is_match_with_cursor(self.end(screen), screen.cursor_column))
     }
 
+    /// Whether Codex counts a command in the background. A model that quotes this has no process to bear it out.
+    pub fn shows_background_terminal(&self, screen: &Screen) -> bool {
+        let counts = |line: &str| {
+            let (count, rest) = line.rsplit_once(" background terminal").unwrap_or_default();
+            count.ends_with(|c: char| c.is_ascii_digit()) && rest.trim_start_matches('s').starts_with(" run")
+        };
+        let above = self.input_box(screen).map_or(&*screen.text, |found| found.above);
+        above.lines().rev().filter(|line| !line.trim_matches(['─', ' ']).is_empty()).take(LINES_OVER_BOX).any(counts)
+    }
+
     /// Why a hook refused its last prompt. Codex says that nowhere else.
     pub fn shown_hook_refusal(&self, screen: &Screen) -> Option<String> {
-        let (_, after) = self.input_box(screen)?.above.rsplit_once("by hook\n")?;
+        let above = self.input_box(screen)?.above;
+        let notices = ["by hook\n", "Hook stopped\n"].map(|words| Some(above.rfind(words)? + words.len()));
+        let after = &above[notices.into_iter().max()??..];
         let reason = after.trim_start().strip_prefix("└ ")?.lines().take_while(|line| !line.is_empty());
         Some(reason.map(str::trim).collect::<Vec<_>>().join(" "))
     }

@@ -141,7 +141,9 @@ impl PaneStart {
     }
 
     pub fn to_words(&self) -> Vec<OsString> {
-        let flags = flag_words(&self.flags).chain(["--".into()]);
+        // Without it, `update-environment` copies the caller's variables into a new session.
+        let keeps_variables_out = (self.name == "new-session").then(|| "-E".into());
+        let flags = flag_words(&self.flags).chain(keeps_variables_out).chain(["--".into()]);
         [self.name.into()].into_iter().chain(flags).chain(self.command.iter().cloned()).collect()
     }
 }
@@ -169,7 +171,7 @@ mod tests {
         for (line, expected) in [
             ("-S /s split-window -d -t %1 -P -- cat", "-S /s split-window -d -t %1 -P -- [cat]"),
             ("-uLname splitw -dht%1 -eA=b -e C=d= run -x", "-u -L name split-window -d -h -t %1 -- [A|C|run|-x]"),
-            ("new -ds work", "new-session -d -s work -- []"),
+            ("new -ds work", "new-session -d -s work -E -- []"),
             (
                 "new-w -S -n x 'a; b;' send 'c\\;' ';' sp",
                 "new-window -S -n x -- [a; b] ; send c\\; ; split-window -- []",
