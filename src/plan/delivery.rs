@@ -17,7 +17,7 @@ const MOST_ENTERS: u8 = 4;
 /// How long a paste is given to show, or to raise a dialog, in a kind whose input box can't be read.
 pub(super) const ECHO_WAIT: Duration = Duration::from_millis(150);
 const MOST_CLEARS: u8 = 3;
-/// A second Ctrl-C that follows sooner would end the program.
+/// A second Ctrl-C that follows sooner would end the program. The first waits too, since the prompt before may have had one.
 const CLEAR_GAP: Duration = Duration::from_secs(3);
 const CONTINUE_GAP: Duration = Duration::from_secs(10);
 const MOST_TRUST_KEYS: u8 = 8;
@@ -149,7 +149,6 @@ fn is_continue_due(observed: &ObservedAgent, now: Time) -> bool {
 /// When the input box that holds this refused delivery may next be cleared.
 pub(super) fn clear_at(sent: &Delivery) -> Option<Time> {
     match sent.progress.leftover? {
-        Leftover::InBox(0, _) => Some(Time(0)),
         Leftover::InBox(tries, at) => (tries < MOST_CLEARS).then_some(at + CLEAR_GAP),
         Leftover::Gone => None,
     }

@@ -118,8 +118,9 @@ fn a_prompt_that_the_users_hook_refuses_goes_once_and_fails_with_its_reason() {
     main_job(under("hooks"), "hooks", "hooks, files", |world| {
         // Claude puts this one back in its box, which is then taller than the pane.
         let tall = format!("FORBIDDEN{}", "\nand a line".repeat(60));
-        for text in [&*tall, "HALTED"] {
-            let sent = world.run(&format!("send all '{text}'")).exits(1);
+        for text in [&*tall, "FORBIDDEN again", "HALTED"] {
+            await_all(world, "waiting");
+            let sent = world.run(&format!("send all '{text}' --timeout 60s")).exits(1);
             let (said, failure) =
                 (sent.out + &sent.err, "failed: one of its own hooks refused the prompt: not with that word");
             assert_eq!(said.matches(failure).count(), 3, "{said}");
@@ -127,7 +128,7 @@ fn a_prompt_that_the_users_hook_refuses_goes_once_and_fails_with_its_reason() {
         world.ok("send all 'the next one' --reply --timeout 60s");
         for kind in KINDS {
             let seen = fs::read_to_string(world.home.join(format!("prompts-of-{kind}"))).unwrap();
-            assert_eq!((seen.matches("FORBIDDEN").count(), turns(kind, "FORBIDDEN").len()), (1, 0), "{kind}: {seen}");
+            assert_eq!((seen.matches("FORBIDDEN").count(), turns(kind, "FORBIDDEN").len()), (2, 0), "{kind}: {seen}");
         }
     });
 }

@@ -46,6 +46,25 @@ fn frame(program: Program) -> Frame {
 }
 
 pub fn find(program: Program, screen: &Screen) -> Option<InputBox<'_>> {
+    framed(program, screen).or_else(|| for_screen_reader(screen).filter(|_| program == Program::Gemini))
+}
+
+/// Gemini then prints its box last, with no margin, and leaves the cursor after it.
+fn for_screen_reader(screen: &Screen) -> Option<InputBox<'_>> {
+    const MARK: usize = ">  ".len();
+    screen.cursor_row.filter(|&row| row + 1 >= screen.text.lines().count())?;
+    let start = ["\n>  ", "\n*  ", "\n!  "].iter().filter_map(|mark| screen.text.rfind(mark)).max()? + 1;
+    let (above, rest) = screen.text.split_at(start);
+    let text = &rest[MARK..];
+    // A placeholder stands further to the right than typed text.
+    let is_placeholder = |words: &&str| text.strip_prefix("  ").is_some_and(|text| text.starts_with(words));
+    let is_empty = !rest.starts_with('!')
+        && !text.contains('\n')
+        && frame(Program::Gemini).placeholders.iter().any(is_placeholder);
+    Some(InputBox { text, is_empty, above, rest })
+}
+
+fn framed(program: Program, screen: &Screen) -> Option<InputBox<'_>> {
     let Frame { marks, indent, has_rules, placeholders } = frame(program);
     let cursor = screen.cursor_row.filter(|_| screen.cursor_column >= indent.len())?;
     let lines: Vec<&str> = screen.text.split('\n').collect();
@@ -107,6 +126,13 @@ mod tests {
         assert_eq!(found(Program::Claude, "  8\n\n  9▏\n──\n  footer"), Some(("8\n\n  9".into(), false)));
         assert_eq!(found(Program::Claude, "❯ 1\n  2▏\n──"), Some(("1\n  2".into(), false)));
         assert_eq!(found(Program::Claude, "  an answer\n  goes on▏"), None);
+    }
+
+    #[test]
+    fn for_a_screen_reader_the_box_is_what_gemini_printed_last() {
+        let gemini = |lines: &str| found(Program::Gemini, &format!("Model:\n*  a bullet\nfooter\n{lines}▏")).unwrap();
+        assert!(gemini(">    Type your message or @path/to/file").1);
+        assert_eq!(gemini(">  Type your message\nhere"), ("Type your message\nhere".into(), false));
     }
 
     #[test]
