@@ -185,7 +185,10 @@ fn the_page_works_in_chromium() {
     world.run_as("worker-2", "done 'The lexer is sound.'").exits(0);
     world.edit("the parser", "the <b>lexer</b>");
     let server = Server::start(&world, "");
+    // Chromium makes a socket two levels under its temporary folder, and the lab's is too long for that.
+    let short = tempfile::tempdir_in("/tmp").unwrap();
     let mut browser = world.command("node");
+    browser.env("TMPDIR", short.path());
     browser
         .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lab/page.mjs"))
         .args([&server.url, env!("CARGO_TARGET_TMPDIR")]);
