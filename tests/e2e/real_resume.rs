@@ -93,6 +93,11 @@ fn a_clear_is_followed_a_cut_turn_is_flagged_and_a_lost_conversation_starts_fres
     wait_until("the new conversation is noted", || {
         !world.tmux("show -pv -t %0 @ensemble").contains(first.as_str().unwrap())
     });
+    // The hook tells of it before Claude has written it, and until then there is nothing to resume.
+    let transcripts = || crate::support::files_under(&world.home.join(".claude/projects"));
+    let is_on_disk =
+        |text: &str| transcripts().iter().any(|file| std::fs::read_to_string(file).unwrap_or_default().contains(text));
+    wait_until("the new conversation is on disk", || is_on_disk("<command-name>/clear"));
     world.tmux("kill-server");
     world.ok("apply").says("resumes its conversation");
     let second = world.agent("a")["conversation"].clone();
@@ -100,11 +105,7 @@ fn a_clear_is_followed_a_cut_turn_is_flagged_and_a_lost_conversation_starts_fres
     assert!(second != first && turns("claude", "the brief to clear").len() == 1);
 
     submit("SLOW: 60");
-    wait_until("the turn is on disk", || {
-        crate::support::files_under(&world.home.join(".claude/projects"))
-            .iter()
-            .any(|file| std::fs::read_to_string(file).unwrap_or_default().contains("\"content\":\"SLOW: 60"))
-    });
+    wait_until("the turn is on disk", || is_on_disk("\"content\":\"SLOW: 60"));
     signal(world.pane("a").pid, Signal::SIGKILL);
     world.await_state("a", "exited");
     world.ok("apply");
