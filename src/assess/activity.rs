@@ -233,8 +233,8 @@ fn once_loaded(observed: &mut ObservedAgent, activity: Activity, facts: &dyn Fac
         _ => loaded_at.is_some_and(|at| launch.at <= at && at < now),
     };
     // Gemini's tools come with its hooks.
-    let is_offered_tools =
-        kind.has_mcp() || (kind.program == Some(Program::Gemini) && observed.signals.hooks != Hooks::Absent);
+    let has_extension = kind.program == Some(Program::Gemini) && observed.signals.hooks != Hooks::Absent;
+    let is_offered_tools = kind.has_mcp() || (has_extension && kind.mcp.is_none());
     let lacks_tools = kind.is_built_in && is_offered_tools && !observed.signals.has_tools;
     let delay = [(!has_loaded).then(|| kind.ready_delay()), lacks_tools.then_some(TOOLS_WAIT)];
     let delay = delay.into_iter().flatten().max().unwrap_or_default();

@@ -193,8 +193,8 @@ fn a_server_with_options_before_its_subcommand_is_no_agent() {
     let world = lab();
     let long = format!("developer_instructions={}", "x".repeat(5000));
     let mut command = world.command("codex");
-    let mut server =
-        command.args(["-c", &long, "app-server"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    command.args(["-c", &long, "app-server"]).stderr(Stdio::null());
+    let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let request = json!({"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "1"}}});
     writeln!(server.stdin.as_mut().unwrap(), "{request}").unwrap();
     let mut answers = BufReader::new(server.stdout.take().unwrap()).lines();
