@@ -5,6 +5,9 @@ usage: mock_anthropic.py PORT LOG.jsonl [DUMP_DIR]      (listens on 127.0.0.1 on
 
 Directives, each on a line of its own in the newest user text:
   RUN: <shell command>   answer with a Bash tool call; end the turn on its result
+  ALSO: <shell command>  with RUN: a second call in the same answer
+  THEN: <shell command>  with RUN: a second call once the first has its result
+  PLAN: <text>           in plan mode: write that plan, and ask for its approval
   TOOL: <name> <json>    call the offered tool whose name ends in <name> (for MCP)
   SAY: <text>            answer with that text
   SLOW: <seconds>        wait before answering
@@ -62,13 +65,31 @@ def answer(text, usual):
     return directive("SAY", text) or usual
 
 
-def tool_call(orders, tools):
-    """The (tool name, arguments) that a RUN or TOOL line asks for, or None."""
+def shell_calls(orders, *names):
+    return [("Bash", {"command": run, "description": "mock command"}) for n in names if (run := directive(n, orders))]
+
+
+def tool_calls(orders, req):
+    """The (tool name, arguments) pairs that a prompt asks for."""
     if spec := directive("TOOL", orders):
         suffix, args = spec.split(" ", 1)
-        return next(((t["name"], json.loads(args)) for t in tools if t["name"].endswith(suffix)), None)
-    if run := directive("RUN", orders):
-        return "Bash", {"command": run, "description": "mock command"}
+        return [(t["name"], json.loads(args)) for t in req.get("tools", []) if t["name"].endswith(suffix)][:1]
+    if plan := directive("PLAN", orders):
+        file = re.findall(r"/[\w./-]+/plans/[\w-]+\.md", json.dumps(req))[-1]
+        return [("Write", {"file_path": file, "content": plan.replace("\\n", "\n")})]
+    return shell_calls(orders, "RUN", "ALSO")
+
+
+def later_calls(messages):
+    """The calls that follow the first result of a turn."""
+    last = max(i for i, m in enumerate(messages) if m["role"] == "assistant")
+    orders = own_text(newest(messages[:last])[0])
+    return [("ExitPlanMode", {})] if directive("PLAN", orders) else shell_calls(orders, "THEN")
+
+
+def own_text(texts):
+    own = [t for r, t in texts if r == "user" and not t.lstrip().startswith("<system-reminder>")]
+    return own[-1] if own else ""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -107,8 +128,7 @@ class Handler(BaseHTTPRequestHandler):
             with open(os.path.join(DUMP, f"{time.time_ns()}.json"), "wb") as f:
                 f.write(raw)
         texts, results = newest(req["messages"])
-        own = [t for r, t in texts if r == "user" and not t.lstrip().startswith("<system-reminder>")]
-        text = own[-1] if own else ""
+        text = own_text(texts)
         kind = "side" if not req.get("tools") else "tool_result" if results and not text else "prompt"
         log(kind=kind, text=text, blocks=[t for _, t in texts], results=results, model=req.get("model"),
             session=self.headers.get("x-claude-code-session-id"), messages=len(req["messages"]))
@@ -122,27 +142,30 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": ERRORS.get(status, "api_error"), "message": f"mock error {status}"}
             return self.send(status, {"type": "error", "error": error},
                              headers=[("x-should-retry", "false")] if "noretry" in fail else [])
-        if call := tool_call(orders, req.get("tools", [])):
-            (name, args), stop = call, "tool_use"
-            block = {"type": "tool_use", "id": "toolu_" + uuid.uuid4().hex[:24], "name": name, "input": args}
-            empty, delta = {**block, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(args)}
+        if calls := later_calls(req["messages"]) if kind == "tool_result" else tool_calls(orders, req):
+            blocks = [{"type": "tool_use", "id": "toolu_" + uuid.uuid4().hex[:24], "name": name, "input": args}
+                      for name, args in calls]
+            stop = "tool_use"
+            parts = [({**b, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(b["input"])})
+                     for b in blocks]
         else:
             reply = {"side": '{"title": "Mock title"}', "tool_result": "MOCK-TOOL-DONE"}.get(
                 kind, f"MOCK-REPLY to {len(text)} chars")
             reply = answer(orders, reply)
-            block, stop = {"type": "text", "text": reply}, "end_turn"
-            empty, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
+            blocks, stop = [{"type": "text", "text": reply}], "end_turn"
+            parts = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply})]
         usage = {"input_tokens": 100, "output_tokens": 7,
                  "cache_creation_input_tokens": 20, "cache_read_input_tokens": 30}
         msg = {"id": "msg_" + uuid.uuid4().hex[:24], "type": "message", "role": "assistant", "model": req.get("model"),
-               "content": [block], "stop_reason": stop, "stop_sequence": None, "usage": usage}
+               "content": blocks, "stop_reason": stop, "stop_sequence": None, "usage": usage}
         if not req.get("stream"):
             return self.send(200, msg)
         events = [
             {"type": "message_start", "message": {**msg, "content": [], "stop_reason": None}},
-            {"type": "content_block_start", "index": 0, "content_block": empty},
-            {"type": "content_block_delta", "index": 0, "delta": delta},
-            {"type": "content_block_stop", "index": 0},
+            *(event for index, (empty, delta) in enumerate(parts) for event in [
+                {"type": "content_block_start", "index": index, "content_block": empty},
+                {"type": "content_block_delta", "index": index, "delta": delta},
+                {"type": "content_block_stop", "index": index}]),
             {"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": None}, "usage": {"output_tokens": 7}},
             {"type": "message_stop"},
         ]

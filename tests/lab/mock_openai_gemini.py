@@ -6,6 +6,9 @@ usage: mock_openai_gemini.py PORT LOG.jsonl [DUMP_DIR]
 Lines in the newest user text steer the reply:
   RUN: <command>       answer with the CLI's shell tool call, end the turn on its result
   ESCALATE: <command>  the same, but ask Codex for approval to leave its sandbox
+  ALSO: <command>      not for Chat Completions: a second call like the first, in the same answer
+  THEN: <command>      the same, once the first has its result
+  PATCH: <file>        Codex only: add that file with apply_patch
   TOOL: <name> <json>  call the offered tool whose name ends in <name> (for MCP)
   SAY: <text>          answer with that text
   SLOW: <seconds>      delay the reply
@@ -69,6 +72,32 @@ def chat_call(text, tools):
         return next(({"name": name, "arguments": args} for name in names if name.endswith(suffix)), None)
 
 
+def codex_commands(text, *names):
+    escalation = {"sandbox_permissions": "require_escalated", "justification": "mock asks for approval"}
+    more = escalation if directive("ESCALATE", text) else {}
+    return [({"name": "exec_command"}, {"cmd": cmd, **more}) for name in names if (cmd := directive(name, text))]
+
+
+def codex_calls(text, tools):
+    """The (name, arguments) pairs that a prompt asks Codex for."""
+    if spec := directive("TOOL", text):
+        name, args = spec.split(" ", 1)
+        for tool in tools:
+            for inner in tool.get("tools", [tool]):
+                if inner.get("name", "").endswith(name):
+                    space = {} if inner is tool else {"namespace": tool["name"]}
+                    return [({"name": inner["name"], **space}, json.loads(args))]
+    if file := directive("PATCH", text):
+        patch = f"*** Begin Patch\n*** Add File: {file}\n+first line\n+last line\n*** End Patch"
+        return [({"name": "exec_command"}, {"cmd": f"apply_patch <<'EOF'\n{patch}\nEOF\n"})]
+    return codex_commands(text, "ESCALATE" if directive("ESCALATE", text) else "RUN", "ALSO")
+
+
+def gemini_commands(text, *names):
+    commands = filter(None, (directive(name, text) for name in names))
+    return [{"functionCall": {"name": "run_shell_command", "args": {"command": cmd}}} for cmd in commands]
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -129,28 +158,20 @@ class Handler(BaseHTTPRequestHandler):
         reply = json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")
         item = {"type": "message", "role": "assistant", "id": f"msg_{self.n}",
                 "content": [{"type": "output_text", "text": reply}]}
+        calls = []
         if kind == "prompt":
             if self.delay_or_fail(text):
                 return
-            call = None
-            if (cmd := directive("RUN", text)) and not directive("ESCALATE", text):
-                call = {"name": "exec_command"}, {"cmd": cmd}
-            elif cmd := directive("ESCALATE", text):
-                call = {"name": "exec_command"}, {"cmd": cmd, "sandbox_permissions": "require_escalated",
-                                                  "justification": "mock asks for approval"}
-            if spec := directive("TOOL", text):
-                name, args = spec.split(" ", 1)
-                for tool in body.get("tools", []):
-                    for inner in tool.get("tools", [tool]):
-                        if inner.get("name", "").endswith(name):
-                            space = {} if inner is tool else {"namespace": tool["name"]}
-                            call = {"name": inner["name"], **space}, json.loads(args)
-            if call:
-                item = {"type": "function_call", "id": f"fc_{self.n}", "call_id": f"call_{self.n}",
-                        "arguments": json.dumps(call[1]), **call[0]}
+            calls = codex_calls(text, body.get("tools", []))
+        elif kind == "tool_result":
+            turn = itertools.takewhile(lambda i: i.get("role") != "user", reversed(items))
+            if sum(i.get("type", "").endswith("_output") for i in turn) == 1:
+                calls = codex_commands(text, "THEN")
+        output = [{"type": "function_call", "id": f"fc_{self.n}_{i}", "call_id": f"call_{self.n}_{i}",
+                   "arguments": json.dumps(args), **name} for i, (name, args) in enumerate(calls)] or [item]
         usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
         events = [{"type": "response.created", "response": {"id": f"resp_{self.n}"}},
-                  {"type": "response.output_item.done", "output_index": 0, "item": item},
+                  *({"type": "response.output_item.done", "output_index": i, "item": o} for i, o in enumerate(output)),
                   {"type": "response.completed", "response": {"id": f"resp_{self.n}", "usage": usage}}]
         self.send(200, "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events), "text/event-stream")
 
@@ -206,19 +227,22 @@ class Handler(BaseHTTPRequestHandler):
         stream = ":streamGenerateContent" in self.path
         kind = "aux" if schema or not stream else "tool_result" if result else "prompt"
         self.record(api="gemini", n=self.n, kind=kind, text=text, parts=len(texts), users=len(users), result=result or None)
-        part = {"text": json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")}
+        reply = [{"text": json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")}]
         if kind == "prompt":
-            if self.delay_or_fail(texts[-1] if texts else ""):
+            # After a refusal, Gemini sends the refused prompt again, before the new one.
+            orders = texts[-1] if texts else ""
+            if self.delay_or_fail(orders):
                 return
-            if cmd := directive("RUN", text):
-                part = {"functionCall": {"name": "run_shell_command", "args": {"command": cmd}}}
-            elif spec := directive("TOOL", text):
+            if spec := directive("TOOL", orders):
                 name, args = spec.split(" ", 1)
                 for tool in body.get("tools", []):
                     for decl in tool.get("functionDeclarations", []):
                         if decl["name"].endswith(name):
-                            part = {"functionCall": {"name": decl["name"], "args": json.loads(args)}}
-        out = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP", "index": 0}],
+                            reply = [{"functionCall": {"name": decl["name"], "args": json.loads(args)}}]
+            reply = gemini_commands(orders, "RUN", "ALSO") or reply
+        elif kind == "tool_result" and len(users) > 1:
+            reply = gemini_commands(users[-2][-1].get("text", ""), "THEN") or reply
+        out = {"candidates": [{"content": {"role": "model", "parts": reply}, "finishReason": "STOP", "index": 0}],
                "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}}
         if stream:
             self.send(200, f"data: {json.dumps(out)}\r\n\r\n", "text/event-stream")
