@@ -1,6 +1,6 @@
 //! A launch's journal: one line for each time that its program ran ensemble's hook.
 //!
-//! The three programs give a hook nearly the same JSON. No text of a prompt or an answer is kept, since it may hold a secret.
+//! The three programs give a hook nearly the same JSON. It keeps no text of a prompt or an answer, since it may hold a secret.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -8,14 +8,19 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::asks;
+use super::requests::{Asker, Requests};
 use super::transcript::lines;
 use crate::base::names::{PaneId, Token};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
+use crate::model::dialog::request::Asks;
 use crate::model::hooks::{Background, HookEvent, Signal};
 
 /// The hook's first argument. The journal's path follows it.
 pub const COMMAND: &str = "__hook";
+/// A further argument, for the hook that may wait with a plan, and approve it with edits accepted.
+pub const AWAITS_PLANS: &str = "--await-plans";
 /// How many seconds a program gives the hook. Codex allows no more for some events.
 pub(super) const TIMEOUT: u32 = 3;
 /// How many of the newest events are read.
@@ -35,7 +40,10 @@ struct Payload {
     prompt_response: Option<String>,
     notification_type: Option<String>,
     background_tasks: Vec<Task>,
+    tool_name: String,
+    tool_input: serde_json::Value,
     tool_response: serde_json::Value,
+    details: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,6 +78,14 @@ impl Payload {
         })
     }
 
+    fn asks(&self) -> Option<Asks> {
+        match self.hook_event_name.as_str() {
+            "PermissionRequest" | "BeforeTool" => Some(asks::of_call(&self.tool_name, &self.tool_input)),
+            "Notification" => asks::of_details(&self.details),
+            _ => None,
+        }
+    }
+
     fn background(&self) -> Background {
         let running = self.background_tasks.iter().filter(|task| task.status == "running");
         let of_task = |task: &Task| match task.kind.as_str() {
@@ -88,23 +104,43 @@ fn token_in(prompt: &str) -> Option<Token> {
     Token::parse(header.split_once(", id ")?.1)
 }
 
-/// Appends the event that a program has written to `input`. A team that is down has no journal any more.
-pub fn record(journal: &Path, mut input: impl Read) -> io::Result<()> {
+/// What the hook has stored.
+#[derive(PartialEq)]
+pub enum Recorded {
+    Nothing,
+    Event,
+    /// With the id of a plan's request, which the hook is to wait with.
+    Awaited(String),
+}
+
+/// Stores the event that a program has written to `input`. A team that is down has no journal any more.
+pub fn record(journal: &Path, mut input: impl Read, awaits_plans: bool) -> io::Result<Recorded> {
     let mut bytes = Vec::new();
     input.read_to_end(&mut bytes)?;
     let payload: Payload = serde_json::from_slice(&bytes)?;
     // A Gemini that the agent runs as a command has the agent's hooks too.
-    let Some(signal) = payload.signal().filter(|_| std::env::var_os("GEMINI_CLI_IN_SHELL").is_none()) else {
-        return Ok(());
-    };
-    let event = HookEvent {
-        at: Time::now(),
-        signal,
-        conversation: payload.session_id,
-        transcript: payload.transcript_path.map(StoredPath),
-        pane: std::env::var("TMUX_PANE").ok().and_then(|pane| PaneId::parse(&pane)),
-    };
-    File::options().append(true).open(journal)?.write_all(format!("{}\n", serde_json::to_string(&event)?).as_bytes())
+    if std::env::var_os("GEMINI_CLI_IN_SHELL").is_some() {
+        return Ok(Recorded::Nothing);
+    }
+    let mut file = File::options().append(true).open(journal)?;
+    let pane = std::env::var("TMUX_PANE").ok().and_then(|pane| PaneId::parse(&pane));
+    let (signal, requests) = (payload.signal(), Requests::beside(journal));
+    let asker = Asker { pane, subagent: payload.agent_id.clone() };
+    // Claude asks about one call at a time, and opens the next dialog before its hook has told of it.
+    let has_gone_on = ["PreToolUse", "PostToolUse"].contains(&payload.hook_event_name.as_str());
+    if has_gone_on || signal.as_ref().is_some_and(|own| *own != Signal::Dialog && own.is_in_turn().is_some()) {
+        requests.close(&asker);
+    }
+    let awaited = payload.asks().and_then(|asks| {
+        let is_awaited = awaits_plans && matches!(asks, Asks::Plan(_)) && asker.subagent.is_none();
+        // Without its request, a dialog is read from the screen.
+        requests.add(asker, asks, is_awaited).ok().filter(|_| is_awaited)
+    });
+    let Some(signal) = signal else { return Ok(Recorded::Nothing) };
+    let transcript = payload.transcript_path.map(StoredPath);
+    let event = HookEvent { at: Time::now(), signal, conversation: payload.session_id, transcript, pane };
+    file.write_all(format!("{}\n", serde_json::to_string(&event)?).as_bytes())?;
+    Ok(awaited.map_or(Recorded::Event, Recorded::Awaited))
 }
 
 /// The newest events of the program in that pane, oldest first. `None` if the launch was given no hooks.
@@ -135,7 +171,7 @@ mod tests {
         let journal = tempfile::NamedTempFile::new().unwrap();
         let prompt = "[ensemble: message 1 from user, id 0123456789abcdef]\nthe key is hunter2";
         let payload = json!({"hook_event_name": "BeforeAgent", "session_id": "s", "prompt": prompt});
-        record(journal.path(), payload.to_string().as_bytes()).unwrap();
+        record(journal.path(), payload.to_string().as_bytes(), false).unwrap();
         let events = read(journal.path(), PaneId(0)).unwrap();
         assert_eq!(events[0].signal, Signal::Prompted(Token::parse("0123456789abcdef")));
         assert!(!std::fs::read_to_string(journal.path()).unwrap().contains("hunter2"));

@@ -1,19 +1,23 @@
 //! What needs code for an agent program. Claude Code, Codex and Gemini each have an `Adapter`; other kinds are data.
 
 pub mod argv;
+mod asks;
 mod claude;
 mod codex;
 mod gemini;
 pub mod hooks;
 mod keys;
 pub mod login;
+mod private_file;
 pub mod program;
+pub mod requests;
 pub mod setup;
 pub mod transcript;
 
 use std::path::{Path, PathBuf};
 
 use crate::base::time::Time;
+use crate::model::dialog::request::Request;
 use crate::model::kind::Program;
 use crate::model::process::ProcessId;
 use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
@@ -104,6 +108,11 @@ pub trait Adapter: Sync {
     /// Whether a prompt was queued during a turn, and has been neither taken nor withdrawn.
     fn has_queued_prompt(&self, _transcript: &Path) -> bool {
         false
+    }
+
+    /// The tool calls of the newest turn that have no result yet, newest first.
+    fn open_calls(&self, _transcript: &std::fs::File) -> Vec<Request> {
+        Vec::new()
     }
 
     /// Whether the transcript has lost what the program needs to resume it.

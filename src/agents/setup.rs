@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use super::private_file::write_private;
 use super::{adapter, hooks};
 use crate::base::shell;
 use crate::model::kind::{Kind, Program};
@@ -44,8 +43,12 @@ impl Setup<'_> {
 
     /// It succeeds and prints nothing even once ensemble is gone, since a hook's failure can refuse a prompt.
     pub(super) fn hook_command(&self) -> String {
+        self.hook_command_with("")
+    }
+
+    pub(super) fn hook_command_with(&self, flags: &str) -> String {
         let (ensemble, journal) = (shell::quote(self.ensemble), shell::quote(self.journal));
-        format!("{ensemble} {} {journal} 2>/dev/null || true", hooks::COMMAND)
+        format!("{ensemble} {} {journal}{flags} 2>/dev/null || true", hooks::COMMAND)
     }
 
     pub(super) fn add_options(&mut self, options: impl IntoIterator<Item = String>) {
@@ -62,11 +65,6 @@ impl Setup<'_> {
         let path = self.folder.join(name);
         write_private(&path, &content.to_string()).map(|()| path.to_string_lossy().into_owned())
     }
-}
-
-fn write_private(path: &Path, content: &str) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(content.as_bytes())
 }
 
 /// Gives the user what a program has saved in the folder of a launch that has ended.

@@ -7,8 +7,9 @@ use crate::base::digest::digest;
 use crate::base::names::PaneId;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Leftover, Stage};
+use crate::model::dialog::keyed::{EMPTY_BOX, KeyStage};
 use crate::model::hooks::Hooks;
-use crate::model::kind::echo::{Pasted, squeeze};
+use crate::model::kind::echo::{Pasted, squeeze, typed};
 use crate::model::kind::screen::Reading;
 use crate::model::kind::{Kind, Program};
 use crate::model::launch::Terminal;
@@ -23,6 +24,9 @@ use crate::model::transcript::{Entry, Event, LiveStatus};
 const JUST_PASTED: Duration = Duration::from_secs(5);
 /// For this long after a turn's record, the screen may still show an empty input box and no sign of work.
 const SCREEN_LAG: Duration = Duration::from_secs(2);
+
+/// A prompt that is in the input box later than this after an interrupt has been recalled by a person.
+const PROMPT_RETURN: Duration = Duration::from_secs(15);
 
 /// How long a first prompt waits for the agent to fetch its MCP tools. A policy or a container may keep it from that.
 const TOOLS_WAIT: Duration = Duration::from_secs(5);
@@ -182,13 +186,15 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
                 input.map_or_else(ends_screen, |input| Pasted(exit).is_all_of(input))
             })
     };
+    let reading = kind.read_with(screen, pasted, observed.says_idle);
+    let is_back = matches!(reading, Reading::Input(text) if is_interrupted_prompt(observed, pasted, text, now));
     let draft = |input: Option<&str>| Activity::Draft {
-        ours: is_our_exit(input) || sent.is_some_and(|sent| is_ours(sent, kind, pasted, input, screen, now)),
+        ours: is_back || is_our_exit(input) || sent.is_some_and(|sent| is_ours(sent, kind, pasted, input, screen, now)),
     };
     let has_just_begun = observed.last_entry.as_ref().is_some_and(|entry| {
         entry.is_open() && entry.time.is_some_and(|time| time >= launch.at && now.since(time) < SCREEN_LAG)
     });
-    let activity = match (kind.read_with(screen, pasted, observed.says_idle), status) {
+    let activity = match (reading, status) {
         (Reading::Blocked, _) | (_, Some(LiveStatus::Blocked)) => Activity::Blocked,
         (Reading::NoMatch, _) if !observed.says_idle && signals::has_opened_dialog(observed) => Activity::Blocked,
         (Reading::Busy, _) | (_, Some(LiveStatus::Busy)) => Activity::Busy,
@@ -208,7 +214,18 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
     {
         observed.refusal = Some(Refusal { message, is_login: true });
     }
+    observed.holds_interrupted_prompt = is_back && activity == Activity::Draft { ours: true };
     activity
+}
+
+/// After an Esc that comes before any answer, Claude puts the turn's prompt back into its input box.
+fn is_interrupted_prompt(observed: &ObservedAgent, pasted: Pasted<'_>, input: &str, now: Time) -> bool {
+    let Some(keyed) = observed.keyed().filter(|keyed| keyed.state == EMPTY_BOX) else { return false };
+    let limit = if keyed.stage == KeyStage::Interrupted { PROMPT_RETURN } else { SCREEN_LAG };
+    let is_recorded = |entry: &Entry| matches!(&entry.event, Event::Prompt(text) if Pasted(text).is_all_of(input));
+    now.since(keyed.at) < limit
+        && observed.history.sent().is_none_or(|sent| sent.progress.pasted_at < keyed.at)
+        && (pasted.is_all_of(input) || observed.last_entry.as_ref().is_some_and(is_recorded))
 }
 
 /// Holds back a first `ready` until the program's own files show that it has loaded, or else its kind's delay is over.
@@ -263,6 +280,12 @@ fn is_prompt(kind: &Kind, letters: &str) -> bool {
     letters.is_empty() || kind.ready.as_ref().is_some_and(|ready| squeeze(ready.text()).contains(letters))
 }
 
+fn is_command_with_hint(command: &str, input: &str) -> bool {
+    typed(input)
+        .strip_prefix(&typed(command))
+        .is_some_and(|rest| rest.starts_with(['<', '[']) && rest.ends_with(['>', ']']))
+}
+
 /// `input` is the text in the input box, for a kind that can tell.
 fn is_ours(sent: &Delivery, kind: &Kind, pasted: Pasted<'_>, input: Option<&str>, screen: &Screen, now: Time) -> bool {
     let progress = &sent.progress;
@@ -271,6 +294,8 @@ fn is_ours(sent: &Delivery, kind: &Kind, pasted: Pasted<'_>, input: Option<&str>
             pasted.is_all_of(input)
         }
         (Stage::Queued | Stage::Pasting | Stage::Confirmed | Stage::Failed, _) => false,
+        // A program may follow a command with a hint at its arguments.
+        (_, Some(input)) if sent.is_command() && is_command_with_hint(&sent.text, input) => true,
         (_, Some(input)) if kind.program.is_some() || pasted.is_all_of(input) => pasted.is_all_of(input),
         (_, Some(input)) if !pasted.shows_in(input) || !is_prompt(kind, &pasted.lead_in(input)) => false,
         // What its regexes take for the input box may include a frame and a footer.

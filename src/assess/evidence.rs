@@ -89,6 +89,12 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
         trace = Some(signals::trace(observed, &token, now)).filter(|by_hooks| by_hooks.taken).unwrap_or(trace);
         trace.hook_refusal = refusal_of_first_prompt(observed, facts, &token);
     }
+    if sent.is_command() {
+        // A command leaves no record. That it was in the input box and has left it is all that can be seen.
+        let has_left = !matches!(observed.presence, Presence::Running(Activity::Draft { .. }));
+        let taken = trace.taken || (progress.shown_at.is_some() && progress.enters > 0 && has_left);
+        trace = Trace { taken, answered: taken, ..Trace::default() };
+    }
     let hook_refusal = trace.hook_refusal.filter(|refusal| progress.enters > 0 && refusal.at >= progress.pasted_at);
     let on_screen = || kind.shown_hook_refusal(observed.screen.as_ref()?);
     let reason = hook_refusal.map(|refusal| refusal.reason.or_else(on_screen).unwrap_or_default());
@@ -127,7 +133,7 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     let Some(delivery) = observed.history.delivery_mut(&token) else { return };
     delivery.progress = progress;
     let (is_brief, has_introduction) = (delivery.is_brief(), delivery.progress.introduction.is_some());
-    if delivery.weigh(evidence, now) {
+    if delivery.weigh(evidence, now) && !delivery.is_command() {
         let record = &mut observed.history.record;
         record.introduced |= has_introduction;
         if let Some(conversation) = &mut record.conversation {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::base::error::Result;
 use crate::base::names::{LaunchId, PaneId};
 use crate::base::time::Time;
+use crate::model::dialog::request::Request;
 use crate::model::hooks::HookEvent;
 use crate::model::kind::Program;
 use crate::model::pane::{Depth, Screen};
@@ -40,6 +41,9 @@ pub trait Facts {
 
     /// The newest events from the program in that pane, oldest first. `None` if the launch was given no hooks.
     fn hook_events(&self, launch: &LaunchId, pane: PaneId) -> Option<Vec<HookEvent>>;
+
+    /// What that program's hooks were told of the dialogs of its turn, newest first.
+    fn requests(&self, launch: &LaunchId, pane: PaneId) -> Vec<Request>;
 
     /// A terminal in line mode silently cuts a line at the size of its buffer.
     fn is_in_line_mode(&self, tty: &str) -> bool;
@@ -95,6 +99,9 @@ pub trait Transcripts {
     fn turn_boundary_since(&self, transcript: &Path, time: Time) -> Option<Entry>;
 
     fn prompted_since(&self, transcript: &Path, time: Time) -> Option<Time>;
+
+    /// The tool calls of the newest turn that have no result yet, newest first.
+    fn open_calls(&self, transcript: &Path) -> Vec<Request>;
 
     /// Whether a prompt was queued during a turn, and has been neither taken nor withdrawn. Only Claude records that.
     fn has_queued_prompt(&self, transcript: &Path) -> bool;

@@ -5,6 +5,7 @@
 
 pub mod activity;
 pub mod conversation;
+mod dialog;
 mod evidence;
 mod facts;
 mod ownership;
@@ -84,6 +85,7 @@ pub fn assess(
         activity::judge(observed, team.agents.get(&observed.name), status, facts, now);
         turn::follow(observed, facts, now);
         evidence::weigh(observed, facts, now);
+        dialog::follow(observed, status, facts, now);
         observed.has_lost_worktree = has_lost_worktree(observed, facts);
         let is_marked = |pane: &OwnPane| pane.mark == mark_for(info, &observed.name, &observed.history);
         observed.stale_mark = observed.is_running() && !observed.pane.as_ref().is_some_and(is_marked);

@@ -19,6 +19,7 @@ use crate::model::snapshot::{
 };
 use crate::model::stop::Stop;
 use crate::model::team::Team;
+use crate::model::team::introduction::Reach;
 use crate::model::team::layout::Size;
 use crate::model::team_info::TeamInfo;
 
@@ -71,6 +72,7 @@ pub fn sort_out(
             has_fixed_size: panes[0].window_has_fixed_size,
             layout: panes.iter().find_map(|pane| pane.window_layout.clone()),
             label: Label::parse(&panes[0].window_mark, panes[0].window, &info.id),
+            labelling: panes[0].window_labelling,
             panes: panes.iter().map(|pane| pane.id).collect(),
         });
 
@@ -153,7 +155,9 @@ fn pair(
 fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, facts: &dyn Facts, now: Time) {
     let (id, pid, input_off) = (pane.id, pane.pid, pane.input_off);
     observed.pane = Some(OwnPane { id, pid, input_off, mark_text: pane.mark_text.clone(), mark: pane.mark.clone() });
+    observed.shown_state.clone_from(&pane.shown_state);
     let Some(launch) = &mut observed.history.record.launch else { return };
+    launch.keyed = pane.mark.as_ref().filter(|mark| mark.claim.launch == launch.id).and_then(|mark| mark.keyed.clone());
     if !is_its_launch {
         launch.stop.get_or_insert_with(|| Stop::past(Vec::new()));
         observed.presence = Presence::Ended(Ending::Unknown);
@@ -247,7 +251,8 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
             answered: brief.proven,
             introduction: kind
                 .filter(|_| !brief.proven)
-                .and_then(|kind| team.introduction(&claim.agent, kind.has_mcp(), false)),
+                .map(|kind| if kind.has_mcp() { Reach::Tools } else { Reach::Commands })
+                .and_then(|reach| team.introduction(&claim.agent, &[], &reach, false)),
             ..Progress::default()
         };
         Delivery::restore(brief.token.clone(), text, stage, progress)

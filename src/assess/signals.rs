@@ -22,11 +22,7 @@ pub fn read_hooks(observed: &mut ObservedAgent, facts: &dyn Facts) {
     };
     let events = facts.hook_events(&launch.id, pane.id);
     observed.signals.has_tools = facts.has_reached(&launch.id, Milestone::ToolsListed);
-    observed.signals.hooks = match events.as_deref() {
-        None => Hooks::Absent,
-        Some([]) => Hooks::Silent,
-        Some([.., newest]) => Hooks::Heard(newest.at),
-    };
+    observed.signals.hooks = Hooks::of(events.as_deref());
     observed.hook_events = events.unwrap_or_default();
     let prompt = observed.hook_events.iter().rfind(|event| matches!(event.signal, Signal::Prompted(_)));
     observed.prompted_at = prompt.map(|event| event.at);

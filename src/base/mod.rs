@@ -2,6 +2,7 @@
 
 pub mod child;
 pub mod clock;
+pub mod diff;
 pub mod digest;
 pub mod error;
 pub mod git;

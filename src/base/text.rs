@@ -9,6 +9,20 @@ pub fn without_controls(text: &str) -> String {
     unix.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
 }
 
+/// `text` with an escape such as `\u{1b}` for each character that could hide or reorder others.
+pub fn with_visible_controls(text: &str) -> String {
+    let is_hidden = |c: char| match c {
+        '\n' | '\t' => false,
+        '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}' => true,
+        _ => c.is_control(),
+    };
+    let mut visible = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if is_hidden(c) { visible.extend(c.escape_unicode()) } else { visible.push(c) }
+    }
+    visible
+}
+
 /// `text` without colour codes and the like, whose remains would be noise once the control characters are gone.
 pub fn without_escapes(text: &str) -> String {
     anstream::adapter::strip_str(text).to_string()

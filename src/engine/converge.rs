@@ -50,6 +50,8 @@ pub struct Outcome {
     /// False if the run returned without waiting, so that nothing new is proven.
     pub waited: bool,
     pub timed_out: bool,
+    /// The message that the verdicts are about.
+    pub message: Option<crate::model::message::MessageId>,
     /// Why each host that mattered could not be reached.
     pub faults: Vec<Error>,
 }
@@ -257,7 +259,7 @@ impl Goal for Converge<'_> {
         if timed_out {
             last.verdicts.iter_mut().for_each(|verdict| verdict.finding.stop_waiting());
         }
-        Ok(Next::Finish(Outcome { last, waited, timed_out, faults: Vec::new() }))
+        Ok(Next::Finish(Outcome { last, waited, timed_out, message: engine.intent.message, faults: Vec::new() }))
     }
 
     fn files(&self, _: &TeamDir) -> Vec<PathBuf> {

@@ -65,7 +65,8 @@ fn ntfy_headers(PendingEvent { hook, topic, .. }: &PendingEvent, url: &Uri) -> V
     if !sets(hook, url, &["x-title", "title", "t"]) {
         headers.push(("Title", format!("ensemble: {}", topic.word())));
     }
-    let needs_a_person = matches!(topic, Topic::Blocked | Topic::Failed | Topic::Stalled);
+    let needs_a_person =
+        matches!(topic, Topic::Blocked | Topic::Failed | Topic::Stalled | Topic::Message | Topic::Notice);
     if needs_a_person && !sets(hook, url, &["x-priority", "priority", "prio", "p"]) {
         headers.push(("Priority", "high".into()));
     }

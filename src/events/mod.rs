@@ -16,6 +16,7 @@ use crate::base::error::Result;
 use crate::base::text::{count, last_lines, one_line};
 use crate::base::time::Time;
 use crate::machine::context::TeamContext;
+use crate::model::inbox::{ItemId, ItemType, ShownItem};
 use crate::model::message::{Added, MessageId, MessageKind, NewMessage};
 use crate::model::outbox::PendingEvent;
 use crate::model::phase_progress::PhaseTransition;
@@ -26,16 +27,20 @@ use crate::model::team::webhook::Topic;
 use crate::model::team::{Occasion, Team};
 
 const SCREEN_LINES: usize = 15;
+/// How many lines of a dialog that is known only by its screen go into the line for people.
+const LINES_ASKED: usize = 4;
 
 pub enum Event<'a> {
     Started,
     /// Once for a team, as it goes down or its run ends.
     Finished(&'a Summary),
     Phase(&'a PhaseTransition),
-    /// An agent has entered a state that people may want to know of.
+    /// An agent has entered a state, or has an item, that people may want to know of.
     Agent {
         observed: &'a ObservedAgent,
         occasion: Occasion,
+        /// What is in the inbox for it.
+        item: Option<ShownItem>,
         at: Time,
     },
     /// An agent has said `done`, in the message with this id.
@@ -78,10 +83,14 @@ impl Event<'_> {
             }
             Event::Phase(transition @ PhaseTransition { phase_progress: progress, from, why, .. }) => {
                 let state = progress.state_word();
-                let details = json!({"phase": progress.phase, "round": progress.round(), "state": state, "from": from, "cause": why});
+                let halt = |cause| failure(ItemId::of_halt(&team.name, &ctx.info.id, progress.serial), cause);
+                let details = json!({
+                    "phase": progress.phase, "round": progress.round(), "state": state, "from": from, "cause": why,
+                    "item": progress.halt_cause().map(halt),
+                });
                 (Topic::Phase, format!("{}/{state}", progress.serial), transition.line(), details)
             }
-            Event::Agent { observed, occasion, at } => {
+            Event::Agent { observed, occasion, ref item, at } => {
                 let (topic, name) = (Topic::of(occasion)?, &observed.name);
                 let ending = observed.ending().map(|ending| format!("it {ending}"));
                 let cause = ending.or(observed.refusal.as_ref().map(|refusal| refusal.message.clone()));
@@ -92,17 +101,36 @@ impl Event<'_> {
                         .map(|screen| last_lines(&secrets.redact_screen(&screen.text), SCREEN_LINES).to_owned()),
                     _ => ctx.machine.recap(observed).preview,
                 };
-                let text = agent_line(name, topic, cause.as_deref().unwrap_or_default());
+                let more = cause.as_deref().or(item.as_ref().map(|item| &*item.text)).unwrap_or_default();
+                let text = match item {
+                    // The end of a screen has the question.
+                    Some(ShownItem { id, .. })
+                        if observed.dialog.as_ref().is_some_and(|dialog| dialog.is_from_screen) =>
+                    {
+                        agent_line(name, topic, &format!("item {id}: {}", last_lines(more, LINES_ASKED).trim()))
+                    }
+                    Some(ShownItem { id, .. }) if cause.is_none() => {
+                        agent_line(name, topic, &format!("item {id}: {more}"))
+                    }
+                    Some(ShownItem { id, .. }) => agent_line(name, topic, &format!("{more} (item {id})")),
+                    None => agent_line(name, topic, more),
+                };
+                let is_once = matches!(topic, Topic::Message | Topic::Notice);
+                let key =
+                    item.as_ref().filter(|_| is_once).map_or(format!("{name}/{}", at.0), |item| item.id.to_string());
+                let item = item.as_ref().map(item_json);
                 (
                     topic,
-                    format!("{name}/{}", at.0),
+                    key,
                     text,
-                    json!({"agent": name, "result": null, "cause": cause, "preview": preview}),
+                    json!({"agent": name, "result": null, "cause": cause, "preview": preview, "item": item}),
                 )
             }
             Event::Done { message: NewMessage { from, text, sort, .. }, id } => {
                 let topic = if *sort == MessageKind::Fail { Topic::Failed } else { Topic::Done };
-                let details = json!({"agent": from, "result": text, "cause": null, "preview": null});
+                let item = (topic == Topic::Failed && team.phases.is_empty())
+                    .then(|| failure(ItemId::of_failure(&team.name, &ctx.info.id, id), text));
+                let details = json!({"agent": from, "result": text, "cause": null, "preview": null, "item": item});
                 (topic, id.to_string(), agent_line(from, topic, text), details)
             }
         };
@@ -157,7 +185,7 @@ pub fn add_and_announce(ctx: &TeamContext, team: &Team, message: &NewMessage<'_>
 
 /// Runs the `[notify]` command, if it asks for this event. It can ask only for those of an agent.
 pub fn notify(ctx: &TeamContext, team: &Team, event: &Event<'_>) {
-    let Event::Agent { observed, occasion, at } = *event else { return };
+    let Event::Agent { observed, occasion, ref item, at } = *event else { return };
     if !team.notify.as_ref().is_some_and(|notify| notify.events.contains(&occasion)) {
         return;
     }
@@ -169,13 +197,27 @@ pub fn notify(ctx: &TeamContext, team: &Team, event: &Event<'_>) {
         "pane": observed.pane.as_ref().map(|pane| pane.id),
         "ending": observed.ending().map(|ending| ending.to_string()),
         "result": result,
+        "item": item.as_ref().map(item_json),
         "preview": ctx.machine.recap(observed).preview,
         "screen": observed.screen.as_ref().map(|screen| secrets.redact_screen(&screen.text).last_lines(SCREEN_LINES)),
     });
     ctx.machine.notify(ctx, team, &observed.name, format!("{}\n", secrets.redact_json(&details)));
 }
 
+fn item_json(ShownItem { id, kind, text, choices, .. }: &ShownItem) -> Value {
+    json!({"id": id, "type": kind, "text": text, "choices": choices})
+}
+
+/// The item of a failure that is announced as it is stored, before any observation.
+fn failure(id: ItemId, text: &str) -> Value {
+    json!({"id": id, "type": ItemType::Failed, "text": text})
+}
+
 fn agent_line(name: &str, topic: Topic, more: &str) -> String {
-    let verb = if matches!(topic, Topic::Failed | Topic::Stalled) { "has" } else { "is" };
+    let verb = match topic {
+        Topic::Failed | Topic::Stalled => "has",
+        Topic::Message | Topic::Notice => "has a",
+        _ => "is",
+    };
     format!("{name} {verb} {}{}{more}", topic.word(), if more.is_empty() { "" } else { ": " })
 }

@@ -18,6 +18,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::engine::converge::WaitPolicy;
 use crate::front::output;
 use crate::front::queries::{self, Warnings};
+use crate::model::message::Manner;
 use crate::model::query::Subject;
 use crate::model::secrets::Redacted;
 use crate::ops::messages::send;
@@ -110,6 +111,7 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value) -> Result<Vec<Strin
                 text: &text,
                 key: None,
                 is_from_user: false,
+                manner: Manner::Plain,
                 wait_policy: WaitPolicy::Timeout(SEND_WAIT),
             };
             report::feed::sent_text(&send::send(&target, &options, &mut warnings)?)

@@ -36,7 +36,10 @@ pub fn main() -> ExitCode {
     }
     match args.split_first() {
         Some((first, rest)) if first == mark::LAUNCH_COMMAND => launcher::run(rest),
-        Some((first, [journal])) if first == hooks::COMMAND => hook::run(journal.as_ref()),
+        Some((first, [journal])) if first == hooks::COMMAND => hook::run(journal.as_ref(), false),
+        Some((first, [journal, flag])) if first == hooks::COMMAND && flag == hooks::AWAITS_PLANS => {
+            hook::run(journal.as_ref(), true)
+        }
         Some((first, rest)) if first == mark::OPENED_PANE_COMMAND => opened_pane::run_launcher(rest),
         Some((first, rest)) if first == local::ready_watcher::COMMAND => ready_watcher::run(rest),
         Some((first, [folder])) if first == local::supervisor::COMMAND => supervisor::run(folder.as_ref()),

@@ -10,7 +10,10 @@ use crate::base::error::Result;
 use crate::base::names::{AgentName, LaunchId, PaneId, SessionId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
-use crate::model::kind::Program;
+use crate::model::dialog::form::Stroke;
+use crate::model::hooks::Hooks;
+use crate::model::kind::{Kind, Program};
+use crate::model::labels::Relabel;
 use crate::model::mark::Mark;
 use crate::model::message::Message;
 use crate::model::pane::Helper;
@@ -63,7 +66,7 @@ pub struct Prepared {
     pub result: Result<()>,
 }
 
-/// All that is typed on one computer in a pass, and the marks that are repaired there.
+/// All that is typed on one computer in a pass, and the marks and labels that are set there.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SendKeys {
     pub server: Option<i32>,
@@ -71,6 +74,7 @@ pub struct SendKeys {
     pub inputs: Vec<Input>,
     /// Each pane with the mark that it should have.
     pub marks: Vec<(OwnPane, Mark)>,
+    pub relabels: Vec<Relabel>,
     /// Transcripts that lack their header, and their conversations.
     pub headers: Vec<(StoredPath, String)>,
 }
@@ -93,9 +97,24 @@ pub enum Keys {
     Enter,
     /// Enter, or the key that the user has bound in its place.
     Submit(Keymap),
+    /// Keys by tmux's names, which a kind has in place of Enter.
+    Named(Vec<String>),
     Down,
     /// Ctrl-C, which empties an input box.
     Clear,
+    /// A key of a person's answer or of an interrupt. It is typed only if a new look at the pane finds what it is for.
+    Stroke(Stroke, Box<Sight>),
+}
+
+/// What a pane must show.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sight {
+    /// Its kind, and the manifest's keys for that.
+    pub kind: (String, Option<Kind>),
+    /// The state of its dialog. With `None`, it must show no dialog.
+    pub dialog: Option<String>,
+    /// Its launch, whose hooks must have told of nothing since.
+    pub hooks: (LaunchId, Hooks),
 }
 
 /// Where a program's keybindings are, on the computer that it runs on.

@@ -6,8 +6,10 @@ use super::{Guard, Machine};
 use crate::base::error::Result;
 use crate::base::names::TeamName;
 use crate::base::time::Time;
+use crate::model::inbox::{Item, ShownItem};
 use crate::model::pane::{Listing, Pane};
-use crate::model::snapshot::Session;
+use crate::model::secrets::Secrets;
+use crate::model::snapshot::{Session, Snapshot};
 use crate::model::team_info::{HostInfo, LastSession, TeamInfo};
 use crate::store::{Ledger, TeamDir, TeamInfoFile};
 use crate::sys::tmux::Tmux;
@@ -46,6 +48,13 @@ impl TeamContext {
 
     pub fn list_panes(&self) -> Result<Listing> {
         self.machine.list_panes(&self.tmux, Some(&self.info))
+    }
+
+    /// An item with its whole text. It is not for use inside a transaction.
+    pub fn show(&self, item: &Item, snapshot: &Snapshot, secrets: &Secrets) -> ShownItem {
+        item.show(snapshot, secrets, |id| {
+            self.ledger.message(id).ok().flatten().map(|own| own.text).unwrap_or_default()
+        })
     }
 
     /// Follows the team to another tmux server, if an `apply` has moved it.

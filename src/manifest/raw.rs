@@ -266,6 +266,9 @@ pub struct Layout {
     /// Give `ensemble monitor` a pane of the team, named `monitor`.
     #[schemars(extend("default" = false))]
     pub monitor: Option<bool>,
+    /// Show each agent's name and state on its pane's border, and flag a window that needs you.
+    #[schemars(extend("default" = true))]
+    pub labels: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use super::transcript::{Entry, Event, Recap};
 use crate::base::time::Time;
 
 /// A message that is older than this says only that the agent is `idle`.
-const RECENT: Duration = Duration::from_secs(60);
+pub const RECENT: Duration = Duration::from_secs(60);
 const QUESTION_TOOLS: [&str; 3] = ["AskUserQuestion", "request_user_input", "ask_user"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -81,7 +81,7 @@ impl ObservedAgent {
     }
 
     /// When its last turn ended. A turn that was broken off may have no record of that, only the time it was seen to.
-    fn last_turn(&self) -> Option<Time> {
+    pub fn last_turn(&self) -> Option<Time> {
         match &self.last_entry {
             Some(entry) if !entry.is_open() => entry.time,
             None if self.history.record.conversation.as_ref().is_some_and(|conversation| conversation.cleared) => None,

@@ -13,6 +13,22 @@ pub struct Batch {
     /// One of them is a task from ensemble, such as a phase's prompt.
     #[serde(default)]
     pub is_new_task: bool,
+    /// It is one line for the agent's program, and has no header.
+    #[serde(default)]
+    pub is_command: bool,
+}
+
+/// How a message is delivered. The numbers are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Manner {
+    #[default]
+    Plain = 0,
+    /// As the program's own command, alone and in its turn.
+    Command = 1,
+    /// Alone, and ahead of those that wait.
+    First = 2,
+    /// The same, and a turn is ended for it.
+    Interrupt = 3,
 }
 
 /// What a message means to its recipient. The numbers are stored.
@@ -28,7 +44,21 @@ pub enum Rank {
 }
 
 impl Rank {
+    /// How many there are. One stored number holds a rank and a manner.
+    pub const COUNT: i64 = 3;
+
+    pub fn number_with(self, manner: Manner) -> i64 {
+        self as i64 + Rank::COUNT * manner as i64
+    }
+
     pub fn of_number(number: i64) -> Rank {
-        [Rank::Nudge, Rank::Task].into_iter().find(|rank| *rank as i64 == number).unwrap_or_default()
+        [Rank::Nudge, Rank::Task].into_iter().find(|rank| *rank as i64 == number % Rank::COUNT).unwrap_or_default()
+    }
+}
+
+impl Manner {
+    pub fn of_number(number: i64) -> Manner {
+        let others = [Manner::Command, Manner::First, Manner::Interrupt];
+        others.into_iter().find(|manner| *manner as i64 == number / Rank::COUNT).unwrap_or_default()
     }
 }

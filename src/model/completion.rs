@@ -23,6 +23,16 @@ impl ObservedAgent {
         }
     }
 
+    /// It is in no turn, is not done, and nothing is on its way to it.
+    pub fn is_at_rest(&self) -> bool {
+        matches!(self.presence, Presence::Running(Activity::Ready | Activity::Draft { ours: false }))
+            && !self.may_be_in_turn()
+            && !self.has_background_job
+            && self.mail.waiting == 0
+            && !self.history.has_open_delivery()
+            && self.done().is_none()
+    }
+
     /// Whether a turn began, or a prompt was pasted, after that time.
     pub fn has_worked_since(&self, time: Time) -> bool {
         self.launch().and_then(|launch| launch.turn).is_some_and(|turn| turn.began > time)

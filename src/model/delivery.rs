@@ -160,12 +160,20 @@ impl Delivery {
         self.progress.mail.is_none()
     }
 
+    pub fn is_command(&self) -> bool {
+        self.progress.mail.is_some_and(|batch| batch.is_command)
+    }
+
     pub fn is_refused_by_hook(&self) -> bool {
         self.stage == Stage::Failed && self.progress.leftover.is_some()
     }
 
     /// What is pasted. The header makes `!cmd` and `/exit` plain text, and its id finds the prompt in a transcript.
     pub fn payload(&self, kind: &Kind) -> String {
+        if self.is_command() {
+            // The space closes the list of completions, from which Enter would pick another command.
+            return format!("{} ", self.text);
+        }
         let header = |what: &str| format!("[ensemble: {what}, id {}]\n", self.token);
         let head = match self.progress.replaces {
             // Each message has a header of its own.

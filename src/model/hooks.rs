@@ -80,3 +80,10 @@ pub enum Hooks {
     /// The newest fired at this time.
     Heard(Time),
 }
+
+impl Hooks {
+    /// From a launch's journal, if it has one.
+    pub fn of(events: Option<&[HookEvent]>) -> Hooks {
+        events.map_or(Hooks::Absent, |events| events.last().map_or(Hooks::Silent, |newest| Hooks::Heard(newest.at)))
+    }
+}

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::dialog::DialogCount;
+use super::dialog::keyed::Keyed;
 use super::kind::Kind;
 use super::process::{Ending, ProcessId};
 use super::stop::Stop;
@@ -72,6 +74,11 @@ pub struct Launch {
     /// The time of the newest hook event that has been taken into its record.
     #[serde(default)]
     pub hooks_followed: Time,
+    #[serde(default)]
+    pub dialogs: DialogCount,
+    /// As its pane's mark has it.
+    #[serde(default)]
+    pub keyed: Option<Keyed>,
 }
 
 /// Whether a full-screen program reads its terminal key by key.
@@ -97,6 +104,11 @@ impl Launch {
     /// When its latest turn began, unless that is over.
     pub fn in_turn_since(&self) -> Option<Time> {
         self.turn.filter(|turn| !turn.is_over).map(|turn| turn.began)
+    }
+
+    /// It was found running, so it may have none of what ensemble gives a launch.
+    pub fn was_found(&self) -> bool {
+        self.at == Time(0)
     }
 
     pub fn new(id: LaunchId, fingerprint: String, kind: Option<String>, at: Time) -> Launch {
@@ -125,6 +137,8 @@ impl Launch {
             trust_keys: (0, Time(0)),
             terminal: Terminal::Unknown,
             hooks_followed: Time(0),
+            dialogs: DialogCount::default(),
+            keyed: None,
         }
     }
 }

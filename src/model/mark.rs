@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::dialog::keyed::Keyed;
 use super::team::layout::Size;
 use super::window_layout::Frame;
 use crate::base::names::{AgentName, LaunchId, PaneId, SessionId, TeamId, TeamName, Token, WindowId, WindowName};
@@ -72,6 +73,7 @@ pub struct Mark {
     pub brief: Option<BriefMark>,
     /// The last delivery that was pasted, and how often Enter followed. Set in the same step as the keys.
     pub sent: Option<(Token, u8)>,
+    pub keyed: Option<Keyed>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,7 +88,7 @@ impl Mark {
     pub fn text(&self, pane: PaneId, pid: i32) -> String {
         let or_dash = |field: Option<String>| field.unwrap_or_else(|| "-".to_owned());
         format!(
-            "1 {pane} {pid} {} {} {} {} {} {} {}",
+            "1 {pane} {pid} {} {} {} {} {} {} {}{}",
             self.claim.word(),
             encode(&*self.manifest),
             self.fingerprint,
@@ -99,6 +101,7 @@ impl Mark {
                 u8::from(brief.proven)
             ))),
             or_dash(self.sent.as_ref().map(|(token, enters)| format!("{token}:{enters}"))),
+            self.keyed.as_ref().map(|keyed| format!(" {keyed}")).unwrap_or_default(),
         )
     }
 
@@ -126,6 +129,7 @@ impl Mark {
             conversation: given(conversation).map(|id| decode(&id).to_string_lossy().into_owned()),
             brief,
             sent: sent.split_once(':').and_then(|(token, enters)| Some((Token::parse(token)?, enters.parse().ok()?))),
+            keyed: fields.get(10).and_then(|word| Keyed::parse(word)),
         })
     }
 }

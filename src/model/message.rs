@@ -8,7 +8,7 @@ use crate::base::names::{AgentName, Token};
 use crate::base::text::without_controls;
 use crate::base::time::Time;
 
-pub use super::batch::{Batch, MessageId, Rank};
+pub use super::batch::{Batch, Manner, MessageId, Rank};
 
 pub const USER: &str = "user";
 /// The sender of ensemble's own nudges and notices. No agent can have this name.
@@ -43,6 +43,7 @@ pub struct NewMessage<'a> {
     pub key: Option<String>,
     /// When it was sent, if that was earlier and on a host.
     pub sent_at: Option<Time>,
+    pub manner: Manner,
 }
 
 /// The result of storing a message.
@@ -63,6 +64,8 @@ pub struct Message<Text = Redacted> {
     pub sort: MessageKind,
     pub text: Text,
     pub recipients: Vec<(AgentName, Stage)>,
+    /// The recipients that it was withdrawn from. Their stage is `Failed`.
+    pub withdrawn: Vec<AgentName>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -71,6 +74,9 @@ pub struct Mailbox {
     pub waiting: u32,
     pub rank: Rank,
     pub first: Option<MessageId>,
+    /// The oldest of them that goes ahead of the rest, and the oldest that ends a turn.
+    pub urgent: Option<MessageId>,
+    pub interrupt: Option<MessageId>,
     /// When the agent last used `send` or `done`.
     pub spoke_at: Time,
     /// Its last `done`, and whether that was a failure.
@@ -131,14 +137,19 @@ impl<'a> Batcher<'a> {
 
     /// False if the message must wait for the next batch. The token is chosen after the messages were written, so none
     /// of them can hold a header that has it.
-    pub fn add(&mut self, id: MessageId, from: &str, rank: Rank, text: &str) -> bool {
+    pub fn add(&mut self, id: MessageId, from: &str, (rank, manner): (Rank, Manner), text: &str) -> bool {
         // One that a terminal may cut goes alone, so that it can fail alone.
-        let goes_alone = has_long_line(text);
+        let goes_alone = has_long_line(text) || manner != Manner::Plain;
         if self.batch.is_some() && (self.is_closed || goes_alone || self.text.len() + text.len() > BATCH_BYTES) {
             return false;
         }
-        append_message(&mut self.text, self.token, id, from, text);
-        let batch = self.batch.get_or_insert(Batch { first: id, last: id, rank, is_new_task: false });
+        let is_command = manner == Manner::Command;
+        if is_command {
+            self.text = without_controls(text);
+        } else {
+            append_message(&mut self.text, self.token, id, from, text);
+        }
+        let batch = self.batch.get_or_insert(Batch { first: id, last: id, rank, is_new_task: false, is_command });
         batch.is_new_task |= from == ENSEMBLE && rank == Rank::Task;
         (batch.last, batch.rank, self.is_closed) = (id, batch.rank.max(rank), goes_alone);
         true

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::labels::Labelling;
 use super::mark::{self, Claim, Mark};
 use super::team::layout::Size;
 use super::window_layout::Cell;
@@ -15,6 +16,8 @@ pub enum Depth {
     Screen,
     /// The screen of a full-screen program, without the dim placeholder in its input box.
     InputBox,
+    /// The screen row by row, as tmux searches it, and the last 2,000 rows that have scrolled off it.
+    Rows,
     /// The screen and the last 2,000 lines that have scrolled off it.
     History,
     /// All that tmux has.
@@ -27,9 +30,11 @@ pub struct Screen {
     pub text: String,
     /// How many of its first lines are the pane's history.
     pub history_lines: usize,
+    /// How many lines tmux has kept of what scrolled off it.
+    pub scrolled: u32,
     pub title: String,
     pub cursor_column: usize,
-    /// The line of `text` that the cursor is on. Known only for `Depth::InputBox`.
+    /// The line of `text` that the cursor is on. Known only where no lines are joined.
     pub cursor_row: Option<usize>,
     pub tty: String,
 }
@@ -82,6 +87,9 @@ pub struct Pane {
     /// Only a window's active pane has it.
     pub window_layout: Option<Cell>,
     pub window_mark: String,
+    pub window_labelling: Labelling,
+    /// The state that its border shows.
+    pub shown_state: String,
     pub session: SessionId,
     pub session_name: String,
     pub session_attached: bool,

@@ -6,9 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::delivery::{Delivery, Stage};
+use super::dialog::Dialog;
+use super::dialog::keyed::Keyed;
 use super::fencing::FencingToken;
 use super::hooks::{HookEvent, Signals};
+use super::inbox::{Envelope, InboxRecord};
 use super::kind::Kind;
+use super::labels::Labelling;
 use super::launch::Launch;
 use super::mark::{BriefMark, Claim, Label, Mark};
 use super::message::{Mailbox, MessageId};
@@ -53,6 +57,9 @@ pub struct Snapshot {
     pub helpers: Vec<Helper>,
     /// The stored stage, for each recipient, of the message that the request follows.
     pub followed: Vec<(AgentName, Stage)>,
+    pub inbox: InboxRecord,
+    /// The messages to the user that are above the floor of that record.
+    pub to_user: Vec<Envelope>,
     pub agents: BTreeMap<AgentName, ObservedAgent>,
     /// Second panes of an agent, which a crash can leave.
     pub doubles: Vec<ObservedAgent>,
@@ -124,6 +131,7 @@ pub struct ObservedWindow {
     pub size: Size,
     pub has_fixed_size: bool,
     pub label: Option<Label>,
+    pub labelling: Labelling,
     /// Foreign panes too, in the order of their indexes.
     pub panes: Vec<PaneId>,
     pub layout: Option<Cell>,
@@ -181,6 +189,12 @@ pub struct ObservedAgent {
     pub learned: bool,
     pub pane: Option<OwnPane>,
     pub squeeze: Option<Squeeze>,
+    /// The state that its pane's border shows.
+    pub shown_state: String,
+    /// Set while its state is `Blocked`, once it is known what it asks.
+    pub dialog: Option<Dialog>,
+    /// Its input box holds the prompt of a turn that ensemble has interrupted.
+    pub holds_interrupted_prompt: bool,
     /// Its pane's mark is missing, or behind its history.
     pub stale_mark: bool,
     /// Its terminal would cut a line of the delivery that is queued.
@@ -318,6 +332,12 @@ impl Snapshot {
         self.all().any(|observed| observed.pane.is_some() || observed.presence == Presence::Unknown)
     }
 
+    /// The agents with a kind that were adopted, and that no manifest declares.
+    pub fn adopted(&self) -> impl Iterator<Item = &AgentName> {
+        let running = self.agents.values().filter(|observed| observed.kind.is_some() && observed.is_running());
+        running.filter(|observed| observed.history.record.is_adopted()).map(|observed| &observed.name)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &ObservedAgent> {
         self.agents.values().chain(&self.doubles)
     }
@@ -333,6 +353,9 @@ impl ObservedAgent {
             mail: Mailbox::default(),
             pane: None,
             squeeze: None,
+            shown_state: String::new(),
+            dialog: None,
+            holds_interrupted_prompt: false,
             stale_mark: false,
             would_cut_line: false,
             presence,
@@ -400,7 +423,13 @@ impl ObservedAgent {
 
     /// Whether it can call ensemble's MCP tools, and need not be told of the commands.
     pub fn has_tools(&self) -> bool {
-        self.signals.has_tools || self.kind.as_ref().is_some_and(Kind::has_mcp)
+        let was_given_them = self.launch().is_some_and(|launch| !launch.was_found());
+        self.signals.has_tools || (was_given_them && self.kind.as_ref().is_some_and(Kind::has_mcp))
+    }
+
+    /// The last key that went into one of its dialogs or turns.
+    pub fn keyed(&self) -> Option<&Keyed> {
+        self.launch()?.keyed.as_ref()
     }
 
     /// Whether its input box holds our text, which a hook has refused and its program has put back.
@@ -453,5 +482,6 @@ pub fn mark_for(info: &TeamInfo, name: &AgentName, history: &History) -> Option<
         sent: sent
             .filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id))
             .map(|sent| (sent.token.clone(), sent.progress.enters)),
+        keyed: launch.keyed.clone(),
     })
 }

@@ -1,4 +1,4 @@
-//! The rules for text by which a user names things in tmux: a server by its socket, and panes by their titles.
+//! The rules for text by which a user names things in tmux: a server by its socket, panes by their titles, and keys.
 
 use glob::Pattern;
 
@@ -19,4 +19,20 @@ pub fn title_glob(text: &str) -> Result<Pattern, String> {
     chars.dedup_by(|a, b| *a == '*' && *b == '*');
     Pattern::new(&String::from_iter(chars))
         .map_err(|error| format!("`{}` is no valid glob: {}", one_line(text, 80), error.msg))
+}
+
+/// Whether `send-keys` takes this as one key. It would type any other word letter by letter.
+pub fn is_key_name(name: &str) -> bool {
+    const NAMED: [&str; 20] = [
+        "enter", "escape", "tab", "btab", "space", "bspace", "up", "down", "left", "right", "home", "end", "ic", "dc",
+        "npage", "ppage", "pagedown", "pageup", "pgdn", "pgup",
+    ];
+    let name = name.to_lowercase();
+    let mut key = name.as_str();
+    while let Some(rest) = ["c-", "m-", "s-"].iter().find_map(|modifier| key.strip_prefix(modifier)) {
+        key = rest;
+    }
+    let is_function_key =
+        key.strip_prefix('f').and_then(|number| number.parse::<u8>().ok()).is_some_and(|n| (1..=12).contains(&n));
+    key.parse::<char>().is_ok_and(|c| !c.is_control()) || NAMED.contains(&key) || is_function_key
 }

@@ -14,6 +14,7 @@ use crate::engine::Pass;
 use crate::engine::converge::{Converge, WaitPolicy};
 use crate::machine::context::{self, Found, TeamContext};
 use crate::machine::local::keys::claim_pane;
+use crate::machine::local::program_link;
 use crate::model::kind::resolver::{Resolver, program_name};
 use crate::model::launch::{ADOPTED, Launch};
 use crate::model::pane::{Listing, Pane};
@@ -89,6 +90,8 @@ pub fn adopt(
         ctx.info.write(&ctx.dir)?;
         ctx.ledger.store_generation(team.clone())?;
     }
+    // Its introduction gives this path, since ensemble need not be on its PATH.
+    program_link::ensure(&ctx.dir);
     ctx.ledger.save([(&agent, &history)])?;
     claim_pane(&ctx, listing.server, &pane, &agent, &history)?;
     let intent = Intent::requested();

@@ -1,12 +1,14 @@
 //! The operations behind the commands. They print nothing: a front shows what they return.
 
 pub mod adopt;
+pub mod answer;
 pub mod apply;
 pub mod attach;
 pub mod doctor;
 pub mod down;
 pub mod gc;
 pub mod hosts;
+pub mod inbox;
 pub mod init;
 pub mod list;
 pub mod logs;

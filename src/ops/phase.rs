@@ -17,6 +17,8 @@ use crate::store::Ledger;
 pub struct Options<'a> {
     /// A phase's name, or `next`.
     pub to: &'a str,
+    /// The entry that the caller has seen. If the team has left it, nothing is done.
+    pub from: Option<u32>,
     pub dry_run: bool,
     pub force: bool,
     pub wait_policy: WaitPolicy,
@@ -48,9 +50,9 @@ pub fn go(
     let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher)?;
     let mut intent = Intent::requested();
     let phase_progress = phase_progress_of(&Pass::take(&mut ctx, team.clone(), Some(listing.clone()), &intent)?)?;
-    if options.to == "next"
+    if (options.to == "next" || options.from.is_some())
         && let Some(seen) = seen
-        && (&seen.team_id, seen.serial) != (&phase_progress.team_id, phase_progress.serial)
+        && (&seen.team_id, options.from.unwrap_or(seen.serial)) != (&phase_progress.team_id, phase_progress.serial)
     {
         return Err(Error::failed(format!(
             "team {} has moved on from phase {} meanwhile, and is in {}",

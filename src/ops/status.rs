@@ -17,6 +17,7 @@ use crate::machine::local::supervisor;
 use crate::model::agent_state::State;
 use crate::model::delivery::{Delivery, Stage};
 use crate::model::hooks::Signals;
+use crate::model::inbox::{Item, ItemId, ItemType, ShownItem};
 use crate::model::kind::Kind;
 use crate::model::outbox::PendingEvent;
 use crate::model::phase_progress::PhaseProgress;
@@ -24,7 +25,7 @@ use crate::model::secrets::{Redacted, Secrets};
 use crate::model::snapshot::{Activity, ObserveOptions, ObservedAgent, Presence};
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
-use crate::plan::messages::brake;
+use crate::plan::messages::{MessageStatus, waits_for};
 use crate::plan::{Intent, Wait, plan};
 use crate::store::{Ledger, TeamDir, TeamInfoFile};
 
@@ -51,6 +52,8 @@ pub struct TeamStatus {
     pub has_ledger: bool,
     pub phase_progress: Option<PhaseProgress>,
     pub agents: Vec<AgentStatus>,
+    /// What needs a person. At `Detail::States` the items have no texts.
+    pub items: Vec<ShownItem>,
     pub drift: Option<apply::Proposal>,
     /// Why the drift is from the stored team, and not from the manifest.
     pub manifest_fault: Option<String>,
@@ -87,6 +90,9 @@ pub struct AgentStatus {
     pub stalled: bool,
     /// How many messages wait for it.
     pub waiting: u32,
+    pub waits_for: Option<MessageStatus>,
+    /// Its oldest item, or its dialog if it has one.
+    pub item: Option<ItemId>,
     /// `None` unless it runs, and has a kind.
     pub signals: Option<(Kind, Signals)>,
     pub notes: Vec<String>,
@@ -95,6 +101,12 @@ pub struct AgentStatus {
 }
 
 impl TeamStatus {
+    /// How many items need a person, and how many replies there are beside those.
+    pub fn item_counts(&self) -> (usize, usize) {
+        let replies = self.items.iter().filter(|item| item.kind == ItemType::Reply).count();
+        (self.items.len() - replies, replies)
+    }
+
     pub fn exit(&self) -> Exit {
         if self.fault.is_some() || !self.unreachable.is_empty() { Exit::Unproven } else { Exit::Done }
     }
@@ -102,10 +114,14 @@ impl TeamStatus {
 
 /// Every team that is up.
 pub fn teams(watcher: &mut dyn Watcher) -> Result<Vec<TeamStatus>> {
+    teams_at(Detail::States, watcher)
+}
+
+pub fn teams_at(detail: Detail, watcher: &mut dyn Watcher) -> Result<Vec<TeamStatus>> {
     // With no tmux to ask, the `team.json` files still say which teams exist.
     let names = select::running()
         .or_else(|_| Ok::<_, Error>(select::team_infos()?.into_iter().map(|info| info.name).collect()))?;
-    names.into_iter().map(|name| status(&Target::named(name), Detail::States, watcher)).collect()
+    names.into_iter().map(|name| status(&Target::named(name), detail, watcher)).collect()
 }
 
 pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Result<TeamStatus> {
@@ -125,6 +141,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         has_ledger: false,
         phase_progress: None,
         agents: Vec::new(),
+        items: Vec::new(),
         drift: None,
         manifest_fault: None,
         fault: None,
@@ -145,6 +162,8 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
             let agent = |name: &AgentName| {
                 let observed = snapshot.agents.get(name);
                 let mut agent = agent_status(name, team, observed);
+                let own = plan.items.iter().filter(|item| item.agent.as_ref() == Some(name));
+                agent.item = own.min_by_key(|item| !item.kind.is_dialog()).map(|item| item.id.clone());
                 agent.place = observed.and_then(|observed| Place::of(&ctx.info, snapshot, observed));
                 if team.is_dormant(plan.phase.as_deref(), name)
                     && agent.pane.is_none()
@@ -168,6 +187,17 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                     .for_each(|observed| add_activity(&mut agent, observed, &secrets));
                 agent
             };
+            let show = |item: &Item| {
+                if detail > Detail::States { ctx.show(item, snapshot, &secrets) } else { item.outline() }
+            };
+            // An id may rest on what the supervisor has stored of a dialog.
+            if snapshot
+                .agents
+                .values()
+                .any(|observed| observed.learned && observed.state(snapshot.now) == State::Blocked)
+            {
+                supervisor::hint(&dir);
+            }
             let (drift, manifest_fault) =
                 if detail == Detail::Drift && !is_closing { drift(&ctx, &pass) } else { (None, None) };
             Ok(TeamStatus {
@@ -177,6 +207,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 session: snapshot.here.session.as_ref().map(|session| session.name.clone()),
                 needs_supervisor: pass.requeue().is_some(),
                 agents: team.agents.keys().chain(others).map(agent).collect(),
+                items: plan.items.iter().map(show).collect(),
                 has_ledger: snapshot.stored.is_some(),
                 unsent: ctx.ledger.unsent()?,
                 phase_progress: snapshot.current_phase().cloned(),
@@ -307,6 +338,8 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
         done: observed.and_then(ObservedAgent::done).map(|(_, failed)| failed),
         stalled: observed.is_some_and(ObservedAgent::is_stalled),
         waiting: observed.map_or(0, |observed| observed.mail.waiting),
+        waits_for: observed.and_then(|observed| waits_for(team, observed, Time::now())),
+        item: None,
         signals: observed
             .filter(|observed| observed.is_running())
             .and_then(|observed| Some((observed.kind.clone()?, observed.signals))),
@@ -376,7 +409,8 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
         observed.was_cut_short().then_some("its last turn was cut short"),
         record.is_adopted().then_some("adopted, not in the manifest"),
     ];
-    let queue_reason = brake(team, observed, Time::now()).map(|queue| format!(", {}", queue));
+    let queue_reason = waits_for(team, observed, Time::now()).filter(|status| *status != MessageStatus::Sending);
+    let queue_reason = queue_reason.map(|status| format!(", {status}"));
     let mail = (observed.mail.waiting > 0).then(|| {
         format!("{} waiting{}", count(observed.mail.waiting as usize, "message"), queue_reason.unwrap_or_default())
     });

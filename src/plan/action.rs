@@ -1,7 +1,11 @@
 //! What a plan consists of. An action and its reason are separate things.
 
 use crate::base::names::{AgentName, Location, PaneId, Token, WindowName};
+use crate::model::dialog::form::Stroke;
+use crate::model::dialog::keyed::Keyed;
+use crate::model::inbox::Item;
 use crate::model::kind::screen::TrustKey;
+use crate::model::labels::Relabel;
 use crate::model::launch::LaunchFlags;
 use crate::model::phase_progress::PhaseTransition;
 use crate::model::placement::{Placement, Resize};
@@ -37,6 +41,12 @@ pub struct Plan {
     pub transition: Option<PhaseTransition>,
     /// `max_duration` is over, and the team is to be taken down.
     pub expires: bool,
+    /// What needs a person.
+    pub items: Vec<Item>,
+    /// The labels in tmux that are set now.
+    pub relabels: Vec<(Location, Relabel)>,
+    /// The message up to which the inbox need not be searched from now on.
+    pub inbox_floor: Option<crate::model::message::MessageId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -195,6 +205,8 @@ pub enum Step {
     /// Tell a suspended program to go on.
     Continue,
     Trust(TrustKey),
+    /// A key of a person's answer or of an interrupt, and what the pane's mark then says of it.
+    Key(Stroke, Keyed),
     Mark,
     /// Drop a queued brief that the manifest no longer has.
     Withdraw,
@@ -207,6 +219,12 @@ pub enum Step {
     },
     /// Run the `[notify]` command, if it is asked to, for this `done`.
     NoticeDone(crate::model::message::MessageId, crate::model::team::Occasion),
+    /// Tell the webhooks of a message or a notice, and perhaps run the `[notify]` command.
+    Announce {
+        item: Item,
+        occasion: crate::model::team::Occasion,
+        notifies: bool,
+    },
     Nudge,
     Stall,
     /// Remember why its launch could not be prepared.
@@ -288,6 +306,10 @@ impl Plan {
             .chain(self.kills().map(|kill| (&kill.agent, &kill.wait)))
     }
 
+    pub fn has_key_for(&self, agent: &AgentName) -> bool {
+        self.steps.iter().any(|(name, step)| name == agent && matches!(step, Step::Key(..)))
+    }
+
     pub fn renames(&self) -> impl Iterator<Item = (&AgentName, &AgentName)> {
         self.actions
             .iter()
@@ -337,6 +359,8 @@ impl Plan {
         self.expires
             || self.transition.is_some()
             || !self.steps.is_empty()
+            || !self.relabels.is_empty()
+            || self.inbox_floor.is_some()
             || !self.placements.is_empty()
             || !self.resizes.is_empty()
             || !self.closes.is_empty()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Kill;
-use super::{Action, Deliver, Inputs, Launch, Opening, Step, Wait, messages, phases};
+use super::{Action, Deliver, Inputs, Launch, Opening, Step, Wait, interrupt, messages, phases};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Leftover, Stage, brief_hash};
@@ -55,14 +55,15 @@ pub fn prompt(inputs: &Inputs<'_>, name: &AgentName, launch: Option<&Launch>) ->
 }
 
 /// At most one step for an agent in a pass: each is chosen from a screen that the one before would change.
+/// `agent` is `None` for one that was adopted, and that no manifest declares.
 pub fn step(
     inputs: &Inputs<'_>,
     observed: &ObservedAgent,
-    agent: &Agent,
+    agent: Option<&Agent>,
     launch: Option<&Launch>,
     kill: Option<&Kill>,
 ) -> Option<Step> {
-    let wanted = agent.brief.as_deref().map(brief_hash);
+    let wanted = agent.and_then(|agent| agent.brief.as_deref()).map(brief_hash);
     if let Some(queued) =
         observed.history.queued_brief().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref())
     {
@@ -97,11 +98,23 @@ pub fn step(
 }
 
 /// With `awaits_apply`, a new brief is left to that `apply` too, so messages do not wait for it.
-fn key(inputs: &Inputs<'_>, observed: &ObservedAgent, kind: &Kind, agent: &Agent, awaits_apply: bool) -> Option<Step> {
+fn key(
+    inputs: &Inputs<'_>,
+    observed: &ObservedAgent,
+    kind: &Kind,
+    agent: Option<&Agent>,
+    awaits_apply: bool,
+) -> Option<Step> {
     let now = inputs.now;
     let (Presence::Running(activity), Some(launch)) = (observed.presence, observed.launch()) else { return None };
     if activity == Activity::Blocked {
-        return trust_key(observed, agent).filter(|_| now.since(launch.trust_keys.1) >= TRUST_KEY_GAP).map(Step::Trust);
+        return trust_key(observed, agent?)
+            .filter(|_| now.since(launch.trust_keys.1) >= TRUST_KEY_GAP)
+            .map(Step::Trust);
+    }
+    let interrupt = interrupt::step(observed, messages::brake(inputs.team, observed, now).is_some(), now);
+    if interrupt.is_some() || observed.holds_interrupted_prompt {
+        return interrupt;
     }
     let sent = observed.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
     if let Some(sent) = sent.filter(|_| observed.holds_refused_text()) {
@@ -110,12 +123,13 @@ fn key(inputs: &Inputs<'_>, observed: &ObservedAgent, kind: &Kind, agent: &Agent
     if let Some(sent) = sent.filter(|sent| is_enter_due(sent, activity, kind, now) && !has_left_box(observed, sent)) {
         return Some(Step::Enter(sent.token.clone()));
     }
-    if activity != Activity::Ready || observed.history.is_in_flight() {
+    if activity != Activity::Ready || observed.history.is_in_flight() || interrupt::is_resting(observed, now) {
         return None;
     }
-    let is_briefed = agent.brief.is_none()
+    let brief = agent.and_then(|agent| agent.brief.as_deref());
+    let is_briefed = brief.is_none()
         || awaits_apply
-        || observed.history.brief().map(|sent| sent.progress.brief.clone()) == agent.brief.as_deref().map(brief_hash);
+        || observed.history.brief().map(|sent| sent.progress.brief.clone()) == brief.map(brief_hash);
     match observed.history.queued() {
         Some(queued) if observed.would_cut_line => (!queued.is_brief()).then(|| Step::Reject(queued.token.clone())),
         Some(queued) => (queued.is_brief() || is_briefed).then(|| Step::Paste(queued.token.clone())),

@@ -13,6 +13,8 @@ pub enum Finding {
     Briefed,
     /// The brief was taken, and the wait for an answer is over.
     Unanswered,
+    /// It runs as declared, and waits where its last turn was cut short.
+    CutShort,
     Finished(Ending),
     Stopped,
 
@@ -63,7 +65,7 @@ impl Finding {
     pub fn standing(&self) -> Standing {
         use Finding::*;
         match self {
-            Running | Ready | Briefed | Unanswered | Finished(_) | Stopped => Standing::Proven,
+            Running | Ready | Briefed | Unanswered | CutShort | Finished(_) | Stopped => Standing::Proven,
             Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
             After(_, standing) => *standing,
             Message(message_status) => message_status.standing(),
@@ -118,6 +120,7 @@ pub enum MessageStatus {
     InputOff,
     Unreachable,
     Uncertain,
+    Withdrawn,
     Failed,
 }
 
@@ -141,6 +144,23 @@ impl std::fmt::Display for Queue {
     }
 }
 
+impl std::fmt::Display for MessageStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            MessageStatus::Queued(queue) => return queue.fmt(f),
+            MessageStatus::Held(hold) => return write!(f, "held: {hold}"),
+            MessageStatus::Delivered => "confirmed",
+            MessageStatus::Sending => "sending",
+            MessageStatus::AwaitsEvidence => "submitted, no evidence yet",
+            MessageStatus::InputOff => "held: input to its pane is turned off",
+            MessageStatus::Unreachable => "stored, and waits until its host can be reached",
+            MessageStatus::Uncertain => "uncertain: it was sent, but there is no evidence that it was taken",
+            MessageStatus::Withdrawn => "withdrawn",
+            MessageStatus::Failed => "failed: its model refused the turn, or its terminal would cut a long line",
+        })
+    }
+}
+
 impl MessageStatus {
     pub fn standing(self) -> Standing {
         match self {
@@ -150,7 +170,7 @@ impl MessageStatus {
             | MessageStatus::InputOff
             | MessageStatus::Unreachable
             | MessageStatus::Uncertain => Standing::Stuck,
-            MessageStatus::Failed => Standing::Failed,
+            MessageStatus::Withdrawn | MessageStatus::Failed => Standing::Failed,
         }
     }
 }

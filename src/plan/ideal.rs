@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::base::names::{AgentName, LaunchId, PaneId, Token, WindowId};
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Evidence};
+use crate::model::labels::Labelling;
 use crate::model::launch::{Conversation, Launch};
 use crate::model::mark::{Label, Tiled};
 use crate::model::placement::stamp;
@@ -29,6 +30,7 @@ pub fn snapshot(team: Team) -> Snapshot {
         |window: Window| Some(Window { shape: window.shape.keeping(|name| !team.is_dormant(phase, name))?, ..window });
     for (window, id) in team.layout(size, phase).into_iter().filter_map(present).zip((0..).map(WindowId)) {
         let mut observed = ObservedWindow {
+            labelling: if team.grid.labels { Labelling::On } else { Labelling::Off },
             id,
             in_session: true,
             is_attached: false,

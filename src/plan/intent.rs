@@ -34,6 +34,7 @@ pub struct Intent {
     pub moves: Option<Move>,
     /// `send`: the verdicts are about this message.
     pub message: Option<MessageId>,
+    pub answer: Option<super::answer::Answer>,
     /// The spec of each agent whose launch this run has prepared.
     pub prepared: BTreeMap<AgentName, Spec>,
     /// Agents that this run launched and saw die. That stands, even if the supervisor then restarts them.

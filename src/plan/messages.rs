@@ -1,7 +1,7 @@
 //! When waiting messages may be pasted, and how one message stands with a recipient.
 
-use super::Hold;
 use super::notices::MINUTE;
+use super::{Hold, interrupt};
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Stage};
 use crate::model::message::{MessageId, Rank};
@@ -22,6 +22,12 @@ pub fn brake(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> 
     }
 }
 
+/// How it stands with what has yet to be pasted for an agent, if anything has.
+pub fn waits_for(team: &Team, observed: &ObservedAgent, now: Time) -> Option<MessageStatus> {
+    let is_waiting = observed.mail.waiting > 0 || observed.history.queued().is_some();
+    is_waiting.then(|| status_at(team, Some(observed), Stage::Queued, now))
+}
+
 /// `stored` is the message's stage in the ledger, which the observation may have overtaken.
 pub fn message_status(
     team: &Team,
@@ -32,7 +38,14 @@ pub fn message_status(
 ) -> MessageStatus {
     let holds_it =
         |delivery: &&Delivery| delivery.progress.mail.is_some_and(|batch| (batch.first..=batch.last).contains(&id));
-    let stage = observed.and_then(|observed| observed.history.live().find(holds_it)).map_or(stored, Delivery::stage);
+    // A batch's span may have a gap where a message was withdrawn.
+    let carrier =
+        observed.filter(|_| stored != Stage::Failed).and_then(|observed| observed.history.live().find(holds_it));
+    let stage = carrier.map_or(stored, Delivery::stage);
+    status_at(team, observed, stage, now)
+}
+
+fn status_at(team: &Team, observed: Option<&ObservedAgent>, stage: Stage, now: Time) -> MessageStatus {
     let running = observed.and_then(|observed| {
         if let Presence::Running(activity) = observed.presence { Some((observed, activity)) } else { None }
     });
@@ -48,6 +61,15 @@ pub fn message_status(
         (_, Some((_, Activity::Unreadable))) => MessageStatus::Held(Hold::Unreadable),
         (_, Some((observed, _))) if observed.pane.as_ref().is_some_and(|pane| pane.input_off) => {
             MessageStatus::InputOff
+        }
+        (Stage::Queued, Some((observed, _))) if interrupt::is_under_way(observed, now) => {
+            brake(team, observed, now).map_or(MessageStatus::Sending, MessageStatus::Queued)
+        }
+        // The keys have not ended its turn.
+        (Stage::Queued, Some((observed, Activity::Busy)))
+            if observed.mail.interrupt.is_some() && observed.was_ready() =>
+        {
+            MessageStatus::Held(Hold::Turn)
         }
         (Stage::Queued, Some((_, Activity::Busy))) => MessageStatus::Queued(Queue::Turn),
         // An earlier delivery sits in its input box, and no more is tried for that.

@@ -1,10 +1,14 @@
 //! The planner: from the desired team and a snapshot to actions. It does no I/O, and is told the time.
 
 mod action;
+pub mod answer;
 mod delivery;
 mod finding;
 pub mod ideal;
+pub mod inbox;
 mod intent;
+mod interrupt;
+mod labels;
 mod lifecycle;
 pub mod messages;
 pub mod notices;
@@ -70,7 +74,7 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Pla
         let kill = kills.iter().find(|kill| kill.agent == *name && kill.why != Why::Double);
         let steps = lifecycle::want(&inputs, name, observed, launch.as_ref())
             .into_iter()
-            .chain(observed.and_then(|observed| delivery::step(&inputs, observed, agent, launch.as_ref(), kill)));
+            .chain(observed.and_then(|observed| delivery::step(&inputs, observed, Some(agent), launch.as_ref(), kill)));
         let steps = steps.chain(observed.and_then(|observed| notices::notice(&inputs, observed)));
         let steps = steps.chain(observed.and_then(|observed| notices::done(&inputs, observed)));
         let steps = steps.chain(
@@ -94,8 +98,11 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Pla
             && !kills.iter().any(|kill| kill.agent == observed.name)
     });
     plan.adopted = strangers.clone().map(|observed| observed.name.clone()).collect();
-    plan.steps
-        .extend(strangers.filter(|observed| observed.stale_mark).map(|observed| (observed.name.clone(), Step::Mark)));
+    for observed in strangers.filter(|observed| !inputs.observed.values().any(|paired| paired.name == observed.name)) {
+        let steps = [delivery::step(&inputs, observed, None, None, None), notices::notice(&inputs, observed)];
+        let steps = steps.into_iter().chain([notices::done(&inputs, observed)]).flatten();
+        plan.steps.extend(steps.map(|step| (observed.name.clone(), step)));
+    }
     let sweeps = intent.closing || transition.as_ref().is_some_and(|transition| transition.from.is_some());
     let swept = snapshot.helpers.iter().filter(|_| sweeps).cloned().map(Action::Sweep);
     plan.actions.extend(kills.into_iter().map(Action::Kill).chain(swept).chain(arranges));
@@ -103,7 +110,26 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Pla
     let updates = updates::updates(&inputs, &plan);
     plan.actions.extend(updates);
     plan.expires = intent.is_supervisor() && watchdog::is_out_of_time(team, snapshot, now);
+    add_inbox(&inputs, &mut plan);
     Plan { transition, ..plan }
+}
+
+/// The items, and all that follows from them.
+fn add_inbox(inputs: &Inputs<'_>, plan: &mut Plan) {
+    plan.items = inbox::items(inputs.team, inputs.snapshot, plan, inputs.now);
+    plan.relabels = labels::relabels(inputs, plan);
+    if inputs.intent.is_supervisor() {
+        plan.inbox_floor = inbox::floor(inputs.snapshot, &plan.items);
+        let announcements = notices::announcements(inputs, &plan.items);
+        plan.steps.extend(announcements);
+    }
+    if let Some(answer) = &inputs.intent.answer
+        && let observed = inputs.snapshot.agents.get(&answer.agent)
+        && let answer::Progress::Type(stroke, keyed) = answer.progress(observed, inputs.now)
+    {
+        plan.steps.retain(|(name, step)| *name != answer.agent || !matches!(step, Step::Mark | Step::Trust(_)));
+        plan.steps.push((answer.agent.clone(), Step::Key(stroke, keyed)));
+    }
 }
 
 /// Adding `count` keeps the running agent as the first copy, and removing it keeps the first copy.

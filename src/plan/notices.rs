@@ -1,14 +1,21 @@
-//! When `[notify]` and webhooks are told: once each time that an agent enters a state.
+//! When `[notify]` and webhooks are told: once each time that an agent enters a state, shows a dialog or has another item.
 
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use super::{Inputs, Step};
+use crate::base::names::AgentName;
 use crate::model::agent_state::State;
+use crate::model::inbox::{Item, ItemId, ItemType};
 use crate::model::snapshot::{ObservedAgent, Presence};
-use crate::model::team::{Notify, Occasion};
+use crate::model::team::Occasion;
 
 pub const MOST_IN_A_MINUTE: usize = 20;
 pub const MINUTE: Duration = Duration::from_secs(60);
+/// How long a dialog that is known only by its screen must stand still. It may be half drawn.
+const STILL: Duration = Duration::from_millis(100);
+/// The same for one that directly follows another. It may be the same one, with a clock or with typing.
+const STILL_AGAIN: Duration = Duration::from_secs(2);
 
 /// Only the supervisor notifies, since only it lives long enough to see the command through.
 pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
@@ -27,11 +34,20 @@ pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<St
     };
     // A short turn can begin and end between two observations, so the end of a turn is known by its time.
     let moment = observed.turn_end().filter(|_| occasion == Some(Occasion::Waiting));
-    let key = occasion.map(|occasion| format!("{occasion:?} {} {}", launch.id, moment.unwrap_or_default().0));
-    let has_budget = record.notices.iter().filter(|&&at| inputs.now.since(at) < MINUTE).count() < MOST_IN_A_MINUTE;
+    let which = match (occasion, &observed.dialog) {
+        (Some(Occasion::Blocked), Some(dialog)) => {
+            let follows = record.noticed.as_ref().is_some_and(|noticed| noticed.starts_with("Blocked"));
+            let still = if follows && dialog.form.is_none() { STILL_AGAIN } else { STILL };
+            (!dialog.is_from_screen || inputs.now.since(dialog.since) >= still).then_some(())?;
+            format!("{}/{}", dialog.showing, dialog.round)
+        }
+        // What it asks is not known yet.
+        (Some(Occasion::Blocked), None) if !observed.is_suspended => return None,
+        _ => moment.unwrap_or_default().0.to_string(),
+    };
+    let key = occasion.map(|occasion| format!("{occasion:?} {} {which}", launch.id));
     let is_same_turn = key.is_none() && record.noticed.as_ref().is_some_and(|noticed| noticed.starts_with("Waiting"));
-    let is_asked = |(notify, occasion): (&Notify, Occasion)| notify.events.contains(&occasion);
-    let notifies = has_budget && inputs.team.notify.as_ref().zip(occasion).is_some_and(is_asked);
+    let notifies = occasion.is_some_and(|occasion| notifies(inputs, observed, occasion));
     (key != record.noticed && !is_same_turn).then_some(Step::Notice { key, occasion, notifies })
 }
 
@@ -39,4 +55,26 @@ pub(super) fn done(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step
     let is_watched = inputs.team.notify.is_some() && inputs.intent.is_supervisor();
     let (id, failed) = observed.mail.done.filter(|(id, _)| is_watched && *id > observed.history.record.noticed_done)?;
     Some(Step::NoticeDone(id, if failed { Occasion::Failed } else { Occasion::Done }))
+}
+
+fn notifies(inputs: &Inputs<'_>, observed: &ObservedAgent, occasion: Occasion) -> bool {
+    let lately = observed.history.record.notices.iter().filter(|&&at| inputs.now.since(at) < MINUTE).count();
+    lately < MOST_IN_A_MINUTE && inputs.team.notify.as_ref().is_some_and(|notify| notify.events.contains(&occasion))
+}
+
+/// The items that no change of state tells of, one for each agent in a pass.
+pub(super) fn announcements(inputs: &Inputs<'_>, items: &[Item]) -> Vec<(AgentName, Step)> {
+    let (announced, mut told): (BTreeSet<&ItemId>, _) = (inputs.snapshot.inbox.announced().collect(), HashSet::new());
+    let announce = |item: &Item| {
+        let observed = inputs.snapshot.agents.get(item.agent.as_ref()?)?;
+        let occasion = match item.kind {
+            ItemType::Message => Occasion::Message,
+            ItemType::Notice if !observed.is_stalled() && !observed.is_suspended => Occasion::Notice,
+            _ => return None,
+        };
+        let is_due = inputs.team.listens_for(occasion) && !announced.contains(&item.id) && told.insert(&observed.name);
+        let notifies = is_due.then(|| notifies(inputs, observed, occasion))?;
+        Some((observed.name.clone(), Step::Announce { item: item.clone(), occasion, notifies }))
+    };
+    items.iter().filter_map(announce).collect()
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use super::verdict::{Finding, Standing, Verdict};
 use super::{Intent, Plan, Wait, delivery, phases, watchdog};
 use crate::base::time::Time;
+use crate::model::agent_state::{RECENT, State};
+use crate::model::hooks::Hooks;
 use crate::model::phase_progress::{PhaseProgress, PhaseState};
 use crate::model::snapshot::{ObservedAgent, Presence, Snapshot};
 use crate::model::team::{Restart, Team};
@@ -13,6 +15,8 @@ use crate::model::team::{Restart, Team};
 const HEALTHY: Duration = Duration::from_secs(10);
 /// While events are being posted, the sender is checked on this often.
 const SENDER_CHECK: Duration = Duration::from_millis(500);
+/// For this long after a hook, the screen and the program's files may not show the same yet.
+const HOOK_LAG: Duration = Duration::from_secs(2);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 pub const MOST_IN_A_ROW: u32 = 5;
 pub const MOST_IN_AN_HOUR: usize = 20;
@@ -78,8 +82,11 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
             && observed.is_past_done();
         let is_to_clear =
             observed.holds_refused_text() && observed.history.sent().and_then(delivery::clear_at).is_some();
-        (is_on_its_way || is_to_clear || is_starting || is_winding_up || holds_up_phase)
+        // Only a stored gap tells a dialog from the next one that looks the same.
+        let is_asking = observed.kind.is_some() && observed.state(snapshot.now) == State::Blocked;
+        (is_on_its_way || is_to_clear || is_starting || is_winding_up || holds_up_phase || is_asking)
             .then_some(Requeue::Screens)
+            .or_else(|| for_label(observed, snapshot.now).filter(|_| team.grid.labels))
             .or((has_policy || may_move || team.has_listeners()).then_some(Requeue::Exits))
     };
     let agents = snapshot.agents.values().filter(|observed| observed.is_running()).filter_map(of_agent);
@@ -102,6 +109,17 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
         .chain(events)
         .chain(watchdog::deadline(team, snapshot).map(Requeue::At))
         .min()
+}
+
+/// When the state on a running agent's border may next change.
+fn for_label(observed: &ObservedAgent, now: Time) -> Option<Requeue> {
+    observed.kind.as_ref()?;
+    let is_told = matches!(observed.signals.hooks, Hooks::Heard(at) if now.since(at) > HOOK_LAG);
+    match observed.state(now) {
+        State::Idle | State::Error if is_told => Some(Requeue::Exits),
+        State::Waiting if is_told => observed.last_turn().map(|ended| Requeue::At(ended + RECENT + HOOK_LAG)),
+        _ => Some(Requeue::Screens),
+    }
 }
 
 /// How many automatic restarts in a row have led to no healthy launch.

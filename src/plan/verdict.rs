@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::messages::{MessageStatus, Queue, message_status};
-use super::{Action, Ask, Hold, Intent, Launch, Plan, Wait, Why};
+use super::{Action, Ask, Hold, Intent, Launch, Plan, Wait, Why, interrupt};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Stage};
@@ -28,7 +28,10 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, intent
         let is_moving = |agent: &AgentName| {
             plan.steps.iter().any(|(name, _)| name == agent)
                 || plan.delivers().any(|deliver| deliver.agent == *agent && !deliver.queued && !deliver.after_launch)
-                || snapshot.agents.get(agent).is_some_and(|observed| observed.history.is_in_flight())
+                || snapshot
+                    .agents
+                    .get(agent)
+                    .is_some_and(|observed| observed.history.is_in_flight() || interrupt::is_under_way(observed, now))
         };
         let verdict = |(agent, stored): &(AgentName, Stage)| {
             let message_status = match message_status(team, snapshot.agents.get(agent), id, *stored, now) {
@@ -203,6 +206,7 @@ fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding 
         _ if activity == Activity::Unreadable && observed.launch().is_some_and(|launch| launch.inner.is_some()) => {
             Finding::Hindered(Hold::Unreadable)
         }
+        _ if observed.was_cut_short() && observed.is_at_rest() => Finding::CutShort,
         _ => match sent.map(|sent| &sent.progress) {
             Some(progress) if progress.answered => Finding::Briefed,
             Some(progress) if now.since(progress.confirmed_at) < FIRST_ANSWER => Finding::AwaitsAnswer,

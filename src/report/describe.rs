@@ -1,7 +1,6 @@
 //! The words for a plan's actions. Text, JSON and Markdown all use these.
 
-use similar::TextDiff;
-
+use crate::base::diff::diff;
 use crate::base::names::AgentName;
 use crate::base::text::{list, list_paths, one_line};
 use crate::model::pane::Helper;
@@ -234,26 +233,4 @@ pub fn kill(action: &Kill, why: &str, show_pane: bool) -> Row {
         held: action.wait.as_ref().is_some_and(|wait| !wait.is_under_way()),
         ..Row::new(Verb::Kill, ("agent", &action.agent), reason.join("; "))
     }
-}
-
-fn diff(old: &str, new: &str) -> Vec<String> {
-    /// The time for a diff can grow with the square of this. A time limit would make the result depend on the machine.
-    const MAX_LINES: usize = 20_000;
-    let (old, new): (Vec<&str>, Vec<&str>) = (old.lines().collect(), new.lines().collect());
-    let same_start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-    let same_end =
-        old[same_start..].iter().rev().zip(new[same_start..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let (cut, added) = (&old[same_start..old.len() - same_end], &new[same_start..new.len() - same_end]);
-    if old.is_empty() || cut.len() + added.len() > MAX_LINES {
-        return cut.iter().map(|line| format!("-{line}")).chain(added.iter().map(|line| format!("+{line}"))).collect();
-    }
-    let diff = TextDiff::from_slices(&old, &new);
-    let mut lines = Vec::new();
-    for hunk in diff.unified_diff().context_radius(3).iter_hunks() {
-        let header = hunk.header().to_string();
-        let is_whole = hunk.iter_changes().filter(|change| change.old_index().is_some()).count() == old.len();
-        lines.extend(Some(header).filter(|_| !is_whole));
-        lines.extend(hunk.iter_changes().map(|change| format!("{}{}", change.tag(), change.value())));
-    }
-    lines
 }

@@ -21,10 +21,13 @@ pub fn heading(message: &Message) -> super::Cell {
 
 /// The delivery's stage for each recipient, or one word if it is the same for all.
 pub fn deliveries(message: &Message) -> String {
-    let word = |stage| paint(delivery(stage).0, delivery(stage).1);
-    match message.delivery() {
-        Some(worst) if message.recipients.iter().all(|(_, stage)| *stage == worst) => word(worst),
-        _ => list(message.recipients.iter().map(|(name, stage)| format!("{name} {}", word(*stage)))),
+    let word = |(name, stage): &(AgentName, Stage)| match message.withdrawn.contains(name) {
+        true => paint(GREY, "withdrawn"),
+        false => paint(delivery(*stage).0, delivery(*stage).1),
+    };
+    match message.recipients.first().map(word) {
+        Some(first) if message.recipients.iter().all(|own| word(own) == first) => first,
+        _ => list(message.recipients.iter().map(|own| format!("{} {}", own.0, word(own)))),
     }
 }
 
@@ -44,6 +47,7 @@ pub fn wire(message: &Message) -> wire::Message {
     let recipient = |(name, stage): &(AgentName, Stage)| wire::Recipient {
         name: name.to_string(),
         delivery: delivery(*stage).1,
+        withdrawn: message.withdrawn.contains(name),
         detail: None,
     };
     wire::Message {

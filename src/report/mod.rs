@@ -3,6 +3,7 @@
 pub mod describe;
 pub mod feed;
 pub mod html;
+pub mod inbox;
 pub mod landing;
 pub mod list;
 pub mod markdown;
@@ -23,6 +24,7 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 pub use crate::base::JSON_FORMAT;
+use crate::base::time::Time;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -34,6 +36,15 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
+}
+
+pub fn age(since: Time) -> String {
+    match Time::now().since(since).as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
 }
 
 pub type Cell = (Style, String);

@@ -7,6 +7,7 @@ use crate::base::error::Exit;
 use crate::base::text::one_line;
 use crate::engine::converge::Outcome;
 use crate::machine::context::TeamContext;
+use crate::model::inbox::ItemType;
 use crate::model::message::LONGEST_LINE;
 use crate::model::secrets::Redacted;
 use crate::ops::status::hook_refusal;
@@ -22,6 +23,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Ready => "ready".into(),
         Finding::Briefed => "has its brief".into(),
         Finding::Unanswered | Finding::AwaitsAnswer => "brief taken, no answer yet".into(),
+        Finding::CutShort => "its last turn was cut short, and it waits".into(),
         Finding::Finished(ending) => format!("finished: it {ending}"),
         Finding::Stopped => "stopped".into(),
         Finding::CrashLoop => "failed: it keeps crashing, and is not restarted again".into(),
@@ -47,7 +49,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::RefusedByHook(reason) => format!("failed: {}", hook_refusal(reason)),
         Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
         Finding::ActionFailed(cause) => format!("failed: {cause}"),
-        Finding::Message(status) => message_status(*status),
+        Finding::Message(status) => status.to_string(),
     }
 }
 
@@ -63,6 +65,7 @@ pub fn explained(Verdict { agent, finding }: &Verdict, outcome: &Outcome) -> Str
 
 pub fn sign(finding: &Finding) -> (Style, &'static str) {
     match finding.standing() {
+        _ if *finding == Finding::CutShort => (YELLOW, "!"),
         Standing::Proven => (GREEN, "✓"),
         Standing::Pending => (GREY, "·"),
         Standing::Stuck => (YELLOW, "!"),
@@ -70,7 +73,13 @@ pub fn sign(finding: &Finding) -> (Style, &'static str) {
     }
 }
 
-fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String> {
+fn next_step(Verdict { agent, finding }: &Verdict, outcome: &Outcome) -> Option<String> {
+    let team = &outcome.last.team.name;
+    let own = outcome.last.plan.items.iter().filter(|item| item.agent.as_ref() == Some(agent));
+    let item = own.filter(|item| item.kind != ItemType::Message).min_by_key(|item| !item.kind.is_dialog());
+    let answer =
+        |how: &str| item.map_or("`ensemble answer`".to_owned(), |item| format!("`ensemble answer {}{how}`", item.id));
+    let cancel = outcome.message.map(|id| format!("; `ensemble send --cancel {id}` withdraws it")).unwrap_or_default();
     let command = |verb: &str| format!("`ensemble {verb} {agent} --team {team}`");
     let (attach, redeliver) = (command("attach"), command("redeliver"));
     Some(match finding {
@@ -83,8 +92,16 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
         }
         Finding::Hindered(Hold::Draft) => format!("send or clear the draft ({attach}); a queued brief then follows"),
         Finding::Hindered(Hold::Question | Hold::Turn) => {
-            format!("answer it yourself ({attach}), since ensemble types into no dialog; a queued brief then follows")
+            format!(
+                "see `ensemble inbox`, and reply with {} or in its pane ({attach}); a queued brief then follows",
+                answer("")
+            )
         }
+        Finding::CutShort => format!("{} tells it to go on", answer(" --choice 1")),
+        Finding::Message(MessageStatus::Held(Hold::Question)) => format!(
+            "a message is no answer: see `ensemble inbox`, and reply with {}. The message is stored and then follows as a prompt{cancel}",
+            answer("")
+        ),
         Finding::Hindered(Hold::Suspended) => format!("close its editor, or run `fg` in its shell ({attach})"),
         Finding::RefusedByHook(_) => "no turn ran for it; change the text or the hook, and send it again".into(),
         Finding::InputOff => "turn it on with tmux's `select-pane -e`, then apply again".into(),
@@ -108,7 +125,7 @@ fn next_step(Verdict { agent, finding }: &Verdict, team: &str) -> Option<String>
             "mend the key under `env` or `env_file` and apply again; or log in there ({attach}), then {redeliver}"
         ),
         Finding::Message(MessageStatus::Held(_) | MessageStatus::InputOff) => {
-            format!("see to it with {attach}; the message is stored and then follows, so don't send it again")
+            format!("see to it with {attach}; the message is stored and then follows, so don't send it again{cancel}")
         }
         Finding::Message(MessageStatus::Uncertain) => {
             format!("look with {attach}; if it does not have the message, send it again")
@@ -144,7 +161,7 @@ fn entries<'a>(outcome: &'a Outcome, ctx: &TeamContext) -> Vec<Entry<'a>> {
             verdict,
             detail: explained(verdict, outcome),
             screen: screen.unwrap_or_default(),
-            next: next_step(verdict, &ctx.info.name),
+            next: next_step(verdict, outcome),
         }
     };
     let is_known = |verdict: &&Verdict| {
@@ -205,19 +222,5 @@ pub fn wire<T>(planned: T, outcome: &Outcome, ctx: &TeamContext) -> wire::Outcom
         waited: outcome.waited,
         session: outcome.last.snapshot.here.session.as_ref().map(|session| session.name.clone()),
         agents: entries(outcome, ctx).into_iter().map(agent).collect(),
-    }
-}
-
-fn message_status(status: MessageStatus) -> String {
-    match status {
-        MessageStatus::Delivered => "confirmed".into(),
-        MessageStatus::Queued(queue) => queue.to_string(),
-        MessageStatus::Sending => "sending".into(),
-        MessageStatus::AwaitsEvidence => "submitted, no evidence yet".into(),
-        MessageStatus::Held(hold) => format!("held: {hold}"),
-        MessageStatus::InputOff => "held: input to its pane is turned off".into(),
-        MessageStatus::Unreachable => "stored, and waits until its host can be reached".into(),
-        MessageStatus::Uncertain => "uncertain: it was sent, but there is no evidence that it was taken".into(),
-        MessageStatus::Failed => "failed: its model refused the turn, or its terminal would cut a long line".into(),
     }
 }

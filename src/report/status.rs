@@ -6,7 +6,9 @@ use std::path::Path;
 use anstyle::Style;
 
 use super::describe::{self, Row};
-use super::{BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, paint, plan, webhooks, wire};
+use super::{
+    BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, age, aligned, inbox, paint, plan, webhooks, wire,
+};
 use crate::base::text::{list, one_line};
 use crate::base::time::Time;
 use crate::manifest::find;
@@ -41,13 +43,8 @@ pub fn delivery(stage: Stage) -> (Style, &'static str) {
 
 /// The state, and for how long.
 pub fn state_cell(of: State, since: Option<Time>) -> Cell {
-    let age = since.map(|since| match Time::now().since(since).as_secs() {
-        seconds @ ..60 => format!(" {seconds}s"),
-        seconds @ ..3600 => format!(" {}m", seconds / 60),
-        seconds @ ..172_800 => format!(" {}h", seconds / 3600),
-        seconds => format!(" {}d", seconds / 86_400),
-    });
-    (state(of).0, format!("{}{}", state(of).1, age.unwrap_or_default()))
+    let (style, word) = state(of);
+    (style, since.map_or(word.to_owned(), |since| format!("{word} {}", age(since))))
 }
 
 pub fn tokens(tokens: u64) -> String {
@@ -130,6 +127,7 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
         let said = preview.as_deref().into_iter().chain(agent.output.iter().map(|line| &**line));
         lines.extend(said.map(|said| paint(GREY, format!("  │ {said}"))));
     }
+    lines.extend(inbox::summary(status.item_counts()).map(|summary| format!("\n{summary}: see `ensemble inbox`.")));
     lines.extend(
         status
             .manifest_fault
@@ -167,23 +165,37 @@ pub fn teams_text(teams: &[TeamStatus]) -> String {
         let counts = counts(team.agents.iter());
         let style = counts.first().map_or(GREY, |(first, _)| state(*first).0);
         let agents = list(counts.iter().map(|(of, count)| format!("{count} {}", state(*of).1)));
-        vec![(BOLD, team.name.to_string()), (style, agents), or_dash(team.manifest.as_deref().map(short_path))]
+        let (items, manifest) = (inbox::summary(team.item_counts()), team.manifest.as_deref().map(short_path));
+        vec![(BOLD, team.name.to_string()), (style, agents), or_dash(items), or_dash(manifest)]
     };
-    aligned(&std::iter::once(titles(&["TEAM", "AGENTS", "MANIFEST"])).chain(teams.iter().map(row)).collect::<Vec<_>>())
-        .join("\n")
+    aligned(
+        &std::iter::once(titles(&["TEAM", "AGENTS", "INBOX", "MANIFEST"]))
+            .chain(teams.iter().map(row))
+            .collect::<Vec<_>>(),
+    )
+    .join("\n")
 }
 
 /// One short line. Its colours are tmux's own markup, and names hold nothing that tmux would expand.
 pub fn tmux_line(teams: &[TeamStatus], with_styles: bool) -> String {
-    let count = |(of, count): (State, usize)| {
+    let styled = |(of, words): (Style, String)| {
         let colour = [(RED, "red"), (YELLOW, "yellow"), (GREEN, "green")]
             .into_iter()
-            .find(|(style, _)| with_styles && *style == state(of).0);
-        let words = format!("{count} {}", state(of).1);
+            .find(|(style, _)| with_styles && *style == of);
         colour.map_or(words.clone(), |(_, colour)| format!("#[fg={colour}]{words}#[default]"))
     };
-    let team =
-        |team: &TeamStatus| format!("{}: {}", team.name, list(counts(team.agents.iter()).into_iter().map(count)));
+    let team = |team: &TeamStatus| {
+        let items = [RED, YELLOW].into_iter().zip(inbox::count_words(team.item_counts()));
+        let items = list(items.filter_map(|(style, words)| Some(styled((style, words?)))));
+        let states =
+            counts(team.agents.iter()).into_iter().map(|(of, count)| (state(of).0, format!("{count} {}", state(of).1)));
+        format!(
+            "{}: {}{}",
+            team.name,
+            list(states.map(styled)),
+            if items.is_empty() { items } else { format!(" ({items})") }
+        )
+    };
     teams.iter().filter(|team| team.up).map(team).collect::<Vec<_>>().join(" | ")
 }
 
@@ -212,6 +224,8 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
         failed: agent.done == Some(true),
         stalled: agent.stalled,
         waiting: agent.waiting,
+        waits_for: agent.waits_for.map(|status| status.to_string()),
+        item: agent.item.as_ref().map(ToString::to_string),
         notes: agent.notes.clone(),
         output: agent.output.clone(),
     };
@@ -237,6 +251,8 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
             needed: status.needs_supervisor,
         },
         agents: status.agents.iter().map(agent).collect(),
+        needs_input: status.item_counts().0,
+        replies: status.item_counts().1,
         drift: status.drift.as_ref().map(|_| drift(status).iter().map(plan::action).collect()),
         unsent: webhooks::wire(&status.unsent),
     }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::agent_state::State;
+use crate::model::inbox::{ItemType, ReplyKind};
 use crate::model::message::{MessageId, MessageKind};
 use crate::model::secrets::Redacted;
 use crate::model::team::spec::Change;
@@ -37,6 +38,9 @@ pub struct Status {
     pub session: Option<String>,
     pub supervisor: Supervisor,
     pub agents: Vec<Agent>,
+    /// How many items of the inbox need a person, and how many replies it has beside those.
+    pub needs_input: usize,
+    pub replies: usize,
     /// What `apply` would do. Only where one team was asked for.
     pub drift: Option<Vec<Action>>,
     pub unsent: Vec<UnsentEvent>,
@@ -75,6 +79,10 @@ pub struct Agent {
     pub stalled: bool,
     /// How many messages wait for it.
     pub waiting: u32,
+    /// What they, or its brief, wait for.
+    pub waits_for: Option<String>,
+    /// The id of its dialog in the inbox, else of its oldest item.
+    pub item: Option<String>,
     pub notes: Vec<String>,
     /// The last lines of an agent that has failed.
     pub output: Vec<Redacted>,
@@ -206,6 +214,9 @@ pub struct Message {
 pub struct Recipient {
     pub name: String,
     pub delivery: &'static str,
+    /// Its delivery is then `failed`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
@@ -218,4 +229,43 @@ pub struct Sent {
     pub repeat: bool,
     #[serde(flatten)]
     pub message: Message,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Inbox {
+    pub format: u32,
+    /// Oldest first, with the replies last.
+    pub items: Vec<Item>,
+    /// Why a team, or a part of one, could not be observed. It may have more items.
+    pub errors: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Item {
+    pub id: String,
+    pub team: String,
+    /// Null for an item of the whole team.
+    pub agent: Option<String>,
+    #[serde(rename = "type")]
+    pub kind: ItemType,
+    pub since: Option<String>,
+    /// The whole command, diff, plan, question, message or cause.
+    pub text: Redacted,
+    /// What the agent says of it, or what its choices mean.
+    pub note: Option<Redacted>,
+    /// They are counted from 1.
+    pub choices: Vec<Redacted>,
+    /// The answers that it takes, beside a choice.
+    pub actions: Vec<ReplyKind>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Answered {
+    pub format: u32,
+    pub team: String,
+    pub id: String,
+    pub agent: Option<String>,
+    /// False if the answer was given, and was not seen to have its effect.
+    pub proven: bool,
+    pub detail: String,
 }

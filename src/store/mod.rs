@@ -2,6 +2,7 @@
 
 pub mod disk;
 pub mod environment;
+mod inbox;
 mod ledger;
 pub mod server;
 mod stored;

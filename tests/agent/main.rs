@@ -6,7 +6,8 @@
 //! Enters), `--die-on-paste`, `--session ID`, `--resume ID`, `--model NAME`. A prompt that holds `WORK` keeps it busy,
 //! `BLANK` does so with its screen half drawn, and `ASK` raises a dialog. Each lasts until the file
 //! `$HOME/TEAM.AGENT.go` appears. At `DIE` it ends before it takes the prompt. A line `EXEC command` is run by `sh`,
-//! and its output is shown.
+//! and its output is shown. A line `NEED command` raises a dialog that `y` or `n` answers, or with `--repaint` one that
+//! is drawn again and again. Esc ends a turn.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -34,6 +35,8 @@ struct Agent {
     taken: u32,
     swallow: u32,
     said: String,
+    /// The commands that it has yet to ask about, the next one last.
+    needs: Vec<String>,
 }
 
 fn main() -> io::Result<()> {
@@ -50,6 +53,7 @@ fn main() -> io::Result<()> {
         taken: 0,
         swallow: 0,
         said: String::new(),
+        needs: Vec::new(),
     };
     agent.swallow = agent.value("--swallow").and_then(|count| count.parse().ok()).unwrap_or(0);
     agent.mode = if agent.has("--dialog") { Mode::Dialog } else { Mode::Ready };
@@ -97,13 +101,25 @@ impl Agent {
                     self.input = self.value("--then-draft").map_or(self.input.clone(), |draft| draft.clone().into());
                     self.mode = Mode::Ready;
                     self.draw()?;
+                } else if self.has("--repaint") {
+                    self.draw()?;
                 }
             }
             let length = nix::unistd::read(stdin.as_fd(), &mut buffer)?;
             if length == 0 {
                 return Ok(());
             }
-            if self.mode == Mode::Dialog {
+            if self.mode == Mode::Busy && buffer[..length] == *b"\x1b" {
+                self.mode = Mode::Ready;
+                self.log(json!({"interrupted": true}))?;
+                continue;
+            } else if let Some(command) = self.needs.pop() {
+                self.log(json!({"answer": format!("{command}: {}", String::from_utf8_lossy(&buffer[..length]))}))?;
+                self.mode = Mode::Busy;
+                self.draw()?;
+                self.mode = if self.needs.is_empty() { Mode::Ready } else { Mode::Dialog };
+                continue;
+            } else if self.mode == Mode::Dialog {
                 self.log(json!({"dialog_keys": String::from_utf8_lossy(&buffer[..length])}))?;
                 continue;
             }
@@ -149,11 +165,13 @@ impl Agent {
             std::process::exit(9);
         }
         self.taken += u32::from(!self.has("--mute"));
+        self.needs =
+            text.lines().rev().filter_map(|line| Some(line.strip_prefix("NEED ")?.trim().to_owned())).collect();
         if text.contains("WORK") {
             self.mode = Mode::Busy;
         } else if text.contains("BLANK") {
             self.mode = Mode::HalfDrawn;
-        } else if text.contains("ASK") {
+        } else if text.contains("ASK") || !self.needs.is_empty() {
             self.mode = Mode::Dialog;
         }
         self.log(json!({"prompt": text}))?;
@@ -174,7 +192,9 @@ impl Agent {
             Mode::Ready => format!("READY> {input}"),
             Mode::Busy => "thinking".to_owned(),
             Mode::HalfDrawn => String::new(),
-            Mode::Dialog => "Allow this? [y/n]".to_owned(),
+            Mode::Dialog => {
+                self.needs.last().map(|command| format!("$ {command}\r\n")).unwrap_or_default() + "Allow this? [y/n]"
+            }
         };
         let receipt = if self.taken > 0 { format!("GOT {}\r\n", self.taken) } else { String::new() };
         let mut out = io::stdout().lock();

@@ -113,6 +113,7 @@ fn an_agent_lost_in_the_middle_of_a_delivery_is_uncertain_and_not_briefed_again(
 #[test]
 fn a_lost_or_damaged_ledger_restarts_and_briefs_nobody() {
     let world = team();
+    world.manifest(&format!("{}{TEAM}", crate::support::NO_LABELS));
     world.edit("'hello'", "'{{ task }}'\nenv.KEY = 'value'");
     world.ok("apply --task hello");
     let (panes, conversation, folder) =

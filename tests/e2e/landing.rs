@@ -239,7 +239,7 @@ fn a_turn_stays_cut_short_over_a_restart_until_another_ends() {
 
 #[test]
 fn a_crash_in_a_turn_that_nobody_saw_begin_lands_nothing() {
-    let world = up(&["a"], "");
+    let world = up(&["a"], "[layout]\nlabels = false");
     world.finish("a", "touch half");
     wait_until("nobody watches", || world.ok("status --json").json()["supervisor"]["running"] == false);
     let pane = world.pane("a");

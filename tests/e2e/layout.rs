@@ -66,7 +66,7 @@ fn the_fifth_agent_opens_a_window_and_the_sixth_sits_under_it() {
 fn a_layout_edit_moves_live_panes() {
     let world = sleepers(
         "abcd",
-        "[windows.one]\ncolumns = [['a'], ['b', 'c']]\nwidths = [60, 40]\n[windows.two]\npanes = ['d']",
+        "[layout]\nlabels = false\n[windows.one]\ncolumns = [['a'], ['b', 'c']]\nwidths = [60, 40]\n[windows.two]\npanes = ['d']",
     );
     world.ok("apply");
     let before = pids(&world);

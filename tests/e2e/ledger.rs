@@ -16,7 +16,7 @@ const READERS: [&str; 8] =
 
 fn team(more: &str) -> World {
     let world = World::new();
-    world.manifest(&format!("[agents.a]\nkind = 'bot'\nprompt = 'brief'\n{more}"));
+    world.manifest(&format!("{}[agents.a]\nkind = 'bot'\nprompt = 'brief'\n{more}", crate::support::NO_LABELS));
     world.ok("apply");
     world
 }

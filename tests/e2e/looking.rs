@@ -40,9 +40,9 @@ fn without_a_team_status_lists_the_teams() {
     let mut world = running("");
     assert_eq!(
         world.ok("status --format tmux").out,
-        "app: #[fg=yellow]1 waiting#[default], #[fg=green]1 working#[default]\n"
+        "app: #[fg=yellow]1 waiting#[default], #[fg=green]1 working#[default] (#[fg=yellow]1 reply#[default])\n"
     );
-    assert_eq!(world.ok("status --format tmux --no-color").out, "app: 1 waiting, 1 working\n");
+    assert_eq!(world.ok("status --format tmux --no-color").out, "app: 1 waiting, 1 working (1 reply)\n");
     world.dir = world.home.clone();
     world.ok("status").says("TEAM").says("1 waiting, 1 working");
     assert_eq!(world.ok("status --json").json()["teams"][0]["team"], "app");

@@ -85,7 +85,7 @@ fn what_is_refused_is_not_stored() {
 
 #[test]
 fn a_feed_that_cannot_be_read_is_an_error() {
-    let world = team("");
+    let world = team("[layout]\nlabels = false");
     world.run("feed --team nope").exits(2).says("nope");
     await_no_supervisor(&world);
     let ledger = world.state().join("teams/app/ledger.db");

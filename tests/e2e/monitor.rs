@@ -112,7 +112,27 @@ fn it_shows_the_feed_and_sends() {
     world.run_as("lead", "send user 'a question'").exits(0);
     at_terminal(&world, "-x 80 -y 24", &format!("{ENSEMBLE} monitor"));
     shows(&world, "lead -> user: a question");
-    world.tmux("-L terminal send-keys j m 'an answerx' BSpace ; set-buffer '\nq' ; paste-buffer -p ; send-keys Enter");
+    world
+        .tmux("-L terminal send-keys End m 'an answerx' BSpace ; set-buffer '\nq' ; paste-buffer -p ; send-keys Enter");
     shows(&world, "user -> lead (confirmed): an answer q");
     assert_eq!(world.prompts("lead").last().unwrap(), "an answer\nq");
+}
+
+#[test]
+fn the_inbox_comes_first_and_a_key_answers_only_the_item_that_was_read() {
+    let world = team("");
+    world.ok("send lead 'NEED ls\nNEED rm -rf build\nNEED make'");
+    at_terminal(&world, "-x 80 -y 24", &format!("{ENSEMBLE} monitor"));
+    shows(&world, "Team app · 1 needs input INBOX TYPE AGE > lead permission");
+    shows(&world, "$ ls Allow this? [y/n] 1. allow 2. deny");
+    let answers = || world.logged("lead", "answer");
+    world.tmux("-L terminal send-keys y y y");
+    shows(&world, "$ rm -rf build Allow");
+    assert_eq!(answers(), ["ls: y"]);
+    world.tmux("-L terminal send-keys Home m 'not that' Enter");
+    shows(&world, "$ make Allow");
+    world.tmux("-L terminal send-keys Home 1");
+    shows(&world, "Team app · 1 reply");
+    assert_eq!(answers(), ["ls: y", "rm -rf build: n", "make: y"]);
+    wait_until("it has the reason", || world.prompts("lead").last().unwrap().ends_with("not that"));
 }

@@ -205,7 +205,7 @@ fn ctrl_c_in_down_relaunches_nobody_and_strands_no_message() {
 
 #[test]
 fn the_message_of_a_send_that_met_a_tmux_stall_is_delivered() {
-    let world = team(BOT);
+    let world = team(&format!("{}{BOT}", crate::support::NO_LABELS));
     await_no_supervisor(&world);
     world.write("stall", "");
     wrap_tmux(&world, r#"while [ -e $app/stall ]; do sleep 0.05; done; exec $tmux "$@""#);

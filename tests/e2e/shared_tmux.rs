@@ -71,7 +71,7 @@ fn a_small_terminal_is_named_as_the_cause_and_the_message_follows_once_it_has_go
     world.ok("apply");
     world.ok("send a ASK");
     attach_a_phone(&world);
-    const CAUSE: &str = "its pane is too small (40x4), since an attached terminal has shrunk its window to 40x9";
+    const CAUSE: &str = "its pane is too small (40x3), since an attached terminal has shrunk its window to 40x9";
     world.ok("status").says(CAUSE);
     world.ok("apply").says(CAUSE);
     world.run("send a hello --timeout 100ms").exits(3).says(CAUSE);

@@ -27,7 +27,7 @@ fn starts(world: &World) -> usize {
 fn it_finishes_what_no_wait_left_and_then_ends() {
     let world = World::new();
     world.manifest(
-        "[agents.server]\ncommand = 'until [ -e go ]; do sleep 0.02; done; echo up; sleep 1000'\nready = 'up'\n\
+        "layout.labels = false\n[agents.server]\ncommand = 'until [ -e go ]; do sleep 0.02; done; echo up; sleep 1000'\nready = 'up'\n\
          [agents.a]\nkind = 'bot'\nprompt = 'hello'\nafter = 'server'",
     );
     world.ok("apply --no-wait");
@@ -144,7 +144,7 @@ fn watch_applies_saves_survives_a_bad_one_and_repairs_drift() {
 #[test]
 fn a_supervisor_with_no_keeper_is_replaced_before_anything_is_stored() {
     let world = World::new();
-    world.manifest("[agents.a]\nkind = 'bot'");
+    world.manifest("layout.labels = false\n[agents.a]\nkind = 'bot'");
     world.ok("apply");
     await_no_supervisor(&world);
     // An earlier release starts it bare. It stays while it waits for the team's lock.

@@ -43,6 +43,8 @@ pub struct Agent {
     pub worktree: Option<String>,
     pub conversation: String,
     pub state: State,
+    /// A number for its newest dialog, and the command that this is about.
+    pub dialog: (u64, &'static str),
     pub input: String,
     /// A person has typed some of `input`, and has done so after ensemble's last paste.
     pub has_draft: bool,
@@ -67,7 +69,7 @@ impl Agent {
         let rest = match (self.state, self.kind) {
             _ if ending == Some(Ending::Status(1)) => format!("the key {SECRET} was refused"),
             (State::Launching | State::Loading, _) | (_, Kind::Plain) => "loading".to_owned(),
-            (State::Dialog { .. }, _) => "Allow this?".to_owned(),
+            (State::Dialog { .. }, _) => format!("Run {}\nAllow this?", self.dialog.1),
             (State::Working, Kind::Bot) => "thinking".to_owned(),
             (State::Working, _) => format!("BOX<{input}>END\nthinking"),
             (State::Idle, Kind::Bot) => format!("READY> {input}"),
@@ -114,6 +116,7 @@ impl World {
             worktree: spec.worktree.clone(),
             conversation: if start.conversation.is_empty() { pid.to_string() } else { start.conversation.clone() },
             state: State::Launching,
+            dialog: (0, "trust"),
             input: String::new(),
             has_draft: false,
             is_typed_after_paste: false,
@@ -171,8 +174,9 @@ impl World {
     }
 
     pub fn set_state(&mut self, pid: i32, state: State) {
+        let dialog = matches!(state, State::Dialog { .. }).then(|| (self.number(), self.pick(&["ls", "rm"])));
         if let Some(agent) = self.agent(pid) {
-            agent.state = state;
+            (agent.state, agent.dialog) = (state, dialog.unwrap_or(agent.dialog));
             trace!(self, "{} is {state:?}", self.describe(pid));
             self.note_change();
         }
@@ -199,8 +203,11 @@ impl World {
     }
 
     pub fn enter(&mut self, pid: i32) {
+        let asks_again = self.audit.is_stormy && self.rng.bool();
         let Some(agent) = self.agent(pid) else { return };
         match agent.state {
+            // The next dialog follows with no gap, and may look the same.
+            state @ State::Dialog { is_in_turn: true } if asks_again => self.set_state(pid, state),
             State::Dialog { is_in_turn: true } => self.work(pid),
             State::Dialog { is_in_turn: false } => self.set_state(pid, State::Idle),
             State::Idle if agent.deafness > 0 => agent.deafness -= 1,
@@ -210,6 +217,14 @@ impl World {
             _ => {}
         }
         self.note_change();
+    }
+
+    /// Ends its turn or its dialog.
+    pub fn escape(&mut self, pid: i32) {
+        if self.agent(pid).is_some_and(|agent| matches!(agent.state, State::Working | State::Dialog { .. })) {
+            self.write_transcript(pid, Event::Interrupted);
+            self.set_state(pid, State::Idle);
+        }
     }
 
     fn submit(&mut self, pid: i32) {

@@ -9,7 +9,7 @@ use ensemble::engine::converge::{Listener, Outcome, WaitPolicy};
 use ensemble::manifest::Scrutiny;
 use ensemble::manifest::memory::Memory;
 use ensemble::model::launch::LaunchFlags;
-use ensemble::model::message::{Message, MessageKind, USER};
+use ensemble::model::message::{Manner, Message, MessageKind, USER};
 use ensemble::ops::apply::{self, Loaded, Proposal};
 use ensemble::ops::messages::send;
 use ensemble::ops::select::Target;
@@ -33,7 +33,8 @@ const EVIDENCE: &str = "2 success has evidence";
 pub enum Command {
     Apply { flags: LaunchFlags, policy: WaitPolicy },
     DryRun,
-    Send { to: String, text: String, policy: WaitPolicy },
+    Send { to: String, text: String, policy: WaitPolicy, manner: Manner },
+    Answer,
     Steer { ask: Ask, who: String, force: bool },
     Down { force: bool },
     PhaseNext { force: bool },
@@ -145,6 +146,7 @@ impl World {
                 sort,
                 text: "ok".into(),
                 recipients: vec![],
+                withdrawn: vec![],
             });
             self.note_change();
             return wind_up(self, false);
@@ -250,8 +252,10 @@ fn perform(command: Command, manifest: &Manifest) -> Result<Report> {
             let (options, loaded) = load(&manifest.text());
             Report { proposal: Some(apply::dry_run_loaded(&options, loaded, &mut Terminal)?), ..done }
         }
-        Command::Send { to, text, policy } => {
-            let options = send::Options { to: &to, text: &text, key: None, wait_policy: policy, is_from_user: true };
+        Command::Answer => Report { exit: Some(crate::answers::answer()?), ..done },
+        Command::Send { to, text, policy, manner } => {
+            let options =
+                send::Options { to: &to, text: &text, key: None, wait_policy: policy, is_from_user: true, manner };
             send::send(&target, &options, &mut Terminal)?.outcome.map_or(done, |outcome| report(outcome, Some(&text)))
         }
         Command::Steer { ask, who, force } => {
@@ -281,8 +285,11 @@ fn perform(command: Command, manifest: &Manifest) -> Result<Report> {
         }
         Command::PhaseNext { force } => {
             let seen = with(|world| world.phase_entry());
-            let (_, proposal, outcome) =
-                phase::go(&target, &phase::Options { to: "next", dry_run: false, force, wait_policy }, &mut Terminal)?;
+            let (_, proposal, outcome) = phase::go(
+                &target,
+                &phase::Options { to: "next", from: None, dry_run: false, force, wait_policy },
+                &mut Terminal,
+            )?;
             if let Some(((team_id, serial), moved)) = seen.zip(proposal.plan.transition)
                 && (moved.phase_progress.team_id != team_id
                     || moved.phase_progress.serial != serial + u32::from(moved.enters))

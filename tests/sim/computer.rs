@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ensemble::base::names::{PaneId, SessionId, WindowId};
 use ensemble::base::time::Time;
+use ensemble::model::labels::Labelling;
 use ensemble::model::mark::{Claim, Mark};
 use ensemble::model::message::Message;
 use ensemble::model::pane::{self, Listing};
@@ -42,12 +43,14 @@ pub struct Session {
 pub struct Window {
     pub session: SessionId,
     pub mark: String,
+    pub labelling: Labelling,
     pub panes: Vec<PaneId>,
 }
 
 pub struct Pane {
     pub pid: i32,
     pub mark: String,
+    pub shown_state: String,
     /// What its start command claims.
     pub claim: Option<Claim>,
     pub opened_by: Option<Claim>,
@@ -82,13 +85,13 @@ impl Computer {
 
     pub fn add_window(&mut self, session: SessionId) -> WindowId {
         let id = WindowId(self.id());
-        self.windows.insert(id, Window { session, mark: String::new(), panes: Vec::new() });
+        self.windows.insert(id, Window { session, mark: String::new(), labelling: Labelling::Off, panes: Vec::new() });
         id
     }
 
     pub fn add_pane(&mut self, window: WindowId, pid: i32, claim: Option<Claim>) -> PaneId {
         let id = PaneId(self.id());
-        self.panes.insert(id, Pane { pid, mark: String::new(), claim, opened_by: None });
+        self.panes.insert(id, Pane { pid, mark: String::new(), shown_state: String::new(), claim, opened_by: None });
         self.move_pane(id, window);
         id
     }
@@ -189,6 +192,8 @@ impl World {
                     window_has_fixed_size: false,
                     window_layout: None,
                     window_mark: window.mark.clone(),
+                    window_labelling: window.labelling,
+                    shown_state: pane.shown_state.clone(),
                     session: window.session,
                     session_name: session.name.clone(),
                     session_attached: false,

@@ -8,9 +8,10 @@ use std::time::Duration;
 use ensemble::base::error::Result;
 use ensemble::base::names::{AgentName, Token};
 use ensemble::engine::Pass;
-use ensemble::machine::calls::{Input, Keys, ListProcesses, PlacePanes, SendKeys, SignalProcesses};
+use ensemble::machine::calls::{Input, Keys, ListProcesses, PlacePanes, SendKeys, Sight, SignalProcesses};
 use ensemble::machine::context::TeamContext;
 use ensemble::machine::{Alarms, Calls, Machine, Replies, System};
+use ensemble::model::dialog::form::Stroke;
 use ensemble::model::mark::Mark;
 use ensemble::model::process::Ending;
 use ensemble::model::snapshot::{Activity, ObservedAgent, OwnPane, Presence, Snapshot};
@@ -26,7 +27,7 @@ use crate::tasks::{Scheduler, Task};
 use crate::world::{HERE, World, with};
 use crate::{commands, manifest, support};
 
-const AGENTS: &str = "[windows.main]\nrows = [['victim', 'typist', 'stubborn', 'taken']]\n\
+const AGENTS: &str = "[layout]\nlabels = false\n[windows.main]\nrows = [['victim', 'typist', 'stubborn', 'taken']]\n\
                       [agents.typist]\nkind = 'bot'\n[agents.taken]\nkind = 'bot'\n[agents.victim]\nkind = 'bot'\n";
 const TEXT: &str = "words for the contract";
 /// Set for the process that runs the clauses against this computer. It has the team's folder.
@@ -102,6 +103,7 @@ impl Contract {
         self.a_changed_file_ends_a_wait();
         self.keys_for_another_server_are_dropped();
         self.a_paste_needs_the_mark_that_was_seen_and_sets_the_next();
+        self.a_key_for_a_dialog_needs_that_dialog();
         self.a_respawned_pane_is_not_ours(respawn);
         self.term_leaves_a_dead_pane_and_ends_a_wait();
         self.only_kill_ends_a_process_that_ignores_term();
@@ -173,6 +175,16 @@ impl Contract {
         self.type_into(&pasted, Keys::Enter, mark(1));
         self.until("it is taken", |this| this.screen("typist").contains("GOT 1"));
         assert_eq!(self.pane("typist").mark, mark(1));
+    }
+
+    fn a_key_for_a_dialog_needs_that_dialog(&mut self) {
+        let (pane, observed) = (self.pane("typist"), self.agent("typist"));
+        let launch = observed.launch().unwrap();
+        let (kind, hooks) = (("bot".to_owned(), launch.kind_keys.clone()), (launch.id.clone(), observed.signals.hooks));
+        let sight = Box::new(Sight { kind, dialog: Some("of another screen".into()), hooks });
+        let mark = Mark { sent: None, ..pane.mark.clone().unwrap() };
+        self.type_into(&pane, Keys::Stroke(Stroke::key("y"), sight), Some(mark));
+        assert_eq!(self.pane("typist").mark, pane.mark);
     }
 
     fn a_respawned_pane_is_not_ours(&mut self, respawn: impl Fn(&OwnPane)) {

@@ -6,6 +6,7 @@ use ensemble::base::error::{Error, Result};
 use ensemble::base::names::{AgentName, PaneId, SessionId, WindowId};
 use ensemble::base::os_text::StoredPath;
 use ensemble::machine::calls::{Input, Keys, PlacePanes, Placed, SendKeys, SignalProcesses, Started};
+use ensemble::model::labels::Relabel;
 use ensemble::model::mark::{Label, Mark, session_mark};
 use ensemble::model::process::Family;
 use ensemble::model::snapshot::{OwnPane, Session};
@@ -72,6 +73,9 @@ impl World {
             if !is_same || !self.is_alive(pane.pid) {
                 continue;
             }
+            if matches!(keys, Keys::Stroke(_, sight) if !self.shows(pane.pid, sight)) {
+                continue;
+            }
             self.check_effect("type");
             self.check_own(pane.pid, "types into");
             match keys {
@@ -79,9 +83,12 @@ impl World {
                     trace!(self, "pastes {:?} into {}", text.lines().next().unwrap(), self.describe(pane.pid));
                     self.paste(pane.pid, text);
                 }
-                Keys::Enter | Keys::Submit(_) => {
+                Keys::Enter | Keys::Submit(_) | Keys::Named(_) => {
                     trace!(self, "presses Enter in {}", self.describe(pane.pid));
                     self.enter(pane.pid);
+                }
+                Keys::Stroke(stroke, _) => {
+                    self.strike(pane.pid, stroke, mark.as_ref().and_then(|mark| mark.keyed.as_ref()))
                 }
                 Keys::Down | Keys::Clear => {}
             }
@@ -89,7 +96,21 @@ impl World {
                 self.set_mark(computer, pane.id, mark);
             }
         }
+        call.relabels.iter().for_each(|relabel| self.relabel(computer, relabel));
         Ok(())
+    }
+
+    fn relabel(&mut self, computer: usize, relabel: &Relabel) {
+        self.check_effect("set a label");
+        let tmux = &mut self.computers[computer];
+        match relabel {
+            Relabel::Pane(id, state) => {
+                tmux.panes.get_mut(id).into_iter().for_each(|pane| pane.shown_state.clone_from(state))
+            }
+            Relabel::Window(id, wanted) => {
+                tmux.windows.get_mut(id).into_iter().for_each(|window| window.labelling = *wanted)
+            }
+        }
     }
 
     pub fn send_signals(&mut self, computer: usize, call: &SignalProcesses) -> Vec<Family> {

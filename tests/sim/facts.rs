@@ -7,6 +7,7 @@ use ensemble::assess::{Facts, KnownAgents, Milestone, Observation, Transcripts, 
 use ensemble::base::error::Result;
 use ensemble::base::names::{LaunchId, PaneId};
 use ensemble::base::time::Time;
+use ensemble::model::dialog::request::Request;
 use ensemble::model::hooks::HookEvent;
 use ensemble::model::kind::Program;
 use ensemble::model::pane::{Depth, Listing, Screen};
@@ -18,7 +19,7 @@ use ensemble::model::transcript::{Entry, Event, Live, LiveStatus, Trace};
 use crate::agent::State;
 use crate::computer::process_id;
 use crate::tasks::step;
-use crate::world::with;
+use crate::world::{World, with};
 
 pub const PROGRAM_HOME: &str = "/home/.claude";
 
@@ -37,15 +38,30 @@ pub fn observe(
     assess(info, team, &mut listing, known, &SimulatedFacts { computer }, now)
 }
 
+impl World {
+    /// Each dialog is drawn on a cleared screen, which leaves the one before it in the pane's history.
+    pub fn screen(&self, pid: i32, depth: Depth) -> Screen {
+        let (ending, agent) = (self.programs[&pid].ending, self.programs[&pid].agent.as_ref());
+        let text = agent.map_or("$".to_owned(), |agent| agent.screen(ending));
+        let screen =
+            Screen { cursor_column: 2, scrolled: agent.map_or(0, |agent| agent.dialog.0 as u32), ..Screen::default() };
+        match depth {
+            Depth::Rows => Screen { text: format!("earlier\n{text}"), history_lines: 1, ..screen },
+            _ => Screen { text, ..screen },
+        }
+    }
+}
+
 impl Facts for SimulatedFacts {
     fn screens(&self, panes: &[(PaneId, Depth)]) -> Result<HashMap<PaneId, Screen>> {
         step();
         Ok(with(|world| {
-            world.note_look(self.computer);
-            let screen = |&(id, _): &(PaneId, Depth)| {
-                let program = &world.programs[&world.computers[self.computer].panes.get(&id)?.pid];
-                let text = program.agent.as_ref().map_or("$".to_owned(), |agent| agent.screen(program.ending));
-                Some((id, Screen { text, cursor_column: 2, ..Screen::default() }))
+            if panes.iter().all(|(_, depth)| *depth != Depth::Rows) {
+                world.note_look(self.computer);
+            }
+            world.note_dialogs(self.computer, panes);
+            let screen = |&(id, depth): &(PaneId, Depth)| {
+                Some((id, world.screen(world.computers[self.computer].panes.get(&id)?.pid, depth)))
             };
             panes.iter().filter_map(screen).collect()
         }))
@@ -72,6 +88,10 @@ impl Facts for SimulatedFacts {
 
     fn hook_events(&self, _: &LaunchId, _: PaneId) -> Option<Vec<HookEvent>> {
         None
+    }
+
+    fn requests(&self, _: &LaunchId, _: PaneId) -> Vec<Request> {
+        Vec::new()
     }
 
     fn list_members(&self, families: &mut [Family]) -> Result<()> {
@@ -158,6 +178,10 @@ impl Transcripts for SimulatedFacts {
         false
     }
 
+    fn open_calls(&self, _: &Path) -> Vec<Request> {
+        Vec::new()
+    }
+
     fn lacks_header(&self, _: &Path) -> bool {
         false
     }
@@ -175,7 +199,9 @@ impl Transcripts for SimulatedFacts {
     }
 
     fn turn_boundary_since(&self, transcript: &Path, time: Time) -> Option<Entry> {
-        self.newest_since(transcript, time, |event| matches!(event, Event::Prompt(_) | Event::Ended(_)))
+        self.newest_since(transcript, time, |event| {
+            matches!(event, Event::Prompt(_) | Event::Ended(_) | Event::Interrupted)
+        })
     }
 
     fn prompted_since(&self, transcript: &Path, time: Time) -> Option<Time> {

@@ -7,6 +7,7 @@
 mod support;
 
 mod agent;
+mod answers;
 mod calls;
 mod calm;
 mod commands;

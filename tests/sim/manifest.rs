@@ -20,6 +20,8 @@ pub struct Manifest {
     has_timeout: bool,
     has_notify: bool,
     has_watchdog: bool,
+    /// With labels a supervisor keeps looking, which would hide a lost wake-up.
+    has_labels: bool,
     max_columns: u8,
 }
 
@@ -56,6 +58,7 @@ impl Manifest {
             has_timeout: world.one_in(4),
             has_notify: world.one_in(8),
             has_watchdog: world.one_in(12),
+            has_labels: world.one_in(3),
             max_columns: 2,
         };
         for name in &NAMES[..world.rng.usize(1..=3)] {
@@ -131,7 +134,8 @@ impl Manifest {
     }
 
     pub fn text(&self) -> String {
-        let mut text = format!("name = 'app'\n[layout]\nmax_columns = {}\n", self.max_columns);
+        let mut text =
+            format!("name = 'app'\n[layout]\nmax_columns = {}\nlabels = {}\n", self.max_columns, self.has_labels);
         for kind in [Kind::Bot, Kind::Boxed, Kind::Claude] {
             if self.agents.values().any(|agent| agent.launch.kind == kind) {
                 text += &kind_table(kind);
@@ -191,8 +195,8 @@ impl Declared {
 }
 
 pub fn kind_table(kind: Kind) -> String {
-    const COMMON: &str =
-        "lines = 60\nbusy = 'thinking'\nblocked = 'Allow this\\?'\nreceipt = 'GOT \\d+'\nexit = '/quit'\n";
+    const COMMON: &str = "lines = 60\nbusy = 'thinking'\nblocked = 'Allow this\\?'\nreceipt = 'GOT \\d+'\nexit = '/quit'\n\
+         keys = { allow = ['y'], deny = ['n'], interrupt = ['Escape'] }\n";
     const INPUT: &str = "ready = 'BOX<>END$'\ninput = '(?s)BOX<(.*)>END'\n";
     const RESUME: &str = "start = ['{{ conversation }}']\nresume = ['{{ conversation }}']\n";
     match kind {

@@ -79,7 +79,7 @@ impl World {
     }
 
     /// Answers a dialog, and submits or clears a draft.
-    fn person_finishes(&mut self, pid: i32) {
+    pub fn person_finishes(&mut self, pid: i32) {
         let submits = self.rng.bool();
         match self.agent(pid) {
             Some(agent) if matches!(agent.state, State::Dialog { .. }) || (agent.has_draft && submits) => {

@@ -29,6 +29,9 @@ pub struct Audit {
     pub requests: Vec<Request>,
     /// Each message and brief that was submitted, with the name and the conversation of the agent that took it.
     pub taken: Vec<(String, i32)>,
+    /// The dialog that each answer is for, by the answer's id, and the dialogs that have had a key.
+    pub answers: BTreeMap<String, u64>,
+    pub answered: BTreeSet<u64>,
     tokens: BTreeSet<String>,
     /// The processes whose stop has been checked.
     stopping: BTreeSet<i32>,
@@ -63,6 +66,7 @@ pub enum Scope {
 pub struct Look {
     pub at: i64,
     pub agents: BTreeMap<i32, Agent>,
+    pub dialogs: BTreeMap<i32, u64>,
 }
 
 /// The names that an agent may have by now: `count` renames the first copy.
@@ -90,7 +94,8 @@ impl World {
 
     pub fn note_look(&mut self, computer: usize) {
         let here = self.agents().filter(|(pid, _)| self.programs[pid].computer == computer);
-        let look = Look { at: self.now, agents: here.map(|(pid, agent)| (pid, agent.clone())).collect() };
+        let look =
+            Look { at: self.now, agents: here.map(|(pid, agent)| (pid, agent.clone())).collect(), ..Look::default() };
         self.task().looks[computer] = look;
     }
 
@@ -119,7 +124,12 @@ impl World {
         }
     }
 
-    pub fn check_keys(&mut self, computer: usize, Input { pane, keys, .. }: &Input) {
+    pub fn check_keys(&mut self, computer: usize, Input { pane, keys, mark }: &Input) {
+        if let (Keys::Stroke(_, sight), Some(keyed)) = (keys, mark.as_ref().and_then(|mark| mark.keyed.as_ref())) {
+            // It is judged as it lands.
+            let shown = self.task().answers.filter(|_| sight.dialog.is_some());
+            return self.audit.answers.extend(shown.map(|dialog| (keyed.by.clone(), dialog)));
+        }
         let (now, who) = (self.now, self.describe(pane.pid));
         let task = self.task();
         let look = &task.looks[computer];

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ensemble::engine::converge::WaitPolicy;
 use ensemble::model::launch::LaunchFlags;
+use ensemble::model::message::Manner;
 use ensemble::plan::Ask;
 
 use crate::calm;
@@ -54,7 +55,7 @@ fn happen(world: &mut World, manifest: &mut Manifest) {
     let names: Vec<&str> = manifest.agents.keys().copied().chain(["all"]).collect();
     let (who, force) = (world.pick(&names).to_owned(), world.one_in(3));
     let policy = world.pick(&[WaitPolicy::Usual, WaitPolicy::None, WaitPolicy::Timeout(Duration::from_secs(2))]);
-    let command = match world.rng.u8(..26) {
+    let command = match world.rng.u8(..30) {
         0..=6 => {
             for _ in 0..world.rng.u8(1..=2) {
                 manifest.edit(world);
@@ -62,12 +63,16 @@ fn happen(world: &mut World, manifest: &mut Manifest) {
             trace!(world, "the manifest is edited:\n{}", manifest.text());
             Command::Apply { flags: LaunchFlags { force, resume: world.one_in(6), ..LaunchFlags::default() }, policy }
         }
-        7..=10 => Command::Send { to: who, text: format!("message-{}", world.number()), policy },
+        7..=10 => {
+            let manner = world.pick(&[Manner::Plain, Manner::Plain, Manner::Interrupt]);
+            Command::Send { to: who, text: format!("message-{}", world.number()), policy, manner }
+        }
         11..=14 => Command::Steer { ask: world.pick(&[Ask::Stop, Ask::Restart, Ask::Restart, Ask::Start]), who, force },
         15 | 16 => Command::Down { force },
         17 | 18 if manifest.has_phases => Command::PhaseNext { force },
         17 => world.pick(&[Command::DryRun, Command::Status, Command::Wait { who }]),
         18..=22 => return world.person_acts(),
+        23..=26 => return world.ask_and_answer(manifest),
         _ => return mishap(world),
     };
     let task = world.run(command, manifest, drop);

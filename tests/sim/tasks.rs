@@ -49,6 +49,8 @@ pub struct Task {
     pub hangs: u32,
     /// When the launches that it has asked for are prepared.
     pub prepared_at: Option<i64>,
+    /// The dialog that its user was shown, and answers.
+    pub answers: Option<u64>,
     /// What was true on each computer when it last looked.
     pub looks: [Look; 2],
 }

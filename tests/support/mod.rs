@@ -19,6 +19,9 @@ use serde_json::Value;
 
 pub const ENSEMBLE: &str = env!("CARGO_BIN_EXE_ensemble");
 
+/// For the start of a manifest whose supervisor is to end. It stays for as long as it keeps labels current.
+pub const NO_LABELS: &str = "layout.labels = false\n";
+
 pub struct World {
     root: tempfile::TempDir,
     pub home: PathBuf,
@@ -40,7 +43,7 @@ pub struct Pane {
     pub pid: i32,
     pub session: String,
     pub window: String,
-    /// Left, top, width and height.
+    /// Left, top, width and height. At a window's top, the line with its label counts as its own.
     pub rect: [u32; 4],
 }
 
@@ -115,6 +118,7 @@ pub fn bot_kind() -> String {
     let program = bot_program();
     format!(
         "[kinds.bot]\ncommand = [{program:?}]\nready = 'READY>\\s*$'\nbusy = 'thinking'\nblocked = 'Allow this\\?'\nreceipt = 'GOT \\d+'\n\
+         keys = {{ allow = ['y'], deny = ['n'], interrupt = ['Escape'] }}\n\
          exit = '/quit'\nstart = ['--session', '{{{{ conversation }}}}']\nresume = ['--resume', '{{{{ conversation }}}}']\n"
     )
 }
@@ -269,7 +273,8 @@ impl World {
         let format = "'#{pane_id} #{pane_pid} #{session_name} #{window_name} #{pane_left} #{pane_top} #{pane_width} #{pane_height}'";
         let pane = |line: &str| {
             let words: Vec<&str> = line.split(' ').collect();
-            let rect = [4, 5, 6, 7].map(|at| words[at].parse().unwrap());
+            let [left, top, width, height] = [4, 5, 6, 7].map(|at| words[at].parse().unwrap());
+            let rect = if top == 1 { [left, 0, width, height + 1] } else { [left, top, width, height] };
             Pane {
                 id: words[0].into(),
                 pid: words[1].parse().unwrap(),
@@ -336,6 +341,26 @@ impl World {
                 .output()
                 .unwrap(),
         )
+    }
+
+    /// The items of `inbox --json`, without the replies.
+    pub fn items(&self) -> Vec<Value> {
+        let all = self.ok("inbox --json").json()["items"].as_array().unwrap().clone();
+        all.into_iter().filter(|item| item["type"] != "reply").collect()
+    }
+
+    /// The id of the agent's item that holds those words, and that item, once there is one.
+    #[track_caller]
+    pub fn await_item(&self, agent: &str, words: &str) -> (String, Value) {
+        let mut found = None;
+        wait_until(&format!("{agent} has an item with {words:?}"), || {
+            let mut items = self.ok("inbox --json").json()["items"].as_array().unwrap().clone().into_iter();
+            found = items.find(|item| {
+                item["agent"] == agent && format!("{} {}", item["type"], item["text"].as_str().unwrap()).contains(words)
+            });
+            found.is_some()
+        });
+        found.map(|item| (item["id"].as_str().unwrap().to_owned(), item)).unwrap()
     }
 
     pub fn feed(&self) -> Vec<Value> {

@@ -6,12 +6,14 @@ use std::ops::Range;
 
 use serde_json::{Map, Value, json};
 
-use crate::agents::hooks::TIMEOUT;
+use crate::agents::hooks::{AWAITS_PLANS, TIMEOUT};
 use crate::agents::keys::read_settings;
 use crate::agents::setup::Setup;
 
-const EVENTS: [&str; 6] =
-    ["SessionStart", "UserPromptSubmit", "PermissionRequest", "Stop", "StopFailure", "PostCompact"];
+const EVENTS: [&str; 7] =
+    ["SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "Stop", "StopFailure", "PostCompact"];
+/// For how many seconds a hook may wait with a plan. Its dialog shows meanwhile.
+const PLAN_TIMEOUT: u32 = 7 * 24 * 3600;
 
 /// With it on, the left arrow moves the conversation out of its pane, into a daemon that the user's own share.
 pub fn turn_off_agent_view(setup: &mut Setup<'_>) {
@@ -28,6 +30,12 @@ pub fn add_plugin(setup: &mut Setup<'_>) -> io::Result<()> {
     let mut hooks: Map<String, Value> = EVENTS.iter().map(|&event| (event.into(), json!([{"hooks": hook}]))).collect();
     // These can go into the background, and a `done` may follow before the turn's end tells of that.
     hooks.insert("PostToolUse".into(), json!([{"matcher": "Bash|Agent", "hooks": hook}]));
+    // No row of the dialog approves a plan and goes back to accepting edits.
+    if setup.argv.iter().any(|word| word == "acceptEdits") {
+        let command = setup.hook_command_with(&format!(" {AWAITS_PLANS}"));
+        let hook = json!([{"type": "command", "command": command, "timeout": PLAN_TIMEOUT}]);
+        hooks.insert("PermissionRequest".into(), json!([{"hooks": hook}]));
+    }
     setup.write("plugin/.claude-plugin/plugin.json", json!({"name": "ensemble-team"}))?;
     setup.write("plugin/hooks/hooks.json", json!({"hooks": hooks}))?;
     setup.add_options([format!("--plugin-dir={}/plugin", setup.folder.display())]);

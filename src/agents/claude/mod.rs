@@ -14,8 +14,9 @@ use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::Setup;
 use super::transcript::lines::Line;
-use super::transcript::{ProgramFiles, recap};
+use super::transcript::{ProgramFiles, calls, recap};
 use super::{Adapter, keys};
+use crate::model::dialog::request::Request;
 use crate::model::kind::Program;
 use crate::model::process::ProcessId;
 use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
@@ -115,6 +116,10 @@ impl Adapter for Claude {
 
     fn hook_refusal(&self, line: &Line<'_>) -> Option<HookRefusal> {
         transcript::hook_refusal(line)
+    }
+
+    fn open_calls(&self, file: &File) -> Vec<Request> {
+        calls::open(self, file, transcript::calls_in)
     }
 
     fn count_tokens(&self, file: &File, length: u64, tally: &mut Tally) {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::agents::transcript::calls::Call;
 use crate::agents::transcript::content::Content;
 use crate::agents::transcript::lines::{self, Line};
 use crate::agents::transcript::{MAX_RECORDS, MAX_SEARCH_BYTES, entries, file_name};
@@ -110,6 +111,17 @@ pub fn has_queued_prompt(file: &File) -> bool {
         (matches!(entry.event, Event::Prompt(_)) || records >= MAX_RECORDS).then_some(false)
     });
     found == Some(true)
+}
+
+pub fn calls_in(record: &serde_json::Value) -> Vec<Call> {
+    let call = |block: &serde_json::Value| {
+        let text = |key: &str| block[key].as_str().map(str::to_owned);
+        match block["type"].as_str()? {
+            "tool_use" => Some(Call::Made { id: text("id")?, tool: text("name")?, input: block["input"].clone() }),
+            _ => text("tool_use_id").map(Call::Ended),
+        }
+    };
+    record["message"]["content"].as_array().into_iter().flatten().filter_map(call).collect()
 }
 
 pub fn hook_refusal(line: &Line<'_>) -> Option<HookRefusal> {

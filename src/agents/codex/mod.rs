@@ -10,7 +10,9 @@ use super::Adapter;
 use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::Setup;
+use super::transcript::calls;
 use super::transcript::lines::Line;
+use crate::model::dialog::request::Request;
 use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
 
 pub struct Codex;
@@ -67,6 +69,10 @@ impl Adapter for Codex {
 
     fn hook_refusal(&self, line: &Line<'_>) -> Option<HookRefusal> {
         line.may_contain("task_complete").then(|| line.parse::<transcript::Row>())??.hook_refusal()
+    }
+
+    fn open_calls(&self, file: &File) -> Vec<Request> {
+        calls::open(self, file, transcript::calls_in)
     }
 
     fn count_tokens(&self, file: &File, length: u64, tally: &mut Tally) {

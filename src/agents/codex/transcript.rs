@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::agents::transcript::calls::Call;
 use crate::agents::transcript::content::Content;
 use crate::agents::transcript::{MAX_SEARCH_BYTES, entries, file_name, lines, modified};
 use crate::base::time::Time;
@@ -50,6 +51,16 @@ pub fn count_tokens(file: &File, length: u64, tally: &mut Tally) {
     };
     tally.tokens = lines::backwards(file, MAX_SEARCH_BYTES.min(length - tally.read), total).unwrap_or(tally.tokens);
     tally.read = length;
+}
+
+pub fn calls_in(record: &serde_json::Value) -> Vec<Call> {
+    let text = |key: &str| record["payload"][key].as_str().map(str::to_owned);
+    let call = |id: String| {
+        let Some(tool) = text("name") else { return Call::Ended(id) };
+        let arguments = text("arguments").and_then(|json| serde_json::from_str(&json).ok());
+        Call::Made { id, tool, input: arguments.unwrap_or_else(|| record["payload"]["input"].clone()) }
+    };
+    text("call_id").filter(|_| record["type"] == "response_item").map(call).into_iter().collect()
 }
 
 pub fn conversation_in(transcript: &Path, cwd: Option<&Path>) -> Option<String> {

@@ -24,6 +24,8 @@ pub fn add_extension(setup: &mut Setup<'_>) -> io::Result<bool> {
     let mut hooks: Map<String, Value> = EVENTS.iter().map(|&event| (event.into(), json!([{"hooks": hook}]))).collect();
     // With the other trigger it fires before every request, whether or not anything is compressed.
     hooks.insert("PreCompress".into(), json!([{"matcher": "manual", "hooks": hook}]));
+    // No other event has the text of a question.
+    hooks.insert("BeforeTool".into(), json!([{"matcher": "ask_user", "hooks": hook}]));
 
     let mut extension = json!({"name": EXTENSION, "version": env!("CARGO_PKG_VERSION")});
     // The flag takes a list with commas.

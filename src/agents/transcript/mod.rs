@@ -1,6 +1,7 @@
 //! What the three programs' files say: which conversation a process has, and what was said in it. Each adapter knows
 //! its program's records.
 
+pub(super) mod calls;
 pub(super) mod content;
 pub mod lines;
 pub mod recap;

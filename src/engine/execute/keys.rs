@@ -1,18 +1,24 @@
-//! Stores what is about to be typed, and has it typed. Briefs, messages, trust keys and the polite exit all go this way.
+//! Stores what is about to be typed, and has it typed. Briefs, messages, answers, trust keys and the polite exit all go this way.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::Executor;
 use crate::assess::activity::screen_hash;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Location, Token};
+use crate::base::shell;
 use crate::machine::Machine;
-use crate::machine::calls::{Input, Keymap, Keys, SendKeys};
+use crate::machine::calls::{Input, Keymap, Keys, SendKeys, Sight};
+use crate::machine::local::program_link;
+use crate::model::dialog::form::Stroke;
+use crate::model::dialog::keyed::{KeyStage, Keyed};
 use crate::model::kind::screen::TrustKey;
 use crate::model::message::{Rank, has_long_line};
 use crate::model::record::History;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, mark_for};
 use crate::model::stop::StopStage;
+use crate::model::team::introduction::Reach;
 use crate::plan::notices::MINUTE;
 use crate::plan::{Plan, Step, StopStep};
 
@@ -25,12 +31,7 @@ impl Executor<'_> {
                 continue;
             }
             let Some(observed) = self.snapshot.agents.get(name) else { continue };
-            let state = self.snapshot.tmux_state(&observed.host);
-            let call = calls.entry(observed.host.clone()).or_insert_with(|| SendKeys {
-                server: state.and_then(|state| state.server),
-                session: state.and_then(|state| Some(state.session.as_ref()?.id)),
-                ..SendKeys::default()
-            });
+            let call = self.call_for(&mut calls, &observed.host);
             let mark = mark_for(&self.ctx.info.on(&observed.host), name, &observed.history);
             match (step, keys, observed.pane.clone()) {
                 (Step::RestoreHeader, ..) if let Some(conversation) = &observed.history.record.conversation => {
@@ -49,8 +50,20 @@ impl Executor<'_> {
             }
             intents.push(name);
         }
+        for (location, relabel) in &plan.relabels {
+            self.call_for(&mut calls, location).relabels.push(relabel.clone());
+        }
         self.save(intents)?;
         self.dispatch(Machine::send_keys, calls).map(drop)
+    }
+
+    fn call_for<'c>(&self, calls: &'c mut BTreeMap<Location, SendKeys>, location: &Location) -> &'c mut SendKeys {
+        let state = self.snapshot.tmux_state(location);
+        calls.entry(location.clone()).or_insert_with(|| SendKeys {
+            server: state.and_then(|state| state.server),
+            session: state.and_then(|state| Some(state.session.as_ref()?.id)),
+            ..SendKeys::default()
+        })
     }
 
     /// Notes in the agent's history what the step types, and returns that.
@@ -80,6 +93,7 @@ impl Executor<'_> {
                 launch.trust_keys = (launch.trust_keys.0 + 1, now);
                 if *key == TrustKey::Down { Keys::Down } else { Keys::Enter }
             }),
+            Step::Key(stroke, keyed) => intend_stroke(observed, stroke, keyed),
             Step::Stop(StopStep::Begin { .. })
                 if observed.stop().is_some_and(|stop| stop.stage() == StopStage::ExitPasted) =>
             {
@@ -98,7 +112,8 @@ impl Executor<'_> {
 
     /// Queues the oldest waiting messages. Returns their token if they can be pasted with no further observation.
     fn take_messages(&mut self, name: &AgentName) -> Result<Option<Token>> {
-        let Some(delivery) = self.ctx.ledger.next_batch(name)? else { return Ok(None) };
+        let first = self.agent_mut(name).mail.urgent.unwrap_or_default();
+        let Some(delivery) = self.ctx.ledger.next_batch(name, first)? else { return Ok(None) };
         let (now, history) = (self.now, &mut self.agent_mut(name).history);
         history.record.peer_deliveries.retain(|&at| now.since(at) < MINUTE);
         if delivery.progress.mail.is_some_and(|batch| batch.rank == Rank::Peer) {
@@ -113,7 +128,7 @@ impl Executor<'_> {
         let (now, team, is_run, last_message) =
             (self.now, self.team, self.snapshot.is_run, self.ctx.ledger.last_message()?);
         let result = self.agent_mut(name).last_result().map(|(id, _)| id);
-        let has_tools = self.agent_mut(name).has_tools();
+        let (reach, adopted) = (self.reach(name), self.snapshot.adopted().cloned().collect::<Vec<_>>());
         let ObservedAgent { kind: Some(kind), history, screen, transcript_length, .. } = self.agent_mut(name) else {
             return Ok(None);
         };
@@ -121,11 +136,13 @@ impl Executor<'_> {
         let History { record, deliveries } = history;
         let Some(delivery) = deliveries.iter_mut().find(|delivery| delivery.token == *token) else { return Ok(None) };
         delivery.begin_paste(record.launch.as_ref().map(|launch| launch.id.clone()), order, now);
-        let progress = &mut delivery.progress;
+        let (is_command, progress) = (delivery.is_command(), &mut delivery.progress);
         progress.transcript_length = *transcript_length;
         progress.receipts = screen.as_ref().map(|screen| kind.receipts(screen, Default::default()));
-        progress.introduction = if record.introduced { None } else { team.introduction(name, has_tools, is_run) };
+        progress.introduction =
+            if record.introduced || is_command { None } else { team.introduction(name, &adopted, &reach, is_run) };
         match progress.mail {
+            _ if is_command => {}
             Some(batch) if batch.rank != Rank::Task => record.stalled = false,
             Some(batch) if !batch.is_new_task => {
                 record.begin_task(last_message);
@@ -135,6 +152,35 @@ impl Executor<'_> {
         }
         Ok(Some(Keys::Paste(delivery.payload(kind))))
     }
+
+    fn reach(&mut self, name: &AgentName) -> Reach {
+        let observed = self.agent_mut(name);
+        if observed.has_tools() {
+            return Reach::Tools;
+        } else if observed.launch().is_none_or(|launch| launch.inner.is_none()) {
+            return Reach::Commands;
+        }
+        let (root, program) = (self.ctx.dir.root().unwrap_or(Path::new("/")), program_link::path(&self.ctx.dir));
+        Reach::Program(format!("ENSEMBLE_STATE_DIR={} {}", shell::quote(root), shell::quote(program)))
+    }
+}
+
+fn intend_stroke(observed: &mut ObservedAgent, stroke: &Stroke, keyed: &Keyed) -> Option<Keys> {
+    let is_for_turn = matches!(keyed.stage, KeyStage::Interrupted | KeyStage::Cleared);
+    // The model has not seen the prompt that is cleared.
+    if keyed.stage == KeyStage::Cleared
+        && observed.history.sent().is_some_and(|sent| sent.progress.introduction.is_some())
+    {
+        observed.history.record.introduced = false;
+    }
+    let launch = observed.history.record.launch.as_mut()?;
+    launch.keyed = Some(keyed.clone());
+    let sight = Sight {
+        kind: (launch.kind.clone()?, launch.kind_keys.clone()),
+        dialog: (!is_for_turn).then(|| keyed.state.clone()),
+        hooks: (launch.id.clone(), observed.signals.hooks),
+    };
+    Some(Keys::Stroke(stroke.clone(), Box::new(sight)))
 }
 
 /// The key that submits what is in the agent's input box.
@@ -144,5 +190,6 @@ fn submit(observed: &ObservedAgent) -> Keys {
         let args = launch.spec.as_ref().map(|spec| spec.args.clone()).unwrap_or_default();
         Some(Keymap { program, home: launch.program_home.clone()?, args })
     };
-    keymap().map_or(Keys::Enter, Keys::Submit)
+    let declared = observed.kind.as_ref().and_then(|kind| kind.keys(|keys| &keys.submit));
+    declared.map(Keys::Named).unwrap_or_else(|| keymap().map_or(Keys::Enter, Keys::Submit))
 }

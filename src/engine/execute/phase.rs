@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::text::list;
 use crate::events::announce;
-use crate::model::message::{ENSEMBLE, MessageKind, NewMessage};
+use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage};
 use crate::model::phase_progress::PhaseState;
 use crate::model::phase_progress::PhaseTransition;
 use crate::model::snapshot::Check;
@@ -71,6 +71,7 @@ impl Executor<'_> {
             text: &text,
             key: Some(format!("{key}/{launch}")),
             sent_at: None,
+            manner: Manner::Plain,
         };
         let id = self.ctx.ledger.add_message(&new_message)?.id;
         self.agent_mut(name).history.record.prompted = Some((key, id));

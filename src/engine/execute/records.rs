@@ -7,9 +7,10 @@ use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
 use crate::events::{self, Event};
 use crate::model::delivery::Stage;
+use crate::model::inbox::Item;
 use crate::model::team::Occasion;
 use crate::plan::notices::MINUTE;
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Action, Plan, Step, inbox};
 
 /// Who is told of an event, if they have asked for its kind.
 #[derive(PartialEq)]
@@ -40,7 +41,14 @@ impl Executor<'_> {
             }
         }
         if !touched.is_empty() {
-            let events: Vec<_> = plan.steps.iter().filter_map(|(name, step)| self.event_of(name, step)).collect();
+            // A step may have made an item, as a stall does.
+            let items = if self.team.has_listeners() {
+                inbox::items(self.team, self.snapshot, plan, self.now)
+            } else {
+                Vec::new()
+            };
+            let events: Vec<_> =
+                plan.steps.iter().filter_map(|(name, step)| self.event_of(name, step, &items)).collect();
             self.ctx.ledger.together(|| {
                 self.save(touched.iter().copied())?;
                 let mut announced = events.iter().filter(|(_, audience)| *audience != Audience::Notify);
@@ -50,11 +58,27 @@ impl Executor<'_> {
                 events::notify(self.ctx, self.team, event);
             }
         }
+        self.update_inbox(plan)?;
         if plan.expires {
             // On a full disk the team must end all the same.
             let _ = self.announce_expiry();
         }
         Ok(())
+    }
+
+    /// After the events, since a webhook drops one that it is given twice.
+    fn update_inbox(&mut self, plan: &Plan) -> Result<()> {
+        let record = &mut self.snapshot.inbox;
+        let before = record.clone();
+        for (_, step) in &plan.steps {
+            if let Step::Announce { item, .. } = step {
+                record.announce(item);
+            }
+        }
+        if let Some(floor) = plan.inbox_floor {
+            record.raise_floor(floor, self.ctx.ledger.message_time(floor)?.unwrap_or_default());
+        }
+        if *record == before { Ok(()) } else { self.ctx.dir.store_inbox(record) }
     }
 
     /// Returns whether the step is one of these.
@@ -68,8 +92,10 @@ impl Executor<'_> {
             }
             Step::Want(_) => history.record.cancel_wanted_launch(),
             Step::GiveUp => history.record.give_up(),
-            Step::Notice { key, notifies, .. } => {
-                history.record.noticed.clone_from(key);
+            Step::Notice { notifies, .. } | Step::Announce { notifies, .. } => {
+                if let Step::Notice { key, .. } = step {
+                    history.record.noticed.clone_from(key);
+                }
                 history.record.notices.retain(|&at| now.since(at) < MINUTE);
                 history.record.notices.extend(notifies.then_some(now));
             }
@@ -107,15 +133,21 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn event_of(&self, name: &AgentName, step: &Step) -> Option<(Event<'_>, Audience)> {
+    fn event_of(&self, name: &AgentName, step: &Step, items: &[Item]) -> Option<(Event<'_>, Audience)> {
+        let audience = |notifies: bool| if notifies { Audience::Both } else { Audience::Webhooks };
         let (occasion, audience) = match *step {
-            Step::Notice { occasion, notifies: true, .. } => (occasion?, Audience::Both),
-            Step::Notice { occasion, notifies: false, .. } => (occasion?, Audience::Webhooks),
+            Step::Notice { occasion, notifies, .. } => (occasion?, audience(notifies)),
+            Step::Announce { occasion, notifies, .. } => (occasion, audience(notifies)),
             // Webhooks got it as it was stored.
             Step::NoticeDone(_, occasion) => (occasion, Audience::Notify),
             Step::Stall => (Occasion::Stalled, Audience::Both),
             _ => return None,
         };
-        Some((Event::Agent { observed: self.snapshot.agents.get(name)?, occasion, at: self.now }, audience))
+        let item = match step {
+            Step::Announce { item, .. } => Some(item),
+            _ => items.iter().rfind(|item| item.agent.as_ref() == Some(name) && item.kind.goes_with(occasion)),
+        };
+        let item = item.map(|item| self.ctx.show(item, self.snapshot, &self.ctx.dir.secrets()));
+        Some((Event::Agent { observed: self.snapshot.agents.get(name)?, occasion, item, at: self.now }, audience))
     }
 }

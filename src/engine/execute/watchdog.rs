@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::text::count;
 use crate::base::time::show_duration;
-use crate::model::message::{ENSEMBLE, MessageKind, NewMessage, USER};
+use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage, USER};
 
 const NUDGE: &str = "You have gone quiet, and have not reported that you are finished. If you are, or if you cannot go on, \
                      report it now with the ensemble tool `done`, or the command `ensemble done` (--fail for a failure). \
@@ -23,6 +23,7 @@ impl Executor<'_> {
             text: NUDGE,
             key: Some(key),
             sent_at: None,
+            manner: Manner::Plain,
         })?;
         self.agent_mut(name).history.record.nudges += 1;
         Ok(())
@@ -61,6 +62,7 @@ impl Executor<'_> {
             text,
             key,
             sent_at: None,
+            manner: Manner::Plain,
         };
         self.ctx.ledger.add_message(&new_message).map(drop)
     }

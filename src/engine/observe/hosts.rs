@@ -12,7 +12,7 @@ use crate::events::add_and_announce;
 use crate::machine::calls::{Observe, ObservedHost};
 use crate::machine::context::TeamContext;
 use crate::model::fencing::FencingToken;
-use crate::model::message::{Message, NewMessage};
+use crate::model::message::{Manner, Message, NewMessage};
 use crate::model::record::History;
 use crate::model::snapshot::{ObserveOptions, ObservedAgent, Presence};
 use crate::model::team::Team;
@@ -153,7 +153,16 @@ fn take_in(ctx: &TeamContext, team: &Team, key: String, message: &Message<String
     add_and_announce(
         ctx,
         team,
-        &NewMessage { from, to, recipients: &recipients, sort: *sort, text, key: Some(key), sent_at },
+        &NewMessage {
+            from,
+            to,
+            recipients: &recipients,
+            sort: *sort,
+            text,
+            key: Some(key),
+            sent_at,
+            manner: Manner::Plain,
+        },
     )
     .map(drop)
 }

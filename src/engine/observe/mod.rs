@@ -23,6 +23,8 @@ use crate::plan::Intent;
 
 /// A screen that has had to wait this long for a host is too old to type by.
 const STALE: Duration = Duration::from_secs(1);
+/// Later messages to the user become items as these are dealt with.
+const MOST_MESSAGE_ITEMS: usize = 500;
 
 /// `early` is what the hosts said before the team's lock was taken.
 pub fn observe(
@@ -84,6 +86,11 @@ pub fn observe(
         }
         observed.learned =
             histories.get(&observed.name).map_or(observed.pane.is_some(), |history| *history != observed.history);
+    }
+    // Read after the mailboxes, so that no `done` that ends one round of a phase counts for the next.
+    snapshot.last_message = ctx.ledger.last_message()?;
+    if is_up {
+        observe_inbox(ctx, &mut snapshot)?;
     }
     if !team.phases.is_empty() {
         observe_phase(ctx, &mut snapshot)?;
@@ -187,9 +194,20 @@ fn add(
     observation.tmux_state
 }
 
+fn observe_inbox(ctx: &TeamContext, snapshot: &mut Snapshot) -> Result<()> {
+    snapshot.inbox = ctx.dir.inbox(&ctx.info.id);
+    let (floor, time) = snapshot.inbox.floor;
+    // A new ledger numbers its messages from the start.
+    if floor > snapshot.last_message || (floor > 0 && ctx.ledger.message_time(floor)?.is_some_and(|own| own != time)) {
+        snapshot.inbox.floor = Default::default();
+    }
+    let most = MOST_MESSAGE_ITEMS + snapshot.inbox.closed().count();
+    snapshot.to_user = ctx.ledger.messages_to_user(snapshot.inbox.floor.0, ctx.info.began, most)?;
+    Ok(())
+}
+
 fn observe_phase(ctx: &TeamContext, snapshot: &mut Snapshot) -> Result<()> {
-    // Read after the mailboxes, so that no `done` that ends one round counts for the next.
-    (snapshot.phase_progress, snapshot.last_message) = (ctx.ledger.phase_progress()?, ctx.ledger.last_message()?);
+    snapshot.phase_progress = ctx.ledger.phase_progress()?;
     if let Some(phase_progress) =
         snapshot.current_phase().filter(|phase_progress| matches!(phase_progress.state(), PhaseState::Checking(_)))
     {

@@ -8,10 +8,11 @@ use super::args::Cli;
 use crate::report::{BOLD, paint};
 
 /// Each command in its group, with an example.
-const GROUPS: [(&str, &[&str]); 8] = [
+const GROUPS: [(&str, &[&str]); 9] = [
     ("Write a manifest", &["init --template review", "validate team.toml", "schema"]),
     ("Run a team", &["plan --against main", "apply --task 'Review the parser'", "run --timeout 30m", "down --dry-run"]),
     ("Look", &["status --json", "list", "monitor --all", "logs lead --follow", "attach lead", "wait lead --for done"]),
+    ("Answer", &["inbox --all", "answer 3f9c0a71b2 --deny 'Use the staging database'"]),
     (
         "Talk",
         &["send lead 'How far are you?' --reply", "feed --follow", "done 'All tests pass'", "redeliver all", "mcp"],

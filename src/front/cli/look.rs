@@ -58,13 +58,13 @@ pub fn list(console: &Console) -> Result<Exit> {
 }
 
 /// With no team to be found, it shows all agents.
-pub fn monitor(team: Option<&Path>, all: bool) -> Result<Exit> {
+pub fn monitor(team: Option<&Path>, all: bool, is_inbox: bool) -> Result<Exit> {
     let target = match team {
-        _ if all => None,
+        None if all || is_inbox => None,
         Some(_) => Some(Target::choose(team, Purpose::Own)?),
         None => Target::choose(None, Purpose::Own).ok(),
     };
-    monitor::run(target, wants_colour()).map(|()| Exit::Done)
+    monitor::run(target, is_inbox, wants_colour()).map(|()| Exit::Done)
 }
 
 pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -> Result<Exit> {

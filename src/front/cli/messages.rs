@@ -9,15 +9,15 @@ use super::args;
 use super::console::{Console, eprint, print, print_json, print_json_line, try_print};
 use crate::base::error::{Context, Error, Exit, Result};
 use crate::engine::converge::{Listener, WaitPolicy};
-use crate::model::message::{MAX_MESSAGE, USER};
+use crate::model::message::{MAX_MESSAGE, Manner, USER};
 use crate::model::team_info::TeamInfo;
 use crate::ops::messages::feed::{Feed, Item};
-use crate::ops::messages::{reply, send};
+use crate::ops::messages::{cancel, reply, send};
 use crate::ops::select::Target;
 use crate::report::{BOLD, GREY, JSON_FORMAT, feed, paint};
 use crate::store::{TeamDir, TeamInfoFile};
 
-fn text_of(given: &str) -> Result<String> {
+pub fn text_of(given: &str) -> Result<String> {
     if given != "-" {
         return Ok(given.to_owned());
     }
@@ -33,7 +33,11 @@ fn text_of(given: &str) -> Result<String> {
 }
 
 pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result<Exit> {
-    if args.reply && args.to == USER {
+    if let Some(id) = args.cancel {
+        return withdraw(target, id, console);
+    }
+    let to = args.to.as_deref().unwrap_or_default();
+    if args.reply && to == USER {
         return Err(Error::usage("--reply waits for an agent's answer").hint("the user's answer comes as a new prompt"));
     }
     if args.reply {
@@ -41,13 +45,12 @@ pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result
     }
     let wait_policy =
         if args.no_wait { WaitPolicy::None } else { args.timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout) };
-    let options = send::Options {
-        to: &args.to,
-        text: &text_of(&args.text)?,
-        key: args.id.as_deref(),
-        wait_policy,
-        is_from_user: false,
+    let (manner, text) = match &args.command {
+        Some(line) => (Manner::Command, line.trim().to_owned()),
+        None if args.interrupt => (Manner::Interrupt, text_of(args.text.as_deref().unwrap_or_default())?),
+        None => (Manner::Plain, text_of(args.text.as_deref().unwrap_or_default())?),
     };
+    let options = send::Options { to, text: &text, manner, key: args.id.as_deref(), wait_policy, is_from_user: false };
     let started = std::time::Instant::now();
     let sent = send::send(target, &options, &mut console.warnings_only())?;
     let mut document = json!(feed::sent_wire(&sent));
@@ -69,6 +72,21 @@ pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result
         print_json(&document);
     }
     answered.map(|()| sent.exit())
+}
+
+fn withdraw(target: &Target, id: i64, console: &mut Console) -> Result<Exit> {
+    let message = cancel::cancel_as_caller(target, id, console)?;
+    let has_missed = message.withdrawn.len() < message.recipients.len();
+    if console.json {
+        let mut document = json!(feed::wire(&message));
+        (document["format"], document["team"]) = (JSON_FORMAT.into(), json!(target.name));
+        print_json(&document);
+    } else if has_missed {
+        print(format!("Message {id} is withdrawn only in part: {}.", feed::deliveries(&message)));
+    } else {
+        print(format!("Message {id} to {} is withdrawn.", message.to));
+    }
+    Ok(if has_missed { Exit::Unproven } else { Exit::Done })
 }
 
 pub fn done(target: &Target, text: &str, fail: bool, console: &mut Console) -> Result<Exit> {

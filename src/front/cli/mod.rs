@@ -6,6 +6,7 @@ mod complete;
 mod console;
 mod help;
 mod housekeeping;
+mod inbox;
 mod look;
 mod manifest;
 mod messages;
@@ -103,7 +104,9 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         }
         Command::Status { target, team, format } => look::status(target.or(team.team).as_deref(), format, console),
         Command::List => look::list(console),
-        Command::Monitor { team, all } => look::monitor(team.team.as_deref(), all),
+        Command::Inbox { team, all } => inbox::inbox(team.team.as_deref(), all, console),
+        Command::Answer(args) => inbox::answer(&args, console),
+        Command::Monitor { team, all, inbox } => look::monitor(team.team.as_deref(), all, inbox),
         Command::Logs { agent, team, follow } => look::logs(&choose(team)?, &agent, follow, console),
         Command::Wait { agent, until, timeout } => {
             look::wait(&choose(agent.team)?, &agent.name, until, timeout, console)
@@ -130,7 +133,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Phase { to: None, team, .. } => stages::show_phase(&choose(team)?, console),
         Command::Phase { to: Some(to), team, dry_run, force, wait } => stages::move_phase(
             &to_end(&team)?,
-            &phase::Options { to: &to, dry_run, force, wait_policy: wait.wait_policy() },
+            &phase::Options { to: &to, from: None, dry_run, force, wait_policy: wait.wait_policy() },
             console,
         ),
         Command::Diff(args) => worktrees::diff(&choose(args.worktrees.team.clone())?, &args, console),

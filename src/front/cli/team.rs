@@ -7,6 +7,7 @@ use super::console::{Console, eprint, print, print_error, print_json};
 use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::engine::converge::WaitPolicy;
+use crate::model::inbox::ItemType;
 use crate::model::outbox::unsent_warning;
 use crate::model::snapshot::Resumable;
 use crate::ops::down::{self, Closed};
@@ -88,6 +89,10 @@ pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> 
             "{} had not been delivered; only `apply --resume` still delivers them",
             count(left as usize, "message")
         ));
+    }
+    let unread = outcome.last.plan.items.iter().filter(|item| item.kind == ItemType::Message).count();
+    if unread > 0 && outcome.exit() == Exit::Done {
+        console.warn(&format!("{} to you had no answer; see `ensemble feed --team {team}`", count(unread, "message")));
     }
     let is_closed = |kill: &&Kill| outcome.last.verdicts.iter().all(|verdict| verdict.agent != kill.agent);
     let closed = count(kills.iter().filter(is_closed).count(), "agent");

@@ -9,23 +9,34 @@ use crate::base::text::one_line;
 use crate::base::time::Time;
 use crate::front::output;
 use crate::model::agent_state::State;
+use crate::model::inbox::ShownItem;
 use crate::model::message::Message;
 use crate::model::secrets::Redacted;
 use crate::ops::messages::feed::Feed;
 use crate::ops::place::Place;
 use crate::ops::select::Target;
-use crate::ops::status::{self, AgentStatus, Detail};
-use crate::ops::{Quiet, list};
+use crate::ops::status::{AgentStatus, TeamStatus};
+use crate::ops::{Quiet, inbox, list};
 use crate::report;
 
 const PAUSE: Duration = Duration::from_millis(150);
 const FEED_LINES: u32 = 12;
+
+/// What is observed. Without a team, that is every agent and every team.
+pub struct Subject {
+    pub team: Option<Target>,
+    /// Only the items.
+    pub is_inbox: bool,
+}
 
 #[derive(Clone, Default)]
 pub struct Scene {
     pub title: Redacted,
     /// The title of the column that differs between the two views.
     pub extra: &'static str,
+    /// A row for each item of the inbox, and how many of them need input and are replies.
+    pub items: Vec<Row>,
+    pub item_counts: (usize, usize),
     pub rows: Vec<Row>,
     /// A row's key, and its pane's screen.
     pub screen: Option<(String, Redacted)>,
@@ -47,16 +58,16 @@ pub struct Row {
     pub place: Option<Place>,
     /// Its team and its name there.
     pub member: Option<(String, String)>,
+    pub item: Option<ShownItem>,
 }
 
 /// Returns where to send the key of the selected row. The thread ends when that is dropped.
-pub fn keep_observing(team: Option<Target>, news: Sender<News>) -> Sender<Option<String>> {
+pub fn keep_observing(subject: Subject, news: Sender<News>) -> Sender<Option<String>> {
     let (select, selections) = mpsc::channel();
     std::thread::spawn(move || {
         let mut selected: Option<String> = None;
         loop {
-            let scene = team.as_ref().map_or_else(of_machine, of_team);
-            let mut scene = scene.unwrap_or_else(|error| Scene {
+            let mut scene = observe(&subject).unwrap_or_else(|error| Scene {
                 title: output::text("ensemble"),
                 trouble: Some(output::text(error)),
                 ..Scene::default()
@@ -77,9 +88,42 @@ pub fn keep_observing(team: Option<Target>, news: Sender<News>) -> Sender<Option
     select
 }
 
-fn of_team(target: &Target) -> Result<Scene> {
-    output::include_team(target);
-    let team = status::status(target, Detail::Activity, &mut Quiet)?;
+fn observe(Subject { team, is_inbox }: &Subject) -> Result<Scene> {
+    let teams = match team {
+        Some(target) => vec![inbox::of_team(target, &mut Quiet)?],
+        // The agents of the machine are shown all the same.
+        None if !is_inbox => inbox::all(&mut Quiet).unwrap_or_default(),
+        None => inbox::all(&mut Quiet)?,
+    };
+    teams.iter().for_each(|team| output::include_team(&Target::named(team.name.clone())));
+    let row = |(of, item): (&TeamStatus, &ShownItem)| {
+        let agent = of.agents.iter().find(|agent| Some(&*agent.name) == item.agent.as_deref());
+        Row {
+            key: format!("item {}", item.id),
+            name: report::inbox::owner(of, item, team.is_none()),
+            kind: String::new(),
+            state: State::Unknown,
+            since: None,
+            extra: String::new(),
+            said: Redacted::default(),
+            place: agent.and_then(|agent| agent.place.clone()),
+            member: Some((of.name.to_string(), report::inbox::owner(of, item, false))),
+            item: Some(item.clone()),
+        }
+    };
+    let items: Vec<Row> = report::inbox::merged(&teams).into_iter().map(row).collect();
+    let scene = match team.as_ref().zip(teams.first()) {
+        _ if *is_inbox => {
+            let trouble = items.is_empty().then(|| output::text(report::inbox::text(&teams, true)));
+            Scene { title: output::text("Inbox"), trouble, ..Scene::default() }
+        }
+        Some((target, team)) => of_team(target, team),
+        None => of_machine()?,
+    };
+    Ok(Scene { items, item_counts: report::inbox::counts(&teams), ..scene })
+}
+
+fn of_team(target: &Target, team: &TeamStatus) -> Scene {
     let row = |agent: &AgentStatus| Row {
         key: agent.name.to_string(),
         name: agent.name.to_string(),
@@ -90,6 +134,7 @@ fn of_team(target: &Target) -> Result<Scene> {
         said: agent.notes.first().map(output::text).or(agent.preview.clone()).unwrap_or_default(),
         place: agent.place.clone(),
         member: Some((team.name.to_string(), agent.name.to_string())),
+        item: None,
     };
     // Its own pane would show itself within itself.
     let is_this = |agent: &&AgentStatus| agent.host.is_none() && agent.pid == Some(std::process::id().cast_signed());
@@ -98,16 +143,16 @@ fn of_team(target: &Target) -> Result<Scene> {
         .as_ref()
         .map(|fault| fault.message.clone())
         .or((!team.up).then(|| format!("Team {} is not running.", team.name)));
-    Ok(Scene {
+    Scene {
         title: output::text(team.phase_progress.iter().fold(format!("Team {}", team.name), |title, phase_progress| {
             format!("{title} · {}", phase_progress.line())
         })),
         extra: "DELIVERY",
         rows: team.agents.iter().filter(|agent| !is_this(agent)).map(row).collect(),
-        screen: None,
         feed: if team.up { feed(target).unwrap_or_else(|error| vec![output::text(error)]) } else { Vec::new() },
         trouble: trouble.map(output::text),
-    })
+        ..Scene::default()
+    }
 }
 
 fn feed(target: &Target) -> Result<Vec<Redacted>> {
@@ -132,6 +177,7 @@ fn of_machine() -> Result<Scene> {
         said: agent.preview.unwrap_or_default(),
         place: agent.place.map(|(socket, pane)| Place { socket, pane, host: None }),
         member: agent.team.zip(agent.name),
+        item: None,
     };
     let rows: Vec<Row> = list::list()?.into_iter().map(row).collect();
     Ok(Scene {

@@ -1,47 +1,63 @@
-//! Draws the monitor: the agents above, the selected one's screen and the feed below, and one line of keys.
+//! Draws the monitor: the inbox and the agents above, what is selected and the feed below, and one line of keys.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::Line;
-use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, TableState, Wrap};
+use ratatui::widgets::{Block, Borders, Cell, HighlightSpacing, Paragraph, Row, Table, TableState, Wrap};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Monitor, scene};
+use super::{Monitor, inbox_view, scene};
 use crate::base::text::{last_lines, one_line};
 use crate::model::agent_state::State;
+use crate::model::inbox::{ReplyKind, ShownItem};
 use crate::model::team::MONITOR_READY;
+use crate::report;
 use crate::report::status::state_cell;
 
-pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) {
-    let (area, scene) = (frame.area(), &monitor.scene);
-    let wanted = u16::try_from(scene.rows.len() + 1).unwrap_or(u16::MAX);
-    let table_height = wanted.min((area.height / 2).max(area.height.saturating_sub(2).min(4)));
-    let feed_height = u16::try_from(scene.feed.len())
-        .map_or(0, |lines| if lines == 0 { 0 } else { (lines + 1).min(area.height / 4) });
+/// Returns by how many lines the selected item can scroll.
+pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) -> usize {
+    let (area, scene, row) = (frame.area(), &monitor.scene, monitor.selection().map(|(_, row)| row));
+    let item = row.and_then(|row| row.item.as_ref());
+    // A list has a heading, and no room while it is empty.
+    let height =
+        |lines: usize, most: u16| if lines == 0 { 0 } else { u16::try_from(lines + 1).unwrap_or(u16::MAX).min(most) };
+    let inbox_height = height(scene.items.len(), (area.height / 4).max(2));
+    let table_room = if item.is_some() { area.height / 4 } else { area.height.saturating_sub(inbox_height) / 2 };
     let heights = [
         Constraint::Length(1),
-        Constraint::Length(table_height),
+        Constraint::Length(inbox_height),
+        Constraint::Length(height(scene.rows.len(), table_room.max(area.height.saturating_sub(2).min(4)))),
         Constraint::Fill(1),
-        Constraint::Length(feed_height),
+        Constraint::Length(height(scene.feed.len(), area.height / if item.is_some() { 8 } else { 4 })),
         Constraint::Length(1),
     ];
-    let [title, table, screen, feed, keys] = Layout::vertical(heights).areas(area);
+    let [title, inbox, table, screen, feed, keys] = Layout::vertical(heights).areas(area);
 
-    let needing = scene.rows.iter().filter(|row| matches!(row.state, State::Blocked | State::Waiting)).count();
-    let summary = match needing {
-        0 => String::new(),
-        1 => " · 1 needs input".to_owned(),
-        _ => format!(" · {needing} need input"),
-    };
+    let summary = report::inbox::summary(scene.item_counts).map(|summary| format!(" · {summary}")).unwrap_or_default();
     frame.render_widget(Line::styled(format!("{}{summary}", scene.title), Style::new().bold()), title);
+    inbox_view::draw_list(frame, inbox, monitor);
     draw_agents(frame, table, monitor);
-    draw_screen(frame, screen, monitor);
+    let mut overflow = 0;
+    match row.zip(item) {
+        Some((row, item)) => overflow = inbox_view::draw_item(frame, screen, &row.name, item, monitor.scroll),
+        None => draw_screen(frame, screen, monitor),
+    }
     let lines: Vec<&str> = scene.feed.iter().map(|line| &**line).collect();
     let last = last_lines(&lines.join("\n"), usize::from(feed.height).saturating_sub(1)).to_owned();
     frame.render_widget(Paragraph::new(last).block(Block::new().borders(Borders::TOP).title("─ feed ")), feed);
+    draw_keys(frame, keys, monitor, item);
+    overflow
+}
+
+fn draw_keys(frame: &mut Frame<'_>, keys: Rect, monitor: &Monitor, item: Option<&ShownItem>) {
     if let Some(draft) = &monitor.draft {
-        let line = Line::raw(format!("to {} (tab changes, esc cancels): {}▏", draft.to(), draft.text));
+        let prompt = match &draft.item {
+            Some(item) if item.actions.contains(&ReplyKind::Text) => format!("answer {} (esc cancels)", draft.agent),
+            Some(_) => format!("deny {}, because (esc cancels)", draft.agent),
+            None => format!("to {} (tab changes, esc cancels)", draft.to()),
+        };
+        let line = Line::raw(format!("{prompt}: {}▏", draft.text));
         // Too long a line shows its end, where the typing is.
         let overflow = u16::try_from(line.width()).unwrap_or(u16::MAX).saturating_sub(keys.width);
         return frame.render_widget(Paragraph::new(line).scroll((0, overflow)), keys);
@@ -52,6 +68,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) {
     let line = match &monitor.question {
         Some((verb, row)) => Line::styled(format!("{verb} {}? y/n", row.name), Style::new().bold()),
         None if !monitor.message.is_empty() => Line::raw(&monitor.message),
+        None if let Some(item) = item => Line::styled(inbox_view::keys(item), Style::new().dim()),
         None => Line::styled("↑↓ select  enter go there  m message  r redeliver  x stop  s start", Style::new().dim()),
     };
     frame.render_widget(line, left);
@@ -90,15 +107,21 @@ fn draw_agents(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {
         Constraint::Fill(1),
     ];
     let table = Table::new(scene.rows.iter().map(row), widths)
-        .header(Row::new(["AGENT", "KIND", "STATE", scene.extra, "LAST"]).style(Style::new().dim()))
+        .header(Row::new(["AGENT", "KIND", "STATE", scene.extra, "LAST"]).style(Style::new().dim()));
+    let selected = monitor.selection().and_then(|(index, _)| index.checked_sub(scene.items.len()));
+    frame.render_stateful_widget(selectable(table), area, &mut TableState::new().with_selected(selected));
+}
+
+pub(super) fn selectable(table: Table<'_>) -> Table<'_> {
+    table
         .column_spacing(2)
         .highlight_symbol("> ")
-        .row_highlight_style(Style::new().bold());
-    frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(monitor.index()));
+        .highlight_spacing(HighlightSpacing::Always)
+        .row_highlight_style(Style::new().bold())
 }
 
 fn draw_screen(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {
-    let (scene, row) = (&monitor.scene, monitor.scene.rows.get(monitor.index()));
+    let (scene, row) = (&monitor.scene, monitor.selection().map(|(_, row)| row));
     let block = Block::new().borders(Borders::TOP).title(row.map(|row| format!("─ {} ", row.name)).unwrap_or_default());
     let room = usize::from(block.inner(area).height);
     let paragraph = match (&scene.trouble, row, &scene.screen) {

@@ -248,6 +248,7 @@ async fn send_message(
     let key = header(&headers, "Idempotency-Key")?.map(str::to_owned);
     let sent = blocking(move || {
         let options = send::Options {
+            manner: Default::default(),
             to: &to,
             text: &text,
             key: key.as_deref(),

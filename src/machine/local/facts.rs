@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 
 use crate::agents::hooks;
+use crate::agents::requests::Requests;
 use crate::agents::transcript::ProgramFiles;
 use crate::assess::{Facts, Milestone, Transcripts};
 use crate::base::error::Result;
 use crate::base::names::{LaunchId, PaneId};
 use crate::base::time::Time;
+use crate::model::dialog::request::Request;
 use crate::model::hooks::HookEvent;
 use crate::model::kind::Program;
 use crate::model::pane::{Depth, Screen};
@@ -77,6 +79,10 @@ impl Facts for LocalFacts<'_> {
         hooks::read(&self.dir.journal(launch), pane)
     }
 
+    fn requests(&self, launch: &LaunchId, pane: PaneId) -> Vec<Request> {
+        Requests::beside(&self.dir.journal(launch)).read(pane)
+    }
+
     fn is_in_line_mode(&self, tty: &str) -> bool {
         let tty = File::options().read(true).custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(tty);
         tty.ok().and_then(|tty| tcgetattr(tty).ok()).is_some_and(|modes| modes.local_flags.contains(LocalFlags::ICANON))
@@ -138,6 +144,10 @@ impl Transcripts for ProgramFiles {
 
     fn prompted_since(&self, transcript: &Path, time: Time) -> Option<Time> {
         ProgramFiles::prompted_since(*self, transcript, time)
+    }
+
+    fn open_calls(&self, transcript: &Path) -> Vec<Request> {
+        File::open(transcript).map(|file| self.adapter().open_calls(&file)).unwrap_or_default()
     }
 
     fn has_queued_prompt(&self, transcript: &Path) -> bool {

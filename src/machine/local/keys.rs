@@ -7,14 +7,17 @@
 use std::path::Path;
 use std::time::Duration;
 
+use super::{labels, sight};
+use crate::agents::requests::Requests;
 use crate::agents::{self, KeyPlaces};
 use crate::base::digest::random_hex;
-use crate::base::error::Result;
-use crate::base::names::{AgentName, SessionId};
+use crate::base::error::{Context, Result};
+use crate::base::names::{AgentName, PaneId, SessionId};
 use crate::base::os_text::encode;
 use crate::machine::calls::{Input, Keymap, Keys, SCREEN_LIFE, SendKeys};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::HostCall;
+use crate::model::dialog::form::Stroke;
 use crate::model::mark::{self, Mark};
 use crate::model::record::History;
 use crate::model::snapshot::{OwnPane, mark_for};
@@ -45,56 +48,89 @@ impl HostCall for SendKeys {
         // A delivery goes through a file, since it may be too long or too private for tmux's log of commands.
         let file = |pane: &OwnPane| ctx.dir.transit().join(format!("paste-{}.{}", pane.id.0, std::process::id()));
         let written = self.inputs.iter().try_for_each(|input| {
-            script.line(guarded(input, &file(&input.pane))?);
-            if let Keys::Paste(text) = &input.keys {
-                write_private(&file(&input.pane), text.as_bytes())
-            } else {
-                Ok(())
-            }
+            let shown = match &input.keys {
+                Keys::Stroke(_, sight) => sight::confirm(ctx, self.server, input.pane.id, sight)?,
+                _ => Some(Vec::new()),
+            };
+            let Some(shown) = shown else { return Ok(()) };
+            script.line(guarded(input, &shown, &file(&input.pane))?);
+            private_text(&input.keys).map_or(Ok(()), |text| write_private(&file(&input.pane), text.as_bytes()))
         });
+        self.relabels.iter().for_each(|relabel| script.line(labels::relabel(relabel)));
         // What tmux complains of here, such as a pane that has just closed, is what the next pass observes.
         let sent = written.and_then(|()| ctx.tmux.run(&script));
-        for input in self.inputs.iter().filter(|input| matches!(input.keys, Keys::Paste(_))) {
+        for input in self.inputs.iter().filter(|input| private_text(&input.keys).is_some()) {
             let _ = std::fs::remove_file(file(&input.pane));
         }
-        sent.map(drop)
+        let output = sent?.output;
+        for input in &self.inputs {
+            if let Keys::Stroke(Stroke::Approve(request), sight) = &input.keys
+                && output.contains(request)
+            {
+                let requests = Requests::beside(&ctx.dir.journal(&sight.hooks.0));
+                requests.approve(request).context(|| "pass the approval on".into())?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// A paste into a dead pane crashes tmux 3.2a and 3.3a, so the test for that is made inside the server.
-fn guarded(Input { pane, keys, mark }: &Input, file: &Path) -> Result<Line> {
+fn private_text(keys: &Keys) -> Option<&str> {
+    match keys {
+        Keys::Paste(text) | Keys::Stroke(Stroke::Paste(text) | Stroke::Line(text, _), _) => Some(text),
+        _ => None,
+    }
+}
+
+/// A paste into a dead pane crashes tmux 3.2a and 3.3a, so the test for that is made inside the server. `shown` has
+/// further formats, and the values that they must have.
+fn guarded(Input { pane, keys, mark }: &Input, shown: &[(String, String)], file: &Path) -> Result<Line> {
     let (id, buffer) = (pane.id, format!("ensemble-{}", random_hex::<8>()?));
-    let load = match keys {
-        Keys::Command(text) => tmux!("set-buffer", "-b", buffer, "--", text),
-        Keys::Paste(_) => tmux!("load-buffer", "-b", buffer).with([literal_path(file)]),
-        // send-keys would be copied to other panes under synchronize-panes. A paste is not.
-        Keys::Enter => tmux!("set-buffer", "-b", buffer, "\r"),
+    let set = |text: &str| Some(tmux!("set-buffer", "-b", buffer, "--", text));
+    let load = || Some(tmux!("load-buffer", "-b", buffer).with([literal_path(file)]));
+    // send-keys would be copied to other panes under synchronize-panes. A paste is not.
+    let paste = || tmux!("paste-buffer", "-r", "-d", "-b", buffer, "-t", id);
+    let paste_controls = || paste().only_if(id, &[(PASTES_CONTROLS, "1")], Some(paste().with(["-S"])));
+    let (load, typing) = match keys {
+        Keys::Command(text) => (set(text), paste().with(["-p"])),
+        Keys::Paste(_) | Keys::Stroke(Stroke::Paste(_), _) => (load(), paste().with(["-p"])),
+        Keys::Enter => (set("\r"), paste()),
         Keys::Submit(Keymap { program, home, args }) => {
             let cwd = process::cwd(pane.pid);
             let key = agents::submit_key(*program, &KeyPlaces { home, cwd: cwd.as_deref(), args });
-            tmux!("set-buffer", "-b", buffer, "--", key.unwrap_or("\r".into()))
+            (set(key.as_deref().unwrap_or("\r")), paste_controls())
         }
-        Keys::Down => tmux!("set-buffer", "-b", buffer, "\x1b[B"),
-        Keys::Clear => tmux!("set-buffer", "-b", buffer, "\x03"),
-    };
-    let paste = tmux!("paste-buffer", "-r", "-d", "-b", buffer, "-t", id);
-    let paste = match keys {
-        Keys::Command(_) | Keys::Paste(_) => paste.with(["-p"]),
-        Keys::Enter => paste,
-        Keys::Submit(_) | Keys::Down | Keys::Clear => {
-            paste.clone().only_if(id, &[(PASTES_CONTROLS, "1")], Some(paste.with(["-S"])))
-        }
+        Keys::Down => (set("\x1b[B"), paste_controls()),
+        Keys::Clear => (set("\x03"), paste_controls()),
+        Keys::Named(keys) | Keys::Stroke(Stroke::Keys(keys), _) => (None, press(id, keys)),
+        Keys::Stroke(Stroke::Line(_, keys), _) => (load(), paste().with(["-p"]).then(press(id, keys))),
+        Keys::Stroke(Stroke::Approve(request), _) => (None, tmux!("display-message", "-p", request)),
     };
     // In copy mode a paste loses its brackets.
-    let mut act = tmux!("copy-mode", "-q", "-t", id).then(paste);
+    let mut act = tmux!("copy-mode", "-q", "-t", id).then(typing);
     let (id_text, pid) = (id.to_string(), pane.pid.to_string());
     let mut facts =
         vec![("pane_id", id_text.as_str()), ("pane_pid", &pid), ("pane_dead", "0"), ("pane_input_off", "0")];
+    facts.extend(shown.iter().map(|(format, value)| (format.as_str(), value.as_str())));
     if let Some(new) = mark {
         act = act.then(set_mark(pane, new));
         facts.push((mark::PANE, &pane.mark_text));
     }
-    Ok(load.then(act.only_if(id, &facts, Some(tmux!("delete-buffer", "-b", buffer)))))
+    let unload = load.as_ref().map(|_| tmux!("delete-buffer", "-b", buffer));
+    Ok(load.unwrap_or_default().then(act.only_if(id, &facts, unload)))
+}
+
+/// Keys by tmux's names, for this pane alone.
+fn press(pane: PaneId, keys: &[String]) -> Line {
+    let press = || tmux!("send-keys", "-t", pane, "--").with(keys);
+    let apart = tmux!("set-option", "-p", "-t", pane, "synchronize-panes", "off").then(press()).then(tmux!(
+        "set-option",
+        "-pu",
+        "-t",
+        pane,
+        "synchronize-panes"
+    ));
+    apart.only_if(pane, &[("pane_synchronized", "1")], Some(press()))
 }
 
 fn set_mark(pane: &OwnPane, new: &Mark) -> Line {

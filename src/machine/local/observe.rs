@@ -15,6 +15,7 @@ use crate::base::time::{self, Time};
 use crate::machine::calls::{Observe, ObservedHere, ObservedHost};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::HostCall;
+use crate::model::dialog::Dialog;
 use crate::model::kind::Program;
 use crate::model::message::USER;
 use crate::model::pane::{Depth, Listing};
@@ -140,7 +141,12 @@ fn pack(observed: &mut ObservedAgent, known: &KnownAgents, secrets: &Secrets) {
         .iter_mut()
         .filter(|delivery| known_text(known, &observed.name, delivery).is_some())
         .for_each(|delivery| delivery.text.clear());
-    if let Some(
+    let is_detailed = observed.detail.is_some();
+    if let Some(Event::Ended(answer)) =
+        observed.last_entry.as_mut().map(|entry| &mut entry.event).filter(|_| is_detailed)
+    {
+        *answer = secrets.redact(answer).into();
+    } else if let Some(
         Event::Prompt(text)
         | Event::Said(text)
         | Event::Ended(text)
@@ -155,7 +161,10 @@ fn pack(observed: &mut ObservedAgent, known: &KnownAgents, secrets: &Secrets) {
         observed.refusal.as_mut().map(|refusal| &mut refusal.message),
         observed.detail.as_mut().and_then(|detail| detail.recap.preview.as_mut()),
     ];
-    texts.into_iter().flatten().for_each(|text| *text = secrets.redact_screen(text).into());
+    let asked = observed.dialog.iter_mut().flat_map(|Dialog { text, note, choices, .. }| {
+        choices.iter_mut().map(|choice| &mut choice.label).chain([text]).chain(note)
+    });
+    texts.into_iter().flatten().chain(asked).for_each(|text| *text = secrets.redact_screen(text).into());
 }
 
 /// `send` and `done` on the host must know who is in the team, and which launch is whose, with no link.

@@ -377,7 +377,8 @@ impl Placer<'_> {
     fn finish_window(&self, placement: &Placement, window: &ListedWindow<'_>, scene: &Scene) -> Line {
         let pane_of =
             |name: &AgentName| scene.of_agent.get(name).filter(|pane| pane.window == window.id).map(|pane| pane.id);
-        arrange::finish(placement, window, pane_of, &self.ctx.info.id)
+        let arranged = arrange::finish(placement, window, pane_of, &self.ctx.info.id);
+        if self.team.grid.labels { arranged.then(super::labels::turn_on(window.id)) } else { arranged }
     }
 }
 

@@ -90,6 +90,7 @@ impl HostCall for PrepareLaunch {
         let (launch, info) = (LaunchId::of_parts(&[]), &ctx.info);
         let claim = Claim { team: info.name.clone(), team_id: info.id.clone(), agent: self.agent, launch };
         let mark = Mark {
+            keyed: None,
             claim,
             manifest: info.manifest.clone(),
             fingerprint: String::new(),

@@ -75,7 +75,7 @@ impl Resolver<'_> {
         }
         Some(Webhook {
             url,
-            events: keys.events.clone().unwrap_or(Topic::ALL.to_vec()),
+            events: keys.events.clone().unwrap_or(Topic::USUAL.to_vec()),
             headers,
             env: Default::default(),
             format: keys.format,

@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use super::Resolver;
 use super::roster::Roster;
 use crate::base::names::{AgentName, WindowName};
-use crate::base::text::count;
+use crate::base::text::{count, one_line};
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, OneOrMany};
 use crate::manifest::tree::Node;
-use crate::model::kind::Pattern;
 use crate::model::kind::inherit::ADDED_LATER;
+use crate::model::kind::{KindKeys, Pattern};
 use crate::model::team::layout::{Grid, Window};
 use crate::model::team::shape::{Preset, Shape, Strip};
 use crate::model::team::spec::{Command, Spec};
 use crate::model::team::{Agent, Conduct, Watchdog};
-use crate::model::tmux_names::is_socket_name;
+use crate::model::tmux_names::{is_key_name, is_socket_name};
 
 impl Resolver<'_> {
     pub fn kinds(&mut self) {
@@ -32,6 +32,13 @@ impl Resolver<'_> {
             ] {
                 if let Some(delay) = delay {
                     self.duration(delay, node.get_or_self(key).at);
+                }
+            }
+            for (which, keys) in kind.keys.iter().flat_map(KindKeys::all) {
+                for key in keys.iter().filter(|key| !is_key_name(key)) {
+                    let at = node.get_or_self("keys").get_or_self(which).item_or_self(key).at;
+                    let hint = r#"write one character or a name such as "Enter", "Escape", "Down" or "C-c"; a word is a list, such as ["n", "o"]"#;
+                    self.report(Problem::new(at, format!("`{}` is no key of tmux", one_line(key, 40))).hint(hint));
                 }
             }
             if kind.inherit.is_some() && !ADDED_LATER.contains(&name.as_str()) {
@@ -59,6 +66,7 @@ impl Resolver<'_> {
             min_cols: overrides.min_cols.or(layout.min_cols).unwrap_or(default.min_cols),
             min_rows: overrides.min_rows.or(layout.min_rows).unwrap_or(default.min_rows),
             max_columns: overrides.max_columns.or(layout.max_columns),
+            labels: layout.labels.unwrap_or(default.labels),
         };
     }
 

@@ -14,7 +14,7 @@ pub fn squeeze(text: &str) -> String {
 }
 
 /// Only what a person could have typed, without the blanks and borders that an input box adds.
-fn typed(text: &str) -> String {
+pub fn typed(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric() || c.is_ascii_punctuation()).collect()
 }
 

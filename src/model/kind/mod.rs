@@ -41,7 +41,8 @@ macro_rules! kind_keys {
         impl Kind {
             fn over(&self, base: &Kind) -> Kind {
                 let has_own_regexes = [&self.ready, &self.busy, &self.blocked, &self.input].iter().any(|own| own.is_some());
-                Kind { $($key: self.$key.as_ref().or(base.$key.as_ref()).cloned(),)* has_own_regexes, ..*base }
+                let kind = Kind { $($key: self.$key.as_ref().or(base.$key.as_ref()).cloned(),)* has_own_regexes, ..*base };
+                Kind { keys: self.keys.as_ref().map(|own| own.over(base.keys.clone())).or(kind.keys.clone()), ..kind }
             }
         }
     };
@@ -95,6 +96,8 @@ kind_keys! {
     trailer: String,
     /// What to type for a polite exit.
     exit: String,
+    /// The keys that answer its dialogs, end its turn and submit a prompt.
+    keys: KindKeys,
     /// Arguments for a first start. `{{ conversation }}` is an id that ensemble picks, and `{{ home }}` the user's
     /// home folder.
     start: Vec<String>,
@@ -137,6 +140,43 @@ pub struct PermissionArgs {
     pub edits: Option<Vec<String>>,
     /// Arguments that let it do anything without asking.
     pub all: Option<Vec<String>>,
+}
+
+/// Each is a list of keys by tmux's names, such as "y", "Enter", "Escape" or "C-c".
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct KindKeys {
+    /// What allows once at its `blocked` screen, for `answer --allow`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow: Option<Vec<String>>,
+    /// What refuses there, for `answer --deny`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deny: Option<Vec<String>>,
+    /// What ends a turn, for `send --interrupt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interrupt: Option<Vec<String>>,
+    /// What submits a prompt. With it, `answer ID TEXT` can type a line at its `blocked` screen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = ["Enter"]))]
+    pub submit: Option<Vec<String>>,
+}
+
+impl KindKeys {
+    fn over(&self, base: Option<KindKeys>) -> KindKeys {
+        let (own, base) = (self.clone(), base.unwrap_or_default());
+        KindKeys {
+            allow: own.allow.or(base.allow),
+            deny: own.deny.or(base.deny),
+            interrupt: own.interrupt.or(base.interrupt),
+            submit: own.submit.or(base.submit),
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&'static str, &[String])> {
+        [("allow", &self.allow), ("deny", &self.deny), ("interrupt", &self.interrupt), ("submit", &self.submit)]
+            .into_iter()
+            .filter_map(|(name, keys)| Some((name, keys.as_deref()?)))
+    }
 }
 
 /// The programs that have an adapter.
@@ -188,6 +228,20 @@ impl Kind {
 
     pub fn enter_retry(&self) -> Duration {
         if self.enter_retry.is_some() { delay(&self.enter_retry) } else { Duration::from_millis(500) }
+    }
+
+    /// One of its `keys`. An empty list unsets that.
+    pub fn keys(&self, which: impl FnOnce(&KindKeys) -> &Option<Vec<String>>) -> Option<Vec<String>> {
+        which(self.keys.as_ref()?).clone().filter(|keys| !keys.is_empty())
+    }
+
+    pub fn interrupt_keys(&self) -> Option<Vec<String>> {
+        self.keys(|keys| &keys.interrupt).or(self.program.map(|_| vec!["Escape".to_owned()]))
+    }
+
+    /// The program whose dialogs it has, unless the manifest says how to answer them.
+    pub fn dialog_program(&self) -> Option<Program> {
+        self.program.filter(|_| self.keys(|keys| &keys.allow).or(self.keys(|keys| &keys.deny)).is_none())
     }
 
     pub fn has_mcp(&self) -> bool {

@@ -5,6 +5,7 @@ use super::input_box::{self, InputBox};
 use super::{Kind, Pattern, Program};
 use crate::base::digest::digest;
 use crate::base::text::last_lines;
+use crate::model::dialog::screen::DialogScreen;
 use crate::model::pane::Screen;
 
 const LINES_READ: usize = 15;
@@ -28,6 +29,15 @@ pub enum Reading<'a> {
 pub enum TrustKey {
     Down,
     Enter,
+}
+
+/// A screen's text without its blanks, and without a spinner that may turn beside a dialog.
+pub fn still(text: &str) -> String {
+    text.chars().filter(|c| !c.is_whitespace() && !is_spinner(*c)).collect()
+}
+
+pub fn is_spinner(c: char) -> bool {
+    ('\u{2800}'..='\u{28ff}').contains(&c)
 }
 
 impl Program {
@@ -138,6 +148,33 @@ impl Kind {
             Some(Program::Claude) | None => &[],
         };
         headings.iter().any(|heading| screen.has_line(heading))
+    }
+
+    /// Whether its input box shows, which no dialog leaves it. A title or a file may still say that one is open.
+    pub fn shows_prompt(&self, screen: &Screen) -> bool {
+        let is_dialog = |rest: &str| self.blocked.as_ref().is_some_and(|blocked| blocked.is_match(rest));
+        self.input_box(screen).is_some_and(|found| self.program == Some(Program::Claude) || !is_dialog(found.rest))
+    }
+
+    pub fn shows_empty_box(&self, screen: &Screen) -> bool {
+        self.input_box(screen).is_some_and(|found| found.is_empty)
+    }
+
+    /// The lines of the dialog on its screen, and a hash of their state. Without a `dialog_program`, it takes
+    /// a screen of `Depth::Rows`.
+    pub fn dialog_state<'a>(&self, screen: &'a Screen) -> (Vec<&'a str>, String) {
+        if let Some(program) = self.dialog_program() {
+            let dialog = DialogScreen::read(program, &screen.text);
+            let state = dialog.state();
+            return (dialog.lines, state);
+        }
+        // The same words may be shown anew, and then follow other lines in the pane's history. A mere repaint adds
+        // only copies of them.
+        let lines: Vec<&str> = screen.visible().lines().collect();
+        let history: Vec<&str> = screen.text.lines().take(screen.history_lines).collect();
+        let newest_other = history.iter().rev().position(|line| !line.is_empty() && !lines.contains(line));
+        let place = newest_other.map_or(0, |copies| (screen.scrolled as usize).saturating_sub(copies));
+        (lines, digest([still(screen.visible()), place.to_string()]))
     }
 
     /// For the programs that have no flag or variable for trust.

@@ -8,10 +8,18 @@ use crate::base::text::list;
 
 const MOST_NAMED: usize = 30;
 
+/// How an agent calls ensemble.
+pub enum Reach {
+    Tools,
+    Commands,
+    /// It has neither the tools nor the variables of a launch, and must run this shell line.
+    Program(String),
+}
+
 impl Team {
     /// `None` for an agent that has nobody to talk to, and of whom no `done` is expected.
-    pub fn introduction(&self, name: &AgentName, has_tools: bool, is_run: bool) -> Option<String> {
-        let others: IndexSet<&AgentName> = self.with_kinds().filter(|other| *other != name).collect();
+    pub fn introduction(&self, name: &AgentName, adopted: &[AgentName], reach: &Reach, is_run: bool) -> Option<String> {
+        let others: IndexSet<&AgentName> = self.with_kinds().chain(adopted).filter(|other| *other != name).collect();
         if others.is_empty() && !is_run && self.phases.is_empty() && self.watchdog.nudge_after.is_none() {
             return None;
         }
@@ -20,15 +28,19 @@ impl Team {
             1..=MOST_NAMED => format!(" The others: {}.", list(others)),
             all => format!(" The others: {} and {} more.", list(others.iter().take(MOST_NAMED)), all - MOST_NAMED),
         };
-        let (send, done) = match has_tools {
-            true => (
-                "call the ensemble MCP server's tool `send`",
-                "call its tool `done` with your result, and with fail=true if you could not do it",
+        let (send, done) = match reach {
+            Reach::Tools => (
+                "call the ensemble MCP server's tool `send`".to_owned(),
+                "call its tool `done` with your result, and with fail=true if you could not do it".to_owned(),
             ),
             // Some programs run commands in a login shell, whose profile may set PATH anew.
-            false => (
-                "run `ensemble send TO \"TEXT\"` (if `ensemble` is not on PATH, use \"$ENSEMBLE_BIN\")",
-                "run `ensemble done \"RESULT\"`, with --fail if you could not do it",
+            Reach::Commands => (
+                "run `ensemble send TO \"TEXT\"` (if `ensemble` is not on PATH, use \"$ENSEMBLE_BIN\")".to_owned(),
+                "run `ensemble done \"RESULT\"`, with --fail if you could not do it".to_owned(),
+            ),
+            Reach::Program(program) => (
+                format!("run `{program} send TO \"TEXT\" --team {}`", self.name),
+                format!("run `{program} done \"RESULT\" --team {}`, with --fail if you could not do it", self.name),
             ),
         };
         Some(format!(

@@ -10,18 +10,25 @@ use crate::base::names::{AgentName, Location, WindowName};
 
 pub use super::size::Size;
 
-/// The rules for agents that are in no declared window.
+/// The `[layout]` table: mostly the rules for agents that are in no declared window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
     pub size: Option<Size>,
     pub min_cols: u32,
     pub min_rows: u32,
     pub max_columns: Option<u32>,
+    /// Borders show names and states, and windows with an item are flagged.
+    #[serde(default = "has_labels")]
+    pub labels: bool,
+}
+
+fn has_labels() -> bool {
+    Grid::default().labels
 }
 
 impl Default for Grid {
     fn default() -> Self {
-        Self { size: None, min_cols: 60, min_rows: 20, max_columns: None }
+        Self { size: None, min_cols: 60, min_rows: 20, max_columns: None, labels: true }
     }
 }
 

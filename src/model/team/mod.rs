@@ -1,7 +1,7 @@
 //! The desired team: a manifest after validation. It holds no secret, and is stored whole as a generation.
 
 pub mod host;
-mod introduction;
+pub mod introduction;
 pub mod layout;
 mod overrides;
 pub mod phase;
@@ -91,6 +91,8 @@ pub enum Occasion {
     Done,
     Waiting,
     Stalled,
+    Message,
+    Notice,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -216,6 +218,13 @@ impl Team {
     /// Whether anything is to be told of its agents' states.
     pub fn has_listeners(&self) -> bool {
         self.notify.is_some() || !self.webhooks.is_empty()
+    }
+
+    /// Whether `[notify]` or a webhook asks for this.
+    pub fn listens_for(&self, occasion: Occasion) -> bool {
+        let is_posted = |topic| self.webhooks.iter().any(|hook| hook.events.contains(&topic));
+        self.notify.as_ref().is_some_and(|notify| notify.events.contains(&occasion))
+            || webhook::Topic::of(occasion).is_some_and(is_posted)
     }
 
     /// Unlike `==`, this heeds the order of the phases.

@@ -39,10 +39,13 @@ pub enum Topic {
     Stalled,
     Done,
     Phase,
+    Message,
+    Notice,
 }
 
 impl Topic {
-    pub const ALL: [Topic; 7] =
+    /// What a webhook gets unless it says otherwise.
+    pub const USUAL: [Topic; 7] =
         [Topic::Started, Topic::Finished, Topic::Blocked, Topic::Failed, Topic::Stalled, Topic::Done, Topic::Phase];
 
     pub fn of(occasion: Occasion) -> Option<Topic> {
@@ -51,12 +54,14 @@ impl Topic {
             Occasion::Failed => Some(Topic::Failed),
             Occasion::Done => Some(Topic::Done),
             Occasion::Stalled => Some(Topic::Stalled),
+            Occasion::Message => Some(Topic::Message),
+            Occasion::Notice => Some(Topic::Notice),
             Occasion::Waiting => None,
         }
     }
 
     pub fn word(self) -> &'static str {
-        ["started", "finished", "blocked", "failed", "stalled", "done", "phase"][self as usize]
+        ["started", "finished", "blocked", "failed", "stalled", "done", "phase", "message", "notice"][self as usize]
     }
 }
 

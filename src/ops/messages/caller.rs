@@ -7,6 +7,7 @@ use crate::machine::context::TeamContext;
 use crate::model::message::USER;
 use crate::model::record::History;
 use crate::model::team::Team;
+use crate::ops::select::Target;
 use crate::sys::process::launch::LAUNCH_VARIABLE;
 
 pub enum Caller {
@@ -22,6 +23,26 @@ impl Caller {
             Caller::User => USER,
             Caller::Agent(name) => name,
             Caller::Visitor(name) => name,
+        }
+    }
+
+    /// Refuses what only a person may do. It guards against accidents: an agent could unset its variables.
+    pub fn require_user(target: &Target, command: &str) -> Result<()> {
+        let caller = match super::open(target) {
+            Ok((ctx, team)) => Caller::find(&ctx, &team)?,
+            // The command says what is wrong with the team.
+            Err(_) => {
+                let named = target.machine.variable("ENSEMBLE_AGENT").filter(|name| !name.is_empty() && name != USER);
+                named.map_or(Caller::User, Caller::Visitor)
+            }
+        };
+        match caller {
+            Caller::User => Ok(()),
+            agent => Err(Error::usage(format!(
+                "`{command}` is for a person, and this is the agent {}",
+                one_line(agent.name(), 70)
+            ))
+            .hint("ask the user with `ensemble send user TEXT`; as the user, run it outside an agent's pane")),
         }
     }
 

@@ -1,7 +1,9 @@
-//! Messages: `send`, `done` and `feed`.
+//! Messages: `send`, `send --cancel`, `done` and `feed`.
 
 mod caller;
+pub mod cancel;
 pub mod feed;
+mod recipients;
 pub mod reply;
 pub mod send;
 
@@ -16,6 +18,8 @@ use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
 use crate::store::{Ledger, TeamDir, TeamInfoFile};
 use crate::sys::process::launch::LAUNCH_VARIABLE;
+
+pub(super) use caller::Caller;
 
 /// A team that is up, opened for its messages alone. That takes no lock, and no call of tmux.
 fn open(target: &Target) -> Result<(TeamContext, Arc<Team>)> {

@@ -3,27 +3,29 @@
 use std::collections::BTreeSet;
 
 use super::caller::Caller;
-use super::{hand_over, open};
+use super::{hand_over, open, recipients};
 use crate::base::error::{Class, Error, Exit, Result};
-use crate::base::names::{AgentName, HostName};
-use crate::base::text::{list, without_controls};
+use crate::base::names::{AgentName, HostName, Location};
+use crate::base::text::without_controls;
 use crate::engine::Pass;
 use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::engine::taken_down;
 use crate::machine::context::TeamContext;
-use crate::model::message::{MAX_MESSAGE, Message, MessageKind, NewMessage, USER};
+use crate::model::message::{Added, MAX_MESSAGE, Manner, Message, MessageKind, NewMessage, USER};
 use crate::model::snapshot::ObserveOptions;
-use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
 use crate::ops::Watcher;
-use crate::ops::select::{self, Target};
+use crate::ops::select::Target;
 use crate::ops::warn_of_damage;
+use crate::plan::messages::MessageStatus;
+use crate::plan::verdict::Finding;
 use crate::plan::{Intent, Scope};
 use crate::store::Ledger;
 use crate::store::TeamInfoFile;
 
 const MAX_KEY: usize = 200;
 
+#[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub to: &'a str,
     pub text: &'a str,
@@ -32,6 +34,15 @@ pub struct Options<'a> {
     pub wait_policy: WaitPolicy,
     /// It is from the user, whatever pane this process runs in.
     pub is_from_user: bool,
+    pub manner: Manner,
+}
+
+/// A message that is in the ledger, and has yet to be followed.
+pub struct Stored {
+    ctx: TeamContext,
+    /// Where its recipients are. Empty for a message to the user.
+    locations: BTreeSet<Location>,
+    added: Added,
 }
 
 pub struct Sent {
@@ -52,7 +63,15 @@ impl Sent {
 }
 
 pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -> Result<Sent> {
-    let Options { to, text, key, wait_policy, is_from_user } = *options;
+    deliver(store(target, options)?, options, watcher)
+}
+
+/// It takes no lock.
+pub fn store(target: &Target, options: &Options<'_>) -> Result<Stored> {
+    let Options { to, text, key, wait_policy, is_from_user, manner } = *options;
+    if manner == Manner::Command && !is_from_user {
+        Caller::require_user(target, "send --command")?;
+    }
     check_size(text)?;
     if without_controls(text).trim().is_empty() {
         return Err(Error::usage("the message is empty")
@@ -62,7 +81,9 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
     }
     let (mut ctx, team) = open(target)?;
     let caller = if is_from_user { Caller::User } else { Caller::find(&ctx, &team)? };
-    let (from, recipients) = (caller.name(), recipients(&team, to, &caller)?);
+    let (from, members) = (caller.name(), recipients::find(&ctx, &team, to, &caller)?);
+    recipients::check_manner(&ctx, &members, manner, text)?;
+    let recipients: Vec<AgentName> = members.into_iter().map(|member| member.name).collect();
     let key = key.map(|key| format!("{}/{from}/{key}", ctx.info.id));
     match wait_policy {
         _ if recipients.is_empty() => {}
@@ -77,14 +98,24 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
         text,
         key,
         sent_at: None,
+        manner,
     })?;
     if posted.repeat == Some(false) {
         return Err(Error::usage(format!("that key was used for message {}, which is not the same", posted.id))
             .hint("give each message a key of its own; nothing was stored")
             .of(Class::Conflict));
     }
+    Ok(Stored { locations: recipients.iter().map(|name| team.location_of(name)).collect(), ctx, added: posted })
+}
+
+pub fn deliver(stored: Stored, options: &Options<'_>, watcher: &mut dyn Watcher) -> Result<Sent> {
+    let (Stored { mut ctx, locations, added: posted }, Options { text, wait_policy, .. }) = (stored, *options);
     let outcome = match wait_policy {
-        _ if recipients.is_empty() => None,
+        _ if locations.is_empty() => {
+            // For the labels and the events.
+            ctx.machine.wake_supervisor(&ctx.dir);
+            None
+        }
         // The machine that runs the team fetches it.
         _ if ctx.info.is_on_host() => None,
         WaitPolicy::None => {
@@ -92,7 +123,7 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
             None
         }
         _ => {
-            let hosts: BTreeSet<HostName> = recipients.iter().filter_map(|name| team.location_of(name)).collect();
+            let hosts: BTreeSet<HostName> = locations.into_iter().flatten().collect();
             ctx.machine.connect(&ctx.info.hosts_where(|name, _| hosts.contains(name)));
             let observe_options = ObserveOptions { only: Some(hosts), ..ObserveOptions::default() };
             let intent =
@@ -104,7 +135,12 @@ pub fn send(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher) -
             })?)
         }
     };
-    let message = stored(&ctx, posted.id)?;
+    let (message, mut outcome) = (read_back(&ctx, posted.id)?, outcome);
+    for verdict in outcome.iter_mut().flat_map(|outcome| &mut outcome.last.verdicts) {
+        if message.withdrawn.contains(&verdict.agent) {
+            verdict.finding = Finding::Message(MessageStatus::Withdrawn);
+        }
+    }
     warn_of_damage(&ctx.ledger, watcher);
     Ok(Sent { message, whole_text: text.to_owned(), ctx, is_repeat: posted.repeat.is_some(), outcome })
 }
@@ -142,14 +178,23 @@ pub fn done(target: &Target, text: &str, fail: bool, watcher: &mut dyn Watcher) 
     let posted = crate::events::add_and_announce(
         &ctx,
         &team,
-        &NewMessage { from: &name, to: USER, recipients: &[], sort, text, key: None, sent_at: None },
+        &NewMessage {
+            from: &name,
+            to: USER,
+            recipients: &[],
+            sort,
+            text,
+            key: None,
+            sent_at: None,
+            manner: Manner::Plain,
+        },
     )?;
     hand_over(&mut ctx, watcher);
     warn_of_damage(&ctx.ledger, watcher);
-    stored(&ctx, posted.id)
+    read_back(&ctx, posted.id)
 }
 
-fn stored(ctx: &TeamContext, id: i64) -> Result<Message> {
+fn read_back(ctx: &TeamContext, id: i64) -> Result<Message> {
     ctx.ledger.message(id)?.ok_or_else(|| Error::failed(format!("message {id} has gone from the ledger")))
 }
 
@@ -161,29 +206,4 @@ pub fn too_long() -> Error {
 
 fn check_size(text: &str) -> Result<()> {
     if text.len() > MAX_MESSAGE { Err(too_long()) } else { Ok(()) }
-}
-
-fn recipients(team: &Team, to: &str, caller: &Caller) -> Result<Vec<AgentName>> {
-    let mut agents = match to {
-        USER => return Ok(Vec::new()),
-        "all" => team.with_kinds().cloned().collect(),
-        _ => select::agents(team, to).map_err(|error| {
-            error.hint(format!(
-                "messages can go to: {}",
-                list(team.with_kinds().take(30).map(|name| &**name).chain(["all", USER]))
-            ))
-        })?,
-    };
-    if agents.iter().any(|name| team.agents[name].spec.kind.is_none()) {
-        return Err(Error::usage(format!("{to} is a plain process, and ensemble never types into one"))
-            .hint("if it is an agent, give it a `kind`")
-            .of(Class::Conflict));
-    }
-    agents.retain(|name| **name == *to || **name != *caller.name());
-    if agents.is_empty() {
-        return Err(Error::usage(format!("`{to}` holds no other agent with a kind"))
-            .hint("`user` reaches the user")
-            .of(Class::Conflict));
-    }
-    Ok(agents)
 }

@@ -5,7 +5,7 @@ use super::{Selection, Skipped, TeamWorktrees};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, TeamName};
 use crate::base::text::list_paths;
-use crate::model::message::{ENSEMBLE, MessageKind, NewMessage};
+use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage};
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
 use crate::store::Ledger;
@@ -96,6 +96,7 @@ fn sync_worktree(
             text: &text,
             key: None,
             sent_at: None,
+            manner: Manner::Plain,
         };
         Ledger::for_messages(&team.dir)?.add_message(&new_message)?;
         if let Err(error) = ctx.summon_supervisor(true) {

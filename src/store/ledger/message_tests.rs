@@ -7,7 +7,7 @@ use super::pruning::{EVENTS_KEPT, LIMIT, Limit, prune};
 use crate::base::names::{AgentName, Token};
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Evidence, MarkEvidence, Stage};
-use crate::model::message::{Added, MessageId, MessageKind, NewMessage, USER};
+use crate::model::message::{Added, Manner, MessageId, MessageKind, NewMessage, USER};
 use crate::model::outbox::PendingEvent;
 use crate::model::record::History;
 use crate::model::team::webhook::{Topic, Webhook};
@@ -54,7 +54,16 @@ impl Fixture {
         let recipients: Vec<AgentName> = to.iter().map(|to| name(to)).collect();
         let (to, key) = (to.first().copied().unwrap_or(USER), key.map(str::to_owned));
         self.ledger
-            .add_message(&NewMessage { from: "lead", to, recipients: &recipients, sort, text, key, sent_at: None })
+            .add_message(&NewMessage {
+                from: "lead",
+                to,
+                recipients: &recipients,
+                sort,
+                text,
+                key,
+                sent_at: None,
+                manner: Manner::Plain,
+            })
             .unwrap()
     }
 
@@ -70,7 +79,7 @@ impl Fixture {
 
     /// Takes the agent's messages as far as Enter.
     fn submit(&self, agent: &str) -> Delivery {
-        let mut delivery = self.ledger.next_batch(&name(agent)).unwrap().unwrap();
+        let mut delivery = self.ledger.next_batch(&name(agent), 0).unwrap().unwrap();
         delivery.follow_mark(MarkEvidence::Pasted { enters: 1 });
         self.save(agent, &delivery);
         delivery
@@ -137,7 +146,7 @@ fn a_delivery_is_read_back_whole_though_only_its_messages_hold_the_text() {
 fn a_delivery_whose_messages_are_lost_is_not_pasted() {
     let team = Fixture::new();
     team.send(&["a"], "text");
-    team.save("a", &team.ledger.next_batch(&name("a")).unwrap().unwrap());
+    team.save("a", &team.ledger.next_batch(&name("a"), 0).unwrap().unwrap());
     team.execute("DELETE FROM messages");
     assert_eq!(team.live("a")[0].stage(), Stage::Failed);
 }
@@ -169,7 +178,7 @@ fn a_message_that_waits_at_down_is_shown_redacted_and_resumed_whole() {
     team.go_down();
     assert_eq!(team.shown(id), "[secret]");
     team.ledger.begin_team(true).unwrap();
-    assert!(team.ledger.next_batch(&name("a")).unwrap().unwrap().text.contains(KEY));
+    assert!(team.ledger.next_batch(&name("a"), 0).unwrap().unwrap().text.contains(KEY));
     team.ledger.begin_team(false).unwrap();
     assert!(!team.is_on_disk(KEY));
 }

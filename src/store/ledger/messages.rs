@@ -13,20 +13,28 @@ use super::{Ledger, agent_name, from_json, pruning, text, unreadable};
 use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
+use crate::base::text::without_controls;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Stage};
+use crate::model::inbox::Envelope;
 use crate::model::message::{
-    Added, Batcher, Mailbox, Message, MessageId, MessageKind, NewMessage, Rank, append_message,
+    Added, Batcher, Mailbox, Manner, Message, MessageId, MessageKind, NewMessage, Rank, USER, append_message,
 };
 use crate::model::secrets::Redacted;
 use crate::store::stored::StoredProgress;
 
 const PAGE_BYTES: usize = 4 << 20;
+/// The rank of a message that was withdrawn.
+const WITHDRAWN: i64 = -1;
+
+fn least_rank(manner: Manner) -> i64 {
+    Rank::Peer.number_with(manner)
+}
 
 impl Ledger {
     /// Its recipients get it whole. For anyone else it is redacted.
     pub fn add_message(&self, new_message: &NewMessage<'_>) -> Result<Added> {
-        let NewMessage { from, to, text, key, sort, recipients, sent_at } = new_message;
+        let NewMessage { from, to, text, key, sort, recipients, sent_at, manner } = new_message;
         let (time, name) = (sent_at.unwrap_or_else(|| self.disk.now()).0, serde_json::json!(sort));
         let stored = NewText::new(&self.dir(), text, !recipients.is_empty());
         self.transaction(|db| {
@@ -41,7 +49,7 @@ impl Ledger {
             }
             let mut inbox = db.prepare_cached("INSERT INTO inbox VALUES (?, ?, ?, NULL)")?;
             for agent in *recipients {
-                inbox.execute(params![id, &**agent, new_message.rank() as i64])?;
+                inbox.execute(params![id, &**agent, new_message.rank().number_with(*manner)])?;
             }
             if new_message.rank() == Rank::Peer {
                 let done = matches!(sort, MessageKind::Done | MessageKind::Fail).then_some(id);
@@ -91,13 +99,15 @@ impl Ledger {
         self.with(|db| {
             let mut boxes: BTreeMap<AgentName, Mailbox> = BTreeMap::new();
             let mut waiting = db.prepare_cached(
-                "SELECT agent, count(*), max(rank), min(message) FROM inbox WHERE token IS NULL GROUP BY agent",
+                "SELECT agent, count(*), max(rank % ?), min(message), min(iif(rank >= ?, message, NULL)),
+                 min(iif(rank >= ?, message, NULL)) FROM inbox WHERE token IS NULL GROUP BY agent",
             )?;
-            let mut rows = waiting.query([])?;
+            let mut rows = waiting.query([Rank::COUNT, least_rank(Manner::First), least_rank(Manner::Interrupt)])?;
             while let Some(row) = rows.next()? {
                 let mailbox = boxes.entry(agent_name(row)?).or_default();
                 (mailbox.waiting, mailbox.rank, mailbox.first) =
                     (row.get(1)?, Rank::of_number(row.get(2)?), row.get(3)?);
+                (mailbox.urgent, mailbox.interrupt) = (row.get(4)?, row.get(5)?);
             }
             let mut voices = db.prepare_cached(
                 "SELECT agent, spoke_at, done, sort = 'fail', time FROM voices LEFT JOIN messages ON id = done",
@@ -115,18 +125,24 @@ impl Ledger {
         })
     }
 
-    /// The oldest messages that wait for an agent, as one delivery. They are taken once that is saved.
-    pub fn next_batch(&self, agent: &AgentName) -> Result<Option<Delivery>> {
+    /// The oldest messages that wait for an agent from `first` on, as one delivery. They are taken once that is saved.
+    pub fn next_batch(&self, agent: &AgentName, first: MessageId) -> Result<Option<Delivery>> {
         let token = Token::random(self.disk)?;
         let batched = self.with(|db| {
             let mut batcher = Batcher::new(&token);
             let mut waiting = db.prepare_cached(
                 "SELECT id, sender, rank, text FROM inbox INDEXED BY waiting JOIN messages ON id = message
-                 WHERE agent = ? AND token IS NULL ORDER BY message",
+                 WHERE agent = ? AND token IS NULL AND message >= ? ORDER BY message",
             )?;
-            let mut rows = waiting.query([&**agent])?;
+            let mut rows = waiting.query(params![&**agent, first])?;
             while let Some(row) = rows.next()?
-                && batcher.add(row.get(0)?, text(row, 1)?, Rank::of_number(row.get(2)?), text(row, 3)?)
+                && let rank = row.get(2)?
+                && batcher.add(
+                    row.get(0)?,
+                    text(row, 1)?,
+                    (Rank::of_number(rank), Manner::of_number(rank)),
+                    text(row, 3)?,
+                )
             {}
             Ok(batcher.batch.map(|batch| (batcher.text, batch)))
         })?;
@@ -204,6 +220,21 @@ impl Ledger {
         Ok(self.message(id)?.map(|reply| reply.text))
     }
 
+    /// Withdraws a message from the recipients that no delivery has taken it for. The caller holds the team's lock.
+    pub fn withdraw(&self, id: MessageId) -> Result<()> {
+        let sql = "UPDATE inbox SET token = '', rank = ? WHERE message = ? AND token IS NULL";
+        self.transaction(|db| db.execute(sql, [WITHDRAWN, id]).map(drop))?;
+        self.redact_delivered()
+    }
+
+    /// What agents have written to the user after the message `since`, and since the team came up.
+    pub fn messages_to_user(&self, since: MessageId, began: Time, most: usize) -> Result<Vec<Envelope>> {
+        let sql = "SELECT id, time, sender FROM messages
+                   WHERE id > ?1 AND time >= ?2 AND recipient = ?3 AND sender != ?3 AND sort = 'message' ORDER BY id";
+        let read = |row: &Row<'_>| Ok(Envelope { id: row.get(0)?, time: Time(row.get(1)?), from: row.get(2)? });
+        self.with(|db| db.prepare_cached(sql)?.query_map(params![since, began.0, USER], read)?.take(most).collect())
+    }
+
     /// A team comes up again. Nobody is done, and what still waits is for conversations that only a resume brings back.
     pub fn begin_team(&self, resumes: bool) -> Result<()> {
         self.transaction(|db| {
@@ -237,7 +268,11 @@ pub(super) fn with_text(db: &Connection, mut delivery: Delivery) -> rusqlite::Re
     )?;
     let mut rows = query.query(params![batch.first, batch.last, &*delivery.token])?;
     while let Some(row) = rows.next()? {
-        append_message(&mut delivery.text, &delivery.token, row.get(0)?, text(row, 1)?, text(row, 2)?);
+        if batch.is_command {
+            delivery.text = without_controls(text(row, 2)?);
+        } else {
+            append_message(&mut delivery.text, &delivery.token, row.get(0)?, text(row, 1)?, text(row, 2)?);
+        }
     }
     // Damage has taken its messages, so there is nothing to paste.
     if delivery.text.is_empty() && delivery.stage() == Stage::Queued {
@@ -248,6 +283,12 @@ pub(super) fn with_text(db: &Connection, mut delivery: Delivery) -> rusqlite::Re
 
 fn message<T>(db: &Connection, row: &Row<'_>, body: T) -> rusqlite::Result<Message<T>> {
     let (id, sort) = (row.get(0)?, serde_json::from_value(text(row, 4)?.into()).map_err(|error| unreadable(4, error))?);
+    let recipients = stages(db, id)?;
+    let mut withdrawn = Vec::new();
+    if recipients.iter().any(|(_, stage)| *stage == Stage::Failed) {
+        let mut query = db.prepare_cached("SELECT agent FROM inbox WHERE message = ? AND rank = ?")?;
+        withdrawn = query.query_map([id, WITHDRAWN], agent_name)?.collect::<rusqlite::Result<_>>()?;
+    }
     Ok(Message {
         id,
         time: Time(row.get(1)?),
@@ -255,7 +296,8 @@ fn message<T>(db: &Connection, row: &Row<'_>, body: T) -> rusqlite::Result<Messa
         to: row.get(3)?,
         sort,
         text: body,
-        recipients: stages(db, id)?,
+        recipients,
+        withdrawn,
     })
 }
 

@@ -10,7 +10,7 @@ use super::schema::{FORMAT, format, migrate};
 use super::*;
 use crate::model::delivery::{Delivery, Progress, Stage, brief_hash};
 use crate::model::launch::Conversation;
-use crate::model::message::{MessageKind, NewMessage};
+use crate::model::message::{Manner, MessageKind, NewMessage};
 use crate::model::record::{Closure, Record};
 use crate::store::TeamDir;
 use crate::store::environment::Environments;
@@ -32,6 +32,7 @@ fn add(ledger: &Ledger, text: &str) -> Result<i64> {
         text,
         key: None,
         sent_at: None,
+        manner: Manner::Plain,
     };
     ledger.add_message(&message).map(|added| added.id)
 }
@@ -113,7 +114,7 @@ fn read_everything(ledger: &mut Ledger) {
         // Otherwise its brief would be sent again. One with no record is read from its mark.
         assert!(history.brief().is_some(), "{name}");
     }
-    ledger.mailboxes().and(ledger.next_batch(&name("a"))).unwrap();
+    ledger.mailboxes().and(ledger.next_batch(&name("a"), 0)).unwrap();
     texts(ledger);
     ledger.phase_progress().unwrap();
     ledger.unsent().and(ledger.next_event_at()).unwrap();

@@ -7,6 +7,8 @@ use crate::base::names::{LaunchId, Location, Token};
 use crate::base::os_text::StoredPath;
 use crate::base::time::{self, Time};
 use crate::model::delivery::{Delivery, Leftover, Progress, Stage};
+use crate::model::dialog::DialogCount;
+use crate::model::dialog::keyed::Keyed;
 use crate::model::kind::Kind;
 use crate::model::launch::{Conversation, Launch, LaunchFlags, Terminal, Turn};
 use crate::model::message::{Batch, MessageId};
@@ -124,6 +126,10 @@ stored! {
         terminal: Terminal,
         #[serde(default)]
         hooks_followed: Time,
+        #[serde(default)]
+        dialogs: DialogCount,
+        #[serde(default)]
+        keyed: Option<Keyed>,
     } with {
         /// The members of a stop. An older ledger has nothing more of it.
         stopping: Option<Vec<ProcessId>>,

@@ -19,7 +19,11 @@ impl Tmux {
         if let Some(message) = reply.complaint.filter(|message| !has_gone(message)) {
             return Err(super::failed(&message));
         }
-        Ok(parse_all(reply.output.split(&separator).skip(1)))
+        let mut screens = parse_all(reply.output.split(&separator).skip(1));
+        for (_, screen) in screens.iter_mut().filter(|(pane, _)| panes.contains(&(**pane, Depth::Rows))) {
+            screen.history_lines = screen.scrolled.min(2000) as usize;
+        }
+        Ok(screens)
     }
 
     /// `list`, with these panes' screens from the same call. Starting a client is most of a call's cost.
@@ -59,8 +63,9 @@ fn add_captures(script: &mut Script, panes: &BTreeMap<PaneId, Depth>) -> Result<
     let separator = format!("|{}|", random_hex::<8>()?);
 
     for (pane, depth) in panes {
-        let row = if *depth == Depth::InputBox { "#{cursor_y}" } else { "" };
-        let facts = format!("{separator}#{{pane_id}} #{{cursor_x}},{row} #{{pane_tty}} #{{pane_title}}");
+        let row = if matches!(depth, Depth::InputBox | Depth::Rows) { "#{cursor_y}" } else { "" };
+        let facts =
+            format!("{separator}#{{pane_id}} #{{cursor_x}},{row},#{{history_size}} #{{pane_tty}} #{{pane_title}}");
         let capture = |flags: &[&str]| {
             tmux!("display-message", "-p", "-t", pane, &facts)
                 .then(tmux!("capture-pane", "-p", "-t", pane).with(flags.iter().copied()))
@@ -68,6 +73,7 @@ fn add_captures(script: &mut Script, panes: &BTreeMap<PaneId, Depth>) -> Result<
         script.line(match depth {
             Depth::Screen => capture(&["-J"]),
             Depth::InputBox => capture(&["-e"]),
+            Depth::Rows => capture(&["-S", "-2000"]),
             Depth::All => capture(&["-J", "-S", "-"]),
             // With wrapped lines joined, only a second capture tells where the screen begins.
             Depth::History => capture(&["-J", "-S", "-2000"]).then(capture(&["-J"])),
@@ -91,14 +97,15 @@ fn parse_all<'a>(blocks: impl Iterator<Item = &'a str>) -> HashMap<PaneId, Scree
 pub(super) fn parse(block: &str) -> Option<(PaneId, Screen)> {
     let (facts, screen) = block.split_once('\n')?;
     let mut facts = facts.splitn(4, ' ');
-    let (pane, (column, row)) = (PaneId::parse(facts.next()?)?, facts.next()?.split_once(',')?);
-    let (cursor_column, cursor_row) = (column.parse().ok()?, row.parse().ok());
+    let (pane, mut numbers) = (PaneId::parse(facts.next()?)?, facts.next()?.split(','));
+    let (cursor_column, cursor_row) = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok());
+    let scrolled = numbers.next()?.parse().ok()?;
     let tty = facts.next()?.to_owned();
     let mut style = Style::default();
     let lines: Vec<String> = screen.lines().map(|line| style.plain(line)).collect();
     let text = lines.join("\n").trim_end_matches('\n').to_owned();
     let title = facts.next().unwrap_or_default().trim().to_owned();
-    Some((pane, Screen { text, history_lines: 0, title, cursor_column, cursor_row, tty }))
+    Some((pane, Screen { text, history_lines: 0, scrolled, title, cursor_column, cursor_row, tty }))
 }
 
 /// Attributes carry over from line to line.

@@ -4,6 +4,7 @@ use super::script::{Script, words};
 use crate::base::digest::random_hex;
 use crate::base::error::{Error, Result};
 use crate::base::names::{PaneId, SessionId, WindowId};
+use crate::model::labels::{self, Labelling};
 use crate::model::mark::{self, Claim, Mark};
 use crate::model::pane::{Listing, Pane};
 use crate::model::team::layout::Size;
@@ -35,7 +36,9 @@ impl Query {
                        #{window-size} #{?pane_active,#{window_layout},}";
         let option = |name: &str| format!("#{{{name}}}");
         let [session, window, pane] = [mark::SESSION, mark::WINDOW, mark::PANE].map(option);
-        ["", numbers, "#{session_name}", "#{window_name}", &session, &window, &pane, &start, ""].join(&self.separator)
+        let labels = [labels::WINDOW_OPTION, labels::STATE_OPTION].map(option).join(" ");
+        ["", numbers, "#{session_name}", "#{window_name}", &session, &window, &pane, &labels, &start, ""]
+            .join(&self.separator)
     }
 
     pub fn add_to(&self, script: &mut Script) {
@@ -50,14 +53,14 @@ impl Query {
         let server = fields.next().and_then(|pid| pid.parse().ok()).ok_or_else(garbled)?;
         super::check_version(fields.next().ok_or_else(garbled)?)?;
         let fields: Vec<&str> = fields.skip(1).collect();
-        let (rows, rest) = fields.as_chunks::<8>();
+        let (rows, rest) = fields.as_chunks::<9>();
         let panes = rows.iter().map(pane).collect::<Option<_>>().filter(|_| rest.is_empty()).ok_or_else(garbled)?;
         Ok(Listing { server: Some(server), panes, ..Listing::default() })
     }
 }
 
 fn pane(
-    &[numbers, session_name, window_name, session_mark, window_mark, mark_text, start, _]: &[&str; 8],
+    &[numbers, session_name, window_name, session_mark, window_mark, mark_text, labels, start, _]: &[&str; 9],
 ) -> Option<Pane> {
     let numbers: Vec<&str> = numbers.splitn(16, ' ').collect();
     let &[
@@ -84,6 +87,7 @@ fn pane(
     let size = |width: &str, height: &str| Some(Size { width: width.parse().ok()?, height: height.parse().ok()? });
     let (id, pid) = (PaneId::parse(id)?, pid.parse().ok()?);
     let mark = Mark::parse(mark_text, id, pid);
+    let (labelling, shown_state) = labels.split_once(' ').unwrap_or_default();
     Some(Pane {
         id,
         pid,
@@ -99,6 +103,8 @@ fn pane(
         window_has_fixed_size: sizing == "manual",
         window_layout: Cell::of_layout(layout),
         window_mark: window_mark.to_owned(),
+        window_labelling: Labelling::parse(labelling),
+        shown_state: shown_state.to_owned(),
         session: SessionId::parse(session)?,
         session_name: session_name.to_owned(),
         session_attached: attached != "0",
@@ -117,7 +123,8 @@ mod tests {
     #[test]
     fn cut_output_is_an_error_and_never_fewer_panes() {
         let query = Query { separator: "|S|".into() };
-        let whole = "|S|7|S|3.3a|S|\n|S|%1 9 80 24 1 0 0 @1 80 24 $0 0   latest |S|a\nb|S|w|S||S||S||S|sleep 1|S|\n";
+        let whole =
+            "|S|7|S|3.3a|S|\n|S|%1 9 80 24 1 0 0 @1 80 24 $0 0   latest |S|a\nb|S|w|S||S||S||S| |S|sleep 1|S|\n";
         let listing = query.parse(whole).unwrap();
         assert_eq!((listing.server, listing.panes[0].session_name.as_str()), (Some(7), "a\nb"));
         assert!(query.parse(&whole[..whole.len() - 6]).is_err());

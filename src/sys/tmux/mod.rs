@@ -305,7 +305,10 @@ pub fn parse_any(text: &str) {
         screen.without_death_notice();
         let kinds =
             crate::model::kind::built_in_names().filter_map(|name| crate::model::kind::Kind::resolve(name, None));
-        kinds.for_each(|kind| _ = kind.read(&screen, crate::model::kind::echo::Pasted(&screen.title)));
+        for kind in kinds {
+            kind.read(&screen, crate::model::kind::echo::Pasted(&screen.title));
+            kind.dialog_state(&screen);
+        }
     }
 }
 

@@ -41,10 +41,21 @@ pub struct Wait {
 #[group(skip)]
 pub struct Send {
     /// An agent, a counted group, `all` or `user`
-    pub to: String,
+    #[arg(required_unless_present = "cancel")]
+    pub to: Option<String>,
     /// The message, as one argument; `-` reads it from standard input
-    #[arg(allow_hyphen_values = true, value_parser = no_flag)]
-    pub text: String,
+    #[arg(allow_hyphen_values = true, value_parser = no_flag, required_unless_present_any = ["command", "cancel"])]
+    pub text: Option<String>,
+    /// End the agent's turn, then deliver this ahead of what waits
+    #[arg(long, conflicts_with = "command")]
+    pub interrupt: bool,
+    /// Send one line as the program's own command, such as /compact
+    #[arg(long, value_name = "LINE", conflicts_with_all = ["text", "reply"])]
+    pub command: Option<String>,
+    /// Withdraw a message that still waits
+    #[arg(long, value_name = "ID", value_parser = clap::value_parser!(i64).range(1..))]
+    #[arg(conflicts_with_all = ["to", "interrupt", "command", "no_wait", "reply", "id", "timeout"])]
+    pub cancel: Option<i64>,
     #[command(flatten)]
     pub team: Team,
     /// Return once it is stored, with nothing proven
@@ -59,6 +70,35 @@ pub struct Send {
     /// How long to wait [default: 20s for evidence, 3s for a dialog or a draft, 10m for a reply]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("reply").required(true))]
+pub struct Answer {
+    /// The item, as `inbox` lists it
+    pub id: String,
+    /// The answer to a question, or a reply; `-` reads it from standard input
+    #[arg(group = "reply", allow_hyphen_values = true, value_parser = no_flag)]
+    pub text: Option<String>,
+    /// Allow it this once
+    #[arg(long, group = "reply")]
+    pub allow: bool,
+    /// Refuse it, and tell the agent why
+    #[arg(long, group = "reply", value_name = "TEXT", num_args = 0..=1, default_missing_value = "")]
+    pub deny: Option<String>,
+    /// Pick exactly this one of its choices, counted from 1
+    #[arg(long, group = "reply", value_name = "N")]
+    pub choice: Option<usize>,
+    /// Take it off the list, and type nothing
+    #[arg(long, group = "reply")]
+    pub dismiss: bool,
+    /// The team's name [default: the one that has the item]
+    #[arg(long, value_name = "NAME")]
+    pub team: Option<PathBuf>,
+    /// Return once the answer is given, with nothing proven
+    #[arg(long)]
+    pub no_wait: bool,
 }
 
 #[derive(Args)]

@@ -88,6 +88,16 @@ pub enum Command {
         #[arg(long)]
         format: Option<StatusFormat>,
     },
+    /// List what needs you: dialogs, messages, failures and replies
+    Inbox {
+        #[command(flatten)]
+        team: Team,
+        /// Of every team that runs [default where there is no team]
+        #[arg(long, conflicts_with = "team")]
+        all: bool,
+    },
+    /// Allow, refuse, reply to or dismiss an item of the inbox
+    Answer(Answer),
     /// Show every Claude Code, Codex and Gemini process of this user
     List,
     /// Watch a team, or all agents, full-screen
@@ -97,6 +107,9 @@ pub enum Command {
         /// Every agent of this user, as in `list` [default where there is no team]
         #[arg(long, conflicts_with = "team")]
         all: bool,
+        /// Only the inbox, of every team unless --team names one
+        #[arg(long, conflicts_with = "all")]
+        inbox: bool,
     },
     /// Print an agent's conversation, or a plain process's output
     Logs {

@@ -1,0 +1,55 @@
+//! From a tool's call, as one of the three programs writes it, to what a person is asked.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::base::diff::diff;
+use crate::model::dialog::request::{Asks, Question};
+
+pub fn of_call(tool: &str, input: &Value) -> Asks {
+    let text = |key: &str| input[key].as_str().map(str::to_owned);
+    let edit = |lines: Vec<String>| {
+        let file = text("file_path")?;
+        Some(Asks::Edit { diff: format!("--- {file}\n+++ {file}\n{}", lines.join("\n")), files: vec![file] })
+    };
+    let known = || match tool {
+        "Bash" | "exec_command" => Some(Asks::Command {
+            command: text("command").or(text("cmd"))?,
+            reason: text("description").or(text("justification")),
+        }),
+        "Write" => edit(diff(&old_content(&text("file_path")?), &text("content")?)),
+        "Edit" => {
+            let scope = (input["replace_all"] == true).then(|| "@@ in every place @@".to_owned());
+            edit(scope.into_iter().chain(diff(&text("old_string")?, &text("new_string")?)).collect())
+        }
+        "apply_patch" => {
+            let diff = text("command").or(input.as_str().map(str::to_owned))?;
+            let named = diff.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(" File: "));
+            Some(Asks::Edit { files: named.map(|(_, file)| file.to_owned()).collect(), diff })
+        }
+        "ExitPlanMode" => text("plan").map(Asks::Plan),
+        "AskUserQuestion" | "request_user_input" | "ask_user" => {
+            Vec::<Question>::deserialize(&input["questions"]).ok().map(Asks::Questions)
+        }
+        _ => None,
+    };
+    known().unwrap_or_else(|| Asks::Tool { name: tool.to_owned(), input: format!("{input:#}") })
+}
+
+/// What a write would replace.
+fn old_content(file: &str) -> String {
+    let is_small = std::fs::metadata(file).is_ok_and(|own| own.is_file() && own.len() < 1 << 20);
+    is_small.then(|| std::fs::read_to_string(file).ok()).flatten().unwrap_or_default()
+}
+
+/// The `details` of Gemini's notification. Those of a question do not have its text.
+pub fn of_details(details: &Value) -> Option<Asks> {
+    let text = |key: &str| details[key].as_str().map(str::to_owned);
+    match details["type"].as_str()? {
+        "exec" => Some(Asks::Command { command: text("command")?, reason: None }),
+        "edit" => Some(Asks::Edit { files: vec![text("filePath")?], diff: text("fileDiff")? }),
+        "ask_user" => None,
+        // The screen has more of the others, so the request only tells one dialog from the next.
+        kind => Some(Asks::Tool { name: text("toolName").unwrap_or(kind.to_owned()), input: String::new() }),
+    }
+}

@@ -1,0 +1,88 @@
+//! The answer to an item that is no dialog: a message, one of its remedies, or nothing.
+
+use crate::base::error::{Exit, Result};
+use crate::engine::converge::{Outcome, WaitPolicy};
+use crate::machine::context::TeamContext;
+use crate::model::inbox::{Item, Remedy, Reply};
+use crate::model::message::Manner;
+use crate::ops::messages::send;
+use crate::ops::select::Target;
+use crate::ops::{Watcher, phase, redeliver, start_stop};
+use crate::plan::Ask;
+use crate::plan::messages::MessageStatus;
+use crate::plan::verdict::Finding;
+use crate::store::Lock;
+
+const GO_ON: &str = "Go on with your task from where you stopped. First check what you had already done.";
+const RETRY: &str = "Your last attempt failed. Try again.";
+
+/// A message has the item's id as its key, so of two answers at once one is stored. The item is closed only after that.
+pub fn answer(
+    target: &Target,
+    (mut ctx, lock): (TeamContext, Lock),
+    item: &Item,
+    reply: &Reply,
+    wait_policy: WaitPolicy,
+    watcher: &mut dyn Watcher,
+) -> Result<(Exit, String)> {
+    let agent = item.agent.as_deref().unwrap_or_default();
+    let remedy = if let Reply::Choice(number) = reply { item.remedies.get(number - 1) } else { None };
+    let text = match (reply, remedy) {
+        (Reply::Text(text), _) => Some(text.as_str()),
+        (_, Some(Remedy::GoOn)) => Some(GO_ON),
+        (_, Some(Remedy::Retry)) => Some(RETRY),
+        _ => None,
+    };
+    if let Some(text) = text {
+        let key = Some(&*format!("answer-{}", item.id));
+        let options = send::Options { to: agent, text, key, wait_policy, is_from_user: true, manner: Manner::Plain };
+        let stored = send::store(target, &options)?;
+        close(&ctx, item)?;
+        drop(lock);
+        let sent = send::deliver(stored, &options, watcher)?;
+        return Ok((sent.exit(), format!("message {} {}", sent.message.id, delivery(sent.outcome.as_ref()))));
+    }
+    let Some(remedy) = remedy else {
+        close(&ctx, item)?;
+        drop(lock);
+        return ctx.hand_over(true).map(|()| (Exit::Done, "dismissed".to_owned()));
+    };
+    // Each of these ends the item by its own effect, or fails and leaves it.
+    drop(lock);
+    let mut go = |to: &str, from: u32| {
+        let options = phase::Options { to, from: Some(from), dry_run: false, force: false, wait_policy };
+        phase::go(target, &options, watcher).map(|(_, _, outcome)| outcome)
+    };
+    let (outcome, did) = match remedy {
+        Remedy::RetryPhase(serial, name) => (go(name, *serial)?, "its phase has begun again"),
+        Remedy::SkipPhase(serial) => (go("next", *serial)?, "the team has left its phase"),
+        Remedy::Redeliver => {
+            (Some(redeliver::redeliver(target, agent, wait_policy, watcher)?.1), "its brief was sent again")
+        }
+        _ => {
+            let options =
+                start_stop::Options { ask: Ask::Start, flags: Default::default(), forget: false, wait_policy };
+            (Some(start_stop::steer(target, agent, &options, watcher)?.outcome), "it was started again")
+        }
+    };
+    Ok(match outcome.as_ref().map_or(Exit::Done, Outcome::exit) {
+        Exit::Done => (Exit::Done, did.to_owned()),
+        exit => (exit, format!("{did}, with no proven success; see `ensemble status`")),
+    })
+}
+
+/// The caller holds the team's lock.
+fn close(ctx: &TeamContext, item: &Item) -> Result<()> {
+    let mut record = ctx.dir.inbox(&ctx.info.id);
+    record.close(item);
+    ctx.dir.store_inbox(&record)
+}
+
+fn delivery(outcome: Option<&Outcome>) -> String {
+    match outcome.and_then(|outcome| outcome.last.verdicts.first()).map(|verdict| &verdict.finding) {
+        Some(Finding::Message(MessageStatus::Delivered)) => "is delivered".to_owned(),
+        Some(Finding::Message(status)) => format!("is {status}"),
+        Some(_) => "was refused by one of its own hooks".to_owned(),
+        None => "is queued".to_owned(),
+    }
+}

@@ -1,0 +1,77 @@
+//! Ends a turn for a message that is to go at once, and clears what that leaves in the input box.
+
+use std::time::Duration;
+
+use super::Step;
+use crate::base::time::Time;
+use crate::model::dialog::form::Stroke;
+use crate::model::dialog::keyed::{EMPTY_BOX, KeyStage, Keyed};
+use crate::model::kind::Program;
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
+use crate::model::transcript::Event;
+
+const MOST_TRIES: u8 = 3;
+/// Two Escs that reach an idle Claude close together open its Rewind menu.
+const GAP: Duration = Duration::from_millis(1500);
+/// Two Ctrl-Cs that come closer together would end it.
+const GAP_AFTER_CLEAR: Duration = Duration::from_secs(3);
+/// A paste that follows an Esc sooner may be read as one key with it.
+const REST: Duration = Duration::from_millis(300);
+/// How long Claude is given to put an interrupted prompt back.
+const REST_FOR_PROMPT: Duration = Duration::from_secs(1);
+
+/// How many keys the interrupt that waits has had. `None` if none waits.
+fn tries(observed: &ObservedAgent) -> Option<u8> {
+    let subject = observed.mail.interrupt?.to_string();
+    Some(observed.keyed().filter(|keyed| keyed.subject == subject).map_or(0, |keyed| keyed.count))
+}
+
+fn is_gap_over(observed: &ObservedAgent, now: Time) -> bool {
+    observed.keyed().is_none_or(|keyed| match keyed.stage {
+        KeyStage::Cleared => now.since(keyed.at) >= GAP_AFTER_CLEAR,
+        KeyStage::Interrupted | KeyStage::Refused => now.since(keyed.at) >= GAP,
+        KeyStage::Moving | KeyStage::Filled | KeyStage::Answered => now.since(keyed.at) >= REST,
+    })
+}
+
+/// With `is_braked`, the message could not go yet anyway.
+pub(super) fn step(observed: &ObservedAgent, is_braked: bool, now: Time) -> Option<Step> {
+    let (kind, screen) = (observed.kind.as_ref()?, observed.screen.as_ref()?);
+    if observed.holds_interrupted_prompt {
+        let keyed = observed.keyed().filter(|keyed| keyed.stage == KeyStage::Interrupted)?;
+        return Some(Step::Key(Stroke::key("C-c"), Keyed { stage: KeyStage::Cleared, at: now, ..keyed.clone() }));
+    }
+    let is_due = observed.presence == Presence::Running(Activity::Busy)
+        && observed.was_ready()
+        && !observed.history.is_in_flight()
+        && is_gap_over(observed, now)
+        && !is_braked;
+    let keyed = Keyed {
+        count: tries(observed).filter(|&tries| is_due && tries < MOST_TRIES)? + 1,
+        subject: observed.mail.interrupt?.to_string(),
+        round: 0,
+        by: String::new(),
+        stage: KeyStage::Interrupted,
+        state: if kind.shows_empty_box(screen) { EMPTY_BOX.to_owned() } else { String::new() },
+        at: now,
+    };
+    Some(Step::Key(Stroke::Keys(kind.interrupt_keys()?), keyed))
+}
+
+/// Whether a key has just ended its turn, so that nothing is pasted yet.
+pub(super) fn is_resting(observed: &ObservedAgent, now: Time) -> bool {
+    let is_claude = observed.kind.as_ref().is_some_and(|kind| kind.program == Some(Program::Claude));
+    let may_return = is_claude && observed.last_entry.as_ref().is_none_or(|last| last.event != Event::Interrupted);
+    observed.keyed().is_some_and(|keyed| match keyed.stage {
+        KeyStage::Interrupted if may_return => now.since(keyed.at) < REST_FOR_PROMPT,
+        KeyStage::Interrupted | KeyStage::Refused | KeyStage::Cleared => now.since(keyed.at) < REST,
+        KeyStage::Moving | KeyStage::Filled | KeyStage::Answered => false,
+    })
+}
+
+/// Whether its turn is being ended, so that a message follows with nobody's help.
+pub(super) fn is_under_way(observed: &ObservedAgent, now: Time) -> bool {
+    let is_trying = tries(observed).is_some_and(|tries| tries < MOST_TRIES || !is_gap_over(observed, now));
+    let is_busy = observed.presence == Presence::Running(Activity::Busy) && observed.was_ready();
+    (is_trying && is_busy) || observed.holds_interrupted_prompt || is_resting(observed, now)
+}
