@@ -45,6 +45,7 @@ pub fn follow(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts: &
     };
     let count = if source == Source::Request { String::new() } else { launch.dialogs.closed.to_string() };
     dialog.showing = digest([&*launch.id, &dialog.showing, &count]);
+    dialog.seen_at = first_seen;
     if source != Source::Request {
         dialog.since = first_seen;
     }
@@ -79,6 +80,7 @@ fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Fact
         is_answered: false,
         state,
         since: Time::default(),
+        seen_at: Time::default(),
         purpose: Purpose::Permission,
         text: screen.text.trim_matches('\n').to_owned(),
         note: None,

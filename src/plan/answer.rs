@@ -1,5 +1,7 @@
 //! The next key of a person's answer. Each key is chosen from a new observation of the very showing that they answered.
 
+use std::time::Duration;
+
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::dialog::form::{Next, Stroke};
@@ -9,6 +11,8 @@ use crate::model::kind::Kind;
 use crate::model::snapshot::{ObservedAgent, Presence};
 
 const MOST_KEYS: u8 = 30;
+/// Claude drops the keys that come just as a dialog opens, since those were meant for its input box.
+const DEAF_FOR: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Debug)]
 pub struct Answer {
@@ -68,6 +72,9 @@ impl Answer {
                 return Progress::Wait;
             }
             _ if observed.pane.as_ref().is_some_and(|pane| pane.input_off) => return Progress::InputOff,
+            (Some((dialog, _)), _) if dialog.form.is_some() && now.since(dialog.seen_at) < DEAF_FOR => {
+                return Progress::Wait;
+            }
             (Some(open), _) => open,
         };
         match self.next(dialog, kind, own.is_some_and(|own| own.stage == KeyStage::Filled), now) {

@@ -130,7 +130,7 @@ fn edits_and_questions_are_shown_and_answered() {
 fn an_allowed_plan_goes_on_under_the_declared_permissions() {
     let mut world = lab();
     world.set("IS_SANDBOX", "1");
-    let modes = [("ask", "manual"), ("edits", "accept edits on"), ("all", "bypass permissions on")];
+    let modes = [("ask", "manual mode on"), ("edits", "accept edits on"), ("all", "bypass permissions on")];
     let agents =
         modes.map(|(level, _)| format!("[agents.{level}]\nkind = 'claude'\ntrust = true\npermissions = '{level}'\n"));
     world.manifest(&agents.concat().replace("agents.all", "agents.all_"));
@@ -154,9 +154,8 @@ fn an_allowed_plan_goes_on_under_the_declared_permissions() {
         );
         world.ok(&format!("answer {id} --allow"));
         world.ok(&format!("wait {agent}"));
-        let footer = || world.screen(&pane).trim_end().lines().last().unwrap_or_default().to_owned();
-        wait_until("it has left the plan", || !footer().contains("plan mode"));
-        assert!(footer().contains(mode) || (level == "ask" && !footer().contains(" on")), "{level}: {}", footer());
+        wait_until("it has left the plan", || !world.screen(&pane).contains("plan mode on"));
+        assert!(world.screen(&pane).contains(mode), "{level}");
     }
 }
 

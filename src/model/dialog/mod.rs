@@ -22,7 +22,9 @@ pub struct Dialog {
     pub is_answered: bool,
     /// A hash of what the screen shows of it. Unlike `showing`, it also changes as its selection moves.
     pub state: String,
+    /// When it was asked, and when it was first seen on the screen.
     pub since: Time,
+    pub seen_at: Time,
     pub purpose: Purpose,
     /// The whole command, diff, plan or question. It may hold a secret, so it is never stored.
     pub text: String,

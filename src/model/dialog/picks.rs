@@ -40,7 +40,9 @@ impl Dialog {
         let as_declared = match (self.purpose, declared) {
             (Purpose::Permission, _) => return row(&ONCE),
             (Purpose::Question | Purpose::Menu, _) => return None,
-            (Purpose::Plan, Some(Permissions::All)) => row(&["Yes, and bypass permissions"]),
+            (Purpose::Plan, Some(Permissions::All)) => {
+                row(&["Yes, and switch to BYPASS PERMISSIONS (no further prompts) for this session"])
+            }
             (Purpose::Plan, Some(Permissions::Edits)) => {
                 row(&["Yes, auto-accept edits"]).or(self.awaited.as_ref().map(|_| Pick::ApproveWithEdits))
             }
