@@ -35,6 +35,7 @@ fn main() {
         ("store", talking::store),
         ("feed", talking::feed),
         ("serve", serving::serve),
+        ("page", serving::page),
     ];
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, run) in

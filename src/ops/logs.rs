@@ -1,11 +1,13 @@
 //! `logs`: an agent's conversation, or a process's output, also after it has ended.
 
+use std::collections::VecDeque;
+
 use serde::{Deserialize, Serialize};
 
 use super::Watcher;
 use super::select::Target;
 use crate::agents::transcript::ProgramFiles;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Class, Error, Result};
 use crate::base::names::AgentName;
 use crate::base::os_text::StoredPath;
 use crate::base::text::{list, suggestion};
@@ -28,6 +30,8 @@ use crate::sys::tmux::Tmux;
 
 /// If fewer lines than this are all new, the program has redrawn its screen, and no output was missed.
 const A_SCREENFUL: usize = 200;
+/// How much of a transcript's end is read first, for its last entries. The whole file may have a gigabyte.
+const FIRST_TAIL_BYTES: u64 = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct Item {
@@ -48,6 +52,12 @@ pub enum Source {
     Tool,
     Error,
     Interruption,
+}
+
+impl Source {
+    pub fn word(self) -> &'static str {
+        ["output", "gap", "user", "agent", "tool", "error", "interrupted"][self as usize]
+    }
 }
 
 impl Item {
@@ -78,6 +88,8 @@ pub struct ReadLog {
     observed: ObservedAgent,
     cursor: Cursor,
     goes_on: bool,
+    /// Only this many items from the end are wanted.
+    last: Option<usize>,
     /// What its pane held when it was closed.
     last_output: String,
 }
@@ -98,9 +110,12 @@ impl HostCall for ReadLog {
 
 impl ReadLog {
     fn read(&mut self, tmux: &Tmux, secrets: &Secrets, show: &mut dyn FnMut(Item) -> bool) -> Result<bool> {
-        let ReadLog { observed, cursor, goes_on, last_output } = self;
+        let ReadLog { observed, cursor, goes_on, last, last_output } = self;
         let program = observed.launch().and_then(|launch| Program::named(launch.kind.as_ref()?));
         let screen = match (program, observed.transcript().filter(|file| file.exists()), &observed.pane) {
+            (Some(program), Some(file), _) if let Some(count) = *last => {
+                return Ok(transcript_tail(program, file, count, secrets).into_iter().all(show));
+            }
             (Some(program), Some(file), _) => return Ok(cursor.read_transcript(program, file, secrets, show)),
             // Its screen is a user interface, and there is no conversation yet.
             (Some(_), None, _) if observed.is_running() => return Ok(true),
@@ -119,7 +134,29 @@ pub fn logs(
     watcher: &mut dyn Watcher,
     show: &mut dyn FnMut(Item) -> bool,
 ) -> Result<()> {
-    let mut reader = Reader { who, follow, cursor: Cursor::default(), show };
+    read(target, Reader { who, follow, last: None, cursor: Cursor::default(), show }, watcher)
+}
+
+/// The end of a log.
+pub struct Tail {
+    pub items: Vec<Item>,
+    pub has_earlier: bool,
+}
+
+/// The last `count` items.
+pub fn tail(target: &Target, who: &str, count: usize, watcher: &mut dyn Watcher) -> Result<Tail> {
+    let mut items = Vec::new();
+    let show = &mut |item| {
+        items.push(item);
+        true
+    };
+    read(target, Reader { who, follow: false, last: Some(count + 1), cursor: Cursor::default(), show }, watcher)?;
+    let earlier = items.len().saturating_sub(count);
+    Ok(Tail { items: items.split_off(earlier), has_earlier: earlier > 0 })
+}
+
+fn read(target: &Target, mut reader: Reader<'_>, watcher: &mut dyn Watcher) -> Result<()> {
+    let who = reader.who;
     if super::status::watch(target, Some(who), watcher, |_, _| Ok(&mut reader))? == Some(Followed::ToItsEnd) {
         return Ok(());
     }
@@ -134,6 +171,7 @@ pub fn logs(
 struct Reader<'a> {
     who: &'a str,
     follow: bool,
+    last: Option<usize>,
     cursor: Cursor,
     show: &'a mut dyn FnMut(Item) -> bool,
 }
@@ -169,7 +207,8 @@ impl Reader<'_> {
         let is_all_here =
             observed.pane.is_none() && observed.transcript().is_none() && observed.presence != Presence::Unknown;
         let host = observed.launch().map_or(observed.host.clone(), |launch| launch.host.clone());
-        let mut call = ReadLog { observed, cursor: std::mem::take(&mut self.cursor), goes_on, last_output };
+        let mut call =
+            ReadLog { observed, cursor: std::mem::take(&mut self.cursor), goes_on, last: self.last, last_output };
         let secrets =
             if Environments::were_removed(&ctx.dir) { secrets_after_down(&ctx.info) } else { ctx.dir.secrets() };
         let wants_more;
@@ -191,7 +230,7 @@ fn secrets_after_down(info: &TeamInfo) -> Secrets {
     Environments::own().secrets().and(searchable(declared.unwrap_or_default()))
 }
 
-fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result<AgentName> {
+pub(super) fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result<AgentName> {
     names.sort();
     names.dedup();
     let copies: Vec<&AgentName> = names
@@ -206,10 +245,30 @@ fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result<AgentName>
         (Some(name), _) | (None, &[name]) => Ok(name.clone()),
         (None, []) => Err(suggestion(who, names.iter().map(|name| &**name))
             .into_iter()
-            .fold(Error::usage(format!("team {team} has no agent `{who}`")), Error::hint)),
+            .fold(Error::usage(format!("team {team} has no agent `{who}`")).of(Class::Missing), Error::hint)),
         (None, copies) => {
             Err(Error::usage(format!("`{who}` is several agents")).hint(format!("name one: {}", list(copies))))
         }
+    }
+}
+
+/// The last `count` items of a transcript.
+fn transcript_tail(program: Program, file: &StoredPath, count: usize, secrets: &Secrets) -> VecDeque<Item> {
+    let (length, mut bytes) = (file.metadata().map_or(0, |metadata| metadata.len()), FIRST_TAIL_BYTES);
+    loop {
+        let from = length.saturating_sub(bytes);
+        let (mut items, mut has_dropped) = (VecDeque::new(), false);
+        let mut cursor = Cursor { transcript: (file.clone(), from), ..Cursor::default() };
+        cursor.read_transcript(program, file, secrets, &mut |item| {
+            items.push_back(item);
+            has_dropped |= items.len() > count && items.pop_front().is_some();
+            true
+        });
+        // The first item may be from half a line, or repeat the one before it.
+        if has_dropped || from == 0 {
+            return items;
+        }
+        bytes = bytes.saturating_mul(4);
     }
 }
 
@@ -271,6 +330,25 @@ fn overlap<Line: PartialEq>(old: &[Line], new: &[Line]) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tail_of_a_transcript_has_its_last_entries_however_long_they_are() {
+        let line = |number: usize| {
+            let message = serde_json::json!({"role": "user", "content": format!("{number} {}", "x".repeat(100_000))});
+            format!("{}\n", serde_json::json!({"type": "user", "message": message}))
+        };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, (1..=20).map(line).collect::<String>()).unwrap();
+        let numbers = |count| -> Vec<usize> {
+            let tail = transcript_tail(Program::Claude, &StoredPath(file.path().into()), count, &Secrets::new([]));
+            tail.iter().map(|item| item.text.split(' ').next().unwrap().parse().unwrap()).collect()
+        };
+        assert_eq!(numbers(2), [19, 20]);
+        assert_eq!(numbers(7), Vec::from_iter(14..=20));
+        assert_eq!(numbers(30), Vec::from_iter(1..=20));
+    }
+
     #[test]
     fn only_new_lines_follow() {
         let overlap = |old: &str, new: &str| {

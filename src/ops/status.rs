@@ -88,6 +88,8 @@ pub struct AgentStatus {
     /// Whether the `done` that holds is a failure.
     pub done: Option<bool>,
     pub stalled: bool,
+    /// Its process has ended with a failure, or its pane is gone.
+    pub has_crashed: bool,
     /// How many messages wait for it.
     pub waiting: u32,
     pub waits_for: Option<MessageStatus>,
@@ -336,6 +338,7 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
         has_brief: declared.and_then(|agent| agent.brief.as_ref()).map(|_| observed.is_some_and(is_briefed)),
         cut_short: observed.is_some_and(ObservedAgent::was_cut_short),
         done: observed.and_then(ObservedAgent::done).map(|(_, failed)| failed),
+        has_crashed: state == State::Exited && !observed.is_some_and(ObservedAgent::has_exited_cleanly),
         stalled: observed.is_some_and(ObservedAgent::is_stalled),
         waiting: observed.map_or(0, |observed| observed.mail.waiting),
         waits_for: observed.and_then(|observed| waits_for(team, observed, Time::now())),

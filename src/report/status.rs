@@ -223,6 +223,7 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
         done: agent.done.is_some(),
         failed: agent.done == Some(true),
         stalled: agent.stalled,
+        crashed: agent.has_crashed,
         waiting: agent.waiting,
         waits_for: agent.waits_for.map(|status| status.to_string()),
         item: agent.item.as_ref().map(ToString::to_string),

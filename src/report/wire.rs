@@ -77,6 +77,8 @@ pub struct Agent {
     pub done: bool,
     pub failed: bool,
     pub stalled: bool,
+    /// It has `exited` with a failure, or its pane is gone.
+    pub crashed: bool,
     /// How many messages wait for it.
     pub waiting: u32,
     /// What they, or its brief, wait for.

@@ -27,7 +27,9 @@ fn a_team_is_planned_applied_told_and_taken_down() {
     let server = Server::start(&world, "");
     assert_eq!(server.ask("GET teams").is(200)["teams"][0]["team"], "app");
     world.edit("[agents.a]", "[agents.b]\ncommand = 'env >b.env; sleep 999'\n[agents.a]");
-    assert_eq!(server.ask("GET teams/app/plan").is(200), world.ok("plan --json").json());
+    let mut plan = server.ask("GET teams/app/plan").is(200);
+    plan.as_object_mut().unwrap().shift_remove("digest");
+    assert_eq!(plan, world.ok("plan --json").json());
     assert_eq!(server.ask("GET teams/app").is(200)["drift"][0]["agent"], "b");
     assert_eq!(server.ask("POST teams/app/apply").is(200)["agents"][0]["result"], "proven");
     assert_eq!(world.ok("plan --json").json()["overrides"], json!({}));
@@ -155,9 +157,9 @@ fn schemathesis_finds_no_fault() {
     world.ok("send a hello");
     let server = Server::start(&world, "--rate-limit 0");
     // Made-up names would get nothing but 404. And a stream never ends.
-    world.write("schemathesis.toml", "[parameters]\n'path.name' = 'app'\n");
+    world.write("schemathesis.toml", "[parameters]\n'path.name' = 'app'\n'path.agent' = 'a'\n");
     let schema = Path::new(env!("CARGO_MANIFEST_DIR")).join("schema/openapi.json");
-    for choice in ["--exclude-operation-id-regex=events|down", "--include-operation-id=down"] {
+    for choice in ["--exclude-operation-id-regex=events|overview|down", "--include-operation-id=down"] {
         let mut run = world.command("schemathesis");
         run.arg("run").arg(&schema).args([
             "--url",
@@ -170,29 +172,4 @@ fn schemathesis_finds_no_fault() {
         let run = run.args(["--header", &format!("Authorization: Bearer {}", server.token)]).output();
         Ran::from(run.unwrap()).exits(0).says("passed");
     }
-}
-
-/// The screenshots are left in target/tmp.
-#[test]
-#[ignore = "needs the lab: scripts/test --real"]
-fn the_page_works_in_chromium() {
-    let world = World::new();
-    world.manifest("[agents.lead]\nkind = 'bot'\nprompt = 'Review the parser.'\n[agents.worker]\nkind = 'bot'\ncount = 2\n[agents.web]\ncommand = 'sleep 999'");
-    world.ok("apply");
-    world
-        .run_as("worker-1", "send lead '<img src=x onerror=\"document.title=1\"> **is** text\nand a second line'")
-        .exits(0);
-    world.run_as("worker-2", "done 'The lexer is sound.'").exits(0);
-    world.edit("the parser", "the <b>lexer</b>");
-    let server = Server::start(&world, "");
-    // Chromium makes a socket two levels under its temporary folder, and the lab's is too long for that.
-    let short = tempfile::tempdir_in("/tmp").unwrap();
-    let mut browser = world.command("node");
-    browser.env("TMPDIR", short.path());
-    browser
-        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lab/page.mjs"))
-        .args([&server.url, env!("CARGO_TARGET_TMPDIR")]);
-    browser.env("TOKEN", &server.token).env("LAB_NODE", std::env::var("LAB_NODE").unwrap());
-    Ran::from(browser.output().unwrap()).exits(0);
-    assert_eq!(world.prompts("worker-1"), ["ASK from the keyboard"]);
 }

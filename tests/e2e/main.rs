@@ -6,6 +6,7 @@
 mod support;
 
 mod api;
+mod api_steering;
 mod authoring;
 mod boundary;
 mod chaos;
@@ -27,6 +28,7 @@ mod monitor;
 mod no_loss;
 mod opened_panes;
 mod ownership;
+mod page;
 mod phases;
 mod processes;
 mod provided;

@@ -86,7 +86,17 @@ impl Server {
         query: &str,
         headers: &[(&str, &str)],
     ) -> impl Iterator<Item = HashMap<String, String>> + use<> {
-        let response = self.request(&format!("GET teams/app/events{query}"), headers, "");
+        self.stream(&format!("GET teams/app/events{query}"), headers)
+    }
+
+    /// The data of each event of this name, in the stream of all teams.
+    pub fn overview(&self, name: &'static str) -> impl Iterator<Item = Value> + use<> {
+        let events = self.stream("GET events", &[]).filter(move |event| event["event"] == name);
+        events.map(|event| serde_json::from_str(&event["data"]).unwrap())
+    }
+
+    fn stream(&self, line: &str, headers: &[(&str, &str)]) -> impl Iterator<Item = HashMap<String, String>> + use<> {
+        let response = self.request(line, headers, "");
         assert_eq!(response.status(), 200);
         let mut lines = BufReader::new(response.into_body().into_reader()).lines().map(Result::unwrap).peekable();
         let events = std::iter::from_fn(move || {

@@ -70,14 +70,12 @@ pub fn monitor(team: Option<&Path>, all: bool, is_inbox: bool) -> Result<Exit> {
 pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -> Result<Exit> {
     let json = console.json;
     let mut show = |item: Item| {
-        let (who, style) = match item.source {
-            Source::Output => ("output", GREY),
-            Source::Gap => ("gap", GREY),
-            Source::User => ("user", CYAN),
-            Source::Agent => ("agent", GREEN),
-            Source::Tool => ("tool", GREY),
-            Source::Error => ("error", RED),
-            Source::Interruption => ("interrupted", GREY),
+        let who = item.source.word();
+        let style = match item.source {
+            Source::User => CYAN,
+            Source::Agent => GREEN,
+            Source::Error => RED,
+            Source::Output | Source::Gap | Source::Tool | Source::Interruption => GREY,
         };
         let text = if who == "gap" { "in the output: it outran tmux's history-limit" } else { &item.text };
         let time = item.time;

@@ -121,7 +121,7 @@ pub fn discard(target: &Target, who: &str, dry_run: bool, console: &mut Console)
 }
 
 pub fn diff(target: &Target, args: &args::Diff, console: &mut Console) -> Result<Exit> {
-    let Diffs { team, worktrees } = diff::diff(target, selection(&args.worktrees), console)?;
+    let Diffs { team, worktrees, .. } = diff::diff(target, selection(&args.worktrees), console)?;
     let (mut diffs, mut failures) = (Vec::new(), Vec::new());
     for (worktree, diff) in worktrees {
         match diff {

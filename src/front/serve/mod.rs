@@ -4,7 +4,9 @@ mod bodies;
 mod feeds;
 mod guard;
 mod json;
+mod observer;
 mod openapi;
+mod overview;
 mod page;
 mod problem;
 mod routes;
@@ -22,6 +24,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+use crate::base::digest::random_hex;
 use crate::base::error::{Context, Error, Result};
 use crate::store::server::{self, ServerInfo};
 
@@ -46,6 +49,9 @@ pub struct Listening {
 struct Server {
     guard: guard::Guard,
     feeds: feeds::Feeds,
+    overview: overview::Overview,
+    /// A random value that goes into each plan's digest, and never leaves this process.
+    plan_key: String,
     started: Instant,
     stopping: watch::Receiver<bool>,
 }
@@ -78,7 +84,14 @@ async fn listen(options: Options, ready: impl FnOnce(&Listening)) -> Result<()> 
 
     let (stop, stopping) = watch::channel(false);
     let guard = guard::Guard::new(&token, options.rate_limit, options.hosts);
-    let server = Arc::new(Server { guard, feeds: feeds::Feeds::default(), started: Instant::now(), stopping });
+    let server = Arc::new(Server {
+        guard,
+        feeds: feeds::Feeds::default(),
+        overview: overview::Overview::default(),
+        plan_key: random_hex::<32>()?,
+        started: Instant::now(),
+        stopping,
+    });
     let mut stopped = server.stopping.clone();
     // Without this, an event that follows another closely waits for the client's acknowledgement.
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));

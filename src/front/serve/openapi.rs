@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::Server;
 use super::guard::Access;
 use super::problem::Problem;
+use crate::model::message::MessageId;
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
@@ -75,7 +76,15 @@ impl Route {
 
     fn parameters(&self, schemas: &mut SchemaGenerator) -> Vec<Value> {
         let name = json!({"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"});
-        let team = self.is_about_a_team().then(|| json!({"name": "name", "in": "path", "required": true, "description": "The team's name", "schema": name}));
+        let parts = [
+            ("name", "The team's name", name.clone()),
+            ("agent", "An agent. To stop or start several, a counted group or `all`", name),
+            ("item", "The id of an item in the inbox", json!({"type": "string", "pattern": "^[A-Za-z0-9]{1,64}$"})),
+            ("message", "A message's id", json!({"type": "integer", "minimum": 1, "maximum": MessageId::MAX})),
+        ];
+        let parts = parts.into_iter().filter(|(name, ..)| self.path.contains(&format!("{{{name}}}"))).map(|(name, description, schema)| {
+            json!({"name": name, "in": "path", "required": true, "description": description, "schema": schema})
+        });
         let query = self.query.map(|describe| describe(schemas).to_value()).unwrap_or_default();
         let query = query["properties"].as_object().cloned().into_iter().flatten().map(|(name, mut schema)| {
             // A parameter is left out, and never null.
@@ -83,7 +92,7 @@ impl Route {
             let description = schema.as_object_mut().and_then(|schema| schema.shift_remove("description"));
             json!({"name": name, "in": "query", "description": description, "schema": schema})
         });
-        team.into_iter().chain(query).chain(self.headers.iter().cloned()).collect()
+        parts.chain(query).chain(self.headers.iter().cloned()).collect()
     }
 
     fn is_about_a_team(&self) -> bool {
@@ -95,16 +104,16 @@ impl Route {
             (400, "The request is malformed", true),
             (401, "The token is missing or wrong", self.access != Access::Open),
             (403, "The Host or Origin is foreign", true),
-            (404, "There is no such team or agent", self.is_about_a_team()),
+            (404, "There is no such team, agent or message", self.is_about_a_team()),
             (
                 409,
-                "The manifest, the team's state or an earlier key stands in the way, or the result is not proven",
+                "The manifest, the team's state or an earlier key stands in the way, an id or a digest is stale, or the result is not proven",
                 self.is_about_a_team(),
             ),
             (413, "The body or the message is over the limit", true),
             (429, "The rate limit is reached; see Retry-After", self.access == Access::Metered),
             (500, "tmux or the ledger has failed", self.access != Access::Open),
-            (503, "The server is stopping", self.id == "apply"),
+            (503, "The server is stopping", ["apply", "stop", "start", "restart"].contains(&self.id)),
         ];
         let problem: Describe = SchemaGenerator::subschema_for::<Problem>;
         let problems = problems

@@ -23,7 +23,7 @@ pub struct Problem {
     /// The faults of a manifest, as `validate --json` gives them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     problems: Vec<Value>,
-    /// For an apply or a down that did not get all the way: what a success would have answered.
+    /// For an apply, a stop, a start or a down that did not get all the way: what a success would have answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<Box<Value>>,
 }

@@ -15,8 +15,6 @@ use crate::store::{Ledger, TeamDir, TeamInfoFile};
 
 const PAGE: u32 = 500;
 const SUPERVISOR_CHECK: Duration = Duration::from_secs(1);
-/// The most undelivered messages whose status is followed.
-const MAX_FOLLOWED: usize = 200;
 
 pub enum Item<'a> {
     New(&'a Message),
@@ -32,14 +30,19 @@ pub struct Feed {
     pending: Pending,
 }
 
-/// Messages that were shown before their delivery ended, each with its stage at that time.
+/// Messages that were shown before their delivery ended.
 #[derive(Default)]
-pub struct Pending(BTreeMap<MessageId, Option<Stage>>);
+pub struct Pending {
+    /// Each with its stage at that time.
+    shown: BTreeMap<MessageId, Option<Stage>>,
+    /// The ledger's revision when they were last looked up. There may be thousands, so that waits for a change.
+    revision: Option<i64>,
+}
 
 impl Pending {
     pub fn follow(&mut self, message: &Message) {
-        if is_open(message) && self.0.len() < MAX_FOLLOWED {
-            self.0.insert(message.id, message.delivery());
+        if is_open(message) {
+            self.shown.insert(message.id, message.delivery());
         }
     }
 }
@@ -79,6 +82,16 @@ impl Feed {
         self.ledger.last_message()
     }
 
+    /// Changes whenever a message is stored or a delivery moves on. Only values of one `Feed` can be compared.
+    pub fn revision(&self) -> Result<i64> {
+        self.ledger.revision()
+    }
+
+    /// The id to read after, for the `count` messages before `before`. Pruning leaves gaps among old ids.
+    pub fn start_before(&self, before: MessageId, count: u32) -> Result<MessageId> {
+        self.ledger.message_before(before, count)
+    }
+
     pub fn page_after(&self, since: MessageId) -> Result<Vec<Message>> {
         self.ledger.messages(since, PAGE)
     }
@@ -93,9 +106,13 @@ impl Feed {
     /// Removes from `pending`, and returns, the messages whose delivery has ended.
     pub fn settled(&self, pending: &mut Pending) -> Result<Vec<Message>> {
         let mut settled = Vec::new();
-        for (id, shown) in std::mem::take(&mut pending.0) {
+        let revision = Some(self.revision()?);
+        if std::mem::replace(&mut pending.revision, revision) == revision {
+            return Ok(settled);
+        }
+        for (id, shown) in std::mem::take(&mut pending.shown) {
             if self.ledger.stages(id)?.iter().all(|(_, stage)| Some(*stage) == shown) {
-                pending.0.insert(id, shown);
+                pending.shown.insert(id, shown);
             } else if let Some(message) = self.ledger.message(id)? {
                 pending.follow(&message);
                 settled.extend((!is_open(&message)).then_some(message));
@@ -137,7 +154,7 @@ impl Feed {
             }
             if checked.elapsed() > SUPERVISOR_CHECK {
                 if !self.is_current() {
-                    self.ledger = Ledger::read_messages(&self.dir)?;
+                    (self.ledger, self.pending.revision) = (Ledger::read_messages(&self.dir)?, None);
                 }
                 self.revive(target);
                 checked = Instant::now();
@@ -148,7 +165,7 @@ impl Feed {
 
     /// Messages that wait need a supervisor, which may have been killed.
     pub fn revive(&self, target: &Target) {
-        if !self.pending.0.is_empty()
+        if !self.pending.shown.is_empty()
             && !target.machine.has_supervisor(&self.dir)
             && let Ok(Some((ctx, pass))) = status::look(target, status::Detail::States, &mut Quiet)
         {

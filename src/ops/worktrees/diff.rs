@@ -2,10 +2,14 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use super::{Selection, TeamWorktrees};
-use crate::base::error::Result;
+use crate::base::child;
+use crate::base::error::{Context, Error, Result};
 use crate::base::names::TeamName;
+use crate::base::text::one_line;
+use crate::model::secrets::{Redacted, Secrets};
 use crate::model::team::Strategy;
 use crate::ops::Watcher;
 use crate::ops::select::Target;
@@ -14,8 +18,11 @@ use crate::worktree::land::Trial;
 use crate::worktree::work::Message;
 use crate::worktree::{Signing, Worktree};
 
+const GIT_LIMIT: Duration = Duration::from_secs(60);
+
 pub struct Diffs {
     pub team: TeamName,
+    pub secrets: Secrets,
     pub worktrees: Vec<(Worktree, Result<Diff>)>,
 }
 
@@ -32,6 +39,19 @@ pub struct Diff {
     pub command: Command,
 }
 
+impl Diff {
+    /// The unified diff, without colours.
+    pub fn text(&mut self, secrets: &Secrets) -> Result<Redacted> {
+        let output = child::query(self.command.args(["--no-color", "--no-ext-diff", "--"]), b"", GIT_LIMIT);
+        let output = output.context(|| "run git".into())?;
+        if !output.status.success() {
+            let cause = one_line(&String::from_utf8_lossy(&output.stderr), 300);
+            return Err(Error::failed(format!("git diff failed ({}): {cause}", output.status)));
+        }
+        Ok(secrets.redact(&String::from_utf8_lossy(&output.stdout)))
+    }
+}
+
 pub fn diff(target: &Target, selection: Selection<'_>, watcher: &mut dyn Watcher) -> Result<Diffs> {
     let team = TeamWorktrees::open(target, selection.who, watcher)?;
     if let Some(error) = &team.manifest_error {
@@ -43,7 +63,7 @@ pub fn diff(target: &Target, selection: Selection<'_>, watcher: &mut dyn Watcher
         .iter()
         .filter_map(|worktree| Some((worktree.clone(), of_worktree(worktree, into).transpose()?)))
         .collect();
-    Ok(Diffs { team: team.target.name.clone(), worktrees })
+    Ok(Diffs { team: team.target.name, secrets: team.secrets, worktrees })
 }
 
 /// `None` if it was never made.

@@ -84,6 +84,20 @@ impl Ledger {
         self.with(|db| db.query_row("SELECT coalesce(max(id), 0) FROM messages", [], |row| row.get(0)))
     }
 
+    /// The newest message before `before`, once `skipped` have been passed over. 0 if there is none.
+    pub fn message_before(&self, before: MessageId, skipped: u32) -> Result<MessageId> {
+        let sql = "SELECT id FROM messages WHERE id < ? ORDER BY id DESC LIMIT 1 OFFSET ?";
+        self.with(|db| {
+            let id = db.prepare_cached(sql)?.query_row(params![before, skipped], |row| row.get(0));
+            id.optional().map(Option::unwrap_or_default)
+        })
+    }
+
+    /// Changes whenever another connection has stored something. It means nothing to any connection but this one.
+    pub fn revision(&self) -> Result<i64> {
+        self.with(|db| db.pragma_query_value(None, "data_version", |row| row.get(0)))
+    }
+
     pub fn last_before(&self, time: Time) -> Result<MessageId> {
         let sql = "SELECT id FROM messages WHERE time < ? ORDER BY id DESC LIMIT 1";
         self.with(|db| db.query_row(sql, [time.0], |row| row.get(0)).optional().map(Option::unwrap_or_default))

@@ -1,0 +1,94 @@
+// A team: its card beside the inbox, and its own view.
+
+import { agentRow, agentView, hasFailed, stateWord, toneOf } from "./agent.mjs";
+import { composer } from "./composer.mjs";
+import { h } from "./dom.mjs";
+import { itemList, needsInput } from "./inbox.mjs";
+import { feedView } from "./messages.mjs";
+import { badge, link, notice, prose } from "./parts.mjs";
+import { planView } from "./plan.mjs";
+import { state, teamNamed } from "./store.mjs";
+import { count, dotted } from "./text.mjs";
+
+/** What a team has that a person should know of from anywhere. */
+export function alerts({ team, agents, error }) {
+  const asking = state.overview.items.filter(
+    (item) => item.team === team && needsInput(item) && item.type !== "failed",
+  );
+  const failedItems = state.overview.items.filter((item) => item.team === team && item.type === "failed");
+  const failed = new Set([
+    ...agents.filter(hasFailed).map(({ name }) => name),
+    ...failedItems.map((item) => item.agent ?? item.id),
+  ]);
+  return [
+    failed.size > 0 && badge("bad.solid", [failed.size, h("span", " failed")]),
+    asking.length > 0 && badge("warn", [asking.length, h("span", " to answer")]),
+    error && badge("warn", "unknown"),
+  ];
+}
+
+function about({ phase, round, phase_state, unsent }) {
+  const words = dotted(
+    phase && `phase ${phase}, round ${round}, ${phase_state}`,
+    unsent.length > 0 && `${count(unsent.length, "event")} unsent to webhooks`,
+  );
+  return words && h("p.quiet.small", words);
+}
+
+export function teamCard(status) {
+  const { team, agents } = status;
+  const chip = (agent) => badge(hasFailed(agent) ? "bad.solid" : toneOf(agent), `${agent.name} ${stateWord(agent)}`);
+  return h(
+    "li",
+    { key: team },
+    link("card.stack.summary", { team }, false, h("strong", team), about(status), h("div.badges", agents.map(chip))),
+  );
+}
+
+function messagesOrPlan(team) {
+  const isPlan = state.place.view === "plan";
+  return h(
+    "section.card.stack",
+    { "aria-label": isPlan ? "Plan" : "Messages" },
+    h(
+      "nav.tabs",
+      { "aria-label": "Views" },
+      link("tab", { team }, !isPlan, "Messages"),
+      link("tab", { team, view: "plan" }, isPlan, "Plan"),
+    ),
+    isPlan ? planView(team) : [feedView(team), composer(team)],
+  );
+}
+
+export function teamView() {
+  const { team, agent } = state.place;
+  const status = teamNamed(team);
+  const isDown = status ? !status.up && !status.error : !state.overview.late.includes(team);
+  const items = state.overview.items.filter(
+    (item) => item.team === team && needsInput(item) && (!agent || item.agent === agent),
+  );
+  return h(
+    `div.team.${agent ? "of-agent" : ""}`,
+    { key: team },
+    h(
+      "div.stack.first",
+      agent && link("back", { team }, false, `‹ ${team}`),
+      isDown && notice("info", prose(`Team ${team} is not running. Applying its plan starts it.`)),
+      status?.error && notice("bad", prose(status.error)),
+      itemList(items),
+    ),
+    status?.agents.length > 0 &&
+      h(
+        "section.card.members",
+        { "aria-label": "Agents" },
+        h("h2", team),
+        about(status),
+        h(
+          "ul.rows",
+          { id: "agents" },
+          status.agents.map((agent) => agentRow(team, agent)),
+        ),
+      ),
+    h("div.stack.rest", agent ? agentView(team, agent) : messagesOrPlan(team)),
+  );
+}

@@ -1,0 +1,117 @@
+//! The routes that send a team's messages, and read them.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::sse::{KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+
+use super::request::{
+    Answer, Name, NameAnd, QueryResult, UntilStopped, as_conflict, bad_request, header, json_object, target,
+    target_and, wait_policy,
+};
+use crate::base::error::Exit;
+use crate::base::text::one_line;
+use crate::front::serve::bodies::{Following, NewMessage, Page, Sending, Since};
+use crate::front::serve::feeds::{Follower, Shared};
+use crate::front::serve::json::Json;
+use crate::front::serve::{Server, blocking};
+use crate::model::message::{Manner, Message, MessageId};
+use crate::ops::Quiet;
+use crate::ops::messages::{cancel, send};
+use crate::ops::select::Target;
+use crate::report::{self, JSON_FORMAT, wire};
+
+pub async fn send_message(
+    State(server): State<Arc<Server>>,
+    name: Name,
+    query: QueryResult<Sending>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Answer<(StatusCode, Json<wire::Sent>)> {
+    let (target, Query(Sending { wait, timeout })) = (target(name)?, query?);
+    let NewMessage { to, text, interrupt, command } = json_object(&body).map_err(|error| {
+        bad_request(format!("the body is no message: {}", one_line(&error.to_string(), 300)))
+            .hint(r#"send {"to": "AGENT", "text": "…"}"#)
+    })?;
+    let manner = match (interrupt == Some(true), command == Some(true)) {
+        (true, true) => return Err(bad_request("a message cannot be both an interrupt and a command".into())),
+        (true, false) => Manner::Interrupt,
+        (false, true) => Manner::Command,
+        (false, false) => Manner::Plain,
+    };
+    let key = header(&headers, "Idempotency-Key")?.map(str::to_owned);
+    let sent = blocking(move || {
+        let options = send::Options {
+            to: &to,
+            text: &text,
+            key: key.as_deref(),
+            wait_policy: wait_policy(wait, timeout),
+            is_from_user: true,
+            manner,
+        };
+        send::send(&target, &options, &mut UntilStopped(server))
+    });
+    let sent = sent.await?;
+    let is_proven = sent.message.recipients.is_empty()
+        || sent.outcome.as_ref().is_some_and(|outcome| outcome.waited && outcome.exit() == Exit::Done);
+    Ok((if is_proven { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(report::feed::sent_wire(&sent))))
+}
+
+pub async fn withdraw(path: NameAnd<MessageId>) -> Answer<Json<wire::Message>> {
+    let (target, id) = target_and(path)?;
+    let message = blocking(move || cancel::cancel(&target, id, &mut Quiet)).await.map_err(as_conflict)?;
+    Ok(Json(report::feed::wire(&message)))
+}
+
+fn message_id(id: u64) -> Answer<MessageId> {
+    MessageId::try_from(id).map_err(|_| bad_request("that is too large for a message's id".into()))
+}
+
+/// The id to read after, given that of the last message.
+fn start(since: Option<u64>, last: Option<u16>) -> Answer<impl Fn(MessageId) -> MessageId + Send + 'static> {
+    let since = message_id(since.unwrap_or(0))?;
+    Ok(move |end| since.max(last.map_or(0, |last| end - MessageId::from(last))))
+}
+
+pub async fn feed(State(server): State<Arc<Server>>, name: Name, query: QueryResult<Since>) -> Answer<Json<Page>> {
+    let (Target { name, .. }, Query(Since { since, last, before, texts })) = (target(name)?, query?);
+    let (since, before) = (message_id(since.unwrap_or(0))?, before.map(message_id).transpose()?);
+    let team = name.to_string();
+    let wire = move |message: &Message| {
+        let whole = report::feed::wire(message);
+        if texts == Some(false) { wire::Message { text: None, ..whole } } else { whole }
+    };
+    let shared = Shared::of(&server, &name).await?;
+    let page = shared.with(move |feed| {
+        let end = before.map_or_else(|| feed.last(), |before| feed.start_before(before, 0))?;
+        let start = since.max(last.map_or(Ok(0), |last| feed.start_before(end + 1, last.into()))?);
+        let messages: Vec<_> =
+            feed.page_after(start)?.iter().take_while(|message| message.id <= end).map(wire).collect();
+        let next = messages.last().map_or(start, |message| message.id);
+        let earlier = feed.start_before(start.min(end) + 1, 0)? > 0;
+        Ok(Page { format: JSON_FORMAT, team, messages, next, more: next < end, earlier })
+    });
+    Ok(Json(page.await?))
+}
+
+pub async fn events(
+    State(server): State<Arc<Server>>,
+    name: Name,
+    query: QueryResult<Following>,
+    headers: HeaderMap,
+) -> Answer<Response> {
+    let (Target { name, .. }, Query(Following { since, last, states })) = (target(name)?, query?);
+    let resumed = header(&headers, "Last-Event-ID")?.filter(|id| !id.is_empty()).map(str::parse).transpose();
+    let resumed = resumed.map_err(|_| bad_request("Last-Event-ID is no message's id".into()))?;
+    let start = start(resumed.or(since), last.filter(|_| resumed.is_none()))?;
+    let shared = Shared::of(&server, &name).await?;
+    let since = start(shared.with(|feed| feed.last()).await?);
+    // Some clients show nothing, not even the headers, before a first byte.
+    let greeting = futures_util::stream::iter([Ok(axum::response::sse::Event::default().comment("open"))]);
+    let events = Follower::new(&server, name, shared, since, states == Some(true)).stream();
+    Ok(Sse::new(greeting.chain(events)).keep_alive(KeepAlive::default()).into_response())
+}
