@@ -32,6 +32,8 @@ fn main() {
         ("list", looking::list),
         ("monitor", looking::monitor),
         ("send", talking::send),
+        ("inbox", talking::inbox),
+        ("answer", talking::answer),
         ("store", talking::store),
         ("feed", talking::feed),
         ("serve", serving::serve),

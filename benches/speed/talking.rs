@@ -53,6 +53,44 @@ pub fn send() {
     }
 }
 
+/// Has `a-1` ask, and returns how long its pane took to show that.
+fn ask(world: &World, pane: &str, round: u32) -> (Instant, Sample) {
+    let start = Instant::now();
+    world.tmux(&format!("send-keys -t {pane} 'NEED job-{round}' Enter"));
+    while !world.screen(pane).contains(&format!("$ job-{round}")) {
+        assert!(start.elapsed() < Duration::from_secs(10));
+    }
+    (start, Sample { ms: ms_since(start), mb: 0.0 })
+}
+
+pub fn inbox() {
+    let world = team();
+    let (pane, mut round) = (world.pane("a-1").id, 0);
+    compare("a dialog of one of 4 agents is in `inbox`", "in its own pane", 51, || {
+        round += 1;
+        let (start, own) = ask(&world, &pane, round);
+        while !world.ok("inbox").out.contains(&format!("$ job-{round}")) {
+            assert!(start.elapsed() < Duration::from_secs(10));
+        }
+        let listed = Sample { ms: ms_since(start), mb: 0.0 };
+        until("answer", &world, "a-1", world.command("tmux").args(["send-keys", "-t", &pane, "y"]));
+        (listed, own)
+    });
+}
+
+pub fn answer() {
+    let world = team();
+    let (pane, mut round) = (world.pane("a-1").id, 0);
+    compare("answer --allow, until an agent of 4 has it", "tmux send-keys", 51, || {
+        round += 2;
+        ask(&world, &pane, round);
+        let id = world.await_item("a-1", &format!("$ job-{round}")).0;
+        let ours = until("answer", &world, "a-1", world.command(ENSEMBLE).args(["answer", &id, "--allow"]));
+        ask(&world, &pane, round + 1);
+        (ours, until("answer", &world, "a-1", world.command("tmux").args(["send-keys", "-t", &pane, "y"])))
+    });
+}
+
 pub fn store() {
     const SENDERS: usize = 8;
     const EACH: usize = 125;

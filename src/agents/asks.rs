@@ -33,7 +33,18 @@ pub fn of_call(tool: &str, input: &Value) -> Asks {
         }
         _ => None,
     };
-    known().unwrap_or_else(|| Asks::Tool { name: tool.to_owned(), input: format!("{input:#}") })
+    known().unwrap_or_else(|| Asks::Tool { name: tool.to_owned(), input: written(input, 0) })
+}
+
+/// A line for each field. Strings are not escaped, since a secret in one must be found.
+fn written(value: &Value, depth: usize) -> String {
+    let line = |name: &str, value: &Value| format!("\n{}{name} {}", "  ".repeat(depth), written(value, depth + 1));
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(|item| line("-", item)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, value)| line(&format!("{name}:"), value)).collect(),
+        other => other.to_string(),
+    }
 }
 
 /// What a write would replace.
@@ -51,5 +62,16 @@ pub fn of_details(details: &Value) -> Option<Asks> {
         "ask_user" => None,
         // The screen has more of the others, so the request only tells one dialog from the next.
         kind => Some(Asks::Tool { name: text("toolName").unwrap_or(kind.to_owned()), input: String::new() }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_s_strings_are_shown_as_they_are() {
+        let asks = of_call("mcp__db__run", &serde_json::json!({"key": "a\"b\\c", "rows": [1]}));
+        assert!(asks == Asks::Tool { name: "mcp__db__run".into(), input: "\nkey: a\"b\\c\nrows: \n  - 1".into() });
     }
 }

@@ -128,7 +128,9 @@ pub fn record(journal: &Path, mut input: impl Read, awaits_plans: bool) -> io::R
     let asker = Asker { pane, subagent: payload.agent_id.clone() };
     // Claude asks about one call at a time, and opens the next dialog before its hook has told of it.
     let has_gone_on = ["PreToolUse", "PostToolUse"].contains(&payload.hook_event_name.as_str());
-    if has_gone_on || signal.as_ref().is_some_and(|own| *own != Signal::Dialog && own.is_in_turn().is_some()) {
+    if signal == Some(Signal::Ended(Background::None)) {
+        requests.close_pane(pane);
+    } else if has_gone_on || signal.as_ref().is_some_and(|own| *own != Signal::Dialog && own.is_in_turn().is_some()) {
         requests.close(&asker);
     }
     let awaited = payload.asks().and_then(|asks| {

@@ -53,11 +53,15 @@ impl Requests {
     pub fn add(&self, asker: Asker, asks: Asks, is_awaited: bool) -> io::Result<String> {
         let at = Time::now();
         let id = format!("{}-{}", at.0, std::process::id());
-        let text = serde_json::to_string(&Stored { asker, request: Request { id: id.clone(), at, asks, is_awaited } })?;
-        if text.len() <= MOST_BYTES {
-            let draft = self.0.join(&id);
-            write_private(&draft, &text).and_then(|()| std::fs::rename(draft, self.file(&id)))?;
+        let mut stored = Stored { asker, request: Request { id: id.clone(), at, asks, is_awaited } };
+        let mut text = serde_json::to_string(&stored)?;
+        // It still tells its dialog from the one before.
+        if text.len() > MOST_BYTES {
+            stored.request.asks = Asks::Tool { name: String::new(), input: String::new() };
+            text = serde_json::to_string(&stored)?;
         }
+        let draft = self.0.join(&id);
+        write_private(&draft, &text).and_then(|()| std::fs::rename(draft, self.file(&id)))?;
         entries(&self.0).iter().skip(MOST_KEPT).for_each(|old| _ = std::fs::remove_file(old));
         Ok(id)
     }
@@ -65,6 +69,13 @@ impl Requests {
     /// The dialogs of this asker have closed.
     pub fn close(&self, asker: &Asker) {
         for stored in self.all().filter(|stored| stored.asker == *asker) {
+            let _ = std::fs::remove_file(self.file(&stored.request.id));
+        }
+    }
+
+    /// Those of its subagents have closed too.
+    pub fn close_pane(&self, pane: Option<PaneId>) {
+        for stored in self.all().filter(|stored| stored.asker.pane == pane) {
             let _ = std::fs::remove_file(self.file(&stored.request.id));
         }
     }

@@ -218,12 +218,21 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
     activity
 }
 
+pub fn follow_hold(observed: &mut ObservedAgent, now: Time) {
+    let is_held = (observed.mail.waiting > 0 || observed.history.queued().is_some())
+        && matches!(observed.presence, Presence::Running(Activity::Draft { .. } | Activity::Unreadable));
+    if let Some(launch) = &mut observed.history.record.launch {
+        launch.held_since = is_held.then(|| launch.held_since.unwrap_or(now));
+    }
+}
+
 /// After an Esc that comes before any answer, Claude puts the turn's prompt back into its input box.
 fn is_interrupted_prompt(observed: &ObservedAgent, pasted: Pasted<'_>, input: &str, now: Time) -> bool {
     let Some(keyed) = observed.keyed().filter(|keyed| keyed.state == EMPTY_BOX) else { return false };
     let limit = if keyed.stage == KeyStage::Interrupted { PROMPT_RETURN } else { SCREEN_LAG };
     let is_recorded = |entry: &Entry| matches!(&entry.event, Event::Prompt(text) if Pasted(text).is_all_of(input));
     now.since(keyed.at) < limit
+        && observed.last_entry.as_ref().is_none_or(|last| last.event != Event::Interrupted)
         && observed.history.sent().is_none_or(|sent| sent.progress.pasted_at < keyed.at)
         && (pasted.is_all_of(input) || observed.last_entry.as_ref().is_some_and(is_recorded))
 }

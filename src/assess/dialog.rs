@@ -11,7 +11,7 @@ use crate::base::time::Time;
 use crate::model::agent_state::State;
 use crate::model::dialog::keyed::KEY_WAIT;
 use crate::model::dialog::request::{Asks, Question, Request};
-use crate::model::dialog::screen::DialogScreen;
+use crate::model::dialog::screen::{DialogScreen, TOO_LONG};
 use crate::model::dialog::{Choice, Dialog, Pick, Purpose};
 use crate::model::hooks::Hooks;
 use crate::model::kind::echo::typed;
@@ -116,7 +116,9 @@ fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Fact
         let is_early = program == Program::Claude && shown.purpose != Purpose::Menu && observed.signals.has_files;
         return (dialog, if is_early { Source::ScreenForNow } else { Source::Screen });
     };
-    let paired = pair(&candidates, &shown, observed);
+    let last = observed.last_entry.as_ref().and_then(|entry| entry.time);
+    // A transcript's calls are written before the first of them is asked about, so their times tell nothing.
+    let paired = pair(&candidates, &shown, last.filter(|_| is_told(observed, program, &shown)));
     let request = paired.unwrap_or(newest);
     let has_twin = candidates.iter().filter(|other| other.asks == request.asks).count() > 1;
     // A program shows more or less of a long text as room allows, and that is still the same dialog.
@@ -133,15 +135,17 @@ fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Fact
     (dialog, Source::Request)
 }
 
+/// Whether its hooks tell of such a dialog. Codex tells none of a question.
+fn is_told(observed: &ObservedAgent, program: Program, shown: &DialogScreen<'_>) -> bool {
+    matches!(observed.signals.hooks, Hooks::Heard(_)) && (program, shown.purpose) != (Program::Codex, Purpose::Question)
+}
+
 /// The requests that the screen does not rule out, newest first.
 fn candidates(observed: &ObservedAgent, program: Program, shown: &DialogScreen<'_>, facts: &dyn Facts) -> Vec<Request> {
     let (Some(launch), Some(pane)) = (observed.launch(), &observed.pane) else { return Vec::new() };
-    // Codex tells no hook of a question.
-    let is_told = matches!(observed.signals.hooks, Hooks::Heard(_))
-        && (program, shown.purpose) != (Program::Codex, Purpose::Question);
     let mut requests = match observed.transcript() {
         _ if shown.purpose == Purpose::Menu => Vec::new(),
-        _ if is_told => facts.requests(&launch.id, pane.id),
+        _ if is_told(observed, program, shown) => facts.requests(&launch.id, pane.id),
         Some(transcript) => facts.transcripts(program).open_calls(transcript),
         None => Vec::new(),
     };
@@ -161,8 +165,16 @@ fn has_clue(request: &Request, shown: &DialogScreen<'_>) -> bool {
     let shows = |text: &str| body.contains(&typed(text));
     let last_line = |text: &str| text.lines().rfind(|line| !typed(line).is_empty()).is_some_and(shows);
     match &request.asks {
-        Asks::Command { command, .. } => shown.command.is_some() || last_line(command),
-        Asks::Edit { files, .. } => files.iter().all(|file| file.rsplit('/').next().is_some_and(shows)),
+        Asks::Command { command, .. } => shown.command.is_some() || last_line(command) || shows(TOO_LONG),
+        Asks::Edit { files, diff } => {
+            // A long line is wrapped around the margin's numbers, so only its start is looked for.
+            let changed = diff.lines().filter(|line| !line.starts_with("+++ ") && !line.starts_with("--- "));
+            let starts = changed.filter_map(|line| line.strip_prefix(['+', '-'])).map(typed);
+            let mut starts = starts.map(|line| line.chars().take(16).collect::<String>()).filter(|own| !own.is_empty());
+            let has_lines = shown.shows_diff() && starts.clone().next().is_some();
+            files.iter().all(|file| file.rsplit('/').next().is_some_and(shows))
+                && (!has_lines || starts.any(|start| body.contains(&start)))
+        }
         Asks::Plan(plan) => last_line(plan),
         Asks::Questions(questions) => questions.iter().any(|own| shows(&own.question)),
         Asks::Tool { name, .. } => name.rsplit("__").next().is_some_and(shows),
@@ -170,8 +182,8 @@ fn has_clue(request: &Request, shown: &DialogScreen<'_>) -> bool {
 }
 
 /// The request that the dialog is about. In doubt there is none, so that nobody approves one thing having read another.
-fn pair<'a>(candidates: &'a [Request], shown: &DialogScreen<'_>, observed: &ObservedAgent) -> Option<&'a Request> {
-    let last = observed.last_entry.as_ref().and_then(|entry| entry.time);
+/// One from before `last` has probably been answered.
+fn pair<'a>(candidates: &'a [Request], shown: &DialogScreen<'_>, last: Option<Time>) -> Option<&'a Request> {
     let is_fresh = |request: &Request| Some(request.at) >= last;
     let only = |fits: &dyn Fn(&Request) -> bool| {
         let mut fitting = candidates.iter().filter(|request| fits(request));
@@ -179,6 +191,7 @@ fn pair<'a>(candidates: &'a [Request], shown: &DialogScreen<'_>, observed: &Obse
     };
     only(&|request| has_clue(request, shown) || is_fresh(request))
         .or_else(|| only(&|request| has_clue(request, shown) && is_fresh(request)))
+        .filter(|request| shown.purpose != Purpose::Permission || has_clue(request, shown))
 }
 
 fn fill_in(dialog: &mut Dialog, request: &Request, shown: &DialogScreen<'_>) {
@@ -187,12 +200,13 @@ fn fill_in(dialog: &mut Dialog, request: &Request, shown: &DialogScreen<'_>) {
         Asks::Edit { files, diff } => (diff.trim_end().to_owned(), Some(format!("changes {}", files.join(", ")))),
         Asks::Plan(plan) => (plan.clone(), Some("a plan".to_owned())),
         Asks::Tool { input, .. } if input.is_empty() => return,
-        Asks::Tool { name, input } => (format!("{name} {input}"), None),
+        Asks::Tool { name, input } => (format!("{name}{input}"), None),
         Asks::Questions(questions) => {
             let body = typed(&shown.body);
             let on_screen = questions.iter().filter(|own| body.contains(&typed(&own.question)));
             // The last page of several lists them all, to be submitted.
-            match on_screen.max_by_key(|own| own.question.len()).filter(|_| shown.form.takes_text) {
+            let is_alone = |one: &&Question| questions.iter().filter(|own| own.question == one.question).count() == 1;
+            match on_screen.max_by_key(|own| own.question.len()).filter(is_alone).filter(|_| shown.form.takes_text) {
                 Some(question) => (question.question.clone(), offer(dialog, question)),
                 None => return,
             }
@@ -210,4 +224,38 @@ fn offer(dialog: &mut Dialog, Question { options, .. }: &Question) -> Option<Str
     }
     let described = options.iter().filter(|own| !own.description.is_empty());
     described.map(|own| format!("{}: {}", own.label, own.description)).reduce(|all, line| all + "\n" + &line)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EDIT: &str = "────────\n Edit file\n a.rs\n╌╌╌╌╌╌╌╌\n 1 -one\n 1 +first\n╌╌╌╌╌╌╌╌\n \
+                        Do you want to make this edit to a.rs?\n ❯ 1. Yes\n   2. No\n\n Esc to cancel";
+
+    fn request(at: i64, asks: Asks) -> Request {
+        Request { id: at.to_string(), at: Time(at), asks, is_awaited: false }
+    }
+
+    fn edit(at: i64, lines: &str) -> Request {
+        request(at, Asks::Edit { files: vec!["/app/a.rs".into()], diff: format!("--- a.rs\n+++ a.rs\n{lines}") })
+    }
+
+    fn paired(candidates: &[Request], last: Option<Time>) -> Option<String> {
+        pair(candidates, &DialogScreen::read(Program::Claude, EDIT), last).map(|request| request.id.clone())
+    }
+
+    #[test]
+    fn a_dialog_gets_only_a_request_that_its_screen_bears_out() {
+        let (own, other) = (|at| edit(at, "-one\n+first"), |at| edit(at, "-two\n+second"));
+        assert_eq!(paired(&[other(2), own(1)], None), Some("1".into()));
+        assert_eq!(paired(&[other(2)], Some(Time(1))), None);
+        assert_eq!(paired(&[request(2, Asks::Tool { name: "Agent".into(), input: "look".into() })], None), None);
+    }
+
+    #[test]
+    fn of_two_requests_that_fit_only_a_hook_s_time_tells_which_is_open() {
+        let both = [edit(3, "-one\n+again"), edit(1, "-one\n+first")];
+        assert_eq!((paired(&both, None), paired(&both, Some(Time(2)))), (None, Some("3".into())));
+    }
 }

@@ -113,6 +113,8 @@ pub struct Sight {
     pub kind: (String, Option<Kind>),
     /// The state of its dialog. With `None`, it must show no dialog.
     pub dialog: Option<String>,
+    /// With no dialog, the state of its input box.
+    pub input: String,
     /// Its launch, whose hooks must have told of nothing since.
     pub hooks: (LaunchId, Hooks),
 }

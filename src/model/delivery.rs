@@ -33,7 +33,8 @@ pub enum Stage {
     Confirmed,
     /// It may have been submitted, so it is not sent again. Later evidence still confirms it.
     Uncertain,
-    /// The agent's model refused the turn, a hook refused the prompt, or its terminal would cut the text.
+    /// The agent's model refused the turn, a hook refused the prompt, an interrupt took it back, or its terminal would
+    /// cut the text.
     Failed,
 }
 
@@ -246,6 +247,11 @@ impl Delivery {
         if matches!(self.stage, Stage::Pasted | Stage::Submitted) {
             self.stage = Stage::Uncertain;
         }
+    }
+
+    /// An interrupt came before any answer, and its program has dropped it from the conversation.
+    pub fn take_back(&mut self) {
+        self.stage = Stage::Failed;
     }
 
     /// The agent's terminal would cut its text, so it is never pasted.

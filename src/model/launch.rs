@@ -76,6 +76,9 @@ pub struct Launch {
     pub hooks_followed: Time,
     #[serde(default)]
     pub dialogs: DialogCount,
+    /// Since when its screen has kept a delivery waiting.
+    #[serde(default)]
+    pub held_since: Option<Time>,
     /// As its pane's mark has it.
     #[serde(default)]
     pub keyed: Option<Keyed>,
@@ -138,6 +141,7 @@ impl Launch {
             terminal: Terminal::Unknown,
             hooks_followed: Time(0),
             dialogs: DialogCount::default(),
+            held_since: None,
             keyed: None,
         }
     }

@@ -10,6 +10,7 @@ use crate::machine::context::TeamContext;
 use crate::model::delivery::{Stage, brief_hash};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::plan::Intent;
+use crate::store::Lock;
 
 /// `who` is an agent, a counted group, or `all` for those whose briefs are unproven.
 pub fn redeliver(
@@ -19,9 +20,19 @@ pub fn redeliver(
     watcher: &mut dyn Watcher,
 ) -> Result<(TeamContext, Outcome)> {
     let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher)?;
-    let intent = Intent::requested();
-    let mut snapshot = Pass::take(&mut ctx, team.clone(), Some(listing), &intent)?.snapshot;
+    let pass = Pass::take(&mut ctx, team, Some(listing), &Intent::requested())?;
+    under_lock((ctx, lock), pass, who, wait_policy, watcher)
+}
 
+/// The same, from a pass that was taken under this lock.
+pub fn under_lock(
+    (mut ctx, lock): (TeamContext, Lock),
+    Pass { team, mut snapshot, .. }: Pass,
+    who: &str,
+    wait_policy: WaitPolicy,
+    watcher: &mut dyn Watcher,
+) -> Result<(TeamContext, Outcome)> {
+    let intent = Intent::requested();
     let is_unproven = |observed: &ObservedAgent| {
         observed.history.queued_brief().is_some()
             || observed.history.brief().is_none_or(|sent| sent.stage() != Stage::Confirmed)

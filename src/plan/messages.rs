@@ -36,9 +36,12 @@ pub fn message_status(
     stored: Stage,
     now: Time,
 ) -> MessageStatus {
-    let holds_it =
-        |delivery: &&Delivery| delivery.progress.mail.is_some_and(|batch| (batch.first..=batch.last).contains(&id));
-    // A batch's span may have a gap where a message was withdrawn.
+    // A batch's span has a gap where a message was withdrawn or went ahead.
+    let holds_it = |delivery: &&Delivery| {
+        delivery.progress.mail.is_some_and(|batch| {
+            [batch.first, batch.last].contains(&id) || (stored.is_open() && (batch.first..batch.last).contains(&id))
+        })
+    };
     let carrier =
         observed.filter(|_| stored != Stage::Failed).and_then(|observed| observed.history.live().find(holds_it));
     let stage = carrier.map_or(stored, Delivery::stage);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Inputs, Step};
 use crate::base::names::AgentName;
 use crate::model::agent_state::State;
+use crate::model::dialog::Purpose;
 use crate::model::inbox::{Item, ItemId, ItemType};
 use crate::model::snapshot::{ObservedAgent, Presence};
 use crate::model::team::Occasion;
@@ -39,7 +40,8 @@ pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<St
             let follows = record.noticed.as_ref().is_some_and(|noticed| noticed.starts_with("Blocked"));
             let still = if follows && dialog.form.is_none() { STILL_AGAIN } else { STILL };
             (!dialog.is_from_screen || inputs.now.since(dialog.since) >= still).then_some(())?;
-            format!("{}/{}", dialog.showing, dialog.round)
+            // A menu changes with each key of the person who uses it.
+            if dialog.purpose == Purpose::Menu { String::new() } else { format!("{}/{}", dialog.showing, dialog.round) }
         }
         // What it asks is not known yet.
         (Some(Occasion::Blocked), None) if !observed.is_suspended => return None,

@@ -47,6 +47,12 @@ fn answer_commands(world: &World, kind: &str) {
     world.ok(&format!("answer {} --deny 'reason-for-{kind}'", next_dialog(world, kind, &long, &[]).0));
     wait_until("the model has the reason", || !turns(kind, &format!("reason-for-{kind}")).is_empty());
     assert_eq!((lines(), world.read("refused")), (2, String::new()));
+
+    // A refusal with no reason may end the turn, and the agent then waits for a word.
+    world.ok(&format!("wait {kind}"));
+    send(world, kind, "RUN: touch refused");
+    world.ok(&format!("answer {} --deny", next_dialog(world, kind, "touch refused", &[]).0));
+    wait_until("it has an item", || world.items().iter().any(|item| item["agent"] == kind && item["type"] == "reply"));
 }
 
 #[test]
@@ -175,6 +181,9 @@ fn an_interrupt_leaves_no_draft_and_a_command_runs() {
         assert!(!screen.contains("Rewind") && turns(kind, "SAY: second-at-once").len() == 1, "{screen}");
         world.ok(&format!("answer {id} --dismiss"));
     }
+    // Claude drops a prompt that is interrupted before any answer, so that must not count as delivered.
+    let stages = world.feed().into_iter().filter(|message| message["text"] == "SLOW: 50");
+    assert!(stages.into_iter().all(|message| message["recipients"].to_string().contains("failed")));
     world.run("send claude --command compact").exits(2).says("begins with /");
     for (kind, command, words) in
         [("claude", "/compact", "ompacted"), ("codex", "/compact", "ompacted"), ("gemini", "/compress", "ompress")]

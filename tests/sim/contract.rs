@@ -181,7 +181,7 @@ impl Contract {
         let (pane, observed) = (self.pane("typist"), self.agent("typist"));
         let launch = observed.launch().unwrap();
         let (kind, hooks) = (("bot".to_owned(), launch.kind_keys.clone()), (launch.id.clone(), observed.signals.hooks));
-        let sight = Box::new(Sight { kind, dialog: Some("of another screen".into()), hooks });
+        let sight = Box::new(Sight { kind, dialog: Some("of another screen".into()), input: String::new(), hooks });
         let mark = Mark { sent: None, ..pane.mark.clone().unwrap() };
         self.type_into(&pane, Keys::Stroke(Stroke::key("y"), sight), Some(mark));
         assert_eq!(self.pane("typist").mark, pane.mark);

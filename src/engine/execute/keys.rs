@@ -11,6 +11,7 @@ use crate::base::shell;
 use crate::machine::Machine;
 use crate::machine::calls::{Input, Keymap, Keys, SendKeys, Sight};
 use crate::machine::local::program_link;
+use crate::model::delivery::Delivery;
 use crate::model::dialog::form::Stroke;
 use crate::model::dialog::keyed::{KeyStage, Keyed};
 use crate::model::kind::screen::TrustKey;
@@ -167,17 +168,24 @@ impl Executor<'_> {
 
 fn intend_stroke(observed: &mut ObservedAgent, stroke: &Stroke, keyed: &Keyed) -> Option<Keys> {
     let is_for_turn = matches!(keyed.stage, KeyStage::Interrupted | KeyStage::Cleared);
+    let (kind, screen) = (observed.kind.as_ref()?, observed.screen.as_ref()?);
+    let input = kind.input_state(screen);
     // The model has not seen the prompt that is cleared.
-    if keyed.stage == KeyStage::Cleared
-        && observed.history.sent().is_some_and(|sent| sent.progress.introduction.is_some())
+    let is_cleared =
+        |sent: &&Delivery| keyed.stage == KeyStage::Cleared && kind.holds_all_of(screen, &sent.payload(kind));
+    if let Some(token) = observed.history.sent().filter(is_cleared).map(|sent| sent.token.clone())
+        && let Some(sent) = observed.history.delivery_mut(&token)
     {
-        observed.history.record.introduced = false;
+        sent.take_back();
+        let had_introduction = sent.progress.introduction.is_some();
+        observed.history.record.introduced &= !had_introduction;
     }
     let launch = observed.history.record.launch.as_mut()?;
     launch.keyed = Some(keyed.clone());
     let sight = Sight {
         kind: (launch.kind.clone()?, launch.kind_keys.clone()),
         dialog: (!is_for_turn).then(|| keyed.state.clone()),
+        input,
         hooks: (launch.id.clone(), observed.signals.hooks),
     };
     Some(Keys::Stroke(stroke.clone(), Box::new(sight)))

@@ -4,7 +4,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::Line;
-use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, TableState};
+use ratatui::widgets::{Block, Borders, Cell, HighlightSpacing, Paragraph, Row, Table, TableState};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::Monitor;
@@ -34,7 +34,7 @@ pub fn draw_list(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {
     let table = Table::new(items.iter().filter_map(row), widths.into_iter().chain([Constraint::Fill(1)]))
         .header(Row::new(["INBOX", "TYPE", "AGE", ""]).style(Style::new().dim()));
     let selected = monitor.selection().map(|(index, _)| index).filter(|&index| index < items.len());
-    frame.render_stateful_widget(super::view::selectable(table), area, &mut TableState::new().with_selected(selected));
+    frame.render_stateful_widget(selectable(table), area, &mut TableState::new().with_selected(selected));
 }
 
 /// Its choices stay in view. Returns by how many lines its text can scroll.
@@ -86,4 +86,12 @@ pub fn keys(item: &ShownItem) -> String {
         (true, "enter go there"),
     ];
     keys.into_iter().filter_map(|(is_there, key)| is_there.then_some(key)).collect::<Vec<_>>().join("  ")
+}
+
+pub fn selectable(table: Table<'_>) -> Table<'_> {
+    table
+        .column_spacing(2)
+        .highlight_symbol("> ")
+        .highlight_spacing(HighlightSpacing::Always)
+        .row_highlight_style(Style::new().bold())
 }

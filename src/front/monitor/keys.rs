@@ -1,7 +1,7 @@
 //! What each key means in the monitor.
 
 use std::sync::mpsc::Sender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -71,6 +71,8 @@ impl Monitor {
         let takes = |kind: ReplyKind| item.actions.contains(&kind);
         let reply = match (key, key.to_digit(10)) {
             _ if self.moved_at.is_some_and(|at| at.elapsed() < READING_TIME) => {
+                // The rest of a word that is being typed is no answer either.
+                self.moved_at = Some(Instant::now());
                 return self.message = "This is a new item: read it, then press the key again.".into();
             }
             ('y', _) if takes(ReplyKind::Allow) => Reply::Allow,

@@ -4,7 +4,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::Line;
-use ratatui::widgets::{Block, Borders, Cell, HighlightSpacing, Paragraph, Row, Table, TableState, Wrap};
+use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, TableState, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Monitor, inbox_view, scene};
@@ -109,15 +109,7 @@ fn draw_agents(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {
     let table = Table::new(scene.rows.iter().map(row), widths)
         .header(Row::new(["AGENT", "KIND", "STATE", scene.extra, "LAST"]).style(Style::new().dim()));
     let selected = monitor.selection().and_then(|(index, _)| index.checked_sub(scene.items.len()));
-    frame.render_stateful_widget(selectable(table), area, &mut TableState::new().with_selected(selected));
-}
-
-pub(super) fn selectable(table: Table<'_>) -> Table<'_> {
-    table
-        .column_spacing(2)
-        .highlight_symbol("> ")
-        .highlight_spacing(HighlightSpacing::Always)
-        .row_highlight_style(Style::new().bold())
+    frame.render_stateful_widget(inbox_view::selectable(table), area, &mut TableState::new().with_selected(selected));
 }
 
 fn draw_screen(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {

@@ -39,7 +39,9 @@ pub fn confirm(
     let fact = |format: &str, value: usize| (format.to_owned(), value.to_string());
     let cursor = [fact("cursor_x", screen.cursor_column), fact("cursor_y", screen.cursor_row.unwrap_or_default())];
     let Some(wanted) = &sight.dialog else {
-        return Ok((kind.read(&screen, Pasted::default()) != Reading::Blocked).then(|| cursor.into()));
+        let is_same =
+            kind.read(&screen, Pasted::default()) != Reading::Blocked && kind.input_state(&screen) == sight.input;
+        return Ok(is_same.then(|| cursor.into()));
     };
     let (lines, state) = kind.dialog_state(&screen);
     // tmux keeps a log of its commands.

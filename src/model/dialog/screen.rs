@@ -15,6 +15,8 @@ const PLACEHOLDERS: [&str; 5] =
 /// The rows that allow something once, and change no setting.
 pub const ONCE: [&str; 6] =
     ["Yes", "Yes, proceed (y)", "Yes, just this once (y)", "Allow once", "Allow", "Yes, proceed"];
+/// What Claude shows in place of a very long command.
+pub const TOO_LONG: &str = "(value cannot be shown in full";
 /// The most lines that follow a list: its keys, and Codex's field.
 const FOOTER: usize = 12;
 
@@ -71,6 +73,14 @@ impl DialogScreen<'_> {
     pub fn offer(&self) -> String {
         let rows = self.form.rows.iter().filter(|row| !row.is_field && self.purpose != Purpose::Question);
         digest(rows.map(|row| typed(&row.label)))
+    }
+
+    /// Whether it has a numbered line that is added or removed.
+    pub fn shows_diff(&self) -> bool {
+        self.body.lines().any(|line| {
+            let (number, rest) = line.trim_start().split_once(' ').unwrap_or_default();
+            number.parse::<u32>().is_ok() && rest.trim_start().starts_with(['+', '-'])
+        })
     }
 
     pub fn state(&self) -> String {
@@ -286,7 +296,7 @@ fn command(program: Program, above: &[&str]) -> Option<ShownCommand> {
         Program::Codex => &above[above.iter().position(|line| line.starts_with("  $ "))?..],
         _ => return None,
     };
-    if lines.first()?.trim_start().starts_with("(value cannot be shown in full") {
+    if lines.first()?.trim_start().starts_with(TOO_LONG) {
         return None;
     }
     let is_gap = |line: &&str| line.contains("… ") && line.contains(" line") || line.contains(" hidden");

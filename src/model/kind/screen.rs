@@ -1,6 +1,6 @@
 //! Reads what an agent is doing from its screen, by its kind's regexes and by where its cursor is.
 
-use super::echo::Pasted;
+use super::echo::{Pasted, typed};
 use super::input_box::{self, InputBox};
 use super::{Kind, Pattern, Program};
 use crate::base::digest::digest;
@@ -158,6 +158,16 @@ impl Kind {
 
     pub fn shows_empty_box(&self, screen: &Screen) -> bool {
         self.input_box(screen).is_some_and(|found| found.is_empty)
+    }
+
+    /// A hash of the draft in its input box.
+    pub fn input_state(&self, screen: &Screen) -> String {
+        digest(self.input_box(screen).filter(|found| !found.is_empty).map(|found| typed(found.text)))
+    }
+
+    /// Whether its input box holds this text and no more.
+    pub fn holds_all_of(&self, screen: &Screen, text: &str) -> bool {
+        self.input_box(screen).is_some_and(|found| Pasted(text).is_all_of(found.text))
     }
 
     /// The lines of the dialog on its screen, and a hash of their state. Without a `dialog_program`, it takes

@@ -42,11 +42,14 @@ pub fn answer(
     let reason =
         if let Reply::Deny(reason) = reply { Some(reason.as_str()).filter(|own| !own.is_empty()) } else { None };
     let waits = !matches!(wait_policy, WaitPolicy::None);
-    let mut goal = Answering { item, reason, waits, last_key: (0, now), has_answered: false };
+    let mut goal = Answering { item, reason, waits, last_key: (0, now), has_answered: false, still_asks: false };
     let progress = Engine::acting(ctx, intent).run(Some((Some(lock), pass)), &mut goal)?;
     ctx.hand_over(true)?;
     let (id, part) = (&item.id, if goal.last_key.0 > 0 { "the answer was not submitted" } else { "nothing was typed" });
     match progress {
+        Progress::Taken if goal.still_asks => {
+            Ok((Exit::Done, format!("{did}; it shows a dialog again, see `ensemble inbox`")))
+        }
         Progress::Taken => Ok((Exit::Done, format!("{did}, and its dialog has closed"))),
         Progress::Wait if goal.has_answered && !waits => Ok((Exit::Done, format!("{did}; nothing is proven"))),
         Progress::Unknown => {
@@ -81,6 +84,8 @@ struct Answering<'a> {
     /// How many keys the pane's mark has shown, and since when.
     last_key: (u8, Time),
     has_answered: bool,
+    /// It shows a dialog that is known only by its screen, so that may be the same one with an echo of the key.
+    still_asks: bool,
 }
 
 impl Goal for Answering<'_> {
@@ -98,6 +103,8 @@ impl Goal for Answering<'_> {
         let observed = pass.snapshot.agents.get(&answer.agent);
         let (progress, typed) =
             (answer.progress(observed, now), observed.and_then(|observed| answer.last_key(observed)));
+        self.still_asks =
+            observed.and_then(|observed| observed.dialog.as_ref()).is_some_and(|open| open.form.is_none());
         if let Some(keyed) = typed {
             (self.last_key, self.has_answered) = ((keyed.count, keyed.at), keyed.stage.ends_answer());
         }

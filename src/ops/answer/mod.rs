@@ -65,7 +65,7 @@ pub fn answer(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher)
     let (exit, detail) = if item.kind.is_dialog() {
         dialog::answer(&mut ctx, lock, pass, &item, &reply, options.wait_policy)?
     } else {
-        remedy::answer(target, (ctx, lock), &item, &reply, options.wait_policy, watcher)?
+        remedy::answer(target, (ctx, lock, pass), &item, &reply, options.wait_policy, watcher)?
     };
     Ok(Answered { team: target.name.clone(), id: item.id, agent: item.agent, exit, detail })
 }

@@ -1,6 +1,7 @@
 //! The answer to an item that is no dialog: a message, one of its remedies, or nothing.
 
 use crate::base::error::{Exit, Result};
+use crate::engine::Pass;
 use crate::engine::converge::{Outcome, WaitPolicy};
 use crate::machine::context::TeamContext;
 use crate::model::inbox::{Item, Remedy, Reply};
@@ -19,7 +20,7 @@ const RETRY: &str = "Your last attempt failed. Try again.";
 /// A message has the item's id as its key, so of two answers at once one is stored. The item is closed only after that.
 pub fn answer(
     target: &Target,
-    (mut ctx, lock): (TeamContext, Lock),
+    (mut ctx, lock, pass): (TeamContext, Lock, Pass),
     item: &Item,
     reply: &Reply,
     wait_policy: WaitPolicy,
@@ -47,18 +48,18 @@ pub fn answer(
         drop(lock);
         return ctx.hand_over(true).map(|()| (Exit::Done, "dismissed".to_owned()));
     };
-    // Each of these ends the item by its own effect, or fails and leaves it.
-    drop(lock);
+    // Each of these ends the item by its own effect, or fails and leaves it. Only a brief could be sent twice.
     let mut go = |to: &str, from: u32| {
         let options = phase::Options { to, from: Some(from), dry_run: false, force: false, wait_policy };
         phase::go(target, &options, watcher).map(|(_, _, outcome)| outcome)
     };
-    let (outcome, did) = match remedy {
-        Remedy::RetryPhase(serial, name) => (go(name, *serial)?, "its phase has begun again"),
-        Remedy::SkipPhase(serial) => (go("next", *serial)?, "the team has left its phase"),
-        Remedy::Redeliver => {
-            (Some(redeliver::redeliver(target, agent, wait_policy, watcher)?.1), "its brief was sent again")
+    let lock = (*remedy == Remedy::Redeliver).then_some(lock);
+    let (outcome, did) = match (remedy, lock) {
+        (_, Some(lock)) => {
+            (Some(redeliver::under_lock((ctx, lock), pass, agent, wait_policy, watcher)?.1), "its brief was sent again")
         }
+        (Remedy::RetryPhase(serial, name), _) => (go(name, *serial)?, "its phase has begun again"),
+        (Remedy::SkipPhase(serial), _) => (go("next", *serial)?, "the team has left its phase"),
         _ => {
             let options =
                 start_stop::Options { ask: Ask::Start, flags: Default::default(), forget: false, wait_policy };
