@@ -218,14 +218,6 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
     activity
 }
 
-pub fn follow_hold(observed: &mut ObservedAgent, now: Time) {
-    let is_held = (observed.mail.waiting > 0 || observed.history.queued().is_some())
-        && matches!(observed.presence, Presence::Running(Activity::Draft { .. } | Activity::Unreadable));
-    if let Some(launch) = &mut observed.history.record.launch {
-        launch.held_since = is_held.then(|| launch.held_since.unwrap_or(now));
-    }
-}
-
 /// After an Esc that comes before any answer, Claude puts the turn's prompt back into its input box.
 fn is_interrupted_prompt(observed: &ObservedAgent, pasted: Pasted<'_>, input: &str, now: Time) -> bool {
     let Some(keyed) = observed.keyed().filter(|keyed| keyed.state == EMPTY_BOX) else { return false };

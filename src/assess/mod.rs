@@ -86,7 +86,6 @@ pub fn assess(
         turn::follow(observed, facts, now);
         evidence::weigh(observed, facts, now);
         dialog::follow(observed, status, facts, now);
-        activity::follow_hold(observed, now);
         observed.has_lost_worktree = has_lost_worktree(observed, facts);
         let is_marked = |pane: &OwnPane| pane.mark == mark_for(info, &observed.name, &observed.history);
         observed.stale_mark = observed.is_running() && !observed.pane.as_ref().is_some_and(is_marked);

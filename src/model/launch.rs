@@ -76,9 +76,6 @@ pub struct Launch {
     pub hooks_followed: Time,
     #[serde(default)]
     pub dialogs: DialogCount,
-    /// Since when its screen has kept a delivery waiting.
-    #[serde(default)]
-    pub held_since: Option<Time>,
     /// As its pane's mark has it.
     #[serde(default)]
     pub keyed: Option<Keyed>,
@@ -141,7 +138,6 @@ impl Launch {
             terminal: Terminal::Unknown,
             hooks_followed: Time(0),
             dialogs: DialogCount::default(),
-            held_since: None,
             keyed: None,
         }
     }

@@ -1,7 +1,6 @@
 //! What needs a person. `inbox`, `status`, the monitor, the page, the labels and the events all take it from here.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::messages::{MessageStatus, waits_for};
 use super::{Hold, Plan, delivery};
@@ -19,8 +18,6 @@ use crate::model::transcript::Event;
 
 /// The floor of the inbox's record is raised once it is this many messages behind.
 const FLOOR_STEP: MessageId = 500;
-/// How long a screen must have held a delivery for that to be an item.
-const HOLD_LAG: Duration = Duration::from_millis(200);
 
 /// Oldest first, with the replies last.
 pub fn items(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time) -> Vec<Item> {
@@ -206,14 +203,9 @@ impl Member<'_> {
             let notice = self.notice(&["suspended", self.last_delivery()], Hold::Suspended.to_string());
             return Some(Item { takes_reply: false, ..notice });
         }
-        // A reader without the lock may see a paste that its ledger does not have yet, so one look is not enough.
-        let since = observed.launch().and_then(|launch| launch.held_since);
-        let has_lasted = since.is_some_and(|since| self.now.since(since) >= HOLD_LAG);
         let cause = match waits_for(self.team, observed, self.now) {
-            Some(MessageStatus::Held(Hold::Draft)) if has_lasted && !observed.may_be_in_turn() => {
-                Hold::Draft.to_string()
-            }
-            Some(MessageStatus::Held(hold @ Hold::Unreadable)) if has_lasted => hold.to_string(),
+            Some(MessageStatus::Held(Hold::Draft)) if !observed.may_be_in_turn() => Hold::Draft.to_string(),
+            Some(MessageStatus::Held(hold @ Hold::Unreadable)) => hold.to_string(),
             Some(MessageStatus::InputOff) => "input to its pane is turned off".to_owned(),
             _ => return self.uncertain(),
         };

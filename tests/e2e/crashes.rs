@@ -220,7 +220,7 @@ fn a_full_disk_is_named_and_kills_nobody_and_down_still_works() {
     root("cat /dev/zero >$ENSEMBLE_STATE_DIR/filler").exits(1);
     world.edit("'one'", "'two'");
     world.edit("hello", "again");
-    world.run("apply").exits(1).says("disk is full");
+    world.run("apply").exits(1).says("free some space");
     world.run("doctor").exits(1).says("is full");
     assert_eq!(
         (world.panes(), world.prompts("b").len(), world.agent("b")["delivery"].as_str()),

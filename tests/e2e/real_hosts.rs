@@ -83,7 +83,8 @@ fn claude_and_codex_on_a_host_are_proven_have_hooks_and_every_tool_and_resume() 
     {
         world.ok(&format!("send {agent} --reply 'TOOL: {tool} {{}}'"));
         let log = std::fs::read_to_string(std::env::var("LAB_LOG").unwrap()).unwrap();
-        assert!(log.lines().any(|row| row.contains("tool_result") && row.contains(answer)), "{tool}");
+        let results: Vec<&str> = log.lines().filter(|row| row.contains("tool_result")).collect();
+        assert!(results.iter().any(|row| row.contains(answer)), "{tool}: {:?}", results.last());
     }
     assert!(world.agent("codex")["tokens"].as_u64() > Some(0));
 

@@ -52,7 +52,8 @@ fn answer_commands(world: &World, kind: &str) {
     world.ok(&format!("wait {kind}"));
     send(world, kind, "RUN: touch refused");
     world.ok(&format!("answer {} --deny", next_dialog(world, kind, "touch refused", &[]).0));
-    wait_until("it has an item", || world.items().iter().any(|item| item["agent"] == kind && item["type"] == "reply"));
+    let is_reply = |item: &Value| item["agent"] == kind && item["type"] == "reply";
+    wait_until("it has an item", || world.ok("inbox --json").json()["items"].as_array().unwrap().iter().any(is_reply));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn claude_works_after_a_small_terminal_and_its_teammate_is_logged_in_and_ends_wi
     world.ok("apply");
     let before = world.panes();
     at_terminal(&world, "-x 40 -y 10", "tmux attach -t app");
-    wait_until("the cause is named", || world.ok("status").out.contains("its pane is too small (20x4)"));
+    wait_until("the cause is named", || world.ok("status").out.contains("its pane is too small (20x3)"));
     world.tmux("-L terminal kill-server");
     wait_until("the size is back", || world.panes() == before);
 

@@ -82,8 +82,9 @@ def codex_calls(text, tools):
     """The (name, arguments) pairs that a prompt asks Codex for."""
     if spec := directive("TOOL", text):
         name, args = spec.split(" ", 1)
-        for tool in tools:
-            for inner in tool.get("tools", [tool]):
+        # Those of MCP servers come last, and one of Codex's own may end in the same word.
+        for tool in reversed(tools):
+            for inner in reversed(tool.get("tools", [tool])):
                 if inner.get("name", "").endswith(name):
                     space = {} if inner is tool else {"namespace": tool["name"]}
                     return [({"name": inner["name"], **space}, json.loads(args))]

@@ -16,7 +16,7 @@ use crate::model::message::Mailbox;
 use crate::model::pane::Listing;
 use crate::model::phase_progress::PhaseState;
 use crate::model::record::History;
-use crate::model::snapshot::{ObservedAgent, Snapshot, TmuxState};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot, TmuxState};
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
 use crate::plan::Intent;
@@ -76,7 +76,7 @@ pub fn observe(
         let tmux_state = add(&mut snapshot, team, &histories, &host, observation);
         snapshot.hosts.insert(host, fault.map_or(Ok(tmux_state), Err));
     }
-    if has_missed_launch(ctx, &snapshot, &histories)? {
+    if has_missed_launch(ctx, &snapshot, &histories)? || has_missed_paste(ctx, &snapshot, &histories)? {
         return observe(ctx, team, None, intent, None);
     }
     for observed in snapshot.agents.values_mut() {
@@ -96,6 +96,20 @@ pub fn observe(
         observe_phase(ctx, &mut snapshot)?;
     }
     Ok(snapshot)
+}
+
+/// Without the lock, a text can be pasted after the ledger is read and before the screens are. It then looks like a
+/// person's draft.
+fn has_missed_paste(ctx: &TeamContext, snapshot: &Snapshot, read: &BTreeMap<AgentName, History>) -> Result<bool> {
+    let mut drafting = snapshot.agents.values().filter(|observed| {
+        matches!(observed.presence, Presence::Running(Activity::Draft { ours: false } | Activity::Unreadable))
+    });
+    if drafting.clone().next().is_none() {
+        return Ok(false);
+    }
+    let current = ctx.ledger.histories()?;
+    let sent = |histories: &BTreeMap<AgentName, History>, name| Some(histories.get(name)?.sent()?.token.clone());
+    Ok(drafting.any(|observed| sent(read, &observed.name) != sent(&current, &observed.name)))
 }
 
 /// Without the lock, an agent can be launched after the ledger is read and before the panes are. Its pane then looks

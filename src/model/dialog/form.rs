@@ -76,6 +76,7 @@ impl Form {
             (|key: &str| Next::Type(Stroke::key(key), stage), || Next::Type(Stroke::key("Enter"), KeyStage::Answered));
         let is_on_other =
             |at: usize| self.rows.iter().any(|row| row.number == at && row.label.starts_with(CODEX_OTHER));
+        let is_on_field = |at: usize| self.rows.iter().any(|row| row.number == at && row.is_field);
         match (pick, &self.selected) {
             (Pick::Refuse, _) => Next::Type(Stroke::key("Escape"), KeyStage::Refused),
             (Pick::Text(text), Some(Selected::Field(shown))) if is_filled && !holds(shown, text) => Next::Wait,
@@ -90,6 +91,8 @@ impl Form {
             }
             (Pick::Text(_), Some(Selected::Field(_))) => Next::InUse,
             (Pick::Text(_), Some(Selected::Row(at))) if is_on_other(*at) => press("Tab"),
+            // Gemini opens the field one frame after its row is selected.
+            (Pick::Text(_), Some(Selected::Row(at))) if is_on_field(*at) => Next::Wait,
             (Pick::Text(_), Some(Selected::Row(_))) => press("Down"),
             // In the field, a digit would be text.
             (_, Some(Selected::Field(_) | Selected::Submit)) => press("Up"),

@@ -256,7 +256,9 @@ fn find_field(program: Program, form: &mut Form, above: &[&str], below: &[&str])
     form.takes_text = !is_review;
     let field = match (program, &form.selected) {
         (Program::Claude, _) => form.rows.last().filter(|_| !is_review).map(|row| row.number),
-        (Program::Gemini, Some(Selected::Row(number))) if says_submit(below) => Some(*number),
+        (Program::Gemini, Some(Selected::Row(number))) if says_submit(below) => {
+            form.rows.last().map(|row| row.number).filter(|last| last == number)
+        }
         (Program::Gemini, None) if above.iter().any(|line| line.trim() == "Review your answers:") => {
             form.rows = vec![Row { number: 1, label: "Submit answers".into(), is_ticked: None, is_field: false }];
             (form.selected, form.takes_digits, form.takes_text) = (Some(Selected::Row(1)), false, false);
@@ -303,4 +305,38 @@ fn command(program: Program, above: &[&str]) -> Option<ShownCommand> {
     let part = lines.split(is_gap).map(|part| typed(&part.concat())).max_by_key(String::len).unwrap_or_default();
     let letters = if program == Program::Codex { part.strip_prefix('$').unwrap_or(&part).to_owned() } else { part };
     Some(ShownCommand { letters, is_cut: lines.iter().any(is_gap) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Pick;
+    use super::super::form::{Next, Stroke};
+    use super::super::keyed::KeyStage;
+    use super::*;
+
+    #[test]
+    fn recorded_dialogs_have_their_purpose_and_a_selected_row() {
+        for (program, name) in [(Program::Claude, "claude"), (Program::Codex, "codex"), (Program::Gemini, "gemini")] {
+            for (file, purpose) in [("permission", Purpose::Permission), ("trust", Purpose::Menu)] {
+                let path = format!("{}/tests/fixtures/screens/{name}/blocked-{file}.txt", env!("CARGO_MANIFEST_DIR"));
+                let screen = std::fs::read_to_string(path).unwrap();
+                let shown = DialogScreen::read(program, screen.trim_end());
+                assert!(shown.purpose == purpose && shown.form.rows.len() > 1, "{name}: {shown:?}");
+                assert!(matches!(shown.form.selected, Some(Selected::Row(_))), "{name}: {shown:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_text_for_gemini_waits_for_the_footer_that_follows_its_selection() {
+        let next = |selected: usize, footer: &str| {
+            let [red, own] = [1, 2].map(|row| if row == selected { '●' } else { ' ' });
+            let rows = format!("│ {red} 1.  Red │\n│ {own} 2.  Enter a custom value │");
+            let screen = format!("╭──╮\n│ Answer Questions │\n│ Which? │\n{rows}\n│ │\n│ Enter to {footer} │\n╰──╯");
+            DialogScreen::read(Program::Gemini, &screen).form.next(&Pick::Text("green".into()), false)
+        };
+        assert_eq!(next(1, "submit"), Next::Type(Stroke::key("Down"), KeyStage::Moving));
+        assert_eq!(next(2, "select"), Next::Wait);
+        assert_eq!(next(2, "submit"), Next::Type(Stroke::Paste("green".into()), KeyStage::Filled));
+    }
 }

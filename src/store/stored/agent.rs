@@ -129,8 +129,6 @@ stored! {
         #[serde(default)]
         dialogs: DialogCount,
         #[serde(default)]
-        held_since: Option<Time>,
-        #[serde(default)]
         keyed: Option<Keyed>,
     } with {
         /// The members of a stop. An older ledger has nothing more of it.
