@@ -109,6 +109,9 @@ fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Fact
         form: Some(shown.form.clone()),
         ..bare
     };
+    if program == Program::Gemini && shown.is_half_drawn() {
+        return (dialog, Source::Nothing);
+    }
     let candidates = candidates(observed, program, &shown, facts);
     let Some(newest) = candidates.first() else {
         let last = observed.last_entry.as_ref().and_then(|entry| entry.time).unwrap_or_default();

@@ -120,6 +120,8 @@ pub struct Progress {
     pub answered: bool,
     /// Set once a hook has refused it.
     pub leftover: Option<Leftover>,
+    #[serde(default)]
+    pub is_taken_back: bool,
     /// No longer of interest to the planner, only as history.
     pub retired: bool,
 }
@@ -251,7 +253,7 @@ impl Delivery {
 
     /// An interrupt came before any answer, and its program has dropped it from the conversation.
     pub fn take_back(&mut self) {
-        self.stage = Stage::Failed;
+        (self.stage, self.progress.is_taken_back) = (Stage::Failed, true);
     }
 
     /// The agent's terminal would cut its text, so it is never pasted.

@@ -45,6 +45,8 @@ pub enum Finding {
     RefusedByHook(String),
     CrashLoop,
     LineTooLong,
+    /// An interrupt came before any answer to its brief, and its program has dropped that.
+    TakenBack,
     ActionFailed(String),
 
     /// How the message that the request follows stands with this agent.
@@ -70,7 +72,9 @@ impl Finding {
             After(_, standing) => *standing,
             Message(message_status) => message_status.standing(),
             Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply | Superseded | Unreachable => Standing::Stuck,
-            Died { .. } | Refused(_) | RefusedByHook(_) | CrashLoop | LineTooLong | ActionFailed(_) => Standing::Failed,
+            Died { .. } | Refused(_) | RefusedByHook(_) | CrashLoop | LineTooLong | TakenBack | ActionFailed(_) => {
+                Standing::Failed
+            }
         }
     }
 
@@ -156,7 +160,9 @@ impl std::fmt::Display for MessageStatus {
             MessageStatus::Unreachable => "stored, and waits until its host can be reached",
             MessageStatus::Uncertain => "uncertain: it was sent, but there is no evidence that it was taken",
             MessageStatus::Withdrawn => "withdrawn",
-            MessageStatus::Failed => "failed: its model refused the turn, or its terminal would cut a long line",
+            MessageStatus::Failed => {
+                "failed: its model refused the turn, an interrupt took it back, or its terminal would cut a long line"
+            }
         })
     }
 }

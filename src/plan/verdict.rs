@@ -196,6 +196,7 @@ fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding 
         (None, _) if sent.is_some_and(Delivery::is_refused_by_hook) => {
             Finding::RefusedByHook(observed.hook_refusal.clone().unwrap_or_default())
         }
+        (None, Some(Stage::Failed)) if sent.is_some_and(|sent| sent.progress.is_taken_back) => Finding::TakenBack,
         (None, Some(Stage::Failed)) => Finding::Refused(observed.refusal.clone()),
         _ if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => {
             Finding::Refused(observed.refusal.clone())

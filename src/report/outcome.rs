@@ -48,6 +48,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Refused(_) => "failed: its model refused the brief".into(),
         Finding::RefusedByHook(reason) => format!("failed: {}", hook_refusal(reason)),
         Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
+        Finding::TakenBack => "failed: an interrupt took its brief back before any answer".into(),
         Finding::ActionFailed(cause) => format!("failed: {cause}"),
         Finding::Message(status) => status.to_string(),
     }
@@ -111,6 +112,7 @@ fn next_step(Verdict { agent, finding }: &Verdict, outcome: &Outcome) -> Option<
         Finding::Uncertain | Finding::AwaitsEvidence => {
             format!("look with {attach}; if it does not have the brief, {redeliver} sends it again")
         }
+        Finding::TakenBack => format!("{redeliver} sends it again"),
         Finding::LineTooLong => "break the brief into lines of under 1,000 bytes, then apply again".into(),
         Finding::Hindered(Hold::Unreadable) => {
             format!("look with {attach}; a dialog may be open, or the pane too small for its input box")

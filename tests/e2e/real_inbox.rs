@@ -183,8 +183,8 @@ fn an_interrupt_leaves_no_draft_and_a_command_runs() {
         world.ok(&format!("answer {id} --dismiss"));
     }
     // Claude drops a prompt that is interrupted before any answer, so that must not count as delivered.
-    let stages = world.feed().into_iter().filter(|message| message["text"] == "SLOW: 50");
-    assert!(stages.into_iter().all(|message| message["recipients"].to_string().contains("failed")));
+    let slow: Vec<Value> = world.feed().into_iter().filter(|message| message["text"] == "SLOW: 50").collect();
+    assert!(slow.len() == 2 && slow.iter().all(|message| message["recipients"].to_string().contains("failed")));
     world.run("send claude --command compact").exits(2).says("begins with /");
     for (kind, command, words) in
         [("claude", "/compact", "ompacted"), ("codex", "/compact", "ompacted"), ("gemini", "/compress", "ompress")]

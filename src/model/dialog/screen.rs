@@ -75,6 +75,13 @@ impl DialogScreen<'_> {
         digest(rows.map(|row| typed(&row.label)))
     }
 
+    /// Whether its frame is open at the bottom. A large dialog reaches tmux in several writes.
+    pub fn is_half_drawn(&self) -> bool {
+        let margin = self.lines.first().and_then(|top| top.split_once('╭')).map(|(margin, _)| margin);
+        let is_closed = |margin: &str| self.lines.iter().any(|line| line.starts_with(&format!("{margin}╰")));
+        margin.is_some_and(|margin| margin.trim().is_empty() && !is_closed(margin))
+    }
+
     /// Whether it has a numbered line that is added or removed.
     pub fn shows_diff(&self) -> bool {
         self.body.lines().any(|line| {
@@ -322,7 +329,9 @@ mod tests {
                 let screen = std::fs::read_to_string(path).unwrap();
                 let shown = DialogScreen::read(program, screen.trim_end());
                 assert!(shown.purpose == purpose && shown.form.rows.len() > 1, "{name}: {shown:?}");
-                assert!(matches!(shown.form.selected, Some(Selected::Row(_))), "{name}: {shown:?}");
+                assert!(matches!(shown.form.selected, Some(Selected::Row(_))) && !shown.is_half_drawn(), "{shown:?}");
+                let cut = &screen[..screen.rfind("2. ").unwrap_or_default()];
+                assert!(program != Program::Gemini || DialogScreen::read(program, cut).is_half_drawn());
             }
         }
     }

@@ -212,6 +212,8 @@ stored! {
         confirmed_at: Time,
         answered: bool,
         leftover: Option<Leftover>,
+        #[serde(default)]
+        is_taken_back: bool,
         retired: bool,
     } with {
         stage: Stage,
