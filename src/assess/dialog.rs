@@ -15,7 +15,7 @@ use crate::model::dialog::screen::{DialogScreen, TOO_LONG};
 use crate::model::dialog::{Choice, Dialog, Pick, Purpose};
 use crate::model::hooks::Hooks;
 use crate::model::kind::echo::typed;
-use crate::model::kind::screen::still;
+use crate::model::kind::screen::{place_in_history, still};
 use crate::model::kind::{Kind, Program};
 use crate::model::pane::{Depth, Screen};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
@@ -72,10 +72,15 @@ fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Fact
         let pane = observed.pane.as_ref().filter(|_| kind.dialog_program().is_none())?.id;
         facts.screens(&[(pane, Depth::Rows)]).ok()?.remove(&pane)
     };
-    let state = kind.dialog_state(rows().as_ref().unwrap_or(screen)).1;
+    let rows = rows();
+    let state = kind.dialog_state(rows.as_ref().unwrap_or(screen)).1;
     let sent = observed.history.sent().map(|sent| sent.token.to_string()).unwrap_or_default();
+    let words = digest([&still(&screen.text), &sent]);
+    let known = || Some(observed.launch()?.dialogs.open.as_ref()?.0.clone()).filter(|open| open.starts_with(&words));
+    let has_no_place = rows.as_ref().is_some_and(|rows| place_in_history(rows).is_none());
     let bare = Dialog {
-        showing: digest([&state, &still(&screen.text), &sent]),
+        // Repaints that push its place out of sight do not make it another.
+        showing: has_no_place.then(known).flatten().unwrap_or_else(|| format!("{words}{state}")),
         round: 0,
         is_answered: false,
         state,

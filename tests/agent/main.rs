@@ -197,6 +197,7 @@ impl Agent {
             }
         };
         let receipt = if self.taken > 0 { format!("GOT {}\r\n", self.taken) } else { String::new() };
+        io::stdout().flush()?;
         // In one write, which `Stdout` would split at the last line.
         let mut out = fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
         out.write_all(format!("\x1b[H\x1b[2Jscripted agent\r\n{receipt}{}{last}", self.said).as_bytes())

@@ -11,7 +11,7 @@ use crate::machine::context::TeamContext;
 use crate::model::hooks::Hooks;
 use crate::model::kind::Kind;
 use crate::model::kind::echo::Pasted;
-use crate::model::kind::screen::{Reading, is_spinner};
+use crate::model::kind::screen::{Reading, is_spinner, place_in_history};
 use crate::model::pane::Depth;
 
 /// How many of a dialog's last lines tmux compares.
@@ -50,7 +50,9 @@ pub fn confirm(
     let shown = lines.iter().rev().filter(is_fit).take(MOST_LINES);
     let mut facts: Vec<_> = shown.map(|line| fact(&format!("!=:#{{C/r:{}}},0", regex_for(line)), 1)).collect();
     if kind.dialog_program().is_none() {
-        facts.extend(cursor.into_iter().chain([fact("history_size", screen.scrolled as usize)]));
+        // With a program that repaints, the history grows all the time.
+        let is_repainted = place_in_history(&screen).unwrap_or(0) + lines.len() <= screen.scrolled as usize;
+        facts.extend(cursor.into_iter().chain((!is_repainted).then(|| fact("history_size", screen.scrolled as usize))));
     }
     Ok((state == *wanted).then_some(facts))
 }

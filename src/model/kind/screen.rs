@@ -47,6 +47,15 @@ impl Program {
     }
 }
 
+/// Where a screen of `Depth::Rows` stands in its pane's history. The same words may be shown anew, and then follow other
+/// lines there. A mere repaint adds only copies of them. `None` if the history has no other line.
+pub fn place_in_history(screen: &Screen) -> Option<usize> {
+    let lines: Vec<&str> = screen.visible().lines().collect();
+    let history: Vec<&str> = screen.text.lines().take(screen.history_lines).collect();
+    let newest_other = history.iter().rev().position(|line| !line.is_empty() && !lines.contains(line));
+    newest_other.map(|copies| (screen.scrolled as usize).saturating_sub(copies))
+}
+
 impl Kind {
     fn input_box<'a>(&self, screen: &'a Screen) -> Option<InputBox<'a>> {
         input_box::find(self.program.filter(|_| !self.has_own_regexes)?, screen)
@@ -178,13 +187,8 @@ impl Kind {
             let state = dialog.state();
             return (dialog.lines, state);
         }
-        // The same words may be shown anew, and then follow other lines in the pane's history. A mere repaint adds
-        // only copies of them.
-        let lines: Vec<&str> = screen.visible().lines().collect();
-        let history: Vec<&str> = screen.text.lines().take(screen.history_lines).collect();
-        let newest_other = history.iter().rev().position(|line| !line.is_empty() && !lines.contains(line));
-        let place = newest_other.map_or(0, |copies| (screen.scrolled as usize).saturating_sub(copies));
-        (lines, digest([still(screen.visible()), place.to_string()]))
+        let place = place_in_history(screen).unwrap_or(0);
+        (screen.visible().lines().collect(), digest([still(screen.visible()), place.to_string()]))
     }
 
     /// For the programs that have no flag or variable for trust.
