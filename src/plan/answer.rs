@@ -63,9 +63,8 @@ impl Answer {
             (_, None) if observed.keyed().is_some_and(is_taken) => return Progress::Second,
             (_, Some(own)) if now.since(own.at) > KEY_WAIT || own.count > MOST_KEYS => return Progress::NoEffect,
             // It may be half drawn.
-            (None, Some(_)) if observed.dialog.is_none() || now.since(self.steady.1) < KEY_WAIT / 5 => {
-                return Progress::Wait;
-            }
+            (None, Some(_)) if observed.dialog.is_none() => return Progress::Wait,
+            (None, _) if now.since(self.steady.1) < KEY_WAIT / 5 => return Progress::Wait,
             (None, _) => return Progress::Gone,
             (Some((dialog, _)), _) if dialog.round != self.round => return Progress::Gone,
             (Some((dialog, _)), Some(own)) if own.stage.ends_answer() || own.state == dialog.state => {

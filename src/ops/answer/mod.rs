@@ -3,6 +3,8 @@
 mod dialog;
 mod remedy;
 
+use std::time::Duration;
+
 use super::messages::Caller;
 use super::select::{self, Opened, Purpose, Target};
 use super::{Watcher, status};
@@ -13,7 +15,12 @@ use crate::engine::Pass;
 use crate::engine::converge::WaitPolicy;
 use crate::model::inbox::{ItemId, Reply, ReplyKind, ShownItem};
 use crate::model::message::MAX_MESSAGE;
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::plan::Intent;
+
+/// A dialog that is being redrawn is missing for a moment, so it is looked for again.
+const MORE_LOOKS: usize = 5;
+const LOOK_GAP: Duration = Duration::from_millis(60);
 
 pub struct Options<'a> {
     pub id: &'a str,
@@ -55,7 +62,15 @@ pub fn answer(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher)
     let missing =
         |error: Error| if error.class == Class::Missing && target.info().is_ok() { gone(options.id) } else { error };
     let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher).map_err(missing)?;
-    let pass = Pass::take(&mut ctx, team, Some(listing), &Intent::requested())?;
+    let mut pass = Pass::take(&mut ctx, team, Some(listing), &Intent::requested())?;
+    for _ in 0..MORE_LOOKS {
+        let is_asking = |observed: &ObservedAgent| observed.presence == Presence::Running(Activity::Blocked);
+        if pass.plan.items.iter().any(|item| *item.id == *options.id) || !pass.snapshot.all().any(is_asking) {
+            break;
+        }
+        ctx.dir.disk.sleep(LOOK_GAP);
+        pass = Pass::take(&mut ctx, pass.team, None, &Intent::requested())?;
+    }
     let Some(item) = pass.plan.items.iter().find(|item| *item.id == *options.id).cloned() else {
         let fault = pass.snapshot.faults().into_iter().next();
         return Err(fault.into_iter().fold(gone(options.id), |error, fault| error.hint(fault.message)));
