@@ -64,6 +64,8 @@ pub(super) fn is_resting(observed: &ObservedAgent, now: Time) -> bool {
     let may_return = is_claude && observed.last_entry.as_ref().is_none_or(|last| last.event != Event::Interrupted);
     observed.keyed().is_some_and(|keyed| match keyed.stage {
         KeyStage::Interrupted if may_return => now.since(keyed.at) < REST_FOR_PROMPT,
+        // Its reason is stored once the key is proven, and goes first.
+        KeyStage::Refused if observed.mail.waiting > 0 && observed.mail.urgent.is_none() => now.since(keyed.at) < GAP,
         KeyStage::Interrupted | KeyStage::Refused | KeyStage::Cleared => now.since(keyed.at) < REST,
         KeyStage::Moving | KeyStage::Filled | KeyStage::Answered => false,
     })

@@ -88,6 +88,8 @@ impl Agent {
     fn run(&mut self) -> io::Result<()> {
         let stdin = io::stdin();
         let mut buffer = vec![0; 1 << 16];
+        // More would fill the pane's history, and tmux would trim that.
+        let mut repaints = 0..300;
         loop {
             self.draw()?;
             while poll(
@@ -101,7 +103,7 @@ impl Agent {
                     self.input = self.value("--then-draft").map_or(self.input.clone(), |draft| draft.clone().into());
                     self.mode = Mode::Ready;
                     self.draw()?;
-                } else if self.has("--repaint") {
+                } else if self.has("--repaint") && repaints.next().is_some() {
                     self.draw()?;
                 }
             }
