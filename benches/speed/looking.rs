@@ -56,7 +56,7 @@ pub fn monitor() {
     let mut round = 0;
     compare("a dialog shows in the monitor of 12 agents", "in its own pane", 31, || {
         wait_until("all are at rest", || {
-            world.screen("=view:").contains("a-7") && !world.screen("=view:").contains("blocked")
+            world.screen("=view:").contains("a-7") && !world.screen("=view:").contains("permission")
         });
         // Not in step with the monitor's own rhythm.
         round += 1;
@@ -69,7 +69,7 @@ pub fn monitor() {
             }
             Sample { ms: ms_since(start), mb: 0.0 }
         };
-        let (own, shown) = (until(&pane, "Allow this?"), until("=view:", "blocked"));
+        let (own, shown) = (until(&pane, "Allow this?"), until("=view:", "permission"));
         slowest = slowest.max(shown.ms);
         world.release("a-7");
         (shown, own)

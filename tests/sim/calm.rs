@@ -8,6 +8,7 @@ use ensemble::base::error::{Exit, Result};
 use ensemble::engine::Pass;
 use ensemble::engine::converge::WaitPolicy;
 use ensemble::machine::context::TeamContext;
+use ensemble::model::labels::{Labelling, Relabel};
 use ensemble::model::launch::LaunchFlags;
 use ensemble::model::snapshot::{Activity, Presence};
 use ensemble::model::team::Restart;
@@ -114,10 +115,19 @@ fn check_nothing_waits() -> Result<()> {
     // Nothing waits for a mark that is behind, as after a person has submitted an uncertain brief.
     let mut plan = pass.plan.clone();
     plan.steps.retain(|(_, step)| *step != Step::Mark);
+    // A label turns from waiting to idle at the supervisor's next look, and a window's flag alone keeps no supervisor.
+    plan.relabels.retain(|(location, relabel)| match relabel {
+        Relabel::Pane(pane, state) => !pass.snapshot.all().any(|own| {
+            (&own.host, own.pane.as_ref().map(|own| own.id)) == (location, Some(*pane))
+                && own.shown_state.replace("waiting", "idle") == *state
+        }),
+        Relabel::Window(_, labelling) => *labelling == Labelling::Off || with(|world| world.supervisor.is_some()),
+    });
     if ctx.info.state() == TeamState::Closing {
         problems.push("the team stays on its way down".into());
     } else if plan.is_due() {
-        problems.push(format!("this is due, and nobody does it: {:?} {:?}", pass.plan.actions, pass.plan.steps));
+        problems
+            .push(format!("this is due, and nobody does it: {:?} {:?} {:?}", plan.actions, plan.steps, plan.relabels));
     } else if plan == pass.plan && with(|world| world.supervisor.is_none()) {
         problems.push(format!("the team waits for {requeue:?}, and has no supervisor"));
     }
