@@ -38,6 +38,8 @@ fn await_prompts(world: &World, agent: &str, prompts: &[&str]) {
 
 /// Puts a script in tmux's place. `$tmux` is the real one, and `$app` the team's folder.
 fn wrap_tmux(world: &World, script: &str) {
+    // A supervisor keeps the tmux that it was started with, and may get to any step first.
+    await_no_supervisor(world);
     let tmux = world.in_checkout("command -v tmux");
     world.program("tmux", &format!("tmux={tmux} app={}\n{script}", world.dir.display()));
 }
@@ -141,7 +143,6 @@ fn enter_is_not_pressed_on_what_a_person_typed_after_the_paste() {
         let world = World::new();
         world.manifest(BOT);
         world.edit("[kinds.bot]", &format!("[kinds.bot]{input}"));
-        world.ok("apply");
         wrap_tmux(
             &world,
             r#"case "$*" in *source-file*) ;; *) exec $tmux "$@";; esac
@@ -150,6 +151,7 @@ fn enter_is_not_pressed_on_what_a_person_typed_after_the_paste() {
                 $tmux send-keys -t %0 mine; until $tmux capture-pane -p -t %0 | grep -q mine; do sleep 0.01; done
             esac; exit $status"#,
         );
+        world.ok("apply");
         world.run("send a 'a message from the user' --timeout 1500ms").exits(3);
         assert!(world.screen("%0").contains("the user mine"), "{input}");
         assert_eq!((world.logged("a", "paste").len(), world.logged("a", "enter").len()), (1, 0), "{input}");
@@ -206,7 +208,6 @@ fn ctrl_c_in_down_relaunches_nobody_and_strands_no_message() {
 #[test]
 fn the_message_of_a_send_that_met_a_tmux_stall_is_delivered() {
     let world = team(&format!("{}{BOT}", crate::support::NO_LABELS));
-    await_no_supervisor(&world);
     world.write("stall", "");
     wrap_tmux(&world, r#"while [ -e $app/stall ]; do sleep 0.05; done; exec $tmux "$@""#);
     world.run("send a hello").exits(1).says("needs no second `send`");
