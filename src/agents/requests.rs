@@ -68,14 +68,16 @@ impl Requests {
 
     /// The dialogs of this asker have closed.
     pub fn close(&self, asker: &Asker) {
-        for stored in self.all().filter(|stored| stored.asker == *asker) {
-            let _ = std::fs::remove_file(self.file(&stored.request.id));
-        }
+        self.close_if(|own| own == asker);
     }
 
     /// Those of its subagents have closed too.
     pub fn close_pane(&self, pane: Option<PaneId>) {
-        for stored in self.all().filter(|stored| stored.asker.pane == pane) {
+        self.close_if(|own| own.pane == pane);
+    }
+
+    fn close_if(&self, has_closed: impl Fn(&Asker) -> bool) {
+        for stored in self.all().filter(|stored| has_closed(&stored.asker)) {
             let _ = std::fs::remove_file(self.file(&stored.request.id));
         }
     }

@@ -76,7 +76,7 @@ pub fn observe(
         let tmux_state = add(&mut snapshot, team, &histories, &host, observation);
         snapshot.hosts.insert(host, fault.map_or(Ok(tmux_state), Err));
     }
-    if has_missed_launch(ctx, &snapshot, &histories)? || has_missed_paste(ctx, &snapshot, &histories)? {
+    if is_ahead_of_ledger(ctx, &snapshot, &histories)? {
         return observe(ctx, team, None, intent, None);
     }
     for observed in snapshot.agents.values_mut() {
@@ -98,33 +98,25 @@ pub fn observe(
     Ok(snapshot)
 }
 
-/// Without the lock, a text can be pasted after the ledger is read and before the screens are. It then looks like a
-/// person's draft.
-fn has_missed_paste(ctx: &TeamContext, snapshot: &Snapshot, read: &BTreeMap<AgentName, History>) -> Result<bool> {
-    let mut drafting = snapshot.agents.values().filter(|observed| {
+/// Without the lock, another process can act after the ledger is read and before the panes are. A new launch then looks
+/// like one whose record is lost and whose start is long past, and a paste like a person's draft.
+fn is_ahead_of_ledger(ctx: &TeamContext, snapshot: &Snapshot, read: &BTreeMap<AgentName, History>) -> Result<bool> {
+    let has_launch = |histories: &BTreeMap<AgentName, History>, observed: &ObservedAgent| {
+        let recorded = histories.get(&observed.name).and_then(|history| history.record.launch.as_ref());
+        recorded.map(|launch| &launch.id) == observed.launch().map(|launch| &launch.id)
+    };
+    let is_drafting = |observed: &ObservedAgent| {
         matches!(observed.presence, Presence::Running(Activity::Draft { ours: false } | Activity::Unreadable))
-    });
-    if drafting.clone().next().is_none() {
+    };
+    if snapshot.agents.values().all(|observed| has_launch(read, observed) && !is_drafting(observed)) {
         return Ok(false);
     }
     let current = ctx.ledger.histories()?;
     let sent = |histories: &BTreeMap<AgentName, History>, name| Some(histories.get(name)?.sent()?.token.clone());
-    Ok(drafting.any(|observed| sent(read, &observed.name) != sent(&current, &observed.name)))
-}
-
-/// Without the lock, an agent can be launched after the ledger is read and before the panes are. Its pane then looks
-/// like one whose record is lost, and whose start is long past.
-fn has_missed_launch(ctx: &TeamContext, snapshot: &Snapshot, read: &BTreeMap<AgentName, History>) -> Result<bool> {
-    let is_in = |histories: &BTreeMap<AgentName, History>, observed: &ObservedAgent| {
-        let recorded = histories.get(&observed.name).and_then(|history| history.record.launch.as_ref());
-        recorded.map(|launch| &launch.id) == observed.launch().map(|launch| &launch.id)
-    };
-    let mut unrecorded = snapshot.agents.values().filter(|observed| !is_in(read, observed)).peekable();
-    if unrecorded.peek().is_none() {
-        return Ok(false);
-    }
-    let current = ctx.ledger.histories()?;
-    Ok(unrecorded.any(|observed| is_in(&current, observed)))
+    Ok(snapshot.agents.iter().any(|(name, observed)| {
+        (!has_launch(read, observed) && has_launch(&current, observed))
+            || (is_drafting(observed) && sent(read, name) != sent(&current, name))
+    }))
 }
 
 /// What the ledger says of the agents, and the part of that for each computer.

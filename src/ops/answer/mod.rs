@@ -62,18 +62,18 @@ pub fn answer(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher)
     let missing =
         |error: Error| if error.class == Class::Missing && target.info().is_ok() { gone(options.id) } else { error };
     let mut more_looks = 0..MORE_LOOKS;
-    let (lock, mut ctx, pass) = loop {
+    let (lock, mut ctx, pass, item) = loop {
         let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher).map_err(missing)?;
         let pass = Pass::take(&mut ctx, team, Some(listing), &Intent::requested())?;
         let is_asking = |observed: &ObservedAgent| observed.presence == Presence::Running(Activity::Blocked);
-        let is_found = pass.plan.items.iter().any(|item| *item.id == *options.id);
-        if is_found || !pass.snapshot.all().any(is_asking) || more_looks.next().is_none() {
-            break (lock, ctx, pass);
+        let item = pass.plan.items.iter().find(|item| *item.id == *options.id).cloned();
+        if item.is_some() || !pass.snapshot.all().any(is_asking) || more_looks.next().is_none() {
+            break (lock, ctx, pass, item);
         }
         drop(lock);
         ctx.dir.disk.sleep(LOOK_GAP);
     };
-    let Some(item) = pass.plan.items.iter().find(|item| *item.id == *options.id).cloned() else {
+    let Some(item) = item else {
         let fault = pass.snapshot.faults().into_iter().next();
         return Err(fault.into_iter().fold(gone(options.id), |error, fault| error.hint(fault.message)));
     };

@@ -53,14 +53,20 @@ pub fn answer(
         let options = phase::Options { to, from: Some(from), dry_run: false, force: false, wait_policy };
         phase::go(target, &options, watcher).map(|(_, _, outcome)| outcome)
     };
-    let lock = (*remedy == Remedy::Redeliver).then_some(lock);
-    let (outcome, did) = match (remedy, lock) {
-        (_, Some(lock)) => {
+    let (outcome, did) = match remedy {
+        Remedy::Redeliver => {
             (Some(redeliver::under_lock((ctx, lock), pass, agent, wait_policy, watcher)?.1), "its brief was sent again")
         }
-        (Remedy::RetryPhase(serial, name), _) => (go(name, *serial)?, "its phase has begun again"),
-        (Remedy::SkipPhase(serial), _) => (go("next", *serial)?, "the team has left its phase"),
+        Remedy::RetryPhase(serial, name) => {
+            drop(lock);
+            (go(name, *serial)?, "its phase has begun again")
+        }
+        Remedy::SkipPhase(serial) => {
+            drop(lock);
+            (go("next", *serial)?, "the team has left its phase")
+        }
         _ => {
+            drop(lock);
             let options =
                 start_stop::Options { ask: Ask::Start, flags: Default::default(), forget: false, wait_policy };
             (Some(start_stop::steer(target, agent, &options, watcher)?.outcome), "it was started again")
