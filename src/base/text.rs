@@ -13,7 +13,8 @@ pub fn without_controls(text: &str) -> String {
 pub fn with_visible_controls(text: &str) -> String {
     let is_hidden = |c: char| match c {
         '\n' | '\t' => false,
-        '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}' => true,
+        '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' => true,
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}' => true,
         _ => c.is_control(),
     };
     let mut visible = String::with_capacity(text.len());

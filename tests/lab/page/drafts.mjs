@@ -47,10 +47,10 @@ await step("a send that ends while another team is on show", async () => {
   assert.deepEqual([await page.inputValue("#text"), prompts("b")], ["", ["half a thought"]]);
 });
 
-await step("a send whose answer is lost does not go twice", async () => {
+await step("a send whose answer is lost does not go twice, by whichever button", async () => {
   await page.route("**/messages?*", (route) => route.fetch().then(() => route.abort()), { times: 1 });
   await page.fill("#text", "once");
-  await press(page, "Send");
+  await press(page, "Interrupt and send");
   await sees(page, "#sent", "Send again");
   await page.reload();
   await press(page, "Send");
@@ -97,5 +97,20 @@ await step("an answer that is being written outlasts a reload, and its item", as
   await follow(page.locator("#agents"), /^b /);
   await sees(page, "#about h2", "b");
   assert.equal(await page.inputValue("#text"), "since it is too early");
+});
+
+await step("a reply is not sent to an agent at a dialog, and its refusal outlasts a later success", async () => {
+  await tell("b", "EXEC ensemble send user 'may I?'\nNEED ls");
+  const [message, dialog] = ["wrote to you", "$ ls"].map((hasText) => page.locator(".item", { hasText }));
+  await dialog.waitFor();
+  await message.locator("textarea").fill("yes please");
+  await press(message, "Reply");
+  await sees(page, "#toast .bad", "Not sent: b is at a question");
+  await press(dialog, "Allow once");
+  await sees(page, "#toast .good", "b: allowed");
+  assert.equal(await page.locator("#toast .bad").count(), 2);
+  await inspect(page, "toasts");
+  assert.equal(await message.locator("textarea").inputValue(), "yes please");
+  assert(!(await ensemble("feed", "--team", "app", "--json")).includes("yes please"));
 });
 await finish();

@@ -1,6 +1,6 @@
 // An agent's view, and applying the plan.
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { rmSync, symlinkSync, writeFileSync } from "node:fs";
 import {
   edit,
   ensemble,
@@ -47,6 +47,23 @@ await step("the diff has the work that is not committed", async () => {
   await inspect(page, "diff");
 });
 
+await step("no file's text can hide another file's diff, or a part of its own", async () => {
+  const forged = `${process.env.STATE}/teams/app/worktrees/a/z`;
+  writeFileSync(forged, "x\rdiff --git a/shared b/shared\n\x1b[8mhidden\u{e0041}\n");
+  await press(page, "Refresh");
+  await sees(page, "#work .added", "+x\\u{d}diff --git a/shared b/shared +\\u{1b}[8mhidden\\u{e0041}");
+  await sees(page, "#work .added", "+<i>two</i>");
+});
+
+await step("a file that has become a link shows both as removed and as added", async () => {
+  const file = `${process.env.STATE}/teams/app/worktrees/a/shared`;
+  rmSync(file);
+  symlinkSync("z", file);
+  await press(page, "Refresh");
+  await sees(page, "#work .added", /^\+z/);
+  await sees(page, "#work .removed", "-1 -2 -3");
+});
+
 await step("an interrupt ends the turn, and its message arrives", async () => {
   await tell("a", "WORK");
   await sees(page, "#about", "working");
@@ -85,5 +102,18 @@ await step("only the plan that was shown is applied", async () => {
   await press(page, "Apply 1 change");
   await sees(page, "#plan", "No changes");
   assert.equal(prompts("a").at(-1), "another");
+});
+
+await step("a forced plan is not applied once its box is cleared, though no other plan can be had", async () => {
+  await tell("a", "WORK");
+  await sees(page, "#agents li", /^aworking/);
+  edit("worktree = true", "worktree = true\nenv.MODE = 'new'");
+  await press(page, "Refresh");
+  await page.check("#plan input");
+  await sees(page, "#plan .danger:not([aria-disabled])", "Apply");
+  await page.route("**/plan?*", (route) => route.abort());
+  await page.uncheck("#plan input");
+  await sees(page, "#plan", "This may be out of date");
+  assert.equal(await page.getAttribute("#plan .danger", "aria-disabled"), "true");
 });
 await finish();

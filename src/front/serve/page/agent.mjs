@@ -5,13 +5,16 @@ import { composer } from "./composer.mjs";
 import { h } from "./dom.mjs";
 import { isRunning, runJob, toast } from "./jobs.mjs";
 import { messageRow, waitingFor } from "./messages.mjs";
-import { badge, button, jobState, link, steady } from "./parts.mjs";
+import { badge, button, jobState, link, loadState, steady } from "./parts.mjs";
 import { state } from "./store.mjs";
-import { age, clean, dotted } from "./text.mjs";
+import { age, clean, count, dotted } from "./text.mjs";
 import { agentOnShow, workOnShow, workView } from "./work.mjs";
 
 const TONES = { starting: "good", working: "good", blocked: "warn", waiting: "info", unknown: "warn" };
 const STEERING = { stop: ["Stop", "Stopping…"], start: ["Start", "Starting…"], restart: ["Restart", "Restarting…"] };
+
+/** After this long, an agent that was refused a stop may be in another turn. */
+const FORCE_FOR_MS = 60_000;
 
 export const hasFailed = (agent) => agent.state === "error" || agent.crashed || agent.failed;
 export const toneOf = (agent) => (hasFailed(agent) ? "bad" : (TONES[agent.state] ?? ""));
@@ -52,7 +55,7 @@ export function agentRow(team, agent) {
 async function steer(team, name, verb, force) {
   const work = () =>
     call("POST", path`teams/${team}/agents/${name}/${verb}`, { query: { force }, limitMs: CHANGE_LIMIT_MS });
-  const { result } = await runJob(`steer ${team}/${name}`, STEERING[verb][1], work, { verb });
+  const { result } = await runJob(`steer ${team}/${name}`, STEERING[verb][1], work, { verb, at: Date.now() });
   if (result) toast(result.agents.map(({ name, detail }) => `${name} of ${team}: ${detail}`).join("\n"));
 }
 
@@ -64,7 +67,7 @@ function steering(team, agent) {
   const act = (verb) =>
     button(isUp ? "" : "primary", STEERING[verb][0], () => steer(team, agent.name, verb), isRunning(key));
   // Only after the server has said what would be lost.
-  const isHeld = job?.error?.outcome?.actions.some((action) => action.held);
+  const isHeld = job?.error?.outcome?.actions.some((action) => action.held) && Date.now() - job.at < FORCE_FOR_MS;
   const force =
     isHeld && button("danger", `${STEERING[job.verb][0]} anyway`, () => steer(team, agent.name, job.verb, true));
   return [steady(verbs.join(), verbs.map(act)), jobState(key, force)];
@@ -74,6 +77,8 @@ export function agentView(team, name) {
   const agent = agentOnShow();
   const tab = (view, label) => link("tab", { team, agent: name, view }, workOnShow() === view, label);
   const waiting = waitingFor(team, name);
+  const unlisted = (agent?.waiting ?? 0) - waiting.length;
+  const { feed } = state.loaded;
   return [
     h(
       `section.card.stack.${agent && hasFailed(agent) ? "failing" : ""}`,
@@ -100,6 +105,10 @@ export function agentView(team, name) {
           waiting.map((message) => messageRow(team, message)),
         ),
       ],
+      unlisted > 0 &&
+        feed?.data?.earlier &&
+        h("p.quiet", `${count(unlisted, "earlier message")} not delivered yet: see the team's messages.`),
+      feed?.error && loadState(feed),
       agent?.kind && composer(team, name),
     ),
   ];

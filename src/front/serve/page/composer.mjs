@@ -14,7 +14,7 @@ const scopeOf = (team, agent) => `${team}/${agent ?? ""}`;
 const withKinds = (team) => teamNamed(team)?.agents.filter((agent) => agent.kind) ?? [];
 
 /** The recipients that are at a dialog. A message would wait behind it, and then arrive as a prompt. */
-function atDialog(team, to) {
+export function atDialog(team, to) {
   return withKinds(team).filter((agent) => (to === "all" || agent.name === to) && agent.state === "blocked");
 }
 
@@ -37,12 +37,15 @@ async function send(team, scope, to, manner, { mayQueue = false } = {}) {
   if (isRunning(`send ${scope}`)) return;
   if (!draft?.text.trim()) return document.getElementById("text").focus();
   if (!to) return report({ error: "Choose an agent to send to." });
-  if (!mayQueue && !manner.interrupt && atDialog(team, to).length) return report({ isStopped: true, manner });
   const { text } = draft;
   const body = { to, text, ...manner };
-  // It keeps its key, so that sending it again after an error or a reload cannot double it.
-  const asked = JSON.stringify(body);
-  const key = draft.attempt?.asked === asked ? draft.attempt.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
+  // It keeps its key, so that sending it again after an error or a reload cannot double it, by whichever button.
+  const asked = JSON.stringify([to, text]);
+  const isAgain = draft.attempt?.asked === asked;
+  // The dialog may be what its first copy has led to.
+  const mayWait = mayQueue || manner.interrupt || isAgain;
+  if (!mayWait && atDialog(team, to).length) return report({ isStopped: true, manner });
+  const key = isAgain ? draft.attempt.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
   edit(scope, { attempt: { asked, key } });
   report({ error: "The page was reloaded before the server answered. Send again: it cannot arrive twice." });
   const options = { body, query: { timeout: WAIT_SECONDS }, headers: { "Idempotency-Key": key } };

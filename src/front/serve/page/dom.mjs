@@ -28,7 +28,9 @@ function keyed(children, prefix = "") {
 
 export function patch(parent, children) {
   const record = drawn.get(parent) ?? drawn.set(parent, {}).get(parent);
-  const wanted = new Map(keyed(children));
+  const wanted = new Map();
+  // A key can come from what an agent wrote, and one that is repeated must not hide a child.
+  for (const [key, child] of keyed(children)) wanted.set(wanted.has(key) ? `${wanted.size} ${key}` : key, child);
   const nodes = (record.nodes ??= new Map());
   // These go first, so that no node that stays has to be moved, which would take its focus and selection.
   for (const [key, node] of nodes) {

@@ -1,9 +1,9 @@
 // What needs a person, each item whole and with its buttons.
 
-import { call, path } from "./api.mjs";
-import { addToDraft } from "./composer.mjs";
+import { CHANGE_LIMIT_MS, call, path } from "./api.mjs";
+import { addToDraft, atDialog } from "./composer.mjs";
 import { h } from "./dom.mjs";
-import { isRunning, runJob, toast } from "./jobs.mjs";
+import { isRunning, runWithToast, toast } from "./jobs.mjs";
 import { button, diffLines, foldable, link, onSubmitKey, prose, steady } from "./parts.mjs";
 import { state, subscribe, teamNamed, update } from "./store.mjs";
 import { age, clean, dotted, exact } from "./text.mjs";
@@ -19,6 +19,10 @@ const TYPES = {
   reply: ["", "replied"],
 };
 
+/** A dialog that is being redrawn is missing for a moment. */
+const GONE_AFTER_MS = 1000;
+
+const isDialog = (item) => item.type === "permission" || item.type === "question";
 export const itemKey = ({ team, id }) => `${team}/${id}`;
 export const needsInput = (item) => item.type !== "reply";
 export const titleOf = (item) => `${item.agent ?? "The team"} ${(TYPES[item.type] ?? TYPES.notice)[1]}`;
@@ -26,29 +30,46 @@ export const titleOf = (item) => `${item.agent ?? "The team"} ${(TYPES[item.type
 async function answer(item, body, done) {
   const key = itemKey(item);
   const who = item.agent ?? item.team;
+  if (body.text && !isDialog(item) && atDialog(item.team, item.agent).length)
+    return toast(`Not sent: ${who} is at a question, which a reply does not answer. Answer that first.`, true);
   const work = async () => {
-    const answered = await call("POST", path`teams/${item.team}/inbox/${item.id}`, { body });
-    update(() => delete state.answers[key]);
+    const written = state.answers[key] ?? {};
+    update(() => (written.wasSent = true));
+    const options = { body, limitMs: CHANGE_LIMIT_MS };
+    const answered = await call("POST", path`teams/${item.team}/inbox/${item.id}`, options).catch((error) => {
+      update(() => (written.wasSent = !error.status));
+      throw error;
+    });
+    // A reply is stored by then, proven or not.
+    if (answered.proven || !isDialog(item)) update(() => delete state.answers[key]);
     return answered;
   };
-  const { result, error } = await runJob(`item ${key}`, "Answering…", work);
-  if (error) toast(`${who}: ${error.message}`, true);
-  else if (result) {
-    const { proven, detail } = result;
-    toast(proven ? `${who}: ${done}.` : `${who}: not proven: ${detail}`, !proven);
-  }
+  const result = await runWithToast(`item ${key}`, who, work);
+  if (result) toast(result.proven ? `${who}: ${done}.` : `${who}: not proven: ${result.detail}`, !result.proven);
+}
+
+function isOrphaned(key) {
+  const team = teamNamed(state.answers[key]?.team);
+  const isListed = state.overview?.items.some((item) => itemKey(item) === key);
+  return team && !team.error && !isListed && !isRunning(`item ${key}`);
+}
+
+function makeDraft(key) {
+  const { text, team, agent, wasSent } = state.answers[key];
+  update(() => delete state.answers[key]);
+  if (!text.trim() || !agent) return;
+  addToDraft(team, agent, text);
+  const doubt = wasSent ? " It may have arrived already." : "";
+  toast(`That item has gone. What you wrote is now a draft for ${agent}.${doubt}`, true);
 }
 
 /** An item can go while its answer is being written. Those words then become a draft for its agent. */
 export function keepOrphanedAnswers() {
+  const pending = new Set();
   subscribe(() => {
-    for (const [key, { text, team, agent }] of Object.entries(state.answers)) {
-      const isKnown = teamNamed(team) && !teamNamed(team).error;
-      if (!isKnown || isRunning(`item ${key}`) || state.overview.items.some((item) => itemKey(item) === key)) continue;
-      update(() => delete state.answers[key]);
-      if (!text.trim() || !agent) continue;
-      addToDraft(team, agent, text);
-      toast(`That item has gone. What you wrote is now a draft for ${agent}.`, true);
+    for (const key of Object.keys(state.answers).filter((key) => isOrphaned(key) && !pending.has(key))) {
+      pending.add(key);
+      setTimeout(() => pending.delete(key) && isOrphaned(key) && makeDraft(key), GONE_AFTER_MS);
     }
   });
 }
@@ -67,7 +88,6 @@ function controls(item) {
   const [mayAllow, mayDeny, mayWrite, mayDismiss] = ["allow", "deny", "text", "dismiss"].map((action) =>
     item.actions.includes(action),
   );
-  const isDialog = item.type === "permission" || item.type === "question";
   const act = (style, label, body, done) => button(style, label, () => answer(item, body, done), isBusy);
   const choice = (words, index) =>
     act(
@@ -98,7 +118,7 @@ function controls(item) {
     ),
   });
   // Among a permission's choices are those that allow more than this once, so they take a tap more.
-  const choices = isDialog && item.choices.length > 0 && h("div.choices", item.choices.map(choice));
+  const choices = isDialog(item) && item.choices.length > 0 && h("div.choices", item.choices.map(choice));
   return [
     !mayAllow && choices && steady(`choices ${key}`, choices),
     (mayWrite || mayDeny) && field,
@@ -107,7 +127,7 @@ function controls(item) {
       mayAllow && act("primary", "Allow once", { allow: true }, "allowed"),
       mayWrite &&
         button(mayAllow ? "answer" : "answer.primary", item.type === "question" ? "Answer" : "Reply", send, isBusy),
-      !isDialog && item.choices.map(remedy),
+      !isDialog(item) && item.choices.map(remedy),
       mayDeny && act("danger", "Deny", { deny: text }, "denied"),
       mayDismiss && act("", "Dismiss", { dismiss: true }, "dismissed"),
     ),

@@ -25,9 +25,23 @@ export function forgetJob(key) {
   update(() => delete state.jobs[key]);
 }
 
-/** For a success, and for a failure whose own place may have gone from the page. An error stays until it is closed. */
+/** For a job whose own place may have gone from the page. Its failure is a toast, after `subject`. */
+export async function runWithToast(key, subject, work) {
+  const { result, error } = await runJob(key, subject, work);
+  if (error) {
+    forgetJob(key);
+    toast(`${subject}: ${error.message}`, true);
+  }
+  return result;
+}
+
+export function closeToast(shown) {
+  update(() => (state.toasts = state.toasts.filter((other) => other !== shown)));
+}
+
+/** An error stays until it is closed, and a success until the next toast at most. */
 export function toast(text, isError) {
   const shown = { text, isError };
-  update(() => (state.toast = shown));
-  if (!isError) setTimeout(() => update(() => state.toast === shown && (state.toast = null)), TOAST_MS);
+  update(() => (state.toasts = [...state.toasts.filter((other) => other.isError && other.text !== text), shown]));
+  if (!isError) setTimeout(() => closeToast(shown), TOAST_MS);
 }

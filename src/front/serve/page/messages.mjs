@@ -3,7 +3,7 @@
 import { call, path } from "./api.mjs";
 import { h, memo } from "./dom.mjs";
 import { showEarlier } from "./feed.mjs";
-import { isRunning, runJob, toast } from "./jobs.mjs";
+import { isRunning, runWithToast, toast } from "./jobs.mjs";
 import { badge, button, foldable, isUnfolded, loadState, steady } from "./parts.mjs";
 import { stayPut } from "./scroll.mjs";
 import { state, teamNamed } from "./store.mjs";
@@ -14,11 +14,9 @@ const TONES = { queued: "warn", submitted: "warn", confirmed: "good", uncertain:
 const isQueued = ({ delivery }) => delivery === "queued";
 
 async function withdraw(team, id) {
-  const { result, error } = await runJob(`message ${team}/${id}`, "Withdrawing…", () =>
-    call("DELETE", path`teams/${team}/messages/${id}`),
-  );
-  if (error) toast(error.message, true);
-  else if (result) toast(`Message ${id} of ${team} is withdrawn.`);
+  const work = () => call("DELETE", path`teams/${team}/messages/${id}`);
+  const subject = `Message ${id} of ${team}`;
+  if (await runWithToast(`message ${team}/${id}`, subject, work)) toast(`${subject} is withdrawn.`);
 }
 
 function waitsFor(team, { recipients }) {

@@ -61,6 +61,8 @@ function notifyOfNew(items) {
 }
 
 export function followInbox() {
+  // The worker passes on the address of a notification that was tapped.
+  if (navigator.serviceWorker) navigator.serviceWorker.onmessage = ({ data }) => (location.hash = new URL(data).hash);
   subscribe(() => {
     const items = state.overview?.items.filter(needsInput);
     const { team, agent } = state.place;

@@ -47,10 +47,12 @@ export function prose(text) {
 /** A run of lines of one sort is one element, since a diff may have a hundred thousand. */
 export function diffLines(text) {
   const runs = [];
-  for (const line of text.split("\n")) {
-    const sort = /^(diff |\+\+\+ |--- )/.test(line)
-      ? "file"
-      : ({ "+": "added", "-": "removed", "@": "hunk" }[line[0]] ?? "");
+  const lines = text.split("\n");
+  // Alone, such a line is a comment that was removed, or the like.
+  const startsHeader = (index) => lines[index]?.startsWith("--- ") && lines[index + 1]?.startsWith("+++ ");
+  for (const [index, line] of lines.entries()) {
+    const isHeader = line.startsWith("diff ") || startsHeader(index) || startsHeader(index - 1);
+    const sort = isHeader ? "file" : ({ "+": "added", "-": "removed", "@": "hunk" }[line[0]] ?? "");
     if (runs.at(-1)?.sort !== sort) runs.push({ sort, lines: [] });
     runs.at(-1).lines.push(line);
   }

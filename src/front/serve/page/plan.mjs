@@ -80,7 +80,8 @@ export function planView(team) {
       plan.force ? "danger" : "primary",
       `Apply ${count(plan.actions.length, "change")}`,
       () => apply(team, plan),
-      isBusy,
+      // A plan that could not be made again may be the forced one.
+      isBusy || Boolean(loaded.error),
     );
   return h(
     "div.stack",
@@ -99,7 +100,7 @@ export function planView(team) {
         plan.worktrees?.map(worktreeRow),
       ),
     plan?.actions.length === 0 && h("p", "No changes."),
-    (isForced(team) || plan?.actions.some((action) => action.held)) && forceSwitch(team),
+    (isForced(team) || plan?.force || plan?.actions.some((action) => action.held)) && forceSwitch(team),
     plan?.actions.length > 0 && steady(plan.digest, applyButton()),
     jobState(`apply ${team}`),
   );

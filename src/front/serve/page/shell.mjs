@@ -3,9 +3,10 @@
 import { signIn } from "./address.mjs";
 import { h } from "./dom.mjs";
 import { itemList, needsInput } from "./inbox.mjs";
+import { closeToast } from "./jobs.mjs";
 import { askToNotify, mayAskToNotify } from "./notify.mjs";
 import { badge, button, link, notice, prose } from "./parts.mjs";
-import { state, update } from "./store.mjs";
+import { state } from "./store.mjs";
 import { alerts, teamCard, teamView } from "./team.mjs";
 
 function login() {
@@ -95,19 +96,17 @@ function home() {
   );
 }
 
-function toast() {
-  const { text, isError } = state.toast ?? {};
-  const close = button("plain", "Close", () => update(() => (state.toast = null)));
-  return h(
-    "div.toast",
-    { id: "toast", role: "status" },
-    text && notice(isError ? "bad" : "good", prose(text), isError && close),
-  );
+function toasts() {
+  const toast = (shown) => {
+    const { text, isError } = shown;
+    return notice(isError ? "bad" : "good", prose(text), isError && button("plain", "Close", () => closeToast(shown)));
+  };
+  return h("div.toast", { id: "toast", role: "status" }, state.toasts.map(toast));
 }
 
 export function shell() {
   if (!state.token) return [h("main", { key: "login" }, login())];
   const view = !state.overview ? h("p.quiet", "Connecting…") : state.place.team ? teamView() : home();
   const isStale = state.link.trouble || state.overview?.late.includes(state.place.team);
-  return [bar(), h(`main.${isStale ? "old" : ""}`, { id: "main", tabindex: -1 }, view), toast()];
+  return [bar(), h(`main.${isStale ? "old" : ""}`, { id: "main", tabindex: -1 }, view), toasts()];
 }

@@ -18,13 +18,13 @@ export const state = {
   /** What is being written, and what became of the last message. By team, or by team and agent. */
   drafts: {},
   receipts: {},
-  /** What is being written in answer to an item, by its team and id: `text`, `team` and `agent`. */
+  /** What is being written in answer to an item, by its team and id: `text`, `team`, `agent` and `wasSent`. */
   answers: {},
   /** Requests that are under way or have failed, such as a stop or an apply, by what they are about. */
   jobs: {},
   /** What the reader has unfolded, wrapped or asked more of. */
   choices: {},
-  toast: null,
+  toasts: [],
 };
 
 const listeners = [];

@@ -63,7 +63,8 @@ function messagesOrPlan(team) {
 export function teamView() {
   const { team, agent } = state.place;
   const status = teamNamed(team);
-  const isDown = status ? !status.up && !status.error : !state.overview.late.includes(team);
+  const error = status?.error ?? state.overview.errors.find((error) => error.startsWith(`team ${team}: `));
+  const isDown = !error && (status ? !status.up : !state.overview.late.includes(team));
   const items = state.overview.items.filter(
     (item) => item.team === team && needsInput(item) && (!agent || item.agent === agent),
   );
@@ -74,7 +75,7 @@ export function teamView() {
       "div.stack.first",
       agent && link("back", { team }, false, `‹ ${team}`),
       isDown && notice("info", prose(`Team ${team} is not running. Applying its plan starts it.`)),
-      status?.error && notice("bad", prose(status.error)),
+      error && notice("bad", prose(error)),
       itemList(items),
     ),
     status?.agents.length > 0 &&

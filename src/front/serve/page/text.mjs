@@ -1,25 +1,24 @@
 // Makes what agents and programs have written fit to read.
 
 /* eslint-disable no-control-regex -- these are what it looks for */
-const COLOURS = /\x1b\[[0-9;:]*m/g;
 const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])/g;
 const CONTROLS = /[\0-\x08\x0b-\x1f\x7f-\x9f]/g;
 /** These have no width, or reorder the text around them. */
-const INVISIBLE = /[\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]/g;
+const INVISIBLE = /[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\u{e0000}-\u{e007f}]/gu;
 
 /** For prose and output: without the codes that only a terminal understands. */
 export function clean(text) {
   return text.replace(ESCAPES, "").replace(/\r\n?/g, "\n").replace(CONTROLS, "");
 }
 
-/** For what a person approves, such as a command or a diff. Nothing but colours is dropped, and nothing can hide. */
+/** For what a person approves, such as a command or a diff. Nothing can hide in it. */
 export function exact(text) {
   const spelled = (character) => `\\u{${character.codePointAt(0).toString(16)}}`;
-  return text.replace(COLOURS, "").replaceAll("\r\n", "\n").replace(CONTROLS, spelled).replace(INVISIBLE, spelled);
+  return text.replaceAll("\r\n", "\n").replace(CONTROLS, spelled).replace(INVISIBLE, spelled);
 }
 
-export function count(number, noun, plural = `${noun}s`) {
-  return `${number.toLocaleString()} ${number === 1 ? noun : plural}`;
+export function count(number, noun) {
+  return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 }
 
 export function age(time) {

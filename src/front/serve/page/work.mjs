@@ -133,7 +133,7 @@ function worktree({ name, branch, into, files, uncommitted, conflicts, obstacle,
     ),
     warnings.filter(Boolean).map((warning) => notice("warn", prose(warning))),
     cut && notice("warn", prose(`Only the first 4 MiB are shown. \`ensemble diff ${name}\` has all of it.`)),
-    diff && diff.split(/^(?=diff --git )/m).map(ofFile),
+    diff && diff.split(/(?<=\n)(?=diff --git )/).map(ofFile),
   );
 }
 

@@ -4,5 +4,10 @@ self.addEventListener("notificationclick", (event) => {
   event.notification.close();
   // The token is kept by a tab, so one that is open is better than a new one.
   const tabs = self.clients.matchAll({ type: "window", includeUncontrolled: true });
-  event.waitUntil(tabs.then(([tab]) => (tab ? tab.focus() : self.clients.openWindow(event.notification.data))));
+  const address = event.notification.data;
+  const lead = ([tab]) => {
+    tab?.postMessage(address);
+    return tab ? tab.focus() : self.clients.openWindow(address);
+  };
+  event.waitUntil(tabs.then(lead));
 });
