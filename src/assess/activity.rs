@@ -12,7 +12,7 @@ use crate::model::hooks::Hooks;
 use crate::model::kind::echo::{Pasted, squeeze, typed};
 use crate::model::kind::screen::Reading;
 use crate::model::kind::{Kind, Program};
-use crate::model::launch::Terminal;
+use crate::model::launch::{Launch, Terminal};
 use crate::model::message::has_long_line;
 use crate::model::pane::{Depth, Screen};
 use crate::model::process::Ending;
@@ -78,10 +78,8 @@ pub fn judge(
             observed.says_idle &= !observed.is_suspended;
             observed.would_cut_line = would_cut_line(observed, facts);
             observed.presence = Presence::Running(activity);
-            let spoke = observed
-                .last_entry
-                .as_ref()
-                .is_some_and(|entry| entry.time >= observed.launch().map(|launch| launch.at));
+            let last = observed.last_entry.as_ref().zip(observed.launch());
+            let spoke = last.is_some_and(|(entry, launch)| is_of_turn_in(entry, launch));
             spoke || matches!(activity, Activity::Ready | Activity::Draft { .. })
         }
     };
@@ -98,14 +96,18 @@ pub fn judge(
         if std::mem::replace(&mut launch.in_turn, in_turn) != in_turn {
             launch.busy_at = Some(now);
         }
-        let is_new_turn =
-            |entry: &Entry| entry.time >= Some(launch.at) && matches!(entry.event, Event::Prompt(_) | Event::Ended(_));
-        launch.cut_short &= !observed.last_entry.as_ref().map_or(launch.busy_at.is_some(), is_new_turn);
+        let last = observed.last_entry.as_ref();
+        launch.cut_short &= !last.map_or(launch.busy_at.is_some(), |entry| is_of_turn_in(entry, launch));
     }
     // A program whose transcript is read says for itself whether there is anything to resume.
     if let Some(conversation) = observed.history.record.conversation.as_mut().filter(|_| is_ready) {
         conversation.begun |= observed.kind.as_ref().is_some_and(|kind| kind.program.is_none());
     }
+}
+
+/// A program that resumes a turn that was cut short may first record that turn's end: Gemini adds a result for its call.
+fn is_of_turn_in(entry: &Entry, launch: &Launch) -> bool {
+    entry.time >= Some(launch.at) && (!launch.cut_short || matches!(entry.event, Event::Prompt(_) | Event::Ended(_)))
 }
 
 /// tmux writes a last line into a dead pane. Version 3.2a tells a signal nowhere else.
@@ -192,7 +194,7 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
         ours: is_back || is_our_exit(input) || sent.is_some_and(|sent| is_ours(sent, kind, pasted, input, screen, now)),
     };
     let has_just_begun = observed.last_entry.as_ref().is_some_and(|entry| {
-        entry.is_open() && entry.time.is_some_and(|time| time >= launch.at && now.since(time) < SCREEN_LAG)
+        entry.is_open() && is_of_turn_in(entry, launch) && entry.time.is_some_and(|time| now.since(time) < SCREEN_LAG)
     });
     let activity = match (reading, status) {
         (Reading::Blocked, _) | (_, Some(LiveStatus::Blocked)) => Activity::Blocked,

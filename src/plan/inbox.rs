@@ -121,11 +121,13 @@ impl Member<'_> {
         self.observed.history.sent().map_or("", |sent| &sent.token)
     }
 
-    /// What tells its last turn from the others.
+    /// What tells its last turn from the others. A command is a delivery and no turn, which only a transcript shows.
     fn last_turn(&self) -> String {
-        let began = || Some(self.observed.launch()?.turn?.began);
-        let time = self.observed.last_entry.as_ref().map_or_else(began, |entry| entry.time);
-        format!("{}/{}", self.last_delivery(), time.unwrap_or_default().0)
+        if let Some(time) = self.observed.last_entry.as_ref().and_then(|entry| entry.time) {
+            return time.0.to_string();
+        }
+        let began = self.observed.launch().and_then(|launch| launch.turn).map(|turn| turn.began);
+        format!("{}/{}", self.last_delivery(), began.unwrap_or_default().0)
     }
 
     fn dialog(&self) -> Option<Item> {
@@ -192,7 +194,9 @@ impl Member<'_> {
             Some(brief) if brief.stage() == Stage::Failed => Some(Remedy::Redeliver),
             _ => observed.refusal.as_ref().map(|_| Remedy::Retry),
         };
-        let item = self.item(ItemType::Failed, &["refused", &self.last_turn()], Body::Words(cause));
+        // No turn runs for a prompt that a hook refuses.
+        let prompt = if observed.hook_refusal.is_some() { self.last_delivery() } else { "" };
+        let item = self.item(ItemType::Failed, &["refused", &self.last_turn(), prompt], Body::Words(cause));
         Some(Item { remedies: remedy.into_iter().collect(), ..item })
     }
 
@@ -235,11 +239,13 @@ impl Member<'_> {
         let observed = self.observed;
         // Whoever refuses from outside the pane does not see that the turn has ended with it.
         let was_refused = observed.keyed().is_some_and(|keyed| keyed.stage == KeyStage::Refused);
-        let has_answered = observed.last_entry.as_ref().is_none_or(|last| match last.event {
-            Event::Ended(_) => true,
-            Event::Interrupted => was_refused,
-            _ => false,
-        });
+        let last_word = match observed.last_entry.as_ref().map(|last| &last.event) {
+            None | Some(Event::Ended(_)) => Some(Body::LastAnswer),
+            Some(Event::Interrupted) if was_refused => {
+                Some(Body::Words("you refused its request, which ended its turn, and it waits".into()))
+            }
+            Some(_) => None,
+        };
         if !observed.is_at_rest() {
             None
         } else if observed.was_cut_short() {
@@ -253,8 +259,8 @@ impl Member<'_> {
             );
             Some(Item { remedies: vec![Remedy::GoOn], ..notice })
         } else {
-            let since = Some(observed.turn_end().filter(|_| has_answered)?);
-            Some(Item { since, ..self.item(ItemType::Reply, &["reply", &self.last_turn()], Body::LastAnswer) })
+            let since = Some(observed.turn_end()?);
+            Some(Item { since, ..self.item(ItemType::Reply, &["reply", &self.last_turn()], last_word?) })
         }
     }
 }

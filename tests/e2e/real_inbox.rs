@@ -1,10 +1,11 @@
 //! The dialogs of the real agents, answered from outside.
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::real::{await_all, turns};
 use crate::support::lab::{KINDS, lab, trio};
-use crate::support::{World, wait_until};
+use crate::support::{World, is_alive, signal, wait_until};
 
 fn send(world: &World, kind: &str, text: &str) {
     let text = if kind == "codex" { text.replace("RUN:", "ESCALATE:") } else { text.to_owned() };
@@ -52,8 +53,7 @@ fn answer_commands(world: &World, kind: &str) {
     world.ok(&format!("wait {kind}"));
     send(world, kind, "RUN: touch refused");
     world.ok(&format!("answer {} --deny", next_dialog(world, kind, "touch refused", &[]).0));
-    let is_reply = |item: &Value| item["agent"] == kind && item["type"] == "reply";
-    wait_until("it has an item", || world.ok("inbox --json").json()["items"].as_array().unwrap().iter().any(is_reply));
+    assert_eq!(world.await_item(kind, "you refused").1["type"], "reply");
 }
 
 #[test]
@@ -194,6 +194,29 @@ fn an_interrupt_leaves_no_draft_and_a_command_runs() {
     }
     world.ok("send all 'SAY: after-the-command' --reply").says("after-the-command");
     assert!(KINDS.iter().all(|kind| turns(kind, "SAY: after-the-command").len() == 1) && world.items().is_empty());
+
+    // A command is no turn, so it brings back no failure that was dismissed.
+    world.run("send claude 'FAIL: 400'");
+    world.ok(&format!("answer {} --dismiss", world.await_item("claude", "its last turn failed").0));
+    world.ok("send claude --command /context");
+    assert!(world.items().is_empty());
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn after_a_reboot_at_a_dialog_apply_tells_of_each_turn_that_was_cut_short() {
+    let world = trio("");
+    world.ok("apply");
+    for kind in KINDS {
+        send(&world, kind, "RUN: touch never");
+        world.await_item(kind, "touch never");
+    }
+    let pids = KINDS.map(|kind| world.pane(kind).pid);
+    let supervisor = crate::supervision::supervisor(&world);
+    pids.iter().for_each(|pid| signal(-pid, Signal::SIGKILL));
+    world.tmux("kill-server");
+    wait_until("all has ended", || pids.into_iter().chain(supervisor).all(|pid| !is_alive(pid)));
+    assert_eq!(world.ok("apply").out.matches("its last turn was cut short").count(), 3);
 }
 
 #[test]
