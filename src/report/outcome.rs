@@ -95,13 +95,13 @@ fn next_step(Verdict { agent, finding }: &Verdict, outcome: &Outcome) -> Option<
         Finding::Hindered(Hold::Question | Hold::Turn) => {
             format!(
                 "see `ensemble inbox`, and reply with {} or in its pane ({attach}); a queued brief then follows",
-                answer("")
+                answer(" …")
             )
         }
         Finding::CutShort => format!("{} tells it to go on", answer(" --choice 1")),
         Finding::Message(MessageStatus::Held(Hold::Question)) => format!(
             "a message is no answer: see `ensemble inbox`, and reply with {}. The message is stored and then follows as a prompt{cancel}",
-            answer("")
+            answer(" …")
         ),
         Finding::Hindered(Hold::Suspended) => format!("close its editor, or run `fg` in its shell ({attach})"),
         Finding::RefusedByHook(_) => "no turn ran for it; change the text or the hook, and send it again".into(),
@@ -131,6 +131,9 @@ fn next_step(Verdict { agent, finding }: &Verdict, outcome: &Outcome) -> Option<
         }
         Finding::Message(MessageStatus::Uncertain) => {
             format!("look with {attach}; if it does not have the message, send it again")
+        }
+        Finding::Message(MessageStatus::Failed) if item.is_some_and(|item| item.kind == ItemType::Failed) => {
+            "`ensemble inbox` has the cause; mend that, and send it again".into()
         }
         Finding::Message(MessageStatus::Failed) => format!(
             "look with {attach}, and send it again; for a terminal in line mode, in lines of under {LONGEST_LINE} bytes"

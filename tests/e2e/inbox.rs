@@ -204,7 +204,7 @@ fn all_teams_are_listed_and_an_id_finds_its_team_from_anywhere() {
     assert_eq!(json!([items[0]["team"], items[1]["team"]]), json!(["other", "app"]));
     world.ok("inbox").says("permission  other/a");
     assert_eq!(world.ok(&format!("answer {} --allow --json", items[0]["id"])).json()["team"], "other");
-    world.run("answer nonsense --allow").exits(3);
+    world.run("answer nonsense --allow").exits(3).says("is no item's id");
 }
 
 #[test]

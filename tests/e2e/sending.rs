@@ -28,12 +28,12 @@ fn nothing_that_is_sent_goes_into_a_dialog_and_a_held_message_can_be_withdrawn()
     let world = busy();
     world.ok("send b ASK");
     let id = world.await_item("b", "Allow this?").0;
-    world.run("send b y").exits(3).says(&format!("`ensemble answer {id}`")).says("`ensemble send --cancel 3`");
+    world.run("send b y").exits(3).says(&format!("`ensemble answer {id} …`")).says("`ensemble send --cancel 3`");
     world.run("send b stop --interrupt").exits(3).says("held: it is at a dialog");
     world.ok("status").says("2 messages waiting, held: it is at a dialog");
     world.run_as("a", "send --cancel 3").exits(2).says("only its own");
     world.ok("send --cancel 3").says("withdrawn");
-    world.ok("send --cancel 3");
+    world.ok("send --cancel '#3'");
     world.run("send --cancel 2").exits(3).says("no longer waits");
     world.run("send --cancel 99").exits(2).says("no message 99");
     world.release("b");
@@ -73,7 +73,13 @@ fn an_adopted_agent_gets_messages_is_told_a_command_that_works_and_has_items() {
     let command = told.next_back().unwrap().split('`').find(|part| part.contains(" send TO ")).unwrap().to_owned();
     world.ok(&format!("send guest 'EXEC {}\nNEED ls'", command.replace("TO", "user").replace("TEXT", "from-afar")));
     world.await_item("guest", "from-afar");
-    world.ok(&format!("answer {} --allow", world.await_item("guest", "$ ls").0));
+    let id = world.await_item("guest", "$ ls").0;
+    // As in a sandbox, it is not among this command's ancestors.
+    world.in_checkout(&command.replace("TO", "user").replace("TEXT", "by-name"));
+    world.await_item("guest", "by-name");
+    world.ok("send guest later --no-wait");
+    assert!(!world.ok("plan").out.contains("guest has 1 message waiting"));
+    world.ok(&format!("answer {id} --allow"));
     assert_eq!(world.ok("send all hello --json").json()["recipients"].as_array().unwrap().len(), 3);
     assert!(world.logged("b", "prompt")[0].as_str().unwrap().contains("The others: a, guest."));
 }

@@ -162,7 +162,11 @@ impl Executor<'_> {
             return Reach::Commands;
         }
         let (root, program) = (self.ctx.dir.root().unwrap_or(Path::new("/")), program_link::path(&self.ctx.dir));
-        Reach::Program(format!("ENSEMBLE_STATE_DIR={} {}", shell::quote(root), shell::quote(program)))
+        Reach::Program(format!(
+            "ENSEMBLE_AGENT={name} ENSEMBLE_STATE_DIR={} {}",
+            shell::quote(root),
+            shell::quote(program)
+        ))
     }
 }
 

@@ -29,6 +29,10 @@ impl ItemId {
         digest([team])[..2].to_owned()
     }
 
+    pub fn is_well_formed(text: &str) -> bool {
+        text.len() == 10 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    }
+
     /// For a `done --fail`, which is announced as it is stored.
     pub fn of_failure(team: &str, team_id: &str, message: MessageId) -> ItemId {
         ItemId::new(team, &["fail", team_id, &message.to_string()])

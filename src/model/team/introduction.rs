@@ -7,6 +7,8 @@ use crate::base::names::AgentName;
 use crate::base::text::list;
 
 const MOST_NAMED: usize = 30;
+/// A sandbox keeps a command from writing to the ledger.
+const OUTSIDE: &str = "outside any sandbox";
 
 /// How an agent calls ensemble.
 pub enum Reach {
@@ -39,8 +41,11 @@ impl Team {
                 "run `ensemble done \"RESULT\"`, with --fail if you could not do it".to_owned(),
             ),
             Reach::Program(program) => (
-                format!("run `{program} send TO \"TEXT\" --team {}`", self.name),
-                format!("run `{program} done \"RESULT\" --team {}`, with --fail if you could not do it", self.name),
+                format!("run `{program} send TO \"TEXT\" --team {}` {OUTSIDE}", self.name),
+                format!(
+                    "run `{program} done \"RESULT\" --team {}` {OUTSIDE}, with --fail if you could not do it",
+                    self.name
+                ),
             ),
         };
         Some(format!(

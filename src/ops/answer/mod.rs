@@ -120,7 +120,11 @@ fn check_fit(item: &ShownItem, reply: &Reply) -> Result<()> {
 }
 
 fn gone(id: &str) -> Error {
-    held_back(format!("item {} is gone or has changed, so nothing was done", one_line(id, 40)))
+    held_back(if ItemId::is_well_formed(id) {
+        format!("item {id} is gone or has changed, so nothing was done")
+    } else {
+        format!("`{}` is no item's id, which has ten hex digits, so nothing was done", one_line(id, 40))
+    })
 }
 
 fn held_back(message: String) -> Error {

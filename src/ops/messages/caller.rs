@@ -69,8 +69,11 @@ impl Caller {
                         && launch.inner.or(launch.process).is_some_and(|id| ancestors.contains(&id)))
             })
         };
-        match (ctx.ledger.histories()?.into_iter().find(|(_, history)| is_it(history)), named) {
-            (Some((name, _)), _) => Ok(Caller::Agent(name)),
+        let histories = ctx.ledger.histories()?;
+        // A sandbox hides its ancestors.
+        let adopted = || histories.get_key_value(named.as_deref()?).filter(|(_, own)| own.record.is_adopted());
+        match (histories.iter().find(|(_, history)| is_it(history)).or_else(adopted), named) {
+            (Some((name, _)), _) => Ok(Caller::Agent(name.clone())),
             (None, None) => Ok(Caller::User),
             (None, Some(name)) => Err(Error::usage(format!(
                 "ENSEMBLE_AGENT is `{}`, and team {} has no such agent",

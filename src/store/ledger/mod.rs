@@ -366,6 +366,7 @@ fn failure(path: &Path, error: rusqlite::Error) -> Error {
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
             message.hint("if the disk is full, free some space and run the command again")
         }
+        Some(ErrorCode::ReadOnly) => message.hint("run it outside any sandbox, as a user who may write to that folder"),
         _ => message,
     }
 }

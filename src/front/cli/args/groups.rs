@@ -53,7 +53,7 @@ pub struct Send {
     #[arg(long, value_name = "LINE", conflicts_with_all = ["text", "reply"])]
     pub command: Option<String>,
     /// Withdraw a message that still waits
-    #[arg(long, value_name = "ID", value_parser = clap::value_parser!(i64).range(1..))]
+    #[arg(long, value_name = "ID", value_parser = message_number)]
     #[arg(conflicts_with_all = ["to", "interrupt", "command", "no_wait", "reply", "id", "timeout"])]
     pub cancel: Option<i64>,
     #[command(flatten)]
@@ -302,6 +302,11 @@ fn site_name(text: &str) -> Result<String, &'static str> {
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
     pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}
+
+fn message_number(text: &str) -> Result<i64, String> {
+    let number = text.strip_prefix('#').unwrap_or(text).parse().ok().filter(|number| *number > 0);
+    number.ok_or_else(|| "give the message's number, as `ensemble feed` shows it".into())
 }
 
 /// A text may start with a dash, as a list does. A misspelt flag must not pass for one.

@@ -97,6 +97,7 @@ pub enum Command {
         all: bool,
     },
     /// Allow, refuse, reply to or dismiss an item of the inbox
+    #[command(override_usage = "ensemble answer [OPTIONS] <ID> <TEXT|--allow|--deny [<TEXT>]|--choice <N>|--dismiss>")]
     Answer(Answer),
     /// Show every Claude Code, Codex and Gemini process of this user
     List,
