@@ -17,6 +17,9 @@ const HEALTHY: Duration = Duration::from_secs(10);
 const SENDER_CHECK: Duration = Duration::from_millis(500);
 /// For this long after a hook, the screen and the program's files may not show the same yet.
 const HOOK_LAG: Duration = Duration::from_secs(2);
+/// The pauses between looks at an agent that rests and has no hooks. They grow with its rest.
+const SHORTEST_LABEL_LAG: Duration = Duration::from_millis(250);
+const LONGEST_LABEL_LAG: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 pub const MOST_IN_A_ROW: u32 = 5;
 pub const MOST_IN_AN_HOUR: usize = 20;
@@ -114,11 +117,19 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
 /// When the state on a running agent's border may next change.
 fn for_label(observed: &ObservedAgent, now: Time) -> Option<Requeue> {
     observed.kind.as_ref()?;
-    let is_told = matches!(observed.signals.hooks, Hooks::Heard(at) if now.since(at) > HOOK_LAG);
-    match observed.state(now) {
-        State::Idle | State::Error if is_told => Some(Requeue::Exits),
-        State::Waiting if is_told => observed.last_turn().map(|ended| Requeue::At(ended + RECENT + HOOK_LAG)),
-        _ => Some(Requeue::Screens),
+    let state = observed.state(now);
+    match observed.signals.hooks {
+        _ if !matches!(state, State::Idle | State::Waiting | State::Error) => Some(Requeue::Screens),
+        Hooks::Heard(at) if now.since(at) <= HOOK_LAG => Some(Requeue::Screens),
+        Hooks::Heard(_) if state == State::Waiting => {
+            observed.last_turn().map(|ended| Requeue::At(ended + RECENT + HOOK_LAG))
+        }
+        Hooks::Heard(_) => Some(Requeue::Exits),
+        // Whoever sends it a prompt calls. Only a person at its pane starts a turn unannounced, and they see that.
+        _ => {
+            let rest = observed.last_turn().map_or(LONGEST_LABEL_LAG, |ended| now.since(ended));
+            Some(Requeue::At(now + rest.clamp(SHORTEST_LABEL_LAG, LONGEST_LABEL_LAG)))
+        }
     }
 }
 
