@@ -71,11 +71,12 @@ fn an_adopted_agent_gets_messages_is_told_a_command_that_works_and_has_items() {
         .lines()
         .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok()?["prompt"].as_str().map(str::to_owned));
     let command = told.next_back().unwrap().split('`').find(|part| part.contains(" send TO ")).unwrap().to_owned();
-    world.ok(&format!("send guest 'EXEC {}\nNEED ls'", command.replace("TO", "user").replace("TEXT", "from-afar")));
+    let to_user = |text: &str| command.replace(" send TO \"TEXT\"", &format!(" send user {text}"));
+    world.ok(&format!("send guest 'EXEC {}\nNEED ls'", to_user("from-afar")));
     world.await_item("guest", "from-afar");
     let id = world.await_item("guest", "$ ls").0;
     // As in a sandbox, it is not among this command's ancestors.
-    world.in_checkout(&command.replace("TO", "user").replace("TEXT", "by-name"));
+    world.in_checkout(&to_user("by-name"));
     world.await_item("guest", "by-name");
     world.ok("send guest later --no-wait");
     assert!(!world.ok("plan").out.contains("guest has 1 message waiting"));
