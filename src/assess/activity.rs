@@ -226,7 +226,7 @@ fn is_interrupted_prompt(observed: &ObservedAgent, pasted: Pasted<'_>, input: &s
     let limit = if keyed.stage == KeyStage::Interrupted { PROMPT_RETURN } else { SCREEN_LAG };
     let is_recorded = |entry: &Entry| matches!(&entry.event, Event::Prompt(text) if Pasted(text).is_all_of(input));
     now.since(keyed.at) < limit
-        && observed.last_entry.as_ref().is_none_or(|last| last.event != Event::Interrupted)
+        && !observed.has_recorded_interrupt()
         && observed.history.sent().is_none_or(|sent| sent.progress.pasted_at < keyed.at)
         && (pasted.is_all_of(input) || observed.last_entry.as_ref().is_some_and(is_recorded))
 }

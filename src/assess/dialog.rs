@@ -68,11 +68,8 @@ enum Source {
 }
 
 fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Facts) -> (Dialog, Source) {
-    let rows = || {
-        let pane = observed.pane.as_ref().filter(|_| kind.dialog_program().is_none())?.id;
-        facts.screens(&[(pane, Depth::Rows)]).ok()?.remove(&pane)
-    };
-    let rows = rows();
+    let pane = observed.pane.as_ref().filter(|_| kind.dialog_program().is_none());
+    let rows = pane.and_then(|pane| facts.screens(&[(pane.id, Depth::Rows)]).ok()?.remove(&pane.id));
     let state = kind.dialog_state(rows.as_ref().unwrap_or(screen)).1;
     let sent = observed.history.sent().map(|sent| sent.token.to_string()).unwrap_or_default();
     let words = digest([&still(&screen.text), &sent]);
@@ -118,13 +115,12 @@ fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Fact
         return (dialog, Source::Nothing);
     }
     let candidates = candidates(observed, program, &shown, facts);
+    let last = observed.last_entry_time();
     let Some(newest) = candidates.first() else {
-        let last = observed.last_entry.as_ref().and_then(|entry| entry.time).unwrap_or_default();
-        dialog.showing = digest([shown.subject(), sent, last.0.to_string()]);
+        dialog.showing = digest([shown.subject(), sent, last.unwrap_or_default().0.to_string()]);
         let is_early = program == Program::Claude && shown.purpose != Purpose::Menu && observed.signals.has_files;
         return (dialog, if is_early { Source::ScreenForNow } else { Source::Screen });
     };
-    let last = observed.last_entry.as_ref().and_then(|entry| entry.time);
     // A transcript's calls are written before the first of them is asked about, so their times tell nothing.
     let paired = pair(&candidates, &shown, last.filter(|_| is_told(observed, program, &shown)));
     let request = paired.unwrap_or(newest);

@@ -89,6 +89,15 @@ impl ObservedAgent {
         }
     }
 
+    pub fn last_entry_time(&self) -> Option<Time> {
+        self.last_entry.as_ref()?.time
+    }
+
+    /// Whether its transcript ends with an interrupt. Claude records none for a prompt that it takes back.
+    pub fn has_recorded_interrupt(&self) -> bool {
+        self.last_entry.as_ref().is_some_and(|last| last.event == Event::Interrupted)
+    }
+
     /// When a turn of this launch ended, once that is on record, so that each turn has one such time.
     pub fn turn_end(&self) -> Option<Time> {
         let launch = self.launch()?;
@@ -103,7 +112,7 @@ impl ObservedAgent {
     /// Since when it has been in its state, as far as anything tells.
     pub fn since(&self, recap: &Recap) -> Option<Time> {
         let launch = self.launch()?;
-        let last = self.last_entry.as_ref().and_then(|entry| entry.time);
+        let last = self.last_entry_time();
         let time = match self.presence {
             Presence::Unknown => None,
             Presence::Gone | Presence::Ended(_) => launch.ended.map(|(_, at)| at),

@@ -338,6 +338,10 @@ impl Snapshot {
         running.filter(|observed| observed.history.record.is_adopted()).map(|observed| &observed.name)
     }
 
+    pub fn takes_messages(&self, team: &Team, name: &AgentName) -> bool {
+        team.agents.get(name).map_or_else(|| self.adopted().any(|own| own == name), |agent| agent.spec.kind.is_some())
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &ObservedAgent> {
         self.agents.values().chain(&self.doubles)
     }

@@ -52,17 +52,13 @@ fn message(team: &Team, snapshot: &Snapshot, Envelope { id, time, from }: &Envel
     let agent = AgentName::parse(from).filter(|name| snapshot.agents.contains_key(name));
     Item {
         id: ItemId::new(&team.name, &["message", &id.to_string(), &time.0.to_string()]),
-        takes_reply: agent.as_ref().is_some_and(|name| takes_messages(team, snapshot, name)),
+        takes_reply: agent.as_ref().is_some_and(|name| snapshot.takes_messages(team, name)),
         agent,
         kind: ItemType::Message,
         since: Some(*time),
         body: Body::Message(*id, from.clone()),
         remedies: Vec::new(),
     }
-}
-
-fn takes_messages(team: &Team, snapshot: &Snapshot, name: &AgentName) -> bool {
-    team.agents.get(name).map_or_else(|| snapshot.adopted().any(|own| own == name), |agent| agent.spec.kind.is_some())
 }
 
 fn halted_phase(team: &Team, snapshot: &Snapshot) -> Option<Item> {
@@ -109,7 +105,7 @@ impl Member<'_> {
             since: observed.since(&Default::default()),
             body,
             remedies: Vec::new(),
-            takes_reply: observed.is_running() && takes_messages(self.team, self.snapshot, &observed.name),
+            takes_reply: observed.is_running() && self.snapshot.takes_messages(self.team, &observed.name),
         }
     }
 
@@ -123,7 +119,7 @@ impl Member<'_> {
 
     /// What tells its last turn from the others. A command is a delivery and no turn, which only a transcript shows.
     fn last_turn(&self) -> String {
-        if let Some(time) = self.observed.last_entry.as_ref().and_then(|entry| entry.time) {
+        if let Some(time) = self.observed.last_entry_time() {
             return time.0.to_string();
         }
         let began = self.observed.launch().and_then(|launch| launch.turn).map(|turn| turn.began);

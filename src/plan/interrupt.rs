@@ -8,7 +8,6 @@ use crate::model::dialog::form::Stroke;
 use crate::model::dialog::keyed::{EMPTY_BOX, KeyStage, Keyed};
 use crate::model::kind::Program;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
-use crate::model::transcript::Event;
 
 const MOST_TRIES: u8 = 3;
 /// Two Escs that reach an idle Claude close together open its Rewind menu.
@@ -61,7 +60,7 @@ pub(super) fn step(observed: &ObservedAgent, is_braked: bool, now: Time) -> Opti
 /// Whether a key has just ended its turn, so that nothing is pasted yet.
 pub(super) fn is_resting(observed: &ObservedAgent, now: Time) -> bool {
     let is_claude = observed.kind.as_ref().is_some_and(|kind| kind.program == Some(Program::Claude));
-    let may_return = is_claude && observed.last_entry.as_ref().is_none_or(|last| last.event != Event::Interrupted);
+    let may_return = is_claude && !observed.has_recorded_interrupt();
     observed.keyed().is_some_and(|keyed| match keyed.stage {
         KeyStage::Interrupted if may_return => now.since(keyed.at) < REST_FOR_PROMPT,
         // Its reason is stored once the key is proven, and goes first.

@@ -33,7 +33,7 @@ fn quiet_since(observed: &ObservedAgent) -> Option<Time> {
         && !observed.history.has_open_delivery();
     let launch = observed.launch().filter(|_| is_quiet)?;
     let sent = observed.history.sent().map(|sent| sent.progress.entered_at.max(sent.progress.pasted_at));
-    let spoke = observed.last_entry.as_ref().and_then(|entry| entry.time);
+    let spoke = observed.last_entry_time();
     [launch.ready_at, launch.busy_at, sent, spoke, Some(observed.mail.spoke_at)].into_iter().flatten().max()
 }
 

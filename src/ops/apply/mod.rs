@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use super::Watcher;
 use crate::base::error::{Error, Result};
-use crate::base::names::AgentName;
 use crate::base::names::{HostName, TeamId};
 use crate::base::text::{count, list_paths};
 use crate::engine::Pass;
@@ -295,9 +294,10 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     notes.extend(
         snapshot.agents.values().filter_map(|observed| Some(format!("{}: {}", observed.name, observed.squeeze?))),
     );
-    let takes_messages = |name: &AgentName| team.with_kinds().chain(snapshot.adopted()).any(|own| own == name);
-    for observed in
-        snapshot.agents.values().filter(|observed| observed.mail.waiting > 0 && !takes_messages(&observed.name))
+    for observed in snapshot
+        .agents
+        .values()
+        .filter(|observed| observed.mail.waiting > 0 && !snapshot.takes_messages(&team, &observed.name))
     {
         let is_renamed = pass
             .plan
