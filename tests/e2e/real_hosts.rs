@@ -56,7 +56,7 @@ fn a_refused_key_and_a_changed_or_unknown_host_key_are_named_and_never_prompt() 
 
 #[test]
 #[ignore = "needs the lab: scripts/test --real"]
-fn claude_and_codex_on_a_host_are_proven_have_hooks_and_every_tool_and_resume() {
+fn claude_and_codex_on_a_host_are_proven_have_hooks_and_every_tool_take_answers_and_resume() {
     let world = World::new();
     let host = Host::by_ssh("far", lab(), &world);
     host.start_models();
@@ -87,6 +87,12 @@ fn claude_and_codex_on_a_host_are_proven_have_hooks_and_every_tool_and_resume() 
         assert!(results.iter().any(|row| row.contains(answer)), "{tool}: {:?}", results.last());
     }
     assert!(world.agent("codex")["tokens"].as_u64() > Some(0));
+    for (agent, directive) in [("claude", "RUN"), ("codex", "ESCALATE")] {
+        world.ok(&format!("send {agent} '{directive}: touch by-{agent}'"));
+        world.ok(&format!("answer {} --allow", world.await_item(agent, &format!("touch by-{agent}")).0));
+        wait_until("its command has run", || host.world.dir.join(format!("by-{agent}")).exists());
+        world.ok(&format!("wait {agent}"));
+    }
 
     let conversations = || ["claude", "codex"].map(|name| world.agent(name)["conversation"].clone());
     let before = conversations();
