@@ -181,9 +181,7 @@ fn after_a_reboot_apply_tells_of_a_turn_that_was_cut_short_and_an_item_offers_to
     let world = team("prompt = 'WORK'");
     world.await_state("a", "working");
     world.ok("apply");
-    let (pid, supervisor) = (world.pane("a").pid, crate::supervision::supervisor(&world));
-    world.tmux("kill-server");
-    wait_until("all has ended", || supervisor.into_iter().chain([pid]).all(|pid| !crate::support::is_alive(pid)));
+    crate::supervision::shut_down(&world, |_| ());
     let ran = world.ok("apply").says("!  a  its last turn was cut short");
     let (id, item) = world.await_item("a", "cut short");
     ran.says(&format!("ensemble answer {id} --choice 1"));

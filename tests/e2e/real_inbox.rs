@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::real::{await_all, turns};
 use crate::support::lab::{KINDS, lab, trio};
-use crate::support::{World, is_alive, signal, wait_until};
+use crate::support::{World, signal, wait_until};
 
 fn send(world: &World, kind: &str, text: &str) {
     let text = if kind == "codex" { text.replace("RUN:", "ESCALATE:") } else { text.to_owned() };
@@ -211,11 +211,7 @@ fn after_a_reboot_at_a_dialog_apply_tells_of_each_turn_that_was_cut_short() {
         send(&world, kind, "RUN: touch never");
         world.await_item(kind, "touch never");
     }
-    let pids = KINDS.map(|kind| world.pane(kind).pid);
-    let supervisor = crate::supervision::supervisor(&world);
-    pids.iter().for_each(|pid| signal(-pid, Signal::SIGKILL));
-    world.tmux("kill-server");
-    wait_until("all has ended", || pids.into_iter().chain(supervisor).all(|pid| !is_alive(pid)));
+    crate::supervision::shut_down(&world, |pid| signal(-pid, Signal::SIGKILL));
     assert_eq!(world.ok("apply").out.matches("its last turn was cut short").count(), 3);
 }
 

@@ -19,6 +19,15 @@ pub fn await_no_supervisor(world: &World) {
     });
 }
 
+/// As a reboot does, ends tmux and with it the agents and the supervisor. Each agent's pid is given to `first`.
+pub fn shut_down(world: &World, first: impl Fn(i32)) {
+    let pids: Vec<i32> = world.panes().iter().map(|pane| pane.pid).collect();
+    let supervisor = supervisor(world);
+    pids.iter().copied().for_each(first);
+    world.tmux("kill-server");
+    wait_until("all has ended", || pids.iter().chain(&supervisor).all(|pid| !is_alive(*pid)));
+}
+
 fn starts(world: &World) -> usize {
     world.read("starts").lines().count()
 }
