@@ -19,8 +19,19 @@ pub fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
 }
 
+pub const TASK_ID_RULE: &str =
+    "a task's id has up to 64 letters, digits, `_`, `-` and single inner dots, and starts with a letter or digit";
+
+/// It ends the name of a branch, so it keeps git's rules for dots.
+fn is_task_id(text: &str) -> bool {
+    is_name(&text.replace('.', "_")) && !text.contains("..") && !text.ends_with('.') && !text.ends_with(".lock")
+}
+
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident) => {
+        name!($(#[$doc])* $name, is_name, NAME_RULE);
+    };
+    ($(#[$doc:meta])* $name:ident, $is_valid:ident, $rule:ident) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
         #[serde(transparent)]
@@ -29,14 +40,14 @@ macro_rules! name {
         /// Names become paths, and some come from a host.
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let name = Some(String::deserialize(deserializer)?).filter(|name| is_name(name));
-                name.map(Self).ok_or_else(|| serde::de::Error::custom(NAME_RULE))
+                let name = Some(String::deserialize(deserializer)?).filter(|name| $is_valid(name));
+                name.map(Self).ok_or_else(|| serde::de::Error::custom($rule))
             }
         }
 
         impl $name {
             pub fn parse(text: &str) -> Option<Self> {
-                is_name(text).then(|| Self(text.to_owned()))
+                $is_valid(text).then(|| Self(text.to_owned()))
             }
         }
 
@@ -78,6 +89,7 @@ name!(TeamName);
 name!(AgentName);
 name!(WindowName);
 name!(HostName);
+name!(TaskId, is_task_id, TASK_ID_RULE);
 random_id!(
     /// A team from its first `apply` to its `down`.
     TeamId

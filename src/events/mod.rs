@@ -128,7 +128,7 @@ impl Event<'_> {
             }
             Event::Done { message: NewMessage { from, text, sort, .. }, id } => {
                 let topic = if *sort == MessageKind::Fail { Topic::Failed } else { Topic::Done };
-                let item = (topic == Topic::Failed && team.phases.is_empty())
+                let item = (topic == Topic::Failed && team.lists_failure_of(from))
                     .then(|| failure(ItemId::of_failure(&team.name, &ctx.info.id, id), text));
                 let details = json!({"agent": from, "result": text, "cause": null, "preview": null, "item": item});
                 (topic, id.to_string(), agent_line(from, topic, text), details)

@@ -15,6 +15,8 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 use crate::machine::System;
+use crate::machine::backlog::transfer::Transfer;
+use crate::machine::backlog::worktree_calls::WorktreeCall;
 use crate::machine::calls::{LeaveHost, ListProcesses, Observe, PlacePanes, SendKeys, SignalProcesses};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::protocol::{HEARTBEAT, Hello, IDLE, MARKER, PROTOCOL, Request, Response, VERSION};
@@ -101,6 +103,8 @@ fn answer(mut request: RawRequest, known: &mut Option<Team>) -> Result<String> {
         ListProcesses,
         SignalProcesses,
         PrepareLaunch,
+        Transfer,
+        WorktreeCall,
         PlacePanes,
         LeaveHost,
         ReadLog,

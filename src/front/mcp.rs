@@ -23,6 +23,7 @@ use crate::model::query::Subject;
 use crate::model::secrets::Redacted;
 use crate::ops::messages::send;
 use crate::ops::select::{Purpose, Target};
+use crate::ops::tasks;
 use crate::report;
 
 /// How long `send` waits for evidence. The sender's own turn stands still meanwhile.
@@ -53,6 +54,17 @@ struct Done {
     text: Option<String>,
     /// True if you could not do the task.
     fail: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AddTask {
+    /// All that its worker needs to know, since it sees nothing of your conversation. The first line is its title.
+    text: String,
+    /// Letters, digits, `_` and `-`. Default: made from the title.
+    id: Option<String>,
+    /// The ids of tasks that must land first.
+    after: Option<Vec<String>>,
 }
 
 struct Server {
@@ -92,6 +104,11 @@ fn tools() -> Vec<Tool> {
         tool::<Since>("feed", "Read the team's messages, oldest first, as a JSON object on each line."),
         tool::<Nothing>("status", "See each agent of the team: its state, and whether it is done."),
         tool::<Done>("done", "Report that your task is finished, with your result. Nothing else marks it as finished."),
+        tool::<AddTask>(
+            "add_task",
+            "Add a task to the team's queue. A worker takes it, and it lands once it has passed.",
+        ),
+        tool::<Nothing>("tasks", "See each task of the team's queue: its state, and why it waits or has failed."),
     ]
 }
 
@@ -126,6 +143,12 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value) -> Result<Vec<Strin
             let message = send::done(&target, &text.unwrap_or_default(), fail.unwrap_or(false), &mut warnings)?;
             format!("Recorded: {}.", report::feed::heading(&message).1)
         }
+        "add_task" => {
+            let AddTask { text, id, after } = parse(arguments)?;
+            let task = tasks::new_task(&target.dir()?, &text, id.as_deref(), &after.unwrap_or_default())?;
+            return queries::answer(&target, Subject::AddTask(task));
+        }
+        "tasks" => return queries::answer(&target, Subject::Tasks),
         "feed" => return queries::answer(&target, Subject::Feed(parse::<Since>(arguments)?.since)),
         _ => return queries::answer(&target, Subject::Status),
     };

@@ -1,4 +1,4 @@
-//! The MCP tools `status` and `feed`. For an agent on a host, the supervisor works out the answer.
+//! The MCP tools that are about the whole team. For an agent on a host, the supervisor works out the answer.
 
 use super::output;
 use crate::base::error::{Error, Result};
@@ -11,7 +11,7 @@ use crate::model::query::Subject;
 use crate::model::team_info::TeamInfo;
 use crate::ops::messages::feed::Feed;
 use crate::ops::select::Target;
-use crate::ops::{Watcher, status};
+use crate::ops::{Watcher, status, tasks};
 use crate::plan::verdict::Verdict;
 use crate::report;
 use crate::store::TeamInfoFile;
@@ -43,6 +43,13 @@ pub fn answer(target: &Target, subject: Subject) -> Result<Vec<String>> {
     let text = match subject {
         _ if TeamInfo::read(&dir)?.is_some_and(|info| info.is_on_host()) => return queries::ask(&dir, subject),
         Subject::Feed(since) => feed(target, since, &mut warnings)?,
+        Subject::Tasks => output::json(&report::tasks::wire(&tasks::list(target)?)).into(),
+        Subject::AddTask(task) => {
+            // A host is trusted with a task's text and its place in the order, and with no command.
+            let after: Vec<String> = task.after.iter().map(ToString::to_string).collect();
+            let task = tasks::new_task(&dir, &task.prompt, Some(&task.id), &after)?;
+            report::tasks::steered(&tasks::steer(target, &tasks::Request::Add(&task))?)
+        }
         Subject::Status => {
             output::json(&report::status::wire(&status::status(target, status::Detail::Activity, &mut warnings)?))
                 .into()
@@ -69,7 +76,7 @@ pub fn answer_hosts(ctx: &mut TeamContext, pass: &Pass) {
         for query in state.iter().flat_map(|state| &state.queries) {
             output::include_folder(&ctx.dir);
             let clean = |text: String| String::from(output::text(text));
-            let answer = match answer(&Target::of_info(&ctx.info), query.subject) {
+            let answer = match answer(&Target::of_info(&ctx.info), query.subject.clone()) {
                 Ok(blocks) => Ok(blocks.into_iter().map(clean).collect()),
                 Err(error) => Err(Error::failed(clean(error.message))),
             };

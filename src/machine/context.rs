@@ -7,6 +7,7 @@ use crate::base::error::Result;
 use crate::base::names::TeamName;
 use crate::base::time::Time;
 use crate::model::inbox::{Item, ShownItem};
+use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage, USER};
 use crate::model::pane::{Listing, Pane};
 use crate::model::secrets::Secrets;
 use crate::model::snapshot::{Session, Snapshot};
@@ -55,6 +56,21 @@ impl TeamContext {
         item.show(snapshot, secrets, |id| {
             self.ledger.message(id).ok().flatten().map(|own| own.text).unwrap_or_default()
         })
+    }
+
+    /// Puts a line in the feed. With a key, it is stored once.
+    pub fn tell_user(&self, key: Option<String>, text: &str) -> Result<()> {
+        let new_message = NewMessage {
+            from: ENSEMBLE,
+            to: USER,
+            recipients: &[],
+            sort: MessageKind::Notice,
+            text,
+            key,
+            sent_at: None,
+            manner: Manner::Plain,
+        };
+        self.ledger.add_message(&new_message).map(drop)
     }
 
     /// Follows the team to another tmux server, if an `apply` has moved it.

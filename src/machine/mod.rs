@@ -1,6 +1,7 @@
 //! The one seam to the world. The engine reaches tmux, processes, git and hosts only through `Machine`, which is this
 //! computer with its hosts (`System`) or the simulator's.
 
+pub mod backlog;
 pub mod calls;
 pub mod context;
 pub mod discover;
@@ -17,6 +18,8 @@ use std::time::Duration;
 use crate::assess::KnownAgents;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, Location, SessionId, TeamName};
+use crate::model::backlog::job::{Job, JobOutput, JobState};
+use crate::model::backlog::{BacklogRecord, Branches, TargetState};
 use crate::model::fencing::FencingToken;
 use crate::model::pane::{Helper, Listing};
 use crate::model::phase_progress::PhaseProgress;
@@ -24,6 +27,8 @@ use crate::model::process::{Family, ProcessId};
 use crate::model::snapshot::{Check, ObservedAgent, TmuxState};
 use crate::model::team::Team;
 use crate::model::team::host::Host;
+use crate::model::team::queue::Task;
+use crate::model::team::spec::Command;
 use crate::model::team_info::TeamInfo;
 use crate::model::transcript::Recap;
 use crate::store::disk::Stamp;
@@ -92,7 +97,7 @@ pub trait Machine: Sync {
 
     fn observe_hosts(&self, ctx: &mut TeamContext, team: &Team, calls: Calls<Observe>) -> Replies<ObservedHost>;
 
-    fn leave_hosts(&self, ctx: &mut TeamContext, team: &Team, calls: Calls<LeaveHost>) -> Replies<()>;
+    fn leave_hosts(&self, ctx: &mut TeamContext, team: &Team, calls: Calls<LeaveHost>) -> Replies<Option<String>>;
 
     fn recap(&self, observed: &ObservedAgent) -> Recap;
 
@@ -133,6 +138,22 @@ pub trait Machine: Sync {
 
     /// Begins to end any check of the team that runs.
     fn cancel_checks(&self, ctx: &TeamContext, server: Option<i32>) -> Result<()>;
+
+    /// What git says of the queue's target. Without `branches`, they are chosen as for a team that comes up.
+    fn read_target(&self, dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<TargetState>;
+
+    /// Runs the queue's command with this process's variables, and waits for it.
+    fn list_tasks(&self, team: &Team, command: &Command) -> Result<Vec<Task>>;
+
+    /// The backlog's jobs that this process has started, and has not forgotten.
+    fn jobs(&self, ctx: &TeamContext) -> Vec<(Job, JobState)>;
+
+    /// Starts those of these jobs that it does not have, and ends and forgets all others. It waits for none. Each wakes
+    /// the supervisor as it ends.
+    fn run_jobs(&self, ctx: &TeamContext, team: &Team, record: &BacklogRecord, jobs: &[Job]);
+
+    /// Runs one job, and waits for it.
+    fn run_job(&self, ctx: &TeamContext, team: &Team, branches: &Branches, job: &Job) -> Result<JobOutput>;
 
     /// Starts the `[notify]` command with this input, and does not wait for it.
     fn notify(&self, ctx: &TeamContext, team: &Team, agent: &AgentName, input: String);

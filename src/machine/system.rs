@@ -1,6 +1,11 @@
 //! The real machine: this computer, and the hosts that it reaches.
 
+use super::backlog;
 use crate::machine::local::program_link;
+use crate::model::backlog::job::{Job, JobOutput, JobState};
+use crate::model::backlog::{BacklogRecord, Branches, TargetState};
+use crate::model::team::queue::Task;
+use crate::model::team::spec::Command;
 use crate::worktree::{Worktree, find};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -116,14 +121,14 @@ impl Machine for System {
     }
 
     fn observe_hosts(&self, ctx: &mut TeamContext, team: &Team, calls: Calls<Observe>) -> Replies<ObservedHost> {
-        if supervisor::find(&ctx.dir).is_some_and(|process| process.pid == std::process::id().cast_signed()) {
+        if supervisor::is_this_process(&ctx.dir) {
             // The supervisor's own variables have no ssh agent.
             hosts::use_variables(Environments::read(&ctx.dir).of_team());
         }
         dispatch(ctx, team, calls)
     }
 
-    fn leave_hosts(&self, ctx: &mut TeamContext, team: &Team, calls: Calls<LeaveHost>) -> Replies<()> {
+    fn leave_hosts(&self, ctx: &mut TeamContext, team: &Team, calls: Calls<LeaveHost>) -> Replies<Option<String>> {
         let replies = dispatch(ctx, team, calls);
         for (name, left) in &ctx.info.hosts {
             if replies.get(&Some(name.clone())).is_some_and(Result::is_ok) {
@@ -194,6 +199,27 @@ impl Machine for System {
 
     fn cancel_checks(&self, ctx: &TeamContext, server: Option<i32>) -> Result<()> {
         check::cancel(&ctx.info.id, server)
+    }
+
+    fn read_target(&self, dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<TargetState> {
+        backlog::target::read(dir, team, branches)
+    }
+
+    fn list_tasks(&self, team: &Team, command: &Command) -> Result<Vec<Task>> {
+        let own = Environments::own();
+        backlog::listing::list(team, command, own.of_last_apply(), &own.secrets())
+    }
+
+    fn jobs(&self, ctx: &TeamContext) -> Vec<(Job, JobState)> {
+        backlog::states(ctx)
+    }
+
+    fn run_jobs(&self, ctx: &TeamContext, team: &Team, record: &BacklogRecord, jobs: &[Job]) {
+        backlog::run_all(ctx, team, record, jobs);
+    }
+
+    fn run_job(&self, ctx: &TeamContext, team: &Team, branches: &Branches, job: &Job) -> Result<JobOutput> {
+        backlog::run_one(ctx, team, branches, job)
     }
 
     fn notify(&self, ctx: &TeamContext, team: &Team, agent: &AgentName, input: String) {

@@ -13,12 +13,26 @@ use super::shape::{MANIFEST, Shape, Type};
 use super::tree::{Node, Span, Value};
 use crate::base::error::Result;
 use crate::base::text::{list, nearest, one_line, suggestion};
+use crate::model::team::queue::MAX_TASKS;
 
 /// Sixty values for each of the 1,000 agents that a team may have.
-pub const MAX_VALUES: usize = 60_000;
+const MAX_VALUES: usize = 60_000;
+const VALUES_FOR_A_TASK: usize = 10;
+
+/// How many values a file may have. Only a task has the key `id`, so each of those raises the limit.
+pub fn most_values(text: &str) -> usize {
+    let is_key = |&(at, _): &(usize, &str)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && text[at + 2..].trim_start_matches(['"', ' ']).starts_with(['=', ':'])
+    };
+    MAX_VALUES + VALUES_FOR_A_TASK * text.match_indices("id").filter(is_key).take(MAX_TASKS + 1).count()
+}
 
 pub fn too_many_values(at: Span) -> Problem {
-    Problem::new(at, "the manifest is over the limit of 60,000 values (a team has at most 1,000 agents)")
+    Problem::new(
+        at,
+        "the manifest is over the limit of 60,000 values and ten for each task (a team has at most 1,000 agents and 20,000 tasks)",
+    )
 }
 
 pub fn decode(tree: &Node, diagnostics: &mut Diagnostics) -> Result<raw::Manifest> {
@@ -32,10 +46,18 @@ pub fn decode(tree: &Node, diagnostics: &mut Diagnostics) -> Result<raw::Manifes
     })
 }
 
+/// The keys of a task file's front matter. Those that do not fit are reported and left out.
+pub fn decode_task(tree: &Node, diagnostics: &mut Diagnostics) -> raw::Task {
+    let shape = MANIFEST.get("tasks").and_then(|tasks| tasks.items.as_deref());
+    let accepted = shape.and_then(|shape| accept(tree, shape, Label::FrontMatter, diagnostics));
+    accepted.and_then(|keys| serde_json::from_value(keys).ok()).unwrap_or_default()
+}
+
 /// How a problem refers to a value.
 #[derive(Clone, Copy, PartialEq)]
 enum Label<'a> {
     Manifest,
+    FrontMatter,
     Key(&'a str),
     ItemOf(&'a Label<'a>),
 }
@@ -44,6 +66,7 @@ impl fmt::Display for Label<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Label::Manifest => f.write_str("the manifest"),
+            Label::FrontMatter => f.write_str("the front matter"),
             Label::Key(key) => write!(f, "`{}`", one_line(key, 60)),
             Label::ItemOf(list) => write!(f, "an item of {list}"),
         }
@@ -211,7 +234,8 @@ fn describe((wanted, shape): (Type, &Shape)) -> Option<&'static str> {
 fn wrong_type_help(value: &Value, shape: &Shape, label: Label<'_>) -> Option<String> {
     let wants = |wanted: Type| shape.alternative(&|allowed| allowed == wanted).is_some();
     let key = if let Label::Key(key) = label { key } else { "" };
-    let is_duration = ["timeout", "settle", "delay", "duration", "nudge_after"].iter().any(|end| key.ends_with(end));
+    let is_duration =
+        ["timeout", "every", "settle", "delay", "duration", "nudge_after"].iter().any(|end| key.ends_with(end));
     Some(match value {
         Value::List(_) if wants(Type::Object) && ["agents", "kinds", "windows", "hosts"].contains(&key) => {
             format!("name each one: [{key}.NAME] in TOML, not [[{key}]]; `NAME:` in YAML, not `- name:`")

@@ -70,6 +70,12 @@ impl Diagnostics {
         self.sources.iter().map(|source| (source.path.clone(), digest([&source.text]))).collect()
     }
 
+    /// `FILE:LINE`.
+    pub fn place(&self, at: Span) -> String {
+        let before = self.text(at.file).as_bytes().get(..at.range().start).unwrap_or_default();
+        format!("{}:{}", self.display_name(at.file), 1 + memchr::memchr_iter(b'\n', before).count())
+    }
+
     /// Where `needle` is written inside `at`, else `at`.
     pub fn narrow(&self, at: Span, needle: &str) -> Span {
         let found = self.text(at.file).get(at.range()).and_then(|text| text.find(needle));

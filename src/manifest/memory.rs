@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::source::Files;
+use super::source::{Files, is_match};
 use super::{Computer, Inputs, Local, Manifest, ProgramSearch, Resolved, Scrutiny};
 use crate::base::error::Result;
 use crate::base::names::TeamName;
@@ -15,6 +15,11 @@ use crate::model::team::Overrides;
 pub struct Memory<'a>(pub &'a [(&'a str, &'a [u8])]);
 
 impl Files for Memory<'_> {
+    fn matching(&self, folder: &Path, pattern: &glob::Pattern) -> io::Result<Vec<PathBuf>> {
+        let files = self.0.iter().map(|(name, _)| Path::new("/app").join(name));
+        Ok(files.filter(|file| is_match(folder, pattern, file)).collect())
+    }
+
     fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
         let (_, bytes) =
             self.0.iter().find(|(name, _)| Path::new("/app").join(name) == path).ok_or(io::ErrorKind::NotFound)?;

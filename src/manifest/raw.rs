@@ -60,6 +60,10 @@ pub struct Manifest {
     pub worktree: Option<Worktrees>,
     /// How `ensemble merge` lands their work.
     pub merge: Option<Merge>,
+    /// Who works through the backlog, and where its tasks come from.
+    pub queue: Option<Queue>,
+    /// Tasks for the queue. Each lands as one commit.
+    pub tasks: Option<Vec<Task>>,
     /// Helper panes of other tools to close, in the team's session, at each change of phase and at `down`.
     pub sweep: Option<Sweep>,
 }
@@ -183,6 +187,62 @@ pub struct Merge {
     pub into: Option<OrFalse<String>>,
     /// A command that runs after each landing. It gets the branch, commit and agent as JSON on standard input.
     pub on_landed: Option<OrFalse<crate::model::team::spec::Command>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Queue {
+    /// The agents or counted groups that take tasks, each with a worktree of its own.
+    #[schemars(required)]
+    pub workers: Option<OneOrMany>,
+    /// The agents or counted groups that review a task before it lands.
+    pub reviewer: Option<OrFalse<OneOrMany>>,
+    /// Globs for files that each hold a task. Its id is the file's stem, and front matter takes a task's keys.
+    pub from: Option<OrFalse<OneOrMany>>,
+    /// A command that prints tasks as a JSON array or as JSON lines, with id or number, title, and prompt or body.
+    pub command: Option<OrFalse<crate::model::team::spec::Command>>,
+    /// How often `command` is asked again.
+    #[schemars(extend("default" = "60s"))]
+    pub every: Option<OrFalse<String>>,
+    /// The branch that tasks land on. Default: ensemble/TEAM/landed, which `ensemble merge` takes to your own.
+    pub into: Option<OrFalse<String>>,
+    /// The frame around each task, with `{{ item.prompt }}`, `{{ item.id }}` and `{{ item.title }}`.
+    pub prompt: Option<OrFalse<String>>,
+    /// How many attempts a task has before it fails.
+    #[schemars(range(min = 1), extend("default" = 3))]
+    pub attempts: Option<u32>,
+    /// The time for one attempt, and for one review. `false` is no limit.
+    #[schemars(extend("default" = "30m"))]
+    pub timeout: Option<OrFalse<String>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Task {
+    /// What the task is known by in the whole repository. A task whose id has landed does not run again.
+    #[schemars(required)]
+    pub id: Option<Scalar>,
+    /// The subject of its commit. Default: the first line of its prompt.
+    pub title: Option<Scalar>,
+    /// What is to be done. Default: its title.
+    pub prompt: Option<String>,
+    /// It waits until these tasks have landed.
+    pub after: Option<Ids>,
+    /// Higher goes first. Tasks of one priority go in the order given.
+    #[schemars(range(min = -1_000_000, max = 1_000_000), extend("default" = 0))]
+    pub priority: Option<i32>,
+    /// A command that must succeed on the merged result, besides the check under [merge].
+    pub check: Option<OrFalse<crate::model::team::spec::Command>>,
+    /// With false it may change no file, and its result then lands as an empty commit.
+    #[schemars(extend("default" = true))]
+    pub expect_changes: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Ids {
+    One(Scalar),
+    Many(Vec<Scalar>),
 }
 
 // `false` unsets a key that another file gives.

@@ -1,5 +1,7 @@
 //! A manifest and its prompt files as a git revision has them.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -7,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use super::source::{Disk, Files};
+use super::source::{Disk, Files, is_match};
 use crate::base::child;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
@@ -15,6 +17,8 @@ use crate::base::text::one_line;
 pub struct Revision {
     top: PathBuf,
     commit: String,
+    /// The files that a glob has matched. They are read in one call of git, since there may be thousands.
+    matched: RefCell<HashMap<PathBuf, Vec<u8>>>,
 }
 
 fn git(folder: &Path, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
@@ -47,6 +51,7 @@ impl Revision {
         Ok(Revision {
             top: top.canonicalize().unwrap_or(top),
             commit: String::from_utf8_lossy(&commit).trim().to_owned(),
+            matched: RefCell::default(),
         })
     }
 
@@ -59,16 +64,58 @@ impl Revision {
     }
 }
 
+fn normalize(path: &Path) -> PathBuf {
+    let mut normalized = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            normalized.pop();
+        } else {
+            normalized.push(part);
+        }
+    }
+    normalized
+}
+
 impl Files for Revision {
-    fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
-        let mut normalized = PathBuf::new();
-        for part in path.components() {
-            if part == Component::ParentDir {
-                normalized.pop();
-            } else {
-                normalized.push(part);
+    fn matching(&self, folder: &Path, pattern: &glob::Pattern) -> io::Result<Vec<PathBuf>> {
+        let normalized = normalize(folder);
+        let Ok(inside) = normalized.strip_prefix(&self.top) else { return Disk.matching(folder, pattern) };
+        let rows = git(&self.top, &["ls-tree", "-r", "-z", &self.commit], b"")?;
+        let (mut found, mut blobs, mut request) = (Vec::new(), Vec::new(), Vec::new());
+        for row in rows.split(|&byte| byte == 0) {
+            let Some((head, name)) = memchr::memchr(b'\t', row).map(|at| (&row[..at], &row[at + 1..])) else {
+                continue;
+            };
+            let Ok(name) = Path::new(OsStr::from_bytes(name)).strip_prefix(inside) else { continue };
+            if is_match(folder, pattern, &folder.join(name)) && !head.starts_with(b"160000") {
+                found.push(folder.join(name));
+                // A link is left to `read`, which follows it.
+                if let Some(id) = head.rsplit(|&byte| byte == b' ').next().filter(|_| head.starts_with(b"100")) {
+                    blobs.push(folder.join(name));
+                    request.extend(id.iter().chain(b"\n"));
+                }
             }
         }
+        let output = git(&self.top, &["cat-file", "--batch=%(objectsize)"], &request)?;
+        let mut rest = &output[..];
+        for file in blobs {
+            let read = || {
+                let end = memchr::memchr(b'\n', rest)?;
+                let size: usize = std::str::from_utf8(&rest[..end]).ok()?.parse().ok()?;
+                Some((rest.get(end + 1..end + 1 + size)?, rest.get(end + size + 2..)?))
+            };
+            let (bytes, later) = read().ok_or_else(|| io::Error::other(format!("git lacks {}", file.display())))?;
+            self.matched.borrow_mut().insert(file, bytes.to_vec());
+            rest = later;
+        }
+        Ok(found)
+    }
+
+    fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
+        if let Some(bytes) = self.matched.borrow().get(path) {
+            return Ok(bytes[..most.min(bytes.len())].to_vec());
+        }
+        let normalized = normalize(path);
         // A file outside the repository has no other version.
         let Ok(inside) = normalized.strip_prefix(&self.top) else { return Disk.read(path, most) };
         let size: usize = match self.cat_file("--batch-check", inside)?.0.split(' ').collect::<Vec<_>>()[..] {

@@ -33,6 +33,8 @@ fn manifest_with(way: &[Step], value: &Json) -> Json {
         "phases": [{"name": "a", "agents": "a"}],
         "webhooks": [{"url": "http://localhost/"}],
         "notify": {"command": "x"},
+        "queue": {"workers": "a"},
+        "tasks": [{"id": "a"}],
     });
     if let Some(Step::Key(key)) = way.first()
         && let Some(table) = with_required_keys.get(key)

@@ -3,12 +3,15 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Where a manifest and the files that it names come from: the disk, a git revision, or memory.
 pub trait Files {
     /// At most the first `most` bytes.
     fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>>;
+
+    /// The files that a glob matches, in any order. It starts from `folder`, whose own name is no glob.
+    fn matching(&self, folder: &Path, pattern: &glob::Pattern) -> io::Result<Vec<PathBuf>>;
 
     /// How messages refer to `path`.
     fn display_name(&self, path: &Path) -> String {
@@ -16,9 +19,28 @@ pub trait Files {
     }
 }
 
+/// As in a shell: `*` matches neither a `/` nor the dot of a hidden file.
+const GLOB_OPTIONS: glob::MatchOptions =
+    glob::MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
 pub struct Disk;
 
 impl Files for Disk {
+    fn matching(&self, folder: &Path, pattern: &glob::Pattern) -> io::Result<Vec<PathBuf>> {
+        let depth = if pattern.as_str().contains("**") { usize::MAX } else { pattern.as_str().split('/').count() };
+        let entries = walkdir::WalkDir::new(folder).max_depth(depth).into_iter();
+        let mut found = Vec::new();
+        for entry in entries.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git") {
+            match entry.map_err(io::Error::from) {
+                Ok(entry) if entry.file_type().is_dir() => {}
+                Ok(entry) => found.extend(is_match(folder, pattern, entry.path()).then(|| entry.into_path())),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(found)
+    }
+
     fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         File::open(path)?.take(most as u64).read_to_end(&mut bytes)?;
@@ -28,6 +50,10 @@ impl Files for Disk {
     fn display_name(&self, path: &Path) -> String {
         super::find::shown(path)
     }
+}
+
+pub fn is_match(folder: &Path, pattern: &glob::Pattern, file: &Path) -> bool {
+    file.strip_prefix(folder).is_ok_and(|name| pattern.matches_with(&name.to_string_lossy(), GLOB_OPTIONS))
 }
 
 #[derive(Clone, Debug, PartialEq)]

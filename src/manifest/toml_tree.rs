@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use toml::de::{DeTable, DeValue};
 
-use super::check::{MAX_VALUES, too_many_values};
+use super::check::{most_values, too_many_values};
 use super::diagnostic::{Problem, line_at, lookalike_help};
 use super::tree::{Node, Span, Value};
 
@@ -35,7 +35,8 @@ fn has_too_many_values(text: &str) -> bool {
         values += usize::from(matches!(token.kind(), Equals | Comma | Dot | LeftSquareBracket));
         tokens += if matches!(token.kind(), Whitespace | Newline | Comment) { 1 } else { 2 };
     }
-    values > MAX_VALUES || tokens > 12 * MAX_VALUES
+    let most = most_values(text);
+    values > most || tokens > 12 * most
 }
 
 fn explain(text: &str, file: u32, error: &toml::de::Error) -> Problem {

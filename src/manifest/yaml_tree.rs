@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use super::MAX_MANIFEST;
-use super::check::{MAX_VALUES, too_many_values};
+use super::check::{most_values, too_many_values};
 use super::diagnostic::{Problem, line_at, lookalike_help};
 use super::tree::{Node, Span, Value};
 
@@ -66,7 +66,7 @@ fn has_too_many_values(text: &str) -> bool {
             }
         }
     }
-    values > MAX_VALUES
+    values > most_values(text)
 }
 
 /// One reading of a file, and what is left of its limits.
@@ -81,7 +81,7 @@ struct Reader<'t> {
 
 impl<'t> Reader<'t> {
     fn new(text: &'t str, file: u32) -> Self {
-        let (values_left, bytes_left) = (Cell::new(MAX_VALUES), Cell::new(2 * MAX_MANIFEST));
+        let (values_left, bytes_left) = (Cell::new(most_values(text)), Cell::new(2 * MAX_MANIFEST));
         Self { text, file, values_left, bytes_left, found_number: Cell::new(false), problems: RefCell::default() }
     }
 

@@ -82,7 +82,7 @@ pub struct Mailbox {
     /// Its last `done`, and whether that was a failure.
     pub done: Option<(MessageId, bool)>,
     pub done_at: Option<Time>,
-    /// Its text, in a team with phases.
+    /// Its text, in a team with phases or a queue.
     pub result: String,
 }
 

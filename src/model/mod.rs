@@ -1,6 +1,7 @@
 //! The types that every stage shares. Nothing here does I/O or reads the clock.
 
 pub mod agent_state;
+pub mod backlog;
 mod batch;
 pub mod completion;
 pub mod delivery;

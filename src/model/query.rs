@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::team::queue::Task;
 use crate::base::names::Token;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -10,9 +11,12 @@ pub struct Query {
     pub subject: Subject,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
     Status,
+    Tasks,
+    /// Its asker has chosen its id, so asking twice adds it once.
+    AddTask(Task),
     /// The messages after this id, else the last few.
     Feed(Option<u32>),
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::backlog::ObservedBacklog;
 use super::delivery::{Delivery, Stage};
 use super::dialog::Dialog;
 use super::dialog::keyed::Keyed;
@@ -50,6 +51,8 @@ pub struct Snapshot {
     pub team_id: String,
     pub phase_progress: Option<PhaseProgress>,
     pub check: Check,
+    /// `None` for a team with no queue.
+    pub backlog: Option<ObservedBacklog>,
     pub last_message: MessageId,
     /// When the next event is due to be posted to a webhook.
     pub next_event_at: Option<Time>,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::backlog::view::{TaskState, TaskView};
 use super::secrets::Redacted;
 use crate::base::names::{AgentName, TeamId};
 use crate::base::time::Time;
@@ -16,6 +17,8 @@ pub struct Summary {
     pub at: Time,
     pub phases: Vec<PhaseSummary>,
     pub agents: Vec<AgentSummary>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskView>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,7 +75,9 @@ impl Summary {
         let phases =
             self.phases.iter().filter_map(|phase| Some(format!("phase {}: {}", phase.name, phase.fault.as_ref()?)));
         let agents = self.agents.iter().filter_map(|agent| Some(format!("{}: {}", agent.name, agent.fault.as_ref()?)));
-        phases.chain(agents).collect()
+        let failed = self.tasks.iter().filter(|task| task.state == TaskState::Failed);
+        let tasks = failed.map(|task| format!("task {}: {}", task.id, task.reason.as_deref().unwrap_or_default()));
+        phases.chain(tasks).chain(agents).collect()
     }
 }
 

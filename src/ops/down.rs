@@ -11,6 +11,8 @@ use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::engine::{Pass, applied_again};
 use crate::events::{Event, announce, sender};
 use crate::machine::context::TeamContext;
+use crate::model::backlog::job::{Job, TaskJob};
+use crate::model::backlog::progress::TaskStage;
 use crate::model::launch::LaunchFlags;
 use crate::model::outbox::PendingEvent;
 use crate::model::pane::Helper;
@@ -107,9 +109,17 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     ctx.ledger.store_summary(&summary)?;
     let mut outcome = Converge::new(options.wait_policy, None, watcher).run(&mut ctx, intent, lock, pass)?;
     if !ctx.info.hosts.is_empty() {
+        if outcome.exit() == Exit::Done {
+            bring_tasks_home(&ctx, &team, watcher)?;
+        }
         let _lock = ctx.dir.lock()?;
         if TeamInfo::read(&ctx.dir)?.is_some_and(|info| info.is_closing()) {
-            outcome.faults.extend(super::hosts::leave_unused(&mut ctx, &outcome.last.team, &outcome.last.snapshot)?);
+            outcome.faults.extend(super::hosts::leave_unused(
+                &mut ctx,
+                &outcome.last.team,
+                &outcome.last.snapshot,
+                watcher,
+            )?);
         }
         super::hosts::add_way_out(&mut outcome);
     }
@@ -129,6 +139,23 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     let (faults, unsent) = (outcome.faults.clone(), ctx.ledger.unsent()?);
     super::warn_of_damage(&ctx.ledger, watcher);
     Ok(Some(Closed { ctx, kills, swept, worktrees, unsent, faults, outcome: Some(outcome) }))
+}
+
+/// Puts the work of the tasks that hosts have on their branches here.
+fn bring_tasks_home(ctx: &TeamContext, team: &Team, watcher: &mut dyn Watcher) -> Result<()> {
+    let record = ctx.dir.backlog()?.for_team(&ctx.info.id);
+    let Some(branches) = &record.branches else { return Ok(()) };
+    for (id, progress) in record.in_work() {
+        let Some(worker) = progress.worker.as_ref().filter(|worker| worker.start.is_none()) else { continue };
+        let landed = if let TaskStage::Ending(_, landed) = progress.stage() { landed.clone() } else { None };
+        let job = Job::Task(id.clone(), worker.agent.clone(), TaskJob::Release { landed });
+        if team.location_of(&worker.agent).is_some_and(|host| ctx.info.hosts.contains_key(&host))
+            && let Err(error) = ctx.machine.run_job(ctx, team, branches, &job)
+        {
+            watcher.warn(&format!("the work on task {id} stays on its host: {error}"));
+        }
+    }
+    Ok(())
 }
 
 /// Ends a `down` that is incomplete. Agents that were held back stay up as a team. If only a host was unreachable, the

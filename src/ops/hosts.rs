@@ -2,6 +2,7 @@
 
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::HostName;
+use crate::base::text::one_line;
 use crate::engine::Pass;
 use crate::engine::converge::Outcome;
 use crate::machine::Calls;
@@ -13,7 +14,12 @@ use crate::model::team_info::TeamInfo;
 use crate::store::TeamInfoFile;
 
 /// Cleans up each host that the team no longer uses, and returns the errors. The caller holds the lock.
-pub fn leave_unused(ctx: &mut TeamContext, team: &Team, snapshot: &Snapshot) -> Result<Vec<Error>> {
+pub fn leave_unused(
+    ctx: &mut TeamContext,
+    team: &Team,
+    snapshot: &Snapshot,
+    watcher: &mut dyn super::Watcher,
+) -> Result<Vec<Error>> {
     let in_use = team.hosts_in_use();
     let unused = ctx.info.hosts.keys().filter(|host| !in_use.contains(host)).filter_map(|host| {
         let tmux_state = snapshot.tmux_state(&Some(host.clone())).filter(|tmux_state| tmux_state.windows.is_empty())?;
@@ -30,7 +36,12 @@ pub fn leave_unused(ctx: &mut TeamContext, team: &Team, snapshot: &Snapshot) -> 
     let mut faults = Vec::new();
     for (name, reply) in replies {
         match reply {
-            Ok(_) => ctx.info.hosts.retain(|host, _| Some(host) != name.as_ref()),
+            Ok((kept, _)) => {
+                if let Some((host, folder)) = name.as_ref().zip(kept) {
+                    watcher.warn(&format!("host {host} keeps what exists nowhere else in {}", one_line(&folder, 400)));
+                }
+                ctx.info.hosts.retain(|host, _| Some(host) != name.as_ref())
+            }
             Err(error) => faults.push(error),
         }
     }

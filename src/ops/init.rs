@@ -11,7 +11,7 @@ use crate::model::kind::Kind;
 use crate::model::team::spec::Permissions;
 
 /// The files in `examples/`, by name.
-pub const TEMPLATES: [(&str, &str); 7] = [
+pub const TEMPLATES: [(&str, &str); 8] = [
     ("solo", include_str!("../../examples/solo.toml")),
     ("pair", include_str!("../../examples/pair.toml")),
     ("review", include_str!("../../examples/review.toml")),
@@ -19,6 +19,7 @@ pub const TEMPLATES: [(&str, &str); 7] = [
     ("debug", include_str!("../../examples/debug.toml")),
     ("implement", include_str!("../../examples/implement.toml")),
     ("cross-check", include_str!("../../examples/cross-check.toml")),
+    ("backlog", include_str!("../../examples/backlog.toml")),
 ];
 const SCHEMA_FILE: &str = "team.schema.json";
 /// Best known first.
@@ -30,6 +31,8 @@ pub struct Written {
     /// The schema file. `None` if it already existed.
     pub schema: Option<PathBuf>,
     pub kinds_found: Vec<&'static str>,
+    /// It names an agent program, and none is installed.
+    pub lacks_program: bool,
 }
 
 pub fn init(file: Option<&Path>, template: &str) -> Result<Written> {
@@ -55,7 +58,8 @@ pub fn init(file: Option<&Path>, template: &str) -> Result<Written> {
     }
     let schema = manifest.with_file_name(SCHEMA_FILE);
     let schema = write_new(&schema, &format!("{:#}\n", manifest::schema()))?.then_some(schema);
-    Ok(Written { manifest, schema, kinds_found })
+    let names_program = KINDS.iter().any(|name| text.contains(&format!("\nkind = \"{name}\"")));
+    Ok(Written { manifest, schema, lacks_program: names_program && kinds_found.is_empty(), kinds_found })
 }
 
 /// False if the file exists.
@@ -77,7 +81,10 @@ fn adapt(template: &str, found: &[&str]) -> String {
         if line.starts_with("#:schema") {
             format!("#:schema ./{SCHEMA_FILE}")
         } else if let Some((name, rest)) = line.strip_prefix("kind = \"").and_then(|rest| rest.split_once('"')) {
-            let next = substitutes.next().filter(|_| !found.contains(&name)).map_or(name, |next| next);
+            let next = substitutes
+                .next()
+                .filter(|_| KINDS.contains(&name) && !found.contains(&name))
+                .map_or(name, |next| next);
             kind = Kind::resolve(next, None);
             format!("kind = \"{next}\"{rest}")
         } else if line.starts_with("permissions = ")

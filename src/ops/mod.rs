@@ -25,6 +25,7 @@ pub mod start_stop;
 pub mod status;
 pub mod summary;
 pub mod sweep;
+pub mod tasks;
 pub mod wait;
 pub mod watch;
 pub mod webhooks;

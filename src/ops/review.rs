@@ -40,6 +40,9 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         ),
         None => (Snapshot::default(), Some(format!("{} does not exist in {name}", team.file_name()))),
     };
+    let unlisted = team.queue.as_ref().and_then(|queue| queue.command.as_ref());
+    let unlisted =
+        unlisted.map(|_| "the queue's command is not run for a review, so its tasks are left out".to_owned());
     Ok(Proposal {
         plan: plan(&team, &snapshot, Time(0), &Intent::default()),
         size: team.grid.size.unwrap_or(snapshot.size),
@@ -57,7 +60,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         branches: Default::default(),
         worktree_steps: Vec::new(),
         faults: Vec::new(),
-        notes: note.into_iter().collect(),
+        notes: note.into_iter().chain(unlisted).collect(),
     })
 }
 

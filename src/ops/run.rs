@@ -1,4 +1,5 @@
-//! `run`: apply, and watch until every agent with a kind is done. The supervisor delivers, reminds and restarts.
+//! `run`: apply, and watch until every agent with a kind is done and the backlog can get no further. The supervisor
+//! delivers, reminds, restarts and lands.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,12 +16,16 @@ use crate::engine::converge::WaitPolicy;
 use crate::engine::{Engine, Goal, Next, Pace, Pass, Round};
 use crate::events::announce;
 use crate::machine::context::TeamContext;
+use crate::model::backlog::Branches;
+use crate::model::backlog::view::{TaskState, TaskView};
+use crate::model::message::ENSEMBLE;
 use crate::model::outbox::unsent_warning;
 use crate::model::phase_progress::{PhaseProgress, PhaseState};
 use crate::model::secrets::Redacted;
 use crate::model::snapshot::ObserveOptions;
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
+use crate::plan::backlog::outlook::{Outlook, outlook};
 use crate::plan::phases;
 use crate::plan::requeue::Requeue;
 use crate::plan::work::{Work, is_answering, work};
@@ -67,6 +72,23 @@ pub struct Ran {
     pub agents: Vec<AgentResult>,
     pub panes: Vec<(AgentName, PaneId)>,
     pub phase_progress: Option<PhaseProgress>,
+    pub backlog: Option<BacklogResult>,
+}
+
+pub struct BacklogResult {
+    pub tasks: Vec<TaskView>,
+    pub branches: Option<Branches>,
+    /// What holds tasks back, or hides some, and is no task's own fault.
+    pub troubles: Vec<String>,
+    /// The queue's command has never given a list, so there may be more tasks.
+    lacks_list: bool,
+    is_moving: bool,
+}
+
+impl BacklogResult {
+    fn has_all_landed(&self) -> bool {
+        !self.lacks_list && self.tasks.iter().all(|task| task.state == TaskState::Landed || task.is_removed)
+    }
 }
 
 /// A team that `run` has brought up.
@@ -86,6 +108,7 @@ impl Ran {
             End::Interrupted => Exit::Interrupted,
             End::TimedOut => Exit::TimedOut,
             End::TakenDown => Exit::Failed,
+            End::Settled if self.backlog.as_ref().is_some_and(|backlog| !backlog.has_all_landed()) => Exit::Failed,
             End::Settled if let Some(phase_progress) = &self.phase_progress => match phase_progress.state() {
                 PhaseState::Complete => Exit::Done,
                 PhaseState::Halted(_) => Exit::Failed,
@@ -177,7 +200,11 @@ impl AllDone<'_> {
         (self.ran, self.expiry) = (results(ctx, pass)?, crate::plan::watchdog::deadline(&pass.team, &pass.snapshot));
         // What an agent said while the screens were read is not in this pass.
         let known = self.feed.since;
-        self.feed.read(self.show)?;
+        // A line says where each task goes. Its whole prompt would bury those lines.
+        self.feed.read(&mut |item| {
+            let (Item::New(message) | Item::Settled(message)) = &item;
+            (message.from == ENSEMBLE && pass.team.is_in_queue(&message.to)) || (self.show)(item)
+        })?;
         let is_current = self.feed.since == known;
 
         let with = |work: Work| self.ran.agents.iter().filter(move |agent| agent.work == work).map(|agent| &agent.name);
@@ -204,10 +231,17 @@ impl AllDone<'_> {
             progress.is_moving() && (phases::deadline(&pass.team, progress).is_some() || is_all_done)
         };
         let is_open = |agent: &AgentResult| matches!(agent.work, Work::Going | Work::Blocked | Work::Unknown);
-        let is_over = !self.ran.agents.iter().any(is_open) && !self.ran.phase_progress.as_ref().is_some_and(goes_on);
+        let is_moving = self.ran.backlog.as_ref().is_some_and(|backlog| backlog.is_moving);
+        let is_over = !is_moving
+            && !self.ran.agents.iter().any(is_open)
+            && !self.ran.phase_progress.as_ref().is_some_and(goes_on);
         // The end of the run would kill these, and a `done` does not give them up.
-        let with_jobs: Vec<&AgentName> =
-            pass.snapshot.all().filter(|observed| observed.has_background_job).map(|observed| &observed.name).collect();
+        let with_jobs: Vec<&AgentName> = pass
+            .snapshot
+            .all()
+            .filter(|observed| observed.has_background_job && !pass.team.is_in_queue(&observed.name))
+            .map(|observed| &observed.name)
+            .collect();
         for &name in with_jobs.iter().filter(|_| is_over) {
             if self.told_of_jobs.insert(name.clone()) {
                 self.watcher
@@ -219,13 +253,13 @@ impl AllDone<'_> {
             Some(since) => {
                 now.since(since) > LAST_MESSAGE_WAIT || (is_current && !pass.snapshot.all().any(is_answering))
             }
-            None => is_cut_off || (is_stuck && !self.options.is_attended),
+            None => !is_moving && (is_cut_off || (is_stuck && !self.options.is_attended)),
         };
         Ok(is_settled.then_some(End::Settled))
     }
 }
 
-fn results(ctx: &TeamContext, Pass { team, snapshot, verdicts, .. }: &Pass) -> Result<Ran> {
+fn results(ctx: &TeamContext, Pass { team, snapshot, plan, verdicts, .. }: &Pass) -> Result<Ran> {
     let secrets = ctx.dir.secrets();
     let result = |(name, work): (AgentName, Work)| {
         let text = if let Work::Done(id, _) = work { ctx.ledger.message(id)?.map(|done| done.text) } else { None };
@@ -235,10 +269,19 @@ fn results(ctx: &TeamContext, Pass { team, snapshot, verdicts, .. }: &Pass) -> R
         };
         Ok(AgentResult { name, work, text, screen })
     };
-    let agents = work(team, snapshot, verdicts, snapshot.now).into_iter().map(result).collect::<Result<_>>()?;
+    let Outlook { is_moving, troubles, stuck } = outlook(team, snapshot, plan, verdicts);
+    let backlog = team.queue.as_ref().zip(snapshot.backlog.as_ref()).map(|(queue, observed)| BacklogResult {
+        tasks: observed.views(queue, &ctx.info.id, &secrets),
+        branches: observed.record.branches.clone(),
+        troubles,
+        lacks_list: queue.command.is_some() && !observed.record.has_list,
+        is_moving,
+    });
+    let agents =
+        work(team, snapshot, verdicts, snapshot.now).into_iter().chain(stuck).map(result).collect::<Result<_>>()?;
     let panes =
         snapshot.all().filter_map(|observed| Some((observed.name.clone(), observed.pane.as_ref()?.id))).collect();
-    Ok(Ran { end: End::Settled, agents, panes, phase_progress: snapshot.current_phase().cloned() })
+    Ok(Ran { end: End::Settled, agents, panes, phase_progress: snapshot.current_phase().cloned(), backlog })
 }
 
 impl Running {
@@ -257,7 +300,7 @@ impl Running {
             watcher,
             show,
             feed: Feed::open(&self.target, ledger.last_before(info.began)?)?,
-            ran: Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new(), phase_progress: None },
+            ran: Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new(), phase_progress: None, backlog: None },
             expiry: None,
             blocked_since: None,
             unknown_since: None,

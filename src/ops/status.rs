@@ -8,13 +8,14 @@ use super::select::{self, Opened, Target};
 use super::{Quiet, Watcher, apply};
 use crate::agents::transcript::recap::recap_of;
 use crate::base::error::{Error, Exit, Result};
-use crate::base::names::{AgentName, HostName, Location, PaneId, TeamName};
+use crate::base::names::{AgentName, HostName, Location, PaneId, TaskId, TeamName};
 use crate::base::text::{count, one_line};
 use crate::base::time::Time;
 use crate::engine::{Engine, Goal, Pass};
 use crate::machine::context::TeamContext;
 use crate::machine::local::supervisor;
 use crate::model::agent_state::State;
+use crate::model::backlog::view::TaskView;
 use crate::model::delivery::{Delivery, Stage};
 use crate::model::hooks::Signals;
 use crate::model::inbox::{Item, ItemId, ItemType, ShownItem};
@@ -52,6 +53,8 @@ pub struct TeamStatus {
     pub has_ledger: bool,
     pub phase_progress: Option<PhaseProgress>,
     pub agents: Vec<AgentStatus>,
+    /// `None` for a team with no queue.
+    pub tasks: Option<Vec<TaskView>>,
     /// What needs a person. At `Detail::States` the items have no texts.
     pub items: Vec<ShownItem>,
     pub drift: Option<apply::Proposal>,
@@ -77,6 +80,8 @@ pub struct AgentStatus {
     pub place: Option<Place>,
     pub pid: Option<i32>,
     pub conversation: Option<String>,
+    /// The task that it works on or reviews.
+    pub task: Option<TaskId>,
     pub delivery: Option<Stage>,
     pub restarts: u32,
     pub branch: Option<String>,
@@ -143,6 +148,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         has_ledger: false,
         phase_progress: None,
         agents: Vec::new(),
+        tasks: None,
         items: Vec::new(),
         drift: None,
         manifest_fault: None,
@@ -166,6 +172,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 let mut agent = agent_status(name, team, observed);
                 let own = plan.items.iter().filter(|item| item.agent.as_ref() == Some(name));
                 agent.item = own.min_by_key(|item| !item.kind.is_dialog()).map(|item| item.id.clone());
+                agent.task = snapshot.backlog.as_ref().and_then(|backlog| backlog.record.task_of(name)).cloned();
                 agent.place = observed.and_then(|observed| Place::of(&ctx.info, snapshot, observed));
                 if team.is_dormant(plan.phase.as_deref(), name)
                     && agent.pane.is_none()
@@ -211,6 +218,11 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 agents: team.agents.keys().chain(others).map(agent).collect(),
                 items: plan.items.iter().map(show).collect(),
                 has_ledger: snapshot.stored.is_some(),
+                tasks: team
+                    .queue
+                    .as_ref()
+                    .zip(snapshot.backlog.as_ref())
+                    .map(|(queue, backlog)| backlog.views(queue, &ctx.info.id, &secrets)),
                 unsent: ctx.ledger.unsent()?,
                 phase_progress: snapshot.current_phase().cloned(),
                 drift,
@@ -294,7 +306,7 @@ fn hosts_of(dir: &TeamDir, who: &str) -> Option<BTreeSet<HostName>> {
 
 fn drift(ctx: &TeamContext, pass: &Pass) -> (Option<apply::Proposal>, Option<String>) {
     let info = &ctx.info;
-    match apply::dry_run(&apply::Options::of_info(info), &mut Quiet) {
+    match apply::dry_run(&apply::Options { keeps_list: true, ..apply::Options::of_info(info) }, &mut Quiet) {
         Ok(proposal) => (Some(proposal), None),
         Err(error) => {
             let plan = pass
@@ -330,6 +342,7 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
         place: None,
         pid: pane.filter(|_| observed.is_some_and(ObservedAgent::is_running)).map(|pane| pane.pid),
         conversation: observed.and_then(|observed| Some(observed.history.record.conversation.as_ref()?.id.clone())),
+        task: None,
         delivery: observed.and_then(newest_delivery),
         restarts: observed.map_or(0, |observed| observed.history.record.restarts),
         branch: None,

@@ -118,6 +118,7 @@ pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<
         began: ctx.info.began,
         at: ctx.now(),
         phases: phases.collect(),
+        tasks: super::tasks::views(ctx, team, &secrets),
         agents: declared.chain(removed.map(|observed| &observed.name)).map(of_agent).collect::<Result<_>>()?,
     })
 }

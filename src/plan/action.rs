@@ -1,6 +1,8 @@
 //! What a plan consists of. An action and its reason are separate things.
 
+use super::backlog::BacklogPlan;
 use crate::base::names::{AgentName, Location, PaneId, Token, WindowName};
+use crate::model::backlog::view::TaskState;
 use crate::model::dialog::form::Stroke;
 use crate::model::dialog::keyed::Keyed;
 use crate::model::inbox::Item;
@@ -14,6 +16,7 @@ use crate::model::record::Closure;
 use crate::model::snapshot::OpenedPane;
 use crate::model::stop::{StopPurpose, StopSignal};
 use crate::model::team::layout::Window;
+use crate::model::team::queue::Task;
 use crate::model::team::spec::Change;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,6 +42,7 @@ pub struct Plan {
     /// The phase that the plan is for, and the change of phase that it begins with.
     pub phase: Option<String>,
     pub transition: Option<PhaseTransition>,
+    pub backlog: BacklogPlan,
     /// `max_duration` is over, and the team is to be taken down.
     pub expires: bool,
     /// What needs a person.
@@ -70,6 +74,31 @@ pub enum Action {
         agent: Option<AgentName>,
         change: Change,
     },
+    Task(Box<TaskAction>),
+}
+
+/// What becomes of a task. The supervisor sees to it, whenever its turn comes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskAction {
+    pub task: Task,
+    /// The task as the stored team has it, if that differs.
+    pub old: Option<Task>,
+    /// The manifest declares it, and the stored team lacks it.
+    pub is_new: bool,
+    pub effect: TaskEffect,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TaskEffect {
+    /// It is still to run.
+    Assign,
+    /// Its new text goes to this worker.
+    Deliver(AgentName),
+    /// It has been edited in this state, in which that has no effect.
+    Note(TaskState),
+    /// It has been removed, before or after it landed.
+    Cancel,
+    Forget,
 }
 
 /// A create, or a restart if it has a pane to replace.
@@ -98,6 +127,8 @@ pub enum Cause {
     Unfinished,
     /// By `start` or `restart`.
     Asked,
+    /// The queue starts it with a new conversation.
+    Task,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -266,7 +297,7 @@ impl std::fmt::Display for Hold {
 impl Cause {
     /// Whether the launch counts in the agent's `restarts`.
     pub fn is_restart(&self) -> bool {
-        !matches!(self, Cause::New | Cause::Unfinished)
+        !matches!(self, Cause::New | Cause::Unfinished | Cause::Task)
     }
 }
 
@@ -354,10 +385,11 @@ impl Plan {
             Action::Deliver(deliver) => !deliver.queued && !deliver.after_launch,
             Action::Prompt { is_due, .. } => *is_due,
             Action::Rename { .. } | Action::Sweep(_) => true,
-            Action::Arrange(_) | Action::Update { .. } => false,
+            Action::Arrange(_) | Action::Update { .. } | Action::Task(_) => false,
         };
         self.expires
             || self.transition.is_some()
+            || self.backlog.is_due()
             || !self.steps.is_empty()
             || !self.relabels.is_empty()
             || self.inbox_floor.is_some()

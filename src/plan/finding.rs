@@ -17,6 +17,8 @@ pub enum Finding {
     CutShort,
     Finished(Ending),
     Stopped,
+    /// The queue is starting it anew.
+    BetweenTasks,
 
     Starting,
     Stopping,
@@ -67,7 +69,9 @@ impl Finding {
     pub fn standing(&self) -> Standing {
         use Finding::*;
         match self {
-            Running | Ready | Briefed | Unanswered | CutShort | Finished(_) | Stopped => Standing::Proven,
+            Running | Ready | Briefed | Unanswered | CutShort | Finished(_) | Stopped | BetweenTasks => {
+                Standing::Proven
+            }
             Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
             After(_, standing) => *standing,
             Message(message_status) => message_status.standing(),

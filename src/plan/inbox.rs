@@ -32,6 +32,7 @@ pub fn items(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time) -> Vec<It
         members.flat_map(|observed| Member { team, snapshot, plan, observed, now }.items()).collect();
     items.extend(snapshot.to_user.iter().map(|envelope| message(team, snapshot, envelope)));
     items.extend(halted_phase(team, snapshot));
+    items.extend(super::backlog::items::items(team, snapshot, &plan.backlog));
     let closed: BTreeSet<&ItemId> = snapshot.inbox.closed().collect();
     items.retain(|item| !closed.contains(&item.id));
     items.sort_by_key(|item| (item.kind == ItemType::Reply, item.since));
@@ -151,7 +152,9 @@ impl Member<'_> {
             observed.launch().is_some() && !is_meant && !observed.has_exited_cleanly()
         };
         let cause = match (record.launch_failure(), observed.ending()) {
-            _ if self.plan.will_launch(&observed.name) => return None,
+            _ if self.plan.will_launch(&observed.name) || self.plan.backlog.restarts.contains_key(&observed.name) => {
+                return None;
+            }
             (Some(cause), _) => format!("it could not be started: {cause}"),
             _ if !is_over() => return None,
             (_, Some(ending)) if record.has_given_up() => {
@@ -165,9 +168,10 @@ impl Member<'_> {
         Some(Item { remedies, ..self.item(ItemType::Failed, &["ended", which], Body::WithOutput(cause)) })
     }
 
-    /// With phases, the phase deals with it.
+    /// A phase or the queue deals with that of its own agents.
     fn failed_task(&self) -> Option<Item> {
-        let (id, _) = self.observed.done().filter(|(_, failed)| *failed && self.team.phases.is_empty())?;
+        let (id, _) =
+            self.observed.done().filter(|(_, failed)| *failed && self.team.lists_failure_of(&self.observed.name))?;
         let item = self.item(ItemType::Failed, &[], Body::Message(id, self.observed.name.to_string()));
         Some(Item {
             id: ItemId::of_failure(&self.team.name, &self.snapshot.team_id, id),
@@ -242,7 +246,8 @@ impl Member<'_> {
             }
             Some(_) => None,
         };
-        if !observed.is_at_rest() {
+        let backlog = self.snapshot.backlog.as_ref().filter(|_| self.team.is_in_queue(&observed.name));
+        if !observed.is_at_rest() || backlog.is_some_and(|backlog| !backlog.record.awaits_answer_of(&observed.name)) {
             None
         } else if observed.was_cut_short() {
             let words = "its last turn was cut short when its process ended, and it waits";

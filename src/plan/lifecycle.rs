@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use super::{Ask, Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait, Why, requeue, watchdog};
 use crate::base::names::{AgentName, WindowName};
+use crate::base::time::Time;
 use crate::model::delivery::Stage;
 use crate::model::kind::Kind;
 use crate::model::launch::LaunchFlags;
 use crate::model::record::{Lifecycle, NextLaunch};
-use crate::model::snapshot::{Activity, ObservedAgent, Presence, Resumable};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence, Resumable, Snapshot};
 use crate::model::team::layout::Window;
-use crate::model::team::{Agent, Restart};
+use crate::model::team::{Agent, Restart, Team};
 
 /// After Enter, an agent can be in a turn for this long before its screen shows it.
 const TURN_UNSEEN: Duration = Duration::from_secs(2);
@@ -23,7 +24,13 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         .collect();
     let launch = |(name, agent): (&AgentName, &Agent)| {
         let observed = inputs.observed.get(name).copied();
-        let cause = cause(inputs, agent, observed).filter(|_| !inputs.is_dormant(name))?;
+        let fresh_start = inputs.fresh_start(name);
+        // The supervisor is between the steps of that.
+        if fresh_start.is_some() && !inputs.intent.is_supervisor() {
+            return None;
+        }
+        let cause = fresh_start.map(|_| Cause::Task).or_else(|| cause(inputs, agent, observed));
+        let cause = cause.filter(|_| !inputs.is_dormant(name))?;
         // A resume that finds its conversation gone is followed by a fresh start, which cannot repeat.
         let failed_to_resume = |observed: &ObservedAgent| {
             !observed.is_running() && !observed.was_ready() && observed.launch().is_some_and(|launch| launch.resumed)
@@ -44,17 +51,24 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
                 && observed.launch().is_some_and(|launch| launch.process.is_none() && launch.ended.is_none())
         });
         let is_asked = falls_back
+            || fresh_start.is_some()
             || is_unmade
             || observed.map_or(intent.asked.contains_key(name) || inputs.is_woken(name, None), |observed| {
                 inputs.ask(observed).is_some()
             });
         let by_policy = intent.automatic
             && agent.conduct.restart != Restart::Never
-            && observed.is_some_and(|observed| matches!(observed.presence, Presence::Ended(_)));
+            && observed.is_some_and(|observed| match observed.presence {
+                Presence::Gone => inputs.has_lost_queue_pane(observed),
+                presence => matches!(presence, Presence::Ended(_)),
+            });
         let budgeted = observed
             .filter(|observed| intent.automatic && !is_asked && !observed.is_running() && !matches!(cause, Cause::New));
-        let held =
-            if flags.force { None } else { observed.and_then(|observed| hold(inputs, observed)).map(Wait::Held) };
+        let held = if flags.force {
+            None
+        } else {
+            observed.and_then(|observed| hold(inputs.team, inputs.snapshot, observed, inputs.now)).map(Wait::Held)
+        };
         let has_failed = observed.is_some_and(|observed| observed.history.record.launch_failure().is_some());
         let wait = match is_asked || by_policy || intent.covers(name) {
             _ if has_failed && !intent.covers(name) && !intent.asked.contains_key(name) => Some(Wait::NextApply),
@@ -102,12 +116,13 @@ fn flags(inputs: &Inputs<'_>, name: &AgentName, observed: Option<&ObservedAgent>
         }
         _ => LaunchFlags::default(),
     };
+    let fresh_start = inputs.fresh_start(name);
     LaunchFlags {
-        fresh: asked.fresh || kept.fresh,
+        fresh: asked.fresh || kept.fresh || fresh_start.is_some(),
         resume: asked.resume
             || kept.resume
             || inputs.phase_progress.is_some_and(|phase_progress| phase_progress.resumes),
-        force: asked.force || kept.force,
+        force: asked.force || kept.force || fresh_start.is_some_and(|start| start.is_forced),
         restart: observed.and_then(|observed| inputs.ask(observed)) == Some(Ask::Restart),
     }
 }
@@ -179,9 +194,9 @@ fn opening(inputs: &Inputs<'_>, agent: &Agent, observed: Option<&ObservedAgent>,
     }
 }
 
-fn hold(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Hold> {
-    let now = inputs.now;
-    let stored = inputs.snapshot.stored.as_deref().unwrap_or(inputs.team);
+/// The work that a stop of the agent would lose.
+pub(super) fn hold(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent, now: Time) -> Option<Hold> {
+    let stored = snapshot.stored.as_deref().unwrap_or(team);
     let Presence::Running(activity) = observed.presence else { return None };
     let just_prompted = observed
         .history
@@ -194,7 +209,7 @@ fn hold(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Hold> {
         Activity::Starting | Activity::Plain => None,
         // That was decided when the stop began.
         _ if observed.is_being_stopped() => None,
-        _ if watchdog::is_out_of_time(stored, inputs.snapshot, now) => None,
+        _ if watchdog::is_out_of_time(stored, snapshot, now) => None,
         Activity::Busy if observed.has_background_job && observed.done().is_some() => Some(Hold::Background),
         Activity::Ready | Activity::Draft { .. } | Activity::Unreadable if observed.has_background_job => {
             Some(Hold::Background)
@@ -250,7 +265,11 @@ pub fn kills(inputs: &Inputs<'_>) -> Vec<Kill> {
             || (why == Why::Phase && (intent.moves.is_some() || traced.is_some()));
         // A trace pane stays for as long as its agent does.
         let is_forced = is_decided || intent.flags_for(inputs.team, &observed.name, Some(observed)).force;
-        let held = if is_forced { None } else { hold(inputs, traced.unwrap_or(&observed)).map(Wait::Held) };
+        let held = if is_forced {
+            None
+        } else {
+            hold(inputs.team, inputs.snapshot, traced.unwrap_or(&observed), inputs.now).map(Wait::Held)
+        };
         Kill {
             agent: observed.name.clone(),
             pane: observed.pane.as_ref().map(|pane| pane.id),

@@ -2,6 +2,7 @@
 
 mod action;
 pub mod answer;
+pub mod backlog;
 mod delivery;
 mod finding;
 pub mod ideal;
@@ -49,6 +50,7 @@ struct Inputs<'a> {
     quiet_since: Option<Time>,
     /// Where the plan leaves the team in its phases.
     phase_progress: Option<&'a PhaseProgress>,
+    backlog: &'a backlog::BacklogPlan,
 }
 
 pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Plan {
@@ -59,7 +61,9 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Pla
         .map(|transition| &transition.phase_progress)
         .or(snapshot.current_phase())
         .filter(|_| !team.phases.is_empty());
-    let inputs = Inputs { team, snapshot, now, intent, observed: pair(team, snapshot), quiet_since, phase_progress };
+    let backlog = backlog::plan(team, snapshot, now, intent);
+    let observed = pair(team, snapshot);
+    let inputs = Inputs { team, snapshot, now, intent, observed, quiet_since, phase_progress, backlog: &backlog };
     let layout = team.layout(inputs.size(), phase_progress.map(|phase_progress| &*phase_progress.phase));
     let mut launches = lifecycle::launches(&inputs, &layout);
     let mut kills = lifecycle::kills(&inputs);
@@ -109,6 +113,10 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Pla
     plan.phase = phase_progress.map(|phase_progress| phase_progress.phase.clone());
     let updates = updates::updates(&inputs, &plan);
     plan.actions.extend(updates);
+    if intent.scope == Scope::Everything && !intent.automatic && !intent.closing {
+        plan.actions.extend(backlog::actions::actions(team, snapshot, &backlog));
+    }
+    plan.backlog = backlog.clone();
     plan.expires = intent.is_supervisor() && watchdog::is_out_of_time(team, snapshot, now);
     add_inbox(&inputs, &mut plan);
     Plan { transition, ..plan }
@@ -181,6 +189,21 @@ impl Inputs<'_> {
             && observed.stop().is_some_and(|stop| stop.purpose == StopPurpose::Remove)
             && !self.intent.covers(&observed.name)
             && self.ask(observed).is_none()
+    }
+
+    /// The queue's wish to start the agent anew. One with no pane is left to whoever brings panes back.
+    fn fresh_start(&self, name: &AgentName) -> Option<backlog::FreshStart> {
+        let (start, observed) = (self.backlog.restarts.get(name)?, self.observed.get(name)?);
+        let is_possible =
+            observed.pane.is_some() || (self.intent.is_supervisor() && self.has_lost_queue_pane(observed));
+        (is_possible && observed.presence != Presence::Unknown && !self.is_stopping(observed)).then_some(*start)
+    }
+
+    /// Whether it works for the queue, and has lost its pane while the team's session goes on.
+    fn has_lost_queue_pane(&self, observed: &ObservedAgent) -> bool {
+        self.team.is_in_queue(&observed.name)
+            && !observed.history.record.is_retired()
+            && self.snapshot.tmux_state(&observed.host).is_some_and(|state| !state.windows.is_empty())
     }
 
     /// Nothing is done to an agent that cannot be seen.

@@ -7,7 +7,7 @@ use super::{Inputs, Step};
 use crate::base::names::AgentName;
 use crate::model::agent_state::State;
 use crate::model::dialog::Purpose;
-use crate::model::inbox::{Item, ItemId, ItemType};
+use crate::model::inbox::{Item, ItemId, ItemType, Remedy};
 use crate::model::snapshot::{ObservedAgent, Presence};
 use crate::model::team::Occasion;
 
@@ -68,9 +68,13 @@ fn notifies(inputs: &Inputs<'_>, observed: &ObservedAgent, occasion: Occasion) -
 pub(super) fn announcements(inputs: &Inputs<'_>, items: &[Item]) -> Vec<(AgentName, Step)> {
     let (announced, mut told): (BTreeSet<&ItemId>, _) = (inputs.snapshot.inbox.announced().collect(), HashSet::new());
     let announce = |item: &Item| {
-        let observed = inputs.snapshot.agents.get(item.agent.as_ref()?)?;
+        // An event is always of an agent, so what concerns the whole backlog is told of its first worker.
+        let first_worker = inputs.team.queue.as_ref().and_then(|queue| queue.workers.first());
+        let observed = inputs.snapshot.agents.get(item.agent.as_ref().or(first_worker)?)?;
         let occasion = match item.kind {
-            ItemType::Message => Occasion::Message,
+            ItemType::Message if item.agent.is_some() => Occasion::Message,
+            ItemType::Failed if matches!(item.remedies.first(), Some(Remedy::RetryTask(_))) => Occasion::Failed,
+            ItemType::Notice if item.agent.is_none() => Occasion::Notice,
             ItemType::Notice if !observed.is_stalled() && !observed.is_suspended => Occasion::Notice,
             _ => return None,
         };

@@ -68,6 +68,7 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
     let of_agent = |observed: &ObservedAgent| {
         let is_watched = team.has_listeners()
             || (watchdog::watches_for_quiet(team, snapshot)
+                && !team.is_in_queue(&observed.name)
                 && observed.done().is_none()
                 && !observed.history.record.stalled);
         let is_on_its_way = observed.history.has_open_delivery()
@@ -107,6 +108,7 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
     launches
         .chain(on_hosts.map(|_| Requeue::Screens))
         .chain(phase_progress)
+        .chain(plan.backlog.requeue)
         .chain(waits.map(|_| Requeue::Screens))
         .chain(agents)
         .chain(events)

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{Inputs, Kill, Launch, Step, StopStep, Wait, Why};
+use super::{Cause, Inputs, Kill, Launch, Step, StopStep, Wait, Why};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::record::Closure;
@@ -50,6 +50,8 @@ pub(super) fn prerequisites(
             launch.wait = Some(Wait::Stopping);
             let purpose = if launch.cause.is_restart() { StopPurpose::Restart } else { StopPurpose::Relaunch };
             found.steps.extend(begin(observed, purpose, None));
+        } else if inputs.fresh_start(name).is_some_and(|start| start.awaits_tree) {
+            launch.wait = Some(Wait::Preparing);
         }
     }
     for kill in kills.iter_mut().filter(|kill| kill.wait.is_none()) {
@@ -67,9 +69,11 @@ pub(super) fn prerequisites(
 }
 
 /// The panes of one change are made and closed in one step, after all of its stops. A new process may need the port of
-/// one that leaves, and tmux closes a window with its last pane. A `stop` and an automatic restart wait for no other.
+/// one that leaves, and tmux closes a window with its last pane. A `stop`, an automatic restart and a start for a
+/// task wait for no other.
 fn wait_together(launches: &mut HashMap<AgentName, Launch>, kills: &mut [Kill]) {
-    let of_launches = launches.values_mut().filter(|launch| launch.streak.is_none()).map(|launch| &mut launch.wait);
+    let is_joint = |launch: &&mut Launch| launch.streak.is_none() && launch.cause != Cause::Task;
+    let of_launches = launches.values_mut().filter(is_joint).map(|launch| &mut launch.wait);
     let of_kills = kills.iter_mut().filter(|kill| kill.why != Why::Stop).map(|kill| &mut kill.wait);
     let waits: Vec<&mut Option<Wait>> = of_launches.chain(of_kills).collect();
     if waits.iter().any(|wait| wait.as_ref().is_some_and(Wait::is_under_way)) {

@@ -9,7 +9,8 @@ use super::{Action, Inputs, Plan};
 use crate::base::names::AgentName;
 use crate::base::text::list;
 use crate::model::team::Team;
-use crate::model::team::spec::Change;
+use crate::model::team::queue::Queue;
+use crate::model::team::spec::{Change, Edit};
 
 /// An edit that already shows through another action of `plan` is not listed again.
 pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
@@ -75,6 +76,8 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
     changes.extend(Change::shown("phases", order(old, new), order(new, old)));
     changes.extend(table_changes("worktree", &old.worktree, &new.worktree));
     changes.extend(table_changes("merge", &old.merge, &new.merge));
+    let [from, to] = [old, new].map(|team| team.queue.as_ref().map(Queue::without_tasks));
+    changes.extend(table_changes("queue", &from, &to).into_iter().filter(|change| !is_unset_list(change)));
     changes.extend(table_changes("sweep.titles", &old.sweep, &new.sweep));
     changes.extend(Change::shown("tmux.socket", old.socket.clone(), new.socket.clone()));
     for name in old.turned_off.keys().chain(new.turned_off.keys()).collect::<BTreeSet<_>>() {
@@ -90,6 +93,11 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
     changes.extend(Change::shown("manifest", path(old), path(new)));
     updates.extend(changes.into_iter().map(|change| Action::Update { agent: None, change }));
     updates
+}
+
+/// An empty list that comes or goes with its table.
+fn is_unset_list(change: &Change) -> bool {
+    matches!(&change.edit, Edit::Shown { from, to } if from.iter().chain(to).all(|value| value == "[]"))
 }
 
 fn agent_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {

@@ -49,21 +49,30 @@ pub(super) fn team_quiet_since(snapshot: &Snapshot) -> Option<Time> {
 pub(super) fn step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
     let (watchdog, is_run) = (&inputs.team.watchdog, inputs.snapshot.is_run);
     let record = &observed.history.record;
-    let done = if is_run || inputs.phase_progress.is_some() { observed.result() } else { observed.done() };
+    let is_in_queue = inputs.team.is_in_queue(&observed.name);
+    let done =
+        if is_run || is_in_queue || inputs.phase_progress.is_some() { observed.result() } else { observed.done() };
     if !inputs.intent.is_supervisor() || done.is_some() || record.stalled || inputs.is_stopping(observed) {
         return None;
     }
     // With phases, a `done` is expected only of those that the phase waits for.
-    if inputs.phase_progress.is_some_and(|phase_progress| {
-        *phase_progress.state() != PhaseState::Open
-            || phase_progress.since == inputs.now
-            || !inputs.team.is_in(&phase_progress.phase, &observed.name)
-    }) {
+    if !is_in_queue
+        && inputs.phase_progress.is_some_and(|phase_progress| {
+            *phase_progress.state() != PhaseState::Open
+                || phase_progress.since == inputs.now
+                || !inputs.team.is_in(&phase_progress.phase, &observed.name)
+        })
+    {
+        return None;
+    }
+    let record_of_backlog = inputs.snapshot.backlog.as_ref().map(|backlog| inputs.backlog.record_of(backlog));
+    if is_in_queue && !record_of_backlog.is_some_and(|backlog| backlog.awaits_answer_of(&observed.name)) {
         return None;
     }
     let own = quiet_since(observed)?.max(inputs.phase_progress.map_or(Time(0), |phase_progress| phase_progress.since));
     let (since, after) = match watchdog.nudge_after {
         Some(after) => (own, after),
+        None if is_in_queue && is_run => (own, RUN_QUIET),
         None => (inputs.quiet_since.filter(|_| is_run)?, RUN_QUIET),
     };
     let most = watchdog.max_nudges.unwrap_or(if is_run { 1 } else { USUAL_NUDGES });

@@ -28,7 +28,7 @@ pub enum Work {
     Broken(Finding),
 }
 
-/// One for each agent with a kind; with phases, for each that is waited for or has said `done`.
+/// One for each agent with a kind; with phases, for each that is waited for or has said `done`. None is the queue's.
 /// `verdicts` are the supervisor's, which count on its restarts.
 pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -> Vec<(AgentName, Work)> {
     let of = |name: &AgentName| {
@@ -54,7 +54,11 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
         }
     };
     let Some(phase_progress) = snapshot.current_phase() else {
-        return team.with_kinds().map(|name| (name.clone(), work(name))).collect();
+        return team
+            .with_kinds()
+            .filter(|name| !team.is_in_queue(name))
+            .map(|name| (name.clone(), work(name)))
+            .collect();
     };
     let phase = team.phases.get(&phase_progress.phase).filter(|_| *phase_progress.state() == PhaseState::Open);
     let awaited = phase.map(|phase| phases::awaited(team, phase)).unwrap_or_default();
@@ -73,7 +77,8 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
             (_, done) => done.map(|(id, failed)| Work::Done(id, failed)),
         }
     };
-    team.agents.keys().filter_map(|name| Some((name.clone(), in_phase(name)?))).collect()
+    let others = team.agents.keys().filter(|name| !team.is_in_queue(name));
+    others.filter_map(|name| Some((name.clone(), in_phase(name)?))).collect()
 }
 
 /// Whether it is taking up a message that came after its last word.
@@ -85,7 +90,7 @@ pub fn is_answering(observed: &ObservedAgent) -> bool {
                 && (observed.history.is_in_flight() || observed.presence == Presence::Running(Activity::Busy))))
 }
 
-fn of_agent(observed: &ObservedAgent, finding: &Finding, now: Time) -> Work {
+pub(super) fn of_agent(observed: &ObservedAgent, finding: &Finding, now: Time) -> Work {
     if let Some((id, failed)) = observed.result() {
         return Work::Done(id, failed);
     }

@@ -4,9 +4,10 @@ use crate::base::diff::diff;
 use crate::base::names::AgentName;
 use crate::base::text::{list, list_paths, one_line};
 use crate::model::pane::Helper;
+use crate::model::team::queue::Task;
 use crate::model::team::spec::Change;
 use crate::ops::apply::Proposal;
-use crate::plan::{Action, Cause, Deliver, Fresh, Kill, Launch, Opening, Wait, Why};
+use crate::plan::{Action, Cause, Deliver, Fresh, Kill, Launch, Opening, TaskAction, TaskEffect, Wait, Why};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
@@ -16,25 +17,29 @@ pub enum Verb {
     Kill,
     Arrange,
     Update,
+    Assign,
+    Cancel,
 }
 
 impl Verb {
     pub fn word(self) -> &'static str {
-        ["create", "deliver", "restart", "kill", "arrange", "update"][self as usize]
+        ["create", "deliver", "restart", "kill", "arrange", "update", "assign", "cancel"][self as usize]
     }
 
     pub fn sign(self) -> char {
-        ['+', '>', '~', '-', '=', '*'][self as usize]
+        ['+', '>', '~', '-', '=', '*', '+', '-'][self as usize]
     }
 }
 
 pub struct Row {
     pub verb: Verb,
-    /// `agent`, `window` or `key`, and its name.
+    /// `agent`, `window`, `key` or `task`, and its name.
     pub subject: (&'static str, String),
+    /// The agent that a task's edit goes to.
+    pub worker: Option<AgentName>,
     pub reason: String,
     pub changes: Vec<Change>,
-    /// A unified diff of the brief.
+    /// A unified diff of the brief, or of the task's text.
     pub diff: Vec<String>,
     pub is_first_brief: bool,
     pub resumes: Option<bool>,
@@ -47,6 +52,7 @@ impl Row {
         Row {
             verb,
             subject,
+            worker: None,
             reason,
             changes: Vec::new(),
             diff: Vec::new(),
@@ -76,6 +82,7 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
         Action::Prompt { agent, .. } => {
             Row::new(Verb::Deliver, ("agent", agent), format!("the prompt of phase {}", list(&proposal.plan.phase)))
         }
+        Action::Task(action) => task(action),
         Action::Sweep(helper) => sweep(helper),
         Action::Arrange(window) => {
             let reason = window.host.iter().fold(window.shape.to_string(), |shape, host| format!("{shape}; on {host}"));
@@ -168,6 +175,7 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         Cause::Edited(changes) => Some(list(changes)),
         Cause::Ended(ending) => Some(format!("it {ending}")),
         Cause::Unfinished => Some("an earlier start or stop was cut short".to_owned()),
+        Cause::Task => Some("for its next task".to_owned()),
     };
     let opening = match action.opening {
         Opening::Plain => None,
@@ -216,6 +224,45 @@ fn deliver(action: &Deliver, proposal: &Proposal) -> Row {
     let reason = if action.queued { format!("{reason}; queued until it is ready") } else { reason.to_owned() };
     let diff = diff(old.as_deref().unwrap_or_default(), &new);
     Row { diff, is_first_brief: old.is_none(), ..Row::new(Verb::Deliver, ("agent", &action.agent), reason) }
+}
+
+fn task(TaskAction { task, old, effect, .. }: &TaskAction) -> Row {
+    let (id, title) = (&task.id, one_line(&task.title, 100));
+    let keys = |task: &Task| {
+        [
+            ("title", Some(task.title.clone())),
+            ("after", (!task.after.is_empty()).then(|| list(&task.after))),
+            ("priority", (task.priority != 0).then(|| task.priority.to_string())),
+            ("check", task.check.as_ref().map(ToString::to_string)),
+            ("expect_changes", (!task.expect_changes).then(|| "false".to_owned())),
+        ]
+    };
+    let earlier = old.as_ref().map(|old| keys(old).map(|(_, value)| value)).unwrap_or_default();
+    let pairs = keys(task).into_iter().zip(earlier).skip(usize::from(old.is_none()));
+    let changes: Vec<Change> = pairs.filter_map(|((key, new), old)| Change::shown(key, old, new)).collect();
+    let shown = changes.iter().map(|change| if old.is_some() { change.to_string() } else { change.as_new() });
+    let details = one_line(&shown.fold(String::new(), |all, change| all + "; " + &change), 1000);
+    let (verb, reason) = match effect {
+        TaskEffect::Assign if old.is_some() => (Verb::Assign, format!("{title}; edited{details}")),
+        TaskEffect::Assign => (Verb::Assign, format!("{title}{details}")),
+        TaskEffect::Deliver(worker) => (Verb::Deliver, format!("edited, which {worker} is told{details}")),
+        TaskEffect::Note(state) if state.is_in_work() => (Verb::Update, format!("edited while in work{details}")),
+        TaskEffect::Note(state) => (
+            Verb::Update,
+            format!("edited, but it is {} and is not run again; `ensemble tasks retry {id}` does that", state.word()),
+        ),
+        TaskEffect::Cancel => {
+            return Row::new(Verb::Cancel, ("task", id), "it is removed; any branch of it stays".into());
+        }
+        TaskEffect::Forget => return Row::new(Verb::Update, ("task", id), "it is removed, and stays landed".into()),
+    };
+    Row {
+        worker: if let TaskEffect::Deliver(worker) = effect { Some(worker.clone()) } else { None },
+        changes,
+        diff: diff(old.as_ref().map_or("", |old| &old.prompt), &task.prompt),
+        is_first_brief: old.is_none(),
+        ..Row::new(verb, ("task", id), reason)
+    }
 }
 
 pub fn kill(action: &Kill, why: &str, show_pane: bool) -> Row {

@@ -30,7 +30,10 @@ fn fenced(language: &str, lines: &[String]) -> String {
 fn details(row: &Row) -> Option<String> {
     let name = code(&row.subject.1);
     match row.verb {
-        _ if !row.diff.is_empty() => Some(format!("The brief of {name}:\n\n{}", fenced("diff", &row.diff))),
+        _ if !row.diff.is_empty() => {
+            let what = if row.subject.0 == "task" { "text of task" } else { "brief of" };
+            Some(format!("The {what} {name}:\n\n{}", fenced("diff", &row.diff)))
+        }
         describe::Verb::Create if !row.changes.is_empty() => Some(format!(
             "How {name} is launched:\n\n{}",
             fenced("text", &row.changes.iter().map(|change| change.as_new()).collect::<Vec<_>>())

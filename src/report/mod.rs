@@ -14,6 +14,7 @@ pub mod plan;
 pub mod run;
 pub mod status;
 pub mod summary;
+pub mod tasks;
 pub mod webhooks;
 pub mod wire;
 pub mod worktrees;

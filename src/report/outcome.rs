@@ -29,6 +29,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::CrashLoop => "failed: it keeps crashing, and is not restarted again".into(),
         Finding::Starting => "starting, not ready yet".into(),
         Finding::Stopping => "stopping".into(),
+        Finding::BetweenTasks => "starting anew for its next task".into(),
         Finding::After(other, Standing::Failed) => format!("not started: it comes after {other}, which failed"),
         Finding::After(other, _) => format!("waits for {other}"),
         Finding::QueuedBehindTurn => "its brief is queued until its turn ends".into(),

@@ -14,9 +14,9 @@ use crate::worktree::prepare::WorktreeSteps;
 
 fn style(verb: Verb) -> Style {
     match verb {
-        Verb::Create => GREEN,
+        Verb::Create | Verb::Assign => GREEN,
         Verb::Restart => YELLOW,
-        Verb::Kill => RED,
+        Verb::Kill | Verb::Cancel => RED,
         Verb::Deliver | Verb::Arrange | Verb::Update => CYAN,
     }
 }
@@ -112,7 +112,8 @@ pub(super) fn action(row: &Row) -> wire::Action {
     let subject = |sort: &str| (row.subject.0 == sort).then(|| row.subject.1.clone());
     wire::Action {
         action: row.verb.word(),
-        agent: subject("agent"),
+        agent: subject("agent").or(row.worker.as_ref().map(ToString::to_string)),
+        task: subject("task"),
         window: subject("window"),
         key: subject("key"),
         reason: row.reason.clone(),

@@ -3,9 +3,12 @@
 use serde_json::{Value, json};
 
 use super::feed::clean;
-use super::{BOLD, GREEN, GREY, JSON_FORMAT, RED, YELLOW, outcome, paint};
+use super::{BOLD, GREEN, GREY, JSON_FORMAT, RED, YELLOW, outcome, paint, tasks};
+use crate::base::text::one_line;
+use crate::base::time::Time;
+use crate::model::backlog::Branches;
 use crate::model::phase_progress::PhaseProgress;
-use crate::ops::run::{AgentResult, End, Ran};
+use crate::ops::run::{AgentResult, BacklogResult, End, Ran};
 use crate::plan::work::Work;
 
 fn word(work: &Work) -> (anstyle::Style, &'static str) {
@@ -43,8 +46,23 @@ pub fn text(ran: &Ran) -> String {
         .iter()
         .map(agent)
         .chain(ran.phase_progress.as_ref().map(PhaseProgress::line))
+        .chain(ran.backlog.iter().flat_map(backlog_lines))
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+fn backlog_lines(BacklogResult { tasks: all, branches, troubles, .. }: &BacklogResult) -> Vec<String> {
+    let mut lines = if all.is_empty() { Vec::new() } else { [tasks::table(all), vec![String::new()]].concat() };
+    lines.extend(troubles.iter().map(|trouble| paint(YELLOW, format!("! {}", one_line(&clean(trouble), 600)))));
+    lines.push(format!("The queue has {}.", tasks::summary(all)));
+    let has_landed = all.iter().any(|task| task.commit.is_some() && task.began.is_some());
+    lines.extend(branches.iter().filter(|_| has_landed).map(|Branches { target, into, .. }| match into {
+        Some(_) => format!("The work is on {target}."),
+        None => {
+            format!("The work is on {target}. `ensemble diff` shows it, and `ensemble merge` takes it to your branch.")
+        }
+    }));
+    lines
 }
 
 pub fn ending(end: End) -> Option<&'static str> {
@@ -58,5 +76,7 @@ pub fn ending(end: End) -> Option<&'static str> {
 
 pub fn json(team: &str, ran: &Ran) -> Value {
     let agent = |AgentResult { name, work, text, screen }: &AgentResult| json!({"name": name, "outcome": word(work).1, "result": text, "detail": detail(work), "screen": screen});
-    json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "phase": ran.phase_progress.as_ref().map(|phase_progress| &phase_progress.phase), "cause": ran.phase_progress.as_ref().and_then(PhaseProgress::halt_cause), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>()})
+    json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "phase": ran.phase_progress.as_ref().map(|phase_progress| &phase_progress.phase), "cause": ran.phase_progress.as_ref().and_then(PhaseProgress::halt_cause), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>(),
+        "tasks": ran.backlog.as_ref().map(|backlog| tasks::tasks_wire(&backlog.tasks, Time::now())),
+        "troubles": ran.backlog.as_ref().map(|backlog| &backlog.troubles)})
 }

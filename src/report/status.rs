@@ -7,7 +7,7 @@ use anstyle::Style;
 
 use super::describe::{self, Row};
 use super::{
-    BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, age, aligned, inbox, paint, plan, webhooks, wire,
+    BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, age, aligned, inbox, paint, plan, tasks, webhooks, wire,
 };
 use crate::base::text::{list, one_line};
 use crate::base::time::Time;
@@ -16,6 +16,9 @@ use crate::model::agent_state::State;
 use crate::model::delivery::Stage;
 use crate::model::phase_progress::PhaseProgress;
 use crate::ops::status::{AgentStatus, TeamStatus};
+use crate::plan::{Action, TaskEffect};
+
+const MOST_TASKS: usize = 25;
 
 pub fn state(state: State) -> (Style, &'static str) {
     match state {
@@ -63,11 +66,14 @@ pub fn titles(titles: &[&str]) -> Vec<Cell> {
     titles.iter().map(|title| (GREY, title.to_string())).collect()
 }
 
-/// The actions that `apply` would take. A brief that is already queued does not count as drift.
+/// The actions that `apply` would take. A brief or a task that is already queued does not count as drift.
 fn drift(status: &TeamStatus) -> Vec<Row> {
     let Some(proposal) = &status.drift else { return Vec::new() };
-    let is_drift =
-        |action: &crate::plan::Action| !matches!(action, crate::plan::Action::Deliver(deliver) if deliver.queued);
+    let is_drift = |action: &Action| match action {
+        Action::Deliver(deliver) => !deliver.queued,
+        Action::Task(task) => task.effect != TaskEffect::Assign || task.is_new || task.old.is_some(),
+        _ => true,
+    };
     let rows = describe::rows(proposal).into_iter().zip(&proposal.plan.actions);
     rows.filter(|(_, action)| is_drift(action)).map(|(row, _)| Row { diff: Vec::new(), ..row }).collect()
 }
@@ -126,6 +132,12 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
             .filter(|_| agent.output.is_empty());
         let said = preview.as_deref().into_iter().chain(agent.output.iter().map(|line| &**line));
         lines.extend(said.map(|said| paint(GREY, format!("  │ {said}"))));
+    }
+    if let Some(all) = &status.tasks {
+        lines.push(String::new());
+        lines.extend(tasks::table(tasks::foremost(all, MOST_TASKS)).into_iter().filter(|_| !all.is_empty()));
+        let rest = if all.len() > MOST_TASKS { " `ensemble tasks` lists them all." } else { "" };
+        lines.push(format!("The queue has {}.{rest}", tasks::summary(all)));
     }
     lines.extend(inbox::summary(status.item_counts()).map(|summary| format!("\n{summary}: see `ensemble inbox`.")));
     lines.extend(
@@ -200,10 +212,17 @@ pub fn tmux_line(teams: &[TeamStatus], with_styles: bool) -> String {
 }
 
 pub fn teams_wire(teams: &[TeamStatus]) -> wire::Teams {
-    wire::Teams { format: JSON_FORMAT, teams: teams.iter().map(wire).collect() }
+    wire::Teams { format: JSON_FORMAT, teams: teams.iter().map(without_tasks).collect() }
 }
 
 pub fn wire(status: &TeamStatus) -> wire::Status {
+    wire::Status {
+        tasks: status.tasks.as_ref().map(|all| tasks::tasks_wire(all, Time::now())),
+        ..without_tasks(status)
+    }
+}
+
+fn without_tasks(status: &TeamStatus) -> wire::Status {
     let agent = |agent: &AgentStatus| wire::Agent {
         name: agent.name.to_string(),
         kind: agent.kind.clone(),
@@ -213,6 +232,7 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
         pane: agent.pane.map(|pane| pane.to_string()),
         pid: agent.pid,
         conversation: agent.conversation.clone(),
+        task: agent.task.as_ref().map(ToString::to_string),
         delivery: agent.delivery.map(|stage| delivery(stage).1),
         restarts: agent.restarts,
         branch: agent.branch.clone(),
@@ -252,6 +272,8 @@ pub fn wire(status: &TeamStatus) -> wire::Status {
             needed: status.needs_supervisor,
         },
         agents: status.agents.iter().map(agent).collect(),
+        task_counts: status.tasks.as_deref().map(tasks::counts),
+        tasks: None,
         needs_input: status.item_counts().0,
         replies: status.item_counts().1,
         drift: status.drift.as_ref().map(|_| drift(status).iter().map(plan::action).collect()),

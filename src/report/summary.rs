@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::feed::{self, clean};
-use super::{JSON_FORMAT, status, webhooks};
+use super::{JSON_FORMAT, status, tasks, webhooks};
 use crate::base::text::{list, one_line};
+use crate::model::backlog::view::TaskView;
 use crate::model::delivery::Stage;
 use crate::model::message::Message;
 use crate::model::summary::{AgentSummary, PhaseSummary, Summary, summary_json};
@@ -29,6 +30,7 @@ pub fn json(report: &Report) -> Value {
         .flatten()
         .for_each(|(key, value)| document[key] = value.take());
     document["failures"] = json!(failures(report));
+    document["tasks"] = json!(tasks::tasks_wire(&report.summary.tasks, report.summary.at));
     document["unsent"] = json!(webhooks::wire(&report.unsent));
     document["messages"] = json!(report.messages.iter().map(feed::wire).collect::<Vec<_>>());
     document
@@ -67,6 +69,7 @@ pub fn blocks(report: &Report) -> Vec<Block> {
             Block::Table(&["Phase", "Agents", "Rounds", "State"], phases.iter().map(row).collect()),
         ]);
     }
+    blocks.extend(task_blocks(&report.summary));
     let row = |agent: &AgentSummary| {
         let (kind, tokens) = (agent.kind.clone(), agent.tokens.map(|tokens| tokens.to_string()));
         let [kind, tokens] = [kind, tokens].map(|cell| cell.unwrap_or("-".into()));
@@ -93,4 +96,25 @@ pub fn blocks(report: &Report) -> Vec<Block> {
     blocks.extend(report.messages.iter().flat_map(entry));
     blocks.extend(report.messages.is_empty().then(|| Block::Paragraph("No messages.".into())));
     blocks
+}
+
+fn task_blocks(Summary { tasks: all, at, .. }: &Summary) -> Vec<Block> {
+    if all.is_empty() {
+        return Vec::new();
+    }
+    let row = |task: &TaskView| {
+        let optional =
+            [task.agent.as_ref().map(ToString::to_string), tasks::time(task, *at), tasks::short_commit(task)];
+        let [worker, time, commit] = optional.map(|cell| cell.unwrap_or("-".into()));
+        vec![task.id.to_string(), task.state.word().to_owned(), worker, task.attempts.to_string(), time, commit]
+    };
+    let line = |task: &TaskView| {
+        let reason = task.reason.as_ref().map(|reason| format!("\n    {}", one_line(&clean(reason), 500)));
+        format!("{}: {}{}", task.id, clean(&task.title), reason.unwrap_or_default())
+    };
+    vec![
+        Block::Section("Tasks"),
+        Block::Table(&["Task", "State", "Worker", "Attempts", "Time", "Commit"], all.iter().map(row).collect()),
+        Block::Quote(all.iter().map(line).collect::<Vec<_>>().join("\n")),
+    ]
 }

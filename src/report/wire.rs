@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::agent_state::State;
+use crate::model::backlog::view::TaskState;
 use crate::model::inbox::{ItemType, ReplyKind};
 use crate::model::message::{MessageId, MessageKind};
 use crate::model::secrets::Redacted;
@@ -38,6 +39,10 @@ pub struct Status {
     pub session: Option<String>,
     pub supervisor: Supervisor,
     pub agents: Vec<Agent>,
+    /// How many tasks are in each state. Null for a team with no queue.
+    pub task_counts: Option<BTreeMap<TaskState, usize>>,
+    /// Only where one team with a queue was asked for.
+    pub tasks: Option<Vec<Task>>,
     /// How many items of the inbox need a person, and how many replies it has beside those.
     pub needs_input: usize,
     pub replies: usize,
@@ -65,6 +70,8 @@ pub struct Agent {
     pub pane: Option<String>,
     pub pid: Option<i32>,
     pub conversation: Option<String>,
+    /// The task that it works on or reviews.
+    pub task: Option<String>,
     /// That of its newest prompt or message.
     #[schemars(extend("enum" = DELIVERIES))]
     pub delivery: Option<&'static str>,
@@ -129,10 +136,10 @@ pub struct WorktreeSteps {
     pub setup: Option<String>,
 }
 
-/// It has one of `agent`, `window` and `key`.
+/// It has one of `agent`, `window`, `key` and `task`. An edit of a task in work has its `agent` too.
 #[derive(Serialize, JsonSchema)]
 pub struct Action {
-    #[schemars(extend("enum" = ["create", "deliver", "restart", "kill", "arrange", "update"]))]
+    #[schemars(extend("enum" = ["create", "deliver", "restart", "kill", "arrange", "update", "assign", "cancel"]))]
     pub action: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
@@ -140,10 +147,12 @@ pub struct Action {
     pub window: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
     pub reason: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
-    /// A unified diff of the brief.
+    /// A unified diff of the brief, or of the task's text.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub diff: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -270,4 +279,38 @@ pub struct Answered {
     /// False if the answer was given, and was not seen to have its effect.
     pub proven: bool,
     pub detail: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Tasks {
+    pub format: u32,
+    pub team: String,
+    /// The branch that they land on.
+    pub target: Option<String>,
+    /// Why git could not be asked. The states are then the last that were known.
+    pub error: Option<String>,
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Task {
+    pub id: String,
+    pub title: Redacted,
+    pub state: TaskState,
+    /// Its worker.
+    pub agent: Option<String>,
+    /// How many have begun.
+    pub attempts: u32,
+    /// The commit that has landed it.
+    pub commit: Option<String>,
+    /// What it waits for, or why its last attempt failed.
+    pub reason: Option<Redacted>,
+    /// Who is reviewing it now.
+    pub reviewer: Option<String>,
+    /// The branch that has its work, until it has landed.
+    pub branch: Option<String>,
+    pub after: Vec<String>,
+    /// When a worker first took it, and how long it has taken since.
+    pub began: Option<String>,
+    pub seconds: Option<u64>,
 }

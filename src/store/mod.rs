@@ -1,5 +1,6 @@
 //! What ensemble keeps on disk: one private folder for each team.
 
+mod backlog;
 pub mod disk;
 pub mod environment;
 mod inbox;
@@ -97,8 +98,8 @@ impl TeamDir {
     }
 
     /// The files that change when anything about the team is stored.
-    pub fn stored_files(&self) -> [PathBuf; 2] {
-        ["team.json", "ledger.db-wal"].map(|name| self.path.join(name))
+    pub fn stored_files(&self) -> [PathBuf; 3] {
+        [self.path.join("team.json"), self.path.join("ledger.db-wal"), self.backlog_file()]
     }
 
     fn lock_file(&self, path: &Path, wait: Duration) -> Result<Option<Lock>> {
@@ -139,6 +140,11 @@ impl TeamDir {
 
     pub fn worktrees(&self) -> PathBuf {
         self.path.join("worktrees")
+    }
+
+    /// On a host: the repository that worktrees are made from, for agents that have no clone there.
+    pub fn own_repository(&self) -> PathBuf {
+        self.path.join("repository")
     }
 
     /// Files from removed worktrees that existed nowhere else. Only the user deletes these.
@@ -274,6 +280,12 @@ impl TeamDir {
     /// Held from the start of a landing's check to its end, and while a worktree is discarded.
     pub fn lock_landing(&self, wait: Duration) -> Result<Option<Lock>> {
         self.lock_file(&self.path.join("landing.lock"), wait)
+    }
+
+    /// Held while the queue changes or reads that worktree.
+    pub fn lock_worktree(&self, name: &str) -> Result<Lock> {
+        self.lock_file(&self.transit().join(format!("worktree-{name}.lock")), WORKTREE_WAIT)?
+            .ok_or_else(|| Error::failed(format!("another ensemble is still at work in worktree {name}")))
     }
 
     pub fn close_gate(&self) -> Result<Option<Lock>> {

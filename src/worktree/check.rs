@@ -1,12 +1,16 @@
 //! Runs the user's commands around a landing, and makes the worktree that `[merge] check` runs in.
 
+use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command as Process;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use super::record::Sidecar;
 use super::{Worktree, files};
+use crate::base::JSON_FORMAT;
 use crate::base::digest::digest;
 use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::git::{git_dir, read_link};
@@ -14,12 +18,12 @@ use crate::base::os_text::StoredPath;
 use crate::base::time::show_duration;
 use crate::model::process::Family;
 use crate::model::secrets::{Redacted, Secrets};
-use crate::model::team::Worktrees;
 use crate::model::team::spec::Command;
+use crate::model::team::{Team, Worktrees};
 use crate::store::TeamDir;
 use crate::store::environment::{Variables, quote_output};
 use crate::sys::process::launch::LAUNCH_VARIABLE;
-use crate::sys::process::{self, Interrupt, family};
+use crate::sys::process::{self, family};
 
 const FOLDER: &str = "merge-check";
 
@@ -27,13 +31,23 @@ pub struct Runner<'a> {
     pub variables: Variables,
     pub secrets: &'a Secrets,
     pub timeout: Duration,
-    pub interrupt: Interrupt,
+    /// Once this says so, the command is ended.
+    pub is_cancelled: Box<dyn Fn() -> bool>,
 }
 
 /// How a command failed, and the end of what it printed.
 pub struct Failure {
     pub cause: String,
     pub output: Redacted,
+}
+
+/// What `on_landed` is told.
+pub struct Landed<'a> {
+    pub branch: &'a str,
+    pub into: &'a str,
+    pub commit: &'a str,
+    pub agent: &'a str,
+    pub task: Option<&'a str>,
 }
 
 /// The marker of a check's processes. Without a slash it matches no team, so a check can run during and after `down`.
@@ -43,12 +57,23 @@ fn marker(dir: &TeamDir) -> String {
 
 impl Runner<'_> {
     pub fn run(&self, command: &Command, folder: &Path, input: &[u8]) -> Result<Option<Failure>> {
+        self.run_into(command, folder, input, None)
+    }
+
+    /// With `result`, its standard output goes there, and is no part of a failure's.
+    pub fn run_into(
+        &self,
+        command: &Command,
+        folder: &Path,
+        input: &[u8],
+        result: Option<&File>,
+    ) -> Result<Option<Failure>> {
         let argv = command.argv();
         let Some((program, args)) = argv.split_first() else { return Ok(None) };
         let files = || {
             let (mut stdin, output) = (tempfile::tempfile()?, tempfile::tempfile()?);
             stdin.write_all(input).and_then(|()| stdin.rewind())?;
-            std::io::Result::Ok((stdin, output.try_clone()?, output.try_clone()?, output))
+            std::io::Result::Ok((stdin, result.unwrap_or(&output).try_clone()?, output.try_clone()?, output))
         };
         let (stdin, stdout, stderr, output) = files().context(|| "make a temporary file".into())?;
         let mut process = Process::new(if program.contains('/') { folder.join(program) } else { program.into() });
@@ -68,13 +93,13 @@ impl Runner<'_> {
             match child.try_wait().context(|| format!("wait for `{command}`"))? {
                 Some(status) if status.success() => return Ok(None),
                 Some(status) => break format!("`{command}` failed ({status})"),
-                None if self.interrupt.is_received() || started.elapsed() >= self.timeout => {
+                None if (self.is_cancelled)() || started.elapsed() >= self.timeout => {
                     // No process has this marker, so its session and its descendants make up the family.
                     let wait_policy = Duration::from_secs(2);
                     let mut all = [Family { root, ..Family::marked("\0".into()) }];
                     family::end(&mut all, wait_policy, None)?;
                     let _ = child.try_wait();
-                    if self.interrupt.is_received() {
+                    if (self.is_cancelled)() {
                         return Err(Error::failed(format!("`{command}` was interrupted")).with_exit(Exit::Interrupted));
                     }
                     break format!("`{command}` did not end within its timeout of {}", show_duration(self.timeout));
@@ -87,16 +112,29 @@ impl Runner<'_> {
         Ok(Some(Failure { cause, output: quote_output(output, self.secrets) }))
     }
 
-    /// Runs the check on a commit, in a new worktree that is set up like the agents'. The caller holds the landing
-    /// lock.
+    /// Runs `on_landed`, if the team has one.
+    pub fn on_landed(
+        mut self,
+        team: &Team,
+        Landed { branch, into, commit, agent, task }: &Landed<'_>,
+    ) -> Option<Failure> {
+        self.variables.insert("ENSEMBLE_TEAM".into(), team.name.to_string().into());
+        let input = json!({"format": JSON_FORMAT, "team": team.name, "branch": branch, "into": into, "commit": commit,
+            "agent": agent, "task": task});
+        let ran = self.run(team.merge.on_landed.as_ref()?, team.folder(), format!("{input}\n").as_bytes());
+        ran.unwrap_or_else(|error| Some(Failure { cause: error.message, output: Redacted::default() }))
+    }
+
+    /// Runs the checks on a commit, in a new worktree that is set up like the agents'. Returns the first that fails with
+    /// its index, which is 0 for the setup too. The caller holds the landing lock.
     pub fn check(
         mut self,
         dir: &TeamDir,
         of: &Worktree,
         commit: &str,
         settings: &Worktrees,
-        check: &Command,
-    ) -> Result<Option<Failure>> {
+        checks: &[&Command],
+    ) -> Result<Option<(usize, Failure)>> {
         remove_worktree(dir)?;
         self.variables.insert(LAUNCH_VARIABLE.into(), marker(dir).into());
         let worktree = Worktree {
@@ -116,11 +154,14 @@ impl Runner<'_> {
             if let Some(failure) =
                 settings.setup.as_ref().map_or(Ok(None), |setup| self.run(setup, &worktree.path, b""))?
             {
-                return Ok(Some(Failure { cause: format!("the check's setup {}", failure.cause), ..failure }));
+                return Ok(Some((0, Failure { cause: format!("the check's setup {}", failure.cause), ..failure })));
             }
-            Ok(self
-                .run(check, &worktree.path, b"")?
-                .map(|failure| Failure { cause: format!("the check {}", failure.cause), ..failure }))
+            for (index, check) in checks.iter().enumerate() {
+                if let Some(failure) = self.run(check, &worktree.path, b"")? {
+                    return Ok(Some((index, Failure { cause: format!("the check {}", failure.cause), ..failure })));
+                }
+            }
+            Ok(None)
         };
         let result = run();
         remove_worktree(dir).and(result)

@@ -12,14 +12,13 @@ use crate::base::time::Time;
 use crate::model::team::Worktrees;
 use crate::store::TeamDir;
 
-/// The files in a worktree's git entry that describe its index, its submodules and any operation under way.
-const GIT_STATE_FILES: [&str; 9] = [
-    "index",
-    "modules",
+/// The files in a worktree's git entry that describe an operation under way.
+pub(super) const OPERATION_FILES: [&str; 8] = [
     "rebase-merge",
     "rebase-apply",
     "sequencer",
     "MERGE_AUTOSTASH",
+    "ORIG_HEAD",
     "BISECT_LOG",
     "BISECT_START",
     "refs/bisect",
@@ -69,7 +68,10 @@ impl Worktree {
 
     fn restart_in_place(&mut self, base: &str, settings: &Worktrees) -> Result<()> {
         if let Some((git, entry)) = self.git().zip(self.git_dir.as_ref()) {
-            GIT_STATE_FILES.iter().try_for_each(|name| files::remove_all(&entry.join(name)))?;
+            ["index", "modules"]
+                .iter()
+                .chain(&OPERATION_FILES)
+                .try_for_each(|name| files::remove_all(&entry.join(name)))?;
             git.call("checkout --quiet --force --no-track -B").args([&self.branch, base]).run()?;
         }
         self.finish(settings)

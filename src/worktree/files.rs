@@ -96,12 +96,50 @@ pub fn remove_all(path: &Path) -> Result<()> {
 
 /// Some tools, such as Go's, leave read-only folders, from which nothing can be removed.
 pub fn make_writable(top: &Path) {
+    folders(top).for_each(|folder| allow_writing(&folder));
+}
+
+fn allow_writing(folder: &Path) {
     use std::os::unix::fs::PermissionsExt;
-    for folder in folders(top) {
-        if let Some(mode) = folder.metadata().ok().map(|own| own.permissions().mode()).filter(|mode| mode & 0o200 == 0)
-        {
-            let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(mode | 0o700));
-        }
+    if let Some(mode) = folder.metadata().ok().map(|own| own.permissions().mode()).filter(|mode| mode & 0o200 == 0) {
+        let _ = fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o700));
+    }
+}
+
+pub fn make_parent_writable(file: &Path) {
+    file.parent().into_iter().for_each(allow_writing);
+}
+
+/// Removes the folders on the way from `top` to `name` that its removal has left empty, but not the outermost, which a
+/// setup may have made.
+pub fn remove_empty_parents(top: &Path, name: &Path) {
+    let mut parents = name.ancestors().skip(1).filter(|parent| parent.components().count() > 1);
+    let _ = parents.try_for_each(|parent| fs::remove_dir(top.join(parent)));
+}
+
+/// Removes a lock file that is older than any step of git's takes.
+pub fn remove_if_stale(lock: &Path) {
+    const STALE: std::time::Duration = std::time::Duration::from_secs(3);
+    if lock.metadata().and_then(|own| own.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > STALE)) {
+        let _ = fs::remove_file(lock);
+    }
+}
+
+/// The folders that their programs have marked with a CACHEDIR.TAG, such as cargo's `target`.
+pub struct Caches<'a> {
+    top: &'a Path,
+    known: std::collections::HashMap<PathBuf, bool>,
+}
+
+impl<'a> Caches<'a> {
+    pub fn under(top: &'a Path) -> Self {
+        Caches { top, known: Default::default() }
+    }
+
+    pub fn have(&mut self, name: &Path) -> bool {
+        name.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()).any(|folder| {
+            *self.known.entry(folder.to_owned()).or_insert_with(|| self.top.join(folder).join("CACHEDIR.TAG").is_file())
+        })
     }
 }
 

@@ -18,7 +18,8 @@ use crate::sys::process::launch::LAUNCH_VARIABLE;
 /// The repositories that a team's worktrees are made from.
 pub fn repositories(team: &Team) -> Vec<PathBuf> {
     let home = std::env::home_dir().unwrap_or_default();
-    let specs = team.agents.values().map(|agent| &agent.spec).filter(|spec| spec.worktree.is_some());
+    let specs =
+        team.agents.values().map(|agent| &agent.spec).filter(|spec| spec.worktree.is_some() && spec.host.is_none());
     let folders: BTreeMap<&str, _> = specs.map(|spec| (spec.cwd.as_str(), spec)).collect();
     let tops: BTreeSet<PathBuf> = folders.values().filter_map(|spec| Some(origin(team, spec, &home)?.0)).collect();
     tops.into_iter().collect()

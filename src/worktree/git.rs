@@ -1,14 +1,16 @@
 //! Runs git in one folder. A query that git cannot answer is an error, never a "no".
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use crate::base::child;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::git::REPOSITORY_VARIABLES;
 use crate::base::text::{last_lines, one_line};
 use crate::store::environment::Variables;
@@ -119,6 +121,18 @@ impl Call {
     pub fn bytes(mut self) -> Result<Vec<u8>> {
         let output = self.output()?;
         if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    /// For data that may not fit in memory. It has no time limit.
+    pub fn run_with_files(mut self, input: Option<&File>, output: Option<&File>) -> Result<()> {
+        let mut run = || {
+            let mut stdin = input.map_or_else(tempfile::tempfile, File::try_clone)?;
+            stdin.write_all(&self.input).and_then(|()| stdin.rewind())?;
+            let stdout = output.map_or(Ok(Stdio::null()), |file| file.try_clone().map(Stdio::from))?;
+            self.command.stdin(stdin).stdout(stdout).output()
+        };
+        let ran = run().context(|| "run git".into())?;
+        if ran.status.success() { Ok(()) } else { Err(self.failure(&ran)) }
     }
 
     pub fn run(self) -> Result<()> {

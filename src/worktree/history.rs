@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::git::{Git, fields, path};
 use crate::base::error::Result;
+use crate::model::backlog::trailer;
 
 /// How many commits are searched for a squash. If it is missed, the only effect is that the worktree is kept.
 const MAX_SQUASH_CANDIDATES: usize = 50;
@@ -127,6 +128,29 @@ impl Git<'_> {
         Ok(self.call("log --reverse --no-merges --format=%s").arg(format!("{old}..{new}")).lines()?.join("\n\n"))
     }
 
+    /// Each task's id with its commit, among the commits after `old` up to `new`, the newest first.
+    pub fn tasks_between(self, old: Option<&str>, new: &str) -> Result<Vec<(String, String)>> {
+        // Without the limits, git maps a long history's whole pack.
+        let words = "-c core.packedGitLimit=8m -c core.packedGitWindowSize=2m rev-list --no-commit-header \
+                     --format=%H%n%B%x00 --fixed-strings --grep";
+        let rows =
+            self.call(words).args([trailer::KEY, new]).args(old.map(|old| format!("^{old}"))).arg("--").bytes()?;
+        let mut found = Vec::new();
+        for row in fields(&rows).map(String::from_utf8_lossy) {
+            let (commit, message) = row.trim_start().split_once('\n').unwrap_or_default();
+            found.extend(trailer::ids(message).map(|id| (id.to_owned(), commit.to_owned())));
+        }
+        Ok(found)
+    }
+
+    /// The tasks that `tip` has landed and `target` has not, the oldest first.
+    pub fn missing_tasks(self, target: &str, tip: &str) -> Result<indexmap::IndexSet<String>> {
+        let own = self.tasks_between(Some(target), tip)?;
+        let known = if own.is_empty() { Vec::new() } else { self.tasks_between(None, target)? };
+        let known: HashSet<String> = known.into_iter().map(|(id, _)| id).collect();
+        Ok(own.into_iter().rev().map(|(id, _)| id).filter(|id| !known.contains(id)).collect())
+    }
+
     pub fn files_of(self, commit: &str) -> Result<HashSet<PathBuf>> {
         Ok(self.call("ls-tree -r -z --name-only --full-tree").arg(commit).paths()?.into_iter().collect())
     }
@@ -170,10 +194,12 @@ impl Git<'_> {
         )
     }
 
-    /// Whether `target` has all that `tip` changed: by a merge, a rebase or a squash.
+    /// Whether `target` has all that `tip` changed, and its tasks' trailers: by a merge, a rebase or a squash.
     pub fn contains_changes(self, target: &str, tip: &str) -> Result<bool> {
         if self.is_ancestor(tip, target)? {
             return Ok(true);
+        } else if !self.missing_tasks(target, tip)?.is_empty() {
+            return Ok(false);
         }
         let Some(fork) = self.fork_point(target, tip)? else { return Ok(false) };
         let files = self.changed_files(&fork, tip)?;

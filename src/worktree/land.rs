@@ -11,6 +11,7 @@ use super::work::{Target, Work};
 use super::{Worktree, checkout};
 use crate::base::error::{Error, Result};
 use crate::base::text::{list_paths, one_line};
+use crate::model::backlog::trailer;
 use crate::model::team::Strategy;
 
 const LANDINGS_KEPT: usize = 20;
@@ -85,11 +86,18 @@ impl Worktree {
                 });
                 git.new_commit(&merged.id, &[&target.tip, &work.commit], &message, signing)?
             }
-            Strategy::Squash if files.is_empty() => target.tip.clone(),
             Strategy::Squash => {
-                let message =
+                let tasks = git.missing_tasks(&target.tip, &work.commit)?;
+                let mut message =
                     text.map_or_else(|| git.subjects(&effective_target, &work.commit), |text| Ok(text.to_owned()))?;
-                git.new_commit(&merged.id, &[&target.tip], &message, signing)?
+                if !tasks.is_empty() {
+                    message = trailer::with_trailers(&message, tasks.iter().map(String::as_str));
+                }
+                if files.is_empty() && tasks.is_empty() {
+                    target.tip.clone()
+                } else {
+                    git.new_commit(&merged.id, &[&target.tip], &message, signing)?
+                }
             }
         };
         Ok(Trial::Clean(Candidate { commit, content: merged.id, files }))
@@ -167,8 +175,14 @@ impl Worktree {
         Ok(())
     }
 
-    /// Moves the target. `None` if it had moved meanwhile, else the submodules that were left at their old commits.
-    pub fn land(&mut self, work: &Work, target: &Target, candidate: &Candidate) -> Result<Option<Vec<PathBuf>>> {
+    /// Moves the target, for the commit `work` of `branch`. `None` if it had moved meanwhile, else the submodules that were left at their old commits.
+    pub fn land(
+        &mut self,
+        work: &str,
+        branch: &str,
+        target: &Target,
+        candidate: &Candidate,
+    ) -> Result<Option<Vec<PathBuf>>> {
         let (before, after) = (&target.tip, &candidate.commit);
         if self.repository().branch_tip(&target.branch)?.as_ref() != Some(before) {
             return Ok(None);
@@ -177,14 +191,14 @@ impl Worktree {
         transfers.iter().try_for_each(Transfer::fetch)?;
         self.landings.push(Landing {
             into: target.branch.clone(),
-            work: work.commit.clone(),
+            work: work.to_owned(),
             before: before.clone(),
             after: after.clone(),
         });
         self.landings.drain(..self.landings.len().saturating_sub(LANDINGS_KEPT));
         self.save()?;
 
-        let (name, why) = (format!("refs/heads/{}", target.branch), format!("ensemble merge: {}", work.branch));
+        let (name, why) = (format!("refs/heads/{}", target.branch), format!("ensemble merge: {branch}"));
         let holder = self.holder_of(target)?;
         let git = self.repository().within(holder.as_deref().unwrap_or(&self.repository));
         let has_moved = match holder {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::copies::Originals;
 use super::provided::Provided;
 use super::record::{Sidecar, Stage};
+use super::target::Repository;
 use super::unique::{Branch, Unique};
 use super::{Worktree, files, find, folder_of, origin, prefix_in, submodules};
 use crate::base::error::{Context, Error, Result};
@@ -29,12 +30,19 @@ pub fn provide(
     environments: &Environments,
 ) -> Result<Option<Worktree>> {
     let Some(name) = &spec.worktree else { return Ok(None) };
-    let (repository, _) =
-        origin(team, spec, home).ok_or_else(|| Error::failed(format!("the repository for worktree {name} is gone")))?;
+    let gone = || Error::failed(format!("the repository for worktree {name} is gone"));
+    let repository = if info.is_on_host() {
+        Repository::on_host(dir, spec, home)?.top
+    } else {
+        origin(team, spec, home).ok_or_else(gone)?.0
+    };
     // Another process may be making it just now.
     let is_usable = Worktree::read(&dir.worktrees().join(name))?.is_some_and(|worktree| worktree.is_usable());
     let _lock = if is_usable { None } else { Some(dir.lock_worktrees()?) };
-    if !is_usable && !TeamInfo::read(dir)?.is_some_and(|stored| stored.id == info.id && stored.state() == TeamState::Up)
+    // A host has no `team.json` before its first pane.
+    if !is_usable
+        && !info.is_on_host()
+        && !TeamInfo::read(dir)?.is_some_and(|stored| stored.id == info.id && stored.state() == TeamState::Up)
     {
         return Err(Error::failed("the team was taken down meanwhile"));
     }

@@ -15,6 +15,7 @@ mod history;
 pub mod land;
 mod listing;
 mod make;
+mod pack;
 mod pattern;
 pub mod prepare;
 mod provided;
@@ -23,6 +24,8 @@ pub mod remove;
 pub mod setup;
 mod submodules;
 pub mod sync;
+pub mod target;
+mod task;
 mod unique;
 pub mod work;
 

@@ -190,7 +190,12 @@ impl Preparation {
 /// The repository of each worktree, by its name.
 fn declared(team: &Team) -> Result<BTreeMap<String, PathBuf>> {
     let (home, mut wanted) = (std::env::home_dir().unwrap_or_default(), BTreeMap::new());
-    for (name, spec) in team.agents.values().filter_map(|agent| Some((agent.spec.worktree.as_ref()?, &agent.spec))) {
+    for (name, spec) in team
+        .agents
+        .values()
+        .filter(|agent| agent.spec.host.is_none())
+        .filter_map(|agent| Some((agent.spec.worktree.as_ref()?, &agent.spec)))
+    {
         let (repository, _) = origin(team, spec, &home)
             .ok_or_else(|| Error::failed(format!("the repository for worktree {name} is gone")))?;
         if let Some(other) = wanted.insert(name.clone(), repository.clone()).filter(|other| *other != repository) {

@@ -158,6 +158,35 @@ impl<'a> Provided<'a> {
         self.save_made()
     }
 
+    /// Lets the copies that are no longer as they were made be made again.
+    pub fn forget_changed_copies(&mut self) -> Result<()> {
+        let before = self.copies.len();
+        self.copies.retain(|name, stamp| stamp.matches(&self.worktree.path.join(&**name)));
+        if self.copies.len() == before { Ok(()) } else { self.save_copies() }
+    }
+
+    /// Whether anything that the setup did has been changed or undone. What happens in a cache does not count.
+    pub fn has_lost_any(&self) -> bool {
+        let mut caches = files::Caches::under(&self.worktree.path);
+        self.made.keys().any(|name| !caches.have(name) && self.recorded_origin(name).is_none())
+    }
+
+    /// Removes the untouched files that the setup made, but for caches, so that it can run as in a new worktree.
+    pub fn remove_made(mut self) -> Result<()> {
+        let (top, tracked) = (&self.worktree.path, self.worktree.usable_git()?.files_of("HEAD")?);
+        let (mut caches, mut folders) = (files::Caches::under(top), std::collections::BTreeSet::new());
+        for name in self.made.keys().filter(|name| !caches.have(name) && !tracked.contains(&***name)) {
+            if self.recorded_origin(name) == Some(Origin::Made) {
+                files::make_parent_writable(&top.join(&**name));
+                files::remove_all(&top.join(&**name))?;
+            }
+            folders.extend(name.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()));
+        }
+        folders.iter().rev().for_each(|folder| _ = fs::remove_dir(top.join(folder)));
+        self.made.retain(|name, _| caches.have(name));
+        self.save_made()
+    }
+
     fn save_made(&self) -> Result<()> {
         replace_private(
             &self.worktree.sidecar(Sidecar::SetupFiles),

@@ -41,6 +41,9 @@ pub struct Worktree {
     /// The commits that `sync` has made of an unfinished agent's files.
     #[serde(rename = "drafts", default, skip_serializing_if = "Vec::is_empty")]
     pub(super) unfinished_commits: Vec<String>,
+    /// What the queue last prepared it for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) task: Option<super::task::TaskUse>,
     /// Its entry in the repository, which holds its HEAD, index, reflog and submodules.
     #[serde(skip)]
     pub(super) git_dir: Option<PathBuf>,

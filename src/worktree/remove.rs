@@ -95,16 +95,22 @@ impl Cleanup<'_> {
                 family::end_marked(worktree.marker(), None)?;
             }
         }
-        if let Some(work) = worktree.reason_to_keep(self.into)? {
+        let is_for_tasks = worktree.common_dir().is_ok() && worktree.is_for_tasks()?;
+        if is_for_tasks && self.removes && worktree.is_usable() {
+            worktree.remove_stale_locks(&[]);
+            worktree.commit_unfinished()?;
+        }
+        if let Some(work) = worktree.reason_to_keep(self.into, is_for_tasks)? {
             return Ok((Some(work), Saved::default()));
         }
         let tip = worktree.repository().branch_tip(&worktree.branch)?;
-        let unique = Unique::survey(worktree, Branch::Goes)?;
+        let unique = worktree.survey(Branch::Goes)?;
         if !self.removes {
             return Ok((None, worktree.would_save(self.dir, &unique)));
         }
         let saved = worktree.clear(self.dir, &unique, &[])?;
         worktree.unregister()?;
+        worktree.drop_expendable_branch()?;
         if let Some(tip) = tip {
             worktree.repository().call("update-ref -d").args([format!("refs/heads/{}", worktree.branch), tip]).run()?;
         }
@@ -123,9 +129,27 @@ impl Cleanup<'_> {
 }
 
 impl Worktree {
-    /// Why the worktree must be kept. `None` if it can be removed.
-    fn reason_to_keep(&self, into: Option<&str>) -> Result<Option<String>> {
+    /// Why the worktree must be kept. `None` if it can be removed. A task's work is on the task's branch, or is saved.
+    fn reason_to_keep(&self, into: Option<&str>, is_for_tasks: bool) -> Result<Option<String>> {
         self.common_dir()?;
+        if !is_for_tasks && let Some(work) = self.work_in_folder()? {
+            return Ok(Some(work));
+        }
+        if let Some(obstacle) = self.obstacle_to_clearing()? {
+            return Ok(Some(obstacle));
+        }
+        let own = self.repository().branch_tip(&self.branch)?;
+        let head = if is_for_tasks { None } else { self.work_head()? };
+        for tip in own.into_iter().chain(head.map(|head| head.commit)) {
+            if !self.is_merged(&tip, into)? {
+                return Ok(Some("unmerged commits".into()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What its folder has that no commit does.
+    fn work_in_folder(&self) -> Result<Option<String>> {
         if let Some(git) = self.git().filter(|_| self.is_usable()) {
             let uncommitted = self.uncommitted(&Listing::take(git)?)?;
             if !uncommitted.is_empty() {
@@ -139,15 +163,6 @@ impl Worktree {
             }
         } else if self.was_made() && !files::entries(&self.path)?.is_empty() {
             return Ok(Some("files that git does not know".into()));
-        }
-        if let Some(obstacle) = self.obstacle_to_clearing()? {
-            return Ok(Some(obstacle));
-        }
-        let own = self.repository().branch_tip(&self.branch)?;
-        for tip in own.into_iter().chain(self.work_head()?.map(|head| head.commit)) {
-            if !self.is_merged(&tip, into)? {
-                return Ok(Some("unmerged commits".into()));
-            }
         }
         Ok(None)
     }
@@ -220,7 +235,7 @@ impl Worktree {
         Saved { refs: unique.commits.iter().map(|commit| self.saved_ref(commit)).collect(), folder, files }
     }
 
-    fn free_folder(&self, dir: &TeamDir) -> PathBuf {
+    pub(super) fn free_folder(&self, dir: &TeamDir) -> PathBuf {
         let mut folders = (1..).map(|number| dir.saved().join(format!("{}.{number}", self.name)));
         folders.find(|folder| !files::exists(folder)).unwrap_or_default()
     }

@@ -158,6 +158,18 @@ fn fetch(to: &Path, from: &Path) -> super::git::Call {
     Git::at(to).call(words).arg(from)
 }
 
+/// Puts each submodule that is checked out back to its pointer, whatever its files are.
+pub fn reset(git: Git<'_>) -> Result<()> {
+    for entry in git.submodules()? {
+        let own = git.folder.join(&entry.path);
+        if is_populated(&own) && git.within(&own).has_commit(&entry.id)? {
+            git.within(&own).call("checkout --quiet --force --detach").arg(&entry.id).run()?;
+            reset(git.within(&own))?;
+        }
+    }
+    Ok(())
+}
+
 /// Fetches the commits that `new` points at and `old` does not, from the submodules under `source`, as far as they have them.
 pub fn fetch_pointers(git: Git<'_>, source: &Path, old: &str, new: &str) -> Result<()> {
     for moved in git.differences(old, new)? {

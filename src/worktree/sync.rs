@@ -113,7 +113,8 @@ impl Worktree {
             let merge = git.call("-c merge.verifySignatures=false").args(options).args(git.identity()?);
             let flags = "merge --no-ff --no-commit --no-autostash --no-overwrite-ignore -m".split(' ');
             // A branch's name gives the markers a label that the agent can read.
-            let name = if theirs == target.tip { format!("refs/heads/{}", target.branch) } else { theirs };
+            let is_tip = git.branch_tip(&target.branch)?.as_ref() == Some(&theirs);
+            let name = if is_tip { format!("refs/heads/{}", target.branch) } else { theirs };
             let mut merge = merge.args(flags).args([why, name]).uninterrupted();
             let output = merge.output()?;
             if git.operation()? != Some("merge") {

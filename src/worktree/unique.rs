@@ -24,6 +24,8 @@ pub struct Unique {
     /// The tips of the commits that no other ref reaches.
     pub commits: Vec<String>,
     pub files: Vec<PathBuf>,
+    /// The files that are no commit's and not provided, and that the checkout has too.
+    pub duplicates: Vec<PathBuf>,
     /// Submodules' repositories with commits or tags of their own, by their path from the worktree's entry.
     pub repositories: Vec<PathBuf>,
     /// A stamp of each file from the time of the survey. A file is deleted only if it is not in `files` and still
@@ -63,11 +65,12 @@ impl Unique {
                 || is_link
                 || committed.as_ref().is_some_and(|committed| committed.contains(name))
                 || provided.is_disposable(name, &sources)
-                || is_elsewhere(name)
         };
         for (name, metadata) in &all {
             unique.disposable.insert(name.clone(), Stamp::of(metadata));
-            unique.files.extend((!is_disposable(name, metadata)).then(|| name.clone()));
+            if !is_disposable(name, metadata) {
+                if is_elsewhere(name) { &mut unique.duplicates } else { &mut unique.files }.push(name.clone());
+            }
         }
         if committed.is_none()
             && let Some(head) = worktree.head()?
@@ -125,6 +128,7 @@ impl Unique {
         let tops: Vec<&Path> = folders.into_iter().filter(is_repository).collect();
         let inside = all.iter().map(|(name, _)| name).filter(|name| tops.iter().any(|top| name.starts_with(top)));
         let files: BTreeSet<PathBuf> = inside.chain(&self.files).cloned().collect();
+        self.duplicates.retain(|name| !files.contains(name));
         self.files = files.into_iter().collect();
     }
 }

@@ -155,7 +155,7 @@ impl Worktree {
 }
 
 /// The branch that a worktree's work goes to.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Target {
     pub branch: String,
     pub tip: String,

@@ -12,6 +12,8 @@ use ensemble::base::os_text::StoredPath;
 use ensemble::machine::calls::*;
 use ensemble::machine::context::TeamContext;
 use ensemble::machine::{Alarms, Calls, Guard, Machine, Replies};
+use ensemble::model::backlog::job::{Job, JobOutput, JobState};
+use ensemble::model::backlog::{BacklogRecord, Branches, TargetState};
 use ensemble::model::fencing::FencingToken;
 use ensemble::model::pane::{Helper, Listing};
 use ensemble::model::phase_progress::PhaseProgress;
@@ -181,7 +183,31 @@ impl Machine for SimulatedMachine {
         })
     }
 
-    fn leave_hosts(&self, ctx: &mut TeamContext, _: &Team, calls: Calls<LeaveHost>) -> Replies<()> {
+    fn read_target(&self, _: &TeamDir, _: &Team, _: Option<&Branches>) -> Result<TargetState> {
+        unreachable!("no scenario has a queue")
+    }
+
+    fn list_tasks(
+        &self,
+        _: &Team,
+        _: &ensemble::model::team::spec::Command,
+    ) -> Result<Vec<ensemble::model::team::queue::Task>> {
+        unreachable!("no scenario has a queue")
+    }
+
+    fn jobs(&self, _: &TeamContext) -> Vec<(Job, JobState)> {
+        unreachable!("no scenario has a queue")
+    }
+
+    fn run_jobs(&self, _: &TeamContext, _: &Team, _: &BacklogRecord, _: &[Job]) {
+        unreachable!("no scenario has a queue")
+    }
+
+    fn run_job(&self, _: &TeamContext, _: &Team, _: &Branches, _: &Job) -> Result<JobOutput> {
+        unreachable!("no scenario has a queue")
+    }
+
+    fn leave_hosts(&self, ctx: &mut TeamContext, _: &Team, calls: Calls<LeaveHost>) -> Replies<Option<String>> {
         each(calls, |location, LeaveHost { taken }, token| {
             let info = ctx.info.on(location).into_owned();
             act_on_host("leave", token, MINUTE, move |world| {
@@ -195,7 +221,7 @@ impl Machine for SimulatedMachine {
                     return Err(Error::failed("some of its agents' messages have not been fetched"));
                 }
                 (host.began, host.messages, host.fetched) = (None, Vec::new(), 0);
-                Ok(())
+                Ok(None)
             })
         })
     }

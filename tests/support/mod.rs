@@ -80,8 +80,9 @@ impl Ran {
     /// Each action of a JSON plan as `verb subject`.
     #[track_caller]
     pub fn actions(&self) -> Vec<String> {
-        let subject =
-            |action: &Value| ["agent", "window", "key"].iter().find_map(|key| action[key].as_str()).unwrap().to_owned();
+        let subject = |action: &Value| {
+            ["task", "agent", "window", "key"].iter().find_map(|key| action[key].as_str()).unwrap().to_owned()
+        };
         self.json()["actions"]
             .as_array()
             .unwrap()

@@ -2,6 +2,7 @@
 //!
 //! Each step stores its intents, gives every location one call, and stores what came of those.
 
+mod backlog;
 mod keys;
 mod launch;
 mod phase;
@@ -69,6 +70,7 @@ pub fn execute(
     let now = ctx.now();
     let mut executor = Executor { ctx, team, snapshot, now, fresh_for, done: Done::default(), lost: BTreeMap::new() };
     executor.change_phase(plan)?;
+    executor.update_backlog(&plan.backlog)?;
     executor.update_records(plan)?;
     if executor.has_fresh_screens(plan) {
         executor.begin_stops(plan)?;

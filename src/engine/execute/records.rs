@@ -127,7 +127,7 @@ impl Executor<'_> {
         self.agent_mut(name).history.record.fail_launch(cause.clone());
         self.ctx.ledger.together(|| {
             self.save([name])?;
-            self.tell_user(None, &format!("{name} could not be started: {cause}"))
+            self.ctx.tell_user(None, &format!("{name} could not be started: {cause}"))
         })?;
         self.done.failed.insert(name.clone(), cause.into());
         Ok(())

@@ -109,7 +109,7 @@ impl Executor<'_> {
             } else {
                 self.ctx.ledger.together(|| {
                     self.save([name])
-                        .and_then(|()| self.tell_user(None, &format!("{name} could not be stopped: {cause}")))
+                        .and_then(|()| self.ctx.tell_user(None, &format!("{name} could not be stopped: {cause}")))
                 })?;
                 self.done.failed.insert(name.clone(), cause);
             }

@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::text::count;
 use crate::base::time::show_duration;
-use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage, USER};
+use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage};
 
 const NUDGE: &str = "You have gone quiet, and have not reported that you are finished. If you are, or if you cannot go on, \
                      report it now with the ensemble tool `done`, or the command `ensemble done` (--fail for a failure). \
@@ -32,7 +32,7 @@ impl Executor<'_> {
     pub(super) fn stall(&mut self, name: &AgentName) -> Result<()> {
         let nudges = count(self.agent_mut(name).history.record.nudges as usize, "nudge");
         let key = self.round_key("stall", name);
-        self.tell_user(Some(key), &format!("{name} has stalled: it is quiet and not done after {nudges}"))?;
+        self.ctx.tell_user(Some(key), &format!("{name} has stalled: it is quiet and not done after {nudges}"))?;
         self.agent_mut(name).history.record.stalled = true;
         Ok(())
     }
@@ -40,7 +40,7 @@ impl Executor<'_> {
     pub(super) fn announce_expiry(&self) -> Result<()> {
         let limit = self.team.watchdog.max_duration.map(show_duration).unwrap_or_default();
         let text = format!("the team has reached its max_duration of {limit}, and is being taken down");
-        self.tell_user(Some(format!("{}/expiry/{limit}", self.ctx.info.id)), &text)
+        self.ctx.tell_user(Some(format!("{}/expiry/{limit}", self.ctx.info.id)), &text)
     }
 
     fn round_key(&mut self, what: &str, name: &AgentName) -> String {
@@ -51,19 +51,5 @@ impl Executor<'_> {
             .as_ref()
             .map(|launch| launch.id.to_string()));
         format!("{what}/{}/{}", last.unwrap_or_default(), history.record.nudges)
-    }
-
-    pub(super) fn tell_user(&self, key: Option<String>, text: &str) -> Result<()> {
-        let new_message = NewMessage {
-            from: ENSEMBLE,
-            to: USER,
-            recipients: &[],
-            sort: MessageKind::Notice,
-            text,
-            key,
-            sent_at: None,
-            manner: Manner::Plain,
-        };
-        self.ctx.ledger.add_message(&new_message).map(drop)
     }
 }

@@ -12,6 +12,7 @@ use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, Location};
 use crate::machine::calls::ObservedHere;
 use crate::machine::context::TeamContext;
+use crate::model::backlog::ObservedBacklog;
 use crate::model::message::Mailbox;
 use crate::model::pane::Listing;
 use crate::model::phase_progress::PhaseState;
@@ -94,6 +95,14 @@ pub fn observe(
     }
     if !team.phases.is_empty() {
         observe_phase(ctx, &mut snapshot)?;
+    }
+    if team.queue.is_some() {
+        snapshot.backlog = Some(observe_backlog(ctx, team, intent)?);
+    }
+    for observed in snapshot.agents.values_mut().filter(|own| !team.phases.is_empty() || team.is_in_queue(&own.name)) {
+        if let Some((done, _)) = observed.mail.done {
+            observed.mail.result = ctx.ledger.result(done)?;
+        }
     }
     Ok(snapshot)
 }
@@ -219,10 +228,13 @@ fn observe_phase(ctx: &TeamContext, snapshot: &mut Snapshot) -> Result<()> {
     {
         snapshot.check = ctx.machine.check_state(ctx, phase_progress)?;
     }
-    for observed in snapshot.agents.values_mut() {
-        if let Some((done, _)) = observed.mail.done {
-            observed.mail.result = ctx.ledger.result(done)?;
-        }
-    }
     Ok(())
+}
+
+/// The target is read last, so that it has whatever a job or the record says has landed.
+fn observe_backlog(ctx: &TeamContext, team: &Team, intent: &Intent) -> Result<ObservedBacklog> {
+    let jobs = if intent.is_supervisor() { ctx.machine.jobs(ctx) } else { Vec::new() };
+    let (record, lists) = (ctx.dir.backlog()?, ctx.dir.task_lists()?);
+    let branches = record.branches.as_ref().filter(|_| record.team_id == *ctx.info.id);
+    Ok(ObservedBacklog { target: ctx.machine.read_target(&ctx.dir, team, branches), record, lists, jobs })
 }

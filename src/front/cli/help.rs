@@ -18,7 +18,16 @@ const GROUPS: [(&str, &[&str]); 9] = [
         &["send lead 'How far are you?' --reply", "feed --follow", "done 'All tests pass'", "redeliver all", "mcp"],
     ),
     ("Steer", &["stop worker", "start worker", "restart lead --fresh", "adopt %3 --as helper", "phase next --dry-run"]),
-    ("Land work", &["diff worker --stat", "merge --dry-run", "sync worker", "discard worker"]),
+    (
+        "Land work",
+        &[
+            "tasks add 'Split the lexer out' --after ast",
+            "diff worker --stat",
+            "merge --dry-run",
+            "sync worker",
+            "discard worker",
+        ],
+    ),
     ("Connect", &["serve --port 7373", "report --format html", "webhooks --resend"]),
     ("Maintain", &["doctor --probe", "gc --force", "sweep --title 'helper-*' --list", "completions zsh", "man"]),
 ];

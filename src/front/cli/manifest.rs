@@ -29,10 +29,11 @@ pub fn validate(file: Option<&Path>, overrides: &Overrides, console: &mut Consol
         resolved.warnings.iter().for_each(|warnings| eprint(warnings.text.trim_end().to_owned() + "\n"));
         let team = resolved.team("");
         print(format!(
-            "{} is valid: team {}, with {}.",
+            "{} is valid: team {}, with {}{}.",
             find::shown(&path),
             team.name,
-            count(team.agents.len(), "agent")
+            count(team.agents.len(), "agent"),
+            team.queue.as_ref().map(|queue| format!(" and {}", count(queue.tasks.len(), "task"))).unwrap_or_default()
         ));
     }
     Ok(Exit::Done)
@@ -41,7 +42,7 @@ pub fn validate(file: Option<&Path>, overrides: &Overrides, console: &mut Consol
 pub fn init(file: Option<&Path>, template: &str, console: &mut Console) -> Result<Exit> {
     let written = init::init(file, template)?;
     let name = find::shown(&written.manifest);
-    if written.kinds_found.is_empty() {
+    if written.lacks_program {
         console
             .warn(&format!("no agent program was found on PATH; install one that {name} names, or change its kinds"));
     }
@@ -62,8 +63,9 @@ pub fn init(file: Option<&Path>, template: &str, console: &mut Console) -> Resul
         .iter()
         .for_each(|schema| print(format!("Wrote {}, for completion in your editor.", find::shown(schema))));
     let argument = if name == "team.toml" { String::new() } else { format!(" {}", crate::base::shell::quote(&name)) };
+    let (edit, command) = if template == "backlog" { ("", "run") } else { ("set `task` in it, ", "apply") };
     print(format!(
-        "Next: set `task` in it, see what would happen with `ensemble plan{argument}`, then `ensemble apply{argument}`."
+        "Next: {edit}see what would happen with `ensemble plan{argument}`, then `ensemble {command}{argument}`."
     ));
     Ok(Exit::Done)
 }

@@ -14,6 +14,7 @@ mod publish;
 mod run;
 mod saved_plan;
 mod stages;
+mod tasks;
 mod team;
 mod worktrees;
 
@@ -136,6 +137,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
             &phase::Options { to: &to, from: None, dry_run, force, wait_policy: wait.wait_policy() },
             console,
         ),
+        Command::Tasks { command, team } => tasks::tasks(&choose(args::Team { team })?, command.as_ref(), console),
         Command::Diff(args) => worktrees::diff(&choose(args.worktrees.team.clone())?, &args, console),
         Command::Merge(args) => worktrees::merge(&to_end(&args.worktrees.team)?, &args, console),
         Command::Sync { worktrees, dry_run } => {

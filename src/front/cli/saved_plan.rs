@@ -2,7 +2,7 @@
 //!
 //! It holds no variable's value, nor a hash of one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -115,9 +115,13 @@ impl ApprovedPlan for SavedPlan {
         let document = serde_json::json!(report::plan::wire(proposal));
         let items = |key: &str| document[key].as_array().cloned().unwrap_or_default();
         let actions = items("actions");
-        let first_only_in =
-            |one: &[Value], other: &[Value]| one.iter().find(|action| !other.contains(action)).map(describe);
-        match (first_only_in(&actions, &self.actions), first_only_in(&self.actions, &actions)) {
+        let first_only_in = |one: &[Value], other: &[Value]| {
+            let other: HashSet<&Value> = other.iter().collect();
+            one.iter().find(|action| !other.contains(action)).map(describe)
+        };
+        // A task that a worker has taken since is no change of what was reviewed.
+        let awaited: Vec<Value> = self.actions.iter().filter(|action| action["action"] != "assign").cloned().collect();
+        match (first_only_in(&actions, &self.actions), first_only_in(&awaited, &actions)) {
             (Some(new), _) => {
                 stale(format!("the running team has changed, and the plan would now differ: it would also {new}"))
             }
@@ -132,5 +136,6 @@ impl ApprovedPlan for SavedPlan {
 
 fn describe(action: &Value) -> String {
     let text = |key: &str| action[key].as_str().unwrap_or_default();
-    format!("{} {}{}{} ({})", text("action"), text("agent"), text("window"), text("key"), text("reason"))
+    let subject = ["task", "agent", "window", "key"].map(text).into_iter().find(|name| !name.is_empty());
+    format!("{} {} ({})", text("action"), subject.unwrap_or_default(), text("reason"))
 }

@@ -5,22 +5,24 @@ use std::time::Duration;
 
 use super::News;
 use crate::base::error::Result;
-use crate::base::text::one_line;
+use crate::base::text::{one_line, without_escapes};
 use crate::base::time::Time;
 use crate::front::output;
 use crate::model::agent_state::State;
 use crate::model::inbox::ShownItem;
 use crate::model::message::Message;
+use crate::model::phase_progress::PhaseProgress;
 use crate::model::secrets::Redacted;
 use crate::ops::messages::feed::Feed;
 use crate::ops::place::Place;
 use crate::ops::select::Target;
 use crate::ops::status::{AgentStatus, TeamStatus};
 use crate::ops::{Quiet, inbox, list};
-use crate::report;
+use crate::report::{self, tasks};
 
 const PAUSE: Duration = Duration::from_millis(150);
 const FEED_LINES: u32 = 12;
+const TASKS: usize = 30;
 
 /// What is observed. Without a team, that is every agent and every team.
 pub struct Subject {
@@ -44,6 +46,8 @@ pub struct Scene {
     pub trouble: Option<Redacted>,
     /// The last messages, or why they cannot be read, a line for each.
     pub feed: Vec<Redacted>,
+    /// The first lines of the table of tasks.
+    pub tasks: Vec<Redacted>,
 }
 
 #[derive(Clone)]
@@ -143,10 +147,12 @@ fn of_team(target: &Target, team: &TeamStatus) -> Scene {
         .as_ref()
         .map(|fault| fault.message.clone())
         .or((!team.up).then(|| format!("Team {} is not running.", team.name)));
+    let about = team.phase_progress.iter().map(PhaseProgress::line).chain(team.tasks.as_deref().map(tasks::summary));
+    let table =
+        team.tasks.iter().filter(|all| !all.is_empty()).flat_map(|all| tasks::table(tasks::foremost(all, TASKS)));
     Scene {
-        title: output::text(team.phase_progress.iter().fold(format!("Team {}", team.name), |title, phase_progress| {
-            format!("{title} · {}", phase_progress.line())
-        })),
+        title: output::text(about.fold(format!("Team {}", team.name), |title, part| format!("{title} · {part}"))),
+        tasks: table.map(|line| output::text(without_escapes(&line))).collect(),
         extra: "DELIVERY",
         rows: team.agents.iter().filter(|agent| !is_this(agent)).map(row).collect(),
         feed: if team.up { feed(target).unwrap_or_else(|error| vec![output::text(error)]) } else { Vec::new() },

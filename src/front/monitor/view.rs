@@ -1,4 +1,4 @@
-//! Draws the monitor: the inbox and the agents above, what is selected and the feed below, and one line of keys.
+//! Draws the monitor: the inbox, the agents and the tasks above, what is selected and the feed below, and one line of keys.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -28,16 +28,19 @@ pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) -> usize {
         Constraint::Length(1),
         Constraint::Length(inbox_height),
         Constraint::Length(height(scene.rows.len(), table_room.max(area.height.saturating_sub(2).min(4)))),
+        Constraint::Length(height(scene.tasks.len(), if item.is_some() { area.height / 8 } else { area.height / 3 })),
         Constraint::Fill(1),
         Constraint::Length(height(scene.feed.len(), area.height / if item.is_some() { 8 } else { 4 })),
         Constraint::Length(1),
     ];
-    let [title, inbox, table, screen, feed, keys] = Layout::vertical(heights).areas(area);
+    let [title, inbox, table, tasks, screen, feed, keys] = Layout::vertical(heights).areas(area);
 
     let summary = report::inbox::summary(scene.item_counts).map(|summary| format!(" · {summary}")).unwrap_or_default();
     frame.render_widget(Line::styled(format!("{}{summary}", scene.title), Style::new().bold()), title);
     inbox_view::draw_list(frame, inbox, monitor);
     draw_agents(frame, table, monitor);
+    let lines: Vec<Line<'_>> = scene.tasks.iter().map(|line| Line::raw(&**line)).collect();
+    frame.render_widget(Paragraph::new(lines).block(Block::new().borders(Borders::TOP).title("─ tasks ")), tasks);
     let mut overflow = 0;
     match row.zip(item) {
         Some((row, item)) => overflow = inbox_view::draw_item(frame, screen, &row.name, item, monitor.scroll),

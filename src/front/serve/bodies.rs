@@ -124,6 +124,17 @@ pub struct NewMessage {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct NewTask {
+    /// What is to be done. Its first line is its title.
+    pub text: String,
+    /// Default: made from its title. A second request with the same id and text adds nothing.
+    pub id: Option<String>,
+    /// The tasks that must land first.
+    pub after: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Answering {
     /// With false, it waits for no evidence.
     pub wait: Option<bool>,

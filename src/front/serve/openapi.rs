@@ -80,6 +80,7 @@ impl Route {
             ("name", "The team's name", name.clone()),
             ("agent", "An agent. To stop or start several, a counted group or `all`", name),
             ("item", "The id of an item in the inbox", json!({"type": "string", "pattern": "^[A-Za-z0-9]{1,64}$"})),
+            ("task", "A task's id", json!({"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"})),
             ("message", "A message's id", json!({"type": "integer", "minimum": 1, "maximum": MessageId::MAX})),
         ];
         let parts = parts.into_iter().filter(|(name, ..)| self.path.contains(&format!("{{{name}}}"))).map(|(name, description, schema)| {
@@ -104,7 +105,7 @@ impl Route {
             (400, "The request is malformed", true),
             (401, "The token is missing or wrong", self.access != Access::Open),
             (403, "The Host or Origin is foreign", true),
-            (404, "There is no such team, agent or message", self.is_about_a_team()),
+            (404, "There is no such team, agent, task or message", self.is_about_a_team()),
             (
                 409,
                 "The manifest, the team's state or an earlier key stands in the way, an id or a digest is stale, or the result is not proven",

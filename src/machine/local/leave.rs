@@ -8,14 +8,19 @@ use crate::machine::context::TeamContext;
 use crate::machine::hosts::HostCall;
 use crate::model::message::USER;
 use crate::model::team::Team;
+use crate::store::TeamDir;
 use crate::sys::process::family;
+use crate::worktree::find;
+use crate::worktree::remove::Cleanup;
+use crate::worktree::target::Repository;
 
 impl HostCall for LeaveHost {
     const NAME: &'static str = "leave";
     const ACTS_WITHIN: Option<Duration> = Some(Duration::from_secs(60));
-    type Reply = ();
+    /// The team's folder, if that stays since it has work that exists nowhere else.
+    type Reply = Option<String>;
 
-    fn run(self, ctx: &mut TeamContext, _: &Team) -> Result<()> {
+    fn run(self, ctx: &mut TeamContext, _: &Team) -> Result<Option<String>> {
         let listing = ctx.list_panes()?;
         if listing.has_panes_of(&ctx.info.id) {
             return Err(Error::failed("the team still has panes there"));
@@ -30,7 +35,20 @@ impl HostCall for LeaveHost {
             );
         }
         super::launch_folders::remove_all(&ctx.dir)?;
+        Cleanup { dir: &ctx.dir, into: None, ignored_marker: None, removes: true }.run(find::all(&ctx.dir, &[])?);
+        if Repository::has_work_in(&ctx.dir)? {
+            return keep_only_work(&ctx.dir).map(|()| Some(ctx.dir.path().display().to_string()));
+        }
         let folder = ctx.dir.root().unwrap_or(ctx.dir.path());
-        std::fs::remove_dir_all(folder).context(|| format!("remove {}", folder.display()))
+        std::fs::remove_dir_all(folder).context(|| format!("remove {}", folder.display())).map(|()| None)
     }
+}
+
+fn keep_only_work(dir: &TeamDir) -> Result<()> {
+    let kept = [dir.saved(), dir.worktrees(), dir.own_repository()];
+    let remove = || {
+        let mut others = dir.path().read_dir()?.flatten().map(|entry| entry.path()).filter(|path| !kept.contains(path));
+        others.try_for_each(|path| dir.disk.remove(&path))
+    };
+    remove().context(|| format!("clear {}", dir.path().display()))
 }

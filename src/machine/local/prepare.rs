@@ -13,6 +13,7 @@ use super::order::Orders;
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::{AgentName, LaunchId};
 use crate::base::shell;
+use crate::machine::backlog::transfer;
 use crate::machine::calls::{Prepared, StartAgent};
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::{self, HostCall};
@@ -23,6 +24,7 @@ use crate::store::Ledger;
 use crate::store::environment::Environments;
 use crate::sys::process::launch::own_path;
 use crate::worktree::setup::SETUP_VARIABLE;
+use crate::worktree::target::Repository;
 
 /// How long a caller waits for the result before it goes on with its passes.
 const WAIT: Duration = Duration::from_millis(100);
@@ -62,9 +64,9 @@ fn start(ctx: &TeamContext, team: Arc<Team>, agents: Vec<AgentName>) -> Receiver
         let prepare = |agent: AgentName| {
             let spec = team.agents.get(&agent)?.spec.clone();
             let result = match environments.declared_for(&agent).cloned() {
-                Some(declared) => {
+                Some(declared) => send_base(&mut ctx, &team, &agent, &environments).and_then(|()| {
                     hosts::ask(&mut ctx, &team, &spec.host, PrepareLaunch { agent: agent.clone(), declared })
-                }
+                }),
                 None => Err(Environments::missing()),
             };
             Some(Prepared { agent, spec, result })
@@ -73,6 +75,15 @@ fn start(ctx: &TeamContext, team: Arc<Team>, agents: Vec<AgentName>) -> Receiver
         sender.send((Instant::now(), prepared))
     });
     receiver
+}
+
+/// A host makes a worktree from a commit that it has been sent.
+fn send_base(ctx: &mut TeamContext, team: &Team, agent: &AgentName, environments: &Environments) -> Result<()> {
+    if team.agents.get(agent).is_none_or(|agent| agent.spec.host.is_none() || agent.spec.worktree.is_none()) {
+        return Ok(());
+    }
+    let repository = Repository::of_queue(team, environments.of_last_apply())?;
+    transfer::send(ctx, team, &repository, agent, &repository.commit(team.worktree.base())?)
 }
 
 #[derive(Serialize, Deserialize)]

@@ -67,6 +67,10 @@ pub fn find(dir: &TeamDir) -> Option<ProcessId> {
     call(dir).and(identity(dir))
 }
 
+pub fn is_this_process(dir: &TeamDir) -> bool {
+    find(dir).is_some_and(|process| process.pid == std::process::id().cast_signed())
+}
+
 pub fn wake(dir: &TeamDir) -> bool {
     // A full pipe holds a wake-up already.
     call(dir).map(|mut pipe| pipe.write(&[CALL])).is_some()

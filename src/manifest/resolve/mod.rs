@@ -5,8 +5,11 @@ mod environment;
 mod hosts;
 mod notifications;
 mod phases;
+mod queue;
 mod roster;
 mod tables;
+mod task_files;
+mod tasks;
 mod text;
 mod worktrees;
 
@@ -43,12 +46,18 @@ pub struct Resolved {
     /// The manifest, its local file and its prompt files, each with a hash of its text.
     pub sources: Vec<(PathBuf, String)>,
     pub env_files: Vec<PathBuf>,
+    /// The folders in which a new file may be a new task.
+    pub task_folders: Vec<PathBuf>,
     /// About names in env files that are not set.
     pub env_warnings: Vec<String>,
     pub warnings: Option<crate::base::error::Detail>,
 }
 
 impl Resolved {
+    pub fn queue(&self) -> Option<&crate::model::team::queue::Queue> {
+        self.team.queue.as_ref()
+    }
+
     pub fn hosts_in_use(&self) -> impl Iterator<Item = (HostName, Host)> {
         let in_use = self.team.hosts_in_use();
         self.team.hosts.clone().into_iter().filter(move |(name, _)| in_use.contains(name))
@@ -113,6 +122,7 @@ struct Resolver<'a> {
     branch_prefixes: HashMap<PathBuf, String>,
     /// The agents whose `branch` or `tree` has been reported as missing.
     reported_without_worktree: BTreeSet<String>,
+    task_folders: BTreeSet<PathBuf>,
 }
 
 pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolved> {
@@ -141,6 +151,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         checked_repositories: BTreeSet::new(),
         branch_prefixes: HashMap::new(),
         reported_without_worktree: BTreeSet::new(),
+        task_folders: BTreeSet::new(),
     };
     if let Some(name) = &raw.name {
         resolver.check_name("team", name, tree.get_or_self("name").at);
@@ -164,8 +175,19 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
     resolver.check_cycles(&roster);
     resolver.windows(&roster);
     resolver.phases(&roster);
+    resolver.queue(&roster);
 
-    let Resolver { team, diagnostics, webhook_env, secret_values, env_files, env_warnings, unexpanded, .. } = resolver;
+    let Resolver {
+        team,
+        diagnostics,
+        webhook_env,
+        secret_values,
+        env_files,
+        env_warnings,
+        unexpanded,
+        task_folders,
+        ..
+    } = resolver;
     if diagnostics.has_errors() {
         return Err(diagnostics.to_error());
     }
@@ -178,6 +200,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         secret_values,
         sources,
         env_files: env_files.into_keys().collect(),
+        task_folders: task_folders.into_iter().collect(),
         env_warnings: env_warnings.into_iter().collect(),
         warnings,
     })

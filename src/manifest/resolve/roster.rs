@@ -12,6 +12,7 @@ use crate::manifest::MAX_AGENTS;
 use crate::manifest::check::too_many_agents;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::tree::{Node, Span};
+use crate::model::team::Agent;
 
 /// The names of the team's agents. It is made first, so that any agent can refer to any other.
 #[derive(Default)]
@@ -106,38 +107,12 @@ impl Resolver<'_> {
         Vec::new()
     }
 
-    /// Reports cycles in `after`, found by a depth-first search.
     pub fn check_cycles(&mut self, roster: &Roster) {
-        #[derive(Clone, Copy, PartialEq)]
-        enum Visit {
-            New,
-            OnPath,
-            Done,
-        }
         let agents = &self.team.agents;
-        let mut visits = vec![Visit::New; agents.len()];
-        let mut cycles = Vec::new();
-        for first in 0..agents.len() {
-            // Each entry is an agent, and how many of its `after` have been followed.
-            let mut path = if visits[first] == Visit::New { vec![(first, 0)] } else { Vec::new() };
-            while let Some((agent, followed)) = path.last_mut() {
-                let next = agents[*agent].conduct.after.get(*followed);
-                visits[*agent] = if next.is_some() { Visit::OnPath } else { Visit::Done };
-                *followed += 1;
-                match next.map(|name| agents.get_index_of(name)) {
-                    None => {
-                        path.pop();
-                    }
-                    Some(Some(next)) if visits[next] == Visit::New => path.push((next, 0)),
-                    Some(Some(next)) if visits[next] == Visit::OnPath && cycles.len() < 10 => {
-                        let cycle = path.iter().map(|step| step.0).skip_while(|&step| step != next).chain([next]);
-                        cycles
-                            .push(cycle.filter_map(|step| Some(agents.get_index(step)?.0.clone())).collect::<Vec<_>>());
-                    }
-                    Some(_) => {}
-                }
-            }
-        }
+        let after = |agent: &Agent| agent.conduct.after.iter().filter_map(|name| agents.get_index_of(name)).collect();
+        let names = |cycle: Vec<usize>| cycle.iter().filter_map(|&at| Some(agents.get_index(at)?.0.clone())).collect();
+        let cycles: Vec<Vec<AgentName>> =
+            cycles(&agents.values().map(after).collect::<Vec<_>>()).into_iter().map(names).collect();
         for cycle in cycles {
             let group = cycle.first().and_then(|name| roster.group_of.get(name)).map_or("", String::as_str);
             let names: Vec<&str> = cycle.iter().map(|name| &**name).collect();
@@ -148,4 +123,34 @@ impl Resolver<'_> {
             self.report(problem.hint("none of these could ever start; remove one `after`"));
         }
     }
+}
+
+/// Up to ten cycles among things that come after those at these indexes. Each ends with its first index again.
+pub fn cycles(after: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Visit {
+        New,
+        OnPath,
+        Done,
+    }
+    let (mut visits, mut cycles) = (vec![Visit::New; after.len()], Vec::new());
+    for first in 0..after.len() {
+        // Each entry is an index, and how many of its `after` have been followed.
+        let mut path = if visits[first] == Visit::New { vec![(first, 0)] } else { Vec::new() };
+        while let Some((at, followed)) = path.last_mut() {
+            let next = after[*at].get(*followed).copied();
+            visits[*at] = if next.is_some() { Visit::OnPath } else { Visit::Done };
+            *followed += 1;
+            match next {
+                None => _ = path.pop(),
+                Some(next) if visits[next] == Visit::New => path.push((next, 0)),
+                Some(next) if visits[next] == Visit::OnPath && cycles.len() < 10 => {
+                    cycles
+                        .push(path.iter().map(|step| step.0).skip_while(|&step| step != next).chain([next]).collect());
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    cycles
 }

@@ -62,16 +62,23 @@ impl Resolver<'_> {
                 None
             })
         });
-        self.text_left = self.text_left.saturating_sub(filled.len() + 32);
         if filled.len() > MAX_PROMPT {
+            self.text_left = self.text_left.saturating_sub(filled.len());
             self.report(Problem::new(at, "this text is over the limit of 1 MiB for a prompt or any other value"));
             return String::new();
-        } else if self.text_left == 0 {
-            self.report(Problem::new(at, "with all their copies, the team's texts are over the limit of 32 MiB"));
-        } else if filled.contains('\0') {
+        } else if self.take_text(filled.len(), at) && filled.contains('\0') {
             self.report(Problem::new(at, "this text holds a NUL character, which no program can be given"));
         }
         filled
+    }
+
+    /// Counts a text against the team's limit, and returns whether it fits.
+    pub fn take_text(&mut self, bytes: usize, at: Span) -> bool {
+        self.text_left = self.text_left.saturating_sub(bytes + 32);
+        if self.text_left == 0 {
+            self.report(Problem::new(at, "with all their copies, the team's texts are over the limit of 32 MiB"));
+        }
+        self.text_left > 0
     }
 
     /// The value of one placeholder. `None` leaves it as it was typed, and an error is a message with its help.

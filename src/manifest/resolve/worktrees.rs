@@ -1,7 +1,8 @@
 //! `[worktree]`, `[merge]`, an agent's `worktree`, and the `branch` and `tree` values of templates.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use super::text::{Scope, worktree_placeholder};
 use super::{Resolver, Scrutiny};
@@ -43,41 +44,59 @@ impl Resolver<'_> {
             raw::Worktree::Shared(name) => self.expand(name, node.at, scope),
         };
         if let Some(host) = &spec.host {
-            let problem =
-                Problem::new(node.at, format!("a worktree is made on this machine, and this agent runs on {host}"));
-            self.report(problem.hint("give it worktree = false, and a checkout of its own there as `cwd`"));
+            if self.is_named_in_queue(scope.agent?.0) {
+                return self.check_name("worktree", &name, node.at).then_some(name);
+            }
+            let cause = format!("only the queue's agents have a worktree on a host, and this agent runs on {host}");
+            let hint = "give it worktree = false, and a checkout of its own there as `cwd`";
+            self.report(Problem::new(node.at, cause).hint(hint));
             return None;
         }
-        let cwd = self.locate(&spec.cwd);
+        self.check_repository(self.locate(&spec.cwd), node.at);
+        self.check_name("worktree", &name, node.at).then_some(name)
+    }
+
+    /// Reports a folder from which no worktree can be made.
+    pub fn check_repository(&mut self, cwd: PathBuf, at: Span) {
         if self.inputs.scrutiny != Scrutiny::Review
             && self.inputs.computer.is_folder(&cwd)
             && self.checked_repositories.insert(cwd.clone())
             && let Some(obstacle) = self.inputs.computer.worktree_obstacle(&cwd, self.team.worktree.base())
         {
             let problem =
-                Problem::new(node.at, obstacle).hint("`git init` and a first commit make a repository to start from");
+                Problem::new(at, obstacle).hint("`git init` and a first commit make a repository to start from");
             self.report(Problem { is_warning: self.inputs.scrutiny == Scrutiny::Validate, ..problem });
         }
-        self.check_name("worktree", &name, node.at).then_some(name)
     }
 
     pub fn merge(&mut self) {
         let (Some(keys), node) = (&self.raw.merge, self.tree.get_or_self("merge")) else { return };
-        let mut command = |key: &str, value: &Option<OrFalse<Command>>| match value.as_ref()?.value()? {
-            Command::Shell(line) if line.is_empty() => None,
-            Command::Direct(words) if words.is_empty() => None,
-            command => self.expand_command(command, node.get_or_self(key).at),
-        };
-        let (check, on_landed) = (command("check", &keys.check), command("on_landed", &keys.on_landed));
-        let into = keys.into.as_ref().and_then(OrFalse::value);
-        let into = into.map(|into| self.expand(into, node.get_or_self("into").at, Scope::default()).trim().to_owned());
-        let timeout = keys.timeout.as_ref().and_then(OrFalse::value).filter(|text| !text.is_empty());
-        let timeout = timeout.and_then(|text| self.duration(text, node.get_or_self("timeout").at));
-        if timeout.is_some_and(|timeout| timeout.is_zero()) {
-            self.report(Problem::new(node.get_or_self("timeout").at, "`timeout` must be more than 0"));
-        }
-        let into = into.filter(|into| !into.is_empty());
+        let check = self.optional_command(&keys.check, node.get_or_self("check").at);
+        let on_landed = self.optional_command(&keys.on_landed, node.get_or_self("on_landed").at);
+        let (into, timeout) =
+            (self.optional_text(&keys.into, node, "into"), self.period(&keys.timeout, node, "timeout"));
         self.team.merge = Merge { check, strategy: keys.strategy, timeout, into, on_landed };
+    }
+
+    /// `None` if it is missing, `false` or empty.
+    pub fn optional_command(&mut self, value: &Option<OrFalse<Command>>, at: Span) -> Option<Command> {
+        self.expand_command(given_command(value)?, at)
+    }
+
+    /// The same for the text under `key` in a table.
+    pub fn optional_text(&mut self, value: &Option<OrFalse<String>>, table: &Node, key: &str) -> Option<String> {
+        let text = self.expand(value.as_ref()?.value()?, table.get_or_self(key).at, Scope::default());
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// The same for a duration, which cannot be 0.
+    pub fn period(&mut self, value: &Option<OrFalse<String>>, table: &Node, key: &str) -> Option<Duration> {
+        let (text, at) = (value.as_ref()?.value().filter(|text| !text.is_empty())?, table.get_or_self(key).at);
+        let period = self.duration(text, at)?;
+        if period.is_zero() {
+            self.report(Problem::new(at, format!("`{key}` must be more than 0")));
+        }
+        Some(period)
     }
 
     /// Stores the value of a `branch` or `tree` placeholder in a phase's prompt, which is filled only when it is sent.
@@ -172,4 +191,12 @@ impl Resolver<'_> {
             Problem { is_warning: true, ..problem.hint("worktree = true gives it one") }
         })
     }
+}
+
+/// The command, unless it is missing, `false` or empty.
+pub fn given_command(value: &Option<OrFalse<Command>>) -> Option<&Command> {
+    value.as_ref()?.value().filter(|command| match command {
+        Command::Shell(line) => !line.is_empty(),
+        Command::Direct(words) => !words.is_empty(),
+    })
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::message::MessageId;
 use super::team::Occasion;
 use crate::base::digest::digest;
-use crate::base::names::AgentName;
+use crate::base::names::{AgentName, TaskId};
 use crate::base::time::Time;
 
 pub use record::InboxRecord;
@@ -128,12 +128,19 @@ pub enum Remedy {
     /// Enter the phase again, or the next one, if the team is still at this entry.
     RetryPhase(u32, String),
     SkipPhase(u32),
+    RetryTask(TaskId),
+    CancelTask(TaskId),
+    /// Try at once what the backlog waits to try again: its command, its target's check or a step that has failed.
+    RetryBacklog,
 }
 
 impl Remedy {
     pub fn label(&self) -> &'static str {
         match self {
-            Remedy::Start | Remedy::Retry | Remedy::RetryPhase(..) => "retry",
+            Remedy::Start | Remedy::Retry | Remedy::RetryPhase(..) | Remedy::RetryTask(_) | Remedy::RetryBacklog => {
+                "retry"
+            }
+            Remedy::CancelTask(_) => "cancel",
             Remedy::GoOn => "go on",
             Remedy::Redeliver => "send the brief again",
             Remedy::SkipPhase(_) => "go to the next phase",

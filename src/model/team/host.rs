@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Team;
-use crate::base::names::{AgentName, HostName, Location};
+use crate::base::names::{AgentName, HostName, Location, TeamName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Host {
@@ -43,6 +43,7 @@ impl Team {
             socket: self.socket.clone(),
             watchdog: self.watchdog.clone(),
             phases: self.phases.clone(),
+            worktree: super::Worktrees { base: Some(received_ref(&self.name)), ..self.worktree.clone() },
             ..Team::empty(self.name.clone(), self.manifest.clone())
         };
         for agent in team.agents.values_mut().filter(|agent| agent.spec.host.as_ref() != Some(host)) {
@@ -51,4 +52,9 @@ impl Team {
         team.phases.values_mut().for_each(|phase| (phase.prompt, phase.check) = (None, None));
         team
     }
+}
+
+/// On a host: the last commit that it was sent. A worktree there is made from that.
+pub fn received_ref(team: &TeamName) -> String {
+    format!("refs/ensemble/received/{team}")
 }

@@ -22,7 +22,8 @@ impl Team {
     /// `None` for an agent that has nobody to talk to, and of whom no `done` is expected.
     pub fn introduction(&self, name: &AgentName, adopted: &[AgentName], reach: &Reach, is_run: bool) -> Option<String> {
         let others: IndexSet<&AgentName> = self.with_kinds().chain(adopted).filter(|other| *other != name).collect();
-        if others.is_empty() && !is_run && self.phases.is_empty() && self.watchdog.nudge_after.is_none() {
+        let is_awaited = is_run || !self.phases.is_empty() || self.is_in_queue(name);
+        if others.is_empty() && !is_awaited && self.watchdog.nudge_after.is_none() {
             return None;
         }
         let roster = match others.len() {

@@ -5,6 +5,7 @@ pub mod introduction;
 pub mod layout;
 mod overrides;
 pub mod phase;
+pub mod queue;
 pub mod shape;
 mod size;
 pub mod spec;
@@ -51,6 +52,8 @@ pub struct Team {
     pub worktree: Worktrees,
     #[serde(default)]
     pub merge: Merge,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<queue::Queue>,
     /// Globs for the titles of helper panes.
     pub sweep: Vec<String>,
     /// `task` and `vars.X`.
@@ -207,6 +210,7 @@ impl Team {
             phases: IndexMap::new(),
             worktree: Worktrees::default(),
             merge: Merge::default(),
+            queue: None,
             tree_values: BTreeMap::new(),
             sweep: Vec::new(),
             values: BTreeMap::new(),

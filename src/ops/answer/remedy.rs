@@ -8,6 +8,7 @@ use crate::model::inbox::{Item, Remedy, Reply};
 use crate::model::message::Manner;
 use crate::ops::messages::send;
 use crate::ops::select::Target;
+use crate::ops::tasks::{self, Request};
 use crate::ops::{Watcher, phase, redeliver, start_stop};
 use crate::plan::Ask;
 use crate::plan::messages::MessageStatus;
@@ -48,6 +49,15 @@ pub fn answer(
         drop(lock);
         return ctx.hand_over(true).map(|()| (Exit::Done, "dismissed".to_owned()));
     };
+    let steering = match remedy {
+        Remedy::RetryTask(id) => Some((Request::Retry(id), "its task is to run again")),
+        Remedy::CancelTask(id) => Some((Request::Cancel(id), "its task is cancelled")),
+        Remedy::RetryBacklog => Some((Request::Resume, "the backlog tries again")),
+        _ => None,
+    };
+    if let Some((request, did)) = steering {
+        return tasks::steer_under_lock(target, lock, &request).map(|_| (Exit::Done, did.to_owned()));
+    }
     // Each of these ends the item by its own effect, or fails and leaves it. Only a brief could be sent twice.
     let mut go = |to: &str, from: u32| {
         let options = phase::Options { to, from: Some(from), dry_run: false, force: false, wait_policy };

@@ -1,5 +1,6 @@
 //! `apply`, and its dry run.
 
+mod backlog;
 mod load;
 mod reread;
 
@@ -19,6 +20,7 @@ use crate::events::{Event, announce};
 use crate::machine::context::{self, Found, TeamContext};
 use crate::manifest::source::Disk;
 use crate::manifest::{Local, Manifest, Resolved};
+use crate::model::backlog::job::{Job, JobState};
 use crate::model::launch::LaunchFlags;
 use crate::model::pane::Listing;
 use crate::model::snapshot::ObserveOptions;
@@ -41,8 +43,10 @@ pub struct Options {
     pub flags: LaunchFlags,
     pub wait_policy: WaitPolicy,
     pub terminal: Option<Size>,
-    /// For `run`, which refuses a team that is up.
+    /// For `run`, which refuses a team that is up, unless it has a backlog that was cut short.
     pub is_run: bool,
+    /// The queue's command is not run, and its last list counts.
+    pub keeps_list: bool,
     /// Hosts to forget without cleaning them up.
     pub abandon: Vec<HostName>,
     /// The one plan that may be carried out.
@@ -82,7 +86,7 @@ pub struct Proposal {
     pub against: Option<String>,
     /// The files that the team was read from, each with a hash of its text.
     pub sources: Vec<(PathBuf, String)>,
-    /// The env files, and the files that are copied into worktrees.
+    /// The env files, the folders of task files, and the files that are copied into worktrees.
     pub other_files: Vec<PathBuf>,
     /// The branch of each worktree, where the repository was asked.
     pub branches: BTreeMap<String, String>,
@@ -137,7 +141,8 @@ pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal>
 
 pub fn dry_run_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher) -> Result<Proposal> {
     connect(&loaded)?;
-    Ok(prepare(options, loaded, None, watcher)?.proposal)
+    let listed = backlog::run_command(options, &loaded);
+    Ok(prepare(options, loaded, listed, None, watcher)?.proposal)
 }
 
 pub fn is_valid(options: &Options) -> bool {
@@ -155,9 +160,10 @@ pub fn apply_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher
             .hint("use `ensemble apply` for plain processes"));
     }
     connect(&loaded)?;
+    let listed = backlog::run_command(options, &loaded);
     let lock = loaded.machine.team_dir(&loaded.name)?.lock()?;
     let Prepared { mut ctx, info, resolved, variables, pass, proposal, preparation } =
-        prepare(options, loaded, Some(&lock), watcher)?;
+        prepare(options, loaded, listed, Some(&lock), watcher)?;
     let mut intent = intent(options);
     if let Some(approved) = &options.approved {
         approved.check(&proposal)?;
@@ -183,7 +189,12 @@ pub fn apply_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher
         if let Some(info) = TeamInfo::read(&ctx.dir)?.filter(|info| is_newest && info.is_up() && info.id == ctx.info.id)
         {
             ctx.info = info;
-            outcome.faults.extend(super::hosts::leave_unused(&mut ctx, &outcome.last.team, &outcome.last.snapshot)?);
+            outcome.faults.extend(super::hosts::leave_unused(
+                &mut ctx,
+                &outcome.last.team,
+                &outcome.last.snapshot,
+                watcher,
+            )?);
         }
         super::hosts::add_way_out(&mut outcome);
     }
@@ -194,7 +205,13 @@ fn intent(options: &Options) -> Intent {
     Intent { flags: options.flags, ..Intent::default() }
 }
 
-fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: &mut dyn Watcher) -> Result<Prepared> {
+fn prepare(
+    options: &Options,
+    mut loaded: Loaded,
+    listed: Option<(Job, JobState)>,
+    lock: Option<&Lock>,
+    watcher: &mut dyn Watcher,
+) -> Result<Prepared> {
     let machine = loaded.machine;
     let (dir, path) = (loaded.machine.team_dir(&loaded.name)?, &options.manifest);
     let Found { info: old, tmux, listing } =
@@ -205,7 +222,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         if is_other(info) {
             return Err(conflict(info, path));
         }
-        if options.is_run {
+        if options.is_run && !backlog::is_cut_short(&loaded, &dir, info, &listing) {
             return Err(Error::usage(format!("team {} is already up", info.name)).hint(format!(
                 "`run` takes its team down at the end; use --name for another, or `ensemble down {}`",
                 info.name
@@ -221,7 +238,8 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     info.overrides = loaded.overrides.clone();
     info.last_session = old.as_ref().and_then(|old| old.last_session.clone());
     if let Some(old) = running {
-        (info.hosts, info.size, info.began, info.is_run) = (old.hosts.clone(), old.size, old.began, old.is_run);
+        (info.hosts, info.size, info.began, info.is_run) =
+            (old.hosts.clone(), old.size, old.began, old.is_run || options.is_run);
         info.started_by.clone_from(&old.started_by);
         info.server = if *old.socket == tmux.socket { old.server } else { None };
     } else {
@@ -241,6 +259,9 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
     };
     if is_takeover {
         ledger.forget_agents()?;
+        if lock.is_some() {
+            dir.forget_backlog();
+        }
     }
     loaded.resolved.keep_unexpanded_specs(&mut team, &info.id, || fingerprints_in_use(&mut ledger, &listing));
     let team = Arc::new(team);
@@ -251,6 +272,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         ..intent(options)
     };
     let pass = Pass::take(&mut ctx, team.clone(), Some(listing), &intent)?;
+    let pass = backlog::complete(pass, listed, &intent)?;
     super::warn_of_damage(&ctx.ledger, watcher);
     running.map_or(Ok(()), |old| super::hosts::check_new_routes(old, &info, &pass.snapshot))?;
 
@@ -261,6 +283,7 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         machine.survey_worktrees(&ctx.dir, &info, &team, options.flags.resume || is_recovered, &starting.collect())?;
     let mut notes = loaded.notes;
     notes.extend(preparation.notes.iter().cloned());
+    notes.extend(backlog::notes(&pass));
     let snapshot = &pass.snapshot;
     if snapshot.stored.is_none()
         && ctx.ledger.damage().is_none()
@@ -319,7 +342,14 @@ fn prepare(options: &Options, mut loaded: Loaded, lock: Option<&Lock>, watcher: 
         stored: pass.snapshot.stored.clone(),
         local_file,
         sources: loaded.resolved.sources.clone(),
-        other_files: loaded.resolved.env_files.iter().chain(preparation.originals()).cloned().collect(),
+        other_files: loaded
+            .resolved
+            .env_files
+            .iter()
+            .chain(&loaded.resolved.task_folders)
+            .chain(preparation.originals())
+            .cloned()
+            .collect(),
         branches: preparation.branches.clone(),
         worktree_steps: preparation.steps.clone(),
         notes,

@@ -57,11 +57,16 @@ pub fn diff(target: &Target, selection: Selection<'_>, watcher: &mut dyn Watcher
     if let Some(error) = &team.manifest_error {
         watcher.warn(&format!("{error}, so its [merge] table does not count"));
     }
-    let into = team.target_branch(selection.into);
+    let queue_target = team.dir.backlog()?.branches.map(|branches| branches.target);
+    // A task's work is on its way to the queue's target.
+    let into = |worktree: &Worktree| {
+        let own = queue_target.as_deref().filter(|_| team.team.is_queue_worktree(&worktree.name));
+        team.target_branch(selection.into.or(own))
+    };
     let worktrees = team
         .worktrees
         .iter()
-        .filter_map(|worktree| Some((worktree.clone(), of_worktree(worktree, into).transpose()?)))
+        .filter_map(|worktree| Some((worktree.clone(), of_worktree(worktree, into(worktree)).transpose()?)))
         .collect();
     Ok(Diffs { team: team.target.name, secrets: team.secrets, worktrees })
 }

@@ -25,7 +25,7 @@ impl Discards {
 }
 
 pub fn discard(target: &Target, who: &str, dry_run: bool, watcher: &mut dyn Watcher) -> Result<Discards> {
-    let team = TeamWorktrees::open(target, Some(who), watcher)?;
+    let team = TeamWorktrees::open(target, Some(who), watcher)?.without_queue(Some(who), false)?;
     let (interrupt, mut outcomes) = (Interrupt::catch(), Vec::new());
     for worktree in &team.worktrees {
         let _lock = if dry_run { None } else { Some(team.lock_landing(&interrupt, watcher)?) };

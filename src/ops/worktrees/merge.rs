@@ -3,11 +3,8 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::users::{Progress, Users};
 use super::{Selection, Skipped, TeamWorktrees};
-use crate::base::JSON_FORMAT;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::TeamName;
 use crate::base::shell;
@@ -17,7 +14,7 @@ use crate::model::team::spec::Command;
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
 use crate::sys::process::Interrupt;
-use crate::worktree::check::Failure;
+use crate::worktree::check::{Failure, Landed};
 use crate::worktree::content::Extent;
 use crate::worktree::land::Trial;
 use crate::worktree::work::{self, Message, Work};
@@ -114,7 +111,8 @@ pub fn merge(
             Error::usage("the message is empty").hint("leave --message out to use what the agent said with `done`")
         );
     }
-    let team = TeamWorktrees::open(target, options.selection.who, watcher)?;
+    let team =
+        TeamWorktrees::open(target, options.selection.who, watcher)?.without_queue(options.selection.who, true)?;
     team.require_merge_settings()?;
     let mut merger = Merger { team: &team, options, interrupt: Interrupt::catch(), show, dry_run_tips: HashMap::new() };
     let mut outcomes = Vec::new();
@@ -228,8 +226,8 @@ impl Merger<'_> {
             if let Some(check) = check.filter(|_| passed.as_ref() != Some(&candidate.content)) {
                 (self.show)(Step::Checking { branch: &work.branch, check });
                 let runner = team.runner(&self.interrupt);
-                if let Some(failure) =
-                    runner.check(&team.dir, worktree, &candidate.commit, &team.team.worktree, check)?
+                if let Some((_, failure)) =
+                    runner.check(&team.dir, worktree, &candidate.commit, &team.team.worktree, &[check])?
                 {
                     return Ok(self.failed_check(worktree, &target, failure));
                 }
@@ -241,7 +239,7 @@ impl Merger<'_> {
                 }
                 *worktree = worktree.reread()?;
             }
-            if let Some(left) = worktree.land(work, &target, &candidate)? {
+            if let Some(left) = worktree.land(&work.commit, &work.branch, &target, &candidate)? {
                 if !left.is_empty() {
                     merged.notes.push(format!(
                         "these submodules have changes of their own, and stay at their old commits: {}",
@@ -318,11 +316,8 @@ impl Merger<'_> {
     }
 
     fn run_hook(&self, work: &Work, users: &Users, merged: &Merged) -> Option<Failure> {
-        let (team, commit) = (&self.team.team, merged.commit.as_ref()?);
-        let (hook, mut runner) = (team.merge.on_landed.as_ref()?, self.team.runner(&self.interrupt));
-        runner.variables.insert("ENSEMBLE_TEAM".into(), team.name.to_string().into());
-        let input = json!({"format": JSON_FORMAT, "team": team.name, "branch": work.branch, "into": merged.into, "commit": commit, "agent": users.author(), "task": null});
-        let ran = runner.run(hook, team.folder(), format!("{input}\n").as_bytes());
-        ran.unwrap_or_else(|error| Some(Failure { cause: error.message, output: Redacted::default() }))
+        let (commit, agent) = (merged.commit.as_ref()?, &users.author());
+        let landed = Landed { branch: &work.branch, into: &merged.into, commit, agent, task: None };
+        self.team.runner(&self.interrupt).on_landed(&self.team.team, &landed)
     }
 }

@@ -21,6 +21,7 @@ use crate::machine::Machine;
 use crate::manifest::source::{Disk, read_text};
 use crate::manifest::{Local, MAX_MANIFEST, Manifest, Resolved, Scrutiny, find};
 use crate::model::secrets::Secrets;
+use crate::model::team::queue::DEFAULT_TARGET;
 use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
 use crate::ops::manifest_inputs::local_inputs;
@@ -146,6 +147,29 @@ impl TeamWorktrees {
         Ok(())
     }
 
+    /// Whether it is the queue's default target, which has a branch and no folder.
+    fn is_queue_target(&self, worktree: &Worktree) -> bool {
+        [Some(&self.team), self.stored.as_ref()].into_iter().flatten().any(|team| is_queue_target(team, worktree))
+    }
+
+    /// Leaves out the worktrees that the queue works in, and unless `keeps_target`, its target. It is an error to name one.
+    fn without_queue(mut self, who: Option<&str>, keeps_target: bool) -> Result<TeamWorktrees> {
+        let team = self.stored.clone().filter(|_| self.info.as_ref().is_some_and(TeamInfo::is_up));
+        let is_in_use = |worktree: &Worktree| team.as_ref().is_some_and(|team| team.is_queue_worktree(&worktree.name));
+        let (left_out, kept): (Vec<Worktree>, _) = std::mem::take(&mut self.worktrees)
+            .into_iter()
+            .partition(|worktree| is_in_use(worktree) || (!keeps_target && self.is_queue_target(worktree)));
+        match (who, left_out.first()) {
+            (Some(who), Some(worktree)) if is_in_use(worktree) => {
+                Err(Error::usage(format!("{who} works for the queue, which lands its tasks itself"))
+                    .hint("`ensemble tasks` shows them, and `ensemble tasks cancel ID` gives one up"))
+            }
+            (Some(_), Some(Worktree { branch, .. })) => Err(Error::usage(format!("{branch} is the queue's target"))
+                .hint(format!("`ensemble merge` takes it; after `git branch -D {branch}` its tasks run again"))),
+            _ => Ok(TeamWorktrees { worktrees: kept, ..self }),
+        }
+    }
+
     fn target_branch<'a>(&'a self, given: Option<&'a str>) -> Option<&'a str> {
         given.or(self.team.merge.into.as_deref())
     }
@@ -172,8 +196,9 @@ impl TeamWorktrees {
 
     /// Runs the user's commands with this process's environment.
     fn runner(&self, interrupt: &Interrupt) -> Runner<'_> {
-        let variables = Environments::own().of_last_apply();
-        Runner { variables, secrets: &self.secrets, timeout: self.team.merge.timeout(), interrupt: *interrupt }
+        let (variables, interrupt) = (Environments::own().of_last_apply(), *interrupt);
+        let is_cancelled = Box::new(move || interrupt.is_received());
+        Runner { variables, secrets: &self.secrets, timeout: self.team.merge.timeout(), is_cancelled }
     }
 
     /// A command line for a hint. It has `--team` unless the nearby manifest already selects this team.
@@ -186,6 +211,10 @@ impl TeamWorktrees {
             format!("`ensemble {words} --team {}`", self.target.name)
         }
     }
+}
+
+fn is_queue_target(team: &Team, worktree: &Worktree) -> bool {
+    team.queue.is_some() && worktree.name == DEFAULT_TARGET
 }
 
 /// A ledger that cannot be read is treated as absent, unless it is from a newer ensemble.
@@ -237,8 +266,11 @@ pub fn clean_up(
     id: Option<&TeamId>,
     removes: bool,
 ) -> Result<Vec<Removal>> {
-    let worktrees = machine.find_worktrees(dir, team)?;
-    if worktrees.is_empty() {
+    let mut worktrees = machine.find_worktrees(dir, team)?;
+    let has_none = worktrees.is_empty();
+    // It is the record of what has landed.
+    worktrees.retain(|worktree| !team.is_some_and(|team| is_queue_target(team, worktree)));
+    if has_none {
         return Ok(Vec::new());
     }
     let _making = removes.then(|| dir.lock_worktrees()).transpose()?;

@@ -42,7 +42,7 @@ impl Syncs {
 }
 
 pub fn sync(target: &Target, selection: Selection<'_>, dry_run: bool, watcher: &mut dyn Watcher) -> Result<Syncs> {
-    let team = TeamWorktrees::open(target, selection.who, watcher)?;
+    let team = TeamWorktrees::open(target, selection.who, watcher)?.without_queue(selection.who, false)?;
     team.require_merge_settings()?;
     let (interrupt, mut outcomes) = (Interrupt::catch(), Vec::new());
     for worktree in &team.worktrees {

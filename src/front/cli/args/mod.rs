@@ -47,7 +47,7 @@ pub enum Command {
         #[command(flatten)]
         review: Review,
     },
-    /// Apply, wait until every agent is done, print the results, and take the team down
+    /// Apply, wait until every agent or task is done, print the results, and take the team down
     Run(Run),
     /// Write a manifest to start from, for the agents found on PATH
     Init {
@@ -156,7 +156,7 @@ pub enum Command {
         #[command(flatten)]
         team: Team,
     },
-    /// Serve send, feed, status and done over MCP, on standard input and output
+    /// Serve the team's messages, status and tasks over MCP, on standard input and output
     Mcp {
         #[command(flatten)]
         team: Team,
@@ -199,6 +199,15 @@ pub enum Command {
         force: bool,
         #[command(flatten)]
         wait: Wait,
+    },
+    /// List the queue's tasks, or add, retry or cancel one
+    #[command(disable_help_subcommand = true)]
+    Tasks {
+        #[command(subcommand)]
+        command: Option<TaskCommand>,
+        /// The team's name [default: ENSEMBLE_TEAM, else the manifest nearby, else the only team running]
+        #[arg(long, value_name = "NAME", global = true)]
+        team: Option<PathBuf>,
     },
     /// Show what merge would bring, uncommitted work included
     Diff(Diff),
@@ -330,4 +339,24 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         timeout: Option<Duration>,
     },
+}
+
+#[derive(Subcommand)]
+pub enum TaskCommand {
+    /// Add a task
+    Add {
+        /// What is to be done, with its title as the first line; `-` reads it from standard input
+        #[arg(allow_hyphen_values = true, value_parser = no_flag)]
+        text: String,
+        /// Its id [default: made from its title]
+        #[arg(long)]
+        id: Option<String>,
+        /// A task that must land first; may be given more than once
+        #[arg(long, value_name = "ID")]
+        after: Vec<String>,
+    },
+    /// Run a task again that has failed, was cancelled or has landed
+    Retry { id: String },
+    /// Give a task up, and keep its branch
+    Cancel { id: String },
 }

@@ -11,6 +11,7 @@ import { shell } from "./shell.mjs";
 import { holdingMovedButtons, refuseHeldClicks } from "./steady.mjs";
 import { keepAcrossReloads, state, subscribe, update } from "./store.mjs";
 import { followServer } from "./tabs.mjs";
+import { followTasks } from "./tasks.mjs";
 import { followWork } from "./work.mjs";
 
 const byId = (id) => document.getElementById(id);
@@ -53,6 +54,7 @@ followServer();
 // Loaders come before the drawing, since they drop what belongs to the place that was left.
 followFeed();
 followPlan();
+followTasks();
 followWork();
 followInbox();
 keepOrphanedAnswers();

@@ -15,7 +15,7 @@ macro_rules! modules {
 /// Each file's name and text. docs/page.md says what each is for.
 const MODULES: &[(&str, &str)] = modules!(
     "address" "agent" "api" "composer" "dom" "feed" "inbox" "jobs" "loader" "main" "messages" "notify" "parts" "plan"
-    "scroll" "shell" "steady" "store" "stream" "tabs" "team" "text" "work" "worker"
+    "scroll" "shell" "steady" "store" "stream" "tabs" "tasks" "team" "text" "work" "worker"
 );
 
 /// Only its own script and style may run, whatever text should reach the document. An import inherits the nonce.

@@ -8,7 +8,7 @@ import { badge, button, diffLines, foldable, jobState, loadState, notice, prose,
 import { choose, state } from "./store.mjs";
 import { clock, count, exact } from "./text.mjs";
 
-const TONES = { create: "good", restart: "warn", kill: "bad" };
+const TONES = { create: "good", assign: "good", restart: "warn", kill: "bad", cancel: "bad" };
 
 const isForced = (team) => state.choices[`force ${team}`] ?? false;
 const replan = (team) => choose(`plans ${team}`, (state.choices[`plans ${team}`] ?? 0) + 1);
@@ -41,8 +41,8 @@ function changeLine({ key, from, to, change }) {
   return exact(`${key}: ${change ?? (from === null ? to : `${from} → ${to ?? "unset"}`)}`);
 }
 
-function actionRow(team, { action, agent, window, key, reason, changes, diff, held }) {
-  const subject = agent ?? window ?? key;
+function actionRow(team, { action, task, agent, window, key, reason, changes, diff, held }) {
+  const subject = task ?? agent ?? window ?? key;
   return h(
     "li",
     h("header", badge(TONES[action] ?? "info", action), h("strong", subject), held && badge("warn", "held back")),

@@ -8,6 +8,7 @@ import { feedView } from "./messages.mjs";
 import { badge, link, notice, prose } from "./parts.mjs";
 import { planView } from "./plan.mjs";
 import { state, teamNamed } from "./store.mjs";
+import { taskCounts, tasksView } from "./tasks.mjs";
 import { count, dotted } from "./text.mjs";
 
 /** What a team has that a person should know of from anywhere. */
@@ -27,9 +28,11 @@ export function alerts({ team, agents, error }) {
   ];
 }
 
-function about({ phase, round, phase_state, unsent }) {
+function about(status) {
+  const { phase, round, phase_state, unsent } = status;
   const words = dotted(
     phase && `phase ${phase}, round ${round}, ${phase_state}`,
+    taskCounts(status) && `tasks: ${taskCounts(status)}`,
     unsent.length > 0 && `${count(unsent.length, "event")} unsent to webhooks`,
   );
   return words && h("p.quiet.small", words);
@@ -45,18 +48,21 @@ export function teamCard(status) {
   );
 }
 
-function messagesOrPlan(team) {
-  const isPlan = state.place.view === "plan";
+function tabbedViews(team) {
+  const view = ["plan", "tasks"].includes(state.place.view) ? state.place.view : "messages";
+  const hasQueue = view === "tasks" || Boolean(teamNamed(team)?.task_counts);
+  const messages = (team) => [feedView(team), composer(team)];
   return h(
     "section.card.stack",
-    { "aria-label": isPlan ? "Plan" : "Messages" },
+    { "aria-label": { messages: "Messages", tasks: "Tasks", plan: "Plan" }[view] },
     h(
       "nav.tabs",
       { "aria-label": "Views" },
-      link("tab", { team }, !isPlan, "Messages"),
-      link("tab", { team, view: "plan" }, isPlan, "Plan"),
+      link("tab", { team }, view === "messages", "Messages"),
+      hasQueue && link("tab", { team, view: "tasks" }, view === "tasks", "Tasks"),
+      link("tab", { team, view: "plan" }, view === "plan", "Plan"),
     ),
-    isPlan ? planView(team) : [feedView(team), composer(team)],
+    { messages, tasks: tasksView, plan: planView }[view](team),
   );
 }
 
@@ -90,6 +96,6 @@ export function teamView() {
           status.agents.map((agent) => agentRow(team, agent)),
         ),
       ),
-    h("div.stack.rest", agent ? agentView(team, agent) : messagesOrPlan(team)),
+    h("div.stack.rest", agent ? agentView(team, agent) : tabbedViews(team)),
   );
 }

@@ -5,6 +5,7 @@ mod inbox;
 mod messages;
 mod plans;
 mod request;
+mod tasks;
 mod teams;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::{any, get};
 
 use super::bodies::{
-    Answering, Applying, Conversation, Diffs, Ending, Following, Health, ItemAnswer, Latest, NewMessage, Page,
+    Answering, Applying, Conversation, Diffs, Ending, Following, Health, ItemAnswer, Latest, NewMessage, NewTask, Page,
     Planning, Restarting, Screen, Sending, ShownPlan, Since, Starting,
 };
 use super::guard::{Access, admit};
@@ -69,6 +70,15 @@ pub fn routes() -> Vec<Route> {
             .takes::<ItemAnswer>()
             .gives::<wire::Answered>(200, "The item is answered")
             .gives::<wire::Answered>(202, "The answer is given, and is not proven: see its detail"),
+        Route::new("tasks", &get, "/teams/{name}/tasks", Token, tasks::list)
+            .gives::<wire::Tasks>(200, "Every task of the team's queue"),
+        Route::new("add_task", &post, "/teams/{name}/tasks", Metered, tasks::add)
+            .takes::<NewTask>()
+            .gives::<wire::Tasks>(200, "The task is added, and is the only one listed"),
+        Route::new("retry_task", &post, "/teams/{name}/tasks/{task}/retry", Metered, tasks::retry)
+            .gives::<wire::Tasks>(200, "The task is to run again"),
+        Route::new("cancel_task", &post, "/teams/{name}/tasks/{task}/cancel", Metered, tasks::cancel)
+            .gives::<wire::Tasks>(200, "The task is cancelled"),
         Route::new("feed", &get, "/teams/{name}/feed", Token, messages::feed)
             .query::<Since>()
             .gives::<Page>(200, "Up to 500 messages, oldest first"),

@@ -1,0 +1,93 @@
+//! Reads which tasks have landed. A history is searched once: after that, only the commits that are new.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Error, Result};
+use crate::machine::local::supervisor;
+use crate::model::backlog::{Branches, TargetState};
+use crate::model::team::Team;
+use crate::store::TeamDir;
+use crate::store::disk::Stamp;
+use crate::store::environment::Environments;
+use crate::worktree::target::{Repository, Tips};
+
+/// What this process last read for each team's folder.
+static KNOWN: Mutex<BTreeMap<PathBuf, Known>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone)]
+struct Known {
+    state: TargetState,
+    /// The files that held its refs then.
+    files: Vec<(PathBuf, Option<Stamp>)>,
+}
+
+/// The tasks that one commit reaches. That never changes, so the supervisor leaves it in a file for other processes.
+#[derive(Serialize, Deserialize)]
+struct Searched {
+    tip: String,
+    landed: Arc<HashMap<String, String>>,
+}
+
+pub fn read(dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<TargetState> {
+    let into = team.queue.as_ref().ok_or_else(|| Error::failed("the team has no queue"))?.into.as_deref();
+    let branches = branches.filter(|branches| branches.into.as_deref() == into);
+    let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner).get(dir.path()).cloned();
+    if let Some(Known { state, files }) = &known
+        && state.exists
+        && Some(&state.branches) == branches
+        && !files.is_empty()
+        && files.iter().all(|(file, stamp)| dir.disk.stamp(file) == *stamp)
+    {
+        return Ok(state.clone());
+    }
+    let repository = Repository::of_queue(team, Environments::read(dir).of_last_apply())?;
+    let branches = branches.cloned().map_or_else(|| repository.choose_branches(&team.name, into), Ok)?;
+    // Stamped first, so that a move during the reading is not missed.
+    let files = repository.ref_files(&branches).into_iter().map(|file| (file.clone(), dir.disk.stamp(&file))).collect();
+    let Tips { target, remote, base } = repository.tips(&branches)?;
+    let exists = target.is_some();
+    let tip = target.or(remote).or(base.clone()).map_or_else(|| repository.commit("HEAD"), Ok)?;
+    let earlier = known.map(|Known { state, .. }| Searched { tip: state.tip, landed: state.landed });
+    let landed = search(dir, &repository, &tip, earlier)?;
+    let (mut behind, mut on_base) = (None, Vec::new());
+    if let Some(base) = base
+        && !repository.is_ancestor(&base, &tip)?
+    {
+        on_base = repository.tasks_between(Some(&tip), &base)?;
+        behind = Some(base);
+    }
+    let landed_on_base = Arc::new(on_base.into_iter().rev().collect());
+    let state = TargetState { branches, tip, exists, behind, landed, landed_on_base };
+    KNOWN
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(dir.path().to_owned(), Known { state: state.clone(), files });
+    Ok(state)
+}
+
+fn search(
+    dir: &TeamDir,
+    repository: &Repository,
+    tip: &str,
+    earlier: Option<Searched>,
+) -> Result<Arc<HashMap<String, String>>> {
+    let file = dir.path().join("trailers.json");
+    let earlier = earlier.or_else(|| serde_json::from_slice(&dir.disk.read(&file).ok()?).ok());
+    // Its commit may have been pruned, or be another repository's.
+    let earlier = earlier.filter(|earlier: &Searched| repository.is_ancestor(&earlier.tip, tip).unwrap_or(false));
+    if let Some(same) = earlier.as_ref().filter(|earlier| earlier.tip == tip) {
+        return Ok(same.landed.clone());
+    }
+    let new = repository.tasks_between(earlier.as_ref().map(|earlier| &*earlier.tip), tip)?;
+    let mut landed = earlier.map(|earlier| earlier.landed).unwrap_or_default();
+    Arc::make_mut(&mut landed).extend(new.into_iter().rev());
+    if supervisor::is_this_process(dir) {
+        let searched = Searched { tip: tip.to_owned(), landed: landed.clone() };
+        let _ = dir.disk.replace(&file, &serde_json::to_vec(&searched).unwrap_or_default());
+    }
+    Ok(landed)
+}

@@ -1,0 +1,219 @@
+//! The backlog's part of a plan: its next record, and the prompts, restarts and jobs that follow from that.
+//!
+//! Any pass takes in an edit of the tasks. Only the supervisor moves them on, since only it lives to see a job through.
+
+pub(super) mod actions;
+mod advance;
+mod assign;
+pub(super) mod items;
+mod jobs;
+mod members;
+pub mod outlook;
+mod prompts;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Intent;
+use super::requeue::Requeue;
+use crate::base::names::{AgentName, LaunchId, TaskId};
+use crate::base::time::Time;
+use crate::model::backlog::job::{Job, JobOutput, JobState, LISTING};
+use crate::model::backlog::progress::{Outcome, TaskProgress, TaskStage};
+use crate::model::backlog::view::{Backlog, TaskState};
+use crate::model::backlog::{BacklogRecord, ObservedBacklog, TaskLists};
+use crate::model::message::{Manner, MessageId};
+use crate::model::snapshot::Snapshot;
+use crate::model::team::Team;
+use crate::model::team::queue::{Queue, Task};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BacklogPlan {
+    /// What is stored, if it has changed. Everything below rests on it.
+    pub record: Option<BacklogRecord>,
+    pub lists: Option<TaskLists>,
+    /// What the feed is told.
+    pub lines: Vec<String>,
+    /// Prompts that no longer apply, in case they still wait.
+    pub withdrawals: Vec<MessageId>,
+    pub prompts: Vec<TaskPrompt>,
+    /// The jobs that are to run, and whether those are others than the ones that were observed.
+    pub jobs: Vec<Job>,
+    pub changes_jobs: bool,
+    pub restarts: BTreeMap<AgentName, FreshStart>,
+    pub has_ready_task: bool,
+    pub requeue: Option<Requeue>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskPrompt {
+    pub task: TaskId,
+    pub agent: AgentName,
+    pub launch: LaunchId,
+    /// By this key it is stored once, however often it is planned.
+    pub key: String,
+    pub text: String,
+    pub manner: Manner,
+    /// The commit whose diff follows the text.
+    pub diff_of: Option<String>,
+}
+
+/// An agent is to be stopped, and started with a new conversation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FreshStart {
+    /// It has overrun the queue's timeout, so no turn holds that back.
+    pub is_forced: bool,
+    /// Its worktree is prepared between the stop and the start.
+    pub awaits_tree: bool,
+}
+
+impl BacklogPlan {
+    pub fn is_due(&self) -> bool {
+        self.record.is_some() || self.lists.is_some() || !self.prompts.is_empty() || self.changes_jobs
+    }
+
+    /// The agents with no task that a task waits for.
+    fn wanted_agents<'a>(&self, queue: &'a Queue, record: &'a BacklogRecord) -> impl Iterator<Item = &'a AgentName> {
+        let workers = queue.workers.iter().take(if self.has_ready_task { usize::MAX } else { 0 });
+        let reviewers = queue.reviewers.iter().filter(|_| record.awaits_reviewer());
+        workers.chain(reviewers).filter(|name| record.task_of(name).is_none())
+    }
+
+    /// The record as the plan leaves it.
+    pub fn record_of<'a>(&'a self, observed: &'a ObservedBacklog) -> &'a BacklogRecord {
+        self.record.as_ref().unwrap_or(&observed.record)
+    }
+}
+
+struct Planner<'a> {
+    team: &'a Team,
+    queue: &'a Queue,
+    snapshot: &'a Snapshot,
+    observed: &'a ObservedBacklog,
+    now: Time,
+    tasks: Vec<&'a Task>,
+    by_id: HashMap<&'a TaskId, &'a Task>,
+    record: BacklogRecord,
+    plan: BacklogPlan,
+}
+
+pub(super) fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> BacklogPlan {
+    let (Some(queue), Some(observed)) = (&team.queue, &snapshot.backlog) else { return BacklogPlan::default() };
+    let mut record = observed.record.clone().for_team(&snapshot.team_id);
+    let lists = next_lists(queue, observed, &mut record, now);
+    let tasks = lists.as_ref().unwrap_or(&observed.lists).all(queue);
+    let by_id = tasks.iter().map(|task| (&task.id, *task)).collect();
+    let mut planner = Planner { team, queue, snapshot, observed, now, tasks, by_id, record, plan: Default::default() };
+    planner.follow_edits();
+    // Whoever has ended the tmux server does not want the work to go on.
+    let acts = intent.is_supervisor() && (snapshot.here.server.is_some() || !snapshot.hosts.is_empty());
+    let target = observed.target.as_ref().ok();
+    if let Some(target) = target {
+        planner.record.branches = Some(target.branches.clone());
+        if acts {
+            planner.advance(target);
+            planner.assign(target);
+            planner.plan.prompts = planner.prompts(target);
+        }
+    }
+    if acts {
+        planner.plan_jobs(target);
+    }
+    planner.plan.restarts = planner.fresh_starts();
+    let has_ready_task = planner.ready_tasks().next().is_some();
+    planner.plan.has_ready_task = has_ready_task;
+    planner.plan.requeue = planner.requeue();
+    let Planner { record, plan, .. } = planner;
+    BacklogPlan { record: (record != observed.record).then_some(record), lists, ..plan }
+}
+
+/// The lists, if a new team or an answer of the command changes them.
+fn next_lists(queue: &Queue, observed: &ObservedBacklog, record: &mut BacklogRecord, now: Time) -> Option<TaskLists> {
+    let answer = observed.jobs.iter().find_map(|(job, state)| match (job, state) {
+        (Job::List(command), JobState::Ended(answer)) if Some(command) == queue.command.as_ref() => Some(answer),
+        _ => None,
+    });
+    let is_new_team = observed.record.team_id != record.team_id;
+    let has_lost_command = queue.command.is_none() && !observed.lists.listed.is_empty();
+    if answer.is_none() && !is_new_team && !has_lost_command {
+        return None;
+    }
+    let mut lists = observed.lists.clone();
+    if is_new_team {
+        let is_over = |id: &TaskId| record.tasks.get(id).is_some_and(|progress| progress.outcome().is_some());
+        lists.added.retain(|task| !is_over(&task.id));
+        lists.listed.retain(|task| !record.has_ended_as(&task.id, Outcome::Landed));
+    }
+    let listed = match answer {
+        Some(Ok(JobOutput::Listed(tasks))) => Some(&tasks[..]),
+        _ => has_lost_command.then_some(&[][..]),
+    };
+    if let Some(listed) = listed {
+        let ids: std::collections::HashSet<&TaskId> = listed.iter().map(|task| &task.id).collect();
+        let has_begun = |id: &TaskId| record.tasks.get(id).is_some_and(|own| own.began.is_some() || own.is_rerun);
+        lists.listed.retain(|task| !ids.contains(&task.id) && has_begun(&task.id));
+        lists.listed.extend_from_slice(listed);
+    }
+    if let Some(answer) = answer {
+        record.asked = Some((now, jobs::command_key(queue)));
+        record.has_list |= answer.is_ok();
+        match answer {
+            Ok(_) => _ = record.troubles.remove(LISTING),
+            Err(cause) => record.note_failure(LISTING.to_owned(), cause.clone(), now),
+        }
+    }
+    (lists != observed.lists).then_some(lists)
+}
+
+impl<'a> Planner<'a> {
+    fn backlog(&self) -> Backlog<'_> {
+        Backlog { tasks: &self.tasks, record: &self.record, target: self.observed.target.as_ref().ok() }
+    }
+
+    fn ready_tasks(&self) -> impl Iterator<Item = &'a Task> {
+        let is_free = |task: &Task| !self.record.tasks.get(&task.id).is_some_and(TaskProgress::holds_worker);
+        self.tasks.iter().copied().filter(move |task| self.backlog().state(task) == TaskState::Ready && is_free(task))
+    }
+
+    /// Cancels the tasks that have been removed, and forgets that of one that is back.
+    fn follow_edits(&mut self) {
+        let earlier = self.snapshot.stored.as_deref().filter(|stored| !std::ptr::eq(*stored, self.team));
+        for task in earlier.iter().flat_map(|stored| &stored.queue).flat_map(|queue| queue.tasks.iter()) {
+            if !self.by_id.contains_key(&task.id) && self.backlog().landed_as(&task.id).is_none() {
+                self.record.tasks.entry(task.id.clone()).or_default().title.clone_from(&task.title);
+            }
+        }
+        let stale = |(id, progress): &(&TaskId, &TaskProgress)| match (progress.stage(), self.by_id.contains_key(id)) {
+            (TaskStage::Ended(Outcome::Removed), is_declared) => is_declared,
+            (TaskStage::Ending(..) | TaskStage::Landing { .. } | TaskStage::Ended(Outcome::Cancelled), _) => false,
+            // What an earlier team landed is no longer worth a record.
+            (TaskStage::Ended(Outcome::Landed), is_declared) => {
+                !is_declared && Some(progress.since) < self.snapshot.began
+            }
+            (_, is_declared) => !is_declared,
+        };
+        let ids: Vec<TaskId> = self.record.tasks.iter().filter(stale).map(|(id, _)| id.clone()).collect();
+        for id in ids {
+            let Some(mut progress) = self.record.tasks.remove(&id) else { continue };
+            if !matches!(progress.outcome(), Some(Outcome::Removed | Outcome::Landed)) {
+                self.plan.withdrawals.extend(progress.last_prompt());
+                progress.end(Outcome::Removed, self.now);
+                self.plan.lines.push(format!("task {id} is cancelled, since it has been removed"));
+                self.record.tasks.insert(id, progress);
+            }
+        }
+    }
+
+    /// A job wakes the supervisor as it ends.
+    fn requeue(&self) -> Option<Requeue> {
+        if self.plan.has_ready_task || self.record.in_work().next().is_some() || self.observed.target.is_err() {
+            return Some(Requeue::Screens);
+        }
+        let retries = self.record.troubles.iter().filter(|(subject, _)| *subject != LISTING);
+        let times = retries.map(|(_, trouble)| trouble.retry_at()).chain(self.next_listing());
+        let next = times.filter(|time| *time > self.now).min().map(Requeue::At);
+        next.or((!self.plan.jobs.is_empty()).then_some(Requeue::Exits))
+    }
+}
