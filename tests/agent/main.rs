@@ -7,7 +7,7 @@
 //! `BLANK` does so with its screen half drawn, and `ASK` raises a dialog. Each lasts until the file
 //! `$HOME/TEAM.AGENT.go` appears. At `DIE` it ends before it takes the prompt. A line `EXEC command` is run by `sh`,
 //! and its output is shown. A line `NEED command` raises a dialog that `y` or `n` answers, or with `--repaint` one that
-//! is drawn again and again. Esc ends a turn.
+//! is drawn again and again. With `--then COMMAND`, that runs after each prompt, which is in `$PROMPT`. Esc ends a turn.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -178,10 +178,12 @@ impl Agent {
         }
         self.log(json!({"prompt": text}))?;
         self.said.clear();
-        for command in text.lines().filter_map(|line| line.strip_prefix("EXEC ")) {
+        let then = self.value("--then").cloned();
+        for command in text.lines().filter_map(|line| line.strip_prefix("EXEC ")).chain(then.as_deref()) {
             let mode = std::mem::replace(&mut self.mode, Mode::Busy);
             self.draw()?;
-            let output = std::process::Command::new("/bin/sh").args(["-c", command]).output()?;
+            let prompt = then.iter().map(|_| ("PROMPT", &text));
+            let output = std::process::Command::new("/bin/sh").args(["-c", command]).envs(prompt).output()?;
             self.said += &String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('\n', "\r\n");
             self.mode = mode;
         }

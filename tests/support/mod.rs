@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "the tests and the benchmark each use a part")]
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+pub mod backlog;
 pub mod host;
 pub mod http;
 pub mod lab;

@@ -1,0 +1,138 @@
+//! Each task lands exactly once, whatever is killed or lost, and wherever its worker is.
+
+use std::fs;
+
+use crate::support::backlog::{TARGET, backlog, tasks};
+use crate::support::host::Host;
+use crate::support::{World, wait_until};
+
+const RUN: &str = "run --timeout 100s";
+
+#[test]
+fn what_has_landed_runs_no_more_without_the_state_folder_after_a_squash_or_in_a_clone() {
+    let world = backlog(1, &format!("[merge]\nstrategy = 'squash'\n{}", tasks("a b")), "");
+    world.ok(RUN);
+    let is_all_landed = |world: &World| assert_eq!(world.plan(), ["create worker-1"]);
+    fs::remove_dir_all(world.state()).unwrap();
+    is_all_landed(&world);
+    let clone = World::new();
+    clone.in_checkout(&format!("git clone -q {} .", world.dir.display()));
+    is_all_landed(&clone);
+    world.ok(RUN);
+    world.ok("merge");
+    assert_eq!(world.in_checkout("git rev-list --count main"), "2");
+    world.in_checkout(&format!("git branch -D {TARGET}"));
+    fs::remove_dir_all(world.state()).unwrap();
+    is_all_landed(&world);
+    assert_eq!(world.ok("plan --name other --json").actions(), ["create worker-1"], "ids belong to the repository");
+    assert_eq!(world.task_prompts("a").len(), 1);
+}
+
+#[test]
+fn run_goes_on_after_a_reboot_or_the_loss_of_the_state_folder() {
+    let reboot = |world: &World| drop(world.tmux("kill-server"));
+    let lose_state = |world: &World| wait_until("it is gone", || fs::remove_dir_all(world.state()).is_ok());
+    for fault in [&reboot as &dyn Fn(&World), &lose_state] {
+        let world = backlog(1, &tasks("a b<a c<b"), "b:1) echo half >half;;");
+        let mut run = world.spawn(RUN);
+        world.await_prompts("b", 1);
+        world.await_state("worker-1", "waiting");
+        run.kill().and_then(|()| run.wait()).unwrap();
+        fault(&world);
+        world.ok(RUN);
+        assert_eq!(
+            (world.landed_on(TARGET), world.task_prompts("a").len()),
+            (vec!["a".into(), "b".into(), "c".into()], 1)
+        );
+    }
+}
+
+#[test]
+fn a_supervisor_that_dies_right_after_the_swap_lands_nothing_twice() {
+    let world = backlog(1, &tasks("a b"), "a:*) await go; finish;;");
+    world.ok("apply");
+    world.await_prompts("a", 1);
+    let supervisor = &world.ok("status --json").json()["supervisor"]["pid"];
+    let hook = format!("[ $1 = committed ] && grep -q {TARGET} && rm $0 && kill -9 {supervisor}; exit 0");
+    fs::rename(world.program("hook", &hook), world.dir.join(".git/hooks/reference-transaction")).unwrap();
+    world.open_gate("go");
+    world.await_task("b", "landed");
+    assert!(!world.dir.join(".git/hooks/reference-transaction").exists(), "it was killed");
+    assert_eq!((world.landed_on(TARGET), world.task_prompts("a").len()), (vec!["a".into(), "b".into()], 1));
+}
+
+#[test]
+fn a_target_that_moves_during_the_check_is_checked_again() {
+    let moves = format!("git update-ref refs/heads/{TARGET} $(git commit-tree -p {TARGET} -m Other {TARGET}^{{tree}})");
+    let check = format!("[merge]\ncheck = 'test -e $HOME/checked || {moves}; git rev-parse HEAD >>$HOME/checked'\n");
+    let world = backlog(1, &(check + &tasks("a")), "");
+    world.ok(RUN);
+    assert_eq!(world.in_checkout(&format!("git log --format=%s {TARGET}")), "Do a\nOther\nfirst");
+    assert_eq!(world.task("a")["commit"], world.read("../home/checked").lines().last().unwrap());
+}
+
+#[test]
+fn a_worker_on_a_host_lands_tasks_and_its_failed_work_comes_home() {
+    let host = Host::by_exec("far", World::new());
+    let world = backlog(1, &format!("attempts = 1\n{}{}", host.table, tasks("a b<a c<b")), "");
+    world.edit("count = 1", "count = 1\nhost = 'far'");
+    host.world.work_like("b:*) await go; cp a.txt copy; finish;;\nc:*) echo half >half; ensemble done --fail;;");
+    world.ok("apply");
+    host.world.await_prompts("b", 1);
+    host.cut();
+    host.world.open_gate("go");
+    host.mend();
+    world.await_task("c", "failed");
+    world.ok("down --timeout 30s");
+    assert_eq!(world.landed_on(TARGET), ["a", "b"]);
+    assert_eq!(world.in_checkout(&format!("git show {TARGET}:copy ensemble/app/task/c:half")), "a\nhalf");
+}
+
+/// `BACKLOG_TASKS` and `BACKLOG_SEED` vary it.
+#[test]
+fn two_hundred_tasks_land_once_each_under_kills() {
+    let setting = |key: &str, usual: u64| std::env::var(key).map_or(usual, |text| text.parse().unwrap());
+    let (count, mut random) = (setting("BACKLOG_TASKS", 200), fastrand::Rng::with_seed(setting("BACKLOG_SEED", 1)));
+    let id = |number: u64| if number % 5 == 4 { format!("t{number}<t{}", number - 1) } else { format!("t{number}") };
+    let ids: Vec<String> = (0..count).map(id).collect();
+    // Running a task that has landed, or one without what it waited for, leaves a mark.
+    let cases = format!(
+        "t*) git cat-file -e {TARGET}:$task.txt && ! echo \"$PROMPT\" | grep -q restarted && touch $HOME/again.$task\n\
+         n=${{task#t}}; [ $((n % 5)) != 4 ] || [ -e t$((n - 1)).txt ] || touch $HOME/again.early\nfinish;;"
+    );
+    let world = backlog(4, &format!("[merge]\ncheck = 'test -e shared'\n{}", tasks(&ids.join(" "))), &cases);
+    let (mut run, mut kills, mut progress) = (world.spawn("run"), 0, (0, std::time::Instant::now()));
+    loop {
+        std::thread::sleep(std::time::Duration::from_millis(random.u64(50..600)));
+        let status = world.run("status --json");
+        let status = serde_json::from_str::<serde_json::Value>(&status.out).unwrap_or_default();
+        let landed = status["task_counts"]["landed"].as_u64().unwrap_or(progress.0);
+        progress = if landed > progress.0 { (landed, std::time::Instant::now()) } else { progress };
+        assert!(progress.1.elapsed().as_secs() < 90, "nothing lands: {}", world.run("status").out);
+        match run.try_wait().unwrap() {
+            Some(exit) if exit.success() => break,
+            Some(_) => run = world.spawn("run"),
+            None if landed + 8 > count => {}
+            None => {
+                let victim = match random.u8(0..10) {
+                    0 => Some(run.id().into()),
+                    1..4 => status["agents"][random.usize(0..4)]["pid"].as_i64(),
+                    _ => status["supervisor"]["pid"].as_i64(),
+                };
+                let kill =
+                    |pid| nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), nix::sys::signal::SIGKILL);
+                kills += u64::from(victim.is_some_and(|pid| kill(pid).is_ok()));
+            }
+        }
+    }
+    let mut landed = world.landed_on(TARGET);
+    landed.sort_by_key(|id| id[1..].parse::<u64>().unwrap());
+    assert_eq!(landed, (0..count).map(|number| format!("t{number}")).collect::<Vec<_>>());
+    assert_eq!(
+        world.in_checkout(&format!("git log --format= --name-only main..{TARGET}")).lines().count() as u64,
+        count
+    );
+    assert_eq!(world.shell(&world.home, "ls | grep again || true"), "");
+    assert!(kills > count / 20, "only {kills} kills");
+    println!("{count} tasks, {kills} kills");
+}

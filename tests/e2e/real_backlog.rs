@@ -1,0 +1,1 @@
+//! The real agents as the workers and the reviewer of a queue.
