@@ -8,6 +8,7 @@
 mod support;
 
 mod applying;
+mod backlog;
 mod looking;
 mod measure;
 mod planning;
@@ -25,6 +26,8 @@ fn main() {
         ("real", applying::real),
         ("plan", planning::plan),
         ("refusal", planning::refusal),
+        ("backlog", backlog::land),
+        ("tasks", backlog::plan),
         ("restart", supervising::restart),
         ("idle", supervising::idle),
         ("phase", supervising::phase),

@@ -27,6 +27,8 @@ const LINGER: Duration = Duration::from_secs(2);
 const FLOOD: Duration = Duration::from_millis(40);
 /// How often it looks whether a `down` is still at work.
 const CLOSING_CHECK: Duration = Duration::from_millis(500);
+/// How long a queue with work to do leaves an agent untried whose start has failed.
+const QUEUE_RETRY: Duration = Duration::from_secs(15);
 /// How long the start of a supervisor is tried for a command that has died.
 const SUMMON_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -51,6 +53,8 @@ struct Supervise<'a> {
     claim: Option<Lock>,
     sideline: &'a dyn Sideline,
     called: Option<Time>,
+    /// Since when an agent of the queue has been left untried.
+    untried_since: Option<Time>,
     failures: u32,
     last_error: Option<String>,
     busy_passes: u32,
@@ -71,6 +75,7 @@ pub fn supervise(machine: &'static dyn Machine, dir: &TeamDir, sideline: &dyn Si
             claim: Some(claim),
             sideline,
             called: None,
+            untried_since: None,
             failures: 0,
             last_error: None,
             busy_passes: 0,
@@ -148,6 +153,12 @@ impl Goal for Supervise<'_> {
 impl Supervise<'_> {
     fn after_pass(&mut self, engine: &mut Engine<'_>, pass: &Pass, now: Time) -> Option<Requeue> {
         self.log(engine, pass);
+        // Nobody calls at night.
+        let is_untried = engine.intent.failed.keys().any(|name| pass.team.is_in_queue(name));
+        self.untried_since = is_untried.then(|| self.untried_since.unwrap_or(now));
+        if self.untried_since.take_if(|since| now.since(*since) >= QUEUE_RETRY).is_some() {
+            engine.intent.forget_failures();
+        }
         self.sideline.after_pass(engine.ctx, pass);
         let ctx = &*engine.ctx;
         if pass.snapshot.next_event_at.is_some_and(|due| due <= now)

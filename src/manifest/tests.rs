@@ -146,7 +146,7 @@ fn an_env_file_may_use_the_files_before_it_and_what_it_expands_to_is_secret() {
     let resolved = Memory(&files).resolve_with(Scrutiny::Run, &Default::default()).unwrap();
     assert_eq!(["a", "b"].map(|name| &resolved.env[name]["URL"]), ["db/api", "${HOST}/api"]);
     assert!(resolved.secret_values.contains("db/api"));
-    assert!(matches!(&resolved.env_warnings[..], [only] if only.contains("url.env:1: `HOST` is not set")));
+    assert!(matches!(&resolved.apply_warnings[..], [only] if only.contains("url.env:1: `HOST` is not set")));
 }
 
 #[test]

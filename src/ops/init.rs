@@ -106,7 +106,13 @@ mod tests {
     fn every_template_is_valid_with_any_one_kind() {
         for (kind, (_, template)) in KINDS.into_iter().flat_map(|kind| TEMPLATES.map(|template| (kind, template))) {
             let team = crate::testing::team(&adapt(template, &[kind]));
-            assert!(team.agents.values().all(|agent| agent.spec.kind.as_ref().is_none_or(|own| own == kind)));
+            assert!(
+                team.agents.values().all(|agent| agent
+                    .spec
+                    .kind
+                    .as_ref()
+                    .is_none_or(|own| own == kind || own == "scripted"))
+            );
         }
     }
 }

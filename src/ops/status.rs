@@ -194,6 +194,9 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                     .filter(|_| detail > Detail::States)
                     .into_iter()
                     .for_each(|observed| add_activity(&mut agent, observed, &secrets));
+                if agent.state == State::Starting && plan.backlog.restarts.contains_key(name) {
+                    (agent.notes, agent.output) = (vec!["starting anew for its next task".into()], Vec::new());
+                }
                 agent
             };
             let show = |item: &Item| {

@@ -25,8 +25,11 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
     let launch = |(name, agent): (&AgentName, &Agent)| {
         let observed = inputs.observed.get(name).copied();
         let fresh_start = inputs.fresh_start(name);
-        // The supervisor is between the steps of that.
-        if fresh_start.is_some() && !inputs.intent.is_supervisor() {
+        // The supervisor is between the steps of that. A command joins in only if it has asked for a launch itself.
+        if fresh_start.is_some()
+            && !inputs.intent.is_supervisor()
+            && !observed.is_some_and(|own| awaits_launch(inputs, own))
+        {
             return None;
         }
         let cause = fresh_start.map(|_| Cause::Task).or_else(|| cause(inputs, agent, observed));
@@ -103,6 +106,16 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         launch.wait = after.iter().find(|name| !is_ready(name)).cloned().map(Wait::After);
     }
     launches
+}
+
+/// Whether this `start` or `restart` has yet to see the launch that it asks for.
+fn awaits_launch(inputs: &Inputs<'_>, observed: &ObservedAgent) -> bool {
+    let is_open = observed.launch().is_none_or(|launch| inputs.intent.replacing.contains(&launch.id));
+    match inputs.intent.asked.get(&observed.name) {
+        Some(Ask::Restart) => is_open,
+        Some(Ask::Start) => is_open && (!observed.is_running() || observed.is_being_stopped()),
+        Some(Ask::Stop) | None => false,
+    }
 }
 
 /// A launch that had to wait keeps the flags of the command that asked for it.

@@ -30,7 +30,8 @@ pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<St
         State::Error => Some(Occasion::Failed),
         State::Exited if observed.has_exited_cleanly() => observed.done().is_none().then_some(Occasion::Done),
         State::Exited if matches!(observed.presence, Presence::Ended(_)) => Some(Occasion::Failed),
-        State::Waiting => observed.turn_end().map(|_| Occasion::Waiting),
+        // The queue deals with the ends of its agents' turns, and has items for what needs a person.
+        State::Waiting if !inputs.team.is_in_queue(&observed.name) => observed.turn_end().map(|_| Occasion::Waiting),
         _ => None,
     };
     // A short turn can begin and end between two observations, so the end of a turn is known by its time.
@@ -54,7 +55,8 @@ pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<St
 }
 
 pub(super) fn done(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
-    let is_watched = inputs.team.notify.is_some() && inputs.intent.is_supervisor();
+    let is_watched =
+        inputs.team.notify.is_some() && inputs.intent.is_supervisor() && !inputs.team.is_in_queue(&observed.name);
     let (id, failed) = observed.mail.done.filter(|(id, _)| is_watched && *id > observed.history.record.noticed_done)?;
     Some(Step::NoticeDone(id, if failed { Occasion::Failed } else { Occasion::Done }))
 }

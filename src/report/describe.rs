@@ -249,7 +249,7 @@ fn task(TaskAction { task, old, effect, .. }: &TaskAction) -> Row {
         TaskEffect::Note(state) if state.is_in_work() => (Verb::Update, format!("edited while in work{details}")),
         TaskEffect::Note(state) => (
             Verb::Update,
-            format!("edited, but it is {} and is not run again; `ensemble tasks retry {id}` does that", state.word()),
+            format!("edited; it stays {}, and is not run again; `ensemble tasks retry {id}` does that", state.word()),
         ),
         TaskEffect::Cancel => {
             return Row::new(Verb::Cancel, ("task", id), "it is removed; any branch of it stays".into());

@@ -99,13 +99,13 @@ pub fn table<'a>(tasks: impl IntoIterator<Item = &'a TaskView>) -> Vec<String> {
 }
 
 pub fn text(Tasks { team, is_up, target, tasks }: &Tasks) -> String {
-    let target = target.as_ref().map(|branch| format!(", for {}", one_line(branch, 200))).unwrap_or_default();
+    let target = target.as_ref().map(|branch| format!(" They land on {}.", one_line(branch, 200))).unwrap_or_default();
     let state = if *is_up { "" } else { ", which is not running," };
-    let last = format!("Team {team}{state} has {}{target}.", summary(tasks));
+    let last = format!("Team {team}{state} has {}.", summary(tasks));
     if tasks.is_empty() {
         return format!("{last} `ensemble tasks add TEXT` adds one.");
     }
-    format!("{}\n\n{last}", table(tasks).join("\n"))
+    format!("{}\n\n{last}{target}", table(tasks).join("\n"))
 }
 
 /// For the task that a command has added, retried or cancelled.

@@ -138,7 +138,11 @@ impl<'a> Caches<'a> {
 
     pub fn have(&mut self, name: &Path) -> bool {
         name.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()).any(|folder| {
-            *self.known.entry(folder.to_owned()).or_insert_with(|| self.top.join(folder).join("CACHEDIR.TAG").is_file())
+            *self.known.entry(folder.to_owned()).or_insert_with(|| {
+                // uv marks a virtual environment too, though what is installed there changes how the code behaves.
+                let has = |name: &str| self.top.join(folder).join(name).is_file();
+                has("CACHEDIR.TAG") && !has("pyvenv.cfg")
+            })
         })
     }
 }

@@ -10,6 +10,7 @@ mod copies;
 mod discard;
 mod files;
 pub mod find;
+mod follow;
 mod git;
 mod history;
 pub mod land;

@@ -12,6 +12,7 @@ use super::{Worktree, checkout, files, find, submodules};
 use crate::base::error::{Context, Result};
 use crate::base::git::read_link;
 use crate::base::text::{count, list, list_paths, one_line};
+use crate::model::team::queue::DEFAULT_TARGET;
 use crate::store::TeamDir;
 use crate::sys::process::family;
 
@@ -104,9 +105,15 @@ impl Cleanup<'_> {
             return Ok((Some(work), Saved::default()));
         }
         let tip = worktree.repository().branch_tip(&worktree.branch)?;
-        let unique = worktree.survey(Branch::Goes)?;
+        let (mut unique, mut caches) = (worktree.survey(Branch::Goes)?, files::Caches::under(&worktree.path));
+        // Each run of a queue would save another copy of every worker's build.
+        let cached: Vec<PathBuf> = unique.files.extract_if(.., |name| is_for_tasks && caches.have(name)).collect();
         if !self.removes {
             return Ok((None, worktree.would_save(self.dir, &unique)));
+        }
+        for file in cached.iter().map(|name| worktree.path.join(name)) {
+            files::make_parent_writable(&file);
+            files::remove_all(&file)?;
         }
         let saved = worktree.clear(self.dir, &unique, &[])?;
         worktree.unregister()?;
@@ -302,10 +309,16 @@ impl Removal {
         let (removed, is_saved) =
             if is_done { ("are removed", "is saved") } else { ("would be removed", "would be saved") };
         match (kept_because, saved.words(is_saved)) {
+            (Some(work), _) if worktree.name == DEFAULT_TARGET && !worktree.path.exists() => {
+                format!("{} is kept: it has {}", worktree.branch, one_line(work, 600))
+            }
             (Some(work), _) => {
                 format!("{} is kept in {}: it has {}", worktree.branch, worktree.path.display(), one_line(work, 600))
             }
             (None, Some(words)) => format!("{} and its worktree {removed}; {words}", worktree.branch),
+            (None, None) if let Some(task) = worktree.task_branch() => {
+                format!("{} and its worktree {removed}; the work on its last task is on {task}", worktree.branch)
+            }
             (None, None) => format!("{} and its worktree {removed}: they hold no work", worktree.branch),
         }
     }

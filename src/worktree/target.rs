@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::follow::taken_ref;
 use super::git::Git;
 use super::history::Signing;
 use super::land::{Candidate, Trial};
@@ -10,9 +11,9 @@ use super::work::Target;
 use super::{Worktree, checkout, origin, prefix_in, repository_of};
 use crate::base::error::{Error, Result};
 use crate::base::git::common_dir;
-use crate::base::text::list_paths;
 use crate::model::backlog::Branches;
 use crate::model::backlog::progress::Change;
+use crate::model::secrets::Secrets;
 use crate::model::team::Team;
 use crate::model::team::queue::DEFAULT_TARGET;
 use crate::store::TeamDir;
@@ -35,6 +36,8 @@ pub struct Tips {
     /// That of a remote's branch with the target's name, as in a fresh clone.
     pub remote: Option<String>,
     pub base: Option<String>,
+    /// The last commit of the base that the target has taken in.
+    pub taken: Option<String>,
 }
 
 impl Repository {
@@ -68,7 +71,8 @@ impl Repository {
     /// The files that change when one of these branches moves.
     pub fn ref_files(&self, branches: &Branches) -> Vec<PathBuf> {
         let loose = branches.base.iter().chain([&branches.target]).map(|name| Path::new("refs/heads").join(name));
-        let names = loose.chain(["packed-refs", "reftable/tables.list"].map(PathBuf::from));
+        let names =
+            loose.chain(["packed-refs", "reftable/tables.list", &taken_ref(&branches.target)].map(PathBuf::from));
         common_dir(&self.top).map(|common| names.map(|name| common.join(name)).collect()).unwrap_or_default()
     }
 
@@ -93,7 +97,7 @@ impl Repository {
     pub fn tips(&self, Branches { target, base, .. }: &Branches) -> Result<Tips> {
         let [own, base] = [Some(target), base.as_ref()].map(|name| name.map(|name| format!("refs/heads/{name}")));
         let mut call = self.git().call("for-each-ref --sort=-committerdate --format=%(objectname)%20%(refname)");
-        call = call.args(own.iter().chain(&base)).arg(format!("refs/remotes/*/{target}"));
+        call = call.args(own.iter().chain(&base)).args([format!("refs/remotes/*/{target}"), taken_ref(target)]);
         let output = call.output()?;
         // git passes over a damaged ref with a warning, and the target would seem to be new.
         if !output.status.success() || String::from_utf8_lossy(&output.stderr).contains("broken") {
@@ -110,6 +114,7 @@ impl Repository {
             target: find(&|name| Some(name) == own.as_deref()),
             remote: find(&|name| name.starts_with("refs/remotes/") && name.ends_with(target)),
             base: find(&|name| Some(name) == base.as_deref()),
+            taken: find(&|name| name == taken_ref(target)),
         })
     }
 
@@ -125,42 +130,6 @@ impl Repository {
     /// Each task's id with its commit, among the commits after `old` up to `new`, the newest first.
     pub fn tasks_between(&self, old: Option<&str>, new: &str) -> Result<Vec<(String, String)>> {
         self.git().tasks_between(old, new)
-    }
-
-    pub fn create_target(&self, target: &Target) -> Result<()> {
-        let (git, name) = (self.git(), format!("refs/heads/{}", target.branch));
-        if git.commit(&name)?.is_some() {
-            return Ok(());
-        }
-        git.call("update-ref").args([&name, &target.tip, ""]).run()
-    }
-
-    /// What the target moves to as it takes in the base's commit.
-    pub fn with_base(&self, target: &Target, base: &Target, may_restart: bool) -> Result<Candidate> {
-        let git = self.git();
-        let candidate = |commit: String| Ok(Candidate { content: git.tree_of(&commit)?, commit, files: Vec::new() });
-        if git.is_ancestor(&target.tip, &base.tip)? {
-            return candidate(base.tip.clone());
-        }
-        // Without the commits that the base has squashed as a parent, their changes would be merged twice.
-        let (own, theirs) = (git.tasks_between(Some(&base.tip), &target.tip)?, git.tasks_between(None, &base.tip)?);
-        let is_taken = |(id, _): &&(String, String)| theirs.iter().any(|(other, _)| other == id);
-        let squashed: Vec<_> = own.iter().rev().take_while(is_taken).collect();
-        let content = git.tree_of(&base.tip)?;
-        let other = match squashed.last() {
-            Some((_, commit)) => git.new_commit(&content, &[&base.tip, commit], "Note a squash", Signing::Never)?,
-            None => base.tip.clone(),
-        };
-        let merged = git.merged_tree(&target.tip, &other)?;
-        if !merged.conflicts.is_empty() {
-            let (files, [base, target]) = (list_paths(&merged.conflicts), [base, target].map(|it| &it.branch));
-            return Err(Error::failed(format!("{base} conflicts with {target} in {files}"))
-                .hint(format!("tasks go on without its new commits until you merge {target} into it")));
-        } else if may_restart && squashed.len() == own.len() && merged.id == content {
-            return candidate(base.tip.clone());
-        }
-        let message = format!("Merge branch '{}' into {}", base.branch, target.branch);
-        candidate(git.new_commit(&merged.id, &[&target.tip, &base.tip], &message, Signing::AsConfigured)?)
     }
 
     /// The work up to `head` as one commit, and whether that changes nothing.
@@ -189,11 +158,12 @@ impl Repository {
     }
 
     /// A commit's message and diff, cut to what a prompt can hold.
-    pub fn describe(&self, commit: &str) -> Result<String> {
+    pub fn describe(&self, commit: &str, secrets: &Secrets) -> Result<String> {
         let whole =
             self.git().call("diff-tree --always --format=%B --stat --patch --find-renames").arg(commit).text()?;
         let mut text = String::new();
-        for line in whole.lines() {
+        // A secret that was cut would no longer be found.
+        for line in secrets.redact(&whole).lines() {
             if text.len() > DIFF_BYTES {
                 return Ok(format!("{text}(The rest is left out. `git show {commit}` has all of it.)"));
             }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::content::Extent;
 use super::copies::Originals;
 use super::discard::OPERATION_FILES;
-use super::git::Git;
+use super::git::{Git, fields, path};
 use super::history::Signing;
 use super::provided::Provided;
 use super::record::Sidecar;
@@ -17,6 +17,7 @@ use super::unique::{Branch, Unique};
 use super::work::{Message, Target};
 use super::{Worktree, files, submodules};
 use crate::base::error::{Context, Error, Result};
+use crate::model::backlog::progress::Change;
 use crate::model::team::Worktrees;
 use crate::model::team::queue::TASK_BRANCHES;
 use crate::store::TeamDir;
@@ -32,7 +33,15 @@ pub struct TaskUse {
 }
 
 fn is_task_branch(branch: &str) -> bool {
-    branch.starts_with("ensemble") && branch.rsplit('/').nth(1) == Some(TASK_BRANCHES)
+    match branch.split('/').collect::<Vec<_>>()[..] {
+        ["ensemble", _, TASK_BRANCHES, _] => true,
+        [prefix, TASK_BRANCHES, _] => prefix.starts_with("ensemble-"),
+        _ => false,
+    }
+}
+
+fn cause_and_hints(error: &Error) -> String {
+    error.hints.iter().fold(error.to_string(), |all, hint| all + "; " + hint)
 }
 
 impl Git<'_> {
@@ -41,8 +50,8 @@ impl Git<'_> {
         let row =
             self.call("for-each-ref --format=%(objectname)%00%(worktreepath)").arg(format!("refs/heads/{branch}"));
         let row = row.bytes()?;
-        let mut fields = super::git::fields(row.strip_suffix(b"\n").unwrap_or(&row));
-        Ok(fields.next().map(|tip| (String::from_utf8_lossy(tip).into_owned(), fields.next().map(super::git::path))))
+        let mut fields = fields(row.strip_suffix(b"\n").unwrap_or(&row));
+        Ok(fields.next().map(|tip| (String::from_utf8_lossy(tip).into_owned(), fields.next().map(path))))
     }
 }
 
@@ -85,11 +94,17 @@ impl Worktree {
         Ok(settings.setup.is_some() && !self.sidecar(Sidecar::Ready).exists())
     }
 
-    /// Commits its uncommitted work on the branch that it is on, if it is on any.
+    /// Commits its uncommitted work on its own or its task's branch. Any other branch is left, and never moved.
     pub(super) fn commit_unfinished(&self) -> Result<()> {
         let git = self.usable_git()?;
+        let Some(branch) = git.branch()? else { return Ok(()) };
+        let is_ours = |branch: &str| {
+            self.task.as_ref().map_or_else(|| is_task_branch(branch), |task| task.branch.as_deref() == Some(branch))
+        };
+        if branch != self.branch && !is_ours(&branch) {
+            return git.commit("HEAD")?.map_or(Ok(()), |head| git.call("update-ref --no-deref HEAD").arg(head).run());
+        }
         if (!git.status()?.is_empty() || git.operation()? == Some("merge"))
-            && let Some(branch) = git.branch()?
             && let Some(content) = self.on(&branch).content(Extent::WithUncommitted)?
             && content.snapshot.is_some()
         {
@@ -149,6 +164,19 @@ impl Worktree {
         for (entry, name) in self.git_dir.iter().flat_map(|entry| OPERATION_FILES.map(|name| (entry, name))) {
             files::remove_all(&entry.join(name))?;
         }
+        // git would leave alone the files that an agent has told it to overlook.
+        let listed = git.call("ls-files -v -z").bytes()?;
+        let overlooked: Vec<PathBuf> = fields(&listed)
+            .filter(|row| row[0] == b'S' || row[0].is_ascii_lowercase())
+            .filter_map(|row| row.get(2..))
+            .map(path)
+            .collect();
+        if !overlooked.is_empty() {
+            git.call("update-index --no-assume-unchanged -z --stdin").input(&overlooked, 0).run()?;
+            if git.call("config --bool core.sparseCheckout").answer()?.is_none_or(|value| value != "true") {
+                git.call("update-index --no-skip-worktree -z --stdin").input(&overlooked, 0).run()?;
+            }
+        }
         let place =
             branch.map_or(vec!["--detach"], |branch| vec!["--no-track", "--ignore-other-worktrees", "-B", branch]);
         git.call("checkout --quiet --force").args(place).arg(commit).uninterrupted().run()?;
@@ -192,40 +220,65 @@ impl Worktree {
         Ok(())
     }
 
+    /// Puts it back on the task's branch, if its agent has gone on from there. False if it is somewhere else.
+    fn return_to(&self, branch: &str) -> Result<bool> {
+        let git = self.usable_git()?;
+        if git.branch()?.as_deref() == Some(branch) || git.operation()?.is_some_and(|operation| operation != "merge") {
+            return Ok(true);
+        }
+        let Some(head) = git.commit("HEAD")? else { return Ok(false) };
+        if !git.branch_tip(branch)?.map_or(Ok(true), |tip| git.is_ancestor(&tip, &head))? {
+            return Ok(false);
+        }
+        self.set_branch(branch, &head)?;
+        git.call("symbolic-ref HEAD").arg(format!("refs/heads/{branch}")).run().map(|()| true)
+    }
+
     /// Commits its files on the task's branch, and returns that commit, or why they cannot land as they are.
     pub fn collect(&self, branch: &str, target: &Target) -> Result<Result<String, String>> {
+        if !self.return_to(branch)? {
+            return Ok(Err(format!(
+                "its worktree has left the task's branch; go back with `git switch {branch}`, and do the work there"
+            )));
+        }
         let view = self.on(branch);
         let content = view.content(Extent::WithUncommitted)?.ok_or_else(|| Error::failed("its worktree is gone"))?;
-        let refused =
-            |obstacle: &Error| Ok(Err(obstacle.hints.iter().fold(obstacle.to_string(), |all, hint| all + "; " + hint)));
         if let Some(obstacle) = &content.obstacle {
-            return refused(obstacle);
+            return Ok(Err(cause_and_hints(obstacle)));
         }
         let work = view.work_for(content, target, Message::default(), Signing::Never)?;
         if let Some(obstacle) = &work.content.obstacle {
-            return refused(obstacle);
+            return Ok(Err(cause_and_hints(obstacle)));
         }
         view.catch_up(&work)?;
-        if work.content.head.branch.as_deref() != Some(branch) {
-            self.set_branch(branch, &work.commit)?;
-        }
         Ok(Ok(work.commit))
+    }
+
+    /// Copies the commits that the change points submodules at to the checkout, where the reviewer's and the check's
+    /// worktrees look for them. Returns why it cannot, if that is the change's fault.
+    pub fn share_submodule_commits(&self, change: &Change) -> Result<Option<String>> {
+        if ![&self.path, &self.repository].iter().any(|top| top.join(".gitmodules").exists()) {
+            return Ok(None);
+        }
+        let source = self.sources()?.swap_remove(0);
+        match submodules::transfers(self.repository().within(&source), &self.path, &change.parent, &change.commit) {
+            Ok(transfers) => transfers.iter().try_for_each(submodules::Transfer::fetch).map(|()| None),
+            Err(obstacle) => Ok(Some(cause_and_hints(&obstacle))),
+        }
     }
 
     /// Puts its work on the task's branch, finished or not, and returns that branch's tip.
     pub fn keep(&self, branch: &str) -> Result<Option<String>> {
-        let git = self.repository();
         if self.task.as_ref().is_some_and(|task| task.branch.as_deref() == Some(branch)) {
+            self.return_to(branch)?;
             self.commit_unfinished()?;
-            // Its agent may have gone on to another branch.
-            if let (Some(head), Some(tip)) = (self.head()?, git.branch_tip(branch)?)
-                && head.commit != tip
-                && git.is_ancestor(&tip, &head.commit)?
-            {
-                self.set_branch(branch, &head.commit)?;
-            }
         }
-        git.branch_tip(branch)
+        self.repository().branch_tip(branch)
+    }
+
+    /// The branch that has the work of its last task, unless that has landed.
+    pub(super) fn task_branch(&self) -> Option<&str> {
+        self.task.as_ref().filter(|task| task.expendable.is_none())?.branch.as_deref()
     }
 
     pub fn set_branch(&self, branch: &str, commit: &str) -> Result<()> {

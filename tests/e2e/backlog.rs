@@ -177,14 +177,13 @@ fn tasks_are_added_cancelled_and_run_again_by_hand() {
 #[test]
 fn a_target_that_is_checked_out_takes_tasks_by_the_rules_of_merge() {
     let world = backlog(1, &format!("into = 'main'\n{}", tasks("a b<a")), "");
-    world.write("shared", "my own edit");
-    world.write("b.txt", "mine too");
+    world.write("b.txt", "mine");
     world.ok("apply");
     world.await_task("a", "landed");
     crate::support::wait_until("b is held up", || {
         world.task("b")["reason"].as_str().is_some_and(|why| why.contains("b.txt"))
     });
-    assert_eq!([world.read("a.txt"), world.read("b.txt"), world.read("shared")], ["a\n", "mine too", "my own edit"]);
+    assert_eq!([world.read("a.txt"), world.read("b.txt")], ["a\n", "mine"]);
     world.in_checkout("rm b.txt");
     world.await_task("b", "landed");
     assert_eq!(world.task_states(), ["a landed 1", "b landed 1"]);

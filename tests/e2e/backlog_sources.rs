@@ -118,3 +118,13 @@ fn a_watch_takes_in_a_new_file() {
     world.await_task("b", "landed");
     watch.kill().and_then(|()| watch.wait()).unwrap();
 }
+
+#[test]
+fn listed_tasks_that_can_never_be_ready_are_in_the_inbox() {
+    let world = backlog(1, "command = 'cat list'\nfrom = 'taks/*.md'", "");
+    let task = |id: u8, after: u8| json!({"id": id, "title": "Title", "after": after});
+    world
+        .write("list", json!([task(1, 2), task(2, 1), task(3, 9), task(4, 5), {"id": 5, "title": "Free"}]).to_string());
+    world.run("run --keep --timeout 100s").exits(1).says("`taks/*.md` matches no file");
+    assert!(world.items()[0]["text"].as_str().unwrap().ends_with(": 1, 2, 3"));
+}

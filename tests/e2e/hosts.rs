@@ -226,7 +226,7 @@ fn what_is_wrong_with_a_host_is_named() {
         .says("one destination")
         .says("exactly one of")
         .says("unknown host `z`")
-        .says("a worktree is made on this machine");
+        .says("only the queue's agents have a worktree on a host");
 }
 
 #[test]

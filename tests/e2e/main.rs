@@ -10,6 +10,8 @@ mod api_steering;
 mod authoring;
 mod backlog;
 mod backlog_faults;
+mod backlog_fronts;
+mod backlog_git;
 mod backlog_sources;
 mod boundary;
 mod chaos;

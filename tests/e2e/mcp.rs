@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{ENSEMBLE, World};
 
 #[test]
-fn the_four_tools_work_and_a_bad_call_does_not_end_the_server() {
+fn the_tools_work_and_a_bad_call_does_not_end_the_server() {
     let world = World::new();
     world.manifest("[agents.a]\nkind = 'bot'\n[agents.b]\nkind = 'bot'");
     world.ok("apply");
@@ -27,7 +27,14 @@ fn the_four_tools_work_and_a_bad_call_does_not_end_the_server() {
         json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
     assert_eq!(ask("initialize", hello)["result"]["serverInfo"]["name"], "ensemble");
     let tools = ask("tools/list", json!({}))["result"]["tools"].clone();
-    assert!(tools.as_array().unwrap().iter().map(|tool| &tool["name"]).eq(["send", "feed", "status", "done"]));
+    assert!(
+        tools
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| &tool["name"])
+            .eq(["send", "feed", "status", "done", "add_task", "tasks"])
+    );
     assert!(ask("tools/call", json!({"name": "nope"}))["error"].is_object());
     let mut call = |name: &str, arguments: Value, is_error: bool, says: &str| {
         let result = ask("tools/call", json!({"name": name, "arguments": arguments}))["result"].clone();

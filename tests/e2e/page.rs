@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use crate::support::http::Server;
-use crate::support::{ENSEMBLE, Ran, World, lab, repository};
+use crate::support::{ENSEMBLE, Ran, World, backlog, lab, repository};
 
 const TWO_AGENTS: &str = "[agents.a]\nkind = 'bot'\n[agents.b]\nkind = 'bot'";
 
@@ -78,4 +78,13 @@ fn the_real_agents_dialogs_are_answered() {
     let world = lab::trio("");
     world.ok("apply");
     browse(&world, "", "real.mjs");
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn tasks_are_shown_and_retried() {
+    let more = format!("attempts = 1\n{}", backlog::tasks("a b<a"));
+    let world = backlog::backlog(1, &more, "a:1) ensemble done --fail '<b>No idea</b>';;");
+    world.ok("apply");
+    browse(&world, "", "tasks.mjs");
 }

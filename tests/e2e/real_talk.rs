@@ -64,7 +64,7 @@ fn the_official_sdk_can_use_the_server() {
     let ran: Ran =
         world.command("node").args([client, &packages, ENSEMBLE]).env("ENSEMBLE_AGENT", "a").output().unwrap().into();
     let results = ran.exits(0).says("b: confirmed").says("a is done").json();
-    assert_eq!(results["tools"], json!(["send", "feed", "status", "done"]));
+    assert_eq!(results["tools"], json!(["send", "feed", "status", "done", "add_task", "tasks"]));
     assert!(
         results["feed"].as_str().unwrap().lines().count() == 2
             && results["status"].as_str().unwrap().contains(r#""done":true"#)

@@ -28,7 +28,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) -> usize {
         Constraint::Length(1),
         Constraint::Length(inbox_height),
         Constraint::Length(height(scene.rows.len(), table_room.max(area.height.saturating_sub(2).min(4)))),
-        Constraint::Length(height(scene.tasks.len(), if item.is_some() { area.height / 8 } else { area.height / 3 })),
+        Constraint::Length(height(scene.tasks.len(), area.height / if item.is_some() { 5 } else { 3 })),
         Constraint::Fill(1),
         Constraint::Length(height(scene.feed.len(), area.height / if item.is_some() { 8 } else { 4 })),
         Constraint::Length(1),

@@ -141,11 +141,11 @@ impl GitJob<'_> {
                 self.repository.swap(&target, &candidate.commit)?;
             } else {
                 let mut worktree = self.worktree_of(None)?;
-                worktree.undo_interrupted_landing(&target)?;
+                worktree.undo_interrupted_landing(&self.current_target()?)?;
                 worktree.land(&candidate.commit, &base.branch, &target, &candidate)?;
             }
         }
-        Ok(JobOutput::Done)
+        self.repository.note_base(self.branches).map(|()| JobOutput::Done)
     }
 
     fn step(&mut self, id: &TaskId, agent: &AgentName, job: &TaskJob) -> Result<JobOutput> {
@@ -224,9 +224,15 @@ impl GitJob<'_> {
             _ => return Err(Error::failed("its worktree has given no commit")),
         };
         let (change, is_empty) = self.repository.squash(&head, &target, message)?;
+        if let Some(cause) = self.worktree_of(Some(agent))?.share_submodule_commits(&change)? {
+            return Ok(JobOutput::Refused(cause));
+        }
         if self.runner.team.queue.as_ref().is_some_and(|queue| !queue.reviewers.is_empty()) {
             let dir = &self.runner.ctx.dir;
-            dir.disk.replace(&dir.diff_file(id), self.repository.describe(&change.commit)?.as_bytes())?;
+            dir.disk.replace(
+                &dir.diff_file(id),
+                self.repository.describe(&change.commit, &self.runner.secrets)?.as_bytes(),
+            )?;
         }
         Ok(JobOutput::Collected { change, is_empty })
     }
@@ -257,7 +263,7 @@ impl GitJob<'_> {
         let (_lock, worktree) = (self.runner.lock_landing()?, self.worktree_of(Some(agent))?);
         // No check is spent on what could not land afterwards.
         self.repository.check_not_in_use(self.branches)?;
-        worktree.undo_interrupted_landing(&target)?;
+        worktree.undo_interrupted_landing(&self.current_target()?)?;
         worktree.check_landable(&target, &candidate)?;
         let run = |commit: &str, checks: &[&Command]| match checks {
             [] => Ok(None),
@@ -283,7 +289,7 @@ impl GitJob<'_> {
         let (lock, mut worktree) = (self.runner.lock_landing()?, self.worktree_of(Some(agent))?);
         let candidate = Candidate { commit: commit.to_owned(), content: String::new(), files: Vec::new() };
         self.repository.check_not_in_use(self.branches)?;
-        worktree.undo_interrupted_landing(&target)?;
+        worktree.undo_interrupted_landing(&self.current_target()?)?;
         // An earlier run of this job may have moved the target, and died before it could say so.
         if worktree.land(commit, &branch, &target, &candidate)?.is_none()
             && !self.current_target().is_ok_and(|now| self.repository.is_ancestor(commit, &now.tip).unwrap_or(false))

@@ -48,14 +48,21 @@ pub fn read(dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<T
     let branches = branches.cloned().map_or_else(|| repository.choose_branches(&team.name, into), Ok)?;
     // Stamped first, so that a move during the reading is not missed.
     let files = repository.ref_files(&branches).into_iter().map(|file| (file.clone(), dir.disk.stamp(&file))).collect();
-    let Tips { target, remote, base } = repository.tips(&branches)?;
+    let Tips { target, remote, base, taken } = repository.tips(&branches)?;
     let exists = target.is_some();
     let tip = target.or(remote).or(base.clone()).map_or_else(|| repository.commit("HEAD"), Ok)?;
     let earlier = known.map(|Known { state, .. }| Searched { tip: state.tip, landed: state.landed });
     let landed = search(dir, &repository, &tip, earlier)?;
     let (mut behind, mut on_base) = (None, Vec::new());
+    let has_dropped = |base: &str| {
+        taken
+            .as_ref()
+            .filter(|_| exists)
+            .map_or(Ok(true), |taken| repository.is_ancestor(taken, base))
+            .map(|kept| !kept)
+    };
     if let Some(base) = base
-        && !repository.is_ancestor(&base, &tip)?
+        && (!repository.is_ancestor(&base, &tip)? || has_dropped(&base)?)
     {
         on_base = repository.tasks_between(Some(&tip), &base)?;
         behind = Some(base);

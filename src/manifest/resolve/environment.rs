@@ -55,7 +55,7 @@ impl Resolver<'_> {
         let environment = self.inputs.environment;
         match entries.as_ref().map_err(String::clone).and_then(|entries| env.add(entries, environment).map_err(placed))
         {
-            Ok(warnings) => self.env_warnings.extend(warnings.into_iter().map(placed)),
+            Ok(warnings) => self.apply_warnings.extend(warnings.into_iter().map(placed)),
             Err(message) => self.report(Problem::new(at, message)),
         }
         self.secret_values.extend(env.values.values().cloned());

@@ -48,8 +48,8 @@ pub struct Resolved {
     pub env_files: Vec<PathBuf>,
     /// The folders in which a new file may be a new task.
     pub task_folders: Vec<PathBuf>,
-    /// About names in env files that are not set.
-    pub env_warnings: Vec<String>,
+    /// What an apply warns of too: names in env files that are not set, and globs that find no task.
+    pub apply_warnings: Vec<String>,
     pub warnings: Option<crate::base::error::Detail>,
 }
 
@@ -112,7 +112,7 @@ struct Resolver<'a> {
     prompt_files: HashMap<PathBuf, Option<u32>>,
     /// Each file's entries, or why it cannot be read.
     env_files: HashMap<PathBuf, Result<Vec<env_file::Entry>, String>>,
-    env_warnings: IndexSet<String>,
+    apply_warnings: IndexSet<String>,
     unexpanded: BTreeMap<AgentName, BTreeMap<String, String>>,
     secret_values: BTreeSet<String>,
     webhook_env: BTreeMap<String, String>,
@@ -143,7 +143,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         text_left: text::MAX_TEAM_TEXT,
         prompt_files: HashMap::new(),
         env_files: HashMap::new(),
-        env_warnings: IndexSet::new(),
+        apply_warnings: IndexSet::new(),
         unexpanded: BTreeMap::new(),
         secret_values: BTreeSet::new(),
         webhook_env: BTreeMap::new(),
@@ -183,7 +183,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         webhook_env,
         secret_values,
         env_files,
-        env_warnings,
+        apply_warnings,
         unexpanded,
         task_folders,
         ..
@@ -201,7 +201,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         sources,
         env_files: env_files.into_keys().collect(),
         task_folders: task_folders.into_iter().collect(),
-        env_warnings: env_warnings.into_iter().collect(),
+        apply_warnings: apply_warnings.into_iter().collect(),
         warnings,
     })
 }

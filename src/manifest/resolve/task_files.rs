@@ -42,9 +42,10 @@ impl Resolver<'_> {
                     let problem = Problem::new(self.from_at(), format!("`{text}` matches no file"));
                     let hint = "write a glob from the manifest's folder, such as \"tasks/*.md\"";
                     self.report(Problem { is_warning: true, ..problem.hint(hint) });
+                    self.apply_warnings.insert(format!("`from` under [queue]: `{text}` matches no file; {hint}"));
                 }
                 Ok(mut files) => {
-                    files.sort_by_cached_key(|file| (natural_order(file), file.clone()));
+                    files.sort_by_cached_key(|file| (natural_order(&file.with_extension("")), file.clone()));
                     self.task_folders.extend(files.iter().filter_map(|file| file.parent()).map(Path::to_owned));
                     all.extend(files);
                 }

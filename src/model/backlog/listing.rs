@@ -47,7 +47,10 @@ fn task(item: &Value, secrets: &Secrets) -> Result<Task, String> {
     };
     let own = id(first_of(&["id", "number"]).ok_or("has neither `id` nor `number`")?)?;
     let task = Task::new(own, &text(&["title"])?, &text(&["prompt", "body"])?).ok_or("has no title, prompt or body")?;
-    let after = item.get("after").and_then(Value::as_array).into_iter().flatten().map(id).collect::<Result<_, _>>()?;
+    let after = first_of(&["after"])
+        .map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let after = after.iter().map(id).collect::<Result<_, _>>()?;
+    // A tracker's own `priority`, such as "high", is no order that ensemble knows.
     let priority = item.get("priority").and_then(Value::as_i64).and_then(|number| number.try_into().ok());
     Ok(Task { after, priority: priority.unwrap_or(0), ..task })
 }

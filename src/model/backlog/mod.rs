@@ -90,7 +90,7 @@ pub struct TargetState {
     /// Its tip, or while it does not exist, the commit that it is to start from.
     pub tip: String,
     pub exists: bool,
-    /// The base's tip, if the target lacks it.
+    /// The base's tip, if the target lacks it, or has commits that the base has dropped.
     pub behind: Option<String>,
     /// The newest commit with each task's trailer, on the target, and among the commits that only the base has.
     pub landed: Arc<HashMap<String, String>>,

@@ -25,6 +25,8 @@ pub struct TaskProgress {
     pub cause: Option<String>,
     /// `tasks retry` has asked for it, so the trailer that the target has does not count.
     pub is_rerun: bool,
+    /// The commit that it was last about to land as. If the target has that, it has landed, rerun or not.
+    pub candidate: Option<String>,
 }
 
 /// Only the methods of `TaskProgress` move a task from one stage to another.
@@ -243,6 +245,7 @@ impl TaskProgress {
     }
 
     pub fn begin_landing(&mut self, change: Change, before: String, commit: String) {
+        self.candidate = Some(commit.clone());
         self.stage = TaskStage::Landing { change, before, commit };
     }
 
@@ -274,7 +277,10 @@ impl TaskProgress {
     }
 
     pub fn end(&mut self, outcome: Outcome, now: Time) {
-        let had_worker = self.holds_worker();
+        let (had_worker, had_failed) = (self.holds_worker(), self.outcome() == Some(Outcome::Failed));
+        // A failed task that is then given up has begun no further attempt, and has taken no more time.
+        let now = if had_failed { self.since } else { now };
+        self.failures = self.failures.saturating_sub(u32::from(had_failed && outcome != Outcome::Failed));
         if let Some(worker) = &mut self.worker {
             worker.owed = None;
         }
@@ -297,6 +303,7 @@ impl TaskProgress {
     pub fn retry(&mut self, has_landed: bool, now: Time) {
         self.end(Outcome::Requeued, now);
         (self.failures, self.cause, self.began, self.is_rerun) = (0, None, None, has_landed);
+        self.candidate = None;
     }
 
     /// Readies it for a new team. Returns whether anything of it is worth keeping.
@@ -307,7 +314,11 @@ impl TaskProgress {
                 true
             }
             _ => {
-                *self = TaskProgress { is_rerun: self.is_rerun, ..TaskProgress::default() };
+                *self = TaskProgress {
+                    is_rerun: self.is_rerun,
+                    candidate: self.candidate.take(),
+                    ..TaskProgress::default()
+                };
                 self.is_rerun
             }
         }

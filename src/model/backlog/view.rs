@@ -80,7 +80,8 @@ impl ObservedBacklog {
 impl Backlog<'_> {
     /// The commit by which it counts as landed.
     pub fn landed_as(&self, id: &TaskId) -> Option<&str> {
-        self.target?.commit_of(id).filter(|_| !self.record.tasks.get(id).is_some_and(|progress| progress.is_rerun))
+        let rerun = self.record.tasks.get(id).filter(|progress| progress.is_rerun);
+        self.target?.commit_of(id).filter(|commit| rerun.is_none_or(|own| own.candidate.as_deref() == Some(commit)))
     }
 
     /// The tasks that it comes after, and that a tree made from the target's tip would lack.

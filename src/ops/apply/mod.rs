@@ -247,7 +247,7 @@ fn prepare(
         info.started_by = super::select::calling_team(machine);
     }
     let mut team = loaded.resolved.team(&info.id);
-    loaded.resolved.env_warnings.iter().for_each(|warning| watcher.warn(warning));
+    loaded.resolved.apply_warnings.iter().for_each(|warning| watcher.warn(warning));
     info.abandon(&options.abandon)?;
     super::hosts::warn_of_abandoned(&options.abandon, watcher);
     info.add_hosts(&team, &machine.host_name());

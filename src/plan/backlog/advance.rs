@@ -56,6 +56,17 @@ impl Planner<'_> {
             TaskStage::Returning(_) if self.record.troubles.get(&**id).is_some_and(Trouble::is_lasting) => {
                 progress.hand_back(Prompt::Cause, now)
             }
+            // Its worker may have left the worktree in a state that git refuses.
+            TaskStage::Collecting(_)
+                if let Some(trouble) = self.record.troubles.get(&**id).filter(|own| own.is_lasting())
+                    && progress
+                        .worker
+                        .as_ref()
+                        .and_then(|own| self.snapshot.agents.get(&own.agent))
+                        .is_some_and(|own| own.is_running()) =>
+            {
+                self.hand_back(id, progress, format!("its work could not be committed: {}", trouble.cause))
+            }
             TaskStage::Ending(..) => self.follow_ending(progress),
             _ => {}
         }
@@ -163,9 +174,12 @@ impl Planner<'_> {
     /// Whether the worker of a task that is ending has left off.
     pub fn has_come_to_rest(&self, progress: &TaskProgress) -> bool {
         let observed = progress.worker.as_ref().and_then(|worker| self.snapshot.agents.get(&worker.agent));
+        let told = progress.awaited().and_then(|assignment| assignment.told.as_ref());
+        let Some((observed, told)) = observed.zip(told) else { return true };
+        // What a later launch is busy with is not this task.
         matches!(progress.stage(), TaskStage::Ending(_, Some(_)))
-            || progress.last_prompt().is_none()
-            || !observed.is_some_and(|observed| is_at_work(observed) || self.is_overdue(observed))
+            || observed.launch().is_some_and(|launch| launch.id != told.launch)
+            || !(is_at_work(observed) || self.is_overdue(observed))
     }
 
     /// What the job of the task's stage has come to, once it has succeeded.

@@ -2,7 +2,7 @@
 
 use super::BacklogPlan;
 use crate::base::names::{AgentName, TaskId};
-use crate::base::text::count;
+use crate::base::text::{count, list, one_line};
 use crate::base::time::Time;
 use crate::model::backlog::job::{FOLLOWING, LISTING};
 use crate::model::backlog::progress::{Outcome, TaskProgress, TaskStage};
@@ -42,6 +42,17 @@ pub fn items(team: &Team, snapshot: &Snapshot, plan: &BacklogPlan) -> Vec<Item> 
     found.extend(failed.map(|(id, progress)| items.failed_task(id, progress)));
     found.extend(record.troubles.iter().filter_map(|(subject, trouble)| items.trouble(subject, trouble)));
     found.extend(items.failing_target());
+    if let Ok(target) = &observed.target
+        && observed.lists.listed.iter().chain(&observed.lists.added).any(|task| !task.after.is_empty())
+    {
+        let mut ids = super::order::stranded(&observed.lists.all(queue), target);
+        ids.retain(|id| !record.has_ended_as(id, Outcome::Cancelled));
+        let names = one_line(&list(&ids), 300);
+        let words = format!(
+            "these tasks wait for each other or for a task that does not exist, as `ensemble tasks` shows: {names}"
+        );
+        found.extend((!ids.is_empty()).then(|| items.notice(&format!("stranded {names}"), None, words)));
+    }
     if let Some((id, cause, at)) = &record.hook_failure {
         found.push(items.notice("hook", Some(*at), format!("task {id} has landed, but on_landed {cause}")));
     }

@@ -85,6 +85,7 @@ impl Planner<'_> {
             return false;
         };
         match observed.presence {
+            _ if self.intent.failed.contains_key(name) => false,
             Presence::Running(_) => {
                 observed.stop().is_none()
                     && hold(self.team, self.snapshot, observed, self.now).is_none()
@@ -131,7 +132,8 @@ impl Planner<'_> {
             let is_kept_waiting =
                 (is_held || observed.presence == Presence::Unknown) && self.now.since(since) > HOLD_LIMIT;
             let has_died = record.has_given_up() && !is_used(observed);
-            return if is_out(observed) || is_kept_waiting || has_died { Answer::Lost } else { Answer::Pending };
+            let cannot_start = is_out(observed) || self.intent.failed.contains_key(&observed.name);
+            return if cannot_start || is_kept_waiting || has_died { Answer::Lost } else { Answer::Pending };
         };
         let is_waiting = is_waiting(observed, &told);
         if let Some((id, failed)) = observed.result()

@@ -8,11 +8,9 @@ mod assign;
 pub(super) mod items;
 mod jobs;
 mod members;
+mod order;
 pub mod outlook;
 mod prompts;
-
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -92,6 +90,7 @@ struct Planner<'a> {
     queue: &'a Queue,
     snapshot: &'a Snapshot,
     observed: &'a ObservedBacklog,
+    intent: &'a Intent,
     now: Time,
     tasks: Vec<&'a Task>,
     by_id: HashMap<&'a TaskId, &'a Task>,
@@ -105,7 +104,8 @@ pub(super) fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent)
     let lists = next_lists(queue, observed, &mut record, now);
     let tasks = lists.as_ref().unwrap_or(&observed.lists).all(queue);
     let by_id = tasks.iter().map(|task| (&task.id, *task)).collect();
-    let mut planner = Planner { team, queue, snapshot, observed, now, tasks, by_id, record, plan: Default::default() };
+    let mut planner =
+        Planner { team, queue, snapshot, observed, intent, now, tasks, by_id, record, plan: Default::default() };
     planner.follow_edits();
     // Whoever has ended the tmux server does not want the work to go on.
     let acts = intent.is_supervisor() && (snapshot.here.server.is_some() || !snapshot.hosts.is_empty());

@@ -2,7 +2,7 @@
 
 use super::members::is_at_work;
 use crate::base::names::AgentName;
-use crate::model::backlog::job::{FOLLOWING, Job, LISTING};
+use crate::model::backlog::job::{Job, LISTING};
 use crate::model::backlog::{BacklogRecord, Trouble};
 use crate::model::snapshot::{Presence, Snapshot};
 use crate::model::team::Team;
@@ -35,7 +35,7 @@ pub fn outlook(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdic
             || !backlog.prompts.is_empty()
             || backlog.jobs.iter().any(counts)
             || passing,
-        troubles: troubles(record, has_target),
+        troubles: troubles(record),
         stuck: Vec::new(),
     };
     outlook.troubles.extend(observed.target.as_ref().err().map(|error| error.message.clone()));
@@ -63,9 +63,8 @@ pub fn outlook(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdic
     outlook
 }
 
-fn troubles(record: &BacklogRecord, has_target: bool) -> Vec<String> {
-    let blocks = |subject: &str| subject != LISTING && (subject != FOLLOWING || !has_target);
-    let lasting = record.troubles.iter().filter(|(subject, trouble)| blocks(subject) && trouble.is_lasting());
+fn troubles(record: &BacklogRecord) -> Vec<String> {
+    let lasting = record.troubles.iter().filter(|(subject, trouble)| *subject != LISTING && trouble.is_lasting());
     let command = record.troubles.get(LISTING).map(|trouble| format!("the queue's command {}", trouble.cause));
     let failure = record.target_check.as_ref().and_then(|check| check.failure.as_ref());
     let check = failure.map(|(cause, _)| format!("the check fails on the target itself, where {cause}"));
