@@ -234,6 +234,7 @@ impl World {
         agent.clear_input();
         trace!(self, "{} takes {:?}", self.describe(pid), prompt.split("\n[ensemble: your team").next().unwrap());
         self.check_prompt(pid, &prompt);
+        self.take_duty(pid, &prompt);
         self.write_transcript(pid, Event::Prompt(prompt));
         if !is_mute {
             self.work(pid);
@@ -251,7 +252,11 @@ impl World {
             match (world.has_habit(), world.rng.u8(..4)) {
                 (true, 0) => world.end_program(pid, Ending::Status(1)),
                 (true, 1) => world.open_dialog(pid),
-                (_, 2 | 3) if !is_winding_up && world.audit.is_stormy => world.say_done(pid),
+                _ if !is_winding_up && world.duty(pid).is_some() => world.finish_duty(pid),
+                (_, 2 | 3) if !is_winding_up && world.audit.is_stormy => {
+                    let fails = world.one_in(5);
+                    world.say_done(pid, fails)
+                }
                 _ => world.end_turn(pid),
             }
         });

@@ -25,7 +25,7 @@ use crate::promises::aliases;
 use crate::tasks::{Role, Scheduler, Task};
 use crate::world::{Odds, World, trace, with};
 
-const GOES_ON: &str = "10 it goes on or says so";
+pub const GOES_ON: &str = "10 it goes on or says so";
 /// Longer than any wait of ensemble's in a simulated team, the 20 s for evidence included.
 const QUIET: i64 = 30_000;
 const LONGEST_WAIT: i64 = 900_000;
@@ -35,18 +35,22 @@ pub fn check(scheduler: &mut Scheduler, mut manifest: Manifest) {
         trace!(world, "the faults stop");
         (world.odds, world.audit.is_stormy) = (Odds::default(), false);
     });
-    settle(scheduler);
-    with(|world| world.spawn(Task { name: "audit".into(), ..Task::default() }, || check_nothing_waits().unwrap()));
-    finish_commands(scheduler);
     manifest.repair();
-    check_convergence(scheduler, &manifest);
+    if manifest.queue.is_some() {
+        crate::backlog::calm::check(scheduler, &manifest);
+    } else {
+        settle(scheduler);
+        with(|world| world.spawn(Task { name: "audit".into(), ..Task::default() }, || check_nothing_waits().unwrap()));
+        finish_commands(scheduler);
+        check_convergence(scheduler, &manifest);
+    }
     check_ledger_has_no_secret();
     let down = run(scheduler, Command::Down { force: true }, &manifest);
     scheduler.run(with(|world| world.now) + QUIET, |world| world.tasks.iter().all(|task| task.has_ended));
     with(|world| check_nothing_is_left(world, down));
 }
 
-fn finish_commands(scheduler: &mut Scheduler) {
+pub fn finish_commands(scheduler: &mut Scheduler) {
     if !scheduler.run(with(|world| world.now) + LONGEST_WAIT, |world| !world.has_commands()) {
         with(|world| world.breaks(GOES_ON, "a command never ends".into()));
     }
@@ -70,7 +74,7 @@ fn settle(scheduler: &mut Scheduler) {
     }
 }
 
-fn run(scheduler: &mut Scheduler, command: Command, manifest: &Manifest) -> Report {
+pub fn run(scheduler: &mut Scheduler, command: Command, manifest: &Manifest) -> Report {
     let report = Rc::new(RefCell::new(Report::default()));
     let slot = report.clone();
     with(|world| world.run(command, manifest, move |report| *slot.borrow_mut() = report));

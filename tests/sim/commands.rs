@@ -121,8 +121,7 @@ impl World {
     }
 
     /// The agent's turn ends a moment after its `done` has returned.
-    pub fn say_done(&mut self, pid: i32) {
-        let fails = self.one_in(5);
+    pub fn say_done(&mut self, pid: i32, fails: bool) {
         let Some(agent) = self.agent(pid) else { return };
         (agent.is_winding_up, agent.has_said_done) = (true, true);
         let (from, turn) = (agent.name.to_string(), agent.turns);

@@ -21,6 +21,8 @@ use ensemble::model::process::{Ending, Family, ProcessId};
 use ensemble::model::snapshot::{Check, ObservedAgent, TmuxState};
 use ensemble::model::team::Team;
 use ensemble::model::team::host::Host;
+use ensemble::model::team::queue::Task;
+use ensemble::model::team::spec::Command;
 use ensemble::model::team_info::TeamInfo;
 use ensemble::model::transcript::Recap;
 use ensemble::store::TeamInfoFile;
@@ -29,6 +31,7 @@ use ensemble::sys::tmux::Tmux;
 use ensemble::worktree::Worktree;
 use ensemble::worktree::prepare::Preparation;
 
+use crate::backlog::{jobs, repository};
 use crate::calls::{act_on_host, call, computer_of, reach_host};
 use crate::computer::process_id;
 use crate::disk::{SimulatedDisk, TEAM_FOLDER};
@@ -184,27 +187,24 @@ impl Machine for SimulatedMachine {
     }
 
     fn read_target(&self, _: &TeamDir, _: &Team, _: Option<&Branches>) -> Result<TargetState> {
-        unreachable!("no scenario has a queue")
+        repository::read_target()
     }
 
-    fn list_tasks(
-        &self,
-        _: &Team,
-        _: &ensemble::model::team::spec::Command,
-    ) -> Result<Vec<ensemble::model::team::queue::Task>> {
-        unreachable!("no scenario has a queue")
+    fn list_tasks(&self, _: &Team, _: &Command) -> Result<Vec<Task>> {
+        jobs::list_tasks()
     }
 
-    fn jobs(&self, _: &TeamContext) -> Vec<(Job, JobState)> {
-        unreachable!("no scenario has a queue")
+    fn jobs(&self, ctx: &TeamContext) -> Vec<(Job, JobState)> {
+        jobs::states(&ctx.info.id)
     }
 
-    fn run_jobs(&self, _: &TeamContext, _: &Team, _: &BacklogRecord, _: &[Job]) {
-        unreachable!("no scenario has a queue")
+    fn run_jobs(&self, ctx: &TeamContext, _: &Team, _: &BacklogRecord, wanted: &[Job]) {
+        jobs::run_all(&ctx.info.id, wanted);
     }
 
-    fn run_job(&self, _: &TeamContext, _: &Team, _: &Branches, _: &Job) -> Result<JobOutput> {
-        unreachable!("no scenario has a queue")
+    fn run_job(&self, _: &TeamContext, _: &Team, _: &Branches, job: &Job) -> Result<JobOutput> {
+        step();
+        with(|world| world.perform_job(job)).map_err(Error::failed)
     }
 
     fn leave_hosts(&self, ctx: &mut TeamContext, _: &Team, calls: Calls<LeaveHost>) -> Replies<Option<String>> {
@@ -342,6 +342,7 @@ impl Machine for SimulatedMachine {
             world.end_marked(HERE, &ctx.info);
             world.checks.clear();
             world.audit.clearings += 1;
+            world.note_new_team();
             for task in 0..world.tasks.len() {
                 if world.tasks[task].role == Role::Supervisor {
                     world.kill_task(task);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::agent::Kind;
+use crate::backlog::manifest::{Queue, REVIEWER, WORKERS};
 use crate::world::World;
 
 pub const SECRET: &str = "sk-4f9a1c77e2d05b38";
@@ -14,6 +15,7 @@ const NAMES: [&str; 4] = ["ann", "bob", "cy", "dee"];
 #[derive(Clone, Default)]
 pub struct Manifest {
     pub agents: BTreeMap<&'static str, Declared>,
+    pub queue: Option<Queue>,
     pub has_phases: bool,
     may_use_host: bool,
     has_check: bool,
@@ -52,6 +54,7 @@ impl Manifest {
     pub fn random(world: &mut World) -> Manifest {
         let mut manifest = Manifest {
             agents: BTreeMap::new(),
+            queue: None,
             has_phases: world.one_in(4),
             may_use_host: world.one_in(5),
             has_check: world.rng.bool(),
@@ -65,6 +68,33 @@ impl Manifest {
             manifest.agents.insert(name, manifest.random_agent(world));
         }
         manifest
+    }
+
+    /// Its only agents are the queue's workers and its reviewer.
+    pub fn with_queue(world: &mut World, queue: Queue) -> Manifest {
+        let names = [Some(WORKERS), queue.settings.has_reviewer.then_some(REVIEWER)];
+        let mut manifest =
+            Manifest { agents: BTreeMap::new(), queue: Some(queue), has_phases: false, ..Manifest::random(world) };
+        for name in names.into_iter().flatten() {
+            let mut agent = manifest.random_agent(world);
+            agent.launch.kind = world.pick(&[Kind::Bot, Kind::Boxed, Kind::Claude, Kind::Claude]);
+            agent.launch.has_worktree = name == WORKERS || world.rng.bool();
+            let count = (name == WORKERS).then(|| world.rng.u8(1..=2));
+            manifest
+                .agents
+                .insert(name, Declared { brief: None, count, restart: "always", waits_for_first: false, ..agent });
+        }
+        manifest
+    }
+
+    /// An edit that leaves the agents fit for the queue.
+    fn edit_member(&mut self, world: &mut World) {
+        let name = *world.rng.choice(self.agents.keys()).unwrap();
+        let agent = self.agents.get_mut(name).unwrap();
+        match agent.count {
+            Some(count) if world.rng.bool() => agent.count = Some(3 - count),
+            _ => agent.launch.argument = format!("v{}", world.number()),
+        }
     }
 
     fn random_launch(&self, world: &mut World) -> Launch {
@@ -92,6 +122,9 @@ impl Manifest {
     }
 
     pub fn edit(&mut self, world: &mut World) {
+        if self.queue.is_some() {
+            return self.edit_member(world);
+        }
         let (name, other) = (world.pick(&NAMES), self.random_agent(world));
         let is_last = self.agents.len() == 1;
         let Some(agent) = self.agents.get_mut(name) else {
@@ -170,6 +203,7 @@ impl Manifest {
             ];
             text.extend(keys.into_iter().filter(|(is_there, _)| *is_there).map(|(_, key)| key));
         }
+        text.extend(self.queue.as_ref().map(Queue::text));
         text
     }
 }

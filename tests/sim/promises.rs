@@ -249,13 +249,20 @@ impl World {
         let is_asked = requests.iter().any(|request| !matches!(request.scope, Scope::Apply(_)));
         // The end of a phase closes its agents whatever they are doing.
         let is_phased = declared.is_some_and(|(name, _)| team.is_phased(name));
-        let has_cause =
-            is_edited || is_asked || is_phased || self.twins(pid).next().is_some() || self.is_unknowable(pid);
+        // The queue starts an agent anew for each task, and ends one that is overdue whatever it is doing.
+        let is_in_queue = team.is_in_queue(&seen.name);
+        let is_overdue = is_in_queue && self.may_be_overdue(born);
+        let has_cause = is_edited
+            || is_asked
+            || is_phased
+            || is_in_queue
+            || self.twins(pid).next().is_some()
+            || self.is_unknowable(pid);
         // Its kind has gone with the ledger, so it passes for a plain process.
         let is_unknown = self.audit.ledger_lost_at.is_some()
             && seen.kind != Kind::Claude
             && !team.kinds.contains_key(&format!("{:?}", seen.kind).to_lowercase());
-        let is_forced = is_phased || is_unknown || requests.iter().any(|request| request.is_forced);
+        let is_forced = is_phased || is_overdue || is_unknown || requests.iter().any(|request| request.is_forced);
         if !has_cause {
             self.breaks("4 the least change", format!("{who} is stopped, though it runs as declared"));
         } else if argument.is_some_and(|argument| argument == BROKEN) && !is_asked && !is_phased {

@@ -9,17 +9,20 @@ use ensemble::model::launch::LaunchFlags;
 use ensemble::model::message::Manner;
 use ensemble::plan::Ask;
 
-use crate::calm;
 use crate::commands::Command;
 use crate::manifest::Manifest;
 use crate::tasks::Scheduler;
 use crate::world::{Odds, World, trace, with};
+use crate::{backlog, calm};
+
+/// One seed in so many has a team with a queue.
+const QUEUE_EVERY: u64 = 5;
 
 /// Runs the seed in a new world. The world is left as it ended, for its trace and its broken promise.
 pub fn run(scheduler: &mut Scheduler, seed: u64, is_traced: bool) {
     let (manifest, end) = with(|world| {
         *world = World::new(seed, is_traced);
-        plan_storm(world)
+        plan_storm(world, seed % QUEUE_EVERY == QUEUE_EVERY - 1)
     });
     scheduler.run(end, |_| false);
     let manifest = manifest.borrow().clone();
@@ -30,7 +33,7 @@ pub fn run(scheduler: &mut Scheduler, seed: u64, is_traced: bool) {
 }
 
 /// Returns the manifest, which the storm edits, and when the storm is over.
-fn plan_storm(world: &mut World) -> (Rc<RefCell<Manifest>>, i64) {
+fn plan_storm(world: &mut World, has_queue: bool) -> (Rc<RefCell<Manifest>>, i64) {
     // Each run has its own mix, so that some are all races and others all faults.
     world.odds = Odds {
         call: world.pick(&[0, 0, 100, 25]),
@@ -39,12 +42,13 @@ fn plan_storm(world: &mut World) -> (Rc<RefCell<Manifest>>, i64) {
         person: world.pick(&[0, 0, 8, 3]),
     };
     world.audit.is_stormy = true;
-    let manifest = Manifest::random(world);
+    let manifest = if has_queue { backlog::storm::begin(world) } else { Manifest::random(world) };
     trace!(world, "{:?}\n{}", world.odds, manifest.text());
     world.run(Command::Apply { flags: LaunchFlags::default(), policy: WaitPolicy::Usual }, &manifest, drop);
     let (manifest, mut at) = (Rc::new(RefCell::new(manifest)), 0);
     for _ in 0..world.rng.u8(2..=6) {
-        at += world.delay(4000);
+        // A task takes seconds, and each of its stages is to be met.
+        at += if has_queue && world.rng.bool() { world.rng.i64(0..3000) } else { world.delay(4000) };
         let manifest = manifest.clone();
         world.after(at, move |world| happen(world, &mut manifest.borrow_mut()));
     }
@@ -52,6 +56,9 @@ fn plan_storm(world: &mut World) -> (Rc<RefCell<Manifest>>, i64) {
 }
 
 fn happen(world: &mut World, manifest: &mut Manifest) {
+    if manifest.queue.is_some() && world.rng.bool() {
+        return backlog::storm::happen(world, manifest);
+    }
     let names: Vec<&str> = manifest.agents.keys().copied().chain(["all"]).collect();
     let (who, force) = (world.pick(&names).to_owned(), world.one_in(3));
     let policy = world.pick(&[WaitPolicy::Usual, WaitPolicy::None, WaitPolicy::Timeout(Duration::from_secs(2))]);
@@ -76,10 +83,23 @@ fn happen(world: &mut World, manifest: &mut Manifest) {
         _ => return mishap(world),
     };
     let task = world.run(command, manifest, drop);
-    if world.one_in(8) {
-        // Ctrl-C.
-        let delay = world.delay(2000);
-        world.after(delay, move |world| world.kill_task(task));
+    world.may_interrupt(task);
+}
+
+impl World {
+    pub fn lose_ledger(&mut self) {
+        trace!(self, "the ledger is lost");
+        self.files.by_path.retain(|path, _| !path.ends_with("ledger.db"));
+        self.audit.ledger_lost_at = Some(self.now);
+        self.note_change();
+    }
+
+    /// Ctrl-C.
+    pub fn may_interrupt(&mut self, task: usize) {
+        if self.one_in(8) {
+            let delay = self.delay(2000);
+            self.after(delay, move |world| world.kill_task(task));
+        }
     }
 }
 
@@ -107,11 +127,6 @@ fn mishap(world: &mut World) {
                 world.kill_task(task);
             }
         }
-        _ => {
-            trace!(world, "the ledger is lost");
-            world.files.by_path.retain(|path, _| !path.ends_with("ledger.db"));
-            world.audit.ledger_lost_at = Some(world.now);
-            world.note_change();
-        }
+        _ => world.lose_ledger(),
     }
 }

@@ -113,7 +113,8 @@ pub fn wait(alarms: &Alarms<'_>) -> bool {
         let is_poll = until != i64::MAX;
         let condition = move |world: &World| {
             (is_poll && world.now >= due && world.changes != known)
-                || (has_claim && world.supervisor.is_some_and(|(_, is_called)| is_called))
+                || (has_claim
+                    && world.supervisor.is_some_and(|(_, is_called)| is_called || world.backlog.has_job_ended))
                 || processes.iter().any(|process| !world.is_alive(process.pid))
                 || files.iter().any(|(file, known)| stamp(world, file) != *known)
         };
@@ -121,6 +122,7 @@ pub fn wait(alarms: &Alarms<'_>) -> bool {
     }));
     with(|world| {
         (world.task().known_changes, world.task().woke_at) = (world.changes, world.now);
+        world.backlog.has_job_ended &= !has_claim;
         has_claim && world.supervisor.as_mut().is_some_and(|(_, is_called)| std::mem::take(is_called))
     })
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use ensemble::base::time::Time;
 use fastrand::Rng;
 
+use crate::backlog::Backlog;
 use crate::computer::{Computer, Program};
 use crate::disk::Files;
 use crate::promises::Audit;
@@ -80,6 +81,7 @@ pub struct World {
     pub cut_since: Option<i64>,
     /// When each phase check ends, and whether it passes.
     pub checks: BTreeMap<(u32, Time), (i64, bool)>,
+    pub backlog: Backlog,
     pub audit: Audit,
     /// How often anything that ensemble can observe has changed, and when it last did.
     pub changes: u64,
@@ -104,6 +106,7 @@ impl World {
             supervisor: None,
             cut_since: None,
             checks: BTreeMap::new(),
+            backlog: Backlog::default(),
             audit: Audit::default(),
             changes: 0,
             changed_at: START,

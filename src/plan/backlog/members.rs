@@ -7,6 +7,7 @@ use super::{FreshStart, Planner};
 use crate::base::names::AgentName;
 use crate::base::time::{Time, show_duration};
 use crate::model::backlog::progress::{Assignment, Prompt, TaskStage, Told};
+use crate::model::launch::Launch;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::plan::lifecycle::hold;
 
@@ -136,8 +137,10 @@ impl Planner<'_> {
             return if cannot_start || is_kept_waiting || has_died { Answer::Lost } else { Answer::Pending };
         };
         let is_waiting = is_waiting(observed, &told);
+        // A ledger that has been rebuilt counts its messages from the start again.
+        let is_later = observed.launch().is_some_and(Launch::was_found) && observed.mail.done_at > Some(told.at);
         if let Some((id, failed)) = observed.result()
-            && id > told.message
+            && (id > told.message || is_later)
             && !is_waiting
             && assignment.owed.is_none()
         {
