@@ -73,8 +73,6 @@ fn the_promises_hold() {
         searches.into_iter().flat_map(|search| search.join().unwrap()).collect()
     });
     failures.sort();
-    for (seed, _) in &failures {
-        std::fs::write(format!("/tmp/simtr/{seed}"), trace_of(*seed)).unwrap();
     let only = (seeds.end == seeds.start + 1).then_some(seeds.start);
     if let Some(seed) = failures.first().map(|(seed, _)| *seed).or(only) {
         println!("The trace of seed {seed}:\n{}", trace_of(seed));

@@ -81,12 +81,17 @@ impl World {
         let Some(own) = self.live_job(number) else { return };
         own.has_acted = true;
         let (job, owner, failure) = (own.job.clone(), own.owner, Err("git was killed".to_owned()));
+        // The moments on either side of the swap are short, and matter most.
+        let is_at_risk = self.audit.is_stormy && matches!(job, Job::Task(_, _, TaskJob::Land { .. }));
+        if is_at_risk && self.one_in(4) {
+            self.commit_on_target();
+        }
         let result = match fault {
             Fault::Fails => failure,
             Fault::LosesReply => self.perform_job(&job).and(failure),
             Fault::None | Fault::Hangs(_) => self.perform_job(&job),
         };
-        if matches!(result, Ok(JobOutput::Landed(_))) && self.audit.is_stormy && self.one_in(4) {
+        if is_at_risk && self.one_in(4) {
             self.kill_task(owner);
         }
         let delay = self.delay(200);

@@ -128,7 +128,14 @@ impl World {
     /// With no faults about, a `done` moves its task on, and not only the timeout.
     pub fn check_done_is_heard(&mut self, pid: i32, task: String) {
         let state = move |world: &mut World| {
-            let told = world.stored_backlog().tasks.get(&*task)?.awaited()?.told.clone()?;
+            let told = world
+                .stored_backlog()
+                .tasks
+                .get(&*task)
+                .filter(|own| own.outcome().is_none())?
+                .awaited()?
+                .told
+                .clone()?;
             let is_supervised = world.supervisor.is_some() && world.files.ledger().is_some() && !world.is_faulty();
             let is_own = world.programs[&pid].marker.ends_with(&*told.launch);
             Some((told, world.agent(pid)?.turns)).filter(|_| is_supervised && is_own)
