@@ -15,8 +15,8 @@ use crate::tasks::Scheduler;
 use crate::world::{Odds, World, trace, with};
 use crate::{backlog, calm};
 
-/// One seed in so many has a team with a queue.
-const QUEUE_EVERY: u64 = 5;
+/// One seed in so many has a team with a queue, and takes twice as long. An odd number spreads those over the threads.
+const QUEUE_EVERY: u64 = 7;
 
 /// Runs the seed in a new world. The world is left as it ended, for its trace and its broken promise.
 pub fn run(scheduler: &mut Scheduler, seed: u64, is_traced: bool) {

@@ -89,12 +89,13 @@ fn settle(scheduler: &mut Scheduler) {
     with(|world| world.breaks(GOES_ON, "the queue never comes to rest".into()));
 }
 
-/// Whether the team is down or has lost its ledger, or an agent of it does not run.
+/// Whether the team is down, has lost its ledger or has had no command since a reboot, or an agent of it does not run.
 fn needs_a_person() -> Result<bool> {
     let Some(mut ctx) = TeamContext::open(&SimulatedMachine, &team_dir())? else { return Ok(true) };
     let Some(generation) = ctx.ledger.generation()? else { return Ok(true) };
     let runs = |name| with(|world| world.agents().any(|(_, agent)| agent.name == name));
     Ok(ctx.info.state() == TeamState::AwaitingHosts
+        || with(|world| world.backlog.has_rebooted && world.supervisor.is_none())
         || !Environments::exist(&ctx.dir)
         || !generation.team.agents.keys().cloned().all(runs))
 }

@@ -1,6 +1,10 @@
 //! What a simulated worker or reviewer makes of the queue's prompts.
 
+use crate::agent::Agent;
 use crate::world::{World, trace};
+
+/// Longer than the queue's timeout.
+const LONG_TURN: i64 = 30_000;
 
 /// What a conversation has been asked for.
 #[derive(Clone, PartialEq, Debug)]
@@ -36,7 +40,7 @@ impl World {
     pub fn finish_duty(&mut self, pid: i32) {
         let (Some(duty), fails) = (self.duty(pid).cloned(), self.one_in(6)) else { return };
         match (self.one_in(self.odds.habit), self.rng.u8(..3)) {
-            (true, 0) => return trace!(self, "{} works on for ever", self.describe(pid)),
+            (true, 0) => return self.get_stuck(pid, &duty),
             (true, 1) => return self.end_turn(pid),
             (true, _) if duty.change.is_none() => {}
             _ => self.do_duty(pid, &duty, fails),
@@ -44,6 +48,19 @@ impl World {
         trace!(self, "{} says done, as a failure: {fails}", self.describe(pid));
         self.say_done(pid, fails);
         self.check_done_is_heard(pid, duty.task);
+    }
+
+    /// The queue ends no turn of an agent that it does not wait for, and a review may be called off at any time.
+    fn get_stuck(&mut self, pid: i32, duty: &Duty) {
+        trace!(self, "{} is stuck in its turn", self.describe(pid));
+        let Agent { name, turns, .. } = self.agent(pid).unwrap().clone();
+        if duty.change.is_some() || !self.stored_backlog().awaits_answer_of(&name) {
+            self.after(LONG_TURN, move |world| {
+                if world.agent(pid).is_some_and(|agent| agent.turns == turns) {
+                    world.end_turn(pid);
+                }
+            });
+        }
     }
 
     fn do_duty(&mut self, pid: i32, duty: &Duty, fails: bool) {

@@ -35,6 +35,7 @@ pub struct Backlog {
     /// The tasks that the queue's command prints, unless it fails.
     listed: Vec<String>,
     command_fails: bool,
+    has_rebooted: bool,
     /// What each conversation is about.
     duties: BTreeMap<String, Duty>,
     /// Every task that there has been, by its id.

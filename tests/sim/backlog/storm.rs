@@ -68,6 +68,7 @@ fn change_listing(world: &mut World) {
 fn reboot(world: &mut World) {
     trace!(world, "the computer reboots");
     world.audit.clearings += 1;
+    world.backlog.has_rebooted = true;
     (0..world.tasks.len()).for_each(|task| world.kill_task(task));
     let panes: Vec<_> = world.computers[HERE].panes.keys().copied().collect();
     panes.into_iter().for_each(|pane| world.close_pane(HERE, pane));
