@@ -139,7 +139,9 @@ impl Goal for Supervise<'_> {
     }
 
     fn called(&mut self, engine: &mut Engine<'_>) {
-        if self.called.is_some_and(|called| engine.ctx.now().since(called) < FLOOD) {
+        // The end of a job is a call too, and a worker may be waiting for the next.
+        let is_flood = self.called.is_some_and(|called| engine.ctx.now().since(called) < FLOOD);
+        if is_flood && engine.ctx.machine.jobs(engine.ctx).is_empty() {
             engine.ctx.dir.disk.sleep(FLOOD);
         }
         (self.called, self.busy_passes) = (Some(engine.ctx.now()), 0);

@@ -21,6 +21,7 @@ mod resize;
 mod stop;
 mod updates;
 pub mod verdict;
+mod wake;
 pub mod watchdog;
 pub mod work;
 

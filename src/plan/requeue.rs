@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::verdict::{Finding, Standing, Verdict};
+pub use super::wake::Requeue;
 use super::{Intent, Plan, Wait, delivery, phases, watchdog};
 use crate::base::time::Time;
 use crate::model::agent_state::{RECENT, State};
@@ -24,18 +25,6 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 pub const MOST_IN_A_ROW: u32 = 5;
 pub const MOST_IN_AN_HOUR: usize = 20;
 pub const HOUR: Duration = Duration::from_secs(3600);
-
-/// What the team waits for. An earlier variant needs closer attention than a later one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Requeue {
-    /// Something is due.
-    Now,
-    /// A screen or a file will change, which only polling shows.
-    Screens,
-    At(Time),
-    /// A process may end, or a command may call.
-    Exits,
-}
 
 /// The one answer to whether the team needs a supervisor, and what wakes that. `None` if nothing is pending.
 pub fn requeue(team: &Team, snapshot: &Snapshot) -> Option<Requeue> {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::status::{or_dash, short_path, state_cell, titles};
-use super::{BOLD, GREY, JSON_FORMAT, PLAIN, aligned, paint};
+use super::status::{short_path, state_cell};
+use super::{BOLD, GREY, JSON_FORMAT, PLAIN, aligned, or_dash, paint, titles};
 use crate::base::text::one_line;
 use crate::ops::list::Listed;
 

@@ -50,6 +50,14 @@ pub fn age(since: Time) -> String {
 
 pub type Cell = (Style, String);
 
+pub fn or_dash(text: Option<String>) -> Cell {
+    text.map_or((GREY, "-".into()), |text| (PLAIN, text))
+}
+
+pub fn titles(titles: &[&str]) -> Vec<Cell> {
+    titles.iter().map(|title| (GREY, title.to_string())).collect()
+}
+
 /// Rows with their columns lined up, one line for each.
 pub fn aligned(rows: &[Vec<Cell>]) -> Vec<String> {
     let mut widths: Vec<usize> = Vec::new();

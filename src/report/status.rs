@@ -7,7 +7,8 @@ use anstyle::Style;
 
 use super::describe::{self, Row};
 use super::{
-    BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, age, aligned, inbox, paint, plan, tasks, webhooks, wire,
+    BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, age, aligned, inbox, or_dash, paint, plan, tasks, titles,
+    webhooks, wire,
 };
 use crate::base::text::{list, one_line};
 use crate::base::time::Time;
@@ -56,14 +57,6 @@ pub fn tokens(tokens: u64) -> String {
         10_000..10_000_000 => format!("{}k", tokens / 1000),
         _ => format!("{}M", tokens / 1_000_000),
     }
-}
-
-pub fn or_dash(text: Option<String>) -> Cell {
-    text.map_or((GREY, "-".into()), |text| (PLAIN, text))
-}
-
-pub fn titles(titles: &[&str]) -> Vec<Cell> {
-    titles.iter().map(|title| (GREY, title.to_string())).collect()
 }
 
 /// The actions that `apply` would take. A brief or a task that is already queued does not count as drift.

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 
-use super::status::{or_dash, titles};
-use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, feed, paint, wire};
-use crate::base::text::{count, list, one_line};
+use super::{BOLD, CYAN, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, aligned, or_dash, paint, titles, wire};
+use crate::base::text::{count, list, one_line, without_escapes};
 use crate::base::time::Time;
 use crate::model::backlog::view::{TaskState, TaskView};
 use crate::ops::tasks::Tasks;
@@ -89,7 +88,7 @@ pub fn table<'a>(tasks: impl IntoIterator<Item = &'a TaskView>) -> Vec<String> {
     for (task, line) in tasks.iter().zip(rows) {
         lines.push(line);
         let style = if task.state.is_to_run() { GREY } else { YELLOW };
-        let reason = task.reason.as_deref().map(|reason| one_line(&feed::clean(reason), REASON_LENGTH));
+        let reason = task.reason.as_deref().map(|reason| one_line(&without_escapes(reason), REASON_LENGTH));
         lines.extend(reason.map(|reason| paint(style, format!("  ! {reason}"))));
         if let Some(branch) = task.branch.as_ref().filter(|_| !task.state.is_in_work()) {
             lines.push(paint(GREY, format!("  its work is on {branch}")));

@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 /// The working folder that has this branch checked out.
 pub fn holder(git: Git<'_>, branch: &str) -> Result<Option<PathBuf>> {
     // git lists a submodule's own folder under the name of its repository.
-    if git.call("rev-parse --is-inside-work-tree").text()? == "true" && git.branch()?.as_deref() == Some(branch) {
+    if git.branch()?.as_deref() == Some(branch) && git.call("rev-parse --is-inside-work-tree").text()? == "true" {
         return Ok(Some(git.folder.to_owned()));
     }
     let (listed, wanted) = (git.call("worktree list --porcelain -z").bytes()?, format!("branch refs/heads/{branch}"));

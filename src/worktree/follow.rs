@@ -4,16 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use super::history::Signing;
 use super::land::Candidate;
-use super::target::Repository;
+use super::target::{Repository, taken_ref};
 use super::work::Target;
 use crate::base::error::{Error, Result};
 use crate::base::text::list_paths;
 use crate::model::backlog::{Branches, trailer};
-
-/// The ref that holds the last commit of the base that the target has taken in.
-pub(super) fn taken_ref(target: &str) -> String {
-    format!("refs/ensemble/base/{target}")
-}
 
 impl Repository {
     pub fn create_target(&self, target: &Target) -> Result<()> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use crate::base::child;
 use crate::base::error::{Context, Error, Result};
-use crate::base::git::REPOSITORY_VARIABLES;
+use crate::base::git::{REPOSITORY_VARIABLES, git_dir};
 use crate::base::text::{last_lines, one_line};
 use crate::store::environment::Variables;
 
@@ -52,6 +52,11 @@ impl<'a> Git<'a> {
     /// Names the repository explicitly, so that git does not search for one in or above the folder.
     pub fn with_git_dir(self, git_dir: &'a Path) -> Self {
         Git { git_dir: Some(git_dir), ..self }
+    }
+
+    /// git's folder for it, if that is known without asking git.
+    pub fn known_git_dir(self) -> Option<PathBuf> {
+        self.git_dir.map(Path::to_owned).or_else(|| self.folder.join(".git").exists().then(|| git_dir(self.folder)))
     }
 
     /// Uses another index file, so that the folder's own stays unchanged.

@@ -64,7 +64,12 @@ fn parse_differences(bytes: &[u8]) -> Vec<Difference> {
 
 impl Git<'_> {
     pub fn commit(self, revision: &str) -> Result<Option<String>> {
-        let id = self.call("rev-parse --quiet --verify --end-of-options").arg(revision).answer()?;
+        let verify = || self.call("rev-parse --quiet --verify --end-of-options");
+        if let Ok(Some(id)) = verify().arg(format!("{revision}^{{commit}}")).answer() {
+            return Ok(Some(id));
+        }
+        // That cannot tell a name that is missing from one whose commit is.
+        let id = verify().arg(revision).answer()?;
         // A worktree that git has only begun to make has a HEAD of zeros.
         let id = id.filter(|id| id.bytes().any(|digit| digit != b'0'));
         id.map(|id| self.call("rev-parse --verify").arg(format!("{id}^{{commit}}")).text()).transpose()
@@ -84,6 +89,12 @@ impl Git<'_> {
 
     /// `None` if HEAD is detached.
     pub fn branch(self) -> Result<Option<String>> {
+        // A landing asks this often. A repository with a reftable has `.invalid` in the file.
+        let head = self.known_git_dir().and_then(|folder| std::fs::read_to_string(folder.join("HEAD")).ok());
+        let name = head.as_deref().and_then(|head| head.trim_end().strip_prefix("ref: refs/heads/"));
+        if let Some(name) = name.filter(|name| *name != ".invalid") {
+            return Ok(Some(name.to_owned()));
+        }
         Ok(Some(self.call("branch --show-current").text()?).filter(|name| !name.is_empty()))
     }
 

@@ -131,7 +131,7 @@ impl Git<'_> {
             ("sequencer", "cherry-pick"),
             ("BISECT_LOG", "bisect"),
         ];
-        let head = self.own_file("HEAD")?;
+        let head = self.known_git_dir().map_or_else(|| self.own_file("HEAD"), |folder| Ok(folder.join("HEAD")))?;
         Ok(SIGNS.into_iter().find(|(file, _)| head.with_file_name(file).exists()).map(|(_, name)| name))
     }
 }

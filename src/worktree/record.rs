@@ -43,7 +43,7 @@ pub struct Worktree {
     pub(super) unfinished_commits: Vec<String>,
     /// What the queue last prepared it for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) task: Option<super::task::TaskUse>,
+    pub(super) task: Option<TaskUse>,
     /// Its entry in the repository, which holds its HEAD, index, reflog and submodules.
     #[serde(skip)]
     pub(super) git_dir: Option<PathBuf>,
@@ -68,6 +68,16 @@ pub struct Landing {
     pub work: String,
     pub before: String,
     pub after: String,
+}
+
+/// What a worktree was last prepared for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskUse {
+    pub assignment: String,
+    /// `None` for a review.
+    pub branch: Option<String>,
+    /// A commit that has landed or is kept elsewhere. Neither it nor a branch that is still at it need stay.
+    pub expendable: Option<String>,
 }
 
 /// The files beside a worktree's folder.

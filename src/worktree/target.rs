@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::follow::taken_ref;
 use super::git::Git;
 use super::history::Signing;
 use super::land::{Candidate, Trial};
@@ -38,6 +37,11 @@ pub struct Tips {
     pub base: Option<String>,
     /// The last commit of the base that the target has taken in.
     pub taken: Option<String>,
+}
+
+/// The ref that holds the last commit of the base that the target has taken in.
+pub(super) fn taken_ref(target: &str) -> String {
+    format!("refs/ensemble/base/{target}")
 }
 
 impl Repository {

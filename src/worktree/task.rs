@@ -2,15 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::content::Extent;
 use super::copies::Originals;
 use super::discard::OPERATION_FILES;
 use super::git::{Git, fields, path};
 use super::history::Signing;
 use super::provided::Provided;
-use super::record::Sidecar;
+use super::record::{Sidecar, TaskUse};
 use super::remove::Saved;
 use super::sync::Readiness;
 use super::unique::{Branch, Unique};
@@ -21,16 +19,6 @@ use crate::model::backlog::progress::Change;
 use crate::model::team::Worktrees;
 use crate::model::team::queue::TASK_BRANCHES;
 use crate::store::TeamDir;
-
-/// What a worktree was last prepared for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TaskUse {
-    assignment: String,
-    /// `None` for a review.
-    branch: Option<String>,
-    /// A commit that has landed or is kept elsewhere. Neither it nor a branch that is still at it need stay.
-    expendable: Option<String>,
-}
 
 fn is_task_branch(branch: &str) -> bool {
     match branch.split('/').collect::<Vec<_>>()[..] {

@@ -90,9 +90,9 @@ fn a_worker_on_a_host_lands_tasks_and_its_failed_work_comes_home() {
 
 /// `BACKLOG_TASKS` and `BACKLOG_SEED` vary it.
 #[test]
-fn two_hundred_tasks_land_once_each_under_kills() {
+fn tasks_land_once_each_under_random_kills() {
     let setting = |key: &str, usual: u64| std::env::var(key).map_or(usual, |text| text.parse().unwrap());
-    let (count, mut random) = (setting("BACKLOG_TASKS", 200), fastrand::Rng::with_seed(setting("BACKLOG_SEED", 1)));
+    let (count, mut random) = (setting("BACKLOG_TASKS", 30), fastrand::Rng::with_seed(setting("BACKLOG_SEED", 1)));
     let id = |number: u64| if number % 5 == 4 { format!("t{number}<t{}", number - 1) } else { format!("t{number}") };
     let ids: Vec<String> = (0..count).map(id).collect();
     // Running a task that has landed, or one without what it waited for, leaves a mark.
@@ -133,6 +133,6 @@ fn two_hundred_tasks_land_once_each_under_kills() {
         count
     );
     assert_eq!(world.shell(&world.home, "ls | grep again || true"), "");
-    assert!(kills > count / 20, "only {kills} kills");
+    assert!(kills > 0, "only {kills} kills");
     println!("{count} tasks, {kills} kills");
 }

@@ -21,7 +21,7 @@ struct FrontMatter {
 }
 
 impl Resolver<'_> {
-    fn from_at(&self) -> Span {
+    fn globs_at(&self) -> Span {
         self.tree.get_or_self("queue").get_or_self("from").at
     }
 
@@ -39,7 +39,7 @@ impl Resolver<'_> {
                 });
             match found {
                 Ok(files) if files.is_empty() => {
-                    let problem = Problem::new(self.from_at(), format!("`{text}` matches no file"));
+                    let problem = Problem::new(self.globs_at(), format!("`{text}` matches no file"));
                     let hint = "write a glob from the manifest's folder, such as \"tasks/*.md\"";
                     self.report(Problem { is_warning: true, ..problem.hint(hint) });
                     self.apply_warnings.insert(format!("`from` under [queue]: `{text}` matches no file; {hint}"));
@@ -49,7 +49,7 @@ impl Resolver<'_> {
                     self.task_folders.extend(files.iter().filter_map(|file| file.parent()).map(Path::to_owned));
                     all.extend(files);
                 }
-                Err(cause) => self.report(Problem::new(self.from_at(), cause)),
+                Err(cause) => self.report(Problem::new(self.globs_at(), cause)),
             }
             self.task_folders.insert(folder);
         }
@@ -60,7 +60,7 @@ impl Resolver<'_> {
         let name = self.inputs.files.display_name(path);
         let text = match read_text(self.inputs.files, path, MAX_PROMPT) {
             _ if self.text_left == 0 => return None,
-            Ok(text) if self.take_text(text.len(), self.from_at()) => text,
+            Ok(text) if self.take_text(text.len(), self.globs_at()) => text,
             Ok(_) => return None,
             Err(error) => {
                 let cause = if error == ReadError::TooLarge {
@@ -68,7 +68,7 @@ impl Resolver<'_> {
                 } else {
                     error.to_string()
                 };
-                self.report(Problem::new(self.from_at(), format!("cannot read the task {name}: {cause}")));
+                self.report(Problem::new(self.globs_at(), format!("cannot read the task {name}: {cause}")));
                 return None;
             }
         };
