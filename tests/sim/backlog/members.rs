@@ -34,6 +34,7 @@ impl World {
             self.backlog.duties.insert(conversation, duty);
         }
         self.check_attempt(pid, prompt);
+        self.backlog.prompted_at.insert(pid, self.time());
     }
 
     /// It comes to the end of a turn in which it has a duty.

@@ -12,6 +12,7 @@ pub mod storm;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ensemble::base::time::Time;
 use ensemble::model::backlog::BacklogRecord;
 
 use crate::disk::TEAM_FOLDER;
@@ -38,6 +39,8 @@ pub struct Backlog {
     has_rebooted: bool,
     /// What each conversation is about.
     duties: BTreeMap<String, Duty>,
+    /// When each process last took a prompt.
+    prompted_at: BTreeMap<i32, Time>,
     /// Every task that there has been, by its id.
     tasks: BTreeMap<String, TaskAudit>,
 }

@@ -137,8 +137,9 @@ impl World {
                 .told
                 .clone()?;
             let is_supervised = world.supervisor.is_some() && world.files.ledger().is_some() && !world.is_faulty();
-            let is_own = world.programs[&pid].marker.ends_with(&*told.launch);
-            Some((told, world.agent(pid)?.turns)).filter(|_| is_supervised && is_own)
+            let is_answer = world.programs[&pid].marker.ends_with(&*told.launch)
+                && world.backlog.prompted_at.get(&pid) >= Some(&told.at);
+            Some((told, world.agent(pid)?.turns)).filter(|_| is_supervised && is_answer)
         };
         let Some(before) = state(self).filter(|_| !self.audit.is_stormy) else { return };
         self.after(HEARING, move |world| {

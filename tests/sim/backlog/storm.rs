@@ -29,10 +29,13 @@ pub fn happen(world: &mut World, manifest: &mut Manifest) {
             apply(world, manifest)
         }
         7 | 12 => {
-            if world.rng.bool() {
-                reboot(world)
-            } else {
-                world.lose_ledger()
+            match world.rng.u8(..5) {
+                0 | 1 => reboot(world),
+                2 if world.computers[FAR].began.is_none() => {
+                    world.lose_ledger();
+                    lose_state_folder(world);
+                }
+                _ => world.lose_ledger(),
             }
             let (delay, manifest) = (world.delay(2000) + 1, manifest.clone());
             return world.after(delay, move |world| _ = apply(world, &manifest));
@@ -76,10 +79,14 @@ fn reboot(world: &mut World) {
     let programs: Vec<i32> = here.map(|(&pid, _)| pid).collect();
     programs.into_iter().for_each(|pid| world.end_program(pid, Ending::Signal(9)));
     if world.rng.bool() && world.computers[FAR].began.is_none() {
-        trace!(world, "the state folder is lost");
-        world.files.by_path.clear();
         world.backlog.repository.trees.clear();
-        world.backlog.tasks.values_mut().for_each(|task| task.is_cancelled = false);
-        world.note_new_team();
+        lose_state_folder(world);
     }
+}
+
+fn lose_state_folder(world: &mut World) {
+    trace!(world, "the state folder is lost");
+    world.files.by_path.clear();
+    world.backlog.tasks.values_mut().for_each(|task| task.is_cancelled = false);
+    world.note_new_team();
 }
