@@ -1,7 +1,8 @@
 //! Questions about commits, and new commits that no branch points to yet. Nothing here changes a file or a ref.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use super::git::{Git, fields, path};
 use crate::base::error::Result;
@@ -190,7 +191,12 @@ impl Git<'_> {
 
     /// The options that make ensemble the author. Empty if git has a user configured.
     pub fn identity(self) -> Result<&'static [&'static str]> {
-        let has_user = self.call("var GIT_COMMITTER_IDENT").output()?.status.success();
+        // A landing makes several commits, and a user that is configured stays so.
+        static WITH_USER: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+        let known = || WITH_USER.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_known = known().contains(self.folder);
+        let has_user = is_known || self.call("var GIT_COMMITTER_IDENT").output()?.status.success();
+        known().extend(has_user.then(|| self.folder.to_owned()));
         Ok(if has_user { &[] } else { &["-c", "user.name=ensemble", "-c", "user.email=ensemble@localhost"] })
     }
 

@@ -152,6 +152,9 @@ impl Worktree {
                 return refusal(what, checkout::RESTORE);
             }
         }
+        if !git.differences(&target.tip, &candidate.commit)?.iter().any(|moved| moved.new_pointer().is_some()) {
+            return Ok(Vec::new());
+        }
         let source = holder.map_or_else(|| self.sources().map(|sources| sources[0].clone()), Ok)?;
         submodules::transfers(git.within(&source), &self.path, &target.tip, &candidate.commit)
     }

@@ -116,6 +116,16 @@ fn a_timeout_uses_up_an_attempt_and_the_last_one_frees_the_worker() {
 }
 
 #[test]
+fn a_reviewer_that_hangs_on_a_cancelled_task_is_ended_at_its_timeout() {
+    let more = format!("reviewer = 'critic'\ntimeout = '8s'\n{}stop_timeout = '200ms'\n{}", critic(), tasks("a b"));
+    let world = backlog(1, &more, "review:1) await never;;");
+    world.ok("apply");
+    world.await_prompts("review", 1);
+    world.ok("tasks cancel a");
+    world.await_task("b", "landed");
+}
+
+#[test]
 fn setup_is_reused_and_nothing_of_a_task_reaches_the_next() {
     let setup = "[worktree]\nsetup = 'echo x >>$HOME/setups; mkdir -p node_modules; touch node_modules/made'\n";
     let cases = "a:*) mkdir out; touch out/junk loose; echo edit >shared; (setsid sleep 300 </dev/null >/dev/null 2>&1 & echo $! >$HOME/job); \

@@ -27,6 +27,8 @@ pub struct TaskProgress {
     pub is_rerun: bool,
     /// The commit that it was last about to land as. If the target has that, it has landed, rerun or not.
     pub candidate: Option<String>,
+    /// A review that an edit or an ending has called off, while its reviewer may still be at it.
+    pub called_off: Option<Assignment>,
 }
 
 /// Only the methods of `TaskProgress` move a task from one stage to another.
@@ -202,7 +204,12 @@ impl TaskProgress {
     /// Its text has changed, so whatever was made of the old one goes back to the worker.
     pub fn edit(&mut self, task: &Task, now: Time) {
         (self.title, self.digest) = (task.title.clone(), Some(task.digest()));
+        self.call_off_review();
         self.hand_back(Prompt::Edit, now);
+    }
+
+    fn call_off_review(&mut self) {
+        self.called_off = self.review().cloned().or(self.called_off.take());
     }
 
     pub fn hand_back(&mut self, prompt: Prompt, now: Time) {
@@ -277,6 +284,7 @@ impl TaskProgress {
     }
 
     pub fn end(&mut self, outcome: Outcome, now: Time) {
+        self.call_off_review();
         let (had_worker, had_failed) = (self.holds_worker(), self.outcome() == Some(Outcome::Failed));
         // A failed task that is then given up has begun no further attempt, and has taken no more time.
         let now = if had_failed { self.since } else { now };

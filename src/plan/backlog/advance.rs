@@ -17,6 +17,7 @@ impl Planner<'_> {
         self.record
             .overdue
             .retain(|name, id| agents.get(name).and_then(|own| own.launch()).is_some_and(|own| own.id == *id));
+        self.follow_called_off_reviews();
         let in_work: Vec<_> = self.record.in_work().map(|(id, progress)| (id.clone(), progress.clone())).collect();
         for (id, mut progress) in in_work {
             let (before, prompt) = (std::mem::discriminant(progress.stage()), progress.last_prompt());
@@ -25,6 +26,21 @@ impl Planner<'_> {
                 self.plan.withdrawals.extend(prompt);
             }
             self.record.tasks.insert(id, progress);
+        }
+    }
+
+    /// Their time limit still holds, or a reviewer that hangs would keep every other task waiting.
+    fn follow_called_off_reviews(&mut self) {
+        let reviews = self.record.tasks.iter().filter_map(|(id, own)| Some((id.clone(), own.called_off.clone()?)));
+        for (id, review) in reviews.collect::<Vec<_>>() {
+            let observed = self.snapshot.agents.get(&review.agent).filter(|observed| is_at_work(observed));
+            let launch = observed.and_then(|observed| observed.launch());
+            match review.told.filter(|told| launch.is_some_and(|launch| launch.id == told.launch)) {
+                Some(told) if !self.is_late(&told) => continue,
+                Some(_) => self.mark_overdue(&review.agent),
+                None => {}
+            }
+            self.record.tasks.entry(id).or_default().called_off = None;
         }
     }
 
