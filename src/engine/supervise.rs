@@ -116,6 +116,11 @@ impl Goal for Supervise<'_> {
             Err(error) if error.class == Class::Newer => return Err(error),
             Err(error) => self.after_failure(engine.ctx, error, now),
         };
+        // Another supervisor may have the new folder, and the jobs of two would undo each other's work.
+        let ctx = &*engine.ctx;
+        if self.claim.take_if(|claim| !ctx.machine.holds_claim(claim, &ctx.dir)).is_some() && !ctx.dir.exists() {
+            return Ok(Next::Finish(End::Unneeded));
+        }
         Ok(match (requeue, &self.claim) {
             (Some(requeue), Some(_)) => Next::Wait(requeue, None),
             (None, None) => Next::Finish(End::Unneeded),

@@ -175,6 +175,9 @@ pub trait Machine: Sync {
     /// The claim to be the team's one supervisor, through which it is woken. `None` if another process has it.
     fn claim_supervisor(&self, dir: &TeamDir) -> Result<Option<Lock>>;
 
+    /// Whether a claim still counts. It does not once the team's folder has been deleted, or made anew.
+    fn holds_claim(&self, claim: &Lock, dir: &TeamDir) -> bool;
+
     /// Called before a command stores anything for the supervisor.
     fn guard(&self, ctx: &TeamContext) -> Option<Box<dyn Guard>>;
 

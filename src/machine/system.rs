@@ -250,6 +250,10 @@ impl Machine for System {
         supervisor::claim(dir)
     }
 
+    fn holds_claim(&self, claim: &Lock, dir: &TeamDir) -> bool {
+        supervisor::holds(claim, dir)
+    }
+
     fn guard(&self, ctx: &TeamContext) -> Option<Box<dyn Guard>> {
         let guard = supervisor::ShellGuard::start(&ctx.dir);
         supervisor::replace_if_older(ctx);

@@ -103,9 +103,9 @@ fn a_check_that_fails_on_the_target_is_told_once_and_uses_up_no_attempt() {
 
 #[test]
 fn a_timeout_uses_up_an_attempt_and_the_last_one_frees_the_worker() {
-    let world = backlog(1, &format!("attempts = 1\ntimeout = '2s'\n{}", tasks("a")), "a:*) touch begun; await never;;");
-    world.run(&format!("{RUN} --keep")).exits(1).says("timeout of 2s");
-    world.edit("'2s'", "'1m'");
+    let world = backlog(1, &format!("attempts = 1\ntimeout = '4s'\n{}", tasks("a")), "a:*) touch begun; await never;;");
+    world.run(&format!("{RUN} --keep")).exits(1).says("timeout of 4s");
+    world.edit("'4s'", "'1m'");
     world.ok("apply");
     world.ok("tasks add Next --id b");
     world.await_task("b", "landed");

@@ -2,9 +2,11 @@
 
 use std::fs;
 
+use nix::sys::signal::Signal;
+
 use crate::support::backlog::{TARGET, backlog, tasks};
 use crate::support::host::Host;
-use crate::support::{World, wait_until};
+use crate::support::{World, is_alive, signal, wait_until};
 
 const RUN: &str = "run --timeout 100s";
 
@@ -45,6 +47,20 @@ fn run_goes_on_after_a_reboot_or_the_loss_of_the_state_folder() {
             (vec!["a".into(), "b".into(), "c".into()], 1)
         );
     }
+}
+
+#[test]
+fn a_supervisor_whose_folder_was_made_anew_gives_way_to_the_new_one() {
+    let world = backlog(1, &tasks("a"), "a:*) ;;");
+    world.ok("apply");
+    world.await_prompts("a", 1);
+    let old = world.ok("status --json").json()["supervisor"]["pid"].as_i64().unwrap() as i32;
+    signal(old, Signal::SIGSTOP);
+    wait_until("it is gone", || fs::remove_dir_all(world.state()).is_ok());
+    world.ok("apply --force");
+    world.await_prompts("a", 2);
+    signal(old, Signal::SIGCONT);
+    wait_until("it has ended", || !is_alive(old));
 }
 
 #[test]
@@ -119,8 +135,7 @@ fn tasks_land_once_each_under_random_kills() {
                     1..4 => status["agents"][random.usize(0..4)]["pid"].as_i64(),
                     _ => status["supervisor"]["pid"].as_i64(),
                 };
-                let kill =
-                    |pid| nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), nix::sys::signal::SIGKILL);
+                let kill = |pid| nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), Signal::SIGKILL);
                 kills += u64::from(victim.is_some_and(|pid| kill(pid).is_ok()));
             }
         }

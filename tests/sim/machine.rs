@@ -411,6 +411,11 @@ impl Machine for SimulatedMachine {
         supervisor::claim(dir)
     }
 
+    /// A simulated claim outlasts the team's folder.
+    fn holds_claim(&self, _: &Lock, _: &TeamDir) -> bool {
+        true
+    }
+
     fn guard(&self, _: &TeamContext) -> Option<Box<dyn Guard>> {
         step();
         Some(Box::new(supervisor::Handover { is_released: false }))

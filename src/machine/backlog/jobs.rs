@@ -94,12 +94,16 @@ impl<'a> JobRunner<'a> {
 
     /// The lock that `merge` takes too.
     fn lock_landing(&self) -> Result<Lock> {
-        while !self.is_cancelled.load(Ordering::Relaxed) {
+        loop {
+            self.check_wanted()?;
             if let Some(lock) = self.ctx.dir.lock_landing(Duration::from_millis(100))? {
                 return Ok(lock);
             }
         }
-        Err(Error::failed("it is no longer wanted"))
+    }
+
+    fn check_wanted(&self) -> Result<()> {
+        if self.is_cancelled.load(Ordering::Relaxed) { Err(Error::failed("it is no longer wanted")) } else { Ok(()) }
     }
 }
 
@@ -189,6 +193,8 @@ impl GitJob<'_> {
     }
 
     fn ask(&mut self, agent: &AgentName, branch: &str, action: WorktreeAction) -> Result<WorktreeReply> {
+        // The worktree may have another task by now.
+        self.runner.check_wanted()?;
         let JobRunner { ctx, team, .. } = &mut self.runner;
         hosts::ask(
             ctx,

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -91,6 +91,15 @@ pub fn claim(dir: &TeamDir) -> Result<Option<Lock>> {
     // Opened for writing too, so that it never reads as ended.
     let pipe = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(&path);
     Ok(Some(Lock::new(SupervisorClaim { pipe: pipe.context(|| format!("open {}", path.display()))?, _lock: lock })))
+}
+
+/// False once the claim's pipe is no longer the one in the team's folder.
+pub fn holds(claim: &Lock, dir: &TeamDir) -> bool {
+    let own = claim.holder::<SupervisorClaim>().and_then(|claim| claim.pipe.metadata().ok());
+    match (own, pipe(dir).metadata()) {
+        (Some(own), Ok(current)) => (own.dev(), own.ino()) == (current.dev(), current.ino()),
+        (_, current) => !current.is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound),
+    }
 }
 
 /// It is started by the tmux server. From inside an agent's pane it would be that agent's descendant, and die with it.
