@@ -131,6 +131,7 @@ impl Engine<'_> {
         if snapshot.stored.is_none() && !snapshot.has_panes() && !self.intent.closing {
             return Ok((None, Round::Down));
         }
+        self.intent.end_stored_series(&snapshot);
         for (name, old) in &self.replaced {
             let launch = snapshot.agents.get(name).and_then(ObservedAgent::launch);
             if launch.is_some_and(|launch| Some(&launch.id) != old.as_ref() && launch.process.is_some()) {
@@ -239,13 +240,12 @@ impl Engine<'_> {
             self.ctx.machine.prepare(self.ctx, &pass.team, &pass.plan.preparations).unwrap_or_default()
         {
             match result {
-                Ok(()) => _ = self.intent.prepared.insert(agent, spec),
+                Ok(()) => self.intent.note_prepared(agent, spec),
                 // The next observation finds the host unknown, or back.
                 Err(error) if error.class == Class::Unreachable => continue,
                 Err(error) => {
                     let cause = self.ctx.dir.secrets_or_own().redact(&error.message).into();
-                    self.intent.failed.insert(agent.clone(), cause);
-                    self.intent.unprepared.insert(agent);
+                    self.intent.note_unprepared(agent, cause, self.ctx.now());
                 }
             }
             pass.has_acted = true;

@@ -90,6 +90,7 @@ impl Member<'_> {
             Presence::Gone | Presence::Ended(_) => self.ended(),
             _ if self.observed.is_being_stopped() => None,
             _ if self.observed.dialog.is_some() => self.dialog(),
+            _ if self.observed.history.record.launch_failure().is_some() => self.ended(),
             _ => self.refused().or_else(|| self.held()).or_else(|| self.at_rest()),
         };
         own.into_iter().chain(self.failed_task()).collect()

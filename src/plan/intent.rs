@@ -2,15 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::action::Plan;
 use super::finding::Finding;
 use crate::base::names::{AgentName, LaunchId};
+use crate::base::time::Time;
 use crate::model::launch::LaunchFlags;
 use crate::model::message::MessageId;
 use crate::model::snapshot::{ObserveOptions, ObservedAgent, Snapshot};
 use crate::model::team::Team;
 use crate::model::team::spec::Spec;
+
+/// How long a launch that cannot be prepared is tried again. A program is missing for a while as it updates itself.
+const PATIENCE: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug, Default)]
 pub struct Intent {
@@ -45,6 +50,8 @@ pub struct Intent {
     pub failed: BTreeMap<AgentName, String>,
     /// Those of them whose launch could not be prepared.
     pub unprepared: BTreeSet<AgentName>,
+    /// The first and the last of a series of failed tries to prepare an agent's launch. It outlasts `forget_failures`.
+    pub failed_tries: BTreeMap<AgentName, (Time, Time)>,
     /// Agents whose delivery's evidence this run no longer waits for.
     pub unproven: BTreeSet<AgentName>,
 }
@@ -67,6 +74,29 @@ impl Intent {
     /// touched it.
     pub fn has_failed_on(&self, agent: &AgentName) -> bool {
         self.failed.contains_key(agent) && !self.unprepared.contains(agent)
+    }
+
+    pub fn note_prepared(&mut self, agent: AgentName, spec: Spec) {
+        self.failed_tries.remove(&agent);
+        self.prepared.insert(agent, spec);
+    }
+
+    pub fn note_unprepared(&mut self, agent: AgentName, cause: String, now: Time) {
+        let series = self.failed_tries.get(&agent).filter(|(_, last)| now.since(*last) <= PATIENCE);
+        self.failed_tries.insert(agent.clone(), (series.map_or(now, |(first, _)| *first), now));
+        self.failed.insert(agent.clone(), cause);
+        self.unprepared.insert(agent);
+    }
+
+    /// A series of tries is over once its failure is in the agent's record, where a command can clear it.
+    pub fn end_stored_series(&mut self, snapshot: &Snapshot) {
+        let is_stored = |observed: &ObservedAgent| observed.history.record.launch_failure().is_some();
+        self.failed_tries.retain(|name, _| !snapshot.agents.get(name).is_some_and(is_stored));
+    }
+
+    /// Whether the agent's launch has been tried for long enough.
+    pub fn is_out_of_patience(&self, agent: &AgentName) -> bool {
+        self.failed_tries.get(agent).is_some_and(|(first, last)| last.since(*first) > PATIENCE)
     }
 
     /// Lets the actions that have failed be tried again.

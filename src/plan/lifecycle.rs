@@ -151,13 +151,16 @@ fn cause(inputs: &Inputs<'_>, agent: &Agent, observed: Option<&ObservedAgent>) -
         Some(spec) => Some(agent.spec.changes_from(spec)).filter(|changes| !changes.is_empty()),
         None => (launch.fingerprint != agent.spec.fingerprint()).then(Vec::new),
     };
+    // It still runs, but takes no task until it has been started anew.
+    let is_benched = inputs.team.is_in_queue(&observed.name) && observed.history.record.launch_failure().is_some();
     match (observed.presence, edit) {
         (Presence::Gone, _) if observed.history.record.is_retired() => Some(Cause::New),
         // `start` leaves a running agent as it is.
         (Presence::Running(_), _)
             if inputs.intent.asked.get(&observed.name) == Some(&Ask::Start)
                 && !observed.history.record.is_stopped()
-                && !observed.is_being_stopped() =>
+                && !observed.is_being_stopped()
+                && !is_benched =>
         {
             None
         }
@@ -174,6 +177,7 @@ fn cause(inputs: &Inputs<'_>, agent: &Agent, observed: Option<&ObservedAgent>) -
         (Presence::Gone, _) if launch.process.is_none() && launch.ended.is_none() => Some(Cause::Unfinished),
         (Presence::Gone, _) => Some(Cause::PaneGone),
         (Presence::Ended(ending), _) => Some(Cause::Ended(ending)),
+        (Presence::Running(_), _) if is_benched => Some(Cause::Unfinished),
         (Presence::Running(_) | Presence::Unknown, _) => None,
     }
 }
@@ -302,9 +306,13 @@ pub fn want(
     observed: Option<&ObservedAgent>,
     launch: Option<&Launch>,
 ) -> Option<Step> {
+    // An agent that runs is none the worse, unless it is the queue's, and needs that launch for its next task.
+    let is_given_up = inputs.team.is_in_queue(name) && inputs.intent.is_out_of_patience(name);
     if let Some(cause) = inputs.intent.failed.get(name)
         && inputs.intent.unprepared.contains(name)
-        && observed.is_none_or(|observed| !observed.is_running() && observed.history.record.launch_failure().is_none())
+        && observed.is_none_or(|observed| {
+            (is_given_up || !observed.is_running()) && observed.history.record.launch_failure().is_none()
+        })
     {
         return Some(Step::FailLaunch(cause.clone()));
     }

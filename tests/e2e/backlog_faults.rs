@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 
 use crate::support::backlog::{TARGET, backlog, tasks};
 use crate::support::host::Host;
-use crate::support::{World, is_alive, signal, wait_until};
+use crate::support::{World, bot_program, is_alive, signal, wait_until};
 
 const RUN: &str = "run --timeout 100s";
 
@@ -150,4 +150,17 @@ fn tasks_land_once_each_under_random_kills() {
     assert_eq!(world.shell(&world.home, "ls | grep again || true"), "");
     assert!(kills > 0, "only {kills} kills");
     println!("{count} tasks, {kills} kills");
+}
+
+#[test]
+fn run_ends_with_the_cause_when_a_workers_program_stays_missing_and_apply_goes_on() {
+    let world = backlog(1, &tasks("a b<a"), "a:*) mv $HOME/program $HOME/moved; finish;;");
+    let program = world.home.join("program");
+    std::os::unix::fs::symlink(bot_program(), &program).unwrap();
+    world.edit(bot_program().to_str().unwrap(), program.to_str().unwrap());
+    world.run(&format!("{RUN} --keep")).exits(1).says("worker-1 could not be started");
+    world.run("inbox").says("it could not be started: its program");
+    fs::rename(world.home.join("moved"), program).unwrap();
+    world.ok("apply");
+    world.await_task("b", "landed");
 }

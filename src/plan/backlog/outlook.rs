@@ -50,6 +50,7 @@ pub fn outlook(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdic
                 Work::Going
             }
             _ if observed.history.record.is_stopped() => Work::Stalled,
+            _ if observed.history.record.launch_failure().is_some() => Work::Broken(finding.clone()),
             _ if held.is_some() && (held == Some(Hold::Background) || !is_at_work(observed)) => Work::Blocked,
             Work::Done(..) if observed.is_running() => Work::Going,
             Work::Done(..) if observed.presence == Presence::Unknown => Work::Unknown,
