@@ -19,7 +19,7 @@ use crate::assess::KnownAgents;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, Location, SessionId, TeamName};
 use crate::model::backlog::job::{Job, JobOutput, JobState};
-use crate::model::backlog::{BacklogRecord, Branches, TargetState};
+use crate::model::backlog::{BacklogRecord, Branches, OtherTarget, TargetState};
 use crate::model::fencing::FencingToken;
 use crate::model::pane::{Helper, Listing};
 use crate::model::phase_progress::PhaseProgress;
@@ -141,6 +141,9 @@ pub trait Machine: Sync {
 
     /// What git says of the queue's target. Without `branches`, they are chosen as for a team that comes up.
     fn read_target(&self, dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<TargetState>;
+
+    /// The default targets in the queue's repository that have commits beyond `tip`.
+    fn targets_beyond(&self, team: &Team, tip: &str) -> Result<Vec<OtherTarget>>;
 
     /// Runs the queue's command with this process's variables, and waits for it.
     fn list_tasks(&self, team: &Team, command: &Command) -> Result<Vec<Task>>;

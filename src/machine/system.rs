@@ -3,9 +3,10 @@
 use super::backlog;
 use crate::machine::local::program_link;
 use crate::model::backlog::job::{Job, JobOutput, JobState};
-use crate::model::backlog::{BacklogRecord, Branches, TargetState};
+use crate::model::backlog::{BacklogRecord, Branches, OtherTarget, TargetState};
 use crate::model::team::queue::Task;
 use crate::model::team::spec::Command;
+use crate::worktree::target::Repository;
 use crate::worktree::{Worktree, find};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -203,6 +204,10 @@ impl Machine for System {
 
     fn read_target(&self, dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<TargetState> {
         backlog::target::read(dir, team, branches)
+    }
+
+    fn targets_beyond(&self, team: &Team, tip: &str) -> Result<Vec<OtherTarget>> {
+        Repository::of_queue(team, Environments::own().of_last_apply())?.targets_beyond(tip)
     }
 
     fn list_tasks(&self, team: &Team, command: &Command) -> Result<Vec<Task>> {

@@ -51,6 +51,13 @@ fn prefixes(team: &str) -> [String; 2] {
     [usual_branch(team, ""), format!("ensemble-{team}/")]
 }
 
+/// The team of a branch that is right under one of `prefixes`, with or without a remote's name before it.
+fn team_of_branch(branch: &str) -> Option<&str> {
+    let mut parts = branch.rsplit('/').skip(1);
+    let parent = parts.next()?;
+    if parts.next() == Some("ensemble") { Some(parent) } else { parent.strip_prefix("ensemble-") }
+}
+
 /// The branches that start with one of `prefixes`, and those that would make git refuse the first prefix.
 fn related_branches(git: Git<'_>, team: &str) -> Result<Vec<String>> {
     let patterns = ["refs/heads/ensemble".to_owned(), format!("refs/heads/ensemble-{team}/")];

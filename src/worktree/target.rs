@@ -7,11 +7,11 @@ use super::git::Git;
 use super::history::Signing;
 use super::land::{Candidate, Trial};
 use super::work::Target;
-use super::{Worktree, checkout, origin, prefix_in, repository_of};
+use super::{Worktree, checkout, origin, prefix_in, prefixes, repository_of, team_of_branch};
 use crate::base::error::{Error, Result};
 use crate::base::git::common_dir;
-use crate::model::backlog::Branches;
 use crate::model::backlog::progress::Change;
+use crate::model::backlog::{Branches, OtherTarget};
 use crate::model::secrets::Secrets;
 use crate::model::team::Team;
 use crate::model::team::queue::DEFAULT_TARGET;
@@ -120,6 +120,21 @@ impl Repository {
             base: find(&|name| Some(name) == base.as_deref()),
             taken: find(&|name| name == taken_ref(target)),
         })
+    }
+
+    /// The default targets of all teams that have commits beyond `tip`.
+    pub fn targets_beyond(&self, tip: &str) -> Result<Vec<OtherTarget>> {
+        let patterns = ["refs/heads", "refs/remotes/*"]
+            .into_iter()
+            .flat_map(|root| prefixes("*").map(|prefix| format!("{root}/{prefix}{DEFAULT_TARGET}")));
+        let call = self.git().call("for-each-ref --format=%(objectname)%20%(refname:lstrip=2) --no-merged").arg(tip);
+        let mut targets = Vec::new();
+        for (commit, branch) in call.args(patterns).lines()?.iter().filter_map(|row| row.split_once(' ')) {
+            let Some(team) = team_of_branch(branch) else { continue };
+            let landed = self.tasks_between(Some(tip), commit)?.into_iter().map(|(id, _)| id).collect();
+            targets.push(OtherTarget { team: team.to_owned(), branch: branch.to_owned(), landed });
+        }
+        Ok(targets)
     }
 
     pub fn commit(&self, revision: &str) -> Result<String> {

@@ -31,6 +31,23 @@ fn what_has_landed_runs_no_more_without_the_state_folder_after_a_squash_or_in_a_
 }
 
 #[test]
+fn a_clone_in_a_folder_of_another_name_asks_for_the_teams_name_before_it_runs_a_landed_task() {
+    let world = backlog(1, &tasks("a b"), "");
+    world.ok(RUN);
+    let mut clone = World::new();
+    clone.in_checkout(&format!("git clone -q {} ../copy", world.dir.display()));
+    clone.dir.set_file_name("copy");
+    for command in ["plan", "apply", RUN] {
+        clone.run(command).exits(2).says(&format!("origin/{TARGET} has already landed 2 tasks")).says("--name app");
+    }
+    assert_eq!(clone.ok("plan --name app --json").actions(), ["create worker-1"]);
+    assert_eq!(clone.ok("plan --name copy --json").actions().len(), 3);
+    clone.edit("id = 'a'", "id = 'c'");
+    clone.edit("id = 'b'", "id = 'd'");
+    assert_eq!(clone.plan().len(), 3, "other tasks are another backlog");
+}
+
+#[test]
 fn run_goes_on_after_a_reboot_or_the_loss_of_the_state_folder() {
     let reboot = |world: &World| drop(world.tmux("kill-server"));
     let lose_state = |world: &World| wait_until("it is gone", || fs::remove_dir_all(world.state()).is_ok());

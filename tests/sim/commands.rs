@@ -79,7 +79,20 @@ pub fn load(text: &str) -> (apply::Options, Loaded) {
     let options = apply::Options { manifest: format!("/app/{MANIFEST}").into(), ..apply::Options::default() };
     let (name, overrides) = (target().name, Default::default());
     let machine = &SimulatedMachine;
-    (options, Loaded { machine, variables, name, socket: None, local: None, overrides, resolved, notes: Vec::new() })
+    (
+        options,
+        Loaded {
+            machine,
+            variables,
+            name,
+            is_named_by_folder: false,
+            socket: None,
+            local: None,
+            overrides,
+            resolved,
+            notes: Vec::new(),
+        },
+    )
 }
 
 impl World {

@@ -13,7 +13,7 @@ use ensemble::machine::calls::*;
 use ensemble::machine::context::TeamContext;
 use ensemble::machine::{Alarms, Calls, Guard, Machine, Replies};
 use ensemble::model::backlog::job::{Job, JobOutput, JobState};
-use ensemble::model::backlog::{BacklogRecord, Branches, TargetState};
+use ensemble::model::backlog::{BacklogRecord, Branches, OtherTarget, TargetState};
 use ensemble::model::fencing::FencingToken;
 use ensemble::model::pane::{Helper, Listing};
 use ensemble::model::phase_progress::PhaseProgress;
@@ -188,6 +188,10 @@ impl Machine for SimulatedMachine {
 
     fn read_target(&self, _: &TeamDir, _: &Team, _: Option<&Branches>) -> Result<TargetState> {
         repository::read_target()
+    }
+
+    fn targets_beyond(&self, _: &Team, _: &str) -> Result<Vec<OtherTarget>> {
+        unreachable!("the simulated team has a name")
     }
 
     fn list_tasks(&self, _: &Team, _: &Command) -> Result<Vec<Task>> {

@@ -97,6 +97,14 @@ pub struct TargetState {
     pub landed_on_base: Arc<HashMap<String, String>>,
 }
 
+/// The default target of another team, here or on a remote.
+pub struct OtherTarget {
+    pub team: String,
+    pub branch: String,
+    /// The ids of the tasks that it has landed beyond a given commit.
+    pub landed: HashSet<String>,
+}
+
 #[derive(Clone, Debug)]
 pub struct ObservedBacklog {
     pub record: BacklogRecord,

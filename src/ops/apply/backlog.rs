@@ -1,13 +1,16 @@
 //! What an apply does for a queue before the supervisor takes over.
 
+use std::collections::HashSet;
+
 use super::{Loaded, Options};
-use crate::base::error::Result;
-use crate::base::text::one_line;
+use crate::base::error::{Error, Result};
+use crate::base::text::{count, one_line};
 use crate::engine::Pass;
+use crate::model::backlog::OtherTarget;
 use crate::model::backlog::job::{Job, JobOutput, JobState, LISTING};
 use crate::model::pane::Listing;
 use crate::model::team_info::TeamInfo;
-use crate::plan::Intent;
+use crate::plan::{Action, Intent, TaskEffect};
 use crate::store::{Ledger, TeamDir};
 
 /// Runs the queue's command, so that the plan has its tasks. It may be slow, so the caller holds no lock.
@@ -31,6 +34,32 @@ pub fn complete(mut pass: Pass, listed: Option<(Job, JobState)>, intent: &Intent
     let Some(listed) = listed else { return Ok(pass) };
     observed.jobs.push(listed);
     Ok(Pass::of(pass.team, pass.snapshot, intent))
+}
+
+/// A clone in a folder of another name has another target, and would run again what has landed on the first.
+pub fn check_name(loaded: &Loaded, Pass { team, snapshot, plan, .. }: &Pass) -> Result<()> {
+    let target = snapshot.backlog.as_ref().and_then(|observed| observed.target.as_ref().ok());
+    let Some(target) = target.filter(|own| loaded.is_named_by_folder && !own.exists && own.branches.into.is_none())
+    else {
+        return Ok(());
+    };
+    let to_run = plan.actions.iter().filter_map(|action| match action {
+        Action::Task(own) if own.effect == TaskEffect::Assign => Some(&*own.task.id),
+        _ => None,
+    });
+    let to_run: HashSet<&str> = to_run.collect();
+    let others = loaded.machine.targets_beyond(team, &target.tip)?;
+    let shared = |other: &OtherTarget| other.landed.iter().filter(|id| to_run.contains(id.as_str())).count();
+    let others = others.iter().filter(|other| other.team != *team.name && shared(other) > 0);
+    let Some(other) = others.max_by_key(|other| shared(other)) else { return Ok(()) };
+    Err(Error::usage(format!(
+        "{} has already landed {} of this backlog, but the team is named {} here, after its folder",
+        other.branch,
+        count(shared(other), "task"),
+        team.name
+    ))
+    .hint(format!("to go on with that work, set `name = \"{0}\"` in the manifest, or use --name {0}", other.team))
+    .hint(format!("to do it anew, use --name {}", team.name)))
 }
 
 pub fn notes(Pass { snapshot, plan, .. }: &Pass) -> Vec<String> {

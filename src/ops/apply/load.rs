@@ -25,6 +25,7 @@ pub struct Loaded {
     /// What agents inherit.
     pub variables: Variables,
     pub name: TeamName,
+    pub is_named_by_folder: bool,
     pub socket: Option<String>,
     pub local: Option<PathBuf>,
     pub overrides: Overrides,
@@ -50,6 +51,7 @@ pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
         kept
     });
     let name = overrides.name.clone().unwrap_or_else(|| manifest.name());
+    let is_named_by_folder = overrides.name.is_none() && manifest.declared_name().is_none();
     let (socket, local) = (manifest.socket().map(str::to_owned), manifest.local.clone());
     let resolved = match manifest.resolve(&local_inputs(Scrutiny::Run, &overrides, &variables())) {
         // The manifest may be missing an override that was lost with `team.json`, and that tmux still has.
@@ -63,7 +65,17 @@ pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
         resolved => resolved?,
     };
     Tmux::require_program()?;
-    Ok(Loaded { machine: &System, variables: variables(), name, socket, local, overrides, resolved, notes })
+    Ok(Loaded {
+        machine: &System,
+        variables: variables(),
+        name,
+        is_named_by_folder,
+        socket,
+        local,
+        overrides,
+        resolved,
+        notes,
+    })
 }
 
 /// The `TeamInfo` of the team that this manifest runs as. A name given by `--name` stays with the team like any

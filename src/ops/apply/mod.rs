@@ -273,6 +273,7 @@ fn prepare(
     };
     let pass = Pass::take(&mut ctx, team.clone(), Some(listing), &intent)?;
     let pass = backlog::complete(pass, listed, &intent)?;
+    backlog::check_name(&loaded, &pass)?;
     super::warn_of_damage(&ctx.ledger, watcher);
     running.map_or(Ok(()), |old| super::hosts::check_new_routes(old, &info, &pass.snapshot))?;
 
