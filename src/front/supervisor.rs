@@ -1,6 +1,5 @@
 //! The supervisor's process, and the one that starts it for a command that has died.
 
-use crate::machine::local::program_link;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -10,6 +9,7 @@ use crate::engine::Pass;
 use crate::engine::supervise::{self, End, Sideline};
 use crate::machine::System;
 use crate::machine::context::TeamContext;
+use crate::machine::local::program_link;
 use crate::machine::local::{notify, supervisor};
 use crate::store::TeamDir;
 use crate::store::environment::Environments;

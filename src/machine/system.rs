@@ -1,17 +1,10 @@
 //! The real machine: this computer, and the hosts that it reaches.
 
-use super::backlog;
-use crate::machine::local::program_link;
-use crate::model::backlog::job::{Job, JobOutput, JobState};
-use crate::model::backlog::{BacklogRecord, Branches, OtherTarget, TargetState};
-use crate::model::team::queue::Task;
-use crate::model::team::spec::Command;
-use crate::worktree::target::Repository;
-use crate::worktree::{Worktree, find};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 
+use super::backlog;
 use super::calls::{
     LeaveHost, ListProcesses, Observe, ObservedHere, ObservedHost, PlacePanes, Placed, Prepared, SendKeys,
     SignalProcesses,
@@ -25,6 +18,9 @@ use crate::assess::KnownAgents;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, SessionId, TeamName};
 use crate::base::os_text::decode;
+use crate::machine::local::program_link;
+use crate::model::backlog::job::{Job, JobOutput, JobState};
+use crate::model::backlog::{BacklogRecord, Branches, OtherTarget, TargetState};
 use crate::model::mark;
 use crate::model::pane::{Helper, Listing};
 use crate::model::phase_progress::PhaseProgress;
@@ -32,6 +28,8 @@ use crate::model::process::{Family, ProcessId};
 use crate::model::snapshot::{Check, ObservedAgent, TmuxState};
 use crate::model::team::Team;
 use crate::model::team::host::Host;
+use crate::model::team::queue::Task;
+use crate::model::team::spec::Command;
 use crate::model::team_info::TeamInfo;
 use crate::model::transcript::Recap;
 use crate::store::environment::Environments;
@@ -41,6 +39,8 @@ use crate::sys::sweep;
 use crate::sys::tmux::Tmux;
 use crate::sys::tmux::script::{Script, tmux};
 use crate::worktree::prepare::Preparation;
+use crate::worktree::target::Repository;
+use crate::worktree::{Worktree, find};
 
 pub struct System;
 
