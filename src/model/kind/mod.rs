@@ -6,6 +6,7 @@ pub mod inherit;
 mod input_box;
 mod pattern;
 pub mod resolver;
+mod role_keys;
 pub mod screen;
 pub mod service;
 

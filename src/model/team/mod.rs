@@ -6,6 +6,7 @@ pub mod layout;
 mod overrides;
 pub mod phase;
 pub mod queue;
+pub mod role;
 pub mod shape;
 mod size;
 pub mod spec;
@@ -65,6 +66,9 @@ pub struct Team {
     pub tree_values: BTreeMap<String, String>,
     /// A hash of each agent that `count = 0` turns off, so that a plan shows an edit of it.
     pub turned_off: BTreeMap<String, String>,
+    /// The instructions and files that the agents' roles name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub contents: role::Contents,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -216,6 +220,7 @@ impl Team {
             values: BTreeMap::new(),
             used_values: BTreeSet::new(),
             turned_off: BTreeMap::new(),
+            contents: BTreeMap::new(),
         }
     }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::role::Role;
 use crate::base::digest::digest_json;
 use crate::base::names::Location;
 use crate::base::shell;
@@ -85,6 +86,8 @@ pub struct Spec {
     pub worktree: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Location,
+    #[serde(skip_serializing_if = "Role::is_empty")]
+    pub role: Role,
 }
 
 /// One key whose value differs.
