@@ -103,7 +103,9 @@ fn accept(node: &Node, shape: &Shape, label: Label<'_>, diagnostics: &mut Diagno
             let mut accepted = serde_json::Map::new();
             for (key, child) in table.iter() {
                 if let Some(shape) = shape.get(key) {
-                    if let Some(value) = accept(child, shape, Label::Key(key), diagnostics) {
+                    if !only_unsets(child, shape)
+                        && let Some(value) = accept(child, shape, Label::Key(key), diagnostics)
+                    {
                         accepted.insert(key.clone(), value);
                     }
                 } else if !shape.ignores(key) && !diagnostics.is_full() {
@@ -114,6 +116,13 @@ fn accept(node: &Node, shape: &Shape, label: Label<'_>, diagnostics: &mut Diagno
             Some(accepted.into())
         }
     }
+}
+
+/// Whether the value unsets its key, and is none of that key's own. `resolve` finds it in the tree.
+fn only_unsets(node: &Node, shape: &Shape) -> bool {
+    node.unsets()
+        && shape.can_be_unset()
+        && alternative_for(&node.value, shape).is_none_or(|(_, shape)| shape.words.is_some())
 }
 
 /// A number such as `4.1` or `007` also passes for text, as it was typed. YAML needs no quotes around other text, so
@@ -178,13 +187,16 @@ pub fn too_many_agents(at: Span) -> Problem {
 
 fn unknown_key_help(key: &str, table: &Shape) -> Option<String> {
     let own = table.keys();
+    let is_server = own.contains(&"headers") && own.contains(&"command");
     let respelt = key.to_lowercase().replace('-', "_");
     let belongs_under = |name: &str| MANIFEST.get(name).is_some_and(|table| table.keys().contains(&key));
     if let Some(help) = lookalike_help(key) {
         Some(help)
+    } else if is_server && ["args", "type"].contains(&key) {
+        Some("give the program and its arguments as one list under `command`, or an address under `url`".to_owned())
     } else if own.contains(&respelt.as_str()) {
         suggestion(&respelt, own)
-    } else if MANIFEST.keys().contains(&key) {
+    } else if MANIFEST.keys().contains(&key) && !belongs_under("defaults") {
         Some(format!("`{key}` belongs at the top of the file, before any table"))
     } else if belongs_under("layout") {
         Some(format!("`{key}` belongs under [layout]"))
@@ -237,7 +249,9 @@ fn wrong_type_help(value: &Value, shape: &Shape, label: Label<'_>) -> Option<Str
     let is_duration =
         ["timeout", "every", "settle", "delay", "duration", "nudge_after"].iter().any(|end| key.ends_with(end));
     Some(match value {
-        Value::List(_) if wants(Type::Object) && ["agents", "kinds", "windows", "hosts"].contains(&key) => {
+        Value::List(_)
+            if wants(Type::Object) && ["agents", "roles", "mcp", "kinds", "windows", "hosts"].contains(&key) =>
+        {
             format!("name each one: [{key}.NAME] in TOML, not [[{key}]]; `NAME:` in YAML, not `- name:`")
         }
         Value::List(items) if wants(Type::Object) && items.iter().any(|item| has_type(&item.value, Type::Object)) => {

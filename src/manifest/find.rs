@@ -1,6 +1,6 @@
 //! Where manifests are, and how their paths are shown.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::names::TeamName;
@@ -57,6 +57,19 @@ pub fn default_name(manifest: &Path) -> TeamName {
         stem if stem == "team" => TeamName::made_valid(&folder),
         stem => TeamName::made_valid(&format!("{folder}-{stem}")),
     }
+}
+
+/// The path with each `.` and each `NAME/..` taken out. Links are not looked at.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut parts = Vec::new();
+    for part in path.components() {
+        match (part, parts.last()) {
+            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
+            (Component::ParentDir, Some(Component::Normal(name))) if *name != "~" => _ = parts.pop(),
+            _ => parts.push(part),
+        }
+    }
+    parts.into_iter().collect()
 }
 
 /// Relative to the current folder, if it is in it.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::source::Files;
 use crate::base::names::TeamName;
+use crate::model::ports::Ports;
 use crate::model::team::Overrides;
 use crate::model::team::spec::Spec;
 
@@ -16,16 +17,32 @@ pub enum Scrutiny {
     Run,
     /// `validate`: no secret is read, and a missing program or folder is a warning.
     Validate,
+    /// For a command that starts no agent: the same, and an env file or one of `files` may be missing.
+    Consult,
     /// A review: the result is the same on any machine.
     Review,
 }
 
+impl Scrutiny {
+    /// Whether what this computer lacks is only a warning.
+    pub fn only_warns(self) -> bool {
+        self != Scrutiny::Run
+    }
+
+    /// Whether a required file that may be outside version control must exist.
+    pub fn needs_files(self) -> bool {
+        matches!(self, Scrutiny::Run | Scrutiny::Validate)
+    }
+}
+
 pub struct Inputs<'a> {
-    /// Prompt files and env files.
+    /// The files that the manifest names.
     pub files: &'a dyn Files,
     pub computer: &'a dyn Computer,
     pub scrutiny: Scrutiny,
     pub overrides: &'a Overrides,
+    /// Those that the team has. The placeholder of any other stays as it is typed.
+    pub ports: &'a Ports,
     pub environment: &'a BTreeMap<OsString, OsString>,
 }
 
@@ -35,6 +52,9 @@ pub trait Computer {
     fn home(&self) -> Option<PathBuf>;
 
     fn is_folder(&self, path: &Path) -> bool;
+
+    /// Whether git ignores the file.
+    fn is_ignored(&self, path: &Path) -> bool;
 
     fn has_program(&self, search: &ProgramSearch<'_>) -> bool;
 

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::find::normalize;
 use super::source::{Files, is_match};
 use super::{Computer, Inputs, Local, Manifest, ProgramSearch, Resolved, Scrutiny};
 use crate::base::error::Result;
@@ -21,8 +22,8 @@ impl Files for Memory<'_> {
     }
 
     fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
-        let (_, bytes) =
-            self.0.iter().find(|(name, _)| Path::new("/app").join(name) == path).ok_or(io::ErrorKind::NotFound)?;
+        let is_it = |name: &str| normalize(&Path::new("/app").join(name)) == normalize(path);
+        let (_, bytes) = self.0.iter().find(|(name, _)| is_it(name)).ok_or(io::ErrorKind::NotFound)?;
         Ok(bytes[..most.min(bytes.len())].to_vec())
     }
 }
@@ -35,6 +36,10 @@ impl Computer for Memory<'_> {
 
     fn is_folder(&self, path: &Path) -> bool {
         self.0.iter().any(|(name, _)| Path::new("/app").join(name).ancestors().skip(1).any(|folder| folder == path))
+    }
+
+    fn is_ignored(&self, _path: &Path) -> bool {
+        false
     }
 
     fn has_program(&self, search: &ProgramSearch<'_>) -> bool {
@@ -60,7 +65,16 @@ impl Memory<'_> {
     }
 
     pub fn resolve_with(&self, scrutiny: Scrutiny, environment: &BTreeMap<OsString, OsString>) -> Result<Resolved> {
-        let inputs = Inputs { files: self, computer: self, scrutiny, overrides: &Overrides::default(), environment };
+        self.resolve_overridden(scrutiny, environment, &Overrides::default())
+    }
+
+    pub fn resolve_overridden(
+        &self,
+        scrutiny: Scrutiny,
+        environment: &BTreeMap<OsString, OsString>,
+        overrides: &Overrides,
+    ) -> Result<Resolved> {
+        let inputs = Inputs { files: self, computer: self, scrutiny, overrides, ports: &BTreeMap::new(), environment };
         Manifest::load(&Path::new("/app").join(self.0[0].0), self, Local::Merge)?.resolve(&inputs)
     }
 }

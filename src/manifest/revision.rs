@@ -1,14 +1,15 @@
-//! A manifest and its prompt files as a git revision has them.
+//! A manifest and the files that it names as a git revision has them.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use super::find::normalize;
 use super::source::{Disk, Files, is_match};
 use crate::base::child;
 use crate::base::error::{Error, Result};
@@ -34,6 +35,12 @@ fn git(folder: &Path, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
     }
 }
 
+/// Whether git ignores the file. It never ignores one that it tracks.
+pub fn is_ignored(path: &Path) -> bool {
+    let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
+    git(folder, &["check-ignore", "--quiet", "--", &name.to_string_lossy()], b"").is_ok()
+}
+
 impl Revision {
     /// `name` is anything that git takes for a commit, in the repository that holds `folder`.
     pub fn open(folder: &Path, name: &str) -> Result<Revision> {
@@ -55,6 +62,27 @@ impl Revision {
         })
     }
 
+    /// Whether the file is in the repository, and so has a version in this revision.
+    pub fn covers(&self, path: &Path) -> bool {
+        normalize(path).starts_with(&self.top)
+    }
+
+    /// The submodule that holds `path`, at the commit that this revision has for it.
+    fn submodule_with(&self, path: &Path) -> io::Result<Option<Revision>> {
+        for folder in path.ancestors().filter(|folder| *folder != "" && self.top.join(folder).join(".git").exists()) {
+            let row = git(&self.top, &["ls-tree", &self.commit, "--", &folder.to_string_lossy()], b"")?;
+            if let ["160000", _, commit, ..] = String::from_utf8_lossy(&row).split_whitespace().collect::<Vec<_>>()[..]
+            {
+                let (top, commit) = (self.top.join(folder), commit.to_owned());
+                git(&top, &["cat-file", "-e", &commit], b"").map_err(|_| {
+                    io::Error::other(format!("the submodule {} lacks {commit}; fetch it there", folder.display()))
+                })?;
+                return Ok(Some(Revision { top, commit, matched: RefCell::default() }));
+            }
+        }
+        Ok(None)
+    }
+
     /// Runs `git cat-file` on `path`. Returns the header line and the bytes after it.
     fn cat_file(&self, mode: &str, path: &Path) -> io::Result<(String, Vec<u8>)> {
         let request = [self.commit.as_bytes(), b":", path.as_os_str().as_bytes(), b"\n"].concat();
@@ -64,29 +92,21 @@ impl Revision {
     }
 }
 
-fn normalize(path: &Path) -> PathBuf {
-    let mut normalized = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            normalized.pop();
-        } else {
-            normalized.push(part);
-        }
-    }
-    normalized
-}
-
 impl Files for Revision {
     fn matching(&self, folder: &Path, pattern: &glob::Pattern) -> io::Result<Vec<PathBuf>> {
         let normalized = normalize(folder);
         let Ok(inside) = normalized.strip_prefix(&self.top) else { return Disk.matching(folder, pattern) };
-        let rows = git(&self.top, &["ls-tree", "-r", "-z", &self.commit], b"")?;
+        let rows = match self.cat_file("--batch-check", inside)?.0.split(' ').collect::<Vec<_>>()[..] {
+            [id, "tree", _] => git(&self.top, &["ls-tree", "-r", "-z", id], b"")?,
+            ["symlink", _] => return Disk.matching(folder, pattern),
+            _ => return self.submodule_with(inside)?.map_or(Ok(Vec::new()), |own| own.matching(folder, pattern)),
+        };
         let (mut found, mut blobs, mut request) = (Vec::new(), Vec::new(), Vec::new());
         for row in rows.split(|&byte| byte == 0) {
             let Some((head, name)) = memchr::memchr(b'\t', row).map(|at| (&row[..at], &row[at + 1..])) else {
                 continue;
             };
-            let Ok(name) = Path::new(OsStr::from_bytes(name)).strip_prefix(inside) else { continue };
+            let name = Path::new(OsStr::from_bytes(name));
             if is_match(folder, pattern, &folder.join(name)) && !head.starts_with(b"160000") {
                 found.push(folder.join(name));
                 // A link is left to `read`, which follows it.
@@ -122,7 +142,7 @@ impl Files for Revision {
             [_, "blob", size] => size.parse().map_err(io::Error::other)?,
             ["symlink", _] => return Disk.read(path, most),
             [_, "tree", _] => return Err(io::ErrorKind::IsADirectory.into()),
-            _ => return Err(io::ErrorKind::NotFound.into()),
+            _ => return self.submodule_with(inside)?.ok_or(io::ErrorKind::NotFound)?.read(path, most),
         };
         if size > most {
             return Err(io::ErrorKind::FileTooLarge.into());

@@ -35,6 +35,10 @@ pub struct Shape {
     /// Each pattern is `^PREFIX`.
     pattern_properties: IndexMap<&'static str, IgnoredAny>,
     additional_properties: OtherKeys,
+    /// The one definition is that of the values which unset a key.
+    #[serde(rename = "$ref")]
+    reference: Option<IgnoredAny>,
+    definitions: IgnoredAny,
 
     // `resolve` enforces these, because it can say what a name or a missing key is for.
     required: IgnoredAny,
@@ -77,6 +81,11 @@ impl Shape {
             Some(&own) => Some((own, self)),
             None => self.any_of.iter().find_map(|shape| shape.alternative(fits)),
         }
+    }
+
+    /// Whether `false` and an empty value unset this key.
+    pub fn can_be_unset(&self) -> bool {
+        self.any_of.iter().any(|shape| shape.reference.is_some())
     }
 
     /// The shape of the value under `key`, or `None` if this table takes no such key.

@@ -13,6 +13,11 @@ pub trait Files {
     /// The files that a glob matches, in any order. It starts from `folder`, whose own name is no glob.
     fn matching(&self, folder: &Path, pattern: &glob::Pattern) -> io::Result<Vec<PathBuf>>;
 
+    /// Where the user's settings for every team would be.
+    fn personal_settings(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// How messages refer to `path`.
     fn display_name(&self, path: &Path) -> String {
         path.display().to_string()
@@ -47,6 +52,11 @@ impl Files for Disk {
         Ok(bytes)
     }
 
+    fn personal_settings(&self) -> Option<PathBuf> {
+        let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        Some(named.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("ensemble/config.toml"))
+    }
+
     fn display_name(&self, path: &Path) -> String {
         super::find::shown(path)
     }
@@ -64,6 +74,16 @@ pub enum ReadError {
     Other(String),
 }
 
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> ReadError {
+        match error.kind() {
+            io::ErrorKind::NotFound => ReadError::Missing,
+            io::ErrorKind::FileTooLarge => ReadError::TooLarge,
+            _ => ReadError::Other(error.to_string()),
+        }
+    }
+}
+
 impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -75,23 +95,19 @@ impl fmt::Display for ReadError {
     }
 }
 
+pub fn read_bytes(files: &dyn Files, path: &Path, limit: usize) -> Result<Vec<u8>, ReadError> {
+    let bytes = files.read(path, limit + 1)?;
+    if bytes.len() > limit { Err(ReadError::TooLarge) } else { Ok(bytes) }
+}
+
 /// The file as text of at most `limit` bytes, with LF line ends and no byte order mark.
 pub fn read_text(files: &dyn Files, path: &Path, limit: usize) -> Result<String, ReadError> {
     // UTF-16 with CRLF can take four bytes for one.
-    let most = 4 * limit + 4;
-    let bytes = files.read(path, most + 1).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => ReadError::Missing,
-        io::ErrorKind::FileTooLarge => ReadError::TooLarge,
-        _ => ReadError::Other(error.to_string()),
-    })?;
-    if bytes.len() > most {
-        return Err(ReadError::TooLarge);
-    }
-    let text = decode(bytes)?;
+    let text = decode(read_bytes(files, path, 4 * limit + 4)?)?;
     if text.len() > limit { Err(ReadError::TooLarge) } else { Ok(text) }
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String, ReadError> {
+pub fn decode(bytes: Vec<u8>) -> Result<String, ReadError> {
     let bad_after = |good: &[u8]| ReadError::NotText { line: 1 + good.iter().filter(|&&byte| byte == b'\n').count() };
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = bytes.as_chunks::<2>();

@@ -82,21 +82,41 @@ impl Node {
         self.at == at || matches!(&self.value, Value::List(items) if items.iter().any(|item| item.has_value_at(at)))
     }
 
-    /// Tables are merged key by key; anything else is replaced.
+    /// Whether it is `false` or empty, which unsets an inherited key.
+    pub fn unsets(&self) -> bool {
+        match &self.value {
+            Value::Bool(flag) => !flag,
+            Value::Text(text) => text.is_empty(),
+            Value::List(items) => items.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// The item of a list at `index`, else this node.
+    pub fn item_at_or_self(&self, index: usize) -> &Node {
+        if let Value::List(items) = &self.value { items.get(index).unwrap_or(self) } else { self }
+    }
+
+    /// Merges one file's tree over another's. Tables are merged key by key; anything else is replaced.
     pub fn merge(&mut self, over: Node) {
+        self.merge_at(&mut Vec::new(), over);
+    }
+
+    fn merge_at(&mut self, path: &mut Vec<String>, over: Node) {
         match (&mut self.value, over.value) {
             (Value::Table(table), Value::Table(over)) => {
-                // `prompt` and `prompt_file` exclude each other, so either one replaces the other.
-                for (given, other) in [("prompt", "prompt_file"), ("prompt_file", "prompt")] {
-                    if over.contains_key(given)
-                        && table.get(other).is_some_and(|node| matches!(node.value, Value::Text(_)))
-                    {
-                        table.shift_remove(other);
+                for (given, other) in alternatives(path) {
+                    if over.contains_key(*given) {
+                        table.shift_remove(*other);
                     }
                 }
                 for (key, node) in *over {
                     match table.get_mut(&key) {
-                        Some(own) => own.merge(node),
+                        Some(own) => {
+                            path.push(key);
+                            own.merge_at(path, node);
+                            path.pop();
+                        }
                         None => {
                             table.insert(key, node);
                         }
@@ -105,5 +125,19 @@ impl Node {
             }
             (_, value) => *self = Node { value, ..over },
         }
+    }
+}
+
+/// In the table at `path`: each key, with one that it excludes and so replaces.
+fn alternatives(path: &[String]) -> &'static [(&'static str, &'static str)] {
+    match (path.first().map(String::as_str), path.len()) {
+        (Some("defaults"), 1) | (Some("agents" | "roles"), 2) => &[
+            ("prompt", "prompt_file"),
+            ("prompt_file", "prompt"),
+            ("instructions", "instructions_file"),
+            ("instructions_file", "instructions"),
+        ],
+        (Some("mcp"), 2) => &[("command", "url"), ("command", "headers"), ("url", "command"), ("url", "env")],
+        _ => &[],
     }
 }

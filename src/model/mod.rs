@@ -18,6 +18,7 @@ pub mod outbox;
 pub mod pane;
 pub mod phase_progress;
 pub mod placement;
+pub mod ports;
 pub mod process;
 pub mod query;
 pub mod record;

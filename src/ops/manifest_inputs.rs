@@ -8,7 +8,8 @@ use crate::agents::program::program_path;
 use crate::base::names::TeamName;
 use crate::base::shell::find_program;
 use crate::manifest::source::Disk;
-use crate::manifest::{Computer, Inputs, ProgramSearch, Scrutiny};
+use crate::manifest::{Computer, Inputs, ProgramSearch, Scrutiny, revision};
+use crate::model::ports::Ports;
 use crate::model::team::Overrides;
 use crate::model::team::spec::locate;
 use crate::store::TeamDir;
@@ -19,7 +20,8 @@ pub fn local_inputs<'a>(
     overrides: &'a Overrides,
     environment: &'a BTreeMap<OsString, OsString>,
 ) -> Inputs<'a> {
-    Inputs { files: &Disk, computer: &ThisComputer, scrutiny, overrides, environment }
+    static NO_PORTS: Ports = Ports::new();
+    Inputs { files: &Disk, computer: &ThisComputer, scrutiny, overrides, ports: &NO_PORTS, environment }
 }
 
 struct ThisComputer;
@@ -31,6 +33,10 @@ impl Computer for ThisComputer {
 
     fn is_folder(&self, path: &Path) -> bool {
         path.is_dir()
+    }
+
+    fn is_ignored(&self, path: &Path) -> bool {
+        revision::is_ignored(path)
     }
 
     fn has_program(&self, search: &ProgramSearch<'_>) -> bool {

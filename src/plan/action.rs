@@ -15,9 +15,9 @@ use crate::model::process::Ending;
 use crate::model::record::Closure;
 use crate::model::snapshot::OpenedPane;
 use crate::model::stop::{StopPurpose, StopSignal};
+use crate::model::team::change::Change;
 use crate::model::team::layout::Window;
 use crate::model::team::queue::Task;
-use crate::model::team::spec::Change;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {

@@ -9,8 +9,8 @@ use super::{Action, Inputs, Plan};
 use crate::base::names::AgentName;
 use crate::base::text::list;
 use crate::model::team::Team;
+use crate::model::team::change::{Change, Edit};
 use crate::model::team::queue::Queue;
-use crate::model::team::spec::{Change, Edit};
 
 /// An edit that already shows through another action of `plan` is not listed again.
 pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {

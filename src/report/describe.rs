@@ -4,8 +4,8 @@ use crate::base::diff::diff;
 use crate::base::names::AgentName;
 use crate::base::text::{list, list_paths, one_line};
 use crate::model::pane::Helper;
+use crate::model::team::change::Change;
 use crate::model::team::queue::Task;
-use crate::model::team::spec::Change;
 use crate::ops::apply::Proposal;
 use crate::plan::{Action, Cause, Deliver, Fresh, Kill, Launch, Opening, TaskAction, TaskEffect, Wait, Why};
 

@@ -10,7 +10,7 @@ use crate::model::backlog::view::TaskState;
 use crate::model::inbox::{ItemType, ReplyKind};
 use crate::model::message::{MessageId, MessageKind};
 use crate::model::secrets::Redacted;
-use crate::model::team::spec::Change;
+use crate::model::team::change::Change;
 use crate::model::team::webhook::Topic;
 
 const DELIVERIES: [Option<&str>; 6] =

@@ -99,7 +99,7 @@ fn an_independent_validator_rejects_what_a_schema_can_judge() {
 #[test]
 fn validate_needs_no_secret_and_only_warns_of_this_machine() {
     let world = World::new();
-    world.manifest("[agents.a]\ncommand = ['not-installed']\nenv_file = 'absent.env'\nenv.KEY = '{{ env.ABSENT }}'");
+    world.manifest("[agents.a]\ncommand = ['not-installed']\nenv_file = { path = 'absent.env', required = false }\nenv.KEY = '{{ env.ABSENT }}'");
     world.ok("validate").says("warning: the program `not-installed`").says("team.toml is valid");
     world.edit("env_file", "envfile");
     let problems = world.run("validate --json").exits(2).json()["problems"].clone();

@@ -177,6 +177,7 @@ pub fn from_flags(args: &args::Overrides) -> Overrides {
         min_cols: *min_cols,
         min_rows: *min_rows,
         max_columns: *max_columns,
+        ..Overrides::default()
     }
 }
 

@@ -34,9 +34,9 @@ pub struct Variables {
 impl Variables {
     /// Adds a file's entries, and returns its warnings. A name is looked for among the earlier entries, then in
     /// `environment`.
-    pub fn add(
+    pub fn add<'a>(
         &mut self,
-        entries: &[Entry],
+        entries: impl IntoIterator<Item = &'a Entry>,
         environment: &BTreeMap<OsString, OsString>,
     ) -> Result<Vec<Finding>, Finding> {
         let (mut warnings, mut room) = (Vec::new(), MAX_PROMPT);

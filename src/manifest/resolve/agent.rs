@@ -1,80 +1,48 @@
-//! One agent: its own keys over the defaults that can apply to it.
+//! One agent, from the keys of its tables.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use super::Resolver;
+use super::copies::split_copy;
+use super::layers::{Layers, NEED_A_KIND};
 use super::roster::Roster;
 use super::text::Scope;
-use crate::base::names::{AgentName, Location};
-use crate::base::text::{one_line, suggestion, without_controls};
+use crate::base::names::AgentName;
+use crate::base::template;
+use crate::base::text::{one_line, suggestion};
 use crate::base::time::parse_duration;
 use crate::manifest::diagnostic::{Problem, lookalike_help};
-use crate::manifest::source::{ReadError, read_text};
-use crate::manifest::tree::{Node, Span};
-use crate::manifest::{MAX_PROMPT, raw};
+use crate::manifest::raw::{self, OneOrMany};
+use crate::manifest::tree::Span;
 use crate::model::kind::{self, Kind, Pattern};
 use crate::model::team::spec::{Command, Spec};
 use crate::model::team::{Agent, Conduct, DEFAULT_SETTLE, DEFAULT_STOP_TIMEOUT, Restart};
 
-/// The keys that a plain process cannot have.
-const NEED_A_KIND: [&str; 5] = ["prompt", "prompt_file", "model", "permissions", "trust"];
-
-/// A table of agent keys, and where it was written.
-#[derive(Clone, Copy)]
-pub struct Layer<'a> {
-    pub keys: &'a raw::Agent,
-    pub node: &'a Node,
+/// What all the copies that have the same tables have in common.
+struct Common<'a> {
+    layers: Layers<'a>,
+    kind: Option<(String, Kind)>,
+    after: Vec<AgentName>,
+    reports_to: Vec<AgentName>,
 }
 
-/// An agent's own table, and `[defaults]` beneath it.
-#[derive(Clone, Copy)]
-pub struct Layers<'a> {
-    pub own: Layer<'a>,
-    pub defaults: Option<Layer<'a>>,
-}
-
-impl<'a> Layers<'a> {
-    /// The agent's own value for `key`, else the default.
-    pub fn get<T>(self, key: &str, value: impl Fn(&'a raw::Agent) -> &'a Option<T>) -> Option<(&'a T, &'a Node)> {
-        let from = |layer: Layer<'a>| Some((value(layer.keys).as_ref()?, layer.node.get_or_self(key)));
-        from(self.own).or_else(|| from(self.defaults?))
-    }
-
-    fn with_defaults_if(self, apply: bool) -> Self {
-        if apply { self } else { Self { defaults: None, ..self } }
-    }
-
-    fn has_own(self, key: &str) -> bool {
-        self.own.node.get(key).is_some_and(|node| !matches!(node.value, crate::manifest::tree::Value::Null))
-    }
-}
-
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
     /// Adds every agent to the team, and returns their declared variables.
     pub fn agents(&mut self, roster: &Roster) -> BTreeMap<AgentName, BTreeMap<String, String>> {
-        let (raw, tree) = (self.raw, self.tree);
-        let defaults = raw.defaults.as_ref().map(|keys| Layer { keys, node: tree.get_or_self("defaults") });
         let mut declared = BTreeMap::new();
         for (group, copies) in &roster.groups {
-            let Some(keys) = raw.agents.as_ref().and_then(|agents| agents.get(group)) else { continue };
-            let layers = Layers { own: Layer { keys, node: tree.get_or_self("agents").get_or_self(group) }, defaults };
-            let kind = self.agent_kind(group, layers);
-            let after = self.after(roster, group, layers);
-            for (name, index) in copies.iter().zip(1..) {
-                let scope = Scope { agent: Some((name, index)), env: false };
-                let spec = self.spec(layers, kind.as_ref(), scope);
-                let env = self.declared_env(layers, &spec, scope);
-                self.check_folder_and_program(layers, &spec, kind.as_ref().map(|kind| &kind.1), &env.values);
-                let brief = kind.as_ref().and_then(|(_, kind)| self.brief(layers, kind, scope));
-                let conduct = Conduct { after: after.clone(), ..self.conduct(layers, kind.is_some(), scope) };
-                let group = AgentName::parse(group).filter(|group| group != name);
-                self.team
-                    .agents
-                    .insert(name.clone(), Agent { group, spec, is_monitor: false, follows: None, brief, conduct });
-                declared.insert(name.clone(), env.values);
-                self.unexpanded.insert(name.clone(), env.unexpanded);
-                if let Some((file, node)) = layers.get("trace", |keys| &keys.trace) {
+            // A group that is turned off is checked too. One whose every copy has a table need not be complete.
+            let is_needed = copies.is_empty() || copies.iter().any(|name| !self.copy_tables.contains(&**name));
+            let of_group = if is_needed { self.common(roster, group, None) } else { None };
+            for name in copies {
+                let index = split_copy(name).filter(|_| **name != **group).map(|(_, index)| index);
+                let of_copy = if self.copy_tables.contains(&**name) { self.common(roster, group, index) } else { None };
+                let Some(common) = of_copy.as_ref().or(of_group.as_ref()) else { continue };
+                let scope = Scope { agent: Some((name, index.unwrap_or(1))), ..Scope::default() };
+                let env = self.add_agent(name, group, common, scope);
+                declared.insert(name.clone(), env);
+                if let Some((file, node)) = common.layers.get("trace", |keys| &keys.trace) {
                     let file = self.path(file, node.at, scope, &self.team.location_of(name));
                     self.trace(name, &file, node.at, roster, &mut declared);
                 }
@@ -83,36 +51,75 @@ impl Resolver<'_> {
         declared
     }
 
-    fn agent_kind(&mut self, group: &str, layers: Layers<'_>) -> Option<(String, Kind)> {
-        // A default kind must not turn `command = "npm run dev"` into something that gets typed into.
-        let is_plain = layers.has_own("command") && !NEED_A_KIND.iter().any(|key| layers.has_own(key));
-        let own = layers.own.node;
-        let Some((name, node)) = layers.with_defaults_if(!is_plain).get("kind", |keys| &keys.kind) else {
-            // A misspelt or mistyped `kind` or `command` has been reported as that.
-            if self.has_error_in_layers(layers) {
+    fn common(&mut self, roster: &Roster, group: &str, index: Option<u32>) -> Option<Common<'a>> {
+        let layers = self.layers(group, index)?;
+        let name = index.map_or(group.to_owned(), |index| format!("{group}-{index}"));
+        let kind = self.agent_kind(&name, &layers);
+        let after = self.others(roster, group, &layers, "after", |keys| &keys.after);
+        let reports_to = self.others(roster, group, &layers, "reports_to", |keys| &keys.reports_to);
+        Some(Common { reports_to: if kind.is_some() { reports_to } else { Vec::new() }, layers, kind, after })
+    }
+
+    /// Returns its declared variables.
+    fn add_agent(
+        &mut self,
+        name: &AgentName,
+        group: &str,
+        common: &Common<'a>,
+        scope: Scope<'_>,
+    ) -> BTreeMap<String, String> {
+        let (layers, kind) = (&common.layers, common.kind.as_ref());
+        self.used_tables.extend(layers.iter().map(|layer| std::ptr::from_ref(layer.keys)));
+        let env_files = self.listed_files(layers.get("env_file", |keys| &keys.env_file), scope);
+        let mut spec = Spec {
+            env_file: env_files.iter().map(|file| file.path.clone()).collect(),
+            ports: self.ports_of(name),
+            ..self.spec(layers, kind, scope)
+        };
+        let mut env = self.declared_env(layers, &env_files, &spec, scope);
+        self.check_folder_and_program(layers, &spec, kind.map(|kind| &kind.1), &env.values);
+        self.add_role(&mut spec, &mut env.values, layers, kind, scope);
+        let brief = kind.and_then(|(name, kind)| self.brief(layers, name, kind, scope));
+        let conduct = Conduct {
+            after: common.after.clone(),
+            reports_to: common.reports_to.clone(),
+            ..self.conduct(layers, kind.is_some(), scope)
+        };
+        let group = AgentName::parse(group).filter(|group| group != name);
+        self.team.agents.insert(name.clone(), Agent { group, spec, is_monitor: false, follows: None, brief, conduct });
+        self.unexpanded.insert(name.clone(), env.unexpanded);
+        env.values
+    }
+
+    fn agent_kind(&mut self, agent: &str, layers: &Layers<'a>) -> Option<(String, Kind)> {
+        let has_command = layers.get("command", |keys| &keys.command).is_some();
+        if let Some(node) = layers.explicit_mention("command").filter(|node| node.unsets())
+            && layers.mentions("command") == 1
+        {
+            self.report(Problem::new(node.at, "`command` is empty"));
+        }
+        let Some((name, node)) = layers.kind() else {
+            // A misspelt or mistyped `kind`, `command` or `role` has been reported as that.
+            if layers.iter().any(|layer| self.diagnostics.has_error_in(layer.node)) {
                 return None;
             }
-            if layers.get("command", |keys| &keys.command).is_none() {
-                let problem = Problem::new(own.key_at, format!("agent `{group}` has neither a `kind` nor a `command`"));
-                self.report(problem.hint(
+            if !has_command {
+                let cause = format!("agent `{agent}` has neither a `kind` nor a `command`");
+                self.report(Problem::new(layers.own_node().key_at, cause).hint(
                     "add kind = \"claude\" (or codex, gemini, …) for an AI agent, or a command for a plain process",
                 ));
                 return None;
             }
-            for key in NEED_A_KIND.into_iter().filter(|key| layers.has_own(key)) {
-                let problem = Problem::new(
-                    own.get_or_self(key).key_at,
-                    format!("`{key}` needs a `kind`, and `{group}` is a plain process"),
-                );
+            for (key, node) in NEED_A_KIND.into_iter().filter_map(|key| Some((key, layers.explicit(key)?))) {
+                let problem =
+                    Problem::new(node.key_at, format!("`{key}` needs a `kind`, and `{agent}` is a plain process"));
                 self.report(problem.hint("ensemble never guesses a kind, and never types into a plain process"));
             }
             return None;
         };
-        for key in ["ready", "settle"].into_iter().filter(|key| layers.has_own(key)) {
-            let problem = Problem::new(
-                own.get_or_self(key).key_at,
-                format!("`{key}` is for plain processes, and `{group}` has a kind"),
-            );
+        for (key, node) in ["ready", "settle"].into_iter().filter_map(|key| Some((key, layers.explicit(key)?))) {
+            let problem =
+                Problem::new(node.key_at, format!("`{key}` is for plain processes, and `{agent}` has a kind"));
             self.report(
                 problem.help(format!("readiness of a kind is set by `ready` under [kinds.{}]", one_line(name, 64))),
             );
@@ -126,7 +133,7 @@ impl Resolver<'_> {
                 let help = lookalike_help(name).or_else(|| suggestion(name, known));
                 self.report(Problem::new(node.at, format!("unknown kind `{}`", one_line(name, 80))).help(help));
             }
-            Some(kind) if kind.command.is_none() && layers.get("command", |keys| &keys.command).is_none() => {
+            Some(kind) if kind.command.is_none() && !has_command => {
                 let at = self.tree.get_or_self("kinds").get_or_self(name);
                 if !self.diagnostics.has_error_in(at) {
                     let problem = Problem::new(at.key_at, format!("kind `{name}` has no `command`"));
@@ -139,26 +146,18 @@ impl Resolver<'_> {
         Some((name.clone(), kind.unwrap_or_default()))
     }
 
-    fn has_error_in_layers(&self, layers: Layers<'_>) -> bool {
-        std::iter::once(layers.own).chain(layers.defaults).any(|layer| self.diagnostics.has_error_in(layer.node))
-    }
-
-    fn spec(&mut self, layers: Layers<'_>, kind: Option<&(String, Kind)>, scope: Scope<'_>) -> Spec {
+    fn spec(&mut self, layers: &Layers<'a>, kind: Option<&(String, Kind)>, scope: Scope<'_>) -> Spec {
         let mut spec = Spec {
             kind: kind.map(|kind| kind.0.clone()),
-            command: self.command(layers, kind, scope),
             host: layers.get("host", |keys| &keys.host).and_then(|(name, node)| self.location(name, node.at, scope)),
             ..Spec::default()
         };
+        spec.command = self.command(layers, kind, spec.host.is_none(), scope);
         if let Some((args, node)) = layers.get("args", |keys| &keys.args) {
             spec.args = args.iter().map(|arg| self.expand(&arg.0, node.item_or_self(&arg.0).at, scope)).collect();
         }
         if let Some((cwd, node)) = layers.get("cwd", |keys| &keys.cwd) {
             spec.cwd = self.path(cwd, node.at, scope, &spec.host);
-        }
-        if let Some((files, node)) = layers.get("env_file", |keys| &keys.env_file) {
-            spec.env_file =
-                files.items().iter().map(|file| self.path(file, node.item_or_self(file).at, scope, &None)).collect();
         }
         spec.worktree = layers.get("worktree", |keys| &keys.worktree).and_then(|key| self.worktree(key, &spec, scope));
         let Some((name, kind)) = kind else { return spec };
@@ -168,7 +167,7 @@ impl Resolver<'_> {
         if let Some((&level, node)) = layers.get("permissions", |keys| &keys.permissions) {
             if kind.permission_args(level).is_some() {
                 spec.permissions = Some(level);
-            } else if layers.has_own("permissions") && self.kind(name).is_some() {
+            } else if layers.explicit("permissions").is_some() && self.kind(name).is_some() {
                 let problem =
                     Problem::new(node.at, format!("kind `{name}` has no arguments for permissions = \"{level}\""));
                 self.report(problem.help(format!("give them as permissions.{level} = [...] under [kinds.{name}]")));
@@ -177,12 +176,13 @@ impl Resolver<'_> {
         spec
     }
 
-    fn path(&mut self, path: &str, at: Span, scope: Scope<'_>, host: &Location) -> String {
-        let path = self.expand(path, at, scope);
-        self.normalize_path(&path, host)
-    }
-
-    fn command(&mut self, layers: Layers<'_>, kind: Option<&(String, Kind)>, scope: Scope<'_>) -> Option<Command> {
+    fn command(
+        &mut self,
+        layers: &Layers<'a>,
+        kind: Option<&(String, Kind)>,
+        is_local: bool,
+        scope: Scope<'_>,
+    ) -> Option<Command> {
         let (command, node) = match layers.get("command", |keys| &keys.command) {
             Some((raw::Command::Shell(line), node)) => (Command::Shell(line.clone()), node),
             Some((raw::Command::Direct(words), node)) => {
@@ -208,7 +208,12 @@ impl Resolver<'_> {
         Some(match command {
             Command::Shell(line) => Command::Shell(self.expand(&line, node.at, scope)),
             Command::Direct(words) => {
-                Command::Direct(words.iter().map(|word| self.expand(word, node.item_or_self(word).at, scope)).collect())
+                let mut words: Vec<String> =
+                    words.iter().map(|word| self.expand(word, node.item_or_self(word).at, scope)).collect();
+                if let Some(program) = words.first_mut().filter(|_| is_local) {
+                    *program = self.rebase_program(std::mem::take(program), node.at);
+                }
+                Command::Direct(words)
             }
         })
     }
@@ -224,92 +229,55 @@ impl Resolver<'_> {
         }
     }
 
-    fn brief(&mut self, layers: Layers<'_>, kind: &Kind, scope: Scope<'_>) -> Option<String> {
-        let inherit_help = layers.get("kind", |keys| &keys.kind).and_then(|(name, _)| kind::inherit::help(name));
-        let layers = layers.with_defaults_if(!layers.has_own("prompt") && !layers.has_own("prompt_file"));
-        let (text, node) =
-            match (layers.get("prompt", |keys| &keys.prompt), layers.get("prompt_file", |keys| &keys.prompt_file)) {
-                (None, None) => return None,
-                (Some(_), Some((_, node))) => {
-                    self.report(
-                        Problem::new(node.key_at, "both `prompt` and `prompt_file` are given")
-                            .hint("keep one of the two"),
-                    );
-                    return None;
-                }
-                (Some((prompt, node)), None) => {
-                    self.check_curly_quotes(prompt, node.at);
-                    (self.expand(prompt, node.at, scope), node)
-                }
-                (None, Some((path, node))) => {
-                    let file = self.prompt_file(path, node.at, scope)?;
-                    let text = self.diagnostics.text(file).to_owned();
-                    (self.expand(&text, Span::new(file, 0..text.len()), scope), node)
-                }
-            };
+    fn brief(&mut self, layers: &Layers<'a>, name: &str, kind: &Kind, scope: Scope<'_>) -> Option<String> {
+        let (text, node) = self.text_or_file(layers, "prompt", |keys| (&keys.prompt, &keys.prompt_file), scope)?;
         if kind.ready.is_none() && !self.diagnostics.has_errors() {
             let problem = Problem::new(
                 node.key_at,
                 "this agent's kind has no `ready` regex, so ensemble could only type blindly",
             );
-            let help = inherit_help.as_deref().unwrap_or("add `ready` to the kind, such as ready = '>\\s*$'");
-            self.report(problem.hint(help));
+            let help = kind::inherit::help(name);
+            self.report(problem.hint(help.as_deref().unwrap_or("add `ready` to the kind, such as ready = '>\\s*$'")));
         }
-        // An editor's last newline, or a CRLF checkout, must not count as an edit of the brief.
-        Some(without_controls(&text).trim_end().to_owned()).filter(|text| !text.is_empty())
+        Some(text)
     }
 
-    /// Reads the file once, and returns its number in `diagnostics`.
-    fn prompt_file(&mut self, path: &str, at: Span, scope: Scope<'_>) -> Option<u32> {
-        let path = self.path(path, at, scope, &None);
-        let path = self.locate(&path);
-        if let Some(&known) = self.prompt_files.get(&path) {
-            return known;
-        }
-        let name = self.inputs.files.display_name(&path);
-        let problem = match read_text(self.inputs.files, &path, MAX_PROMPT) {
-            Ok(text) if !text.trim().is_empty() => {
-                let file = self.diagnostics.add_source(&path, name, text);
-                self.prompt_files.insert(path, Some(file));
-                return Some(file);
-            }
-            Ok(_) => Problem::new(at, format!("cannot read the prompt file {name}: it is empty")),
-            Err(ReadError::TooLarge) => Problem::new(at, format!("{name} is over the limit of 1 MiB for a prompt")),
-            Err(ReadError::Missing) => Problem::new(at, format!("the prompt file {name} does not exist"))
-                .hint("paths start from the manifest's folder"),
-            Err(error) => Problem::new(at, format!("cannot read the prompt file {name}: {error}")),
-        };
-        self.report(problem);
-        self.prompt_files.insert(path, None);
-        None
-    }
-
-    fn after(&mut self, roster: &Roster, group: &str, layers: Layers<'_>) -> Vec<AgentName> {
-        let Some((names, node)) = layers.get("after", |keys| &keys.after) else { return Vec::new() };
-        let mut after: Vec<AgentName> =
+    /// The agents that `key` names. A default skips those agents themselves.
+    fn others(
+        &mut self,
+        roster: &Roster,
+        group: &str,
+        layers: &Layers<'a>,
+        key: &str,
+        value: fn(&raw::Agent) -> &Option<OneOrMany>,
+    ) -> Vec<AgentName> {
+        let Some((names, node)) = layers.get(key, value) else { return Vec::new() };
+        let mut others: Vec<AgentName> =
             names.items().iter().flat_map(|name| self.members(roster, name, node)).collect();
-        // A default `after` skips the agents that it names, which would otherwise wait for themselves.
-        if !layers.has_own("after")
-            && after.iter().any(|name| roster.group_of.get(name).is_some_and(|own| own == group))
+        if layers.explicit(key).is_none()
+            && others.iter().any(|name| roster.group_of.get(name).is_some_and(|own| own == group))
         {
             return Vec::new();
         }
         let mut seen = HashSet::new();
-        after.retain(|name| seen.insert(name.clone()));
-        after
+        others.retain(|name| seen.insert(name.clone()));
+        others
     }
 
-    fn conduct(&mut self, layers: Layers<'_>, has_kind: bool, scope: Scope<'_>) -> Conduct {
+    fn conduct(&mut self, layers: &Layers<'a>, has_kind: bool, scope: Scope<'_>) -> Conduct {
         let ready = layers.get("ready", |keys| &keys.ready).map(|(ready, node)| {
-            let ready = Pattern::new(self.expand(ready.text(), node.at, scope));
-            self.check_pattern(&ready, node.at);
-            ready
+            let ready = self.expand(ready.text(), node.at, scope);
+            // A port has no number before the team is applied.
+            let sample = template::fill(&ready, |name| name.contains("ports.").then(|| "1".to_owned()));
+            self.check_pattern(&Pattern::new(sample), node.at);
+            Pattern::new(ready)
         });
         let settle = layers.get("settle", |keys| &keys.settle).and_then(|(text, node)| self.duration(text, node.at));
         let stop_timeout =
             layers.get("stop_timeout", |keys| &keys.stop_timeout).and_then(|(text, node)| self.duration(text, node.at));
         Conduct {
             after: Vec::new(),
+            reports_to: Vec::new(),
             ready: if has_kind { None } else { ready },
             settle: if has_kind { DEFAULT_SETTLE } else { settle.unwrap_or(DEFAULT_SETTLE) },
             restart: layers.get("restart", |keys| &keys.restart).map_or(Restart::Never, |(restart, _)| *restart),

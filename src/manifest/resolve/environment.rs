@@ -3,31 +3,34 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
-use super::agent::Layers;
+use super::files::Listed;
+use super::layers::{Layer, Layers};
 use super::text::Scope;
 use super::{Resolver, Scrutiny};
 use crate::base::text::one_line;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::env_file::{Finding, Variables};
-use crate::manifest::source::read_text;
-use crate::manifest::tree::Span;
+use crate::manifest::source::{ReadError, read_text};
+use crate::manifest::tree::Node;
 use crate::manifest::{MAX_PROMPT, ProgramSearch, env_file};
 use crate::model::kind::Kind;
 use crate::model::team::spec::{Command, Spec};
 
-impl Resolver<'_> {
-    /// Env files in their order, then the default `env`, then the agent's own.
-    pub fn declared_env(&mut self, layers: Layers<'_>, spec: &Spec, scope: Scope<'_>) -> Variables {
-        let mut env = Variables::default();
-        if self.inputs.scrutiny == Scrutiny::Run
-            && let Some((_, node)) = layers.get("env_file", |keys| &keys.env_file)
-        {
-            for file in &spec.env_file {
-                self.add_env_file(&mut env, file, node.item_or_self(file).at);
-            }
+impl<'a> Resolver<'a> {
+    /// Env files in their order, then `env` from the lowest table to the highest. Its ports outrank both.
+    pub fn declared_env(&mut self, layers: &Layers<'a>, files: &[Listed], spec: &Spec, scope: Scope<'_>) -> Variables {
+        let port = |(name, port): (&String, &Option<u16>)| {
+            (name.clone(), port.map(|port| port.to_string()).unwrap_or_default())
+        };
+        let mut env = Variables { values: spec.ports.iter().map(port).collect(), ..Variables::default() };
+        for file in files {
+            self.add_env_file(&mut env, file, spec);
         }
-        for layer in layers.defaults.into_iter().chain([layers.own]) {
-            for (key, value) in layer.keys.env.iter().flatten() {
+        // Only `false` keeps out the tables beneath.
+        let tables: Vec<Layer<'a>> =
+            layers.iter().take_while(|layer| !layer.node.get("env").is_some_and(Node::unsets)).collect();
+        for layer in tables.into_iter().rev() {
+            for (key, value) in layer.keys.env.iter().flatten().filter(|(key, _)| !spec.ports.contains_key(*key)) {
                 let node = layer.node.get_or_self("env").get_or_self(key);
                 if !env_file::is_variable_name(key) {
                     self.report(Problem::new(
@@ -44,19 +47,37 @@ impl Resolver<'_> {
     }
 
     /// A file is read once, and expanded for each agent, since it may use the files before it.
-    fn add_env_file(&mut self, env: &mut Variables, path: &str, at: Span) {
-        let (path, files) = (self.locate(path), self.inputs.files);
+    fn add_env_file(&mut self, env: &mut Variables, file: &Listed, spec: &Spec) {
+        let (path, files, scrutiny) = (self.locate(&file.path), self.inputs.files, self.inputs.scrutiny);
+        if !scrutiny.needs_files() {
+            return;
+        }
         let name = files.display_name(&path);
         let placed = |finding: Finding| format!("{name}:{}: {}", finding.line, finding.cause);
-        let entries = self.env_files.entry(path).or_insert_with_key(|path| match read_text(files, path, MAX_PROMPT) {
-            Ok(text) => env_file::parse(&text).map_err(placed),
-            Err(error) => Err(format!("cannot read the env file {name}: {error}")),
+        let entries = self.env_files.entry(path).or_insert_with_key(|path| {
+            let text = match scrutiny {
+                Scrutiny::Run => read_text(files, path, MAX_PROMPT),
+                // `validate` reads no secret.
+                _ => files.read(path, 0).map(|_| String::new()).map_err(ReadError::from),
+            };
+            match text {
+                Ok(text) => env_file::parse(&text).map(Some).map_err(placed),
+                Err(ReadError::Missing) => Ok(None),
+                Err(error) => Err(format!("cannot read the env file {name}: {error}")),
+            }
         });
-        let environment = self.inputs.environment;
-        match entries.as_ref().map_err(String::clone).and_then(|entries| env.add(entries, environment).map_err(placed))
-        {
+        let added = match entries {
+            Ok(Some(entries)) => {
+                let entries = entries.iter().filter(|entry| !spec.ports.contains_key(&entry.key));
+                env.add(entries, self.inputs.environment).map_err(placed)
+            }
+            Ok(None) if file.is_required => return self.report(self.missing_file("env file", file, "env_file")),
+            Ok(None) => return,
+            Err(message) => Err(message.clone()),
+        };
+        match added {
             Ok(warnings) => self.apply_warnings.extend(warnings.into_iter().map(placed)),
-            Err(message) => self.report(Problem::new(at, message)),
+            Err(message) => self.report(Problem::new(file.at, message)),
         }
         self.secret_values.extend(env.values.values().cloned());
     }
@@ -64,7 +85,7 @@ impl Resolver<'_> {
     /// Checks that the agent's folder and program exist. tmux reports neither: given a missing folder, it uses another.
     pub fn check_folder_and_program(
         &mut self,
-        layers: Layers<'_>,
+        layers: &Layers<'a>,
         spec: &Spec,
         kind: Option<&Kind>,
         env: &BTreeMap<String, String>,
@@ -72,15 +93,15 @@ impl Resolver<'_> {
         if self.inputs.scrutiny == Scrutiny::Review || spec.host.is_some() {
             return;
         }
-        let is_warning = self.inputs.scrutiny == Scrutiny::Validate;
+        let is_warning = self.inputs.scrutiny.only_warns();
         let cwd = self.locate(&spec.cwd);
         if let Some((_, node)) = layers.get("cwd", |keys| &keys.cwd)
             && !self.inputs.computer.is_folder(&cwd)
         {
             let problem =
                 Problem::new(node.at, format!("the folder {} does not exist", self.inputs.files.display_name(&cwd)));
-            return self
-                .report(Problem { is_warning, ..problem.hint("create it; paths start from the manifest's folder") });
+            let help = format!("create it; {}", self.where_paths_start(node.at));
+            return self.report(Problem { is_warning, ..problem.help(help) });
         }
         // A user's shell line may define or install what it runs, so only a built-in kind's is checked.
         let program = match (&spec.command, kind.and_then(|kind| kind.command.as_ref())) {
@@ -103,7 +124,7 @@ impl Resolver<'_> {
                 _ => "install it, or add its folder to PATH",
             };
             let problem = Problem::new(
-                node.unwrap_or(layers.own.node).at,
+                node.unwrap_or(layers.own_node()).at,
                 format!("the program `{}` was not found", one_line(program, 200)),
             );
             self.report(Problem { is_warning, ..problem.hint(help) });

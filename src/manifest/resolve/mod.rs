@@ -1,12 +1,21 @@
 //! Makes a `Team` of a raw manifest: defaults, copies, templates, files, and every check that a schema cannot make.
 
 mod agent;
+mod copies;
 mod environment;
+mod files;
 mod hosts;
+mod layers;
+mod mcp;
 mod notifications;
+mod paths;
 mod phases;
+mod ports;
 mod queue;
+mod references;
+mod roles;
 mod roster;
+mod skills;
 mod tables;
 mod task_files;
 mod tasks;
@@ -15,22 +24,27 @@ mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
 use super::diagnostic::{Diagnostics, Problem};
+use super::load::Folders;
+use super::source::ReadError;
 use super::tree::{Node, Span};
 use super::{Inputs, Manifest, Scrutiny, env_file, raw};
 use crate::base::digest::digest;
 use crate::base::error::Result;
-use crate::base::names::{AgentName, HostName, Location, NAME_RULE, is_name};
+use crate::base::names::{AgentName, HostName, NAME_RULE, is_name};
 use crate::base::os_text::StoredPath;
 use crate::base::text::one_line;
 use crate::model::kind::Kind;
 use crate::model::team::Team;
 use crate::model::team::host::Host;
-use crate::model::team::spec::locate;
+use crate::model::team::role::{ContentId, Skill};
+use copies::Copies;
+
+pub(super) use copies::is_counted_by;
 
 /// A valid manifest. It holds secrets, so only `team` gives something that may be stored or shown.
 pub struct Resolved {
@@ -43,11 +57,14 @@ pub struct Resolved {
     pub webhook_env: BTreeMap<String, String>,
     /// The declared values that came from the environment or an env file.
     pub secret_values: BTreeSet<String>,
-    /// The manifest, its local file and its prompt files, each with a hash of its text.
+    /// The files that the team was read from, each with a hash of its text. None holds secrets.
     pub sources: Vec<(PathBuf, String)>,
-    pub env_files: Vec<PathBuf>,
-    /// The folders in which a new file may be a new task.
-    pub task_folders: Vec<PathBuf>,
+    /// The other files whose edit or making may change the team, and the folders in which a new file may.
+    pub watched: Vec<PathBuf>,
+    /// The user's own settings, if there are any.
+    pub personal_file: Option<PathBuf>,
+    /// The keys of the ports that the team needs.
+    pub wanted_ports: BTreeSet<String>,
     /// What an apply warns of too: names in env files that are not set, and globs that find no task.
     pub apply_warnings: Vec<String>,
     pub warnings: Option<crate::base::error::Detail>,
@@ -73,6 +90,9 @@ impl Resolved {
                 let hash =
                     if is_expanded { digest([salt, key, value, "expanded"]) } else { digest([salt, key, value]) };
                 agent.spec.env.insert(key.clone(), hash);
+            }
+            for id in agent.spec.role.files.values_mut().filter(|id| !team.contents.contains_key(id)) {
+                *id = id.salted(salt);
             }
         }
         for hook in &mut team.webhooks {
@@ -103,110 +123,135 @@ struct Resolver<'a> {
     inputs: &'a Inputs<'a>,
     tree: &'a Node,
     raw: &'a raw::Manifest,
+    folders: Folders,
     diagnostics: Diagnostics,
     team: Team,
     home: PathBuf,
     /// Bytes of text that the team may still take. Copies and templates can multiply a small file.
     text_left: usize,
+
+    /// Each table under `[agents]` is in one of these two.
+    copies: HashMap<String, Copies>,
+    copy_tables: HashSet<String>,
+    /// The tables that give keys to an agent.
+    used_tables: HashSet<*const raw::Agent>,
+    /// By owner.
+    port_names: BTreeMap<String, BTreeSet<String>>,
+
+    // Each file is read, and each question about the computer asked, once.
     /// Each file's number in `diagnostics`, or `None` if it could not be read.
-    prompt_files: HashMap<PathBuf, Option<u32>>,
-    /// Each file's entries, or why it cannot be read.
-    env_files: HashMap<PathBuf, Result<Vec<env_file::Entry>, String>>,
-    apply_warnings: IndexSet<String>,
-    unexpanded: BTreeMap<AgentName, BTreeMap<String, String>>,
-    secret_values: BTreeSet<String>,
-    webhook_env: BTreeMap<String, String>,
+    text_files: HashMap<PathBuf, Option<u32>>,
+    /// Each file's entries, `None` if it is missing, or why it cannot be read.
+    env_files: HashMap<PathBuf, Result<Option<Vec<env_file::Entry>>, String>>,
+    launch_files: HashMap<PathBuf, Result<ContentId, ReadError>>,
+    skill_folders: HashMap<PathBuf, Option<(String, Skill)>>,
     /// Whether a program exists, by its name, working folder and declared `PATH`.
     found_programs: HashMap<(String, PathBuf, Option<String>), bool>,
     checked_repositories: BTreeSet<PathBuf>,
     branch_prefixes: HashMap<PathBuf, String>,
-    /// The agents whose `branch` or `tree` has been reported as missing.
-    reported_without_worktree: BTreeSet<String>,
-    task_folders: BTreeSet<PathBuf>,
+    /// What has been reported of references to agents.
+    reported_references: BTreeSet<String>,
+
+    // For `Resolved`.
+    apply_warnings: IndexSet<String>,
+    unexpanded: BTreeMap<AgentName, BTreeMap<String, String>>,
+    secret_values: BTreeSet<String>,
+    webhook_env: BTreeMap<String, String>,
+    /// The sources that no problem can point into.
+    other_sources: BTreeMap<PathBuf, String>,
+    watched: BTreeSet<PathBuf>,
 }
 
 pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolved> {
     let name = inputs.overrides.name.clone().unwrap_or_else(|| manifest.name());
-    let Manifest { path, tree, raw, diagnostics, .. } = manifest;
+    let Manifest { path, personal, folders, tree, raw, diagnostics, .. } = manifest;
+    let home = inputs.environment.get(OsStr::new("HOME")).map(PathBuf::from).or_else(|| inputs.computer.home());
     let mut resolver = Resolver {
         inputs,
         tree: &tree,
         raw: &raw,
+        folders,
         diagnostics,
         team: Team::empty(name, StoredPath(path)),
-        home: inputs
-            .environment
-            .get(OsStr::new("HOME"))
-            .map(PathBuf::from)
-            .or_else(|| inputs.computer.home())
-            .unwrap_or_default(),
+        home: home.unwrap_or_default(),
         text_left: text::MAX_TEAM_TEXT,
-        prompt_files: HashMap::new(),
+        copies: HashMap::new(),
+        copy_tables: HashSet::new(),
+        used_tables: HashSet::new(),
+        port_names: BTreeMap::new(),
+        text_files: HashMap::new(),
         env_files: HashMap::new(),
+        launch_files: HashMap::new(),
+        skill_folders: HashMap::new(),
+        found_programs: HashMap::new(),
+        checked_repositories: BTreeSet::new(),
+        branch_prefixes: HashMap::new(),
+        reported_references: BTreeSet::new(),
         apply_warnings: IndexSet::new(),
         unexpanded: BTreeMap::new(),
         secret_values: BTreeSet::new(),
         webhook_env: BTreeMap::new(),
-        found_programs: HashMap::new(),
-        checked_repositories: BTreeSet::new(),
-        branch_prefixes: HashMap::new(),
-        reported_without_worktree: BTreeSet::new(),
-        task_folders: BTreeSet::new(),
+        other_sources: BTreeMap::new(),
+        watched: personal.iter().cloned().collect(),
     };
-    if let Some(name) = &raw.name {
-        resolver.check_name("team", name, tree.get_or_self("name").at);
+    let env = resolver.all();
+    if resolver.diagnostics.has_errors() {
+        return Err(resolver.diagnostics.to_error());
     }
-    resolver.values();
-    resolver.kinds();
-    resolver.grid();
-    resolver.socket();
-    resolver.hosts();
-    resolver.notify();
-    resolver.webhooks();
-    resolver.watchdog();
-    resolver.worktrees();
-    resolver.merge();
-    resolver.sweep();
-    let mut roster = resolver.roster();
-    let mut env = resolver.agents(&roster);
-    if let Some(name) = resolver.monitor(&mut roster) {
-        env.insert(name, BTreeMap::new());
-    }
-    resolver.check_cycles(&roster);
-    resolver.windows(&roster);
-    resolver.phases(&roster);
-    resolver.queue(&roster);
-
-    let Resolver {
-        team,
-        diagnostics,
-        webhook_env,
-        secret_values,
-        env_files,
-        apply_warnings,
-        unexpanded,
-        task_folders,
-        ..
-    } = resolver;
-    if diagnostics.has_errors() {
-        return Err(diagnostics.to_error());
-    }
-    let (sources, warnings) = (diagnostics.sources(), diagnostics.render());
+    let sources: Vec<_> = resolver.diagnostics.sources();
     Ok(Resolved {
-        team,
         env,
-        unexpanded,
-        webhook_env,
-        secret_values,
-        sources,
-        env_files: env_files.into_keys().collect(),
-        task_folders: task_folders.into_iter().collect(),
-        apply_warnings: apply_warnings.into_iter().collect(),
-        warnings,
+        wanted_ports: resolver.wanted_ports(),
+        warnings: resolver.diagnostics.render(),
+        personal_file: personal.filter(|path| sources.iter().any(|(source, _)| source == path)),
+        sources: sources.into_iter().chain(resolver.other_sources).collect(),
+        watched: resolver.watched.into_iter().chain(resolver.env_files.into_keys()).collect(),
+        apply_warnings: resolver.apply_warnings.into_iter().collect(),
+        team: resolver.team,
+        unexpanded: resolver.unexpanded,
+        webhook_env: resolver.webhook_env,
+        secret_values: resolver.secret_values,
     })
 }
 
 impl Resolver<'_> {
+    /// Fills in the team, and returns its agents' declared variables.
+    fn all(&mut self) -> BTreeMap<AgentName, BTreeMap<String, String>> {
+        if let Some(name) = &self.raw.name {
+            self.check_name("team", name, self.tree.get_or_self("name").at);
+        }
+        // Any text may refer to any agent, so these come first.
+        self.vars();
+        self.roles();
+        self.count_copies();
+        let mut roster = self.roster();
+        self.gather_ports(&roster);
+
+        self.team_task();
+        self.kinds();
+        self.mcp();
+        self.grid();
+        self.socket();
+        self.hosts();
+        self.notify();
+        self.webhooks();
+        self.watchdog();
+        self.worktrees();
+        self.merge();
+        self.sweep();
+        let mut env = self.agents(&roster);
+        if let Some(name) = self.monitor(&mut roster) {
+            env.insert(name, BTreeMap::new());
+        }
+        self.check_links();
+        self.windows(&roster);
+        self.phases(&roster);
+        self.queue(&roster);
+        self.note_definitions();
+        self.tidy_contents();
+        env
+    }
+
     fn report(&mut self, problem: Problem) {
         self.diagnostics.push(problem);
     }
@@ -219,24 +264,7 @@ impl Resolver<'_> {
         is_name(name)
     }
 
-    fn locate(&self, path: &str) -> PathBuf {
-        locate(path, self.team.folder(), &self.home)
-    }
-
     fn kind(&self, name: &str) -> Option<Kind> {
         Kind::resolve(name, self.team.kinds.get(name))
-    }
-
-    /// One spelling for each path, so that `./src/` for `src` restarts nobody.
-    fn normalize_path(&self, path: &str, host: &Location) -> String {
-        let mut path = Path::new(path);
-        if host.is_none()
-            && self.inputs.scrutiny != Scrutiny::Review
-            && let Ok(relative) = path.strip_prefix(self.team.folder())
-        {
-            path = relative;
-        }
-        let parts = path.components().filter(|part| *part != std::path::Component::CurDir);
-        parts.collect::<PathBuf>().to_string_lossy().into_owned()
     }
 }

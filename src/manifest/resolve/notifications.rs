@@ -84,7 +84,7 @@ impl Resolver<'_> {
 
     /// The text as it may be stored, with `{{ env.NAME }}` left in, and as it would be sent.
     fn stored_and_filled(&mut self, text: &str, at: Span) -> (String, String) {
-        let scope = Scope { agent: None, env: true };
+        let scope = Scope { env: true, ..Scope::default() };
         let filled = self.expand(text, at, scope);
         // A post needs every variable, also one that is written as `${{ env.NAME }}`.
         for (span, name) in template::placeholders(text) {

@@ -67,7 +67,7 @@ impl Resolver<'_> {
                 if !is_optional && let Some(phase) = name.strip_prefix("results.") {
                     self.check_phase(phase, at, names);
                 }
-                self.store_worktree_values(name, &agents, at, is_optional);
+                self.store_references(name, &agents, at, is_optional);
             }
         }
         if let Some(phase) = &keys.on_fail {
@@ -135,7 +135,9 @@ impl Resolver<'_> {
                 Some(Command::Shell(self.expand(line, at, Scope::default())))
             }
             Command::Direct(words) if !words.is_empty() => {
-                Some(Command::Direct(words.iter().map(|word| self.expand(word, at, Scope::default())).collect()))
+                let mut words: Vec<String> = words.iter().map(|word| self.expand(word, at, Scope::default())).collect();
+                words[0] = self.rebase_program(std::mem::take(&mut words[0]), at);
+                Some(Command::Direct(words))
             }
             _ => {
                 self.report(Problem::new(at, "this command is empty"));

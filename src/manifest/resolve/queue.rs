@@ -5,8 +5,10 @@ use std::time::Duration;
 use indexmap::IndexSet;
 
 use super::Resolver;
+use super::copies::split_copy;
+use super::references::reference;
 use super::roster::Roster;
-use super::text::{Scope, worktree_placeholder};
+use super::text::Scope;
 use crate::base::names::AgentName;
 use crate::base::template;
 use crate::base::text::{one_line, suggestion};
@@ -34,8 +36,7 @@ impl raw::Queue {
 impl Resolver<'_> {
     /// Whether `[queue]` names this agent or its group. It is known before the agents are resolved.
     pub fn is_named_in_queue(&self, agent: &str) -> bool {
-        let is_declared = |name: &str| self.raw.agents.as_ref().is_some_and(|agents| agents.contains_key(name));
-        let group = agent.rsplit_once('-').map(|(group, _)| group).filter(|_| !is_declared(agent));
+        let group = split_copy(agent).map(|(group, _)| group).filter(|_| !self.copies.contains_key(agent));
         let mut names = self.raw.queue.iter().flat_map(|keys| given(keys.workers.as_ref()).chain(keys.reviewers()));
         names.any(|name| name == agent || Some(name.as_str()) == group)
     }
@@ -78,8 +79,8 @@ impl Resolver<'_> {
             self.report(Problem::new(node.get_or_self("into").at, cause));
         }
         for name in queue.workers.iter().chain(&queue.reviewers) {
-            let declared = roster.group_of.get(name).and_then(|group| self.raw.agents.as_ref()?.get(group));
-            let has_policy = declared.into_iter().chain(&self.raw.defaults).any(|keys| keys.restart.is_some());
+            let has_policy =
+                self.layers_of(name).is_some_and(|layers| layers.get("restart", |keys| &keys.restart).is_some());
             if let Some(agent) = self.team.agents.get_mut(name) {
                 queue.briefs.extend(agent.brief.take().map(|brief| (name.clone(), brief)));
                 // Nobody is there at night to start it again.
@@ -153,8 +154,8 @@ impl Resolver<'_> {
             let at = self.diagnostics.narrow(at, &frame[span]);
             if name.starts_with("item.") && !ITEM_KEYS.contains(&name) && !is_optional {
                 self.report(Problem::new(at, format!("unknown value `{name}`")).help(suggestion(name, ITEM_KEYS)));
-            } else if worktree_placeholder(name, Some("")).is_some() {
-                self.store_worktree_values(name, workers, at, is_optional);
+            } else if reference(name, Some("")).is_some() {
+                self.store_references(name, workers, at, is_optional);
             }
         }
         if !frame.is_empty() && !template::placeholders(frame).any(|(_, name)| name == "item.prompt") {

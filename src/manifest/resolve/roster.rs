@@ -1,4 +1,4 @@
-//! Which agents there are: names, counted copies, and the order that `after` asks for.
+//! Which agents there are: names, counted copies, and whom they wait for and report to.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,7 @@ use crate::manifest::MAX_AGENTS;
 use crate::manifest::check::too_many_agents;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::tree::{Node, Span};
-use crate::model::team::Agent;
+use crate::model::team::{Agent, Conduct};
 
 /// The names of the team's agents. It is made first, so that any agent can refer to any other.
 #[derive(Default)]
@@ -35,7 +35,11 @@ impl Resolver<'_> {
         }
         let mut taken: HashMap<String, String> = HashMap::new();
         for (group, keys) in raw.agents.iter().flatten() {
-            let node = agents.get_or_self(group);
+            let (Some(indexes), node) =
+                (self.copies.get(group).map(|copies| copies.indexes.clone()), agents.get_or_self(group))
+            else {
+                continue;
+            };
             if ["all", "user"].contains(&group.to_lowercase().as_str()) {
                 self.report(
                     Problem::new(node.key_at, format!("`{group}` is a reserved name"))
@@ -43,13 +47,13 @@ impl Resolver<'_> {
                 );
                 continue;
             }
-            let count = keys.count.or(raw.defaults.as_ref().and_then(|defaults| defaults.count));
-            if roster.group_of.len() + count.unwrap_or(1) as usize > MAX_AGENTS {
+            let count = indexes.as_ref().map(Vec::len);
+            if roster.group_of.len() + count.unwrap_or(1) > MAX_AGENTS {
                 let at = node.get("count").map_or(node.key_at, |count| count.at);
                 self.report(too_many_agents(at));
                 break;
             }
-            let copies: Vec<String> = (1..=count.unwrap_or(0)).map(|index| format!("{group}-{index}")).collect();
+            let copies: Vec<String> = indexes.iter().flatten().map(|index| format!("{group}-{index}")).collect();
             if !std::iter::once(group).chain(&copies).all(|name| self.reserve_name(name, node.key_at, &mut taken)) {
                 continue;
             }
@@ -85,10 +89,8 @@ impl Resolver<'_> {
         if let Some((name, _)) = roster.group_of.get_key_value(name) {
             return vec![name.clone()];
         }
-        // Naming a copy of an agent that is turned off is allowed, and an agent that was refused is already reported.
-        let is_turned_off = name
-            .rsplit_once('-')
-            .is_some_and(|(group, index)| index.parse::<u32>().is_ok() && self.team.turned_off.contains_key(group));
+        // Naming a copy that is turned off or scaled away is allowed, and an agent that was refused is already reported.
+        let is_turned_off = self.named(name, node.at).is_ok();
         let are_agents_refused = self.raw.agents.is_none();
         if !is_turned_off
             && !are_agents_refused
@@ -107,20 +109,44 @@ impl Resolver<'_> {
         Vec::new()
     }
 
-    pub fn check_cycles(&mut self, roster: &Roster) {
-        let agents = &self.team.agents;
-        let after = |agent: &Agent| agent.conduct.after.iter().filter_map(|name| agents.get_index_of(name)).collect();
-        let names = |cycle: Vec<usize>| cycle.iter().filter_map(|&at| Some(agents.get_index(at)?.0.clone())).collect();
-        let cycles: Vec<Vec<AgentName>> =
-            cycles(&agents.values().map(after).collect::<Vec<_>>()).into_iter().map(names).collect();
-        for cycle in cycles {
-            let group = cycle.first().and_then(|name| roster.group_of.get(name)).map_or("", String::as_str);
-            let names: Vec<&str> = cycle.iter().map(|name| &**name).collect();
-            let problem = Problem::new(
-                self.tree.get_or_self("agents").get_or_self(group).get_or_self("after").at,
-                format!("`after` forms a cycle: {}", names.join(" -> ")),
+    /// Checks `after` and `reports_to` across the team.
+    pub fn check_links(&mut self) {
+        self.check_cycles("after", |conduct| &conduct.after, "none of these could ever start; remove one `after`");
+        self.check_cycles(
+            "reports_to",
+            |conduct| &conduct.reports_to,
+            "each report would set off the next; remove one",
+        );
+        let is_plain = |lead: &&AgentName| self.team.agents.get(*lead).is_some_and(|lead| lead.spec.kind.is_none());
+        let unfit = |(name, agent): (&AgentName, &Agent)| {
+            let cause = format!(
+                "`{}` is a plain process, and cannot get a report",
+                agent.conduct.reports_to.iter().find(is_plain)?
             );
-            self.report(problem.hint("none of these could ever start; remove one `after`"));
+            Some(Problem::new(self.place_of(name, "reports_to"), cause).hint("name an agent that has a `kind`"))
+        };
+        for problem in self.team.agents.iter().filter_map(unfit).collect::<Vec<_>>() {
+            self.report(problem);
+        }
+    }
+
+    /// Where the agent gets that key from.
+    fn place_of(&self, agent: &str, key: &str) -> Span {
+        let node = self.layers_of(agent).and_then(|layers| layers.iter().find_map(|layer| layer.node.get(key)));
+        node.unwrap_or(self.tree).at
+    }
+
+    fn check_cycles(&mut self, key: &str, links: fn(&Conduct) -> &Vec<AgentName>, hint: &str) {
+        let agents = &self.team.agents;
+        let linked =
+            |agent: &Agent| links(&agent.conduct).iter().filter_map(|name| agents.get_index_of(name)).collect();
+        let names =
+            |cycle: Vec<usize>| cycle.iter().filter_map(|&at| Some(agents.get_index(at)?.0.to_string())).collect();
+        let cycles: Vec<Vec<String>> =
+            cycles(&agents.values().map(linked).collect::<Vec<_>>()).into_iter().map(names).collect();
+        for cycle in cycles {
+            let at = self.place_of(cycle.first().map_or("", String::as_str), key);
+            self.report(Problem::new(at, format!("`{key}` forms a cycle: {}", cycle.join(" -> "))).hint(hint));
         }
     }
 }

@@ -9,16 +9,10 @@ use super::tasks::{Declared, Texts};
 use super::worktrees::given_command;
 use crate::base::names::{TASK_ID_RULE, TaskId};
 use crate::manifest::diagnostic::Problem;
+use crate::manifest::front_matter::{FrontMatter, front_matter};
 use crate::manifest::source::{ReadError, read_text};
 use crate::manifest::tree::{Node, Span, Value};
-use crate::manifest::{MAX_PROMPT, check, toml_tree, yaml_tree};
-
-/// A file's front matter, and where its body starts.
-struct FrontMatter {
-    keys: Option<Node>,
-    body: usize,
-    problems: Vec<Problem>,
-}
+use crate::manifest::{MAX_PROMPT, check};
 
 impl Resolver<'_> {
     fn globs_at(&self) -> Span {
@@ -46,12 +40,12 @@ impl Resolver<'_> {
                 }
                 Ok(mut files) => {
                     files.sort_by_cached_key(|file| (natural_order(&file.with_extension("")), file.clone()));
-                    self.task_folders.extend(files.iter().filter_map(|file| file.parent()).map(Path::to_owned));
+                    self.watched.extend(files.iter().filter_map(|file| file.parent()).map(Path::to_owned));
                     all.extend(files);
                 }
                 Err(cause) => self.report(Problem::new(self.globs_at(), cause)),
             }
-            self.task_folders.insert(folder);
+            self.watched.insert(folder);
         }
         all.into_iter().collect()
     }
@@ -96,37 +90,6 @@ impl Resolver<'_> {
         declared.task.check = given_command(&keys.check).cloned();
         Some(declared)
     }
-}
-
-/// YAML between two lines of `---`, or TOML between two of `+++`. Only empty lines may come before it.
-fn front_matter(text: &str, file: u32) -> FrontMatter {
-    let mut lines = text.split_inclusive('\n').scan(0, |end, line| {
-        *end += line.len();
-        Some((*end - line.len()..*end, line.trim_end()))
-    });
-    let (first, opening) = lines.find(|(_, line)| !line.is_empty()).unwrap_or_default();
-    let broken = |cause: &str, hint: &str| FrontMatter {
-        keys: None,
-        body: 0,
-        problems: vec![Problem::new(Span::new(file, first.clone()), cause).hint(hint)],
-    };
-    let closings: &[&str] = match opening {
-        "---" => &["---", "..."],
-        "+++" => &["+++"],
-        // Its keys would pass for text, and the task would run out of order.
-        _ if !opening.is_empty() && opening.chars().all(|c| c.is_whitespace() || "-–—".contains(c)) => {
-            return broken("this line is not quite the start of front matter", "write exactly ---");
-        }
-        _ => return FrontMatter { keys: None, body: 0, problems: Vec::new() },
-    };
-    let Some((last, _)) = lines.find(|(_, line)| closings.contains(line)) else {
-        return broken("this front matter never ends", &format!("close it with a line of {opening}"));
-    };
-    // Empty lines stand for what is before it, so that positions stay those of the file.
-    let keys = "\n".repeat(first.end) + &text[first.end..last.start];
-    let (keys, problems) = if opening == "+++" { toml_tree::parse(&keys, file) } else { yaml_tree::parse(&keys, file) };
-    let at_start = |keys: Node| Node { at: Span::new(file, first.clone()), ..keys };
-    FrontMatter { keys: keys.map(at_start), body: last.end, problems }
 }
 
 /// A key by which `2-b` comes before `10-a`.

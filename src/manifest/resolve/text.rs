@@ -1,7 +1,9 @@
 //! Templates in the manifest's text, and the values that they may use.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
+use super::references::reference;
 use super::{Resolver, Scrutiny};
 use crate::base::template;
 use crate::base::text::{nearest, suggestion};
@@ -18,23 +20,26 @@ pub struct Scope<'a> {
     pub agent: Option<(&'a str, u32)>,
     /// Whether `{{ env.NAME }}` is allowed.
     pub env: bool,
+    /// Variables in which that looks before the environment.
+    pub declared: Option<&'a BTreeMap<String, String>>,
 }
 
 impl Resolver<'_> {
-    pub fn values(&mut self) {
-        let overrides = self.inputs.overrides;
+    pub fn vars(&mut self) {
         let declared = self.raw.vars.iter().flatten().map(|(name, value)| (name, &value.0));
-        self.team.values =
-            declared.chain(&overrides.vars).map(|(name, value)| (format!("vars.{name}"), value.clone())).collect();
-        let task = match (&overrides.task, &self.raw.task) {
+        let all = declared.chain(&self.inputs.overrides.vars);
+        self.team.values = all.map(|(name, value)| (format!("vars.{name}"), value.clone())).collect();
+    }
+
+    pub fn team_task(&mut self) {
+        // Mention in the task is not a use: if no text uses the task, only an `update` can show the variable's edit.
+        let used = self.team.used_values.clone();
+        let task = match (&self.inputs.overrides.task, &self.raw.task) {
             (None, Some(task)) => Some(self.expand(task, self.tree.get_or_self("task").at, Scope::default())),
             (given, _) => given.clone(),
         };
-        // Mention in the task is not a use: if no text uses the task, only an `update` can show the variable's edit.
-        self.team.used_values.clear();
-        if let Some(task) = task {
-            self.team.values.insert("task".to_owned(), task);
-        }
+        self.team.used_values = used;
+        self.team.values.extend(task.map(|task| ("task".to_owned(), task)));
     }
 
     /// `text` with its placeholders filled. `at` is where it was written.
@@ -43,16 +48,16 @@ impl Resolver<'_> {
             return String::new();
         }
         let filled = template::fill_at(text, MAX_PROMPT, |name, span| {
-            let worktree = worktree_placeholder(name, scope.agent.map(|(name, _)| name));
+            let referred = reference(name, scope.agent.map(|(name, _)| name));
             // `${{ }}` may be a quote from a GitHub workflow, so with no value it stays as typed and is no problem.
             if template::follows_dollar(text, &span) {
-                return match worktree {
-                    Some((agent, key)) if self.has_worktree(agent, at) => self.worktree_value(agent, key, at),
+                return match referred {
+                    Some((agent, key)) if self.can_refer(agent, key, at) => self.referred_value(agent, key, at),
                     _ => self.value(name, scope).ok().flatten(),
                 };
-            } else if let Some((agent, key)) = worktree {
+            } else if let Some((agent, key)) = referred {
                 let at = self.diagnostics.narrow(at, &text[span]);
-                return self.worktree_value(agent, key, at);
+                return self.referred_value(agent, key, at);
             }
             self.value(name, scope).unwrap_or_else(|(message, help)| {
                 if !self.diagnostics.is_full() {
@@ -105,10 +110,13 @@ impl Resolver<'_> {
             }
             (_, Some(("env", _))) if !scope.env => Err((
                 format!(
-                    "`{name}` can be used only in values under `env` and [[webhooks]], so that secrets reach no screen or argv"
+                    "`{name}` can be used only in values under `env` and `headers`, and in [[webhooks]], so that secrets reach no screen or argv"
                 ),
                 Some(r#"to keep the braces as text, write {{ "{{" }} for the first two"#.into()),
             )),
+            (_, Some(("env", variable))) if let Some(value) = scope.declared.and_then(|all| all.get(variable)) => {
+                Ok(Some(value.clone()))
+            }
             (_, Some(("env", variable))) if running => match self.inputs.environment.get(OsStr::new(variable)) {
                 Some(value) => {
                     let value =
@@ -127,13 +135,4 @@ impl Resolver<'_> {
             _ => Ok(None),
         }
     }
-}
-
-/// The agent and the key that a placeholder such as `branch` or `agents.lead.tree` stands for.
-pub fn worktree_placeholder<'a>(name: &'a str, own: Option<&'a str>) -> Option<(&'a str, &'a str)> {
-    let (agent, key) = match name.strip_prefix("agents.") {
-        Some(rest) => rest.split_once('.')?,
-        None => (own?, name),
-    };
-    ["branch", "tree"].contains(&key).then_some((agent, key))
 }

@@ -1,5 +1,6 @@
 //! The desired team: a manifest after validation. It holds no secret, and is stored whole as a generation.
 
+pub mod change;
 pub mod host;
 pub mod introduction;
 pub mod layout;
@@ -61,11 +62,14 @@ pub struct Team {
     pub values: BTreeMap<String, String>,
     /// The keys of `values` that some text uses. An edit of those shows in a plan through its effect.
     pub used_values: BTreeSet<String>,
-    /// Each `agents.NAME.branch` and `agents.NAME.tree` that a phase's prompt uses.
+    /// Each `agents.NAME.branch`, `.tree` and `.ports.PORT` that a phase's prompt or the queue's uses.
     #[serde(default)]
     pub tree_values: BTreeMap<String, String>,
     /// A hash of each agent that `count = 0` turns off, so that a plan shows an edit of it.
     pub turned_off: BTreeMap<String, String>,
+    /// Each role, MCP server and table of one copy. One that no agent has is given with a hash, for the same reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub definitions: BTreeMap<String, Option<String>>,
     /// The instructions and files that the agents' roles name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub contents: role::Contents,
@@ -166,6 +170,9 @@ impl Watchdog {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conduct {
     pub after: Vec<AgentName>,
+    /// The agents that get its `done` as a message.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reports_to: Vec<AgentName>,
     pub ready: Option<Pattern>,
     #[serde(with = "time::as_text")]
     pub settle: Duration,
@@ -187,6 +194,7 @@ impl Default for Conduct {
     fn default() -> Self {
         Self {
             after: Vec::new(),
+            reports_to: Vec::new(),
             ready: None,
             settle: DEFAULT_SETTLE,
             restart: Restart::Never,
@@ -220,6 +228,7 @@ impl Team {
             values: BTreeMap::new(),
             used_values: BTreeSet::new(),
             turned_off: BTreeMap::new(),
+            definitions: BTreeMap::new(),
             contents: BTreeMap::new(),
         }
     }

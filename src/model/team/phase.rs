@@ -67,7 +67,9 @@ impl Team {
             "agent" => Some(name.to_string()),
             "index" => Some(index.to_owned()),
             "results" => Some(results(None)),
-            "branch" | "tree" => self.tree_values.get(&format!("agents.{name}.{key}")).cloned(),
+            _ if ["branch", "tree"].contains(&key) || key.starts_with("ports.") => {
+                self.tree_values.get(&format!("agents.{name}.{key}")).cloned()
+            }
             _ if let Some(phase) = key.strip_prefix("results.") => {
                 self.phases.contains_key(phase).then(|| results(Some(phase)))
             }

@@ -10,6 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::digest::digest;
+use crate::base::shell;
+
+pub const SKILL_FILE: &str = "SKILL.md";
 
 /// An agent's role keys, from whichever tables gave them. It has no name, so renaming a role restarts nobody.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,7 +33,7 @@ pub struct Role {
     pub effort: Option<Effort>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sandbox: bool,
-    /// Files that the program reads by itself, by path. The team lacks the content of one that is private or missing.
+    /// Files that the program reads by itself, by path. The team lacks the content of one that is private, binary or long.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, ContentId>,
 }
@@ -145,6 +148,15 @@ impl McpServer {
     }
 }
 
+impl fmt::Display for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            McpServer::Stdio { command, .. } => write!(f, "[{}]", shell::join(command)),
+            McpServer::Http { url, .. } => f.write_str(url),
+        }
+    }
+}
+
 impl fmt::Display for Effort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(["low", "medium", "high", "xhigh", "max"][*self as usize])
@@ -152,6 +164,10 @@ impl fmt::Display for Effort {
 }
 
 impl ContentId {
+    pub fn salted(&self, salt: &str) -> ContentId {
+        ContentId(digest([salt, &self.0]))
+    }
+
     pub fn of(bytes: &[u8]) -> ContentId {
         ContentId(digest([bytes]))
     }

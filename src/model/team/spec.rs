@@ -1,17 +1,18 @@
 //! How an agent is launched. Any difference between two specs means a restart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::role::Role;
+use super::change::{Change, paired};
+use super::role::{Role, SKILL_FILE};
 use crate::base::digest::digest_json;
 use crate::base::names::Location;
 use crate::base::shell;
-use crate::base::text::one_line;
+use crate::base::text::list;
 
 /// A list is run directly, a string by `sh -c`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -88,95 +89,9 @@ pub struct Spec {
     pub host: Location,
     #[serde(skip_serializing_if = "Role::is_empty")]
     pub role: Role,
-}
-
-/// One key whose value differs.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Change {
-    pub key: String,
-    #[serde(flatten)]
-    pub edit: Edit,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Edit {
-    Shown {
-        from: Option<String>,
-        to: Option<String>,
-    },
-    /// For a value that may be secret.
-    Hidden {
-        change: Hidden,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Hidden {
-    Added,
-    Changed,
-    Removed,
-}
-
-impl Change {
-    /// For a key of an agent that is new.
-    pub fn as_new(&self) -> String {
-        match &self.edit {
-            Edit::Shown { to, .. } => one_line(&format!("{}: {}", self.key, to.as_deref().unwrap_or_default()), 2000),
-            Edit::Hidden { .. } => one_line(&self.key, 200),
-        }
-    }
-
-    pub fn hidden<T: PartialEq>(key: String, from: Option<T>, to: Option<T>) -> Option<Change> {
-        let change = match (from, to) {
-            (None, Some(_)) => Hidden::Added,
-            (Some(_), None) => Hidden::Removed,
-            (Some(from), Some(to)) if from != to => Hidden::Changed,
-            _ => return None,
-        };
-        Some(Change { key, edit: Edit::Hidden { change } })
-    }
-
-    pub fn without_values(self) -> Option<Change> {
-        match self.edit {
-            Edit::Shown { from, to } => Change::hidden(self.key, from, to),
-            Edit::Hidden { .. } => Some(self),
-        }
-    }
-
-    pub fn shown(key: &str, from: Option<String>, to: Option<String>) -> Option<Change> {
-        (from != to).then(|| Change { key: key.to_owned(), edit: Edit::Shown { from, to } })
-    }
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let colon = if matches!(self.edit, Edit::Shown { .. }) { ":" } else { "" };
-        write!(f, "{}{colon} {}", one_line(&self.key, 200), self.edit)
-    }
-}
-
-impl fmt::Display for Edit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Edit::Shown { from, to } => {
-                // Long values are cut, so skip what they share: the difference must stay in view.
-                let pairs = from.iter().zip(to).flat_map(|(from, to)| from.chars().zip(to.chars()));
-                let shared = pairs.take_while(|(a, b)| a == b).count();
-                let skip = if shared > 80 { shared - 30 } else { 0 };
-                let show = |value: &Option<String>| match value {
-                    None => "(unset)".to_owned(),
-                    Some(text) if skip == 0 => one_line(text, 160),
-                    Some(text) => format!("…{}", one_line(&text.chars().skip(skip).collect::<String>(), 160)),
-                };
-                write!(f, "{} -> {}", show(from), show(to))
-            }
-            Edit::Hidden { change: Hidden::Added } => f.write_str("added"),
-            Edit::Hidden { change: Hidden::Changed } => f.write_str("changed"),
-            Edit::Hidden { change: Hidden::Removed } => f.write_str("removed"),
-        }
-    }
+    /// Its ports by name. They have no numbers in a review.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ports: BTreeMap<String, Option<u16>>,
 }
 
 impl Spec {
@@ -197,17 +112,27 @@ impl Spec {
             return Vec::new();
         }
         let shown = old.shown_keys().into_iter().zip(self.shown_keys());
-        let shown = shown.filter_map(|((key, from), (_, to))| Change::shown(key, from, to));
-        let keys: BTreeSet<&String> = old.env.keys().chain(self.env.keys()).collect();
-        let env = keys
-            .into_iter()
-            .filter_map(|key| Change::hidden(format!("env.{key}"), old.env.get(key), self.env.get(key)));
-        shown.chain(env).collect()
+        let mut changes: Vec<Change> =
+            shown.filter_map(|((key, from), (_, to))| Change::shown(key, from, to)).collect();
+        let [from, to] = [old, self].map(Spec::hidden_keys);
+        changes.extend(paired(&from, &to).filter_map(|(key, from, to)| Change::hidden(key.clone(), from, to)));
+        changes.extend(self.content_changes(old));
+        let [from, to] = [old, self].map(|spec| &spec.role.mcp);
+        for (name, from, to) in paired(from, to) {
+            changes.extend(Change::shown(
+                &format!("mcp.{name}"),
+                from.map(ToString::to_string),
+                to.map(ToString::to_string),
+            ));
+        }
+        changes
     }
 
-    /// Every key but `env`, with its value as a plan shows it.
-    pub fn shown_keys(&self) -> [(&'static str, Option<String>); 9] {
+    /// The keys whose values a plan shows on one line.
+    fn shown_keys(&self) -> [(&'static str, Option<String>); 14] {
         let words = |words: &[String]| (!words.is_empty()).then(|| shell::join(words));
+        let listed = |items: &[String]| (!items.is_empty()).then(|| format!("[{}]", list(items)));
+        let port = |(name, port): (&String, &Option<u16>)| port.map_or(name.clone(), |port| format!("{name}={port}"));
         [
             ("kind", self.kind.clone()),
             ("command", self.command.as_ref().map(Command::to_string)),
@@ -218,7 +143,46 @@ impl Spec {
             ("permissions", self.permissions.map(|level| level.to_string())),
             ("worktree", self.worktree.clone()),
             ("host", self.host.as_deref().map(str::to_owned)),
+            ("allow", listed(&self.role.allow)),
+            ("deny", listed(&self.role.deny)),
+            ("effort", self.role.effort.map(|effort| effort.to_string())),
+            ("sandbox", self.role.sandbox.then(|| "true".to_owned())),
+            ("ports", listed(&self.ports.iter().map(port).collect::<Vec<_>>())),
         ]
+    }
+
+    /// The hash of each value that may be secret, by its key in the manifest.
+    pub fn hidden_keys(&self) -> BTreeMap<String, &String> {
+        let mut env: BTreeMap<&String, &String> =
+            self.env.iter().filter(|(key, _)| !self.ports.contains_key(*key)).collect();
+        let mut keys = BTreeMap::new();
+        for (name, server) in &self.role.mcp {
+            let (table, variables) = server.variables();
+            let hash = |(key, variable)| Some((format!("mcp.{name}.{table}.{key}"), env.remove(variable)?));
+            keys.extend(variables.iter().filter_map(hash));
+        }
+        keys.extend(env.into_iter().map(|(key, hash)| (format!("env.{key}"), hash)));
+        keys
+    }
+
+    fn content_changes(&self, old: &Spec) -> Vec<Change> {
+        let (old, new) = (&old.role, &self.role);
+        let mut changes =
+            vec![Change::of_content("instructions".into(), old.instructions.as_ref(), new.instructions.as_ref())];
+        for (name, from, to) in paired(&old.skills, &new.skills) {
+            if let Some((from, to)) = from.zip(to) {
+                let files = paired(&from.files, &to.files);
+                changes.extend(
+                    files.map(|(file, from, to)| Change::of_content(format!("skills.{name}/{file}"), from, to)),
+                );
+            } else {
+                let [from, to] = [from, to].map(|skill| skill?.files.get(SKILL_FILE));
+                changes.push(Change::of_content(format!("skills.{name}"), from, to));
+            }
+        }
+        let files = paired(&old.files, &new.files);
+        changes.extend(files.map(|(file, from, to)| Change::of_content(format!("files.{file}"), from, to)));
+        changes.into_iter().flatten().collect()
     }
 }
 
@@ -240,12 +204,5 @@ mod tests {
     fn the_hash_in_existing_pane_marks_stays_the_same() {
         let spec = Spec { kind: Some("claude".into()), model: Some("opus".into()), ..Spec::default() };
         assert_eq!(spec.fingerprint(), "ee8aafeb-fc76ddd40c0328d40dca4d31");
-    }
-
-    #[test]
-    fn a_long_change_shows_the_part_that_differs() {
-        let value = |end: &str| Some(format!("{} {end}", "x".repeat(500)));
-        let text = Change::shown("command", value("old"), value("new")).unwrap().to_string();
-        assert!(text.contains(" old -> ") && text.ends_with(" new") && text.len() < 120, "{text}");
     }
 }

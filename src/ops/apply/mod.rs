@@ -24,8 +24,8 @@ use crate::model::backlog::job::{Job, JobState};
 use crate::model::launch::LaunchFlags;
 use crate::model::pane::Listing;
 use crate::model::snapshot::ObserveOptions;
+use crate::model::team::change::Change;
 use crate::model::team::layout::Size;
-use crate::model::team::spec::Change;
 use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
 use crate::plan::{Action, Cause, Intent, Plan};
@@ -343,14 +343,7 @@ fn prepare(
         stored: pass.snapshot.stored.clone(),
         local_file,
         sources: loaded.resolved.sources.clone(),
-        other_files: loaded
-            .resolved
-            .env_files
-            .iter()
-            .chain(&loaded.resolved.task_folders)
-            .chain(preparation.originals())
-            .cloned()
-            .collect(),
+        other_files: loaded.resolved.watched.iter().chain(preparation.originals()).cloned().collect(),
         branches: preparation.branches.clone(),
         worktree_steps: preparation.steps.clone(),
         notes,

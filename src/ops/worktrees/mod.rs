@@ -248,7 +248,7 @@ pub(super) fn resolve(manifest: &Path, overrides: &Overrides) -> Result<Resolved
     let with = |scrutiny| {
         Manifest::load(manifest, &Disk, Local::Merge)?.resolve(&local_inputs(scrutiny, overrides, &environment))
     };
-    with(Scrutiny::Run).or_else(|_| with(Scrutiny::Validate))
+    with(Scrutiny::Run).or_else(|_| with(Scrutiny::Consult))
 }
 
 /// Whether the manifest has a `[merge]` table. This searches the text, since the file may not parse.

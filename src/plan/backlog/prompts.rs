@@ -76,7 +76,9 @@ impl Planner<'_> {
             "agent" => Some(worker.to_string()),
             "index" => Some(index.to_owned()),
             "branch" => Some(branch.clone()),
-            "tree" => self.team.tree_values.get(&format!("agents.{worker}.tree")).cloned(),
+            _ if key == "tree" || key.starts_with("ports.") => {
+                self.team.tree_values.get(&format!("agents.{worker}.{key}")).cloned()
+            }
             _ => self.team.values.get(key).or(self.team.tree_values.get(key)).cloned(),
         });
         let title = if text.contains(&task.title) { ".".to_owned() } else { format!(": {}", task.title) };

@@ -3,17 +3,19 @@
 //! Manifests are checked against schema/team.schema.json, so run `scripts/generate` after a change to these types.
 //! Every key is an `Option`, even a required one, so that a table is still read when one of its values is refused.
 
-use std::borrow::Cow;
+mod agent;
+mod schema;
+mod values;
 
 use indexmap::IndexMap;
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use crate::model::kind::{Kind, Pattern};
+use crate::model::kind::Kind;
 use crate::model::team::shape::Preset;
-use crate::model::team::spec::Permissions;
+
+pub use agent::{Agent, Count, FileList, McpServer, Worktree};
+pub use values::{Command, OneOrMany, OrFalse, Scalar};
 
 const NAME: &str = "^[A-Za-z0-9][A-Za-z0-9_-]*$";
 
@@ -25,13 +27,22 @@ pub struct Manifest {
     /// The team's name, and its tmux session's. Default: the folder's name for team.*, else FOLDER-STEM.
     #[schemars(pattern(NAME), length(max = 64))]
     pub name: Option<String>,
+    /// Files with roles, kinds, MCP servers and variables to share. Paths in one start from its own folder.
+    #[expect(dead_code, reason = "`load` reads it from the tree")]
+    pub include: Option<OneOrMany>,
     /// What the team is to do: `{{ task }}` in text. --task overrides it.
     pub task: Option<String>,
     /// Values for `{{ vars.NAME }}` in text. --var NAME=VALUE overrides one.
     pub vars: Option<IndexMap<String, Scalar>>,
     /// Any agent key, for every agent that it can apply to.
     pub defaults: Option<Agent>,
-    /// The agents, by name.
+    /// Sets of agent keys, for agents that name one as their `role`.
+    #[schemars(extend("propertyNames" = {"pattern": NAME, "maxLength": 64}))]
+    pub roles: Option<IndexMap<String, Agent>>,
+    /// MCP servers, for agents that name them under `mcp`.
+    #[schemars(extend("propertyNames" = {"pattern": NAME, "maxLength": 64}))]
+    pub mcp: Option<IndexMap<String, McpServer>>,
+    /// The agents, by name. A table named after one copy, such as worker-2, overrides keys of that copy.
     #[schemars(with = "IndexMap<String, Agent>")]
     #[schemars(extend("propertyNames" = {"pattern": NAME, "maxLength": 64, "not": {"enum": ["all", "user"]}}))]
     pub agents: Option<IndexMap<String, Agent>>,
@@ -66,71 +77,6 @@ pub struct Manifest {
     pub tasks: Option<Vec<Task>>,
     /// Helper panes of other tools to close, in the team's session, at each change of phase and at `down`.
     pub sweep: Option<Sweep>,
-}
-
-/// An agent with a kind, or a plain process.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Agent {
-    /// claude, codex, gemini, aider, opencode, cline, hermes, copilot, qwen, pi, agy, or one under [kinds]. Without it,
-    /// a plain process.
-    #[schemars(extend("examples" = [
-        "claude", "codex", "gemini", "aider", "opencode", "cline", "hermes", "copilot", "qwen", "pi", "agy"
-    ]))]
-    pub kind: Option<String>,
-    /// A list is run directly, a string by `sh -c`. With `kind`, it replaces the kind's program.
-    pub command: Option<Command>,
-    /// More arguments for the program.
-    pub args: Option<Vec<Scalar>>,
-    /// The model, passed by the kind's own flag.
-    pub model: Option<String>,
-    /// The working folder. Default: the manifest's folder, or on a host the home folder there.
-    pub cwd: Option<String>,
-    /// One of [hosts] to run on. An empty name is this machine.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub host: Option<String>,
-    /// Variables for the agent. Values may use `{{ env.NAME }}`.
-    pub env: Option<IndexMap<String, Scalar>>,
-    /// One or more files of KEY=value lines. `env` outranks them.
-    pub env_file: Option<OneOrMany>,
-    /// What the agent may do without asking. Default: the program's own setting.
-    pub permissions: Option<Permissions>,
-    /// The agent's brief.
-    pub prompt: Option<String>,
-    /// A file that holds the agent's brief.
-    pub prompt_file: Option<String>,
-    /// Copies, named NAME-1, NAME-2 and so on. 0 turns the agent off.
-    #[schemars(range(max = 1000))]
-    pub count: Option<u32>,
-    /// Start once these agents are ready.
-    pub after: Option<OneOrMany>,
-    /// For a plain process: a regex that its screen matches once it is ready.
-    pub ready: Option<Pattern>,
-    /// For a plain process without `ready`: how long it must live to count as started.
-    #[schemars(extend("default" = "100ms"))]
-    pub settle: Option<String>,
-    /// When the supervisor restarts the agent by itself. Whatever this says, `apply` restarts one that has failed.
-    #[schemars(extend("default" = "never"))]
-    pub restart: Option<crate::model::team::Restart>,
-    /// Trust the working folder, so that the agent does not ask.
-    #[schemars(extend("default" = false))]
-    pub trust: Option<bool>,
-    /// `true` gives it a git worktree and the branch ensemble/TEAM/AGENT. Agents that give the same name share one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<Worktree>,
-    /// A log file to follow in a pane beside the agent.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub trace: Option<String>,
-    /// The time between the polite exit, TERM and KILL.
-    #[schemars(extend("default" = "2s"))]
-    pub stop_timeout: Option<String>,
-}
-
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Worktree {
-    Own(bool),
-    Shared(String),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -243,27 +189,6 @@ pub struct Task {
 pub enum Ids {
     One(Scalar),
     Many(Vec<Scalar>),
-}
-
-// `false` unsets a key that another file gives.
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum OrFalse<T> {
-    Value(T),
-    False(
-        #[schemars(extend("const" = false))]
-        #[expect(dead_code, reason = "the schema allows only false")]
-        bool,
-    ),
-}
-
-impl<T> OrFalse<T> {
-    pub fn value(&self) -> Option<&T> {
-        match self {
-            OrFalse::Value(value) => Some(value),
-            OrFalse::False(_) => None,
-        }
-    }
 }
 
 /// Give `ssh` or `exec`.
@@ -379,67 +304,7 @@ pub struct Tmux {
     pub socket: Option<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Command {
-    Shell(String),
-    Direct(Vec<Scalar>),
-}
-
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl OneOrMany {
-    pub fn items(&self) -> &[String] {
-        match self {
-            OneOrMany::One(item) => std::slice::from_ref(item),
-            OneOrMany::Many(items) => items,
-        }
-    }
-}
-
-/// Text that may be written as a number or as true or false.
-#[derive(Clone, Serialize)]
-pub struct Scalar(pub String);
-
-impl<'de> Deserialize<'de> for Scalar {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match serde_json::Value::deserialize(deserializer)? {
-            serde_json::Value::String(text) => Ok(Self(text)),
-            value if value.is_number() || value.is_boolean() => Ok(Self(value.to_string())),
-            _ => Err(serde::de::Error::custom("expected text, a number, true or false")),
-        }
-    }
-}
-
-impl JsonSchema for Scalar {
-    fn schema_name() -> Cow<'static, str> {
-        "Scalar".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number", "boolean"]})
-    }
-}
-
-/// The JSON Schema of a manifest. Draft 7, which every editor's TOML and YAML support reads.
+/// The JSON Schema of a manifest.
 pub fn schema() -> serde_json::Value {
-    let settings = SchemaSettings::draft07()
-        .with(|settings| settings.inline_subschemas = true)
-        .with_transform(RecursiveTransform(state_maximum));
-    let mut schema = settings.into_generator().into_root_schema_for::<Manifest>().to_value();
-    // YAML needs somewhere to define anchors.
-    schema["patternProperties"] = serde_json::json!({"^x-": {"description": "Ignored: a place for YAML anchors."}});
-    schema
-}
-
-/// Validators ignore `"format": "uint32"`, so the limit of the type is given as a maximum.
-fn state_maximum(schema: &mut Schema) {
-    if schema.get("format").is_some_and(|format| format == "uint32") && schema.get("maximum").is_none() {
-        schema.insert("maximum".into(), u32::MAX.into());
-    }
+    schema::of::<Manifest>()
 }

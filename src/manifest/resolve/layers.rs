@@ -1,0 +1,110 @@
+//! The tables that give one agent its keys: its own, its role's and `[defaults]`.
+
+use crate::manifest::raw;
+use crate::manifest::tree::{Node, Value};
+
+/// A table of agent keys, and where it was written.
+#[derive(Clone, Copy)]
+pub struct Layer<'a> {
+    pub keys: &'a raw::Agent,
+    pub node: &'a Node,
+    /// It is `[defaults]`, or a role that is named there. Its keys skip an agent that they cannot apply to.
+    pub is_default: bool,
+}
+
+/// Each outranks the next. The first is the agent's own table, and there is always one.
+#[derive(Clone)]
+pub struct Layers<'a>(Vec<Layer<'a>>);
+
+impl<'a> Layer<'a> {
+    /// The key's node, whether it has a value or unsets one.
+    fn mention(self, key: &str) -> Option<&'a Node> {
+        self.node.get(key).filter(|node| !matches!(node.value, Value::Null))
+    }
+}
+
+impl<'a> Layers<'a> {
+    /// `tables` are names under `[agents]`: that of one copy, if it has a table, and that of its group.
+    pub fn of(raw: &'a raw::Manifest, tree: &'a Node, tables: &[&str]) -> Option<Layers<'a>> {
+        let named = |under: &str, all: &'a Option<indexmap::IndexMap<String, raw::Agent>>, name: &str, is_default| {
+            Some(Layer { keys: all.as_ref()?.get(name)?, node: tree.get(under)?.get(name)?, is_default })
+        };
+        let own: Vec<Layer<'a>> =
+            tables.iter().map(|name| named("agents", &raw.agents, name, false)).collect::<Option<_>>()?;
+        let defaults =
+            raw.defaults.as_ref().map(|keys| Layer { keys, node: tree.get_or_self("defaults"), is_default: true });
+        let mut naming = own.iter().copied().chain(defaults).find(|layer| layer.mention("role").is_some());
+        let mut layers = own;
+        // A role may have a role. One that is unknown, or that closes a cycle, is reported elsewhere.
+        while let Some(layer) = naming
+            && let Some(role) = named("roles", &raw.roles, layer.keys.role.as_deref().unwrap_or(""), layer.is_default)
+            && !layers.iter().any(|known| std::ptr::eq(known.keys, role.keys))
+        {
+            layers.push(role);
+            naming = Some(role);
+        }
+        layers.extend(defaults);
+        Some(Layers(layers))
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Layer<'a>> {
+        self.0.iter().copied()
+    }
+
+    pub fn own_node(&self) -> &'a Node {
+        self.0[0].node
+    }
+
+    /// The value of the first table that has `key`, unless that unsets it.
+    pub fn get<T>(&self, key: &str, value: impl Fn(&'a raw::Agent) -> &'a Option<T>) -> Option<(&'a T, &'a Node)> {
+        let is_given = |layer: &Layer<'a>| value(layer.keys).is_some() || layer.mention(key).is_some_and(Node::unsets);
+        let layer = self.iter().find(is_given)?;
+        Some((value(layer.keys).as_ref()?, layer.mention(key).filter(|node| !node.unsets())?))
+    }
+
+    /// The key's node, if the agent or its role gives it a value. One that was refused counts.
+    pub fn explicit(&self, key: &str) -> Option<&'a Node> {
+        self.explicit_mention(key).filter(|node| !node.unsets())
+    }
+
+    /// The same, also if it unsets the key.
+    pub fn explicit_mention(&self, key: &str) -> Option<&'a Node> {
+        self.iter().filter(|layer| !layer.is_default).find_map(|layer| layer.mention(key))
+    }
+
+    /// How many tables have the key.
+    pub fn mentions(&self, key: &str) -> usize {
+        self.iter().filter_map(|layer| layer.mention(key)).count()
+    }
+
+    /// Only the first table that has one of these keys, which exclude each other.
+    pub fn first_with(&self, keys: [&str; 2]) -> Option<Layers<'a>> {
+        self.iter().find(|layer| keys.iter().any(|key| layer.mention(key).is_some())).map(|layer| Layers(vec![layer]))
+    }
+
+    /// The name of its kind. A default one must not turn `command = "npm run dev"` into something that gets typed into.
+    pub fn kind(&self) -> Option<(&'a String, &'a Node)> {
+        let asks_for_kind = self.explicit_mention("kind").is_some()
+            || NEED_A_KIND.iter().any(|key| self.explicit(key).is_some())
+            || ["model", "prompt", "trust"].iter().any(|key| self.explicit_mention(key).is_some());
+        self.get("kind", |keys| &keys.kind).filter(|_| asks_for_kind || self.explicit("command").is_none())
+    }
+}
+
+/// The keys that a plain process cannot have.
+pub const NEED_A_KIND: [&str; 14] = [
+    "prompt",
+    "prompt_file",
+    "model",
+    "permissions",
+    "trust",
+    "instructions",
+    "instructions_file",
+    "mcp",
+    "allow",
+    "deny",
+    "skills",
+    "effort",
+    "sandbox",
+    "reports_to",
+];
