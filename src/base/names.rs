@@ -13,6 +13,12 @@ use super::error::Result;
 pub const MAX_NAME: usize = 64;
 pub const NAME_RULE: &str = "a name has up to 64 letters, digits, `_` and `-`, and starts with a letter or digit";
 
+/// `worker-2` as `worker` and 2.
+pub fn split_copy(name: &str) -> Option<(&str, u32)> {
+    let (group, index) = name.rsplit_once('-')?;
+    Some((group, index.parse().ok().filter(|_| !index.starts_with(['0', '+']))?))
+}
+
 pub fn is_name(text: &str) -> bool {
     text.len() <= MAX_NAME
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())

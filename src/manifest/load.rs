@@ -93,12 +93,16 @@ impl<'a> Loader<'a> {
         };
         for item in items {
             let problem = match &item.value {
-                Value::Null => continue,
                 Value::Text(name) if name.is_empty() => continue,
-                Value::Text(name) => match self.include(&rebase(folder, name), item, merged)? {
-                    Some(problem) => problem,
-                    None => continue,
-                },
+                Value::Text(name) | Value::Number { typed: name, .. } => {
+                    match self.include(&rebase(folder, name), item, merged)? {
+                        Some(problem) => problem,
+                        None => continue,
+                    }
+                }
+                Value::Null => continue,
+                // The manifest's own is checked against the schema.
+                _ if self.chain.len() == 1 => continue,
                 _ => Problem::new(item.at, "`include` takes the path of a file, or a list of paths"),
             };
             self.diagnostics.push(problem);

@@ -22,6 +22,8 @@ mod tree;
 mod yaml_tree;
 
 #[cfg(test)]
+mod role_tests;
+#[cfg(test)]
 mod schema_tests;
 #[cfg(test)]
 mod tests;

@@ -99,6 +99,8 @@ fn validation_and_the_published_schema_agree_in_toml_and_yaml() {
     let mut ways = vec![Vec::new()];
     places(&schema, &[], &mut ways);
     assert!(ways.len() > 150);
+    // A path there is read before anything is decoded.
+    ways.retain(|way| !matches!(way.first(), Some(Step::Key(key)) if key == "include"));
     for way in ways {
         for value in values() {
             let manifest = manifest_with(&way, &value);

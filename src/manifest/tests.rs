@@ -175,7 +175,7 @@ fn what_is_ambiguous_or_wrong_is_refused_by_its_cause() {
         ("command: x", "TOML has `key = value`"),
         ("command = 'x'\nready = \"\\d\"", "single quotes"),
         ("command = 'x'\n[agents.A]\ncommand = 'x'", "differ only in case"),
-        ("command = 'x'\ncount = 2\n[agents.a-2]\ncommand = 'x'", "two agents are named `a-2`"),
+        ("command = 'x'\ncount = 2\n[agents.a-2]\ncount = 1", "`a-2` is one copy of `a`"),
         ("command = 'x'\n[agents.user]\ncommand = 'x'", "reserved"),
         ("command = 'x'\n[agents.'a b']\ncommand = 'x'", "no valid agent name"),
         ("command = 'x'\ntask = 'y'", "belongs at the top"),
@@ -315,7 +315,7 @@ fn a_run_is_refused_for_what_its_computer_lacks() {
         ("command = ['sh']", "the program `sh` was not found"),
         ("command = 'x'\ncwd = '/tmp'", "the folder /tmp does not exist"),
         ("command = 'x'\ncwd = '/'\nworktree = true", "/ is in no repository"),
-        ("command = 'x'\nenv_file = '/dev/null'", "there is no such file"),
+        ("command = 'x'\nenv_file = '/dev/null'", "the env file /dev/null does not exist"),
     ] {
         let manifest = format!("[agents.a]\n{keys}");
         let resolved = Memory(&[("team.toml", manifest.as_bytes())]).resolve_with(Scrutiny::Run, &Default::default());

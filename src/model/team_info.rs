@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::mark::{HOST_PREFIX, is_on_host};
+use super::ports::Ports;
 use super::process::ProcessId;
 use super::team::host::Host;
 use super::team::layout::Size;
@@ -29,6 +30,7 @@ pub struct TeamInfo {
     /// The terminal's size when the team was created.
     pub size: Size,
     pub overrides: Overrides,
+    pub ports: Ports,
     state: TeamState,
     /// When it came up.
     pub began: Time,
@@ -81,6 +83,7 @@ impl TeamInfo {
             last_session: None,
             size: Size::default(),
             overrides: Overrides::default(),
+            ports: Ports::new(),
             state: TeamState::Up,
             began,
             is_run: false,
@@ -127,6 +130,7 @@ impl TeamInfo {
 
     pub fn finish_closing(&mut self) {
         (self.state, self.server, self.overrides) = (TeamState::Down, None, Overrides::default());
+        self.ports.clear();
         if let Some(last) = &mut self.last_session {
             last.server = None;
         }

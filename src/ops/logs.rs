@@ -226,7 +226,8 @@ impl Reader<'_> {
 
 /// A transcript outlasts the team's list. What stands in for that is what an `apply` from this shell would store.
 fn secrets_after_down(info: &TeamInfo) -> Secrets {
-    let declared = super::worktrees::resolve(&info.manifest, &info.overrides).map(|resolved| resolved.secret_values);
+    let declared =
+        super::worktrees::resolve(&info.manifest, &info.overrides, &info.ports).map(|resolved| resolved.secret_values);
     Environments::own().secrets().and(searchable(declared.unwrap_or_default()))
 }
 

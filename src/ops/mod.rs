@@ -19,6 +19,7 @@ pub mod place;
 pub mod redeliver;
 pub mod review;
 pub mod run;
+pub mod scale;
 pub mod screen;
 pub mod select;
 pub mod start_stop;

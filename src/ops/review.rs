@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::apply::Proposal;
 use crate::base::error::{Error, Result};
+use crate::base::text::list_paths;
 use crate::base::time::Time;
 use crate::manifest::revision::Revision;
 use crate::manifest::source::{Disk, Files};
@@ -22,9 +23,10 @@ pub fn validate(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {
 
 /// The plan for a team that runs `against`, a file or a git revision. Nothing of this machine goes into it.
 pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result<Proposal> {
-    let team = reviewed(Manifest::load(manifest, &Disk, Local::Ignore)?, &Disk, overrides)?;
-    let name = against.to_string_lossy().into_owned();
-    let old = old_team(&team, against, overrides).map_err(|error| match error.detail {
+    let resolved = reviewed(Manifest::load(manifest, &Disk, Local::Ignore)?, &Disk, overrides)?;
+    let (team, name) = (resolved.team(""), against.to_string_lossy().into_owned());
+    let revision = if is_file(against) { None } else { Some(Revision::open(team.folder(), &name)?) };
+    let old = old_team(&team, against, revision.as_ref(), overrides).map_err(|error| match error.detail {
         Some(_) => Error { message: format!("in {name}, {}", error.message), ..error }
             .hint("the version to plan against must be valid too"),
         None => error,
@@ -43,6 +45,16 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
     let unlisted = team.queue.as_ref().and_then(|queue| queue.command.as_ref());
     let unlisted =
         unlisted.map(|_| "the queue's command is not run for a review, so its tasks are left out".to_owned());
+    let is_outside = |path: &&PathBuf| revision.as_ref().is_some_and(|revision| !revision.covers(path));
+    let outside: Vec<PathBuf> = resolved
+        .sources
+        .iter()
+        .map(|(path, _)| path)
+        .filter(is_outside)
+        .map(|path| path.strip_prefix(team.folder()).unwrap_or(path).to_owned())
+        .collect();
+    let outside = (!outside.is_empty())
+        .then(|| format!("an edit outside the repository does not show here: {}", list_paths(&outside)));
     Ok(Proposal {
         plan: plan(&team, &snapshot, Time(0), &Intent::default()),
         size: team.grid.size.unwrap_or(snapshot.size),
@@ -60,7 +72,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         branches: Default::default(),
         worktree_steps: Vec::new(),
         faults: Vec::new(),
-        notes: note.into_iter().chain(unlisted).collect(),
+        notes: note.into_iter().chain(unlisted).chain(outside).collect(),
     })
 }
 
@@ -69,16 +81,12 @@ fn is_file(path: &Path) -> bool {
     path.exists() && !path.is_dir()
 }
 
-fn reviewed(manifest: Manifest, files: &dyn Files, overrides: &Overrides) -> Result<Team> {
-    Ok(manifest.resolve(&Inputs { files, ..local_inputs(Scrutiny::Review, overrides, &Default::default()) })?.team(""))
+fn reviewed(manifest: Manifest, files: &dyn Files, overrides: &Overrides) -> Result<Resolved> {
+    manifest.resolve(&Inputs { files, ..local_inputs(Scrutiny::Review, overrides, &Default::default()) })
 }
 
-fn old_team(new: &Team, against: &Path, overrides: &Overrides) -> Result<Option<Team>> {
-    let revision;
-    let (files, path): (&dyn Files, PathBuf) = if is_file(against) {
-        (&Disk, find::absolute(against)?)
-    } else {
-        revision = Revision::open(new.folder(), &against.to_string_lossy())?;
+fn old_team(new: &Team, against: &Path, revision: Option<&Revision>, overrides: &Overrides) -> Result<Option<Team>> {
+    let (files, path): (&dyn Files, PathBuf) = if let Some(revision) = revision {
         // team.toml may have been team.yaml.
         let spellings = ["toml", "yaml", "yml"].map(|ending| new.manifest.with_extension(ending));
         let exists =
@@ -86,7 +94,9 @@ fn old_team(new: &Team, against: &Path, overrides: &Overrides) -> Result<Option<
         let Some(path) = std::iter::once(new.manifest.to_path_buf()).chain(spellings).find(exists) else {
             return Ok(None);
         };
-        (&revision, path)
+        (revision, path)
+    } else {
+        (&Disk, find::absolute(against)?)
     };
     let read = |given: &Overrides| {
         let manifest = Manifest::load(&path, files, Local::Ignore)?;
@@ -98,5 +108,5 @@ fn old_team(new: &Team, against: &Path, overrides: &Overrides) -> Result<Option<
     // Overrides are part of the change, unless the old version cannot do without them.
     let old = read(&Overrides::default())
         .or_else(|error| if overrides.vars.is_empty() { Err(error) } else { read(overrides) })?;
-    Ok(Some(Team { manifest: new.manifest.clone(), ..old }))
+    Ok(Some(Team { manifest: new.manifest.clone(), ..old.team("") }))
 }

@@ -1,6 +1,6 @@
 //! `status`: one team as it is. It waits for no lock, and touches no pane.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::place::Place;
@@ -82,6 +82,8 @@ pub struct AgentStatus {
     pub conversation: Option<String>,
     /// The task that it works on or reviews.
     pub task: Option<TaskId>,
+    /// The ports that it was started with, by name.
+    pub ports: BTreeMap<String, u16>,
     pub delivery: Option<Stage>,
     pub restarts: u32,
     pub branch: Option<String>,
@@ -329,6 +331,7 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
         observed.pane.is_some() || !observed.history.record.is_retired() || observed.history.record.wanted().is_some()
     });
     let pane = observed.and_then(|observed| observed.pane.as_ref());
+    let spec = observed.and_then(|observed| observed.launch()?.spec.as_ref()).or(declared.map(|agent| &agent.spec));
     let is_briefed = |observed: &ObservedAgent| {
         !is_cleared(observed) && observed.history.brief().is_some_and(|sent| sent.stage() == Stage::Confirmed)
     };
@@ -346,6 +349,11 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
         pid: pane.filter(|_| observed.is_some_and(ObservedAgent::is_running)).map(|pane| pane.pid),
         conversation: observed.and_then(|observed| Some(observed.history.record.conversation.as_ref()?.id.clone())),
         task: None,
+        ports: spec
+            .iter()
+            .flat_map(|spec| &spec.ports)
+            .filter_map(|(name, port)| Some((name.clone(), (*port)?)))
+            .collect(),
         delivery: observed.and_then(newest_delivery),
         restarts: observed.map_or(0, |observed| observed.history.record.restarts),
         branch: None,

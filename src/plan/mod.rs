@@ -18,11 +18,13 @@ pub mod phases;
 mod placement;
 pub mod requeue;
 mod resize;
+pub mod scale;
 mod stop;
 mod updates;
 pub mod verdict;
 mod wake;
 pub mod watchdog;
+pub mod widening;
 pub mod work;
 
 #[cfg(test)]

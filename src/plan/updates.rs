@@ -9,7 +9,7 @@ use super::{Action, Inputs, Plan};
 use crate::base::names::AgentName;
 use crate::base::text::list;
 use crate::model::team::Team;
-use crate::model::team::change::{Change, Edit};
+use crate::model::team::change::{Change, Edit, paired};
 use crate::model::team::queue::Queue;
 
 /// An edit that already shows through another action of `plan` is not listed again.
@@ -87,6 +87,12 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
                 old.turned_off.get(name),
                 new.turned_off.get(name),
             ));
+        }
+    }
+    for (key, from, to) in paired(&old.definitions, &new.definitions) {
+        // The edit of one that an agent has, or had, shows through that agent.
+        if from != Some(&None) && to != Some(&None) {
+            changes.extend(Change::hidden(format!("{key} (unused)"), from, to));
         }
     }
     let path = |team: &Team| Some(team.manifest.display().to_string());
@@ -180,6 +186,5 @@ fn table_changes(prefix: &str, old: &impl Serialize, new: &impl Serialize) -> Ve
 }
 
 fn differences(old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Vec<Change> {
-    let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
-    keys.into_iter().filter_map(|key| Change::shown(key, old.get(key).cloned(), new.get(key).cloned())).collect()
+    paired(old, new).filter_map(|(key, from, to)| Change::shown(key, from.cloned(), to.cloned())).collect()
 }

@@ -1,5 +1,6 @@
 //! The words for a plan's actions. Text, JSON and Markdown all use these.
 
+use super::content_diffs::ContentDiffs;
 use crate::base::diff::diff;
 use crate::base::names::AgentName;
 use crate::base::text::{list, list_paths, one_line};
@@ -7,6 +8,7 @@ use crate::model::pane::Helper;
 use crate::model::team::change::Change;
 use crate::model::team::queue::Task;
 use crate::ops::apply::Proposal;
+use crate::plan::widening::{self, Widening};
 use crate::plan::{Action, Cause, Deliver, Fresh, Kill, Launch, Opening, TaskAction, TaskEffect, Wait, Why};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,9 +41,12 @@ pub struct Row {
     pub worker: Option<AgentName>,
     pub reason: String,
     pub changes: Vec<Change>,
-    /// A unified diff of the brief, or of the task's text.
+    /// A unified diff of the brief, of the task's text, or of the instructions and files that have changed.
     pub diff: Vec<String>,
-    pub is_first_brief: bool,
+    /// The diff only adds a first text, which a terminal does not show.
+    pub is_first_text: bool,
+    /// An earlier agent that has the very same diff.
+    pub same_diff_as: Option<String>,
     pub resumes: Option<bool>,
     pub held: bool,
 }
@@ -56,7 +61,8 @@ impl Row {
             reason,
             changes: Vec::new(),
             diff: Vec::new(),
-            is_first_brief: false,
+            is_first_text: false,
+            same_diff_as: None,
             resumes: None,
             held: false,
         }
@@ -64,8 +70,9 @@ impl Row {
 }
 
 pub fn rows(proposal: &Proposal) -> Vec<Row> {
+    let mut diffs = ContentDiffs::new(proposal);
     let row = |action: &Action| match action {
-        Action::Launch(action) => launch(action, proposal),
+        Action::Launch(action) => with_content_diff(launch(action, proposal), action.cause == Cause::New, &mut diffs),
         Action::Deliver(action) => deliver(action, proposal),
         Action::Kill(action) => {
             let why = format!("no longer in {}", one_line(&proposal.team.file_name(), 100));
@@ -74,6 +81,9 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
                 match (action.why, proposal.team.agents.get(&action.agent).and_then(|agent| agent.follows.as_ref())) {
                     (Why::Phase, Some(traced)) => format!("it closes with {traced}"),
                     (Why::Phase, None) => format!("not in phase {}", list(&proposal.plan.phase)),
+                    _ if proposal.overrides.scale.keys().any(|group| is_copy_or_self(&action.agent, group)) => {
+                        "scaled down".to_owned()
+                    }
                     _ if is_off => "turned off".to_owned(),
                     _ => why,
                 };
@@ -94,7 +104,7 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
                 Some(agent) => Row::new(Verb::Update, ("agent", agent), change.to_string()),
                 None => Row::new(Verb::Update, ("key", &change.key), change.edit.to_string()),
             };
-            Row { changes: vec![change.clone()], ..row }
+            with_content_diff(Row { changes: vec![change.clone()], ..row }, false, &mut diffs)
         }
     };
     // The first entry is part of bringing the team up, and the plan's note names the phase.
@@ -103,6 +113,26 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
         .map(|moved| Row::new(Verb::Update, ("key", "phase"), moved.line()))
         .chain(proposal.plan.actions.iter().map(row))
         .collect()
+}
+
+fn with_content_diff(row: Row, is_new: bool, diffs: &mut ContentDiffs<'_>) -> Row {
+    let (first, diff) = diffs.of(&row.subject.1, &row.changes, is_new).clone();
+    let same_diff_as = (first != row.subject.1 && !diff.is_empty()).then_some(first);
+    Row { diff, is_first_text: is_new, same_diff_as, ..row }
+}
+
+/// What the plan lets agents do that they could not before. A first start has nothing to compare with.
+pub fn widenings(proposal: &Proposal) -> Vec<Widening> {
+    let is_edit = proposal.against.is_some() || (proposal.stored.is_some() && !proposal.plan.actions.is_empty());
+    if is_edit { widening::widenings(proposal.stored.as_deref(), &proposal.team) } else { Vec::new() }
+}
+
+/// The agents of a widening, of which there may be a thousand.
+pub fn widened_agents(Widening { agents, .. }: &Widening) -> String {
+    match agents.split_at_checked(8) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", list(first), rest.len()),
+        _ => list(agents),
+    }
 }
 
 /// Each step that prepares a worktree: the worktree's name, and what is done.
@@ -223,7 +253,7 @@ fn deliver(action: &Deliver, proposal: &Proposal) -> Row {
     };
     let reason = if action.queued { format!("{reason}; queued until it is ready") } else { reason.to_owned() };
     let diff = diff(old.as_deref().unwrap_or_default(), &new);
-    Row { diff, is_first_brief: old.is_none(), ..Row::new(Verb::Deliver, ("agent", &action.agent), reason) }
+    Row { diff, is_first_text: old.is_none(), ..Row::new(Verb::Deliver, ("agent", &action.agent), reason) }
 }
 
 fn task(TaskAction { task, old, effect, .. }: &TaskAction) -> Row {
@@ -260,7 +290,7 @@ fn task(TaskAction { task, old, effect, .. }: &TaskAction) -> Row {
         worker: if let TaskEffect::Deliver(worker) = effect { Some(worker.clone()) } else { None },
         changes,
         diff: diff(old.as_ref().map_or("", |old| &old.prompt), &task.prompt),
-        is_first_brief: old.is_none(),
+        is_first_text: old.is_none(),
         ..Row::new(verb, ("task", id), reason)
     }
 }

@@ -1,7 +1,7 @@
 //! A plan as a comment for a pull request, and a report. Whatever comes from a manifest or an agent stands in a code
 //! span or a fence, where no markup, HTML, link or mention takes effect.
 
-use super::describe::{self, Row};
+use super::describe::{self, Row, Verb};
 use super::summary::{Block, blocks};
 use super::{picture, plan};
 use crate::base::text::{count, one_line};
@@ -27,19 +27,34 @@ fn fenced(language: &str, lines: &[String]) -> String {
     format!("{ticks}{language}\n{text}\n{ticks}")
 }
 
-fn details(row: &Row) -> Option<String> {
-    let name = code(&row.subject.1);
-    match row.verb {
-        _ if !row.diff.is_empty() => {
-            let what = if row.subject.0 == "task" { "text of task" } else { "brief of" };
-            Some(format!("The {what} {name}:\n\n{}", fenced("diff", &row.diff)))
-        }
-        describe::Verb::Create if !row.changes.is_empty() => Some(format!(
-            "How {name} is launched:\n\n{}",
-            fenced("text", &row.changes.iter().map(|change| change.as_new()).collect::<Vec<_>>())
-        )),
-        _ => None,
+fn details(row: &Row) -> Vec<String> {
+    let (name, mut blocks) = (code(&row.subject.1), Vec::new());
+    if row.verb == Verb::Create && !row.changes.is_empty() {
+        let keys: Vec<String> = row.changes.iter().map(|change| change.as_new()).collect();
+        blocks.push(format!("How {name} is launched:\n\n{}", fenced("text", &keys)));
     }
+    let what = match row.verb {
+        _ if row.subject.0 == "task" => "text of task",
+        Verb::Deliver => "brief of",
+        Verb::Create => "instructions of",
+        _ => "instructions and files of",
+    };
+    if let Some(first) = &row.same_diff_as {
+        blocks.push(format!("The {what} {name}: as for {}.", code(first)));
+    } else if !row.diff.is_empty() {
+        blocks.push(format!("The {what} {name}:\n\n{}", fenced("diff", &row.diff)));
+    }
+    blocks
+}
+
+/// It comes first, so that it is never left out.
+fn widenings(proposal: &Proposal) -> Vec<String> {
+    let line = |widening| format!("> - {}: {}\n", code(&describe::widened_agents(&widening)), code(&widening.text));
+    let mut lines: Vec<String> = describe::widenings(proposal).into_iter().map(line).collect();
+    if !lines.is_empty() {
+        lines.insert(0, "\n> [!WARNING]\n> **This widens what agents may do.**\n".to_owned());
+    }
+    lines
 }
 
 pub fn plan(proposal: &Proposal) -> String {
@@ -70,9 +85,15 @@ pub fn plan(proposal: &Proposal) -> String {
             fenced("text", &drawing.unwrap_or_else(|| vec![window.shape.to_string()]))
         )
     });
-    let blocks = rows.iter().filter_map(details).chain(windows).map(|block| format!("\n{block}\n"));
+    let blocks = rows.iter().flat_map(details).chain(windows).map(|block| format!("\n{block}\n"));
     let mut left_out = 0;
-    for part in notes.chain(rows.iter().enumerate().map(action)).chain(steps).chain(blocks) {
+    for part in widenings(proposal)
+        .into_iter()
+        .chain(notes)
+        .chain(rows.iter().enumerate().map(action))
+        .chain(steps)
+        .chain(blocks)
+    {
         if text.len() + part.len() <= MAX_LENGTH { text += &part } else { left_out += 1 }
     }
     if left_out > 0 {

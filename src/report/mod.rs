@@ -1,6 +1,7 @@
 //! Turns results into text and JSON. Text carries colours, which the output stream strips where it must.
 
-pub mod describe;
+pub mod content_diffs;
+mod describe;
 pub mod feed;
 pub mod html;
 pub mod inbox;

@@ -10,6 +10,7 @@ use crate::base::text::{list, one_line};
 use crate::model::placement::Resize;
 use crate::ops::apply::Proposal;
 use crate::ops::down::Closed;
+use crate::plan::widening::Widening;
 use crate::worktree::prepare::WorktreeSteps;
 
 fn style(verb: Verb) -> Style {
@@ -77,7 +78,9 @@ pub(super) fn action_lines(rows: &[Row]) -> Vec<String> {
     let mut lines = Vec::new();
     for (row, line) in rows.iter().zip(aligned(&rows.iter().map(cells).collect::<Vec<_>>())) {
         lines.push(format!("  {line}"));
-        for line in row.diff.iter().filter(|_| !row.is_first_brief) {
+        let same = row.same_diff_as.iter().map(|first| format!("the same diff as for {first}")).collect();
+        let diff = if row.same_diff_as.is_some() { &same } else { &row.diff };
+        for line in diff.iter().filter(|_| !row.is_first_text) {
             let style = [('+', GREEN), ('-', RED), ('@', CYAN)]
                 .into_iter()
                 .find(|(sign, _)| line.starts_with(*sign))
@@ -104,6 +107,11 @@ pub fn text(proposal: &Proposal, with_pictures: bool) -> String {
             [vec![title], drawing].concat()
         });
     }
+    let widening = |widening: &Widening| {
+        let (sign, agents) = (paint(YELLOW, "! widens "), paint(BOLD, describe::widened_agents(widening)));
+        format!("  {sign} {agents}: {}", one_line(&widening.text, 400))
+    };
+    blocks.push(describe::widenings(proposal).iter().map(widening).collect());
     blocks.push(vec![summary(&rows)]);
     blocks.iter().filter(|block| !block.is_empty()).map(|block| block.join("\n")).collect::<Vec<_>>().join("\n\n")
 }
@@ -136,6 +144,11 @@ pub fn wire(proposal: &Proposal) -> wire::Plan {
         copy: steps.copies.iter().map(|name| name.to_string_lossy().into_owned()).collect(),
         setup: steps.setup.as_ref().map(ToString::to_string),
     };
+    let widening = |Widening { agents, key, text }| wire::Widening {
+        agents: agents.iter().map(ToString::to_string).collect(),
+        key,
+        text,
+    };
     wire::Plan {
         format: JSON_FORMAT,
         team: proposal.team.name.to_string(),
@@ -143,6 +156,7 @@ pub fn wire(proposal: &Proposal) -> wire::Plan {
         actions: describe::rows(proposal).iter().map(action).collect(),
         windows: proposal.plan.windows.iter().map(window).collect(),
         worktrees: proposal.worktree_steps.iter().map(worktree).collect(),
+        widens: describe::widenings(proposal).into_iter().map(widening).collect(),
         local_file: proposal.local_file.clone(),
         overrides: proposal.overrides.listed().into_iter().collect(),
         notes: notes(proposal),

@@ -68,7 +68,9 @@ fn drift(status: &TeamStatus) -> Vec<Row> {
         _ => true,
     };
     let rows = describe::rows(proposal).into_iter().zip(&proposal.plan.actions);
-    rows.filter(|(_, action)| is_drift(action)).map(|(row, _)| Row { diff: Vec::new(), ..row }).collect()
+    rows.filter(|(_, action)| is_drift(action))
+        .map(|(row, _)| Row { diff: Vec::new(), same_diff_as: None, ..row })
+        .collect()
 }
 
 /// `width` is the terminal's, which bounds the previews.
@@ -108,10 +110,12 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
             or_dash(agent.branch.as_deref().map(|branch| one_line(branch, 40))),
             or_dash(agent.tokens.map(tokens)),
             (PLAIN, agent.host.as_deref().unwrap_or_default().to_owned()),
+            (PLAIN, list(agent.ports.iter().map(|(name, port)| format!("{name}={port}")))),
         ]
     };
     let host = if status.agents.iter().any(|agent| agent.host.is_some()) { "HOST" } else { "" };
-    let header = titles(&["AGENT", "KIND", "STATE", "DELIVERY", "RESTARTS", "BRANCH", "TOKENS", host]);
+    let ports = if status.agents.iter().any(|agent| !agent.ports.is_empty()) { "PORTS" } else { "" };
+    let header = titles(&["AGENT", "KIND", "STATE", "DELIVERY", "RESTARTS", "BRANCH", "TOKENS", host, ports]);
     let mut table =
         aligned(&std::iter::once(header).chain(status.agents.iter().map(row)).collect::<Vec<_>>()).into_iter();
     lines.extend(table.next());
@@ -227,6 +231,7 @@ fn without_tasks(status: &TeamStatus) -> wire::Status {
         conversation: agent.conversation.clone(),
         task: agent.task.as_ref().map(ToString::to_string),
         delivery: agent.delivery.map(|stage| delivery(stage).1),
+        ports: agent.ports.clone(),
         restarts: agent.restarts,
         branch: agent.branch.clone(),
         tokens: agent.tokens,

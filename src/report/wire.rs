@@ -72,6 +72,8 @@ pub struct Agent {
     pub conversation: Option<String>,
     /// The task that it works on or reviews.
     pub task: Option<String>,
+    /// Its ports, by name.
+    pub ports: BTreeMap<String, u16>,
     /// That of its newest prompt or message.
     #[schemars(extend("enum" = DELIVERIES))]
     pub delivery: Option<&'static str>,
@@ -120,9 +122,20 @@ pub struct Plan {
     /// The worktrees that are prepared before their agents start. Left out if there are none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub worktrees: Vec<WorktreeSteps>,
+    /// What the plan lets agents do that they could not do before. Left out if there is nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub widens: Vec<Widening>,
     pub local_file: Option<String>,
     pub overrides: BTreeMap<String, String>,
     pub notes: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Widening {
+    pub agents: Vec<String>,
+    /// The agent key that it comes from, such as `allow` or `permissions`.
+    pub key: &'static str,
+    pub text: String,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -152,7 +165,7 @@ pub struct Action {
     pub reason: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
-    /// A unified diff of the brief, or of the task's text.
+    /// A unified diff of the brief, of the task's text, or of the instructions and files among `changes`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub diff: String,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -232,6 +232,15 @@ impl TeamDir {
         if self.lock_file(&self.path.join("lock"), Duration::ZERO).is_err() { Ok(None) } else { self.lock().map(Some) }
     }
 
+    /// Held from choosing ports until they are stored. It is one lock for all teams, taken after the team's own.
+    pub fn lock_ports(&self) -> Result<Lock> {
+        let file = self.root().unwrap_or(&self.path).join("ports.lock");
+        self.lock_file(&file, LOCK_WAIT)?.ok_or_else(|| {
+            Error::failed("the apply of another team is still choosing its ports")
+                .hint("wait for it, or end it if it is stuck")
+        })
+    }
+
     /// Every `down` holds this while it is at work.
     pub fn lock_closing(&self) -> Result<Option<Lock>> {
         self.disk.lock(&self.path.join("closing.lock"), LockMode::Shared, LOCK_WAIT)

@@ -89,6 +89,7 @@ pub fn load(text: &str) -> (apply::Options, Loaded) {
             socket: None,
             local: None,
             overrides,
+            ports: Default::default(),
             resolved,
             notes: Vec::new(),
         },

@@ -13,8 +13,9 @@ use crate::manifest::find;
 use crate::model::launch::LaunchFlags;
 use crate::model::team::Overrides;
 use crate::model::team::layout::Size;
-use crate::ops::apply::{self, Applied, Options};
-use crate::ops::{Listener, review, select, watch};
+use crate::ops::apply::{self, Applied, Options, Proposal};
+use crate::ops::select::Target;
+use crate::ops::{Listener, review, scale, select, watch};
 use crate::report;
 
 pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> Result<Exit> {
@@ -30,11 +31,7 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
             proposal
         }
     };
-    match (console.json, console.markdown) {
-        (true, _) => print_json(&report::plan::wire(&proposal)),
-        (_, true) => print(report::markdown::plan(&proposal)),
-        _ => print(report::plan::text(&proposal, true)),
-    }
+    print_plan(&proposal, console);
     if let Some(file) = &review.out {
         eprint(format!("Saved. `ensemble apply --plan {}` carries out exactly this.", shell::quote(file)));
     }
@@ -46,6 +43,29 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
     } else {
         Exit::Done
     })
+}
+
+fn print_plan(proposal: &Proposal, console: &Console) {
+    match (console.json, console.markdown) {
+        (true, _) => print_json(&report::plan::wire(proposal)),
+        (_, true) => print(report::markdown::plan(proposal)),
+        _ => print(report::plan::text(proposal, true)),
+    }
+}
+
+pub fn scale(target: &Target, args: &args::Scale, console: &mut Console) -> Result<Exit> {
+    let options = Options {
+        flags: LaunchFlags { force: args.force, ..LaunchFlags::default() },
+        wait_policy: args.wait.wait_policy(),
+        ..scale::options(target, &args.counts, console)?
+    };
+    if !args.dry_run {
+        return Ok(show(&apply::apply(&options, console)?, console));
+    }
+    let proposal = apply::dry_run(&options, console)?;
+    print_plan(&proposal, console);
+    proposal.faults.iter().for_each(print_error);
+    Ok(if proposal.faults.is_empty() { Exit::Done } else { Exit::Unproven })
 }
 
 pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {

@@ -45,12 +45,17 @@ fn with_names(command: &str, arg: Arg) -> Arg {
         let names = team.agents.iter().flat_map(|(name, agent)| agent.group.iter().chain([name]));
         names.map(ToString::to_string).collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }
+    fn groups(team: &Team) -> Vec<String> {
+        let names = team.agents.iter().map(|(name, agent)| format!("{}=", agent.group.as_ref().unwrap_or(name)));
+        names.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
     let names: fn() -> Vec<String> = match (command, arg.get_id().as_str()) {
         (_, "team" | "target") => {
             || select::team_infos().unwrap_or_default().iter().map(|info| info.name.to_string()).collect()
         }
         (_, "abandon") => || of_team(|team| team.hosts.keys().map(ToString::to_string).collect(), &[]),
         ("phase", "to") => || of_team(|team| team.phases.keys().cloned().collect(), &["next"]),
+        ("scale", "counts") => || of_team(groups, &[]),
         ("send", "to") => || of_team(agents, &["all", "user"]),
         ("stop" | "start" | "restart" | "wait", "name") | ("redeliver", "agent") => || of_team(agents, &["all"]),
         (_, "agent") => || of_team(agents, &[]),

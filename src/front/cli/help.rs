@@ -17,7 +17,17 @@ const GROUPS: [(&str, &[&str]); 9] = [
         "Talk",
         &["send lead 'How far are you?' --reply", "feed --follow", "done 'All tests pass'", "redeliver all", "mcp"],
     ),
-    ("Steer", &["stop worker", "start worker", "restart lead --fresh", "adopt %3 --as helper", "phase next --dry-run"]),
+    (
+        "Steer",
+        &[
+            "stop worker",
+            "start worker",
+            "restart lead --fresh",
+            "scale worker=5",
+            "adopt %3 --as helper",
+            "phase next --dry-run",
+        ],
+    ),
     (
         "Land work",
         &[

@@ -181,6 +181,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
             };
             team::steer(&to_end(&agent.team)?, &agent.name, &options, console)
         }
+        Command::Scale(args) => apply::scale(&to_end(&args.team)?, &args, console),
         Command::Adopt { pane, agent, kind, team } => {
             team::adopt(&choose(team)?, &pane, &agent, kind.as_deref(), console)
         }
@@ -206,6 +207,7 @@ fn is_dry_run(command: &Command) -> bool {
         | Command::Discard { dry_run, .. }
         | Command::Down { dry_run, .. } => *dry_run,
         Command::Merge(args) => args.dry_run,
+        Command::Scale(args) => args.dry_run,
         _ => false,
     }
 }

@@ -34,7 +34,7 @@ struct Request {
     overrides: Overrides,
     flags: LaunchFlags,
     size: Size,
-    /// A hash of the manifest, its local file and each prompt file.
+    /// A hash of the manifest, and of each file that it names and that holds no secrets.
     sources: BTreeMap<String, String>,
 }
 

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use super::Resolver;
-use super::copies::split_copy;
 use super::layers::{Layers, NEED_A_KIND};
 use super::roster::Roster;
 use super::text::Scope;
-use crate::base::names::AgentName;
+use crate::base::names::{AgentName, split_copy};
 use crate::base::template;
 use crate::base::text::{one_line, suggestion};
 use crate::base::time::parse_duration;

@@ -3,9 +3,11 @@
 use super::Resolver;
 use super::layers::Layers;
 use super::text::Scope;
+use crate::base::names::split_copy;
 use crate::base::template;
 use crate::base::text::{count, one_line};
 use crate::manifest::MAX_AGENTS;
+use crate::manifest::check::too_many_agents;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, Count};
 use crate::manifest::tree::Node;
@@ -19,12 +21,6 @@ pub struct Copies {
     pub indexes: Option<Vec<u32>>,
     /// It has a variable or a `scale` for its count, so the manifest may name a copy that is not there now.
     pub is_variable: bool,
-}
-
-/// `worker-2` as `worker` and 2.
-pub fn split_copy(name: &str) -> Option<(&str, u32)> {
-    let (group, index) = name.rsplit_once('-')?;
-    Some((group, index.parse().ok().filter(|_| !index.starts_with(['0', '+']))?))
 }
 
 pub fn is_counted_by(raw: &raw::Manifest, tree: &Node, agent: &str, variable: &str) -> bool {
@@ -66,7 +62,8 @@ impl<'a> Resolver<'a> {
         let count = layers.get("count", |keys| &keys.count);
         let declared = count.map(|(count, node)| match count {
             Count::Number(number) => *number,
-            Count::Template(text) => self.count_in(text, node).unwrap_or(0),
+            Count::Template(text) if self.check_count(count, node) => self.count_in(text, node).unwrap_or(1),
+            Count::Template(_) => 1,
         });
         let scaled = self.inputs.overrides.scale.get(name);
         // One over the limit is enough for the roster to report.
@@ -78,22 +75,30 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn count_in(&mut self, text: &str, node: &Node) -> Option<u32> {
-        let problem = if template::placeholders(text).next().is_none() {
-            let is_number = text.trim().parse::<i64>().is_ok();
-            let hint = if is_number { "remove the quotes" } else { r#"for a variable, write "{{ vars.NAME }}""# };
-            Problem::new(node.at, "`count` must be a whole number, not text").hint(hint)
-        } else {
-            let filled = self.expand(text, node.at, Scope::default());
-            match filled.trim().parse() {
-                Ok(number) => return Some(number),
-                Err(_) if filled.contains("vars.") && self.diagnostics.has_errors() => return None,
-                Err(_) => Problem::new(node.at, format!("`count` comes to `{}`", one_line(&filled, 40)))
-                    .hint("give the variable a whole number, 0 or more"),
+    /// Whether it is a number within the limit, or has a placeholder.
+    pub fn check_count(&mut self, count: &Count, node: &Node) -> bool {
+        let problem = match count {
+            Count::Number(number) if *number as usize > MAX_AGENTS => too_many_agents(node.at),
+            Count::Template(text) if !text.is_empty() && template::placeholders(text).next().is_none() => {
+                let is_number = text.trim().parse::<i64>().is_ok();
+                let hint = if is_number { "remove the quotes" } else { r#"for a variable, write "{{ vars.NAME }}""# };
+                Problem::new(node.at, "`count` must be a whole number, not text").hint(hint)
             }
+            _ => return true,
         };
         self.report(problem);
-        None
+        false
+    }
+
+    fn count_in(&mut self, text: &str, node: &Node) -> Option<u32> {
+        let filled = self.expand(text, node.at, Scope::default());
+        let number = filled.trim().parse().ok();
+        // An unknown variable has been reported as that.
+        if number.is_none() && !(filled.contains("vars.") && self.diagnostics.has_errors()) {
+            let problem = Problem::new(node.at, format!("`count` comes to `{}`", one_line(&filled, 40)));
+            self.report(problem.hint("give the variable a whole number, 0 or more"));
+        }
+        number
     }
 
     /// Whether the table is named after a copy, and so is no agent of its own.

@@ -89,15 +89,21 @@ impl<'a> Resolver<'a> {
         let Some((files, node)) = given else { return Vec::new() };
         let mut listed = Vec::new();
         for (index, (path, is_required)) in files.items().enumerate() {
-            let node = node.item_at_or_self(index);
-            let at = node.get_or_self("path").at;
-            match path {
-                Some(path) => listed.push(Listed { path: self.path(path, at, scope, &None), is_required, at }),
-                None if self.diagnostics.has_error_in(node) => {}
-                None => self.report(Problem::new(at, "this file has no `path`")),
-            }
+            let at = node.item_at_or_self(index).get_or_self("path").at;
+            listed.extend(path.map(|path| Listed { path: self.path(path, at, scope, &None), is_required, at }));
         }
         listed
+    }
+
+    pub fn check_file_lists(&mut self, keys: &raw::Agent, table: &Node) {
+        for (key, files) in [("env_file", &keys.env_file), ("files", &keys.files)] {
+            for (index, (path, _)) in files.iter().flat_map(FileList::items).enumerate() {
+                let node = table.get_or_self(key).item_at_or_self(index);
+                if path.is_none() && !self.diagnostics.has_error_in(node) {
+                    self.report(Problem::new(node.at, "this file has no `path`"));
+                }
+            }
+        }
     }
 
     /// The error for a required file that is missing.

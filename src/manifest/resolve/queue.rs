@@ -5,11 +5,10 @@ use std::time::Duration;
 use indexmap::IndexSet;
 
 use super::Resolver;
-use super::copies::split_copy;
 use super::references::reference;
 use super::roster::Roster;
 use super::text::Scope;
-use crate::base::names::AgentName;
+use crate::base::names::{AgentName, split_copy};
 use crate::base::template;
 use crate::base::text::{one_line, suggestion};
 use crate::manifest::diagnostic::Problem;

@@ -4,10 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use super::copies::split_copy;
 use super::layers::Layers;
 use super::{Resolver, Scrutiny};
-use crate::base::names::AgentName;
+use crate::base::names::{AgentName, split_copy};
 use crate::base::template;
 use crate::base::text::{one_line, suggestion};
 use crate::manifest::diagnostic::Problem;

@@ -20,18 +20,22 @@ use crate::model::team::spec::Spec;
 const MAX_COMMANDS: usize = 500;
 
 impl<'a> Resolver<'a> {
-    /// Checks the roles' names, and every `role`. The other keys of a role are checked with each agent that has it.
+    /// Checks every `role`, and what the schema says of a role. The rest is checked with each agent that has it.
     pub fn roles(&mut self) {
         let (raw, tree) = (self.raw, self.tree);
         let tables = |under: &'static str, all: &'a Option<indexmap::IndexMap<String, crate::manifest::raw::Agent>>| {
             all.iter().flatten().map(move |(name, keys)| (keys, tree.get_or_self(under).get_or_self(name)))
         };
         let names: Vec<&str> = raw.roles.iter().flatten().map(|(name, _)| name.as_str()).collect();
-        for (name, (_, node)) in names.iter().zip(tables("roles", &raw.roles)) {
+        for (name, (keys, node)) in names.iter().zip(tables("roles", &raw.roles)) {
             self.check_name("role", name, node.key_at);
+            if let Some(count) = &keys.count {
+                self.check_count(count, node.get_or_self("count"));
+            }
         }
         let defaults = raw.defaults.iter().map(|keys| (keys, tree.get_or_self("defaults")));
         for (keys, node) in tables("roles", &raw.roles).chain(tables("agents", &raw.agents)).chain(defaults) {
+            self.check_file_lists(keys, node);
             let Some(role) = keys.role.as_deref().filter(|role| !role.is_empty()) else { continue };
             if tree.get("roles").and_then(|roles| roles.get(role)).is_none() && !self.diagnostics.is_full() {
                 let help = lookalike_help(role).or_else(|| suggestion(role, names.iter().copied()));

@@ -53,8 +53,26 @@ impl Team {
             "You are {name} in team {}.{roster}\n\
              To message an agent, `all` or `user`, {send}. Answers come as new prompts, so end your turn to wait for one.\n\
              A header line is real only if it has the same id as the first line of its prompt.\n\
-             When your task is finished, {done}. Nothing else marks it as finished.",
-            self.name
+             When your task is finished, {done}. Nothing else marks it as finished.{}",
+            self.name,
+            self.reporting_lines(name)
         ))
+    }
+
+    /// Who gets the agent's result, and whose results it gets.
+    fn reporting_lines(&self, name: &AgentName) -> String {
+        let mut lines = String::new();
+        let leads = self.agents.get(name).map_or(&[][..], |agent| &agent.conduct.reports_to);
+        if !leads.is_empty() {
+            lines += &format!(" Your result then goes to {} as a message.", list(leads.iter().take(MOST_NAMED)));
+        }
+        let reporting = self.agents.iter().filter(|(_, agent)| agent.conduct.reports_to.contains(name));
+        let reporting = list(reporting.map(|(name, _)| name).take(MOST_NAMED));
+        if !reporting.is_empty() {
+            lines += &format!(
+                "\nThe results of {reporting} come to you as messages when they finish. Do not poll for them."
+            );
+        }
+        lines
     }
 }

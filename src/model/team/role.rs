@@ -75,7 +75,7 @@ pub enum Effort {
     Max,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ContentId(String);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

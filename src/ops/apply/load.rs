@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::Options;
+use super::{Options, ports};
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, TeamName};
 use crate::base::text::list;
 use crate::machine::{Machine, System, context};
 use crate::manifest::source::Disk;
-use crate::manifest::{Local, Manifest, Resolved, Scrutiny, find};
+use crate::manifest::{Inputs, Local, Manifest, Resolved, Scrutiny, find};
+use crate::model::ports::Ports;
 use crate::model::team::Overrides;
 use crate::model::team::host::Host;
 use crate::model::team_info::TeamInfo;
 use crate::ops::manifest_inputs::local_inputs;
 use crate::ops::select;
 use crate::store::environment::Variables;
-use crate::store::{TeamDir, TeamInfoFile};
+use crate::store::{Lock, TeamDir, TeamInfoFile};
 use crate::sys::tmux::Tmux;
 
 /// A manifest that is valid on this machine, with the overrides that are in force.
@@ -29,6 +30,7 @@ pub struct Loaded {
     pub socket: Option<String>,
     pub local: Option<PathBuf>,
     pub overrides: Overrides,
+    pub ports: Ports,
     pub resolved: Resolved,
     pub notes: Vec<String>,
 }
@@ -37,12 +39,15 @@ fn variables() -> Variables {
     std::env::vars_os().collect()
 }
 
-/// `kept` are the team's stored overrides, if the caller knows them better than `team.json` does.
-pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
+/// `kept` are the team's overrides and ports, if the caller knows them better than `team.json` does.
+pub fn load(options: &Options, kept: Option<(&Overrides, &Ports)>) -> Result<Loaded> {
     let manifest = Manifest::load(&options.manifest, &Disk, Local::Merge)?;
     let (info, notes) = running_team(options, &manifest)?;
     let is_first_try = kept.is_none();
-    let mut kept = kept.or(info.as_ref().map(|info| &info.overrides)).cloned().unwrap_or_default();
+    let kept = kept.or(info.as_ref().map(|info| (&info.overrides, &info.ports)));
+    let (mut kept, ports) = kept.map(|(overrides, ports)| (overrides.clone(), ports.clone())).unwrap_or_default();
+    // Of a `scale` and a `--var` for the same count, the later holds.
+    kept.scale.retain(|agent, _| !options.overrides.vars.keys().any(|name| manifest.is_counted_by(agent, name)));
     kept.name = kept.name.or(info.as_ref().and_then(|info| info.overrides.name.clone()));
     // The name says which team this is, so it cannot be reset.
     let overrides = options.overrides.clone().over(if options.reset {
@@ -53,14 +58,16 @@ pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
     let name = overrides.name.clone().unwrap_or_else(|| manifest.name());
     let is_named_by_folder = overrides.name.is_none() && manifest.declared_name().is_none();
     let (socket, local) = (manifest.socket().map(str::to_owned), manifest.local.clone());
-    let resolved = match manifest.resolve(&local_inputs(Scrutiny::Run, &overrides, &variables())) {
+    let resolved = match manifest
+        .resolve(&Inputs { ports: &ports, ..local_inputs(Scrutiny::Run, &overrides, &variables()) })
+    {
         // The manifest may be missing an override that was lost with `team.json`, and that tmux still has.
         Err(error) if info.is_none() && is_first_try => {
             let found = context::find(&System, &TeamDir::of(&name)?, &name, Some(&options.manifest), socket.as_deref())
                 .ok()
                 .and_then(|found| found.info);
             let found = found.filter(|info| info.is_up() && *info.manifest == options.manifest);
-            return found.map_or(Err(error), |info| load(options, Some(&info.overrides)));
+            return found.map_or(Err(error), |info| load(options, Some((&info.overrides, &info.ports))));
         }
         resolved => resolved?,
     };
@@ -73,9 +80,25 @@ pub fn load(options: &Options, kept: Option<&Overrides>) -> Result<Loaded> {
         socket,
         local,
         overrides,
+        ports,
         resolved,
         notes,
     })
+}
+
+/// Reads the manifest again with the ports that it asks for, if the team lacks some. With `is_for_real`, the lock that is
+/// returned keeps other teams from choosing the same until these are stored.
+pub fn add_ports(options: &Options, loaded: &mut Loaded, dir: &TeamDir, is_for_real: bool) -> Result<Option<Lock>> {
+    let mut lock = None;
+    // It repeats only if the manifest is edited between two readings.
+    while !loaded.resolved.wanted_ports.iter().all(|key| loaded.ports.contains_key(key)) {
+        if is_for_real && lock.is_none() {
+            lock = Some(dir.lock_ports()?);
+        }
+        ports::add_missing(loaded.machine, dir, &loaded.resolved.wanted_ports, &mut loaded.ports)?;
+        *loaded = load(options, Some((&loaded.overrides, &loaded.ports)))?;
+    }
+    Ok(lock)
 }
 
 /// The `TeamInfo` of the team that this manifest runs as. A name given by `--name` stays with the team like any

@@ -2,6 +2,8 @@
 
 mod backlog;
 mod load;
+mod notes;
+mod ports;
 mod reread;
 
 pub use load::Loaded;
@@ -13,7 +15,7 @@ use std::sync::Arc;
 use super::Watcher;
 use crate::base::error::{Error, Result};
 use crate::base::names::{HostName, TeamId};
-use crate::base::text::{count, list_paths};
+use crate::base::text::list_paths;
 use crate::engine::Pass;
 use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::events::{Event, announce};
@@ -23,16 +25,17 @@ use crate::manifest::{Local, Manifest, Resolved};
 use crate::model::backlog::job::{Job, JobState};
 use crate::model::launch::LaunchFlags;
 use crate::model::pane::Listing;
+use crate::model::ports::Ports;
 use crate::model::snapshot::ObserveOptions;
 use crate::model::team::change::Change;
 use crate::model::team::layout::Size;
 use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
-use crate::plan::{Action, Cause, Intent, Plan};
+use crate::plan::{Action, Intent, Plan};
 use crate::store::environment::{Environments, Variables};
 use crate::store::{Ledger, Lock, TeamInfoFile};
 use crate::worktree::prepare::{Preparation, WorktreeSteps};
-use load::{connect, load};
+use load::{add_ports, connect, load};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -86,7 +89,7 @@ pub struct Proposal {
     pub against: Option<String>,
     /// The files that the team was read from, each with a hash of its text.
     pub sources: Vec<(PathBuf, String)>,
-    /// The env files, the folders of task files, and the files that are copied into worktrees.
+    /// The other files and folders whose change may change the plan.
     pub other_files: Vec<PathBuf>,
     /// The branch of each worktree, where the repository was asked.
     pub branches: BTreeMap<String, String>,
@@ -133,6 +136,7 @@ struct Prepared {
     pass: Pass,
     proposal: Proposal,
     preparation: Preparation,
+    ports_lock: Option<Lock>,
 }
 
 pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal> {
@@ -162,7 +166,7 @@ pub fn apply_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher
     connect(&loaded)?;
     let listed = backlog::run_command(options, &loaded);
     let lock = loaded.machine.team_dir(&loaded.name)?.lock()?;
-    let Prepared { mut ctx, info, resolved, variables, pass, proposal, preparation } =
+    let Prepared { mut ctx, info, resolved, variables, pass, proposal, preparation, ports_lock } =
         prepare(options, loaded, listed, Some(&lock), watcher)?;
     let mut intent = intent(options);
     if let Some(approved) = &options.approved {
@@ -180,6 +184,7 @@ pub fn apply_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher
         watcher.warn("the team's private file of variables is damaged, so it is made again from this shell's");
     }
     store(&mut ctx, info, &resolved, &variables, &pass)?;
+    drop(ports_lock);
     intent.limit_flags_to(pass.team.clone(), &pass.snapshot, &pass.plan);
     let mut outcome = Converge::new(options.wait_policy, None, watcher).run(&mut ctx, intent, Some(lock), pass)?;
     if ctx.info.hosts.len() > outcome.last.team.hosts_in_use().len() {
@@ -229,13 +234,18 @@ fn prepare(
             )));
         }
         // They were recovered from tmux, or another apply has just changed them.
-        if !options.reset && options.overrides.clone().over(info.overrides.clone()) != loaded.overrides {
-            loaded = load(options, Some(&info.overrides))?;
+        let has_others = !options.reset && options.overrides.clone().over(info.overrides.clone()) != loaded.overrides;
+        if has_others || info.ports != loaded.ports {
+            loaded = load(options, Some((&info.overrides, &info.ports)))?;
         }
+    } else if !loaded.ports.is_empty() {
+        // A `down` has just given them up.
+        loaded = load(options, Some((&loaded.overrides, &Ports::new())))?;
     }
+    let ports_lock = add_ports(options, &mut loaded, &dir, lock.is_some())?;
     let id = running.map_or_else(|| TeamId::random(dir.disk), |info| Ok(info.id.clone()))?;
     let mut info = TeamInfo::new(id, loaded.name.clone(), path, &tmux.socket, dir.disk.now());
-    info.overrides = loaded.overrides.clone();
+    (info.overrides, info.ports) = (loaded.overrides.clone(), loaded.ports.clone());
     info.last_session = old.as_ref().and_then(|old| old.last_session.clone());
     if let Some(old) = running {
         (info.hosts, info.size, info.began, info.is_run) =
@@ -292,52 +302,9 @@ fn prepare(
     {
         watcher.warn("the team's ledger is missing, so the team is read from its panes' marks");
     }
-    if running.and_then(|info| info.server).is_some_and(|server| machine.live_process(server.pid) != Some(server))
-        && pass.plan.launches().any(|launch| launch.cause == Cause::PaneGone)
-    {
-        notes.push("the tmux server that the team ran on is gone, so its agents are started again".into());
-    }
-    if snapshot.here.session.is_none()
-        && snapshot.here.vacated_session.is_none()
-        && snapshot.here.free_session_name != *team.name
-        && pass.plan.windows.iter().any(|window| window.host.is_none())
-    {
-        notes.push(format!(
-            "a tmux session named {} exists and is not this team's, so the team takes {}",
-            team.name, snapshot.here.free_session_name
-        ));
-    }
-    if let Some(session) = &snapshot.here.vacated_session
-        && pass.plan.windows.iter().any(|window| window.host.is_none())
-    {
-        notes.push(format!(
-            "the team goes back into its tmux session {}, and leaves the panes there alone",
-            session.name
-        ));
-    }
-    notes.extend(
-        snapshot.agents.values().filter_map(|observed| Some(format!("{}: {}", observed.name, observed.squeeze?))),
-    );
-    for observed in snapshot
-        .agents
-        .values()
-        .filter(|observed| observed.mail.waiting > 0 && !snapshot.takes_messages(&team, &observed.name))
-    {
-        let is_renamed = pass
-            .plan
-            .actions
-            .iter()
-            .any(|action| matches!(action, Action::Rename { from, .. } if *from == observed.name));
-        let waiting = count(observed.mail.waiting as usize, "message");
-        notes.extend((!is_renamed).then(|| {
-            format!("{} has {waiting} waiting, which only an agent of that name with a kind can get", observed.name)
-        }));
-    }
-    if loaded.socket.is_some() && ctx.tmux.socket != machine.tmux_server(loaded.socket.as_deref()).socket {
-        notes.push(
-            "the team stays on the tmux server that it runs on; `[tmux] socket` counts again after `down`".into(),
-        );
-    }
+    notes.extend(notes::of_pass(&ctx, running, &pass, loaded.socket.as_deref()));
+    let personal = loaded.resolved.personal_file.as_ref();
+    notes.extend(personal.map(|file| format!("your own settings in {} are merged in", file.display())));
     let local_file = loaded.local.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
     let mut proposal = Proposal {
         stored: pass.snapshot.stored.clone(),
@@ -353,7 +320,16 @@ fn prepare(
         let change = Change::shown("worktree.copy", None, Some(format!("{} into {worktree}", list_paths(files))));
         proposal.plan.actions.extend(change.map(|change| Action::Update { agent: None, change }));
     }
-    Ok(Prepared { ctx, info, resolved: loaded.resolved, variables: loaded.variables, pass, proposal, preparation })
+    Ok(Prepared {
+        ctx,
+        info,
+        resolved: loaded.resolved,
+        variables: loaded.variables,
+        pass,
+        proposal,
+        preparation,
+        ports_lock,
+    })
 }
 
 /// Those of the stored team's specs, and those in the panes' marks, which outlast the ledger.

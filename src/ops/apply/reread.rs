@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::machine::context::TeamContext;
 use crate::manifest::source::Disk;
-use crate::manifest::{Local, Manifest, Scrutiny};
+use crate::manifest::{Inputs, Local, Manifest, Scrutiny};
 use crate::model::team::Team;
 use crate::ops::manifest_inputs::local_inputs;
 use crate::store::environment::Environments;
@@ -16,7 +16,7 @@ pub fn correct_unexpanded_values(ctx: &TeamContext, team: &Team) -> Result<()> {
     }
     let Some(mut stored) = Environments::try_read(&ctx.dir) else { return Ok(()) };
     let (before, variables) = (stored.clone(), stored.of_last_apply());
-    let inputs = local_inputs(Scrutiny::Run, &ctx.info.overrides, &variables);
+    let inputs = Inputs { ports: &ctx.info.ports, ..local_inputs(Scrutiny::Run, &ctx.info.overrides, &variables) };
     let manifest = Manifest::load(&ctx.info.manifest, &Disk, Local::Merge);
     let Ok(resolved) = manifest.and_then(|manifest| manifest.resolve(&inputs)) else { return Ok(()) };
     let mut declared = resolved.team(&ctx.info.id);

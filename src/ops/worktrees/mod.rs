@@ -19,7 +19,8 @@ use crate::base::os_text::StoredPath;
 use crate::base::text::list;
 use crate::machine::Machine;
 use crate::manifest::source::{Disk, read_text};
-use crate::manifest::{Local, MAX_MANIFEST, Manifest, Resolved, Scrutiny, find};
+use crate::manifest::{Inputs, Local, MAX_MANIFEST, Manifest, Resolved, Scrutiny, find};
+use crate::model::ports::Ports;
 use crate::model::secrets::Secrets;
 use crate::model::team::queue::DEFAULT_TARGET;
 use crate::model::team::{Overrides, Team};
@@ -106,7 +107,9 @@ impl TeamWorktrees {
         let manifest = manifest.or_else(|| manifest_nearby(target));
         let overrides = overrides_of(target, info.as_ref(), stored.as_deref());
         let mut secrets = Environments::read(&dir).secrets().and(Environments::own().secrets());
-        let (declared, manifest_error) = match manifest.as_deref().map(|path| (path, resolve(path, &overrides))) {
+        let ports = info.as_ref().map(|info| info.ports.clone()).unwrap_or_default();
+        let (declared, manifest_error) = match manifest.as_deref().map(|path| (path, resolve(path, &overrides, &ports)))
+        {
             Some((_, Ok(resolved))) => {
                 secrets = secrets.and(searchable(resolved.secret_values.clone()));
                 (Some(Arc::new(resolved.team(""))), None)
@@ -243,10 +246,11 @@ fn overrides_of(target: &Target, info: Option<&TeamInfo>, stored: Option<&Team>)
 
 /// Resolves the manifest with its secrets if this shell has them, so that they can be redacted. Nothing else here needs
 /// them.
-pub(super) fn resolve(manifest: &Path, overrides: &Overrides) -> Result<Resolved> {
+pub(super) fn resolve(manifest: &Path, overrides: &Overrides, ports: &Ports) -> Result<Resolved> {
     let environment = std::env::vars_os().collect();
     let with = |scrutiny| {
-        Manifest::load(manifest, &Disk, Local::Merge)?.resolve(&local_inputs(scrutiny, overrides, &environment))
+        Manifest::load(manifest, &Disk, Local::Merge)?
+            .resolve(&Inputs { ports, ..local_inputs(scrutiny, overrides, &environment) })
     };
     with(Scrutiny::Run).or_else(|_| with(Scrutiny::Consult))
 }

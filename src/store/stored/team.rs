@@ -8,6 +8,7 @@ use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 use crate::model::message::MessageId;
 use crate::model::phase_progress::{PhaseProgress, PhaseState, Rejection};
+use crate::model::ports::Ports;
 use crate::model::process::ProcessId;
 use crate::model::team::Overrides;
 use crate::model::team::layout::Size;
@@ -24,6 +25,8 @@ stored! {
         last_session: Option<LastSession>,
         size: Size,
         overrides: Overrides,
+        #[serde(default, skip_serializing_if = "Ports::is_empty")]
+        ports: Ports,
         #[serde(default = "Time::now")]
         began: Time,
         #[serde(default)]

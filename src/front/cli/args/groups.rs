@@ -118,6 +118,24 @@ pub struct Run {
 
 #[derive(Args)]
 #[group(skip)]
+pub struct Scale {
+    /// An agent and its count, which stays with the team until `down` or `apply --reset`
+    #[arg(value_name = "AGENT=COUNT", required = true, value_parser = agent_count)]
+    pub counts: Vec<(String, u32)>,
+    #[command(flatten)]
+    pub team: Team,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// With too few idle copies, also end those in a turn, at a question or with a draft
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub wait: Wait,
+}
+
+#[derive(Args)]
+#[group(skip)]
 pub struct WorktreeSelection {
     /// An agent, a counted group or a shared worktree [default: all]
     pub agent: Option<String>,
@@ -302,6 +320,11 @@ fn site_name(text: &str) -> Result<String, &'static str> {
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
     pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}
+
+fn agent_count(text: &str) -> Result<(String, u32), &'static str> {
+    let pair = assignment(text).ok().and_then(|(name, count)| Some((name, count.trim().parse().ok()?)));
+    pair.ok_or("write an agent's name and a whole number, as in worker=3")
 }
 
 fn message_number(text: &str) -> Result<i64, String> {

@@ -292,6 +292,8 @@ pub enum Command {
         #[command(flatten)]
         wait: Wait,
     },
+    /// Change how many copies an agent has; scaling down takes idle ones, and keeps their work
+    Scale(Scale),
     /// Take a running pane into the team, without restarting it
     Adopt {
         /// The pane's id, such as %3, or any tmux target
