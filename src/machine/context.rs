@@ -172,7 +172,7 @@ fn recover(tmux: &Tmux, pane: &Pane, copy: Option<TeamInfo>, manifest: Option<&P
     let mut info = TeamInfo::new(claim.team_id.clone(), claim.team.clone(), manifest, &tmux.socket, now);
     info.size = pane.window_size;
     if let Some(copy) = copy.filter(|copy| copy.id == claim.team_id) {
-        (info.size, info.began, info.overrides) = (copy.size, copy.began, copy.overrides);
+        (info.size, info.began, info.overrides, info.ports) = (copy.size, copy.began, copy.overrides, copy.ports);
         info.hosts = copy.hosts.into_iter().map(|(name, host)| (name, HostInfo { is_used: true, ..host })).collect();
     }
     Some(info)
