@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::template;
-use crate::model::kind::Kind;
+use crate::model::kind::{Kind, Program};
 use crate::model::team::Agent;
+use crate::model::team::role::RoleKey;
 use crate::model::team::spec::{Command, Permissions, Spec};
 
 /// Which conversation a launch opens.
@@ -94,7 +95,9 @@ fn kind_args(
         })
     };
     let model = model_args(spec, kind);
-    let permissions = spec.permissions.and_then(|level| kind.permission_args(level));
+    // Codex's levels are choices of a sandbox, so with `sandbox` its adapter gives them.
+    let is_left_to_adapter = spec.role.sandbox && kind.role_adapter(RoleKey::Sandbox) == Some(Program::Codex);
+    let permissions = spec.permissions.filter(|_| !is_left_to_adapter).and_then(|level| kind.permission_args(level));
     let trust = if agent.conduct.trust { kind.trust.as_deref() } else { None };
 
     // Codex refuses a switch that is given twice.
@@ -107,7 +110,7 @@ fn kind_args(
         .map(|(_, word)| word)
         .chain([Some(&model[..]), permissions, trust, kind.mcp.as_deref()].into_iter().flatten().flatten());
     let mut args: Vec<String> = own.map(fill).collect();
-    if spec.permissions == Some(Permissions::Edits) {
+    if spec.permissions == Some(Permissions::Edits) && !spec.role.sandbox {
         for folder in writable {
             let value = |name: &str| (name == "folder").then(|| folder.to_string_lossy().into_owned());
             args.extend(kind.writable.iter().flatten().map(|word| template::fill(word, value)));

@@ -5,12 +5,14 @@ mod asks;
 mod claude;
 mod codex;
 mod gemini;
+pub mod guard;
 pub mod hooks;
 mod keys;
 pub mod login;
 mod private_file;
 pub mod program;
 pub mod requests;
+pub mod role;
 pub mod setup;
 pub mod transcript;
 
@@ -39,6 +41,12 @@ pub trait Adapter: Sync {
     /// The variables that it sets for its own shell commands, and that would mislead an agent started from one. The
     /// first is set only there. A `*` at the end stands for any rest of a name.
     fn shell_variables(&self) -> &'static [&'static str];
+
+    /// Fails if the user's settings or arguments would keep a role key from taking effect. It changes nothing.
+    fn check_role(&self, setup: &Setup<'_>) -> std::io::Result<()>;
+
+    /// Gives the launch its role keys, but for what goes with the hooks.
+    fn add_role(&self, setup: &mut Setup<'_>) -> std::io::Result<()>;
 
     /// Changes the command line and the variables of every launch, so that it can run in a team.
     fn adjust(&self, _setup: &mut Setup<'_>) -> std::io::Result<()> {

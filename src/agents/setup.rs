@@ -5,15 +5,20 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::private_file::write_private;
-use super::{adapter, hooks};
+use super::private_file::{write_executable, write_private};
+use super::role::{LaunchRole, kind_args, sandbox};
+use super::{adapter, guard, hooks};
 use crate::base::shell;
 use crate::model::kind::{Kind, Program};
+use crate::model::team::role::RoleKey;
+use crate::model::team::spec::Permissions;
 
 pub(super) type Variables = BTreeMap<OsString, OsString>;
 
 pub struct Setup<'a> {
     pub kind: &'a Kind,
+    pub role: LaunchRole<'a>,
+    pub permissions: Option<Permissions>,
     pub cwd: &'a Path,
     /// The program and all of its arguments.
     pub argv: &'a mut Vec<OsString>,
@@ -32,7 +37,30 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    pub fn carry_out(mut self, program: Program) -> io::Result<()> {
+    /// Fails if a role key would not take effect. It changes nothing.
+    pub fn check(&self) -> io::Result<()> {
+        let Some(key) = RoleKey::ALL.into_iter().find(|&key| self.role.keys.has(key)) else { return Ok(()) };
+        if self.folder.to_str().is_none() {
+            return Err(cannot_honour(key, "the state folder's path is not UTF-8; set ENSEMBLE_STATE_DIR to another"));
+        }
+        kind_args::check(self)?;
+        let Some(program) = self.kind.program else { return Ok(()) };
+        if self.adapts(RoleKey::Sandbox) {
+            if self.sandbox_folders().iter().any(|folder| folder.to_str().is_none()) {
+                return Err(cannot_honour(RoleKey::Sandbox, "the path of its folder is not UTF-8; rename that"));
+            }
+            let path = self.env.get(OsStr::new("PATH")).map(OsString::as_os_str);
+            if let Some(obstacle) = sandbox::obstacle(program, path) {
+                return Err(cannot_honour(RoleKey::Sandbox, format!("{}; {}", obstacle.cause, obstacle.fix)));
+            }
+        }
+        adapter(program).check_role(self)
+    }
+
+    pub fn carry_out(mut self) -> io::Result<()> {
+        kind_args::add(&mut self)?;
+        let Some(program) = self.kind.program else { return Ok(()) };
+        adapter(program).add_role(&mut self)?;
         adapter(program).adjust(&mut self)?;
         // The programs' settings are text, and the state folder's name need not be.
         if self.kind.hooks != Some(false) && self.folder.to_str().is_some() && adapter(program).add_hooks(&mut self)? {
@@ -51,6 +79,28 @@ impl Setup<'_> {
         format!("{ensemble} {} {journal}{flags} 2>/dev/null || true", hooks::COMMAND)
     }
 
+    /// Writes the rules. Any failure of the command refuses the call, so that a rule is never passed over.
+    pub(super) fn guard_command(&self, rules: &guard::Rules) -> io::Result<String> {
+        let file = self.write(guard::FILE, serde_json::to_string(rules)?)?;
+        Ok(format!("{} {} {} || exit 2", shell::quote(self.ensemble), guard::COMMAND, shell::quote(file)))
+    }
+
+    /// Whether the agent has that key, and its kind leaves it to the adapter.
+    pub(super) fn adapts(&self, key: RoleKey) -> bool {
+        self.role.keys.has(key) && self.kind.role_adapter(key).is_some()
+    }
+
+    /// All that a sandboxed agent may write to.
+    pub(super) fn sandbox_folders(&self) -> Vec<PathBuf> {
+        let usual = [self.cwd.to_owned(), "/tmp".into()].into_iter().chain(self.path_variable("TMPDIR"));
+        usual.map(|folder| folder.canonicalize().unwrap_or(folder)).chain(self.role.writable.clone()).collect()
+    }
+
+    /// The folder with the user's files for that program.
+    pub(super) fn home_of(&self, program: Program) -> Option<PathBuf> {
+        adapter(program).home(&|key| self.path_variable(key))
+    }
+
     pub(super) fn add_options(&mut self, options: impl IntoIterator<Item = String>) {
         self.argv.splice(self.options_at..self.options_at, options.into_iter().map(OsString::from));
     }
@@ -65,6 +115,17 @@ impl Setup<'_> {
         let path = self.folder.join(name);
         write_private(&path, &content.to_string()).map(|()| path.to_string_lossy().into_owned())
     }
+
+    /// The same for a shell script.
+    pub(super) fn write_script(&self, name: &str, lines: &str) -> io::Result<String> {
+        let path = self.folder.join(name);
+        write_executable(&path, format!("#!/bin/sh\n{lines}\n").as_bytes())?;
+        Ok(path.to_string_lossy().into_owned())
+    }
+}
+
+pub(super) fn cannot_honour(key: RoleKey, cause: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("its `{}` cannot take effect: {cause}", key.name()))
 }
 
 /// Gives the user what a program has saved in the folder of a launch that has ended.

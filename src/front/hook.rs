@@ -1,10 +1,11 @@
 //! What an agent's program runs as ensemble's hook. It takes no lock and always succeeds. All that it ever prints is a
-//! person's approval of a plan.
+//! person's approval of a plan, or that of a command in `allow`.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use crate::agents::guard::{self, Rules};
 use crate::agents::hooks::{self, Recorded};
 use crate::agents::requests::Requests;
 use crate::machine::local::supervisor;
@@ -14,8 +15,28 @@ use crate::store::TeamDir;
 const APPROVAL: &str = r#"{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"allow",
 "updatedInput":{},"updatedPermissions":[{"type":"setMode","mode":"acceptEdits","destination":"session"}]}}}"#;
 
+const COMMAND_APPROVAL: &str =
+    r#"{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"allow"}}}"#;
+
 pub fn run(journal: &Path, awaits_plans: bool) -> ExitCode {
-    let recorded = hooks::record(journal, std::io::stdin().lock(), awaits_plans).unwrap_or(Recorded::Nothing);
+    record(journal, std::io::stdin().lock(), awaits_plans)
+}
+
+/// A request that is approved opens no dialog, and so stays out of the journal.
+pub fn approve_or_run(journal: &Path) -> ExitCode {
+    let mut input = Vec::new();
+    let _ = std::io::stdin().read_to_end(&mut input);
+    if let Ok(rules) = Rules::read(&journal.with_file_name(guard::FILE))
+        && serde_json::from_slice(&input).is_ok_and(|call| rules.approves(&call))
+    {
+        let _ = writeln!(std::io::stdout(), "{COMMAND_APPROVAL}");
+        return ExitCode::SUCCESS;
+    }
+    record(journal, &input[..], false)
+}
+
+fn record(journal: &Path, input: impl Read, awaits_plans: bool) -> ExitCode {
+    let recorded = hooks::record(journal, input, awaits_plans).unwrap_or(Recorded::Nothing);
     if recorded != Recorded::Nothing
         && let Some(dir) = TeamDir::of_journal(journal)
     {

@@ -1,6 +1,7 @@
 //! The ways into the program: the command line, the servers, and the processes that ensemble starts itself.
 
 pub mod cli;
+mod guard;
 mod hook;
 pub mod host_server;
 pub mod launcher;
@@ -17,7 +18,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::agents::hooks;
+use crate::agents::{self, hooks};
 use crate::events::sender;
 use crate::machine::{hosts, local};
 use crate::model::mark;
@@ -30,7 +31,9 @@ pub fn main() -> ExitCode {
     if std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with(shim::NAME)) {
         return opened_pane::run_shim(&args);
     }
-    if args.first().is_none_or(|first| first != mark::LAUNCH_COMMAND && first != hooks::COMMAND) {
+    if args.first().is_none_or(|first| {
+        ![mark::LAUNCH_COMMAND, hooks::COMMAND, agents::guard::COMMAND].iter().any(|own| first == own)
+    }) {
         crate::sys::process::launch::note_origin();
         crate::sys::process::marker::stop_passing_on();
     }
@@ -40,6 +43,10 @@ pub fn main() -> ExitCode {
         Some((first, [journal, flag])) if first == hooks::COMMAND && flag == hooks::AWAITS_PLANS => {
             hook::run(journal.as_ref(), true)
         }
+        Some((first, [journal, flag])) if first == hooks::COMMAND && flag == agents::guard::APPROVES => {
+            hook::approve_or_run(journal.as_ref())
+        }
+        Some((first, [rules])) if first == agents::guard::COMMAND => guard::run(rules.as_ref()),
         Some((first, rest)) if first == mark::OPENED_PANE_COMMAND => opened_pane::run_launcher(rest),
         Some((first, rest)) if first == local::ready_watcher::COMMAND => ready_watcher::run(rest),
         Some((first, [folder])) if first == local::supervisor::COMMAND => supervisor::run(folder.as_ref()),

@@ -16,7 +16,8 @@ Directives, each on a line of its own in the newest user text:
 Log: one JSON line per request. kind = prompt | tool_result | side | other.
 "side" is a request without tools (title generation etc.): directives are ignored.
 `text` is the last block the user wrote; `blocks` is every text block since the
-last assistant message, including those the client injects.
+last assistant message, including those the client injects. `marks` is every word
+like MARK-x anywhere in the request, and `effort` the effort that it asks for.
 """
 import json
 import os
@@ -131,7 +132,8 @@ class Handler(BaseHTTPRequestHandler):
         text = own_text(texts)
         kind = "side" if not req.get("tools") else "tool_result" if results and not text else "prompt"
         log(kind=kind, text=text, blocks=[t for _, t in texts], results=results, model=req.get("model"),
-            session=self.headers.get("x-claude-code-session-id"), messages=len(req["messages"]))
+            session=self.headers.get("x-claude-code-session-id"), messages=len(req["messages"]),
+            marks=re.findall(r"MARK-[\w-]+", raw.decode()), effort=req.get("output_config", {}).get("effort"))
         orders = text if kind == "prompt" else ""
         if "revoked" in self.headers.get("x-api-key", "") + self.headers.get("authorization", ""):
             orders = "FAIL: 401"

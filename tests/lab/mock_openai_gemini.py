@@ -16,6 +16,7 @@ Lines in the newest user text steer the reply:
   FAIL: <status>       answer with that HTTP error
 Log `kind`: prompt (a user turn), tool_result, aux (title, routing and the like).
 A row with "api": "chat" also has `earlier`, the user texts before the newest.
+The others have `marks`, every word like MARK-x anywhere in the request, and the `effort` that it asks for.
 """
 import itertools
 import json
@@ -43,6 +44,10 @@ def answer(text, usual):
     if operands := re.search(r"What is (\d+) \+ (\d+)", text):
         usual = str(int(operands[1]) + int(operands[2]))
     return directive("SAY", text) or usual
+
+
+def marks(body):
+    return re.findall(r"MARK-[\w-]+", json.dumps(body))
 
 
 def fill(schema):
@@ -155,7 +160,8 @@ class Handler(BaseHTTPRequestHandler):
         schema = ((body.get("text") or {}).get("format") or {}).get("schema")
         kind = "aux" if schema else "tool_result" if last.get("type", "").endswith("_output") else "prompt"
         self.record(api="openai", n=self.n, kind=kind, text=text, users=len(users), model=body.get("model"),
-                    session=body.get("prompt_cache_key"), result=last.get("output"))
+                    session=body.get("prompt_cache_key"), result=last.get("output"), marks=marks(body),
+                    effort=(body.get("reasoning") or {}).get("effort"))
         reply = json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")
         item = {"type": "message", "role": "assistant", "id": f"msg_{self.n}",
                 "content": [{"type": "output_text", "text": reply}]}
@@ -227,7 +233,8 @@ class Handler(BaseHTTPRequestHandler):
         schema = config.get("responseJsonSchema") or config.get("responseSchema")
         stream = ":streamGenerateContent" in self.path
         kind = "aux" if schema or not stream else "tool_result" if result else "prompt"
-        self.record(api="gemini", n=self.n, kind=kind, text=text, parts=len(texts), users=len(users), result=result or None)
+        self.record(api="gemini", n=self.n, kind=kind, text=text, parts=len(texts), users=len(users), result=result or None,
+                    marks=marks(body), effort=config.get("thinkingConfig", {}).get("thinkingLevel", "").lower())
         reply = [{"text": json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")}]
         if kind == "prompt":
             # After a refusal, Gemini sends the refused prompt again, before the new one.

@@ -1,6 +1,8 @@
 //! Claude Code.
 
 mod launch;
+mod options;
+mod role;
 mod teammates;
 mod transcript;
 
@@ -68,9 +70,17 @@ impl Adapter for Claude {
         ]
     }
 
+    fn check_role(&self, setup: &Setup<'_>) -> std::io::Result<()> {
+        role::check(setup)
+    }
+
+    fn add_role(&self, setup: &mut Setup<'_>) -> std::io::Result<()> {
+        role::add(setup)
+    }
+
     fn adjust(&self, setup: &mut Setup<'_>) -> std::io::Result<()> {
         launch::turn_off_agent_view(setup);
-        launch::merge_settings(setup)
+        options::merge_settings(setup, role::settings(setup))
     }
 
     fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool> {

@@ -1,6 +1,9 @@
 //! Codex.
 
+mod hooks;
 mod launch;
+mod role;
+mod settings;
 mod transcript;
 
 use std::fs::File;
@@ -35,8 +38,16 @@ impl Adapter for Codex {
         &["CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_TOOL_CALL_ID", "CODEX_CI", "NO_COLOR"]
     }
 
+    fn check_role(&self, setup: &Setup<'_>) -> std::io::Result<()> {
+        role::check(setup)
+    }
+
+    fn add_role(&self, setup: &mut Setup<'_>) -> std::io::Result<()> {
+        role::add(setup)
+    }
+
     fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool> {
-        Ok(launch::add_hooks(setup))
+        launch::add_hooks(setup)
     }
 
     fn submit_keys(&self, places: &KeyPlaces<'_>) -> Vec<String> {

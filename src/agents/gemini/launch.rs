@@ -2,11 +2,11 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
 use super::overlay::{self, EXTENSION};
+use super::{role, settings};
 use crate::agents::hooks::TIMEOUT;
 use crate::agents::setup::Setup;
 
@@ -25,11 +25,12 @@ pub fn add_extension(setup: &mut Setup<'_>) -> io::Result<bool> {
     // With the other trigger it fires before every request, whether or not anything is compressed.
     hooks.insert("PreCompress".into(), json!([{"matcher": "manual", "hooks": hook}]));
     // No other event has the text of a question.
-    hooks.insert("BeforeTool".into(), json!([{"matcher": "ask_user", "hooks": hook}]));
+    let before_tool = [json!({"matcher": "ask_user", "hooks": hook})].into_iter().chain(role::guard_hook(setup)?);
+    hooks.insert("BeforeTool".into(), before_tool.collect());
 
     let mut extension = json!({"name": EXTENSION, "version": env!("CARGO_PKG_VERSION")});
     // The flag takes a list with commas.
-    if setup.kind.mcp.is_none() && !has_admin_policies(setup, &home) && !setup.folder.to_string_lossy().contains(',') {
+    if setup.kind.mcp.is_none() && !has_admin_policies(setup) && !setup.folder.to_string_lossy().contains(',') {
         let variable = |key: &str| Some((key.to_owned(), setup.env.get(OsStr::new(key))?.to_str()?.into()));
         let env: Map<String, Value> = SERVER_VARIABLES.into_iter().filter_map(variable).collect();
         extension["mcpServers"] = json!({"ensemble": {"command": setup.ensemble, "args": ["mcp"], "env": env}});
@@ -38,24 +39,15 @@ pub fn add_extension(setup: &mut Setup<'_>) -> io::Result<bool> {
         setup.add_options([format!("--admin-policy={policy}")]);
     }
     let folder = format!("{}/.gemini/extensions/{EXTENSION}", overlay::NAME);
+    role::extend(setup, &folder, &mut extension)?;
     setup.write(&format!("{folder}/gemini-extension.json"), extension)?;
     setup.write(&format!("{folder}/hooks/hooks.json"), json!({"hooks": hooks}))?;
     overlay::enter(setup.folder, &home, setup.env).map(|()| true)
 }
 
 /// Gemini ignores `--admin-policy` if the system has policies, and lets it replace those that settings name.
-fn has_admin_policies(setup: &Setup<'_>, home: &Path) -> bool {
-    let system = PathBuf::from(if cfg!(target_os = "macos") {
-        "/Library/Application Support/GeminiCli"
-    } else {
-        "/etc/gemini-cli"
-    });
-    let settings = [
-        setup.path_variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or(system.join("settings.json")),
-        setup.path_variable("GEMINI_CLI_SYSTEM_DEFAULTS_PATH").unwrap_or(system.join("system-defaults.json")),
-        home.join(".gemini/settings.json"),
-        setup.cwd.join(".gemini/settings.json"),
-    ];
-    system.join("policies").read_dir().is_ok_and(|mut files| files.next().is_some())
-        || settings.iter().any(|file| std::fs::read_to_string(file).is_ok_and(|text| text.contains("adminPolicyPaths")))
+fn has_admin_policies(setup: &Setup<'_>) -> bool {
+    let names_some = |file| std::fs::read_to_string(file).is_ok_and(|text| text.contains("adminPolicyPaths"));
+    settings::system_folder().join("policies").read_dir().is_ok_and(|mut files| files.next().is_some())
+        || settings::files(setup).into_iter().any(names_some)
 }

@@ -2,6 +2,10 @@
 
 mod launch;
 mod overlay;
+mod policy;
+mod role;
+mod sandbox;
+mod settings;
 pub mod transcript;
 
 use std::ffi::OsStr;
@@ -46,6 +50,14 @@ impl Adapter for Gemini {
 
     fn shell_variables(&self) -> &'static [&'static str] {
         &["GEMINI_CLI", "GEMINI_CLI_IN_SHELL", "GEMINI_CLI_NO_RELAUNCH"]
+    }
+
+    fn check_role(&self, setup: &Setup<'_>) -> std::io::Result<()> {
+        role::check(setup)
+    }
+
+    fn add_role(&self, setup: &mut Setup<'_>) -> std::io::Result<()> {
+        role::add(setup)
     }
 
     fn adjust(&self, setup: &mut Setup<'_>) -> std::io::Result<()> {

@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::agents::setup::Variables;
+use crate::agents::setup::{Setup, Variables};
 use crate::agents::transcript::{entries, file_name};
 
 /// The overlay's name in the launch's folder.
@@ -17,6 +17,8 @@ pub const NAME: &str = "gemini-overlay";
 pub const EXTENSION: &str = "ensemble-team";
 /// Beside the overlay, a link to the home that it stands for.
 const ORIGIN: &str = "gemini-origin";
+/// Beside the overlay, if its settings are a changed copy of the user's, which must never take their place.
+const COPIED_SETTINGS: &str = "gemini-settings-copied";
 const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
 /// What that was before the overlay took its place.
 const USERS_VARIABLE: &str = "ENSEMBLE_GEMINI_HOME";
@@ -41,6 +43,12 @@ pub fn users_home(variable: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf>
         home => home,
     }
     .or_else(|| variable("HOME"))
+}
+
+/// Gives the overlay these settings instead of a link to the user's.
+pub fn replace_settings(setup: &Setup<'_>, settings: &serde_json::Value) -> io::Result<()> {
+    setup.write(COPIED_SETTINGS, "")?;
+    setup.write(&format!("{NAME}/.gemini/settings.json"), settings).map(drop)
 }
 
 /// Links the user's files into the overlay, which already has the extension, and leads Gemini there.
@@ -90,14 +98,16 @@ pub fn leave(env: &mut Variables) {
 /// launch began. It saves its settings by renaming a new file over the link.
 pub fn hand_back(folder: &Path) -> io::Result<()> {
     let Ok(home) = fs::read_link(folder.join(ORIGIN)) else { return Ok(()) };
-    copy_back(&folder.join(NAME), &home, folder.join(ORIGIN).symlink_metadata()?.modified()?)
+    let copy = folder.join(COPIED_SETTINGS).exists().then(|| folder.join(NAME).join(".gemini/settings.json"));
+    copy_back(&folder.join(NAME), &home, folder.join(ORIGIN).symlink_metadata()?.modified()?, copy.as_deref())
 }
 
-fn copy_back(from: &Path, to: &Path, began: SystemTime) -> io::Result<()> {
-    for entry in entries(from).into_iter().filter(|entry| !entry.is_symlink() && file_name(entry) != EXTENSION) {
+fn copy_back(from: &Path, to: &Path, began: SystemTime, except: Option<&Path>) -> io::Result<()> {
+    let is_saved = |entry: &PathBuf| !entry.is_symlink() && file_name(entry) != EXTENSION && except != Some(entry);
+    for entry in entries(from).into_iter().filter(is_saved) {
         let target = to.join(entry.file_name().unwrap_or_default());
         if entry.is_dir() {
-            copy_back(&entry, &target, began)?;
+            copy_back(&entry, &target, began, except)?;
         } else if entry.is_file() && !target.metadata().and_then(|own| own.modified()).is_ok_and(|at| at >= began) {
             fs::create_dir_all(to)?;
             // The user's file may itself be a link, as into a repository of dotfiles.

@@ -7,12 +7,14 @@ use super::launch_folders;
 use crate::agents;
 use crate::agents::argv::{Argv, Opening, launch_argv};
 use crate::agents::program::program_path;
+use crate::agents::role::LaunchRole;
 use crate::agents::transcript::ProgramFiles;
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::machine::calls::StartAgent;
 use crate::machine::context::TeamContext;
 use crate::model::kind::Kind;
+use crate::model::team::spec::Spec;
 use crate::model::team::{Agent, Team};
 use crate::store::environment::{Environments, Variables};
 use crate::sys::process::launch::{LAUNCH_VARIABLE, Order};
@@ -27,12 +29,14 @@ pub struct Orders<'a> {
     environments: Environments,
 }
 
-pub struct Draft {
-    pub order: Order,
+struct Draft<'a> {
+    order: Order,
+    spec: &'a Spec,
     kind: Option<Kind>,
     options_at: usize,
     ensemble: PathBuf,
-    is_wrapped: bool,
+    worktree: Option<PathBuf>,
+    home: PathBuf,
 }
 
 impl<'a> Orders<'a> {
@@ -43,31 +47,59 @@ impl<'a> Orders<'a> {
 
     /// Writes the files that the launch needs beside its order. Also returns where its program keeps transcripts.
     pub fn of(&self, start: &StartAgent) -> Result<(Order, Option<StoredPath>)> {
-        let Draft { mut order, kind, options_at, ensemble, is_wrapped } = self.draft(start)?;
-        let Some((program, kind)) = kind.and_then(|kind| Some((kind.program?, kind))) else { return Ok((order, None)) };
-        let home = ProgramFiles(program).home(|key| order.env.get(OsStr::new(key)).cloned());
-        let (dir, launch) = (&self.ctx.dir, &start.mark.claim.launch);
-        launch_folders::tidy(dir);
-        let folder = dir.launch_folder(launch);
-        let setup = agents::setup::Setup {
-            kind: &kind,
-            cwd: &order.cwd,
-            argv: &mut order.argv,
-            options_at,
-            env: &mut order.env,
-            declared: &start.declared,
-            is_wrapped,
-            ensemble: &ensemble.to_string_lossy(),
-            folder: &folder,
-            journal: &dir.journal(launch),
-        };
-        setup.carry_out(program).context(|| format!("write the launch's files in {}", folder.display()))?;
+        let mut draft = self.draft(start)?;
+        let Draft { order, kind, spec, .. } = &draft;
+        let program = kind.as_ref().and_then(|kind| kind.program);
+        let home =
+            program.and_then(|program| ProgramFiles(program).home(|key| order.env.get(OsStr::new(key)).cloned()));
         let home = home.map(|home| StoredPath(order.cwd.join(home)));
-        Ok((order, home))
+        if program.is_some() || !spec.role.is_empty() {
+            launch_folders::tidy(&self.ctx.dir);
+            self.with_checked_setup(&mut draft, start, |setup| {
+                let folder = setup.folder;
+                setup.carry_out().context(|| format!("write the launch's files in {}", folder.display()))
+            })?;
+        }
+        Ok((draft.order, home))
     }
 
-    /// The order before its program's adapter has had its say. Only a worktree is made for this.
-    pub fn draft(&self, start: &StartAgent) -> Result<Draft> {
+    /// The order before its role and its program's adapter have had their say. Fails if a role key would not take
+    /// effect. Only a worktree is made for this.
+    pub fn preview(&self, start: &StartAgent) -> Result<Order> {
+        let mut draft = self.draft(start)?;
+        self.with_checked_setup(&mut draft, start, |_| Ok(()))?;
+        Ok(draft.order)
+    }
+
+    fn with_checked_setup(
+        &self,
+        draft: &mut Draft<'_>,
+        start: &StartAgent,
+        then: impl FnOnce(agents::setup::Setup<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let Draft { order, spec, kind: Some(kind), options_at, ensemble, worktree, home } = draft else {
+            return Ok(());
+        };
+        let (dir, launch) = (&self.ctx.dir, &start.mark.claim.launch);
+        let setup = agents::setup::Setup {
+            kind,
+            role: LaunchRole::new(self.team, spec, &order.cwd, worktree.as_deref(), home),
+            permissions: spec.permissions,
+            cwd: &order.cwd,
+            argv: &mut order.argv,
+            options_at: *options_at,
+            env: &mut order.env,
+            declared: &start.declared,
+            is_wrapped: spec.command.is_some(),
+            ensemble: &ensemble.to_string_lossy(),
+            folder: &dir.launch_folder(launch),
+            journal: &dir.journal(launch),
+        };
+        setup.check().map_err(|cause| Error::failed(cause.to_string()))?;
+        then(setup)
+    }
+
+    fn draft(&self, start: &StartAgent) -> Result<Draft<'a>> {
         let (Orders { ctx, team, .. }, claim) = (self, &start.mark.claim);
         let agent = team.agents.get(&claim.agent).ok_or_else(|| Error::failed("it is not in the team"))?;
         let mut env = self.environments.inherited_by(&claim.agent).unwrap_or_default();
@@ -83,6 +115,7 @@ impl<'a> Orders<'a> {
         let kind = agent.spec.kind.as_ref().and_then(|name| Kind::resolve(name, team.declared_kind(&agent.spec)));
         let opening = if start.resumes { Opening::Resume } else { Opening::Start };
         let writable = tree.as_ref().map(Worktree::commit_folders).unwrap_or_default();
+        let worktree = tree.as_ref().map(|tree| tree.path.to_path_buf());
         let link = super::program_link::ensure(&ctx.dir);
         // Arguments are text, and the state folder's name need not be.
         let ensemble = link.as_deref().filter(|link| link.to_str().is_some()).unwrap_or(self.ensemble);
@@ -106,8 +139,8 @@ impl<'a> Orders<'a> {
             ("ENSEMBLE_AGENT".into(), claim.agent.to_string().into()),
             (LAUNCH_VARIABLE.into(), format!("{}/{}", claim.team_id, claim.launch).into()),
         ]);
-        let (ensemble, is_wrapped) = (ensemble.to_owned(), agent.spec.command.is_some());
-        Ok(Draft { order: Order { cwd, argv, env }, kind, options_at: options_end, ensemble, is_wrapped })
+        let (order, ensemble) = (Order { cwd, argv, env }, ensemble.to_owned());
+        Ok(Draft { order, spec: &agent.spec, kind, options_at: options_end, ensemble, worktree, home })
     }
 
     /// Has `ensemble` work in the agent's pane, on this state folder, whether or not it is on the user's PATH.

@@ -1,4 +1,5 @@
-//! Prepares launches beside the passes: makes worktrees, and checks that each agent's folder and program exist.
+//! Prepares launches beside the passes: makes worktrees, and checks that each agent's folder and program exist, and
+//! that its role keys can take effect.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -112,7 +113,7 @@ impl HostCall for PrepareLaunch {
         };
         let start = StartAgent { mark, conversation: String::new(), resumes: false, declared: self.declared };
         let ensemble = own_path().context(|| "find ensemble's own program".into())?;
-        let order = Orders::new(ctx, team, &ensemble).draft(&start)?.order;
+        let order = Orders::new(ctx, team, &ensemble).preview(&start)?;
         if !order.cwd.is_dir() {
             return Err(Error::failed(format!("its folder {} does not exist", order.cwd.display())));
         }

@@ -109,8 +109,8 @@ kind_keys! {
     model: Vec<String>,
     /// Arguments for each level of an agent's `permissions`.
     permissions: PermissionArgs,
-    /// Arguments that let it write to `{{ folder }}`. With permissions = "edits" in a worktree, they are given for each
-    /// of git's folders that a commit needs.
+    /// Arguments that let it write to `{{ folder }}`. With permissions = "edits" in a worktree, or with `sandbox`, they
+    /// are given for each of git's folders that a commit needs.
     writable: Vec<String>,
     /// Arguments for `trust = true`. `{{ cwd }}` is the agent's folder, `{{ cwd_quoted }}` the same as a JSON string.
     trust: Vec<String>,
@@ -122,6 +122,22 @@ kind_keys! {
     /// Arguments that give it `{{ ensemble }} mcp` as an MCP server. `{{ ensemble_quoted }}` is that path as a JSON
     /// string. Without them it is told to use the commands.
     mcp: Vec<String>,
+    /// Arguments for an agent's `instructions`: `{{ instructions }}` is the text, and `{{ instructions_file }}` a file
+    /// that holds it.
+    instructions: Vec<String>,
+    /// Arguments for an agent's `mcp`. `{{ mcp_file }}` is a JSON file with `mcpServers`, which has `${VARIABLE}` for
+    /// each value of `env` and `headers`.
+    mcp_config: Vec<String>,
+    /// Arguments that are given for each command in an agent's `allow`, which is `{{ allow }}`.
+    allow: Vec<String>,
+    /// Arguments that are given for each command in an agent's `deny`, which is `{{ deny }}`.
+    deny: Vec<String>,
+    /// Arguments that are given for each of an agent's `skills`. `{{ skill }}` is its folder.
+    skills: Vec<String>,
+    /// Arguments for an agent's `effort`, which is `{{ effort }}`.
+    effort: Vec<String>,
+    /// Arguments for `sandbox = true`. `{{ cwd }}` is the agent's folder. `writable` follows for each further folder.
+    sandbox: Vec<String>,
     /// For claude, codex and gemini: with false, it is started without ensemble's hooks, and gemini without its tools.
     #[schemars(extend("default" = true))]
     hooks: bool,

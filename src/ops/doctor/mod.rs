@@ -3,6 +3,7 @@
 mod hosts;
 pub mod inside;
 mod probe;
+mod sandbox;
 mod server;
 mod signals;
 
@@ -95,6 +96,7 @@ pub fn doctor(manifest: Option<&Path>, with_probe: bool, watcher: &mut dyn Watch
             .unwrap_or(installed.clone());
         let info = manifest.map(select::team_infos_of).transpose()?.and_then(|mut team_infos| team_infos.pop());
         checks.extend(team.iter().filter(|_| info.is_none()).flat_map(signals::of_declared));
+        checks.extend(team.iter().flat_map(sandbox::check));
         let tmux = info.map_or_else(
             || Tmux::wanted(team.as_ref().and_then(|team| team.socket.as_deref())),
             |info| Tmux::at(info.socket.0),
