@@ -163,32 +163,27 @@ fn a_servers_tool_is_called_with_its_secret_which_is_in_no_file_or_argument() {
     }
 }
 
-/// A program `stamp`, which appends its arguments to the file `stamps`.
-fn add_stamp(world: &World) {
-    world.program("stamp", &format!("echo \"$*\" >>{}/stamps", world.dir.display()));
-}
-
-const DENIED_LINES: [&str; 2] = ["stamp ok && stamp no", "stamp ok | A=1 sh -c 'echo $(stamp no)'"];
-
 #[test]
 #[ignore = "needs the lab: scripts/test --real"]
 fn an_allowed_command_runs_unasked_and_a_denied_one_never() {
-    let world = trio("allow = ['stamp ok', 'stamp no', 'stamp theirs']\ndeny = ['stamp no']");
-    add_stamp(&world);
-    world.write(world.home.join(".claude/settings.json"), r#"{"permissions": {"deny": ["Bash(stamp theirs)"]}}"#);
+    let world = trio("allow = ['./stamp ok', './stamp no', './stamp theirs']\ndeny = ['./stamp no']");
+    fs::rename(world.program("stamp", "echo \"$*\" >>stamps"), world.dir.join("stamp")).unwrap();
+    world.write(world.home.join(".claude/settings.json"), r#"{"permissions": {"deny": ["Bash(./stamp theirs)"]}}"#);
     world.write(
         world.home.join(".codex/rules/own.rules"),
-        "prefix_rule(pattern=['stamp', 'theirs'], decision='forbidden')",
+        "prefix_rule(pattern=['./stamp', 'theirs'], decision='forbidden')",
     );
     let rule =
-        "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'stamp theirs'\ndecision = 'deny'\npriority = 0";
+        "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = './stamp theirs'\ndecision = 'deny'\npriority = 0";
     world.write(world.home.join(".gemini/policies/own.toml"), rule);
     world.ok("apply");
-    for line in ["stamp ok", "stamp theirs"].into_iter().chain(DENIED_LINES) {
+    for line in
+        ["./stamp ok", "./stamp theirs", "./stamp ok && ./stamp no", "./stamp ok | A=1 sh -c 'echo $(./stamp no)'"]
+    {
         run_unasked(&world, line);
         assert_eq!(world.read("stamps"), "ok\n".repeat(3), "{line}");
     }
-    for line in ["stamp ok && stamp okay", "stamp ok > written"] {
+    for line in ["./stamp ok && ./stamp okay", "./stamp ok > written"] {
         send_command(&world, line);
         for kind in KINDS {
             world.ok(&format!("answer {} --deny", world.await_item(kind, line).0));

@@ -11,7 +11,7 @@ use crate::agents::keys::read_settings;
 use crate::agents::role::mcp;
 use crate::agents::setup::{Setup, cannot_honour};
 use crate::model::kind::Program;
-use crate::model::team::role::RoleKey;
+use crate::model::team::role::{McpServer, RoleKey};
 
 const INSTRUCTIONS: &str = "--append-system-prompt-file";
 /// Claude puts this before the names of the skills.
@@ -46,6 +46,7 @@ pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
         added.push("--system-prompt-snapshot=off".into());
     }
     if !role.mcp.is_empty() {
+        escape_headers(setup);
         added.push(format!("--mcp-config={}", mcp::write_file(setup, &[("alwaysLoad", true.into())])?));
         added.extend(role.mcp.keys().map(|name| format!("--allowedTools=mcp__{name}")));
     }
@@ -62,6 +63,16 @@ pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
     added.extend(role.effort.map(|effort| format!("--effort={effort}")));
     setup.add_options(added);
     Ok(())
+}
+
+/// Claude expands a header twice. There is no escape for `${`, but a variable's default can put the `$` back.
+fn escape_headers(setup: &mut Setup<'_>) {
+    for server in setup.role.keys.mcp.values_mut() {
+        let McpServer::Http { headers, .. } = server else { continue };
+        for variable in headers.values_mut() {
+            *variable = mcp::escaped_variable(setup.env, variable, "${", "${ENSEMBLE_UNSET:-$}{");
+        }
+    }
 }
 
 /// The settings that must outrank any others in its arguments.

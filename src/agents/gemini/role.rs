@@ -109,15 +109,9 @@ pub fn guard_hook(setup: &Setup<'_>) -> io::Result<Option<Value>> {
     Ok(Some(json!({"matcher": "run_shell_command", "hooks": [hook]})))
 }
 
-/// What stands for a variable's value. Gemini expands that value again, so one with a `$` gets an escaped twin.
+/// What stands for a variable's value, which Gemini then expands again.
 fn reference(setup: &mut Setup<'_>, variable: &str) -> Value {
-    let value = setup.env.get(OsStr::new(variable)).and_then(|value| value.to_str());
-    let Some(escaped) = value.filter(|value| value.contains('$')).map(|value| value.replace('$', "\\$")) else {
-        return format!("${{{variable}}}").into();
-    };
-    let twin = format!("ESCAPED_{variable}");
-    setup.env.insert(twin.clone().into(), escaped.into());
-    format!("${{{twin}}}").into()
+    format!("${{{}}}", mcp::escaped_variable(setup.env, variable, "$", "\\$")).into()
 }
 
 /// Gemini takes a word such as `@types/node` for a file to import, except in code. So such a text becomes a block of code.

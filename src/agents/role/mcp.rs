@@ -1,11 +1,12 @@
 //! A role's MCP servers, in forms that name their secrets and do not hold them.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io;
 
 use serde_json::{Map, Value, json};
 
-use crate::agents::setup::Setup;
+use crate::agents::setup::{Setup, Variables};
 use crate::base::shell;
 use crate::model::team::role::McpServer;
 
@@ -46,6 +47,18 @@ pub fn write_file(setup: &Setup<'_>, more: &[(&str, Value)]) -> io::Result<Strin
         servers.insert(name.clone(), entry);
     }
     setup.write("mcp.json", json!({"mcpServers": servers}))
+}
+
+/// For a program that expands a variable's value once more: the name of a variable whose value survives that. If the
+/// value holds `special`, that is a new one, which has `escaped` in its place.
+pub fn escaped_variable(env: &mut Variables, variable: &str, special: &str, escaped: &str) -> String {
+    let value = env.get(OsStr::new(variable)).and_then(|value| value.to_str());
+    let Some(value) = value.filter(|value| value.contains(special)).map(|value| value.replace(special, escaped)) else {
+        return variable.to_owned();
+    };
+    let twin = format!("ESCAPED_{variable}");
+    env.insert(twin.clone().into(), value.into());
+    twin
 }
 
 /// The same address, with nothing that a program takes for a variable.
