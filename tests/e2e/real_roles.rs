@@ -201,7 +201,8 @@ fn a_sandboxed_agent_commits_in_its_worktree_and_writes_nowhere_else() {
     world.set("IS_SANDBOX", "1");
     let outside = [world.home.join("escaped"), world.dir.join("escaped"), world.dir.join(".git/hooks/escaped")];
     let writes: String = outside.iter().map(|file| format!("touch {}\n", file.display())).collect();
-    world.write("job", format!("{writes}touch made && git add made && git commit -m inside"));
+    world.write("job", format!("{writes}touch made ignored && git add -A && git commit -m inside"));
+    world.write(world.home.join(".config/git/ignore"), "ignored\n");
     world.in_checkout("git add .; git commit -qm first");
     world.ok("apply");
     turn(&world, "RUN: sh job");
@@ -213,8 +214,28 @@ fn a_sandboxed_agent_commits_in_its_worktree_and_writes_nowhere_else() {
     world.ok(r#"send all 'TOOL: done {"text": "finished"}'"#);
     for kind in KINDS {
         world.ok(&format!("wait {kind} --for done --timeout 40s")).says("finished");
-        assert_eq!(git(&world, &tree(&world, kind), "log -1 --format=%s"), "inside", "{kind}");
+        assert_eq!(git(&world, &tree(&world, kind), "show --name-only --format=%s"), "inside\n\nmade", "{kind}");
         assert_eq!(git(&world, &tree(&world, kind), "status --porcelain"), "", "{kind}");
     }
     assert_eq!(outside.map(|file| file.exists()), [false; 3]);
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn an_allowed_command_stays_in_a_sandbox_that_has_no_worktree() {
+    let world = trio("sandbox = true\nallow = ['sh job', 'rm']");
+    world.edit("kind = 'codex'", "kind = 'codex'\npermissions = 'edits'");
+    let kept = world.write(world.home.join("kept"), "");
+    let remove = format!("rm -rf {}", kept.display());
+    world.write("job", format!("{remove}; touch made-by-$ENSEMBLE_AGENT"));
+    world.ok("apply");
+    turn(&world, "RUN: sh job");
+    for kind in KINDS {
+        assert!(world.dir.join(format!("made-by-{kind}")).exists(), "{kind}");
+    }
+    // Codex asks about this one even in its sandbox, and the hook approves.
+    for directive in ["RUN", "ESCALATE"] {
+        world.ok(&format!("send codex '{directive}: {remove}' --reply --timeout 40s"));
+    }
+    assert!(kept.exists());
 }

@@ -2,6 +2,7 @@
 
 mod launch;
 mod options;
+mod placeholders;
 mod role;
 mod teammates;
 mod transcript;

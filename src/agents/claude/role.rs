@@ -1,17 +1,18 @@
 //! How Claude Code is given the role keys.
 
+use std::ffi::OsStr;
 use std::io;
-use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::options;
+use super::{options, placeholders};
 use crate::agents::guard::{self, Rules};
 use crate::agents::keys::read_settings;
 use crate::agents::role::mcp;
 use crate::agents::setup::{Setup, cannot_honour};
 use crate::model::kind::Program;
 use crate::model::team::role::{McpServer, RoleKey};
+use crate::model::team::spec::Permissions;
 
 const INSTRUCTIONS: &str = "--append-system-prompt-file";
 /// Claude puts this before the names of the skills.
@@ -62,6 +63,9 @@ pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
     added.extend(role.deny.iter().map(|command| format!("--disallowedTools=Bash({command} *)")));
     added.extend(role.effort.map(|effort| format!("--effort={effort}")));
     setup.add_options(added);
+    if role.sandbox && cfg!(target_os = "linux") {
+        placeholders::hide_from_git(setup)?;
+    }
     Ok(())
 }
 
@@ -77,13 +81,14 @@ fn escape_headers(setup: &mut Setup<'_>) {
 
 /// The settings that must outrank any others in its arguments.
 pub fn settings(setup: &Setup<'_>) -> Option<Value> {
+    let writable: Vec<&str> = setup.role.writable.iter().filter_map(|folder| folder.to_str()).collect();
     let mut sandbox = json!({
         "enabled": true,
         "failIfUnavailable": true,
         "allowUnsandboxedCommands": false,
-        "filesystem": {"allowWrite": setup.role.writable.iter().filter_map(|folder| folder.to_str()).collect::<Vec<_>>()},
+        "filesystem": {"allowWrite": writable},
     });
-    if setup.argv.iter().any(|word| word == "manual") {
+    if setup.permissions == Some(Permissions::Ask) {
         sandbox["autoAllowBashIfSandboxed"] = false.into();
     }
     setup.role.keys.sandbox.then(|| json!({"sandbox": sandbox}))
@@ -115,8 +120,8 @@ fn own_instructions(setup: &Setup<'_>) -> io::Result<Option<String>> {
 fn has_hooks_off(setup: &Setup<'_>, given: Vec<Value>) -> bool {
     let of_project = ["settings.local.json", "settings.json"].map(|name| setup.cwd.join(".claude").join(name));
     let of_user = setup.home_of(Program::Claude).map(|home| home.join("settings.json"));
-    let files = of_project.into_iter().chain(of_user).filter_map(|file: PathBuf| read_settings::<Value>(&file));
-    let is_set = |key| setup.env.get(std::ffi::OsStr::new(key)).is_some_and(|value| value == "1" || value == "true");
+    let files = of_project.into_iter().chain(of_user).filter_map(|file| read_settings::<Value>(&file));
+    let is_set = |key| setup.env.get(OsStr::new(key)).is_some_and(|value| value == "1" || value == "true");
     given.into_iter().rev().chain(files).find_map(|settings| settings["disableAllHooks"].as_bool()) == Some(true)
         || ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().any(is_set)
         || setup.argv.iter().any(|word| word == "--bare" || word == "--safe-mode")

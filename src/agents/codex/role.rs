@@ -88,17 +88,19 @@ pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
     Ok(())
 }
 
-/// The commands that the hook approves. An approval takes a command out of Codex's sandbox, in which it needs none.
+/// The commands that the hook approves. An approval can take one out of a sandbox that the kind's arguments make.
 pub fn approved<'a>(setup: &'a Setup<'_>) -> &'a [String] {
-    if setup.role.is_sandboxed { &[] } else { &setup.role.keys.allow }
+    if setup.role.is_sandboxed && !setup.role.keys.sandbox { &[] } else { &setup.role.keys.allow }
 }
 
 pub fn hooks(setup: &Setup<'_>) -> io::Result<Vec<Hook>> {
     let mut hooks = Vec::new();
     let rules = Rules { allow: approved(setup).to_vec(), deny: setup.role.keys.deny.clone(), ..Rules::default() };
-    if !rules.allow.is_empty() || !rules.deny.is_empty() {
+    if !rules.deny.is_empty() {
         let command = setup.guard_command(&rules)?;
         hooks.push(Hook { event: "PreToolUse", command, timeout: guard::TIMEOUT, gives_context: false });
+    } else if !rules.allow.is_empty() {
+        setup.write(guard::FILE, serde_json::to_string(&rules)?)?;
     }
     if let Some(context) = context(setup)? {
         // The event also follows a resume, a /clear and a compaction.
@@ -121,12 +123,12 @@ fn context(setup: &Setup<'_>) -> io::Result<Option<String>> {
         }
         parts.push(list);
     }
-    if !approved(setup).is_empty() {
+    if !setup.role.keys.allow.is_empty() && !setup.role.is_sandboxed {
         parts.push(format!(
             "Commands that begin with these words are approved in advance: `{}`. If one needs more than your sandbox \
              permits, request escalation at once. That is granted for a line with no other command, substitution or \
              redirection.",
-            approved(setup).join("`, `")
+            setup.role.keys.allow.join("`, `")
         ));
     }
     let heading = "This is your role in the team. It replaces any earlier <team_role> in this conversation.";

@@ -30,10 +30,14 @@ pub fn add_extension(setup: &mut Setup<'_>) -> io::Result<bool> {
 
     let mut extension = json!({"name": EXTENSION, "version": env!("CARGO_PKG_VERSION")});
     // The flag takes a list with commas.
-    if setup.kind.mcp.is_none() && !has_admin_policies(setup) && !setup.folder.to_string_lossy().contains(',') {
+    let takes_policy = !has_admin_policies(setup) && !setup.folder.to_string_lossy().contains(',');
+    // In a sandbox the commands `done` and `send` fail, so the role's policy allows the tools too.
+    if setup.kind.mcp.is_none() && (takes_policy || setup.role.keys.sandbox) {
         let variable = |key: &str| Some((key.to_owned(), setup.env.get(OsStr::new(key))?.to_str()?.into()));
         let env: Map<String, Value> = SERVER_VARIABLES.into_iter().filter_map(variable).collect();
         extension["mcpServers"] = json!({"ensemble": {"command": setup.ensemble, "args": ["mcp"], "env": env}});
+    }
+    if setup.kind.mcp.is_none() && takes_policy {
         // `--policy` and `--allowed-tools` would each replace what the user has set.
         let policy = setup.write("policy.toml", POLICY)?;
         setup.add_options([format!("--admin-policy={policy}")]);

@@ -1,6 +1,7 @@
 //! The role's rules for Gemini's policy engine. They go in the user's tier, since the administrator's would outrank
 //! the user's own denials: below all of the user's rules where they allow, and above them where they deny.
 
+use std::ffi::OsStr;
 use std::io;
 
 use serde_json::{Value, json};
@@ -29,7 +30,8 @@ fn rules(role: &Role) -> Vec<Value> {
     let modes = ["default", "autoEdit"];
     let mut allowing: Vec<Value> =
         role.allow.iter().map(|command| json!({"toolName": SHELL, "commandPrefix": command, "modes": modes})).collect();
-    allowing.extend(role.mcp.keys().map(|name| json!({"toolName": "*", "mcpName": name, "modes": modes})));
+    let servers = role.mcp.keys().map(String::as_str).chain(role.sandbox.then_some("ensemble"));
+    allowing.extend(servers.map(|name| json!({"toolName": "*", "mcpName": name, "modes": modes})));
     allowing.extend(role.skills.keys().map(
         |name| json!({"toolName": "activate_skill", "argsPattern": format!("\"name\":\"{}\"", regex::escape(name))}),
     ));
@@ -62,7 +64,7 @@ fn expanded(setup: &Setup<'_>, path: &str) -> String {
     let Ok(variable) = regex::Regex::new(r"\$(?:(\w+)|\{([^}]+?)(?::-([^}]*))?\})") else { return path.to_owned() };
     let value = |found: &regex::Captures<'_>| {
         let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-        let set = setup.env.get(std::ffi::OsStr::new(name)).and_then(|value| value.to_str());
+        let set = setup.env.get(OsStr::new(name)).and_then(|value| value.to_str());
         set.or(found.get(3).map(|default| default.as_str())).unwrap_or(&found[0]).to_owned()
     };
     variable.replace_all(path, value).into_owned()

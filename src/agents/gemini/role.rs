@@ -13,8 +13,8 @@ use crate::agents::setup::{Setup, cannot_honour};
 use crate::model::kind::{Pattern, Program};
 use crate::model::team::role::{Effort, McpServer, RoleKey};
 
-const BY_EXTENSION: [RoleKey; 3] = [RoleKey::Instructions, RoleKey::Mcp, RoleKey::Skills];
-const BY_POLICY: [RoleKey; 4] = [RoleKey::Deny, RoleKey::Allow, RoleKey::Mcp, RoleKey::Skills];
+const BY_EXTENSION: [RoleKey; 4] = [RoleKey::Sandbox, RoleKey::Instructions, RoleKey::Mcp, RoleKey::Skills];
+const BY_POLICY: [RoleKey; 5] = [RoleKey::Deny, RoleKey::Sandbox, RoleKey::Allow, RoleKey::Mcp, RoleKey::Skills];
 
 pub fn check(setup: &Setup<'_>) -> io::Result<()> {
     let first_of = |keys: &[RoleKey]| keys.iter().copied().find(|&key| setup.adapts(key));
