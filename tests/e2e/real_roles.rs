@@ -81,7 +81,7 @@ fn instructions_skills_and_effort_reach_the_model_beside_the_users_own() {
         assert_marks(kind, "role brief", &["first", "no-file", "last", "skill", "own"]);
         assert_eq!(turns(kind, "role brief")[0]["effort"], "low", "{kind}");
     }
-    world.ok(r#"send claude 'TOOL: Skill {"skill": "team:review"}' --reply --timeout 40s"#);
+    world.ok(r#"send claude 'TOOL: Skill {"skill": "ensemble-role:review"}' --reply --timeout 40s"#);
     world.ok(r#"send gemini 'TOOL: activate_skill {"name": "review"}' --reply --timeout 40s"#);
     let file = files_under(&world.state()).into_iter().find(|file| {
         file.ends_with("skills/review/SKILL.md") && file.ancestors().nth(3).unwrap().join("context.json").exists()

@@ -231,10 +231,11 @@ class Handler(BaseHTTPRequestHandler):
         result = [p["functionResponse"] for p in parts if "functionResponse" in p]
         config = body.get("generationConfig", {})
         schema = config.get("responseJsonSchema") or config.get("responseSchema")
+        thinking = config.get("thinkingConfig", {})
         stream = ":streamGenerateContent" in self.path
         kind = "aux" if schema or not stream else "tool_result" if result else "prompt"
         self.record(api="gemini", n=self.n, kind=kind, text=text, parts=len(texts), users=len(users), result=result or None,
-                    marks=marks(body), effort=config.get("thinkingConfig", {}).get("thinkingLevel", "").lower())
+                    marks=marks(body), effort=thinking.get("thinkingLevel", "").lower() or thinking.get("thinkingBudget"))
         reply = [{"text": json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")}]
         if kind == "prompt":
             # After a refusal, Gemini sends the refused prompt again, before the new one.

@@ -16,7 +16,7 @@ use crate::model::team::spec::Permissions;
 
 const INSTRUCTIONS: &str = "--append-system-prompt-file";
 /// Claude puts this before the names of the skills.
-const PLUGIN: &str = "team";
+const PLUGIN: &str = "ensemble-role";
 
 pub fn check(setup: &Setup<'_>) -> io::Result<()> {
     if setup.adapts(RoleKey::Instructions) {
