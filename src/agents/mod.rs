@@ -8,6 +8,7 @@ mod gemini;
 pub mod guard;
 pub mod hooks;
 mod keys;
+pub mod launch;
 pub mod login;
 mod private_file;
 pub mod program;

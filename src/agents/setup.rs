@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::private_file::{write_executable, write_private};
-use super::role::{LaunchRole, kind_args, sandbox};
+use super::role::LaunchRole;
 use super::{adapter, guard, hooks};
 use crate::base::shell;
 use crate::model::kind::{Kind, Program};
@@ -37,38 +37,6 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// Fails if a role key would not take effect. It changes nothing.
-    pub fn check(&self) -> io::Result<()> {
-        let Some(key) = RoleKey::ALL.into_iter().find(|&key| self.role.keys.has(key)) else { return Ok(()) };
-        if self.folder.to_str().is_none() {
-            return Err(cannot_honour(key, "the state folder's path is not UTF-8; set ENSEMBLE_STATE_DIR to another"));
-        }
-        kind_args::check(self)?;
-        let Some(program) = self.kind.program else { return Ok(()) };
-        if self.adapts(RoleKey::Sandbox) {
-            if self.sandbox_folders().iter().any(|folder| folder.to_str().is_none()) {
-                return Err(cannot_honour(RoleKey::Sandbox, "the path of its folder is not UTF-8; rename that"));
-            }
-            let path = self.env.get(OsStr::new("PATH")).map(OsString::as_os_str);
-            if let Some(obstacle) = sandbox::obstacle(program, path) {
-                return Err(cannot_honour(RoleKey::Sandbox, format!("{}; {}", obstacle.cause, obstacle.fix)));
-            }
-        }
-        adapter(program).check_role(self)
-    }
-
-    pub fn carry_out(mut self) -> io::Result<()> {
-        kind_args::add(&mut self)?;
-        let Some(program) = self.kind.program else { return Ok(()) };
-        adapter(program).add_role(&mut self)?;
-        adapter(program).adjust(&mut self)?;
-        // The programs' settings are text, and the state folder's name need not be.
-        if self.kind.hooks != Some(false) && self.folder.to_str().is_some() && adapter(program).add_hooks(&mut self)? {
-            write_private(self.journal, "")?;
-        }
-        Ok(())
-    }
-
     /// It succeeds and prints nothing even once ensemble is gone, since a hook's failure can refuse a prompt.
     pub(super) fn hook_command(&self) -> String {
         self.hook_command_with("")

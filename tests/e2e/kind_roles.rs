@@ -88,6 +88,8 @@ fn a_launch_fails_with_the_cause_where_a_key_would_be_dropped() {
     for (kind, keys, cause) in [
         ("codex", "deny = ['rm']\nargs = ['-c', 'hooks.Stop=[]']", "-c hooks"),
         ("gemini", "instructions = 'Be brief.'\nargs = ['-e', 'mine']", "--extensions=ensemble-team"),
+        #[cfg(target_os = "linux")]
+        ("gemini", "deny = ['rm']\nenv.GEMINI_SANDBOX = 'docker'", "container hides"),
         ("gemini", "mcp = ['db']\n[mcp.db]\ncommand = ['db']", "rename [mcp.db]"),
     ] {
         let world = stand_in(kind, &format!("[agents.a]\nkind = '{kind}'\n{keys}"));

@@ -24,6 +24,13 @@ pub fn check(setup: &Setup<'_>) -> io::Result<()> {
     {
         return Err(cannot_honour(key, "it has no HOME; set that variable"));
     }
+    if let Some(key) = first_of(&RoleKey::ALL)
+        && cfg!(target_os = "linux")
+        && starts_a_container(setup)
+    {
+        let cause = "Gemini's container hides the launch's files; turn that off, and use `sandbox = true`";
+        return Err(cannot_honour(key, cause));
+    }
     if let Some(key) = first_of(&BY_POLICY)
         && let Some(path) =
             policy::users_paths(setup).iter().map(|path| &**path).chain([&*folder]).find(|path| path.contains(','))
@@ -48,6 +55,16 @@ pub fn check(setup: &Setup<'_>) -> io::Result<()> {
         users_settings(setup)?;
     }
     Ok(())
+}
+
+/// The variable outranks the option, and that the setting.
+fn starts_a_container(setup: &Setup<'_>) -> bool {
+    if let Some(value) = setup.env.get(OsStr::new("GEMINI_SANDBOX")).filter(|value| !value.is_empty()) {
+        return value != "0" && !value.eq_ignore_ascii_case("false");
+    }
+    let is_on = |value: &Value| *value == true || value.is_string() || value["enabled"] == true;
+    setup.argv[setup.options_at..].iter().any(|word| word == "-s" || word == "--sandbox")
+        || settings::values(setup, "/tools/sandbox").first().is_some_and(is_on)
 }
 
 /// Why Gemini will not load ensemble's extension.

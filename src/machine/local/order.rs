@@ -57,7 +57,7 @@ impl<'a> Orders<'a> {
             launch_folders::tidy(&self.ctx.dir);
             self.with_checked_setup(&mut draft, start, |setup| {
                 let folder = setup.folder;
-                setup.carry_out().context(|| format!("write the launch's files in {}", folder.display()))
+                agents::launch::carry_out(setup).context(|| format!("write the launch's files in {}", folder.display()))
             })?;
         }
         Ok((draft.order, home))
@@ -95,7 +95,7 @@ impl<'a> Orders<'a> {
             folder: &dir.launch_folder(launch),
             journal: &dir.journal(launch),
         };
-        setup.check().map_err(|cause| Error::failed(cause.to_string()))?;
+        agents::launch::check(&setup).map_err(|cause| Error::failed(cause.to_string()))?;
         then(setup)
     }
 

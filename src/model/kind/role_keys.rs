@@ -2,7 +2,7 @@
 
 use super::{Kind, Pattern, Program};
 use crate::model::team::role::{Effort, RoleKey};
-use crate::model::team::spec::{Permissions, Spec};
+use crate::model::team::spec::{Command, Permissions, Spec};
 
 impl Kind {
     /// Its arguments for that key, which take the place of an adapter's way. An empty list unsets them.
@@ -35,6 +35,15 @@ impl Kind {
         };
         if self.hooks == Some(false) && needs_hooks(program, key) {
             return Some("that needs ensemble's hooks; remove `hooks = false` from the kind".into());
+        }
+        // It would start without the launch's files and variables, and say nothing.
+        if program == Program::Gemini
+            && let Some(wrapper) = spec.command.as_ref().and_then(Command::program)
+            && ELSEWHERE.contains(&wrapper.rsplit('/').next().unwrap_or_default())
+        {
+            return Some(format!(
+                "it cannot see the launch's files through {wrapper}; run it directly, or on a `host`"
+            ));
         }
         let commands = if key == RoleKey::Allow { &spec.role.allow } else { &spec.role.deny };
         match (program, key) {
@@ -70,6 +79,9 @@ impl Kind {
         Pattern::new(pattern).is_match(&format!("{own} {}", words.join(" ")))
     }
 }
+
+/// Programs that run a command among other files.
+const ELSEWHERE: [&str; 5] = ["docker", "podman", "nerdctl", "kubectl", "ssh"];
 
 const CODEX_SANDBOX_OPTIONS: &str = concat!(
     r" (?:-s|-a|--sandbox|--ask-for-approval|--approve-for-me|--yolo|--dangerously-bypass-approvals-and-sandbox)(?:[ =]|$)",
@@ -126,6 +138,7 @@ mod tests {
             ("codex", "", RoleKey::Sandbox, json!({"args": ["-s", "danger-full-access"]}), "arguments"),
             ("codex", "", RoleKey::Sandbox, json!({"command": "nice codex --yolo"}), "arguments"),
             ("gemini", "", RoleKey::Effort, json!({"role": {"effort": "max"}}), "high"),
+            ("gemini", "", RoleKey::Deny, json!({"command": "docker run -it image gemini"}), "through docker"),
             ("claude", "", RoleKey::Allow, json!({"role": {"allow": ["rm *"]}}), "rm *"),
         ] {
             assert!(reason(name, table, key, spec).is_some_and(|reason| reason.contains(part)), "{name}: {part}");
