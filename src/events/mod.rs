@@ -180,21 +180,24 @@ pub fn add_and_announce(ctx: &TeamContext, team: &Team, message: &NewMessage<'_>
             announce(ctx, team, &Event::Done { message, id: added.id })?;
             // The machine that runs the team reports a host's, once it has fetched that.
             if added.repeat.is_none() && !ctx.info.is_on_host() {
-                report_to_leads(ctx, team, message)?;
+                report_to_leads(ctx, team, message, added.id)?;
             }
         }
         Ok(added)
     })
 }
 
-/// Stores a `done` again, as a message to each agent that its sender reports to.
-fn report_to_leads(ctx: &TeamContext, team: &Team, done: &NewMessage<'_>) -> Result<()> {
+/// Stores a `done` again, as it was redacted, in a message to each agent that its sender reports to.
+fn report_to_leads(ctx: &TeamContext, team: &Team, done: &NewMessage<'_>, id: MessageId) -> Result<()> {
+    let Some(agent) = team.agents.get(done.from).filter(|agent| !agent.conduct.reports_to.is_empty()) else {
+        return Ok(());
+    };
     let outcome = if done.sort == MessageKind::Fail { "has failed" } else { "is done" };
-    let text = match done.text.trim() {
+    let text = match ctx.ledger.result(id)?.trim() {
         "" => format!("{} {outcome}.", done.from),
         result => format!("{} {outcome}:\n{result}", done.from),
     };
-    for lead in team.agents.get(done.from).into_iter().flat_map(|agent| &agent.conduct.reports_to) {
+    for lead in &agent.conduct.reports_to {
         let recipients = std::slice::from_ref(lead);
         let report = NewMessage { to: lead, recipients, sort: MessageKind::Message, text: &text, key: None, ..*done };
         ctx.ledger.add_message(&report)?;

@@ -60,6 +60,7 @@ pub fn against(manifest: &Path, against: &Path, overrides: &Overrides) -> Result
         size: team.grid.size.unwrap_or(snapshot.size),
         team: Arc::new(team),
         stored: snapshot.stored,
+        earlier_contents: Default::default(),
         local_file: None,
         overrides: overrides.clone(),
         against: Some(if is_file(against) {

@@ -1,5 +1,6 @@
 //! What an edit lets an agent do that it could not do before. A reviewer looks at these first.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
@@ -26,13 +27,13 @@ pub struct Widening {
     pub text: String,
 }
 
-/// A new agent is compared with one that has none of these keys.
+/// A new agent is compared with one that has only the variables which every agent had.
 pub fn widenings(old: Option<&Team>, new: &Team) -> Vec<Widening> {
     let mut all: IndexMap<(&'static str, String), Vec<AgentName>> = IndexMap::new();
+    let common = LazyCell::new(|| old.map(variables_of_all).unwrap_or_default());
     for (name, agent) in new.agents.iter().filter(|(_, agent)| !agent.is_view()) {
         let before = old.and_then(|old| earlier(old, name, agent));
-        let blank = Spec::default();
-        let from = before.map_or(&blank, |before| &before.spec);
+        let from = before.map_or(&*common, |before| &before.spec);
         let mut found = of_commands(from, &agent.spec);
         found.extend(of_tools((old, from), (new, &agent.spec)));
         found.extend(of_reach(from, &agent.spec));
@@ -43,6 +44,17 @@ pub fn widenings(old: Option<&Team>, new: &Team) -> Vec<Widening> {
         found.into_iter().for_each(|widening| all.entry(widening).or_default().push(name.clone()));
     }
     all.into_iter().map(|((key, text), agents)| Widening { agents, key, text }).collect()
+}
+
+fn variables_of_all(team: &Team) -> Spec {
+    let mut specs = team.agents.values().filter(|agent| !agent.is_view()).map(|agent| &agent.spec);
+    let (mut env, mut env_file) =
+        specs.next().map(|first| (first.env.clone(), first.env_file.clone())).unwrap_or_default();
+    for spec in specs {
+        env.retain(|key, _| spec.env.contains_key(key));
+        env_file.retain(|file| spec.env_file.contains(file));
+    }
+    Spec { env, env_file, ..Spec::default() }
 }
 
 /// The agent as it was. For one more copy that is the first copy, since having more of the same widens nothing.
@@ -194,6 +206,12 @@ mod tests {
     fn a_kinds_flags_are_called_out_and_its_regexes_are_not() {
         let flags = widened("", "[kinds.claude]\npermissions.ask = ['--yolo']\nbusy = 'x'");
         assert_eq!(flags, ["is started with other flags, which may allow anything: kinds.claude.permissions"]);
+    }
+
+    #[test]
+    fn a_new_agent_is_called_out_for_all_but_the_variables_that_every_agent_has() {
+        let (defaults, b) = ("[defaults]\nenv_file = '.env'", "[agents.b]\nkind = 'codex'\nallow = 'ls'");
+        assert_eq!(widened(defaults, &format!("{defaults}\n{b}")), ["may run `ls` without asking"]);
     }
 
     #[test]

@@ -29,9 +29,12 @@ impl<'a> ContentDiffs<'a> {
             }
             _ => None,
         };
-        let Proposal { team, stored, .. } = self.proposal;
+        let Proposal { team, stored, earlier_contents, .. } = self.proposal;
         let text = |id: &Option<ContentId>| match id {
-            Some(id) => std::iter::once(team).chain(stored).find_map(|team| team.contents.get(id))?.text(),
+            Some(id) => {
+                let of_teams = stored.iter().chain([team]).map(|team| &team.contents);
+                of_teams.chain([earlier_contents]).find_map(|contents| contents.get(id))?.text()
+            }
             None => Some(""),
         };
         let lines = |(key, [from, to]): &Edited| {

@@ -41,6 +41,10 @@ fn the_schema_file_is_what_the_command_prints() {
 fn every_example_and_every_manifest_in_the_docs_is_valid() {
     let (world, validator, manifests) = (World::new(), validator(), shipped());
     world.write("prompts/worker.md", "Work.");
+    world.write("review.md", "Review.");
+    world.write("skills/review/SKILL.md", "Review.");
+    world.write("../shared/roles.toml", "roles.reviewer.kind = 'claude'");
+    world.write(".env", "");
     assert!(manifests.len() >= 8);
     for (ending, text) in manifests {
         world.write(format!("sample.{ending}"), &text);

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
+use crate::support::host::Host;
 use crate::support::repository::repository;
 use crate::support::{ENSEMBLE, World, files_under, signal, wait_until};
 
@@ -72,6 +73,35 @@ fn each_edit_shows_in_every_plan_and_restarts_only_its_agents_with_their_convers
     world.edit("reviewer", "reader");
     replace(&world, "roles/all.toml", "'one'", "'two'");
     assert_eq!(world.plan(), ["update roles.spare (unused)"]);
+}
+
+#[test]
+fn an_edit_whose_restart_is_held_back_keeps_its_diff() {
+    let world = shared();
+    world.ok("apply");
+    world.ok("send critic-1 WORK");
+    world.await_state("critic-1", "working");
+    replace(&world, "roles/review.md", "strict", "kind");
+    world.run("apply --timeout 1ms").exits(3);
+    world.ok("plan").says("held back").says("-Be strict.");
+}
+
+#[test]
+fn an_agent_on_a_host_gets_its_role_and_reports_to_its_lead_here() {
+    let (host, world) = (Host::by_exec("far", World::new()), shared());
+    world.edit("count = 2", &format!("host = 'far'\nreports_to = 'other'\n{}\n[vars]", host.table));
+    world.ok("apply");
+    let arguments = host.world.logged("critic", "start")[0].clone();
+    let after = |flag: &str| {
+        arguments.as_array().unwrap().iter().skip_while(|word| *word != flag).nth(1).unwrap().as_str().unwrap()
+    };
+    assert_eq!(after("--instructions"), "Be strict.");
+    assert!(fs::read_to_string(format!("{}/SKILL.md", after("--skill"))).unwrap().contains("Read it all."));
+    assert!(after("--skill").starts_with(host.world.state().to_str().unwrap()));
+    crate::hosts::run_there(&host, "critic", &format!("done 'Used {SECRET}'")).exits(0);
+    wait_until("the lead has it", || !world.prompts("other").is_empty());
+    world.ok("wait critic --for done --timeout 30s");
+    assert_eq!(world.prompts("other"), ["critic is done:\nUsed [secret]"]);
 }
 
 #[test]
@@ -162,7 +192,7 @@ fn a_workers_done_reaches_its_lead_once_as_a_message() {
     world.run_as("worker-2", "done --fail").exits(0);
     wait_until("the lead has both", || world.prompts("lead").len() == 3);
     world.run_as("lead", "done").exits(0);
-    world.ok("wait all --for done --timeout 30s --json").says("All green");
+    world.run("wait all --for done --timeout 30s").exits(1).says("All green");
     assert_eq!(world.prompts("lead"), ["Go", "worker-1 is done:\nAll green", "worker-2 has failed."]);
     assert_eq!(world.prompts("worker-1"), ["Go"]);
 }

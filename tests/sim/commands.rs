@@ -139,6 +139,8 @@ impl World {
         let Some(agent) = self.agent(pid) else { return };
         (agent.is_winding_up, agent.has_said_done) = (true, true);
         let (from, turn) = (agent.name.to_string(), agent.turns);
+        // A lead that takes this twice breaks the promise of "once".
+        let result = format!("result-{}", self.number());
         let wind_up = move |world: &mut World, _| {
             let delay = world.delay(2000);
             world.after(delay, move |world| {
@@ -157,7 +159,7 @@ impl World {
                 from,
                 to,
                 sort,
-                text: "ok".into(),
+                text: result,
                 recipients: vec![],
                 withdrawn: vec![],
             });
@@ -166,7 +168,7 @@ impl World {
         }
         let name = format!("done of {from}");
         self.spawn(Task { name, parent: Some(pid), epilogue: Some(Box::new(wind_up)), ..Task::default() }, move || {
-            if let Err(error) = send::done(&target(), &format!("I used {SECRET}"), fails, &mut Terminal) {
+            if let Err(error) = send::done(&target(), &format!("{result}: I used {SECRET}"), fails, &mut Terminal) {
                 Terminal.warn(&error.message);
             }
         });

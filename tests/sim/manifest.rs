@@ -36,6 +36,7 @@ pub struct Declared {
     count: Option<u8>,
     pub restart: &'static str,
     waits_for_first: bool,
+    reports_to_first: bool,
     is_in_window: bool,
     /// The phases that it is in.
     phases: [bool; 2],
@@ -109,7 +110,8 @@ impl Manifest {
 
     fn random_agent(&self, world: &mut World) -> Declared {
         let launch = self.random_launch(world);
-        Declared {
+        let agent = Declared {
+            reports_to_first: false,
             earlier: launch.clone(),
             launch,
             brief: (!world.one_in(3)).then(|| format!("brief-{}", world.number())),
@@ -118,7 +120,9 @@ impl Manifest {
             waits_for_first: world.one_in(8),
             is_in_window: world.one_in(4),
             phases: [world.rng.bool(), world.rng.bool()],
-        }
+        };
+        // Only a team without phases has reports, so one choice serves both.
+        Declared { reports_to_first: agent.phases[0], ..agent }
     }
 
     pub fn edit(&mut self, world: &mut World) {
@@ -183,6 +187,10 @@ impl Manifest {
         let first = *self.agents.keys().next().unwrap();
         for (name, agent) in &self.agents {
             text += &agent.table(name, Some(first).filter(|first| first != name && !self.has_phases));
+            let have_kinds = [agent, &self.agents[first]].iter().all(|agent| agent.launch.kind != Kind::Plain);
+            if agent.reports_to_first && *name != first && have_kinds && !self.has_phases && self.queue.is_none() {
+                writeln!(text, "reports_to = '{first}'").unwrap();
+            }
         }
         let named = |is_wanted: &dyn Fn(&Declared) -> bool| -> Vec<&str> {
             self.agents.iter().filter(|(_, agent)| is_wanted(agent)).map(|(name, _)| *name).collect()

@@ -33,6 +33,8 @@ pub struct Audit {
     pub answers: BTreeMap<String, u64>,
     pub answered: BTreeSet<u64>,
     tokens: BTreeSet<String>,
+    /// Each result that was reported, with its lead.
+    reports: BTreeSet<(String, String)>,
     /// The processes whose stop has been checked.
     stopping: BTreeSet<i32>,
     /// The agents that a `down` has stopped, with its request and the entry of a phase that the team was in.
@@ -157,6 +159,12 @@ impl World {
         for token in headers.map(|(_, token)| token).collect::<BTreeSet<_>>() {
             if !self.audit.tokens.insert(token.to_owned()) {
                 self.breaks("3 once", format!("{} takes the delivery {token} again", self.describe(pid)));
+            }
+        }
+        let lead = self.programs[&pid].agent.as_ref().unwrap().name.to_string();
+        for report in prompt.split(" is done:\n").skip(1).filter_map(|rest| rest.split([':', ' ', '\n']).next()) {
+            if !self.audit.reports.insert((report.to_owned(), lead.clone())) {
+                self.breaks("3 once", format!("{} takes the report of {report} again", self.describe(pid)));
             }
         }
         let words = prompt.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');

@@ -1,8 +1,8 @@
 //! `[roles]`, and the keys that make an agent what it is whichever program it runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
 use super::Resolver;
 use super::layers::Layers;
@@ -11,7 +11,7 @@ use super::text::Scope;
 use crate::base::digest::digest_json;
 use crate::base::text::{one_line, suggestion};
 use crate::manifest::diagnostic::{Problem, lookalike_help};
-use crate::manifest::raw::OneOrMany;
+use crate::manifest::raw::{self, OneOrMany};
 use crate::manifest::tree::Node;
 use crate::model::kind::Kind;
 use crate::model::team::role::{Content, ContentId, Role, RoleKey};
@@ -23,7 +23,7 @@ impl<'a> Resolver<'a> {
     /// Checks every `role`, and what the schema says of a role. The rest is checked with each agent that has it.
     pub fn roles(&mut self) {
         let (raw, tree) = (self.raw, self.tree);
-        let tables = |under: &'static str, all: &'a Option<indexmap::IndexMap<String, crate::manifest::raw::Agent>>| {
+        let tables = |under: &'static str, all: &'a Option<IndexMap<String, raw::Agent>>| {
             all.iter().flatten().map(move |(name, keys)| (keys, tree.get_or_self(under).get_or_self(name)))
         };
         let names: Vec<&str> = raw.roles.iter().flatten().map(|(name, _)| name.as_str()).collect();
@@ -135,17 +135,17 @@ impl<'a> Resolver<'a> {
             self.report(Problem::new(node.key_at, format!("`{key}` is over the limit of {MAX_COMMANDS} commands")));
             return Vec::new();
         }
-        let mut all = IndexSet::new();
+        let mut all = BTreeSet::new();
         for (index, command) in commands.items().iter().enumerate() {
             let at = node.item_at_or_self(index).at;
             let command = self.expand(command, at, scope).split_whitespace().collect::<Vec<_>>().join(" ");
             if let Some(help) = fault_in(&command) {
                 let cause = format!("`{}` is not the first words of a command", one_line(&command, 80));
                 self.report(Problem::new(at, cause).help(help));
+            } else {
+                all.insert(command);
             }
-            all.insert(command);
         }
-        all.sort();
         all.into_iter().collect()
     }
 }

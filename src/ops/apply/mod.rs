@@ -8,7 +8,7 @@ mod reread;
 
 pub use load::Loaded;
 pub use reread::correct_unexpanded_values;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -29,6 +29,7 @@ use crate::model::ports::Ports;
 use crate::model::snapshot::ObserveOptions;
 use crate::model::team::change::Change;
 use crate::model::team::layout::Size;
+use crate::model::team::role::{ContentId, Contents};
 use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
 use crate::plan::{Action, Intent, Plan};
@@ -81,6 +82,8 @@ pub struct Proposal {
     pub team: Arc<Team>,
     /// The team that it replaces.
     pub stored: Option<Arc<Team>>,
+    /// The texts that running agents were started with, and that neither team has any more.
+    pub earlier_contents: Contents,
     pub plan: Plan,
     pub size: Size,
     pub local_file: Option<String>,
@@ -105,6 +108,7 @@ impl Proposal {
         Proposal {
             team: pass.team.clone(),
             stored: None,
+            earlier_contents: Contents::new(),
             plan: pass.plan.clone(),
             size: pass.team.grid.size.unwrap_or(info.size),
             local_file: None,
@@ -308,6 +312,7 @@ fn prepare(
     let local_file = loaded.local.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
     let mut proposal = Proposal {
         stored: pass.snapshot.stored.clone(),
+        earlier_contents: earlier_contents(&ctx.ledger, &pass),
         local_file,
         sources: loaded.resolved.sources.clone(),
         other_files: loaded.resolved.watched.iter().chain(preparation.originals()).cloned().collect(),
@@ -330,6 +335,17 @@ fn prepare(
         preparation,
         ports_lock,
     })
+}
+
+fn earlier_contents(ledger: &Ledger, pass: &Pass) -> Contents {
+    let is_known =
+        |id: &ContentId| pass.snapshot.stored.iter().chain([&pass.team]).any(|team| team.contents.contains_key(id));
+    let replaced =
+        pass.plan.launches().filter_map(|launch| pass.snapshot.agents.get(&launch.agent)?.launch()?.spec.as_ref());
+    let wanted: BTreeSet<&ContentId> =
+        replaced.flat_map(|spec| spec.role.content_ids()).filter(|id| !is_known(id)).collect();
+    // Without them, a plan only lacks a diff.
+    if wanted.is_empty() { Contents::new() } else { ledger.earlier_contents(&wanted).unwrap_or_default() }
 }
 
 /// Those of the stored team's specs, and those in the panes' marks, which outlast the ledger.

@@ -18,7 +18,7 @@ mod summary;
 mod tests;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -34,6 +34,7 @@ use crate::model::message::{ENSEMBLE, USER};
 use crate::model::phase_progress::PhaseProgress;
 use crate::model::record::History;
 use crate::model::team::Team;
+use crate::model::team::role::{ContentId, Contents};
 use open::Database;
 
 pub use hosts::HostNote;
@@ -224,6 +225,21 @@ impl Ledger {
             self.newest = self.with(|db| newest_generation(db, self.newest.as_ref()))?;
         }
         Ok(self.newest.clone())
+    }
+
+    /// What the kept generations have of these contents. An agent whose restart was held back still runs with such.
+    pub fn earlier_contents(&self, wanted: &BTreeSet<&ContentId>) -> Result<Contents> {
+        self.with(|db| {
+            let mut query = db.prepare("SELECT team -> 'contents' FROM generations ORDER BY number DESC")?;
+            let (mut rows, mut found) = (query.query([])?, Contents::new());
+            while found.len() < wanted.len()
+                && let Some(row) = rows.next()?
+            {
+                let contents: Contents = from_json(row, 0).unwrap_or_default();
+                found.extend(contents.into_iter().filter(|(id, _)| wanted.contains(id)));
+            }
+            Ok(found)
+        })
     }
 
     pub fn store_generation(&mut self, team: Arc<Team>) -> Result<()> {

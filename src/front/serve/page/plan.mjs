@@ -52,6 +52,10 @@ function actionRow(team, { action, task, agent, window, key, reason, changes, di
   );
 }
 
+function wideningRow({ agents, text }) {
+  return h("li", h("header", badge("warn", "widens"), h("strong", agents.join(", "))), h("div.said", exact(text)));
+}
+
 function worktreeRow({ name, removes_branch, copy, setup }) {
   const steps = [
     removes_branch && `remove the branch ${removes_branch}`,
@@ -96,6 +100,7 @@ export function planView(team) {
     plan &&
       h(
         "ul.rows",
+        plan.widens?.map(wideningRow),
         plan.actions.map((action) => actionRow(team, action)),
         plan.worktrees?.map(worktreeRow),
       ),
