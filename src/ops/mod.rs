@@ -22,6 +22,7 @@ pub mod run;
 pub mod scale;
 pub mod screen;
 pub mod select;
+pub mod skill;
 pub mod start_stop;
 pub mod status;
 pub mod summary;

@@ -1,4 +1,4 @@
-//! `validate`, `schema` and `init`, and the manifests that the project ships.
+//! `validate` and `schema`, and the manifests that the project ships.
 
 use std::fs;
 use std::path::Path;
@@ -108,28 +108,6 @@ fn validate_needs_no_secret_and_only_warns_of_this_machine() {
     world.edit("env_file", "envfile");
     let problems = world.run("validate --json").exits(2).json()["problems"].clone();
     assert_eq!((&problems[1]["line"], &problems[1]["help"]), (&3.into(), &"did you mean `env_file`?".into()));
-}
-
-#[test]
-fn init_uses_the_agents_on_path_and_never_overwrites() {
-    let world = World::new();
-    world.program("gemini", "");
-    for template in ["solo", "pair", "review", "research", "debug"] {
-        world.ok(&format!("init --template {template}")).says("Found on PATH: gemini");
-        let plan = world.ok("plan").out;
-        assert!(plan.contains("gemini") && !plan.contains("claude") && !plan.contains("codex"), "{plan}");
-        assert!(
-            world.read("team.toml").starts_with("#:schema ./team.schema.json\n#")
-                && world.read("team.schema.json") == world.ok("schema").out
-        );
-        world.write("team.toml", "mine");
-        world.run("init").exits(2).says("never overwrites");
-        assert_eq!(world.read("team.toml"), "mine");
-        fs::remove_file(world.dir.join("team.toml")).unwrap();
-    }
-    world.run("init --template nope").exits(2).says("research");
-    world.write("team.yaml", "mine");
-    world.run("init").exits(2).says("team.yaml exists");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::report::{BOLD, paint};
 
 /// Each command in its group, with an example.
 const GROUPS: [(&str, &[&str]); 9] = [
-    ("Write a manifest", &["init --template review", "validate team.toml", "schema"]),
+    ("Write a manifest", &["init --template review", "validate team.toml", "schema", "skill"]),
     ("Run a team", &["plan --against main", "apply --task 'Review the parser'", "run --timeout 30m", "down --dry-run"]),
     ("Look", &["status --json", "list", "monitor --all", "logs lead --follow", "attach lead", "wait lead --for done"]),
     ("Answer", &["inbox --all", "answer 3f9c0a71b2 --deny 'Use the staging database'"]),

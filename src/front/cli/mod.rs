@@ -7,6 +7,7 @@ mod console;
 mod help;
 mod housekeeping;
 mod inbox;
+mod init;
 mod look;
 mod manifest;
 mod messages;
@@ -90,7 +91,9 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
     match command {
         Command::Apply(args) => apply::apply(&args, console),
         Command::Plan { plan, review } => apply::plan(&plan, &review, console),
-        Command::Init { file, template } => manifest::init(file.as_deref(), &template, console),
+        Command::Init { file, from: Some(source), .. } => init::from_file(file.as_deref(), &source, console),
+        Command::Init { file, template, from: None } => init::from_template(file.as_deref(), &template, console),
+        Command::Skill => Ok(init::skill(console)),
         Command::Validate { file, overrides } => {
             manifest::validate(file.as_deref(), &apply::from_flags(&overrides), console)
         }

@@ -49,13 +49,16 @@ pub enum Command {
     },
     /// Apply, wait until every agent or task is done, print the results, and take the team down
     Run(Run),
-    /// Write a manifest to start from, for the agents found on PATH
+    /// Write a manifest for this project and the agents on PATH, or convert one
     Init {
         /// Where to write it [default: team.toml]
         file: Option<PathBuf>,
         /// Which example to start from
         #[arg(long, value_name = "NAME", default_value = "pair", value_parser = TEMPLATES.map(|(name, _)| name))]
         template: String,
+        /// Convert this tmuxinator or tmuxp file, and list what could not be carried over
+        #[arg(long, value_name = "FILE", conflicts_with = "template")]
+        from: Option<PathBuf>,
     },
     /// Report every problem in a manifest
     Validate {
@@ -66,6 +69,8 @@ pub enum Command {
     },
     /// Print the manifest's JSON Schema
     Schema,
+    /// Print a SKILL.md with which an agent writes, plans and runs a team
+    Skill,
     /// Print a shell's completion script, which offers team and agent names too
     Completions {
         #[arg(value_parser = ["bash", "zsh", "fish"])]
