@@ -166,7 +166,8 @@ mod tests {
 
     #[test]
     fn the_command_follows_from_the_files() {
-        let cases: &[(&[(&str, &str)], Option<&str>)] = &[
+        type Files<'a> = &'a [(&'a str, &'a str)];
+        let cases: &[(Files<'_>, Option<&str>)] = &[
             (&[], None),
             (&[("Cargo.toml", "")], Some("cargo test")),
             (&[("go.mod", "")], Some("go test ./...")),
