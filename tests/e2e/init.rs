@@ -5,13 +5,12 @@ use std::fs;
 use crate::support::repository::{git, repository};
 use crate::support::{World, bot_kind};
 
-/// Leaves on PATH only the system's programs and the test's own, so that no installed agent is found.
+/// Leaves on PATH only the test's own programs and a few of the system's, so that no installed agent is found.
 fn without_agents(mut world: World) -> World {
-    let bin = world.base().join("bin");
-    world.in_checkout(&format!(
-        "for p in git tmux sh ps ls mkdir basename grep; do ln -s $(command -v $p) {bin:?} || :; done"
-    ));
-    world.set("PATH", bin.to_str().unwrap());
+    let (bin, system) = (world.base().join("bin"), world.base().join("system"));
+    fs::create_dir(&system).unwrap();
+    world.shell(&system, "for name in git tmux sh ps ls mkdir basename grep; do ln -s $(command -v $name) .; done");
+    world.set("PATH", &format!("{}:{}", bin.display(), system.display()));
     world
 }
 

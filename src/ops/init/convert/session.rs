@@ -34,6 +34,8 @@ pub struct Pane {
     pub shell: Option<Located>,
     /// Typed in this order.
     pub commands: Vec<Located>,
+    /// Whether it has any but those that it inherits.
+    pub has_own_commands: bool,
 }
 
 /// The values are the manifest's templates.

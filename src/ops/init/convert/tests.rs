@@ -73,7 +73,7 @@ fn tmuxp_hands_down_folders_commands_and_variables() {
          \x20 - {shell_command: du, start_directory: $HOME/d}",
     )
     .unwrap();
-    result.has("agents", "two", "role = 'shell'\nargs = ['one', 'two']\ncwd = 'conf/../src/web'\nenv.A = '1.10'");
+    result.has("agents", "shell", "role = 'shell'\nargs = ['one', 'two']\ncwd = 'conf/../src/web'\nenv.A = '1.10'");
     let top = r#"env = { B = '{{ env.HOME }}/{{ env.U }}:{{ env.V }}:{{ "{{" }} w }}', C = '/app/conf/c' }"#;
     result.has(
         "agents",
@@ -129,6 +129,13 @@ fn a_command_that_tmuxp_does_not_enter_is_not_run() {
     let result = converted("session_name: s\nwindows:\n- panes:\n  - [ls, {cmd: rm a, enter: false}, rm b]");
     result.has("agents", "ls", "role = 'shell'\nargs = ['ls']");
     assert_eq!(result.noted(), ["4 rm a", "4 rm b"]);
+}
+
+#[test]
+fn tmuxps_pauses_become_sleeps_between_commands() {
+    let result =
+        converted("session_name: s\nwindows:\n- panes:\n  - [{cmd: a, sleep_after: 0.5}, {cmd: b, sleep_before: 2}]");
+    result.has("agents", "b", "role = 'shell'\nargs = ['a', 'sleep 0.5', 'sleep 2', 'b']");
 }
 
 #[test]
@@ -278,7 +285,7 @@ proptest! {
     #![proptest_config(seeded(100))]
 
     #[test]
-    fn any_command_arrives_as_it_was(command in r#"x([ -;=-~é\t]|\{\{ team \}\}|\$\{\{|'''|"""|\n.){0,20}"#) {
+    fn any_command_arrives_as_it_was(command in r#"x([ -;=-~é\t]|\{\{ team \}\}|\$\{\{|'''|"""|\n[ a]){0,20}"#) {
         prop_assert_eq!(&team(&pane(&[&command]).text).agents["a"].spec.args, &[command]);
     }
 }

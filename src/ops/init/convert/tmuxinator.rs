@@ -53,8 +53,7 @@ fn window(node: Node, root: &Folder, before: &[Located], notes: &mut Notes) -> O
     let (name, body) = named(notes.table(node)?, notes)?;
     let tiled = Located { line: body.line, text: "tiled".to_owned() };
     let Value::Table(mut keys) = body.value else {
-        let commands = [before, &notes.texts(Some(body))].concat();
-        let panes = vec![Pane { folder: root.clone(), commands, ..Pane::default() }];
+        let panes = vec![pane(root, before, &notes.texts(Some(body)))];
         return Some(Window { name, layout: tiled, main_share: None, panes });
     };
     let folder = notes.take_text(&mut keys, "root").map_or(root.clone(), |own| root.join(&own.text));
@@ -70,12 +69,20 @@ fn window(node: Node, root: &Folder, before: &[Located], notes: &mut Notes) -> O
             Value::Table(table) => named(table, notes).map_or((None, None), |(title, body)| (title, Some(body))),
             _ => (None, Some(node)),
         };
-        let commands = [before.clone(), notes.texts(commands)].concat();
-        panes.push(Pane { title, folder: folder.clone(), commands, ..Pane::default() });
+        panes.push(Pane { title, ..pane(&folder, &before, &notes.texts(commands)) });
     }
     if panes.is_empty() {
-        panes.push(Pane { folder, commands: before, ..Pane::default() });
+        panes.push(pane(&folder, &before, &[]));
     }
     notes.add_rest(keys);
     Some(Window { name, layout, main_share: None, panes })
+}
+
+fn pane(folder: &Folder, before: &[Located], own: &[Located]) -> Pane {
+    Pane {
+        folder: folder.clone(),
+        commands: [before, own].concat(),
+        has_own_commands: !own.is_empty(),
+        ..Pane::default()
+    }
 }

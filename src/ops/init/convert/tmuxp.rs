@@ -33,6 +33,13 @@ struct Inherited {
     shell: Option<Located>,
 }
 
+/// Set by a pane or a command, and kept for the commands after that.
+struct Typing {
+    enter: bool,
+    sleep_before: Option<Located>,
+    sleep_after: Option<Located>,
+}
+
 impl Reader<'_> {
     pub fn read(&mut self, mut keys: Table) -> Session {
         let name = self.notes.take_text(&mut keys, "session_name");
@@ -73,10 +80,11 @@ impl Reader<'_> {
         };
         let Inherited { folder, before, env, shell } = self.inherit(&mut keys, window);
         let shell = self.notes.take_text(&mut keys, "shell").or(shell);
-        let items = [before, command_items(keys.take("shell_command"))].concat();
-        let commands = self.commands(items, &mut keys);
+        let own = command_items(keys.take("shell_command"));
+        let has_own_commands = own.iter().any(|item| !matches!(item.value, Value::Null));
+        let commands = self.commands([before, own].concat(), &mut keys, shell.is_some());
         self.notes.add_rest(keys);
-        let mut pane = Pane { title: None, folder: folder.unwrap_or_default(), env, shell, commands };
+        let mut pane = Pane { title: None, folder: folder.unwrap_or_default(), env, shell, commands, has_own_commands };
         // `cwd` can't use variables.
         if pane.folder.has_variables {
             let cd = std::mem::take(&mut pane.folder).cd_command();
@@ -149,17 +157,14 @@ impl Reader<'_> {
         start + &VARIABLE.replace_all(&literal(rest), placeholder)
     }
 
-    /// `enter` is the pane's or a command's, and holds for the commands after it too.
-    fn commands(&mut self, items: Vec<Node>, pane: &mut Table) -> Vec<Located> {
-        let is_true = |node: Node| !["false", "no", "off"].contains(&node.to_string().to_lowercase().as_str());
-        let mut enter = pane.take("enter").is_none_or(is_true);
-        let mut commands = Vec::new();
-        self.note_sleeps(pane);
+    fn commands(&mut self, items: Vec<Node>, pane: &mut Table, has_own_shell: bool) -> Vec<Located> {
+        let mut typing = Typing { enter: true, sleep_before: None, sleep_after: None };
+        self.update(&mut typing, pane, has_own_shell);
+        let (mut commands, mut pause) = (Vec::new(), None);
         for item in items {
             let command = match item.value {
                 Value::Table(mut keys) if keys.get("cmd").is_some() => {
-                    enter = keys.take("enter").map_or(enter, is_true);
-                    self.note_sleeps(&mut keys);
+                    self.update(&mut typing, &mut keys, has_own_shell);
                     let command = keys.take("cmd");
                     self.notes.add_rest(keys);
                     command
@@ -167,8 +172,9 @@ impl Reader<'_> {
                 _ => Some(item),
             };
             for command in self.notes.texts(command) {
-                if enter {
-                    commands.push(command);
+                if typing.enter {
+                    commands.extend([pause, typing.sleep_before.clone(), Some(command)].into_iter().flatten());
+                    pause = typing.sleep_after.clone();
                 } else {
                     self.notes.add(command.line, command.text, "it has `enter: false`, so it is not typed at all");
                 }
@@ -177,13 +183,19 @@ impl Reader<'_> {
         commands
     }
 
-    fn note_sleeps(&mut self, keys: &mut Table) {
-        for key in ["sleep_before", "sleep_after"] {
-            if let Some(node) = keys.take(key) {
-                let reason =
-                    "commands are typed with no pause; add a `sleep`, or use `after` and `ready` between panes";
-                self.notes.add(node.line, format!("{key}: {node}"), reason);
-            }
+    fn update(&mut self, typing: &mut Typing, keys: &mut Table, has_own_shell: bool) {
+        if let Some(enter) = keys.take("enter") {
+            typing.enter = !["false", "no", "off"].contains(&enter.to_string().to_lowercase().as_str());
+        }
+        for (key, sleep) in [("sleep_before", &mut typing.sleep_before), ("sleep_after", &mut typing.sleep_after)] {
+            let Some(node) = keys.take(key) else { continue };
+            let seconds = node.text().and_then(|text| text.parse::<f64>().ok()).filter(|_| !has_own_shell);
+            *sleep = seconds.map(|seconds| Located { line: node.line, text: format!("sleep {seconds}") });
+            let reason = match sleep {
+                Some(_) => "it is a `sleep` between this pane's commands; to hold up others, use `after` and `ready`",
+                None => "the commands are typed with no pause",
+            };
+            self.notes.add(node.line, format!("{key}: {node}"), reason);
         }
     }
 }

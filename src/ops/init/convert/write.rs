@@ -67,12 +67,13 @@ pub fn manifest(session: &Session, user_shell: &Path, notes: &mut Notes) -> Writ
 }
 
 fn program_name(pane: &Pane) -> Option<String> {
-    let program = first_program(&pane.shell.as_ref().or(pane.commands.last())?.text)?;
+    let program = first_program(&pane.shell.as_ref().or(pane.commands.last().filter(|_| pane.has_own_commands))?.text)?;
     names::valid(program.rsplit('/').next()?)
 }
 
 fn string(text: &str) -> String {
-    toml::Value::from(text).to_string()
+    let is_plain = !text.contains("'''") && !text.contains(|c: char| c.is_control() && c != '\n');
+    if is_plain && text.contains('\n') { format!("'''\n{text}'''") } else { toml::Value::from(text).to_string() }
 }
 
 fn array<S: AsRef<str>>(items: &[S]) -> String {
