@@ -41,7 +41,7 @@ windows:
     world.ok("apply");
 
     let panes: Vec<_> = world.panes().into_iter().map(|pane| (pane.window, pane.rect[2])).collect();
-    assert_eq!(panes, [("code".into(), 149), ("code".into(), 50), ("api-server".into(), 200)]);
+    assert_eq!(panes, [("code".into(), 150), ("code".into(), 49), ("api-server".into(), 200)]);
     assert!(world.logged("aider", "start")[0].to_string().contains(r#""--model","small""#));
     assert_eq!(world.read("site/stage"), "dev\n");
     await_file(&world, "site/typed", "{{ team }} dev\n");
