@@ -117,19 +117,25 @@ fn parse(request: &Request<'_>, name: &str, notes: &mut Notes) -> Result<Table> 
         document::parse_yaml(&erb::strip(&text, notes))
     };
     let node = parsed.map_err(|cause| {
-        let hint = if notes.0.is_empty() {
-            "mend that, and convert it again"
-        } else {
-            "ERB is not evaluated; convert what `erb` prints for it"
-        };
-        Error::usage(format!(
-            "cannot read {name} as {}: {}",
-            if is_json { "JSON" } else { "YAML" },
-            one_line(&cause, 300)
-        ))
-        .hint(hint)
+        let language = if is_json { "JSON" } else { "YAML" };
+        Error::usage(format!("cannot read {name} as {language}: {}", one_line(&cause, 300))).hint(syntax_hint(&text))
     })?;
     Ok(if let Value::Table(keys) = node.value { keys } else { Table::default() })
+}
+
+/// The usual reasons why a file that looks right does not parse.
+fn syntax_hint(text: &str) -> &'static str {
+    if text.contains("<%") {
+        "ERB is not evaluated; convert what `erb` prints for the file"
+    } else if text.lines().any(|line| line.starts_with("```")) {
+        "it has a Markdown code fence; remove that"
+    } else if text.contains('\u{a0}') {
+        "it has a non-breaking space; type a plain one in its place"
+    } else if text.contains("\n\t") && !text.starts_with('{') {
+        "YAML does not allow tabs in indentation; use spaces"
+    } else {
+        "mend that, and convert it again"
+    }
 }
 
 /// The error completes a sentence about the file.
