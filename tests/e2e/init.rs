@@ -9,7 +9,7 @@ use crate::support::{World, bot_kind};
 fn without_agents(mut world: World) -> World {
     let (bin, system) = (world.base().join("bin"), world.base().join("system"));
     fs::create_dir(&system).unwrap();
-    world.shell(&system, "for name in git tmux sh ps ls mkdir basename grep; do ln -s $(command -v $name) .; done");
+    world.shell(&system, "for name in git tmux sh ps ls mkdir basename; do ln -s $(command -v $name) .; done");
     world.set("PATH", &format!("{}:{}", bin.display(), system.display()));
     world
 }

@@ -9,7 +9,7 @@ use crate::base::error::{Exit, Result};
 use crate::base::shell::quote;
 use crate::base::text::{count, list};
 use crate::manifest::find;
-use crate::ops::init::{self, Agents, Worktrees, Written};
+use crate::ops::init::{self, Agents, Work, Worktrees, Written};
 use crate::ops::{Listener, skill};
 use crate::report::JSON_FORMAT;
 
@@ -52,8 +52,8 @@ pub fn from_template(file: Option<&Path>, template: &str, console: &mut Console)
         }
         None => "No test command was found.".to_owned(),
     });
-    let edit = if fitted.start_command == "run" { "" } else { "set `task` in it, " };
-    print_ending(&written, edit, fitted.start_command);
+    let edit = if fitted.work == Work::Queue { "" } else { "set `task` in it, " };
+    print_ending(&written, edit, if fitted.work == Work::Briefs { "apply" } else { "run" });
     Ok(Exit::Done)
 }
 

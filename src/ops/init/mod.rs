@@ -16,7 +16,7 @@ pub use convert::Converted;
 use destination::Destination;
 pub use destination::Written;
 pub use project::{Project, installed_kinds};
-pub use template::{Agents, Fitted, TEMPLATES, Worktrees};
+pub use template::{Agents, Fitted, TEMPLATES, Work, Worktrees};
 
 pub fn from_template(file: Option<&Path>, template: &str) -> Result<(Written, Project, Fitted)> {
     let (_, example) = TEMPLATES

@@ -35,8 +35,15 @@ pub struct Fitted {
     pub text: String,
     pub agents: Agents,
     pub worktrees: Worktrees,
-    /// The command that hands the team its work.
-    pub start_command: &'static str,
+    pub work: Work,
+}
+
+/// How the team gets its work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    Briefs,
+    Phases,
+    Queue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,17 +67,21 @@ pub enum Worktrees {
 
 pub fn fit(example: &str, project: &Project) -> Result<Fitted> {
     let team = Memory(&[("team.toml", example.as_bytes())]).resolve()?.team("");
-    let has_queue = team.queue.is_some();
+    let work = match team.queue {
+        Some(_) => Work::Queue,
+        None if team.phases.is_empty() => Work::Briefs,
+        None => Work::Phases,
+    };
     let mut outline = Outline::parse(example);
     outline.entries.retain(|entry| !entry.text.starts_with("#:schema"));
     let agents = match project.kinds[..] {
-        [] if has_queue => Agents::Scripted,
+        [] if work == Work::Queue => Agents::Scripted,
         [] => Agents::Missing,
         _ => Agents::Installed,
     };
     let uses_worktrees = team.agents.values().any(|agent| agent.spec.worktree.is_some());
     let worktrees = match project.worktree_obstacle {
-        Some(_) if has_queue => Worktrees::Needed,
+        Some(_) if work == Work::Queue => Worktrees::Needed,
         Some(_) if uses_worktrees => Worktrees::LeftOut,
         _ => Worktrees::AsInExample,
     };
@@ -86,7 +97,7 @@ pub fn fit(example: &str, project: &Project) -> Result<Fitted> {
     if agents == Agents::Scripted {
         text += &format!("\n{SCRIPTED_KIND}");
     }
-    Ok(Fitted { text, agents, worktrees, start_command: if has_queue { "run" } else { "apply" } })
+    Ok(Fitted { text, agents, worktrees, work })
 }
 
 fn fill_in_commands(outline: &mut Outline, project: &Project) {
