@@ -108,8 +108,9 @@ impl Diagnostics {
     }
 
     pub fn to_error(&self) -> Error {
-        let name = self.display_name(0);
         let errors: Vec<&Problem> = self.problems.iter().filter(|problem| !problem.is_warning).collect();
+        let file = errors.first().map(|first| first.at.file).filter(|&file| errors.iter().all(|it| it.at.file == file));
+        let name = self.display_name(file.unwrap_or(0));
         let at_least = if self.is_full() { "at least " } else { "" };
         let mut message = format!("{name} has {at_least}{}", count(errors.len(), "problem"));
         if let [only] = errors[..] {

@@ -18,8 +18,8 @@ pub mod revision;
 mod shape;
 pub mod source;
 mod toml_tree;
-mod tree;
-mod yaml_tree;
+pub mod tree;
+pub mod yaml_tree;
 
 #[cfg(test)]
 mod role_tests;

@@ -42,7 +42,13 @@ pub fn from_template(file: Option<&Path>, template: &str, console: &mut Console)
     }
     let found = match fitted.agents {
         Agents::Installed => format!(" Found on PATH: {}.", list(&project.kinds)),
-        Agents::Scripted => " No agent program is on PATH, so a script stands in for one.".to_owned(),
+        Agents::Scripted if project.kinds.is_empty() => {
+            " No agent program is on PATH, so a script stands in for one.".to_owned()
+        }
+        Agents::Scripted => format!(
+            " With no tests to check the work, a script stands in for the agents. Found on PATH: {}.",
+            list(&project.kinds)
+        ),
         Agents::Missing => String::new(),
     };
     print(format!("Wrote {name}, from the template {template}.{found}"));

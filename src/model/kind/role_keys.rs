@@ -45,14 +45,7 @@ impl Kind {
                 "it cannot see the launch's files through {wrapper}; run it directly, or on a `host`"
             ));
         }
-        let commands = if key == RoleKey::Allow { &spec.role.allow } else { &spec.role.deny };
         match (program, key) {
-            (Program::Claude, RoleKey::Allow | RoleKey::Deny) => {
-                let command = commands.iter().find(|command| command.contains(['*', '(', ')']))?;
-                Some(format!(
-                    "its rules cannot hold the `*` or bracket in `{command}`; name the command by plain words"
-                ))
-            }
             (Program::Codex, RoleKey::Sandbox) if spec.permissions == Some(Permissions::Ask) => Some(
                 "it asks only in order to leave its sandbox, so `permissions = \"ask\"` cannot go with that; use \
                  \"edits\" or \"all\""
@@ -139,7 +132,6 @@ mod tests {
             ("codex", "", RoleKey::Sandbox, json!({"command": "nice codex --yolo"}), "arguments"),
             ("gemini", "", RoleKey::Effort, json!({"role": {"effort": "max"}}), "high"),
             ("gemini", "", RoleKey::Deny, json!({"command": "docker run -it image gemini"}), "through docker"),
-            ("claude", "", RoleKey::Allow, json!({"role": {"allow": ["rm *"]}}), "rm *"),
         ] {
             assert!(reason(name, table, key, spec).is_some_and(|reason| reason.contains(part)), "{name}: {part}");
         }

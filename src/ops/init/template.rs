@@ -49,7 +49,7 @@ pub enum Work {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Agents {
     Installed,
-    /// No program is installed, and a script stands in.
+    /// A script stands in, which needs no account.
     Scripted,
     /// No program is installed, and the example's kinds stay.
     Missing,
@@ -76,6 +76,8 @@ pub fn fit(example: &str, project: &Project) -> Result<Fitted> {
     outline.entries.retain(|entry| !entry.text.starts_with("#:schema"));
     let agents = match project.kinds[..] {
         [] if work == Work::Queue => Agents::Scripted,
+        // Nothing would check what real agents land, so the backlog stays a demonstration.
+        _ if work == Work::Queue && project.test.is_none() => Agents::Scripted,
         [] => Agents::Missing,
         _ => Agents::Installed,
     };
@@ -87,7 +89,9 @@ pub fn fit(example: &str, project: &Project) -> Result<Fitted> {
     };
     fill_in_commands(&mut outline, project);
     choose_kinds(&mut outline, if agents == Agents::Scripted { &[SCRIPTED] } else { &project.kinds });
-    remove_unhonoured_keys(&mut outline, &team);
+    if agents != Agents::Scripted {
+        remove_unhonoured_keys(&mut outline, &team);
+    }
     if worktrees == Worktrees::LeftOut {
         for entry in outline.entries.iter_mut().filter(|entry| entry.key() == Some("worktree")) {
             entry.comment_out("needs a git repository with a commit");
@@ -190,7 +194,8 @@ mod tests {
     }
 
     fn with_kinds(kinds: &[&'static str]) -> Project {
-        Project { kinds: kinds.to_vec(), ..Project::default() }
+        let test = TestCommand { command: "make test".into(), source: "Makefile", setup: None };
+        Project { kinds: kinds.to_vec(), test: Some(test), ..Project::default() }
     }
 
     fn kinds_of(text: &str) -> Vec<String> {
@@ -237,8 +242,18 @@ mod tests {
     #[test]
     fn with_no_test_command_the_sample_is_in_no_key() {
         for (name, _) in TEMPLATES {
-            let manifest: toml::Table = fitted(name, &with_kinds(&["claude"])).text.parse().unwrap();
+            let manifest: toml::Table =
+                fitted(name, &Project { test: None, ..with_kinds(&["claude"]) }).text.parse().unwrap();
             assert!(!manifest.to_string().contains(SAMPLE_TEST), "{manifest}");
+        }
+    }
+
+    #[test]
+    fn a_backlog_is_scripted_with_no_program_or_no_tests_and_keeps_its_roles() {
+        for project in [with_kinds(&[]), Project { test: None, ..with_kinds(&["claude"]) }] {
+            let text = fitted("backlog", &project).text;
+            assert_eq!(kinds_of(&text), [SCRIPTED; 3]);
+            assert_eq!(team(&text).agents["critic"].spec.role.deny, ["git push"]);
         }
     }
 

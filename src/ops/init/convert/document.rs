@@ -1,18 +1,12 @@
 //! Another tool's YAML or JSON file as a tree of text, in which each value knows its line.
 
-use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use jsonc_parser::ast;
+use jsonc_parser::common::Ranged;
 
 use crate::base::text::list;
-
-/// Bounds what aliases expand to, in bytes.
-const MAX_EXPANDED: usize = 4 << 20;
-/// What a value counts for besides its text.
-const VALUE_COST: usize = 64;
-/// The YAML scanner's time grows with the square of the depth.
-const MAX_DEPTH: usize = 1000;
+use crate::manifest::{tree, yaml_tree};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -30,7 +24,7 @@ pub enum Value {
     Table(Table),
 }
 
-/// In the file's order. A key that is given twice is there twice.
+/// In the file's order. A key that JSON gives twice is there twice.
 #[derive(Clone, Debug, Default)]
 pub struct Table(pub Vec<(String, Node)>);
 
@@ -39,24 +33,10 @@ impl Table {
         self.0.iter().rfind(|(own, _)| own == key).map(|(_, node)| node)
     }
 
-    /// Removes a key, so that those which remain are the ones not carried over. Both tools take the last of two.
+    /// Removes a key, so that those which remain are the ones not carried over. tmuxp takes the last of two.
     pub fn take(&mut self, key: &str) -> Option<Node> {
         let at = self.0.iter().rposition(|(own, _)| own == key)?;
         Some(self.0.remove(at).1).filter(|node| !matches!(node.value, Value::Null))
-    }
-
-    /// Applies YAML's `<<`.
-    fn merge(&mut self) {
-        while let Some(merged) = self.take("<<") {
-            for source in merged.into_items() {
-                let Value::Table(source) = source.value else {
-                    self.0.push(("<< ".to_owned(), source));
-                    continue;
-                };
-                let new: Vec<_> = source.0.into_iter().filter(|(key, _)| self.get(key).is_none()).collect();
-                self.0.extend(new);
-            }
-        }
     }
 }
 
@@ -71,25 +51,6 @@ impl Node {
             Value::Null => Vec::new(),
             Value::List(items) => items,
             _ => vec![self],
-        }
-    }
-
-    fn child(&self, index: usize) -> Option<&Node> {
-        match &self.value {
-            Value::List(items) => items.get(index),
-            Value::Table(table) => table.0.get(index).map(|(_, node)| node),
-            _ => None,
-        }
-    }
-
-    fn apply_merges(&mut self) {
-        match &mut self.value {
-            Value::List(items) => items.iter_mut().for_each(Node::apply_merges),
-            Value::Table(table) => {
-                table.0.iter_mut().for_each(|(_, node)| node.apply_merges());
-                table.merge();
-            }
-            _ => {}
         }
     }
 }
@@ -108,131 +69,75 @@ impl fmt::Display for Node {
     }
 }
 
-pub fn parse_json(text: &str) -> Result<Node, String> {
-    let mut deserializer = serde_json::Deserializer::from_str(text);
-    let node = Reader::new(text).read(&mut deserializer, None).map_err(|error| error.to_string())?;
-    deserializer.end().map(|()| node).map_err(|error| error.to_string())
+/// Why a file does not parse, and what to do about that.
+pub struct SyntaxError {
+    pub cause: String,
+    pub help: Option<String>,
 }
 
-pub fn parse_yaml(text: &str) -> Result<Node, String> {
-    let mut depth = 0_usize;
-    for byte in text.bytes() {
-        depth = (depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
-        if depth > MAX_DEPTH {
-            return Err("its brackets are nested too deeply".to_owned());
+pub fn parse_json(text: &str) -> Result<Node, SyntaxError> {
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
+    let value = parsed.map_err(|error| SyntaxError { cause: error.to_string(), help: None })?.value;
+    Ok(value.map_or(Node { line: 1, value: Value::Null }, |value| Lines::of(text).json(value)))
+}
+
+pub fn parse_yaml(text: &str) -> Result<Node, SyntaxError> {
+    let (lines, (tree, problems)) = (Lines::of(text), yaml_tree::parse(text, 0));
+    match problems.into_iter().next() {
+        Some(problem) => {
+            let cause = format!("line {}: {}", lines.at(problem.at.range().start), problem.message);
+            Err(SyntaxError { cause, help: problem.help })
         }
-    }
-    let read = |known| Reader::new(text).read(serde_yaml::Deserializer::from_str(text), known);
-    // Only a second reading, which knows the structure, can ask for `1.10` as it was typed.
-    let structure = read(None).map_err(|error| error.to_string())?;
-    let mut node = read(Some(&structure)).map_err(|error| error.to_string())?;
-    node.apply_merges();
-    Ok(node)
-}
-
-struct Reader<'t> {
-    text: &'t str,
-    line_ends: Vec<usize>,
-    bytes_left: Cell<usize>,
-}
-
-impl<'t> Reader<'t> {
-    fn new(text: &'t str) -> Self {
-        let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-        Reader { text, line_ends, bytes_left: Cell::new(MAX_EXPANDED) }
-    }
-
-    fn read<D: Deserializer<'t>>(&self, deserializer: D, known: Option<&Node>) -> Result<Node, D::Error> {
-        Seed { reader: self, known, line: 1 }.deserialize(deserializer)
-    }
-
-    /// The parsers give no positions, but they borrow simple strings from the text.
-    fn line_of(&self, part: &str) -> Option<usize> {
-        let offset = part.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?;
-        (offset < self.text.len()).then(|| 1 + self.line_ends.partition_point(|&end| end < offset))
+        None => Ok(tree.map_or(Node { line: 1, value: Value::Null }, |tree| lines.yaml(tree))),
     }
 }
 
-#[derive(Clone, Copy)]
-struct Seed<'a, 't> {
-    reader: &'a Reader<'t>,
-    /// This value as the first reading found it.
-    known: Option<&'a Node>,
-    line: usize,
-}
+/// Where each line of a text ends.
+struct Lines(Vec<usize>);
 
-impl Seed<'_, '_> {
-    fn node<E: de::Error>(self, value: Value) -> Result<Node, E> {
-        let cost = VALUE_COST + if let Value::Text(text) = &value { text.len() } else { 0 };
-        let left = self.reader.bytes_left.get().checked_sub(cost);
-        self.reader.bytes_left.set(left.ok_or_else(|| E::custom("it has too many values, with its aliases expanded"))?);
-        Ok(Node { line: self.line, value })
+impl Lines {
+    fn of(text: &str) -> Lines {
+        Lines(text.match_indices('\n').map(|(at, _)| at).collect())
     }
 
-    fn child(self, index: usize, line: usize) -> Self {
-        Seed { known: self.known.and_then(|known| known.child(index)), line, ..self }
-    }
-}
-
-impl<'t> DeserializeSeed<'t> for Seed<'_, 't> {
-    type Value = Node;
-
-    fn deserialize<D: Deserializer<'t>>(self, deserializer: D) -> Result<Node, D::Error> {
-        if self.known.and_then(Node::text).is_some() {
-            deserializer.deserialize_str(self)
-        } else {
-            deserializer.deserialize_any(self)
-        }
-    }
-}
-
-macro_rules! visit_as_text {
-    ($($method:ident: $type:ty),*) => {$(
-        fn $method<E: de::Error>(self, value: $type) -> Result<Node, E> {
-            self.node(Value::Text(value.to_string()))
-        }
-    )*};
-}
-
-impl<'t> Visitor<'t> for Seed<'_, 't> {
-    type Value = Node;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("text, a list or a table")
+    fn at(&self, offset: usize) -> usize {
+        1 + self.0.partition_point(|&end| end < offset)
     }
 
-    visit_as_text!(visit_str: &str, visit_bool: bool, visit_f64: f64);
-    visit_as_text!(visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128);
-
-    fn visit_borrowed_str<E: de::Error>(self, text: &'t str) -> Result<Node, E> {
-        Seed { line: self.reader.line_of(text).unwrap_or(self.line), ..self }.visit_str(text)
+    fn yaml(&self, node: tree::Node) -> Node {
+        let mut line = self.at(node.key_at.range().start);
+        let value = match node.value {
+            tree::Value::Null => Value::Null,
+            tree::Value::Bool(flag) => Value::Text(flag.to_string()),
+            tree::Value::Integer(number) => Value::Text(number.to_string()),
+            tree::Value::Number { typed: text, .. } | tree::Value::Text(text) => Value::Text(text),
+            tree::Value::List(items) => Value::List(items.into_iter().map(|item| self.yaml(item)).collect()),
+            tree::Value::Table(table) => {
+                let entry = |(key, node): (String, tree::Node)| {
+                    (key, Node { line: self.at(node.key_at.range().start), ..self.yaml(node) })
+                };
+                let entries: Vec<(String, Node)> = table.into_iter().map(entry).collect();
+                line = entries.first().map_or(line, |(_, node)| node.line);
+                Value::Table(Table(entries))
+            }
+        };
+        Node { line, value }
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<Node, E> {
-        self.node(Value::Null)
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Node, E> {
-        self.node(Value::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'t>>(self, mut seq: A) -> Result<Node, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = seq.next_element_seed(self.child(items.len(), self.line))? {
-            items.push(item);
-        }
-        self.node(Value::List(items))
-    }
-
-    fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Node, A::Error> {
-        // A key is always text, so that a window may be named `1.10` or `true`.
-        let text = Node { line: self.line, value: Value::Text(String::new()) };
-        let mut entries: Vec<(String, Node)> = Vec::new();
-        while let Some(key) = map.next_key_seed(Seed { known: Some(&text), ..self })? {
-            let value = map.next_value_seed(self.child(entries.len(), key.line))?;
-            entries.push((key.to_string(), Node { line: key.line, ..value }));
-        }
-        let line = entries.first().map_or(self.line, |(_, node)| node.line);
-        Seed { line, ..self }.node(Value::Table(Table(entries)))
+    fn json(&self, value: ast::Value<'_>) -> Node {
+        let line = self.at(value.start());
+        let entry = |entry: ast::ObjectProp<'_>| {
+            let line = self.at(entry.start());
+            (entry.name.into_string(), Node { line, ..self.json(entry.value) })
+        };
+        let value = match value {
+            ast::Value::NullKeyword(_) => Value::Null,
+            ast::Value::BooleanLit(flag) => Value::Text(flag.value.to_string()),
+            ast::Value::NumberLit(number) => Value::Text(number.value.to_owned()),
+            ast::Value::StringLit(text) => Value::Text(text.value.into_owned()),
+            ast::Value::Array(items) => Value::List(items.elements.into_iter().map(|item| self.json(item)).collect()),
+            ast::Value::Object(table) => Value::Table(Table(table.properties.into_iter().map(entry).collect())),
+        };
+        Node { line, value }
     }
 }

@@ -26,7 +26,7 @@ use crate::base::text::one_line;
 use crate::manifest::MAX_AGENTS;
 use crate::manifest::memory::Memory;
 use crate::manifest::source::{Files, ReadError, read_text};
-use document::{Node, Table, Value};
+use document::{Node, SyntaxError, Table, Value};
 pub use notes::Note;
 use notes::Notes;
 use session::Folder;
@@ -116,26 +116,14 @@ fn parse(request: &Request<'_>, name: &str, notes: &mut Notes) -> Result<Table> 
     } else {
         document::parse_yaml(&erb::strip(&text, notes))
     };
-    let node = parsed.map_err(|cause| {
+    let node = parsed.map_err(|SyntaxError { cause, help }| {
+        let erb =
+            text.contains("<%").then(|| "ERB is not evaluated; convert what `erb` prints for the file".to_owned());
+        let hint = erb.or(help).unwrap_or("mend that, and convert it again".into());
         let language = if is_json { "JSON" } else { "YAML" };
-        Error::usage(format!("cannot read {name} as {language}: {}", one_line(&cause, 300))).hint(syntax_hint(&text))
+        Error::usage(format!("cannot read {name} as {language}: {}", one_line(&cause, 300))).hint(hint)
     })?;
     Ok(if let Value::Table(keys) = node.value { keys } else { Table::default() })
-}
-
-/// The usual reasons why a file that looks right does not parse.
-fn syntax_hint(text: &str) -> &'static str {
-    if text.contains("<%") {
-        "ERB is not evaluated; convert what `erb` prints for the file"
-    } else if text.lines().any(|line| line.starts_with("```")) {
-        "it has a Markdown code fence; remove that"
-    } else if text.contains('\u{a0}') {
-        "it has a non-breaking space; type a plain one in its place"
-    } else if text.contains("\n\t") && !text.starts_with('{') {
-        "YAML does not allow tabs in indentation; use spaces"
-    } else {
-        "mend that, and convert it again"
-    }
 }
 
 /// The error completes a sentence about the file.

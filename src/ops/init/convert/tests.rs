@@ -109,12 +109,11 @@ fn names_become_valid_and_distinct() {
 #[test]
 fn what_is_left_out_is_noted_with_its_line_in_the_manifest_too() {
     let result = converted(
-        "name: x\non_project_start: |\n  a\n  [b]\nroot: one\nroot: two\nwindows:\n- a:\n    synchronize: after\n\
+        "name: x\non_project_start: |\n  a\n  [b]\nroot: one\n\nwindows:\n- a:\n    synchronize: after\n\
          - b:\n  panes: [ls]\n- c:\n  - echo a: b\n- stray",
     );
     let expected = [
         "2 on_project_start: a [b]",
-        "5 root: one",
         "9 synchronize: after",
         "11 panes: [ls]",
         "13 {echo a: b}",
@@ -268,11 +267,13 @@ fn bad_input_is_refused_with_its_cause() {
         ("a.yml", "", "it has no `windows`"),
         ("a.yml", "name: x\nwindows:", "has no window"),
         ("a.yml", "name: x\nwindows:\n\t- a: b", "line 3"),
-        ("a.json", "{\"windows\": [],}", "as JSON: trailing comma at line 1"),
+        ("a.json", "{\n\"windows\": [}", "on line 2"),
         ("a.yml", "windows: [{name: a, panes: [b]}]", "teamocil"),
         ("a.yml", "agents: {}\nwindows: {}", "a manifest already"),
         ("a.yml", &"#".repeat(MAX_SOURCE + 1), "over the limit"),
-        ("a.yml", &"[".repeat(2000), "nested too deeply"),
+        ("a.yml", &"[".repeat(2000), "over the limit"),
+        ("a.json", &"[".repeat(200_000), "as JSON"),
+        ("a.yml", "windows: [{a: b}]\nwindows: [{c: d}]", "line 2: duplicate key `windows`"),
         ("a.yml", &bomb, "cannot read"),
         ("a.yml", &format!("windows: [{}]", "{a: }, ".repeat(1001)), "1001 panes"),
     ] {
