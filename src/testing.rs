@@ -15,7 +15,13 @@ pub fn seeded(cases: u32) -> Config {
 }
 
 pub fn team(toml: &str) -> Team {
-    Memory(&[("team.toml", toml.as_bytes())])
+    team_of_files(&[("team.toml", toml.as_bytes())])
+}
+
+/// The first file is the manifest.
+pub fn team_of_files(files: &[(&str, &[u8])]) -> Team {
+    let toml = String::from_utf8_lossy(files[0].1);
+    Memory(files)
         .resolve()
         .unwrap_or_else(|error| panic!("{}\n{toml}", error.detail.map_or(error.message, |detail| detail.text)))
         .team("")

@@ -53,8 +53,8 @@ pub trait Computer {
 
     fn is_folder(&self, path: &Path) -> bool;
 
-    /// Whether git ignores the file.
-    fn is_ignored(&self, path: &Path) -> bool;
+    /// Those of the files under `folder` that git ignores.
+    fn ignored(&self, folder: &Path, files: &[&Path]) -> Vec<PathBuf>;
 
     fn has_program(&self, search: &ProgramSearch<'_>) -> bool;
 

@@ -38,8 +38,8 @@ impl Computer for Memory<'_> {
         self.0.iter().any(|(name, _)| Path::new("/app").join(name).ancestors().skip(1).any(|folder| folder == path))
     }
 
-    fn is_ignored(&self, _path: &Path) -> bool {
-        false
+    fn ignored(&self, _folder: &Path, _files: &[&Path]) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     fn has_program(&self, search: &ProgramSearch<'_>) -> bool {

@@ -35,10 +35,14 @@ fn git(folder: &Path, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
     }
 }
 
-/// Whether git ignores the file. It never ignores one that it tracks.
-pub fn is_ignored(path: &Path) -> bool {
-    let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
-    git(folder, &["check-ignore", "--quiet", "--", &name.to_string_lossy()], b"").is_ok()
+/// Those of the files under `folder` that git ignores. It never ignores one that it tracks.
+pub fn ignored(folder: &Path, files: &[&Path]) -> Vec<PathBuf> {
+    // The `./` keeps a name that starts with a colon from being read as a pattern.
+    let inside = files.iter().filter_map(|file| file.strip_prefix(folder).ok());
+    let input: Vec<u8> = inside.flat_map(|name| [b"./", name.as_os_str().as_bytes(), b"\0"].concat()).collect();
+    let names = git(folder, &["check-ignore", "-z", "--stdin"], &input).unwrap_or_default();
+    let names = names.split(|&byte| byte == 0).filter_map(|name| name.strip_prefix(b"./"));
+    names.map(|name| folder.join(OsStr::from_bytes(name))).collect()
 }
 
 impl Revision {
@@ -65,6 +69,7 @@ impl Revision {
     /// Whether the file is in the repository, and so has a version in this revision.
     pub fn covers(&self, path: &Path) -> bool {
         normalize(path).starts_with(&self.top)
+            && path.canonicalize().ok().is_none_or(|real| real.starts_with(&self.top))
     }
 
     /// The submodule that holds `path`, at the commit that this revision has for it.

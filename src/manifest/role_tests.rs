@@ -75,7 +75,7 @@ fn false_and_an_empty_value_unset_an_inherited_key() {
         let unset: String = keys.split(' ').map(|key| format!("{key} = {value}\n")).collect();
         assert_eq!(
             team(&format!("{role}[agents.a]\nrole = 'r'\n{unset}")).agents,
-            team("[agents.a]\nkind = 'claude'").agents,
+            team("roles.r.kind = 'claude'\nagents.a.role = 'r'").agents,
             "{value}"
         );
     }
@@ -130,6 +130,10 @@ fn each_mistake_is_refused_by_its_cause() {
         ("count = '{{ vars.n }}'", "unknown variable `vars.n`"),
         ("count = '{{ vars.n }}'\n[vars]\nn = 'two'", "`count` comes to `two`"),
         ("count = '{{ vars.n }}'\n[vars]\nn = 4000000000", "over the limit of 1,000 agents"),
+        (
+            "reports_to = 'b'\n[agents.b]\nkind = 'claude'\nworktree = true\n[queue]\nworkers = 'b'",
+            "`b` works for the queue",
+        ),
         ("reports_to = 'b'\n[agents.b]\ncommand = 'x'", "`b` is a plain process"),
         ("reports_to = 'b'\n[agents.b]\nkind = 'claude'\nreports_to = 'a'", "`reports_to` forms a cycle: a -> b -> a"),
         ("[agents.b]\ncommand = 'x'\ndeny = 'rm'", "`deny` needs a `kind`"),

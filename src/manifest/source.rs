@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 /// Where a manifest and the files that it names come from: the disk, a git revision, or memory.
@@ -48,6 +49,10 @@ impl Files for Disk {
 
     fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
+        // Opening a named pipe, as a password manager serves an env file, waits for its writer.
+        if most == 0 && path.metadata()?.file_type().is_fifo() {
+            return Ok(bytes);
+        }
         File::open(path)?.take(most as u64).read_to_end(&mut bytes)?;
         Ok(bytes)
     }

@@ -35,8 +35,8 @@ impl Computer for ThisComputer {
         path.is_dir()
     }
 
-    fn is_ignored(&self, path: &Path) -> bool {
-        revision::is_ignored(path)
+    fn ignored(&self, folder: &Path, files: &[&Path]) -> Vec<PathBuf> {
+        revision::ignored(folder, files)
     }
 
     fn has_program(&self, search: &ProgramSearch<'_>) -> bool {

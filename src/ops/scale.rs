@@ -43,6 +43,9 @@ fn check(team: &Team, group: &str, count: u32) -> Result<()> {
     } else if !groups.contains(group) {
         let error = Error::usage(format!("team {} has no agent `{group}`", team.name));
         Err(suggestion(group, groups).into_iter().fold(error, Error::hint))
+    } else if count > 1 && team.agents.get(group).is_some_and(|agent| agent.spec.worktree.as_deref() == Some(group)) {
+        let cause = format!("{group} has no `count`, so its first copy would start anew in another worktree");
+        Err(Error::usage(cause).hint(format!("merge its work, then add `count = {count}` to [agents.{group}]")))
     } else if count as usize > MAX_AGENTS {
         Err(Error::usage(format!("{count} copies are over the limit of 1,000 agents")).hint("ask for fewer"))
     } else {

@@ -120,6 +120,7 @@ fn agent_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
         }
         // It is stopped, and gets these when it is started.
         if !launched.contains(name) {
+            changes.extend(Change::shown("role", before.role.clone(), agent.role.clone()));
             changes.extend(agent.spec.changes_from(&before.spec));
         }
         if !delivered.contains(name) {

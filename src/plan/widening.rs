@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use crate::base::names::AgentName;
@@ -11,13 +11,12 @@ use crate::base::shell;
 use crate::base::text::list;
 use crate::model::secrets::variables::is_marked_secret;
 use crate::model::team::change::paired;
-use crate::model::team::role::{SKILL_FILE, Skill};
 use crate::model::team::spec::{Permissions, Spec};
 use crate::model::team::{Agent, Team};
 
 /// The keys of a kind that only say how to read and stop its program.
 const HARMLESS_KIND_KEYS: &str = "inherit lines ready busy blocked receipt input decoration login_error gone title_busy \
-    title_blocked enter_delay enter_retry ready_delay trailer exit model probe probe_env effort instructions";
+    title_blocked enter_delay enter_retry ready_delay trailer exit probe probe_env";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Widening {
@@ -31,19 +30,43 @@ pub struct Widening {
 pub fn widenings(old: Option<&Team>, new: &Team) -> Vec<Widening> {
     let mut all: IndexMap<(&'static str, String), Vec<AgentName>> = IndexMap::new();
     let common = LazyCell::new(|| old.map(variables_of_all).unwrap_or_default());
+    let removed = LazyCell::new(|| {
+        let agents = old.into_iter().flat_map(|old| &old.agents);
+        let removed = agents.filter(|(name, agent)| earlier(new, name, agent).is_none());
+        removed.map(|(_, agent)| &agent.spec).collect::<Vec<_>>()
+    });
     for (name, agent) in new.agents.iter().filter(|(_, agent)| !agent.is_view()) {
         let before = old.and_then(|old| earlier(old, name, agent));
         let from = before.map_or(&*common, |before| &before.spec);
         let mut found = of_commands(from, &agent.spec);
-        found.extend(of_tools((old, from), (new, &agent.spec)));
+        found.extend(of_tools(from, &agent.spec));
+        found.extend(of_variables(from, before, agent));
         found.extend(of_reach(from, &agent.spec));
+        if before.is_none() && agent.spec.kind.is_some() {
+            // It may be one of those under another name.
+            let lost = removed.iter().flat_map(|removed| of_commands(removed, &agent.spec));
+            found.extend(lost.filter(|(key, _)| ["deny", "sandbox"].contains(key)).collect::<IndexSet<_>>());
+        }
         if agent.conduct.trust && before.is_none_or(|before| !before.conduct.trust) {
             found.push(("trust", "trusts its folder, whose settings and hooks then count".into()));
         }
         found.extend(of_program((old, from), (new, &agent.spec)));
         found.into_iter().for_each(|widening| all.entry(widening).or_default().push(name.clone()));
     }
+    for name in old.into_iter().flat_map(|old| edited_without_copy(old, new)) {
+        let text = "is not there now, so its edit is not judged, and `scale` can start it".to_owned();
+        all.entry(("count", text)).or_default().push(name);
+    }
     all.into_iter().map(|((key, text), agents)| Widening { agents, key, text }).collect()
+}
+
+/// The groups that stay turned off, and the tables of copies that are not there, whose keys are new or changed.
+fn edited_without_copy<'a>(old: &'a Team, new: &'a Team) -> impl Iterator<Item = AgentName> {
+    let groups = paired(&old.turned_off, &new.turned_off).filter(|(_, from, to)| from.zip(*to).is_some() && from != to);
+    let copies = paired(&old.definitions, &new.definitions)
+        .filter(|(_, from, to)| to.is_some_and(Option::is_some) && *from != Some(&None) && from != to)
+        .filter_map(|(key, ..)| key.strip_prefix("agents."));
+    groups.map(|(name, ..)| name.as_str()).chain(copies).filter_map(AgentName::parse)
 }
 
 fn variables_of_all(team: &Team) -> Spec {
@@ -92,7 +115,7 @@ fn of_commands(old: &Spec, new: &Spec) -> Found {
     found
 }
 
-fn of_tools((old_team, old): (Option<&Team>, &Spec), (new_team, new): (&Team, &Spec)) -> Found {
+fn of_tools(old: &Spec, new: &Spec) -> Found {
     let mut found = Found::new();
     for (name, from, to) in paired(&old.role.mcp, &new.role.mcp) {
         match (from, to) {
@@ -104,48 +127,47 @@ fn of_tools((old_team, old): (Option<&Team>, &Spec), (new_team, new): (&Team, &S
         }
     }
     for (name, from, to) in paired(&old.role.skills, &new.role.skills) {
-        let granted = |team: Option<&Team>, skill: Option<&Skill>| grants(team?, skill?);
-        if granted(Some(new_team), to).is_some_and(|now| granted(old_team, from) != Some(now)) {
+        let [from, to] = [from, to].map(|skill| skill?.grants.as_ref());
+        if to.is_some() && from != to {
             found.push(("skills", format!("gets the skill {name}, whose front matter allows tools or has hooks")));
         }
     }
     found
 }
 
-/// The lines of the skill's front matter under `allowed-tools` and `hooks`, if it has any.
-fn grants(team: &Team, skill: &Skill) -> Option<String> {
-    let text = team.contents.get(skill.files.get(SKILL_FILE)?)?.text()?;
-    let (mut lines, mut is_grant) = (String::new(), false);
-    for line in text.lines().skip(1).take_while(|line| line.trim_end() != "---") {
-        if !line.is_empty() && !line.starts_with([' ', '\t', '-', '#']) {
-            is_grant =
-                ["allowed-tools", "hooks"].iter().any(|key| line.trim_start_matches(['"', '\'']).starts_with(key));
-        }
-        lines.extend(is_grant.then_some(line));
-    }
-    Some(lines).filter(|lines| !lines.is_empty())
-}
-
-/// What it can read and where it works.
-fn of_reach(old: &Spec, new: &Spec) -> Found {
+fn of_variables(old: &Spec, before: Option<&Agent>, agent: &Agent) -> Found {
     let mut found = Found::new();
-    let files = new.env_file.iter().filter(|file| !old.env_file.contains(file));
+    let files = agent.spec.env_file.iter().filter(|file| !old.env_file.contains(file));
     found.extend(files.map(|file| ("env_file", format!("gets the variables in {file}"))));
     let known = old.hidden_keys();
-    for key in new.hidden_keys().into_keys().filter(|key| !known.contains_key(key)) {
+    for (key, _) in agent.spec.hidden_keys().into_iter().filter(|(key, hash)| known.get(key) != Some(hash)) {
         let from = if key.starts_with("mcp.") { "mcp" } else { "env" };
-        let is_secret = is_marked_secret(key.rsplit('.').next().unwrap_or(&key), "");
-        found.extend(is_secret.then(|| (from, format!("gets the secret {key}"))));
+        let is_new = |pair: &&(String, String)| before.is_none_or(|before| !before.passed.contains(pair));
+        let names: Vec<&String> =
+            agent.passed.iter().filter(|pair| pair.0 == key).filter(is_new).map(|pair| &pair.1).collect();
+        if !names.is_empty() {
+            found.push((from, format!("gets the value of {} as {key}", list(names))));
+        } else if !known.contains_key(&key) && is_marked_secret(key.rsplit('.').next().unwrap_or(&key), "") {
+            found.push((from, format!("gets the secret {key}")));
+        }
+    }
+    found
+}
+
+/// Where it works.
+fn of_reach(old: &Spec, new: &Spec) -> Found {
+    let mut found = Found::new();
+    if old.role.sandbox && new.role.sandbox && old.cwd != new.cwd {
+        found.push((
+            "cwd",
+            format!("has its sandbox in another folder: {}", if new.cwd.is_empty() { "." } else { &new.cwd }),
+        ));
     }
     if old.worktree.is_some() && new.worktree.is_none() {
         found.push(("worktree", "works in the checkout itself, with no worktree".into()));
     }
     if old.host.is_some() && old.host != new.host {
         found.push(("host", format!("runs on {}", new.host.as_deref().unwrap_or("this machine"))));
-    }
-    let added: Vec<&String> = new.args.iter().filter(|word| !old.args.contains(word)).collect();
-    if new.kind.is_some() && !added.is_empty() {
-        found.push(("args", format!("gets arguments that may allow anything: {}", shell::join(&added))));
     }
     found
 }
@@ -154,8 +176,22 @@ fn of_reach(old: &Spec, new: &Spec) -> Found {
 fn of_program((old_team, old): (Option<&Team>, &Spec), (new_team, new): (&Team, &Spec)) -> Found {
     let Some(name) = &new.kind else { return Found::new() };
     let mut found = Found::new();
-    if let Some(command) = new.command.as_ref().filter(|_| old.command != new.command) {
-        found.push(("command", format!("is started by a command that may allow anything: {command}")));
+    let added: Vec<&String> = new.args.iter().filter(|word| !old.args.contains(word)).collect();
+    if !added.is_empty() {
+        found.push(("args", format!("gets arguments that may allow anything: {}", shell::join(&added))));
+    } else if old.args != new.args {
+        found.push((
+            "args",
+            format!("no longer has these arguments, which may have limited it: {}", shell::join(&old.args)),
+        ));
+    }
+    match (&old.command, &new.command) {
+        (from, to) if from == to => {}
+        (_, Some(to)) => found.push(("command", format!("is started by a command that may allow anything: {to}"))),
+        (from, None) => found.extend(from.iter().map(|from| ("command", format!("is no longer started by {from}")))),
+    }
+    if let Some(from) = old.kind.as_ref().filter(|from| *from != name) {
+        found.push(("kind", format!("is {name} in place of {from}, with that kind's flags and settings")));
     }
     let [from, to]: [BTreeMap<String, Value>; 2] = [old_team, Some(new_team)]
         .map(|team| json!(team.and_then(|team| team.kinds.get(name))))
@@ -172,7 +208,7 @@ fn of_program((old_team, old): (Option<&Team>, &Spec), (new_team, new): (&Team, 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::team;
+    use crate::testing::{team, team_of_files};
 
     fn widened(old: &str, new: &str) -> Vec<String> {
         let [old, new] =
@@ -192,14 +228,52 @@ mod tests {
             ("", "mcp = ['db']", "gets the MCP server db: [db]"),
             ("", "trust = true", "trusts its folder, whose settings and hooks then count"),
             ("", "env_file = '.env'", "gets the variables in .env"),
-            ("", "env.GH_TOKEN = '{{ env.T }}'", "gets the secret env.GH_TOKEN"),
+            ("", "env.GH_TOKEN = 'typed'", "gets the secret env.GH_TOKEN"),
+            ("", "env.X = 'a {{ env.T }}'", "gets the value of T as env.X"),
             ("worktree = true", "", "works in the checkout itself, with no worktree"),
-            ("", "args = ['--yolo']", "gets arguments that may allow anything: --yolo"),
-            ("", "command = 'claude --yolo'", "is started by a command that may allow anything: claude --yolo"),
         ] {
             assert_eq!(widened(old, new), [text]);
             assert_eq!(widened(new, old), [""; 0], "{new} -> {old}");
         }
+    }
+
+    #[test]
+    fn what_cannot_be_judged_is_called_out_either_way() {
+        for (old, new, text) in [
+            ("", "args = ['--yolo']", "gets arguments that may allow anything: --yolo"),
+            (
+                "args = ['-a', '-b']",
+                "args = ['-b', '-a']",
+                "no longer has these arguments, which may have limited it: -a -b",
+            ),
+            ("", "command = 'claude --yolo'", "is started by a command that may allow anything: claude --yolo"),
+            ("env.X = '{{ env.READ }}'", "env.X = '{{ env.ADMIN }}'", "gets the value of ADMIN as env.X"),
+            ("sandbox = true\ncwd = 'docs'", "sandbox = true\ncwd = '~'", "has its sandbox in another folder: ~"),
+            (
+                "count = 0",
+                "count = 0\nallow = 'ls'",
+                "is not there now, so its edit is not judged, and `scale` can start it",
+            ),
+        ] {
+            assert_eq!(widened(old, new), [text]);
+            assert_eq!(widened(new, old).len(), 1, "{new} -> {old}");
+        }
+    }
+
+    #[test]
+    fn another_name_kind_or_spelling_hides_nothing() {
+        let texts =
+            |old: &Team, new: &Team| widenings(Some(old), new).into_iter().map(|it| it.text).collect::<Vec<_>>();
+        let old = team("[agents.a]\nkind = 'claude'\nsandbox = true");
+        assert_eq!(texts(&old, &team("[agents.b]\nkind = 'claude'")), ["leaves its sandbox"]);
+        let other = team("[agents.a]\nkind = 'codex'\nsandbox = true");
+        assert_eq!(texts(&old, &other), ["is codex in place of claude, with that kind's flags and settings"]);
+        let files: [(&str, &[u8]); 2] = [
+            ("team.toml", b"[agents.a]\nkind = 'claude'\nsandbox = true\nskills = 's'"),
+            ("s/SKILL.md", b"---\n{name: s, description: d, allowed-tools: Bash}\n---\nBody"),
+        ];
+        let with_skill = team_of_files(&files);
+        assert_eq!(texts(&old, &with_skill), ["gets the skill s, whose front matter allows tools or has hooks"]);
     }
 
     #[test]

@@ -2,9 +2,10 @@
 
 use super::content_diffs::ContentDiffs;
 use crate::base::diff::diff;
-use crate::base::names::AgentName;
+use crate::base::names::{AgentName, split_copy};
 use crate::base::text::{list, list_paths, one_line};
 use crate::model::pane::Helper;
+use crate::model::team::Agent;
 use crate::model::team::change::Change;
 use crate::model::team::queue::Task;
 use crate::ops::apply::Proposal;
@@ -69,6 +70,14 @@ impl Row {
     }
 }
 
+/// Whether `scale` has removed this copy: of its own group, or of a server that follows another.
+fn is_scaled_down(agent: &AgentName, proposal: &Proposal) -> bool {
+    let Proposal { team, overrides, .. } = proposal;
+    let is_declared = |group: &str| !team.named(group).is_empty() || team.turned_off.contains_key(group);
+    overrides.scale.keys().any(|group| is_copy_or_self(agent, group))
+        || (!overrides.scale.is_empty() && split_copy(agent).is_some_and(|(group, _)| is_declared(group)))
+}
+
 pub fn rows(proposal: &Proposal) -> Vec<Row> {
     let mut diffs = ContentDiffs::new(proposal);
     let row = |action: &Action| match action {
@@ -81,9 +90,7 @@ pub fn rows(proposal: &Proposal) -> Vec<Row> {
                 match (action.why, proposal.team.agents.get(&action.agent).and_then(|agent| agent.follows.as_ref())) {
                     (Why::Phase, Some(traced)) => format!("it closes with {traced}"),
                     (Why::Phase, None) => format!("not in phase {}", list(&proposal.plan.phase)),
-                    _ if proposal.overrides.scale.keys().any(|group| is_copy_or_self(&action.agent, group)) => {
-                        "scaled down".to_owned()
-                    }
+                    _ if is_scaled_down(&action.agent, proposal) => "scaled down".to_owned(),
                     _ if is_off => "turned off".to_owned(),
                     _ => why,
                 };
@@ -180,11 +187,14 @@ fn wait(wait: &Option<Wait>) -> Option<String> {
 }
 
 fn launch(action: &Launch, proposal: &Proposal) -> Row {
-    let spec = proposal.team.agents.get(&action.agent).map(|agent| agent.spec.clone()).unwrap_or_default();
+    let agent = proposal.team.agents.get(&action.agent);
+    let spec = agent.map(|agent| agent.spec.clone()).unwrap_or_default();
+    let role = agent.and_then(|agent| agent.role.as_ref());
     let what = match (&spec.kind, &spec.command) {
         (Some(kind), _) => kind.clone(),
         (None, command) => one_line(&command.as_ref().map(ToString::to_string).unwrap_or_default(), 80),
     };
+    let what = role.iter().fold(what, |what, role| format!("{what} as {role}"));
     let base = one_line(proposal.team.worktree.base(), 100);
     let in_worktree = spec.worktree.as_ref().map(|worktree| {
         let branch = proposal.branches.get(worktree).cloned();
@@ -196,13 +206,22 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         .pane
         .is_none()
         .then(|| format!("{what}, in window {}{}", list(&action.window), location.unwrap_or_default()));
+    let changes = match &action.cause {
+        Cause::Edited(changes) => {
+            let before = proposal.stored.as_ref().and_then(|stored| stored.agents.get(&action.agent));
+            let renamed = before.and_then(|before| Change::shown("role", before.role.clone(), role.cloned()));
+            renamed.into_iter().chain(changes.iter().cloned()).collect()
+        }
+        Cause::New => agent.map(first_keys).unwrap_or_default(),
+        _ => Vec::new(),
+    };
     let cause = match &action.cause {
         Cause::New | Cause::Asked if action.pane.is_none() => None,
         Cause::New | Cause::Asked => Some("as asked".to_owned()),
         Cause::PaneGone => Some("its pane is gone".to_owned()),
         Cause::WorktreeGone => Some("its worktree is gone".to_owned()),
-        Cause::Edited(changes) if changes.is_empty() => Some("how it is launched has changed".to_owned()),
-        Cause::Edited(changes) => Some(list(changes)),
+        Cause::Edited(_) if changes.is_empty() => Some("how it is launched has changed".to_owned()),
+        Cause::Edited(_) => Some(list(&changes)),
         Cause::Ended(ending) => Some(format!("it {ending}")),
         Cause::Unfinished => Some("an earlier start or stop was cut short".to_owned()),
         Cause::Task => Some("for its next task".to_owned()),
@@ -220,15 +239,6 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
     };
     let reason: Vec<String> =
         [place, cause, opening.map(str::to_owned), wait(&action.wait)].into_iter().flatten().collect();
-    let changes = match &action.cause {
-        Cause::Edited(changes) => changes.clone(),
-        Cause::New => {
-            let trust =
-                proposal.team.agents.get(&action.agent).filter(|agent| agent.conduct.trust).map(|_| "true".to_owned());
-            spec.changes_from(&Default::default()).into_iter().chain(Change::shown("trust", None, trust)).collect()
-        }
-        _ => Vec::new(),
-    };
     Row {
         changes,
         resumes: opening.map(|_| matches!(action.opening, Opening::Resume(_))),
@@ -239,6 +249,17 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
             reason.join("; "),
         )
     }
+}
+
+/// What a new agent is started with.
+fn first_keys(Agent { role, spec, conduct, .. }: &Agent) -> Vec<Change> {
+    let others = [
+        ("trust", conduct.trust.then(|| "true".to_owned())),
+        ("role", role.clone()),
+        ("reports_to", Some(list(&conduct.reports_to)).filter(|leads| !leads.is_empty())),
+    ];
+    let others = others.into_iter().filter_map(|(key, value)| Change::shown(key, None, value));
+    spec.changes_from(&Default::default()).into_iter().chain(others).collect()
 }
 
 fn deliver(action: &Deliver, proposal: &Proposal) -> Row {

@@ -1,7 +1,9 @@
 //! Runs the user's commands around a landing, and makes the worktree that `[merge] check` runs in.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Command as Process;
 use std::time::{Duration, Instant};
@@ -18,8 +20,8 @@ use crate::base::os_text::StoredPath;
 use crate::base::time::show_duration;
 use crate::model::process::Family;
 use crate::model::secrets::{Redacted, Secrets};
+use crate::model::team::Team;
 use crate::model::team::spec::Command;
-use crate::model::team::{Team, Worktrees};
 use crate::store::TeamDir;
 use crate::store::environment::{Variables, quote_output};
 use crate::sys::process::launch::LAUNCH_VARIABLE;
@@ -132,11 +134,13 @@ impl Runner<'_> {
         dir: &TeamDir,
         of: &Worktree,
         commit: &str,
-        settings: &Worktrees,
+        team: &Team,
         checks: &[&Command],
     ) -> Result<Option<(usize, Failure)>> {
         remove_worktree(dir)?;
         self.variables.insert(LAUNCH_VARIABLE.into(), marker(dir).into());
+        self.variables.extend(spare_ports(team)?);
+        let settings = &team.worktree;
         let worktree = Worktree {
             path: StoredPath(dir.path().join(FOLDER)),
             repository: of.repository.clone(),
@@ -166,6 +170,21 @@ impl Runner<'_> {
         let result = run();
         remove_worktree(dir).and(result)
     }
+}
+
+/// A free port for each name that the team's worktrees have. An agent's own may be in use by its server.
+fn spare_ports(team: &Team) -> Result<Variables> {
+    let specs = team.agents.values().map(|agent| &agent.spec).filter(|spec| spec.worktree.is_some());
+    let names: BTreeSet<&String> = specs.flat_map(|spec| spec.ports.keys()).collect();
+    // Each is held until all are chosen, so that no two are the same.
+    let (mut ports, mut held) = (Variables::new(), Vec::new());
+    for name in names {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context(|| "find a free port".into())?;
+        let address = listener.local_addr().context(|| "find a free port".into())?;
+        ports.insert(name.into(), address.port().to_string().into());
+        held.push(listener);
+    }
+    Ok(ports)
 }
 
 /// Ends what a check has left running, and removes its worktree. The caller holds the landing lock.

@@ -9,6 +9,7 @@ use super::files;
 use super::git::{Git, fields, path};
 use super::history::GITLINK;
 use crate::base::error::Result;
+use crate::base::placeholders::is_placeholder;
 
 /// One line of `git status`.
 #[derive(Clone)]
@@ -65,6 +66,7 @@ impl Change {
 }
 
 impl Git<'_> {
+    /// The placeholders of a sandbox are nobody's work, and are left out.
     pub fn status(self) -> Result<Vec<Change>> {
         let rows =
             self.call("status --porcelain -z --no-renames --untracked-files=all --ignore-submodules=dirty").bytes()?;
@@ -72,7 +74,8 @@ impl Git<'_> {
             [staged, unstaged, b' ', ref name @ ..] => Some(Change { path: path(name), staged, unstaged }),
             _ => None,
         };
-        Ok(fields(&rows).filter_map(change).collect())
+        let is_work = |change: &Change| !change.is_untracked() || !is_placeholder(&self.folder.join(&change.path));
+        Ok(fields(&rows).filter_map(change).filter(is_work).collect())
     }
 
     pub fn index(self) -> Result<Vec<IndexEntry>> {

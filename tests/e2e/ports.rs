@@ -63,4 +63,20 @@ fn each_worker_has_a_server_in_its_worktree_on_its_own_port() {
     world.finish("worker-2", "echo 2 >two");
     world.ok("merge worker-2");
     assert_eq!(world.read("two"), "2\n");
+    assert!(!world.ok("scale worker=2").says("dev-3").out.contains("no longer"));
+}
+
+#[test]
+fn a_setup_has_its_worktrees_port_and_a_check_has_another() {
+    let world = repository(
+        "worktree.setup = 'echo $PORT >>$HOME/ports'\nmerge.check = 'test -n \"$PORT\"'\n\
+         [agents.a]\nkind = 'bot'\nworktree = true\nports = ['PORT']",
+    );
+    world.ok("apply");
+    world.ok("discard a");
+    world.finish("a", "echo 1 >one");
+    world.ok("merge");
+    let seen: Vec<u64> = world.read("../home/ports").lines().map(|line| line.parse().unwrap()).collect();
+    let own = ports_of(&world, "app")[0];
+    assert!(seen.len() == 3 && seen[..2] == [own, own] && seen[2] != own, "{seen:?}");
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::real::{await_all, turns};
 use crate::support::lab::{KINDS, trio};
 use crate::support::repository::{git, tree};
-use crate::support::{World, files_under};
+use crate::support::{World, files_under, wait_until};
 
 const MCP_SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/mock_mcp.py");
 
@@ -157,6 +157,9 @@ fn a_servers_tool_is_called_with_its_secret_which_is_in_no_file_or_argument() {
         assert_eq!(calls, vec![json!({"server": server, "token": token, "words": words}); 3]);
     }
     assert!(!world.in_checkout("ps -eww -o args").contains("hunter2"));
+    for file in files_under(&world.home.join(".codex")) {
+        assert!(!String::from_utf8_lossy(&fs::read(&file).unwrap_or_default()).contains("hunter2"), "{file:?}");
+    }
     for file in files_under(&world.state().join("teams/app/launches")) {
         let is_generated = file.canonicalize().unwrap().starts_with(world.state());
         assert!(!is_generated || !String::from_utf8_lossy(&fs::read(&file).unwrap()).contains("hunter2"), "{file:?}");
@@ -183,13 +186,14 @@ fn an_allowed_command_runs_unasked_and_a_denied_one_never() {
         run_unasked(&world, line);
         assert_eq!(world.read("stamps"), "ok\n".repeat(3), "{line}");
     }
-    for line in ["./stamp ok && ./stamp okay", "./stamp ok > written"] {
+    for line in ["./stamp ok 2>&1 && ./stamp okay", "./stamp ok > written", "./stamp ok 2>&1 > written"] {
         send_command(&world, line);
         for kind in KINDS {
             world.ok(&format!("answer {} --deny", world.await_item(kind, line).0));
         }
     }
-    assert_eq!(world.read("stamps"), "ok\n".repeat(3));
+    run_unasked(&world, "./stamp ok 2>&1");
+    assert_eq!(world.read("stamps"), "ok\n".repeat(6));
 }
 
 #[test]
@@ -218,6 +222,12 @@ fn a_sandboxed_agent_commits_in_its_worktree_and_writes_nowhere_else() {
         assert_eq!(git(&world, &tree(&world, kind), "status --porcelain"), "", "{kind}");
     }
     assert_eq!(outside.map(|file| file.exists()), [false; 3]);
+
+    world.ok(r#"send claude 'TOOL: Bash {"command": "sleep 100", "run_in_background": true}' --reply --timeout 40s"#);
+    wait_until("the placeholders are there", || tree(&world, "claude").join(".bashrc").exists());
+    world.ok(r#"send claude 'TOOL: done {"text": "again"}' --reply --timeout 40s"#);
+    world.ok("merge claude");
+    assert_eq!(git(&world, &world.dir, "ls-files made .bashrc .mcp.json .claude"), "made");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::support::host::Host;
-use crate::support::repository::repository;
+use crate::support::repository::{repository, tree};
 use crate::support::{ENSEMBLE, World, files_under, signal, wait_until};
 
 const ROLES: &str = "[mcp.db]\ncommand = ['db']\nenv.TOKEN = '{{ env.DB_TOKEN }}'\n\
@@ -72,7 +72,8 @@ fn each_edit_shows_in_every_plan_and_restarts_only_its_agents_with_their_convers
     replace(&world, "roles/all.toml", "reviewer", "reader");
     world.edit("reviewer", "reader");
     replace(&world, "roles/all.toml", "'one'", "'two'");
-    assert_eq!(world.plan(), ["update roles.spare (unused)"]);
+    assert_eq!(world.plan(), ["update critic-1", "update critic-2", "update roles.spare (unused)"]);
+    world.ok("plan").says("role: reviewer -> reader");
 }
 
 #[test]
@@ -107,7 +108,7 @@ fn an_agent_on_a_host_gets_its_role_and_reports_to_its_lead_here() {
 #[test]
 fn a_servers_secret_is_in_no_argument_plan_or_file_but_the_private_one() {
     let mut world = shared();
-    world.ok("apply");
+    world.ok("apply").says("bot as reviewer").says("the program `db` of the MCP server db was not found");
     world.set("DB_TOKEN", &format!("{SECRET}-anew"));
     let plan = world.ok("plan --out ../plan.json").says("mcp.db.env.TOKEN changed");
     assert!(!plan.out.contains(SECRET));
@@ -178,6 +179,37 @@ fn a_file_that_git_ignores_restarts_its_agent_and_is_never_shown() {
     world.write("data/key.json", "second-private");
     assert!(!world.ok("plan").says("files.data/key.json changed").out.contains("private"));
     world.ok("plan --against HEAD").says("No changes");
+}
+
+#[test]
+fn a_skills_private_files_are_no_part_of_it() {
+    let world = shared();
+    world.in_checkout("echo creds.json >>.gitignore; git add .; git commit -qm ignore");
+    world.ok("apply");
+    world.write("roles/review/creds.json", SECRET);
+    world.write("roles/review/prod.env", SECRET);
+    world.ok("plan").says("No changes");
+    world.ok("plan --against HEAD").says("No changes");
+    world.write("roles/review/notes.md", "More");
+    world.ok("plan").says("skills.review/notes.md added");
+}
+
+#[test]
+fn a_sandboxs_placeholders_are_not_work() {
+    let world = repository("[agents.a]\nkind = 'bot'\nworktree = true");
+    world.ok("apply");
+    world.finish("a", "mkdir .claude; touch .bashrc .claude/skills .profile; chmod 444 .bashrc .claude/skills");
+    world.ok("merge");
+    assert_eq!(world.in_checkout("git ls-files .bashrc .claude .profile").trim(), ".profile");
+    world.ok("down");
+    assert!(!tree(&world, "a").exists());
+}
+
+#[test]
+fn validate_does_not_open_an_env_file_that_is_a_pipe() {
+    let world = repository("[agents.a]\ncommand = 'true'\nenv_file = '.env'");
+    world.in_checkout("mkfifo .env");
+    world.ok("validate");
 }
 
 #[test]

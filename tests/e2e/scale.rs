@@ -68,3 +68,11 @@ fn a_worker_that_has_a_task_stays_though_it_is_between_turns() {
     world.await_task(&task, "landed");
     assert_eq!(world.landed_on(TARGET).len(), 2);
 }
+
+#[test]
+fn an_agent_without_a_count_is_not_moved_off_its_worktree() {
+    let world = repository("[agents.worker]\nkind = 'bot'\nworktree = true");
+    world.ok("apply");
+    world.run("scale worker=2").exits(2).says("add `count = 2`");
+    assert_eq!(running(&world), ["worker"]);
+}

@@ -57,4 +57,5 @@ fn the_skill_has_front_matter_and_comes_as_json_too() {
     let fields: serde_json::Value = serde_yaml::from_str(front_matter).unwrap();
     assert_eq!(fields, serde_json::json!({"name": "ensemble", "description": json["description"]}));
     assert_eq!((json["name"].as_str(), json["text"].as_str()), (Some("ensemble"), Some(skill.as_str())));
+    world.ok("skill --team crew").says("crew");
 }

@@ -1,5 +1,4 @@
-//! On Linux, Claude's sandbox mounts /dev/null on the names that it protects, also where there is no such file.
-//! `git add -A` fails on those, so the agent's git is told to ignore them.
+//! `git add -A` fails on the placeholders in Claude's sandbox, so the agent's git is told to ignore them.
 
 use std::ffi::OsStr;
 use std::io;
@@ -9,13 +8,7 @@ use std::process::{Command, Stdio};
 
 use crate::agents::setup::Setup;
 use crate::base::git;
-
-const IN_ITS_FOLDER: &str =
-    ".bash_profile .bashrc .gitconfig .gitmodules .idea .profile .ripgreprc .vscode .zprofile .zshrc";
-/// In its folder, and in each writable one above.
-const IN_EACH_FOLDER: &str = ".mcp.json .claude/.cc-writes .claude/agents .claude/commands .claude/hooks \
-    .claude/launch.json .claude/loop.md .claude/output-styles .claude/routines .claude/scheduled_tasks.json \
-    .claude/settings.json .claude/settings.local.json .claude/skills .claude/workflows";
+use crate::base::placeholders::{IN_EACH_FOLDER, IN_ITS_FOLDER};
 
 pub fn hide_from_git(setup: &mut Setup<'_>) -> io::Result<()> {
     let Some(top) = git::checkout(setup.cwd).worktree else { return Ok(()) };

@@ -76,6 +76,10 @@ pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
         entry["default_tools_approval_mode"] = "approve".into();
         settings.push(format!("mcp_servers.{name}={}", Value::try_from(entry).map_err(io::Error::other)?));
     }
+    if role.mcp.values().any(|server| !server.variables().1.is_empty()) {
+        // Codex would write all of its variables to a file that anybody can read.
+        settings.push("features.shell_snapshot=false".into());
+    }
     settings.extend(role.effort.map(|effort| format!("model_reasoning_effort={effort}")));
     let mut options = Vec::new();
     if role.sandbox {

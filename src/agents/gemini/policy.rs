@@ -28,8 +28,12 @@ pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
 fn rules(role: &Role) -> Vec<Value> {
     // A plan stays read-only. Under yolo, a rule would make it ask about redirections.
     let modes = ["default", "autoEdit"];
+    let joined =
+        |pattern| json!({"toolName": SHELL, "commandRegex": pattern, "allowRedirection": true, "modes": modes});
     let mut allowing: Vec<Value> =
-        role.allow.iter().map(|command| json!({"toolName": SHELL, "commandPrefix": command, "modes": modes})).collect();
+        role.allow.iter().flat_map(|command| with_joined_output(command)).map(joined).collect();
+    allowing
+        .extend(role.allow.iter().map(|command| json!({"toolName": SHELL, "commandPrefix": command, "modes": modes})));
     let servers = role.mcp.keys().map(String::as_str).chain(role.sandbox.then_some("ensemble"));
     allowing.extend(servers.map(|name| json!({"toolName": "*", "mcpName": name, "modes": modes})));
     allowing.extend(role.skills.keys().map(
@@ -43,6 +47,12 @@ fn rules(role: &Role) -> Vec<Value> {
         json!({"toolName": SHELL, "commandPrefix": command, "decision": "deny", "priority": 999, "denyMessage": message})
     });
     allowing.into_iter().chain(denying).collect()
+}
+
+/// Gemini asks about any redirection. These match the command, as JSON text, with `2>&1` as its only one.
+fn with_joined_output(command: &str) -> [String; 2] {
+    let (command, plain) = (regex::escape(command), r#"[^"<>\\]*"#);
+    [format!(r#"{command} {plain}2>&1""#), format!(r#"{command} {plain}2>&1 {plain}""#)]
 }
 
 /// The policies that Gemini would have read, had it not been given `--policy`.

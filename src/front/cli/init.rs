@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::console::{Console, print, print_json};
 use crate::base::error::{Exit, Result};
+use crate::base::names::TeamName;
 use crate::base::shell::quote;
 use crate::base::text::{count, list};
 use crate::manifest::find;
@@ -110,12 +111,14 @@ fn print_ending(written: &Written, edit: &str, command: &str) {
     ));
 }
 
-pub fn skill(console: &Console) -> Exit {
+pub fn skill(team: Option<&TeamName>, console: &Console) -> Exit {
     if console.json {
         let (name, description) = (skill::field("name"), skill::field("description"));
-        print_json(&json!({"format": JSON_FORMAT, "name": name, "description": description, "text": skill::TEXT}));
+        print_json(
+            &json!({"format": JSON_FORMAT, "name": name, "description": description, "text": skill::text(team)}),
+        );
     } else {
-        print(skill::TEXT.trim_end());
+        print(skill::text(team).trim_end());
     }
     Exit::Done
 }

@@ -93,7 +93,7 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         Command::Plan { plan, review } => apply::plan(&plan, &review, console),
         Command::Init { file, from: Some(source), .. } => init::from_file(file.as_deref(), &source, console),
         Command::Init { file, template, from: None } => init::from_template(file.as_deref(), &template, console),
-        Command::Skill => Ok(init::skill(console)),
+        Command::Skill { team } => Ok(init::skill(team.as_ref(), console)),
         Command::Validate { file, overrides } => {
             manifest::validate(file.as_deref(), &apply::from_flags(&overrides), console)
         }

@@ -273,7 +273,7 @@ impl GitJob<'_> {
         worktree.check_landable(&target, &candidate)?;
         let run = |commit: &str, checks: &[&Command]| match checks {
             [] => Ok(None),
-            _ => self.runner.for_commands().check(&ctx.dir, &worktree, commit, &team.worktree, checks),
+            _ => self.runner.for_commands().check(&ctx.dir, &worktree, commit, team, checks),
         };
         Ok(
             match (run(&candidate.commit, &checks.iter().flatten().collect::<Vec<_>>())?, &checks[0], passes_on_target)

@@ -87,6 +87,7 @@ pub fn start(ctx: &TeamContext, team: &Team, phase_progress: &PhaseProgress) -> 
         .args(check.argv())
         .current_dir(folder.as_deref().unwrap_or(team.folder()));
     process.env_clear().envs(env).env("ENSEMBLE_TEAM", &*team.name);
+    process.envs(spec.into_iter().flat_map(|spec| spec.port_variables()));
     marker::mark(&mut process, &ctx.dir.markers(), &format!("{}/check", ctx.info.id));
     let dir = ctx.dir.clone();
     write_private(&files.with_extension("out"), b"")?;

@@ -78,6 +78,7 @@ impl<'a> Resolver<'a> {
         let mut env = self.declared_env(layers, &env_files, &spec, scope);
         self.check_folder_and_program(layers, &spec, kind.map(|kind| &kind.1), &env.values);
         self.add_role(&mut spec, &mut env.values, layers, kind, scope);
+        self.check_server_programs(&spec, &env.values);
         let brief = kind.and_then(|(name, kind)| self.brief(layers, name, kind, scope));
         let conduct = Conduct {
             after: common.after.clone(),
@@ -85,7 +86,11 @@ impl<'a> Resolver<'a> {
             ..self.conduct(layers, kind.is_some(), scope)
         };
         let group = AgentName::parse(group).filter(|group| group != name);
-        self.team.agents.insert(name.clone(), Agent { group, spec, is_monitor: false, follows: None, brief, conduct });
+        let (role, passed) = (layers.role().cloned(), self.passed_variables(&spec, &env.values));
+        self.team.agents.insert(
+            name.clone(),
+            Agent { group, role, spec, passed, is_monitor: false, follows: None, brief, conduct },
+        );
         self.unexpanded.insert(name.clone(), env.unexpanded);
         env.values
     }

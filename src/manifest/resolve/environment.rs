@@ -1,12 +1,13 @@
 //! What an agent needs from this machine: its variables, its folder and its program.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 
 use super::files::Listed;
 use super::layers::{Layer, Layers};
 use super::text::Scope;
 use super::{Resolver, Scrutiny};
+use crate::base::template;
 use crate::base::text::one_line;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::env_file::{Finding, Variables};
@@ -14,6 +15,7 @@ use crate::manifest::source::{ReadError, read_text};
 use crate::manifest::tree::Node;
 use crate::manifest::{MAX_PROMPT, ProgramSearch, env_file};
 use crate::model::kind::Kind;
+use crate::model::team::role::McpServer;
 use crate::model::team::spec::{Command, Spec};
 
 impl<'a> Resolver<'a> {
@@ -44,6 +46,18 @@ impl<'a> Resolver<'a> {
             }
         }
         env
+    }
+
+    /// A review leaves `{{ env.NAME }}` as it is typed, so there the values say which variables they take.
+    pub fn passed_variables(&self, spec: &Spec, env: &BTreeMap<String, String>) -> BTreeSet<(String, String)> {
+        let mut passed = BTreeSet::new();
+        if self.inputs.scrutiny == Scrutiny::Review {
+            for (key, value) in (Spec { env: env.clone(), ..spec.clone() }).hidden_keys() {
+                let names = template::placeholders(value).filter_map(|(_, name)| name.strip_prefix("env."));
+                passed.extend(names.map(|name| (key.clone(), name.to_owned())));
+            }
+        }
+        passed
     }
 
     /// A file is read once, and expanded for each agent, since it may use the files before it.
@@ -109,12 +123,7 @@ impl<'a> Resolver<'a> {
             _ => None,
         };
         let Some(program) = &program else { return };
-        let inherited = self.inputs.environment.get(OsStr::new("PATH")).map(|path| path.as_os_str());
-        let declared = env.get("PATH");
-        let path = declared.map(OsStr::new).or(inherited);
-        let search = ProgramSearch { program, spec, manifest_folder: self.team.folder(), home: &self.home, path };
-        let known = self.found_programs.entry((program.clone(), cwd, declared.cloned()));
-        if !*known.or_insert_with(|| self.inputs.computer.has_program(&search)) {
+        if !self.has_program(program, spec, env) {
             let node = layers.get("command", |keys| &keys.command).map(|found| found.1);
             let of_kind = || self.tree.get_or_self("kinds").get(spec.kind.as_ref()?)?.get("command");
             let node = node.or_else(of_kind).or(layers.get("kind", |keys| &keys.kind).map(|found| found.1));
@@ -129,5 +138,32 @@ impl<'a> Resolver<'a> {
             );
             self.report(Problem { is_warning, ..problem.hint(help) });
         }
+    }
+
+    /// An agent starts without a server that is missing. This is no error, since a worktree's setup may install it.
+    pub fn check_server_programs(&mut self, spec: &Spec, env: &BTreeMap<String, String>) {
+        if self.inputs.scrutiny == Scrutiny::Review || spec.host.is_some() {
+            return;
+        }
+        for (name, server) in &spec.role.mcp {
+            if let McpServer::Stdio { command, .. } = server
+                && let Some(program) = command.first().filter(|program| !self.has_program(program, spec, env))
+            {
+                let cause = format!("the program `{}` of the MCP server {name} was not found", one_line(program, 200));
+                let at = self.tree.get_or_self("mcp").get_or_self(name).get_or_self("command").at;
+                self.apply_warnings.insert(cause.clone());
+                let problem = Problem::new(at, cause).hint("install it; a list has one item for each word");
+                self.report(Problem { is_warning: true, ..problem });
+            }
+        }
+    }
+
+    fn has_program(&mut self, program: &str, spec: &Spec, env: &BTreeMap<String, String>) -> bool {
+        let inherited = self.inputs.environment.get(OsStr::new("PATH")).map(|path| path.as_os_str());
+        let (declared, cwd) = (env.get("PATH"), self.locate(&spec.cwd));
+        let path = declared.map(OsStr::new).or(inherited);
+        let search = ProgramSearch { program, spec, manifest_folder: self.team.folder(), home: &self.home, path };
+        let known = self.found_programs.entry((program.to_owned(), cwd, declared.cloned()));
+        *known.or_insert_with(|| self.inputs.computer.has_program(&search))
     }
 }

@@ -26,6 +26,11 @@ pub struct Listed {
     pub at: Span,
 }
 
+pub fn is_named_like_env_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(".env") || name.ends_with(".env")
+}
+
 impl<'a> Resolver<'a> {
     /// The text under `key` or in the file under `KEY_file`, with its placeholders filled. `None` if it is empty.
     pub fn text_or_file(
@@ -138,8 +143,8 @@ impl<'a> Resolver<'a> {
 
     /// The team keeps the file's text for diffs, unless it is binary, long or likely to hold secrets.
     fn read_launch_file(&mut self, path: &Path, at: Span) -> Result<ContentId, ReadError> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_private = name.starts_with(".env") || name.ends_with(".env") || self.inputs.computer.is_ignored(path);
+        let is_ignored = || !self.inputs.computer.ignored(path.parent().unwrap_or(path), &[path]).is_empty();
+        let is_private = is_named_like_env_file(path) || is_ignored();
         if is_private && self.inputs.scrutiny == Scrutiny::Review {
             return Ok(ContentId::of(b""));
         }

@@ -82,6 +82,12 @@ impl<'a> Layers<'a> {
         self.iter().find(|layer| keys.iter().any(|key| layer.mention(key).is_some())).map(|layer| Layers(vec![layer]))
     }
 
+    /// The name of its role. One from `[defaults]` does not count for a plain process that it skips.
+    pub fn role(&self) -> Option<&'a String> {
+        let is_skipped = self.explicit("role").is_none() && self.explicit("command").is_some() && self.kind().is_none();
+        self.get("role", |keys| &keys.role).filter(|_| !is_skipped).map(|(name, _)| name)
+    }
+
     /// The name of its kind. A default one must not turn `command = "npm run dev"` into something that gets typed into.
     pub fn kind(&self) -> Option<(&'a String, &'a Node)> {
         let asks_for_kind = self.explicit_mention("kind").is_some()

@@ -243,10 +243,10 @@ impl Resolver<'_> {
         if let Some(name) = self.monitor(&mut roster) {
             env.insert(name, BTreeMap::new());
         }
-        self.check_links();
         self.windows(&roster);
         self.phases(&roster);
         self.queue(&roster);
+        self.check_links();
         self.note_definitions();
         self.tidy_contents();
         env

@@ -182,14 +182,7 @@ impl Resolver<'_> {
             host: self.team.location_of(of),
             ..Spec::default()
         };
-        let agent = Agent {
-            group: None,
-            spec,
-            is_monitor: false,
-            follows: Some(of.clone()),
-            brief: None,
-            conduct: Conduct::default(),
-        };
+        let agent = Agent { follows: Some(of.clone()), ..Agent::added(spec, Conduct::default()) };
         env.insert(name.clone(), BTreeMap::new());
         self.team.agents.insert(name, agent);
     }

@@ -60,7 +60,9 @@ impl<'a> Resolver<'a> {
     /// The number for `{{ agents.AGENT.ports.PORT }}`.
     pub fn declared_port(&self, agent: &str, port: &str, at: Span) -> Result<Option<u16>, Problem> {
         let (shown, ports) = (one_line(agent, 80), self.ports_of(agent));
-        let owners: BTreeSet<String> = self.named(agent, at)?.iter().map(|agent| self.port_owner(agent)).collect();
+        // In a team without ports, this may be text that means something else.
+        let named = if self.port_names.is_empty() { Vec::new() } else { self.named(agent, at)? };
+        let owners: BTreeSet<String> = named.iter().map(|agent| self.port_owner(agent)).collect();
         if ports.is_empty() {
             let problem = Problem::new(at, format!("`{shown}` has no ports, so this stays as it is typed"));
             let help = format!("ports = [\"{}\"] gives it one", one_line(port, 80));

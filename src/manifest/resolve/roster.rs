@@ -119,11 +119,20 @@ impl Resolver<'_> {
         );
         let is_plain = |lead: &&AgentName| self.team.agents.get(*lead).is_some_and(|lead| lead.spec.kind.is_none());
         let unfit = |(name, agent): (&AgentName, &Agent)| {
-            let cause = format!(
-                "`{}` is a plain process, and cannot get a report",
-                agent.conduct.reports_to.iter().find(is_plain)?
-            );
-            Some(Problem::new(self.place_of(name, "reports_to"), cause).hint("name an agent that has a `kind`"))
+            let leads = &agent.conduct.reports_to;
+            let (cause, hint) = match leads.iter().find(is_plain) {
+                Some(lead) => {
+                    (format!("`{lead}` is a plain process, and cannot get a report"), "name an agent that has a `kind`")
+                }
+                None => (
+                    format!(
+                        "`{}` works for the queue, which would take its answer to a report for its result",
+                        leads.iter().find(|lead| self.team.is_in_queue(lead))?
+                    ),
+                    "name an agent that is no worker or reviewer of the queue",
+                ),
+            };
+            Some(Problem::new(self.place_of(name, "reports_to"), cause).hint(hint))
         };
         for problem in self.team.agents.iter().filter_map(unfit).collect::<Vec<_>>() {
             self.report(problem);

@@ -1,9 +1,10 @@
 //! `skills`: each is a folder with a SKILL.md. Its files are read whole, and are no templates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Resolver;
+use super::files::is_named_like_env_file;
 use super::layers::Layers;
 use super::text::Scope;
 use crate::base::digest::digest;
@@ -59,12 +60,20 @@ impl<'a> Resolver<'a> {
         let stem = find::normalize(folder).file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (name, description, text) = complete(&text, file, stem)?;
         self.take_text(text.len(), at);
-        let mut skill = Skill { description, files: [(SKILL_FILE.into(), self.keep(Content::Text(text)))].into() };
+        let grants = grants(&text);
+        let mut skill =
+            Skill { description, grants, files: [(SKILL_FILE.into(), self.keep(Content::Text(text)))].into() };
 
         let listed =
             glob::Pattern::new("**/*").map_err(std::io::Error::other).and_then(|all| files.matching(folder, &all));
         let mut paths = listed.map_err(|error| unreadable(folder, ReadError::Other(error.to_string())))?;
         paths.retain(|path| *path != main && !is_litter(path.strip_prefix(folder).unwrap_or(path)));
+        paths.retain(|path| !is_named_like_env_file(path));
+        // A teammate's clone lacks these, and they may hold secrets. A skill that is ignored as a whole keeps its files.
+        let asked: Vec<&Path> = paths.iter().chain([&main]).map(PathBuf::as_path).collect();
+        let ignored = if paths.is_empty() { Vec::new() } else { self.inputs.computer.ignored(folder, &asked) };
+        let ignored: BTreeSet<PathBuf> = ignored.into_iter().collect();
+        paths.retain(|path| ignored.contains(&main) || !ignored.contains(path));
         if paths.len() >= MAX_FILES {
             return Err(too_large(&files.display_name(folder), at));
         }
@@ -84,6 +93,15 @@ impl<'a> Resolver<'a> {
         }
         Ok((name, skill))
     }
+}
+
+fn grants(text: &str) -> Option<String> {
+    let lines: Vec<&str> = text.lines().skip(1).take_while(|line| line.trim_end() != "---").collect();
+    let keys = lines.join("\n");
+    // What cannot be read here may still be read by a program.
+    let Ok(parsed) = serde_yaml::from_str::<serde_yaml::Value>(&keys) else { return Some(digest([keys])) };
+    let granted = ["allowed-tools", "hooks", "<<"].map(|key| parsed.get(key));
+    granted.iter().any(Option::is_some).then(|| digest([serde_yaml::to_string(&granted).unwrap_or(keys)]))
 }
 
 fn too_large(folder: &str, at: Span) -> Problem {

@@ -120,9 +120,7 @@ impl Resolver<'_> {
         let spec =
             Spec { command: Some(Command::Direct(vec!["ensemble".into(), "monitor".into()])), ..Spec::default() };
         let conduct = Conduct { ready: Some(Pattern::new(crate::model::team::MONITOR_READY)), ..Conduct::default() };
-        self.team
-            .agents
-            .insert(name.clone(), Agent { group: None, spec, is_monitor: true, follows: None, brief: None, conduct });
+        self.team.agents.insert(name.clone(), Agent { is_monitor: true, ..Agent::added(spec, conduct) });
         roster.groups.insert(name.to_string(), vec![name.clone()]);
         Some(name)
     }

@@ -79,7 +79,13 @@ pub struct Team {
 pub struct Agent {
     /// The name under `[agents]`, if this is one of its counted copies.
     pub group: Option<AgentName>,
+    /// The name of its role. The role's keys are among its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
     pub spec: Spec,
+    /// In a review: each key under `env` or `headers` with a variable that it takes by `{{ env.NAME }}`.
+    #[serde(skip)]
+    pub passed: BTreeSet<(String, String)>,
     /// It is the pane of `[layout] monitor`, whose program is ensemble itself.
     pub is_monitor: bool,
     /// It is the trace pane of that agent.
@@ -154,6 +160,20 @@ impl Worktrees {
 }
 
 impl Agent {
+    /// A plain process that ensemble itself adds to a team.
+    pub fn added(spec: Spec, conduct: Conduct) -> Agent {
+        Agent {
+            group: None,
+            role: None,
+            spec,
+            passed: BTreeSet::new(),
+            is_monitor: false,
+            follows: None,
+            brief: None,
+            conduct,
+        }
+    }
+
     /// It only shows something of the team, so its own state is of no interest.
     pub fn is_view(&self) -> bool {
         self.is_monitor || self.follows.is_some()

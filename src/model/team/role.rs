@@ -61,6 +61,8 @@ pub enum McpServer {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skill {
     pub description: String,
+    /// A hash of `allowed-tools` and `hooks` in its front matter, if it has either.
+    pub grants: Option<String>,
     /// By their paths in its folder. `SKILL.md` is one, and its front matter has `name` and `description`.
     pub files: BTreeMap<String, ContentId>,
 }

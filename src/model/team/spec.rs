@@ -1,6 +1,7 @@
 //! How an agent is launched. Any difference between two specs means a restart.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -100,6 +101,11 @@ impl Spec {
         let folder = self.worktree.as_ref().map_or(self.cwd.clone(), |tree| format!("{}\0{tree}", self.cwd));
         let folder = self.host.as_ref().map_or(folder.clone(), |host| format!("{folder}\0\0{host}"));
         format!("{}-{}", &digest_json(&(&self.kind, folder))[..8], digest_json(self))
+    }
+
+    /// The variables for the ports that have a number.
+    pub fn port_variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
+        self.ports.iter().filter_map(|(name, port)| Some((name.into(), port.as_ref()?.to_string().into())))
     }
 
     /// Whether a conversation that began under `fingerprint` can go on under this spec.

@@ -63,7 +63,11 @@ fn discard_worktree(
     // Otherwise the setup runs when an agent next starts there.
     if users.is_occupied && !dry_run {
         let set_up = worktree.set_up(settings.setup.as_ref(), |setup| {
-            let ran = team.runner(interrupt).run(setup, &worktree.path, b"").and_then(|failure| match failure {
+            let mut runner = team.runner(interrupt);
+            let specs = team.stored.iter().flat_map(|stored| stored.agents.values()).map(|agent| &agent.spec);
+            let in_it = specs.filter(|spec| spec.worktree.as_ref() == Some(&worktree.name));
+            runner.variables.extend(in_it.flat_map(|spec| spec.port_variables()));
+            let ran = runner.run(setup, &worktree.path, b"").and_then(|failure| match failure {
                 Some(failure) => Err(Error::failed(format!("{}\n{}", failure.cause, failure.output).trim_end())),
                 None => Ok(()),
             });

@@ -227,7 +227,7 @@ impl Merger<'_> {
                 (self.show)(Step::Checking { branch: &work.branch, check });
                 let runner = team.runner(&self.interrupt);
                 if let Some((_, failure)) =
-                    runner.check(&team.dir, worktree, &candidate.commit, &team.team.worktree, &[check])?
+                    runner.check(&team.dir, worktree, &candidate.commit, &team.team, &[check])?
                 {
                     return Ok(self.failed_check(worktree, &target, failure));
                 }

@@ -382,7 +382,9 @@ fn failure(path: &Path, error: rusqlite::Error) -> Error {
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
             message.hint("if the disk is full, free some space and run the command again")
         }
-        Some(ErrorCode::ReadOnly) => message.hint("run it outside any sandbox, as a user who may write to that folder"),
+        Some(ErrorCode::ReadOnly) => message
+            .hint("run it outside any sandbox, as a user who may write to that folder")
+            .hint("an agent in a sandbox has ensemble's MCP tools, such as `done` and `send`"),
         _ => message,
     }
 }

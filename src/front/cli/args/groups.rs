@@ -304,7 +304,7 @@ pub struct Overrides {
     pub max_columns: Option<u32>,
 }
 
-fn team_name(text: &str) -> Result<TeamName, &'static str> {
+pub(super) fn team_name(text: &str) -> Result<TeamName, &'static str> {
     TeamName::parse(text).ok_or(NAME_RULE)
 }
 

@@ -70,7 +70,11 @@ pub enum Command {
     /// Print the manifest's JSON Schema
     Schema,
     /// Print a SKILL.md with which an agent writes, plans and runs a team
-    Skill,
+    Skill {
+        /// Make it a skill for the team of this name
+        #[arg(long, value_name = "NAME", value_parser = team_name)]
+        team: Option<crate::base::names::TeamName>,
+    },
     /// Print a shell's completion script, which offers team and agent names too
     Completions {
         #[arg(value_parser = ["bash", "zsh", "fish"])]

@@ -112,13 +112,8 @@ fn what_is_left_out_is_noted_with_its_line_in_the_manifest_too() {
         "name: x\non_project_start: |\n  a\n  [b]\nroot: one\n\nwindows:\n- a:\n    synchronize: after\n\
          - b:\n  panes: [ls]\n- c:\n  - echo a: b\n- stray",
     );
-    let expected = [
-        "2 on_project_start: a [b]",
-        "9 synchronize: after",
-        "11 panes: [ls]",
-        "13 {echo a: b}",
-        "14 stray",
-    ];
+    let expected =
+        ["2 on_project_start: a [b]", "9 synchronize: after", "11 panes: [ls]", "13 {echo a: b}", "14 stray"];
     assert_eq!(result.noted(), expected);
     assert!(result.notes.iter().all(|note| result.text.contains(&format!("#   {note}\n"))));
 }
