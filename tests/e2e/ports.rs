@@ -80,3 +80,14 @@ fn a_setup_has_its_worktrees_port_and_a_check_has_another() {
     let own = ports_of(&world, "app")[0];
     assert!(seen.len() == 3 && seen[..2] == [own, own] && seen[2] != own, "{seen:?}");
 }
+
+#[test]
+fn a_phases_check_has_the_port_of_its_worktree() {
+    let world = repository(
+        "[agents.a]\nkind = 'bot'\nworktree = true\nports = ['PORT']\n[[phases]]\nname = 'one'\nagents = ['a']\n\
+         prompt = 'EXEC echo $PORT >$HOME/own; ensemble done'\ncheck = 'echo $PORT >$HOME/checked'",
+    );
+    world.ok("run");
+    let [own, checked] = ["own", "checked"].map(|file| world.read(&format!("../home/{file}")).trim().parse::<u16>());
+    assert_eq!(own.unwrap(), checked.unwrap());
+}

@@ -76,3 +76,15 @@ fn an_agent_without_a_count_is_not_moved_off_its_worktree() {
     world.run("scale worker=2").exits(2).says("add `count = 2`");
     assert_eq!(running(&world), ["worker"]);
 }
+
+#[test]
+fn the_work_of_a_copy_that_scale_added_outlasts_the_team() {
+    let world = repository(WORKERS);
+    world.ok("apply --var n=1");
+    world.ok("scale worker=4");
+    world.finish("worker-4", "echo 4 >four");
+    world.ok("down").says("worker-4");
+    world.ok("diff worker-4").says("+4");
+    world.ok("merge worker-4");
+    assert_eq!(world.read("four"), "4\n");
+}

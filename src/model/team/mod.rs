@@ -84,7 +84,7 @@ pub struct Agent {
     pub role: Option<String>,
     pub spec: Spec,
     /// In a review: each key under `env` or `headers` with a variable that it takes by `{{ env.NAME }}`.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub passed: BTreeSet<(String, String)>,
     /// It is the pane of `[layout] monitor`, whose program is ensemble itself.
     pub is_monitor: bool,
