@@ -48,7 +48,11 @@ fn is_between_turns(observed: &ObservedAgent, now: Time) -> bool {
         Some(Signal::Ended(background)) => matches!(background, Background::Subagents | Background::Teammates),
         // What began after the turn's end, such as a compaction, is no subagent of that turn.
         _ => last.and_then(|last| last.time).is_some_and(|ended| {
-            now.since(ended) > LAG && observed.status_since.max(observed.prompted_at) <= Some(ended)
+            // Claude dates its status when it writes it, which can be after the end of a short turn.
+            let is_of_prompt = |since: Time| observed.prompted_at.is_some_and(|prompted| since.since(prompted) < LAG);
+            now.since(ended) > LAG
+                && observed.prompted_at <= Some(ended)
+                && observed.status_since.is_none_or(|since| since <= ended || is_of_prompt(since))
         }),
     }
 }
@@ -209,6 +213,16 @@ mod tests {
         assert_eq!([of(&unhooked, 11_500), of(&unhooked, 60_000)], [Some(LiveStatus::Busy), None]);
         unhooked.prompted_at = Some(Time(59_000));
         assert_eq!(of(&unhooked, 60_000), Some(LiveStatus::Busy));
+    }
+
+    #[test]
+    fn a_status_that_is_written_just_after_a_short_turn_is_of_that_turn() {
+        let mut unhooked = agent("claude", &[], Some(Event::Ended(String::new())), "");
+        unhooked.prompted_at = Some(Time(10_800));
+        for (since, expected) in [(10_900, true), (11_050, true), (30_000, false)] {
+            unhooked.status_since = Some(Time(since));
+            assert_eq!(is_between_turns(&unhooked, Time(60_000)), expected, "{since}");
+        }
     }
 
     #[test]
