@@ -50,15 +50,7 @@ fn implement_goes_round_once_more_for_a_failed_check_and_its_work_is_merged() {
 #[ignore = "needs the lab: scripts/test --real"]
 fn cross_check_converges_for_two_rounds_and_reports() {
     let world = from_template("cross-check");
-    world.edit("# permissions =", "permissions =");
-    // Gemini has no such tool, and the others take a tool before a command.
-    let say = |fail: bool| {
-        format!(
-            "TOOL: done {}\nRUN: ensemble done view{}",
-            json!({"text": "view", "fail": fail}),
-            if fail { " --fail" } else { "" }
-        )
-    };
+    let say = |fail: bool| format!("TOOL: done {}", json!({"text": "view", "fail": fail}));
     steer(&world, "Work on this alone", &say(false));
     steer(&world, "Check the others", &say(true));
     steer(&world, "Give one report", &say(false));

@@ -77,6 +77,15 @@ await step("a plan's diff can be read to its end", async () => {
   await sees(page, "#plan", "+line 1500 of a long brief");
 });
 
+await step("a plan calls out what it widens", async () => {
+  await seesNo(page, "#plan", "widens");
+  writeFileSync("team.local.toml", "[agents.c]\nkind = 'claude'\nallow = ['npm publish']");
+  await press(page.locator("#plan"), "Refresh");
+  await sees(page, "#plan", "widens");
+  await sees(page, "#plan li:first-child", "npm publish");
+  await inspect(page, "widens");
+});
+
 await step("a browser that needs a service worker for it still notifies", async () => {
   await context.grantPermissions(["notifications"]);
   await page.evaluate(() => {
