@@ -33,8 +33,8 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// Observes and plans, and changes nothing. `listing` saves a call of tmux. It must be newer than the last write to
-    /// the ledger, which holding the team's lock ensures.
+    /// Observes and plans, and changes nothing. `listing` saves a call of tmux. For a pass that is acted on, it must
+    /// be newer than the last write to the ledger, which holding the team's lock ensures.
     pub fn take(ctx: &mut TeamContext, team: Arc<Team>, listing: Option<Listing>, intent: &Intent) -> Result<Pass> {
         let snapshot = observe::observe(ctx, &team, listing, intent, None)?;
         Ok(Pass::of(team, snapshot, intent))

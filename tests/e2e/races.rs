@@ -1,6 +1,6 @@
 //! Commands that overlap, are interrupted or fail: none waits for another, and nothing is left with nobody to do it.
 
-use std::process::Child;
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -156,6 +156,35 @@ fn enter_is_not_pressed_on_what_a_person_typed_after_the_paste() {
         assert!(world.screen("%0").contains("the user mine"), "{input}");
         assert_eq!((world.logged("a", "paste").len(), world.logged("a", "enter").len()), (1, 0), "{input}");
     }
+}
+
+#[test]
+fn the_inbox_does_not_take_an_enter_between_its_reads_for_a_lost_paste() {
+    let world = team(&format!("{}{BOT}", crate::support::NO_LABELS));
+    // The sender is held before its Enter and after it. That Enter comes between the reader's first two calls.
+    wrap_tmux(
+        &world,
+        r#"await() { until [ -e $app/$1 ]; do sleep 0.02; done; }
+        if [ "$IS_READER" ]; then
+            mkdir $app/listed 2>/dev/null || { echo >$app/enter; await taken; }
+            exec $tmux "$@"
+        fi
+        case "$*" in *source-file*) ;; *) exec $tmux "$@";; esac
+        script=$(cat)
+        case "$script" in *set-buffer*) echo >$app/pasted; await enter; hold=read;; esac
+        printf '%s\n' "$script" | $tmux "$@"; status=$?
+        [ -z "$hold" ] || await $hold; exit $status"#,
+    );
+    let sending = world.spawn("send a hello");
+    await_file(&world, "pasted");
+    let mut reader = world.command(ENSEMBLE);
+    let reading = reader.arg("inbox").env("IS_READER", "1").stdout(Stdio::piped()).spawn().unwrap();
+    wait_until("it has taken the message", || world.screen("%0").contains("GOT 1"));
+    world.write("taken", "");
+    let inbox = finish(reading);
+    world.write("read", "");
+    finish(sending).exits(0);
+    assert_eq!(inbox.exits(0).out.lines().last(), Some("1 reply."));
 }
 
 #[test]

@@ -38,6 +38,10 @@ pub fn observe(
     let (options, is_up) = (&intent.observe_options, ctx.info.is_up());
     let stored = if is_up { ctx.ledger.generation()?.map(|generation| generation.team) } else { None };
     let Records { histories, mut mailboxes, here, on_hosts } = Records::read(ctx, team)?;
+    // Marks from before an Enter, with a screen from after it, would show a paste that has vanished unsent.
+    if histories.values().any(History::is_in_flight) {
+        listing = None;
+    }
     let mut observations = BTreeMap::new();
     if !on_hosts.is_empty() {
         let started = ctx.now();
