@@ -132,11 +132,10 @@ fn messages_failures_and_replies_stay_until_they_are_dealt_with() {
     signal(world.pid_in("pid"), nix::sys::signal::Signal::SIGKILL);
     let (crash, item) = world.await_item("job", "last words");
     assert_eq!(item["choices"], json!(["retry"]));
-    let items = world.ok("inbox --json").json()["items"].as_array().unwrap().clone();
-    assert!(
-        items.iter().map(|item| &item["type"]).eq(["message", "message", "failed", "failed", "reply"]),
-        "{items:?}"
-    );
+    // A crash is dated at the start of the pass that finds it, so its place among the others varies.
+    let mut items = world.ok("inbox --json").json()["items"].as_array().unwrap().clone();
+    items.retain(|item| item["id"] != crash);
+    assert!(items.iter().map(|item| &item["type"]).eq(["message", "message", "failed", "reply"]), "{items:?}");
     world.ok("status").says("4 need input, 1 reply");
 
     let id = |at: usize| items[at]["id"].as_str().unwrap();
