@@ -131,10 +131,10 @@ fn messages_failures_and_replies_stay_until_they_are_dealt_with() {
     world.run_as("a", "done --fail 'no luck'").exits(0);
     signal(world.pid_in("pid"), nix::sys::signal::Signal::SIGKILL);
     let (crash, item) = world.await_item("job", "last words");
-    assert_eq!(item["choices"], json!(["retry"]));
+    assert_eq!(json!([item["type"], item["choices"]]), json!(["failed", ["retry"]]));
     // A crash is dated at the start of the pass that finds it, so its place among the others varies.
-    let mut items = world.ok("inbox --json").json()["items"].as_array().unwrap().clone();
-    items.retain(|item| item["id"] != crash);
+    let mut items = world.inbox();
+    items.remove(items.iter().position(|item| item["id"] == crash).unwrap());
     assert!(items.iter().map(|item| &item["type"]).eq(["message", "message", "failed", "reply"]), "{items:?}");
     world.ok("status").says("4 need input, 1 reply");
 

@@ -345,10 +345,14 @@ impl World {
         )
     }
 
-    /// The items of `inbox --json`, without the replies.
+    /// The items of `inbox --json`.
+    pub fn inbox(&self) -> Vec<Value> {
+        self.ok("inbox --json").json()["items"].as_array().unwrap().clone()
+    }
+
+    /// The same without the replies.
     pub fn items(&self) -> Vec<Value> {
-        let all = self.ok("inbox --json").json()["items"].as_array().unwrap().clone();
-        all.into_iter().filter(|item| item["type"] != "reply").collect()
+        self.inbox().into_iter().filter(|item| item["type"] != "reply").collect()
     }
 
     /// The id of the agent's item that holds those words, and that item, once there is one.
@@ -356,8 +360,7 @@ impl World {
     pub fn await_item(&self, agent: &str, words: &str) -> (String, Value) {
         let mut found = None;
         wait_until(&format!("{agent} has an item with {words:?}"), || {
-            let mut items = self.ok("inbox --json").json()["items"].as_array().unwrap().clone().into_iter();
-            found = items.find(|item| {
+            found = self.inbox().into_iter().find(|item| {
                 item["agent"] == agent && format!("{} {}", item["type"], item["text"].as_str().unwrap()).contains(words)
             });
             found.is_some()
