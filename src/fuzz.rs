@@ -4,11 +4,13 @@
 use std::path::Path;
 
 use crate::agents::transcript::ProgramFiles;
+use crate::base::os_text::StoredPath;
 use crate::base::template;
+use crate::base::time::Time;
 use crate::manifest::env_file;
 use crate::manifest::memory::Memory;
 use crate::model::kind::Program;
-use crate::model::transcript::Tally;
+use crate::model::usage::meter::{Followed, Tally};
 
 pub fn run(target: &str, bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
@@ -48,7 +50,9 @@ fn transcript(bytes: &[u8]) {
         assert!(program.recap(file).preview.is_none_or(|preview| preview.chars().count() <= 200));
         program.last_entry(file);
         program.trace(file, bytes.len() as u64 / 3, "id");
-        program.count_tokens(file, &mut Tally::default());
+        program.adapter().reset_time(file, &String::from_utf8_lossy(bytes));
+        let files = vec![Tally::new(StoredPath(file.to_owned()))];
+        program.count(file, &mut Followed { program: program.0, files, floor: Time(0), has_cost: false }, Time(0));
     }
     let _ = std::fs::remove_file(file);
 }

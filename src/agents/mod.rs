@@ -23,7 +23,8 @@ use crate::base::time::Time;
 use crate::model::dialog::request::Request;
 use crate::model::kind::Program;
 use crate::model::process::ProcessId;
-use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
+use crate::model::transcript::{Entry, HookRefusal, Live};
+use crate::model::usage::meter::{Answer, Tally};
 use login::Login;
 use setup::{Setup, Variables};
 use transcript::Start;
@@ -111,8 +112,18 @@ pub trait Adapter: Sync {
     /// What this record says, if it is one that the program writes when a hook refuses a prompt.
     fn hook_refusal(&self, line: &Line<'_>) -> Option<HookRefusal>;
 
-    /// Counts the tokens in the records from `tally.read` on.
-    fn count_tokens(&self, transcript: &std::fs::File, length: u64, tally: &mut Tally);
+    /// The answer whose tokens this record has. What it says of the model, the context and subagents goes into `tally`.
+    fn answer(&self, line: &Line<'_>, tally: &mut Tally) -> Option<Answer>;
+
+    /// The transcripts of the conversation's subagents, where those are found by their place.
+    fn subagent_transcripts(&self, _transcript: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// When the limit that the transcript ends with is over, where that record does not say.
+    fn reset_time(&self, _transcript: &Path, _message: &str) -> Option<Time> {
+        None
+    }
 
     /// Whether a prompt was queued during a turn, and has been neither taken nor withdrawn.
     fn has_queued_prompt(&self, _transcript: &Path) -> bool {
@@ -138,5 +149,6 @@ pub fn adapter(program: Program) -> &'static dyn Adapter {
     }
 }
 
+pub use claude::status_line;
 pub use gemini::transcript::restore_header;
 pub use keys::{KeyPlaces, submit_key};

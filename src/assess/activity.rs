@@ -16,7 +16,8 @@ use crate::model::launch::{Launch, Terminal};
 use crate::model::message::has_long_line;
 use crate::model::pane::{Depth, Screen};
 use crate::model::process::Ending;
-use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal};
+use crate::model::refusal::{Refusal, RefusalCause};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::team::{Agent, Team};
 use crate::model::transcript::{Entry, Event, LiveStatus};
 
@@ -53,6 +54,7 @@ pub fn judge(
     observed: &mut ObservedAgent,
     agent: Option<&Agent>,
     status: Option<LiveStatus>,
+    retries: bool,
     facts: &dyn Facts,
     now: Time,
 ) {
@@ -72,8 +74,11 @@ pub fn judge(
             let activity = once_loaded(observed, activity, facts, now);
             observed.is_suspended = is_suspended(observed, facts);
             let activity = if observed.is_suspended { Activity::Blocked } else { activity };
+            observed.refusal = shown_outage(observed, activity, retries, now).or(observed.refusal.take());
             // A turn protects its jobs, until a `done` says that it is only winding up.
-            let is_in_turn = matches!(activity, Activity::Busy | Activity::Blocked) && observed.mail.done_at.is_none();
+            let is_in_turn = matches!(activity, Activity::Busy | Activity::Blocked)
+                && observed.mail.done_at.is_none()
+                && !observed.waits_in_turn();
             observed.has_background_job = !is_in_turn && signals::has_background_job(observed, status, facts, now);
             observed.says_idle &= !observed.is_suspended;
             observed.would_cut_line = would_cut_line(observed, facts);
@@ -103,6 +108,18 @@ pub fn judge(
     if let Some(conversation) = observed.history.record.conversation.as_mut().filter(|_| is_ready) {
         conversation.begun |= observed.kind.as_ref().is_some_and(|kind| kind.program.is_none());
     }
+}
+
+/// Unless it `retries`, a dialog about a passing error is left to a person.
+fn shown_outage(observed: &ObservedAgent, activity: Activity, retries: bool, now: Time) -> Option<Refusal> {
+    let (kind, screen) = (observed.kind.as_ref()?, observed.screen.as_ref()?);
+    let is_given_up = observed.outage().is_some_and(|outage| outage.is_given_up());
+    let refusal = match activity {
+        Activity::Blocked if !observed.is_suspended => kind.shown_quota_dialog(screen, now)?,
+        Activity::Busy => kind.shown_limit_retry(screen, now)?,
+        _ => return None,
+    };
+    (refusal.cause != RefusalCause::Passing || (retries && !is_given_up)).then_some(refusal)
 }
 
 /// A program that resumes a turn that was cut short may first record that turn's end: Gemini adds a result for its call.
@@ -214,7 +231,7 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
     if let Some(message) =
         kind.shows_login_error(screen, pasted).filter(|_| activity == Activity::Busy || kind.program.is_none())
     {
-        observed.refusal = Some(Refusal { message, is_login: true });
+        observed.refusal = Some(Refusal::on_screen(message, RefusalCause::Login));
     }
     observed.holds_interrupted_prompt = is_back && activity == Activity::Draft { ours: true };
     activity

@@ -5,8 +5,8 @@ use crate::base::os_text::StoredPath;
 use crate::model::delivery::Stage;
 use crate::model::hooks::{HookEvent, Signal};
 use crate::model::launch::Conversation;
-use crate::model::snapshot::{ObservedAgent, Refusal, Resumable};
-use crate::model::transcript::{Event, Live, LiveStatus, is_login_error};
+use crate::model::snapshot::{ObservedAgent, Resumable};
+use crate::model::transcript::{Entry, Live, LiveStatus};
 
 /// Returns the state that the program's session file gives.
 pub fn follow(observed: &mut ObservedAgent, facts: &dyn Facts) -> Option<LiveStatus> {
@@ -88,11 +88,8 @@ fn follow_transcript(observed: &mut ObservedAgent, program: &dyn Transcripts, fa
         && conversation.id.len() > 8
         && conversation.transcript.as_ref().is_some_and(|file| program.lacks_header(file));
     // An error from before a restart says nothing about the login that it has now.
-    if let Some(Event::Error(message)) =
-        observed.last_entry.as_ref().filter(|entry| entry.time >= Some(started)).map(|entry| &entry.event)
-    {
-        observed.refusal = Some(Refusal { message: message.clone(), is_login: is_login_error(message) });
-    }
+    observed.refusal =
+        observed.last_entry.as_ref().filter(|entry| entry.time >= Some(started)).and_then(Entry::refusal);
     status
 }
 

@@ -8,8 +8,9 @@ use crate::model::delivery::{Evidence, Leftover, MarkEvidence, Stage};
 use crate::model::hooks::Signal;
 use crate::model::kind::echo::Pasted;
 use crate::model::kind::screen::Reading;
-use crate::model::snapshot::{Activity, ObservedAgent, Presence, Refusal};
-use crate::model::transcript::{HookRefusal, Trace, is_login_error};
+use crate::model::refusal::{Refusal, RefusalCause};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
+use crate::model::transcript::{HookRefusal, Trace};
 
 /// After this long without evidence a delivery is uncertain. Evidence that comes later still counts.
 const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
@@ -34,8 +35,9 @@ pub fn follow_keys(observed: &mut ObservedAgent) {
         .retire(|delivery| delivery.stage() != Stage::Queued && !kept.contains(&Some(delivery.token.clone())));
 }
 
-pub fn weigh(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
-    weigh_newest(observed, facts, now);
+/// With `retries`, a passing error is tried again.
+pub fn weigh(observed: &mut ObservedAgent, retries: bool, facts: &dyn Facts, now: Time) {
+    weigh_newest(observed, retries, facts, now);
     // Only a transcript can still confirm a brief that messages have followed.
     let older = observed
         .history
@@ -56,7 +58,7 @@ pub fn weigh(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     }
 }
 
-fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
+fn weigh_newest(observed: &mut ObservedAgent, retries: bool, facts: &dyn Facts, now: Time) {
     let (Some(kind), Some(sent)) = (&observed.kind, observed.history.sent()) else { return };
     if sent.stage() == Stage::Confirmed && sent.progress.answered {
         return;
@@ -64,7 +66,7 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     let (token, mut progress) = (sent.token.clone(), sent.progress.clone());
     let launch = observed.launch().filter(|launch| progress.launch.as_ref() == Some(&launch.id));
     let transcript = observed.transcript();
-    let mut trace = Trace::default();
+    let (mut trace, has_transcript) = (Trace::default(), kind.program.is_some());
     if let (Some(program), Some(transcript)) = (kind.program, transcript) {
         trace = facts.transcripts(program).trace(transcript, progress.transcript_length, &token);
     } else if let (Some(launch), Some(screen)) = (launch, &observed.screen) {
@@ -103,8 +105,13 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
         progress.leftover = Some(Leftover::Gone);
     }
 
-    let refused =
-        launch.is_some() && progress.enters > 0 && observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login);
+    let refused = launch.is_some() && progress.enters > 0 && observed.refusal.as_ref().is_some_and(Refusal::is_login);
+    // A prompt that a limit has met is in the conversation, and is answered once that goes on.
+    let is_for_good = |error: &Refusal| match error.cause {
+        RefusalCause::Limit(_) => false,
+        RefusalCause::Passing => !retries,
+        RefusalCause::Login | RefusalCause::Other => true,
+    };
     let is_overdue = now.since(progress.pasted_at.max(progress.entered_at)) > EVIDENCE_WAIT;
     let is_lost = launch.is_none() || !observed.is_running();
     if observed.presence == Presence::Running(Activity::Draft { ours: true }) {
@@ -116,7 +123,7 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     let evidence = match observed.presence {
         _ if trace.answered => Evidence::Answered,
         _ if reason.is_some() => Evidence::RefusedByHook,
-        _ if trace.error.is_some() || refused => Evidence::Refused,
+        _ if trace.error.as_ref().is_some_and(is_for_good) || refused => Evidence::Refused,
         _ if trace.taken => Evidence::Taken,
         _ if is_lost => Evidence::AgentEnded,
         Presence::Running(Activity::Blocked | Activity::Draft { ours: true }) => Evidence::AwaitsEnter { is_overdue },
@@ -126,8 +133,10 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
             Evidence::Nothing { is_overdue, is_text_gone: progress.disturbed || (is_overdue && should_show) }
         }
     };
-    if let Some(message) = trace.error.filter(|_| observed.refusal.is_none() && launch.is_some()) {
-        observed.refusal = Some(Refusal { is_login: is_login_error(&message), message });
+    if let Some(error) =
+        trace.error.filter(|error| is_for_good(error) && observed.refusal.is_none() && launch.is_some())
+    {
+        observed.refusal = Some(error);
     }
     observed.hook_refusal = reason;
     let Some(delivery) = observed.history.delivery_mut(&token) else { return };
@@ -142,6 +151,10 @@ fn weigh_newest(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
         if let Some(launch) = &mut record.launch {
             launch.busy_at = Some(now);
         }
+    }
+    // Until then, the prompt that it came with may still be dropped.
+    if has_introduction && (evidence == Evidence::Answered || (evidence == Evidence::Taken && !has_transcript)) {
+        observed.history.record.handover = None;
     }
 }
 

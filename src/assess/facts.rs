@@ -13,6 +13,7 @@ use crate::model::kind::Program;
 use crate::model::pane::{Depth, Screen};
 use crate::model::process::{Family, Process, ProcessId};
 use crate::model::transcript::{Entry, Live, Trace};
+use crate::model::usage::meter::{CostReport, Followed, Spend};
 
 /// What one computer can tell of its panes, processes and files.
 pub trait Facts {
@@ -44,6 +45,8 @@ pub trait Facts {
 
     /// What that program's hooks were told of the dialogs of its turn, newest first.
     fn requests(&self, launch: &LaunchId, pane: PaneId) -> Vec<Request>;
+
+    fn cost_report(&self, launch: &LaunchId) -> CostReport;
 
     /// A terminal in line mode silently cuts a line at the size of its buffer.
     fn is_in_line_mode(&self, tty: &str) -> bool;
@@ -99,6 +102,12 @@ pub trait Transcripts {
     fn turn_boundary_since(&self, transcript: &Path, time: Time) -> Option<Entry>;
 
     fn prompted_since(&self, transcript: &Path, time: Time) -> Option<Time>;
+
+    /// What the conversation and its subagents have used since they were last counted.
+    fn count(&self, home: &Path, conversation: &mut Followed, now: Time) -> Vec<Spend>;
+
+    /// When the limit that the transcript ends with is over, if the record with this message does not say.
+    fn reset_time(&self, transcript: &Path, message: &str) -> Option<Time>;
 
     /// The tool calls of the newest turn that have no result yet, newest first.
     fn open_calls(&self, transcript: &Path) -> Vec<Request>;

@@ -8,11 +8,14 @@ pub mod conversation;
 mod dialog;
 mod evidence;
 mod facts;
+mod outage;
 mod ownership;
+pub mod pauses;
 mod signals;
 mod turn;
+mod usage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +30,7 @@ use crate::model::record::History;
 use crate::model::snapshot::{ObservedAgent, OwnPane, TmuxState, mark_for};
 use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
+use crate::model::usage::meter::Meter;
 
 pub use facts::{Facts, Milestone, Transcripts};
 
@@ -36,6 +40,11 @@ pub struct KnownAgents {
     pub histories: BTreeMap<AgentName, History>,
     pub spoke_at: BTreeMap<AgentName, Time>,
     pub done_at: BTreeMap<AgentName, Time>,
+    pub meters: BTreeMap<AgentName, Meter>,
+    /// The team's last fresh start, from which usage counts.
+    pub counted_from: Time,
+    /// The agents for which a passing error is tried again.
+    pub retrying: BTreeSet<AgentName>,
 }
 
 /// The team's part on one computer.
@@ -82,9 +91,12 @@ pub fn assess(
         let status = conversation::follow(observed, facts);
         observed.transcript_length = observed.transcript().and_then(|file| facts.file_length(file)).unwrap_or(0);
         evidence::follow_keys(observed);
-        activity::judge(observed, team.agents.get(&observed.name), status, facts, now);
+        let retries = known.retrying.contains(&observed.name);
+        activity::judge(observed, team.agents.get(&observed.name), status, retries, facts, now);
         turn::follow(observed, facts, now);
-        evidence::weigh(observed, facts, now);
+        evidence::weigh(observed, retries, facts, now);
+        observed.reading = usage::read(observed, known.meters.get(&observed.name), known.counted_from, facts, now);
+        outage::follow(observed, retries, facts, now);
         dialog::follow(observed, status, facts, now);
         observed.has_lost_worktree = has_lost_worktree(observed, facts);
         let is_marked = |pane: &OwnPane| pane.mark == mark_for(info, &observed.name, &observed.history);

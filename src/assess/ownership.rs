@@ -195,6 +195,14 @@ fn refresh(observed: &mut ObservedAgent, team: &Team, facts: &dyn Facts) {
         if launch.fingerprint == ADOPTED && launch.kind == agent.spec.kind {
             launch.fingerprint = agent.spec.fingerprint();
         }
+        if launch.spec.is_none()
+            && let Some(fallback) =
+                agent.fallbacks.iter().find(|fallback| fallback.spec.fingerprint() == launch.fingerprint)
+            && launch.fingerprint != agent.spec.fingerprint()
+        {
+            (launch.spec, launch.fallback) = (Some(fallback.spec.clone()), Some(fallback.role.clone()));
+            launch.kind_keys = team.declared_kind(&fallback.spec).cloned();
+        }
         if launch.spec.is_none() && launch.fingerprint == agent.spec.fingerprint() {
             launch.spec = Some(agent.spec.clone());
         }

@@ -9,6 +9,7 @@ use super::{Facts, Milestone};
 use crate::base::time::Time;
 use crate::model::hooks::{Background, HookEvent, Hooks, Signal};
 use crate::model::kind::Program;
+use crate::model::refusal::{Refusal, RefusalCause};
 use crate::model::snapshot::ObservedAgent;
 use crate::model::transcript::{Entry, Event, LiveStatus, Trace};
 
@@ -71,7 +72,7 @@ pub fn status(observed: &ObservedAgent, of_session: Option<LiveStatus>, now: Tim
     // Only Codex records the end of every turn.
     let is_exact = program == Program::Codex;
     let ends_turn = |entry: &Entry| match entry.event {
-        Event::Interrupted | Event::Error(_) => true,
+        Event::Interrupted | Event::Error(..) => true,
         _ => is_exact && !entry.is_open(),
     };
     let is_open = last.is_some_and(Entry::is_open);
@@ -135,7 +136,11 @@ pub fn trace(observed: &ObservedAgent, token: &str, now: Time) -> Trace {
     let mut later = later.filter(|event| now.since(event.at) > LAG);
     match later.find(|event| event.signal.is_in_turn().is_some()).map(|event| &event.signal) {
         Some(Signal::Ended(_)) => Trace { taken: true, answered: true, ..Trace::default() },
-        Some(Signal::Failed) => Trace { taken: true, error: Some("its turn failed".into()), ..Trace::default() },
+        Some(Signal::Failed) => {
+            let error =
+                Refusal { message: "its turn failed".into(), cause: RefusalCause::Other, recorded_at: Some(now) };
+            Trace { taken: true, error: Some(error), ..Trace::default() }
+        }
         Some(Signal::Dialog | Signal::Interrupted) => Trace { taken: true, ..Trace::default() },
         _ => Trace::default(),
     }
@@ -184,7 +189,7 @@ mod tests {
             (agent("gemini", &prompted, open(), "◇  Ready"), later, None),
             (agent("gemini", &prompted, Some(Event::Interrupted), ""), soon, None),
             (agent("gemini", &[Signal::Failed], open(), ""), later, None),
-            (agent("codex", &prompted, Some(Event::Error(String::new())), ""), soon, Some(Idle)),
+            (agent("codex", &prompted, Some(Event::Error(String::new(), RefusalCause::Other)), ""), soon, Some(Idle)),
             (agent("codex", &[], open(), ""), later, Some(Busy)),
             (agent("codex", &[], None, ""), later, None),
         ] {
@@ -206,7 +211,7 @@ mod tests {
     #[test]
     fn so_it_does_after_a_failure_or_an_esc_and_with_hooks_off() {
         let of = |observed: &ObservedAgent, now| status(observed, Some(LiveStatus::Busy), Time(now));
-        let failed = agent("claude", &[Signal::Failed], Some(Event::Error(String::new())), "");
+        let failed = agent("claude", &[Signal::Failed], Some(Event::Error(String::new(), RefusalCause::Other)), "");
         assert_eq!(of(&failed, 60_000), Some(LiveStatus::Idle));
         assert_eq!(of(&agent("claude", &[Signal::Prompted(None)], Some(Event::Interrupted), ""), 60_000), None);
         let mut unhooked = agent("claude", &[], Some(Event::Ended(String::new())), "");

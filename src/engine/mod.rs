@@ -123,14 +123,18 @@ impl<'a> Engine<'a> {
     /// `first` is a pass that the caller has taken, with the lock that it has held since, if the engine acts.
     pub fn run<G: Goal>(&mut self, mut first: Option<(Option<Lock>, Pass)>, goal: &mut G) -> Result<G::Output> {
         // A hook wakes the supervisor itself, and a command that acts looks often enough.
-        let mut journals = Vec::new();
+        let mut watched = Vec::new();
         loop {
             // Stamped before the pass, so that a change during it is not missed.
             let stamp = |file: PathBuf| (file.clone(), self.ctx.dir.disk.stamp(&file));
-            let files: Vec<_> = goal.files(&self.ctx.dir).into_iter().chain(journals.drain(..)).map(stamp).collect();
+            let files: Vec<_> = goal.files(&self.ctx.dir).into_iter().chain(watched.drain(..)).map(stamp).collect();
             let mut round = self.round(first.take(), goal.leaves_at_once());
-            if let (Ok(Round::Passed(pass)), Role::Watch) = (&round, &self.role) {
-                journals = self.journals(&pass.snapshot);
+            match &round {
+                Ok(Round::Passed(pass)) if self.role == Role::Watch => watched = self.journals(&pass.snapshot),
+                Ok(Round::Passed(pass)) if self.intent.is_supervisor() => {
+                    watched = wait::transcripts_under_budget(&pass.snapshot)
+                }
+                _ => {}
             }
             match goal.judge(self, round.as_mut().map_err(|error| error.clone()))? {
                 Next::Finish(output) => return Ok(output),

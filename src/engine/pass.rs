@@ -55,8 +55,17 @@ impl Pass {
         }
     }
 
+    /// The team that its launches are made from.
+    fn team_in_effect(&self) -> Arc<Team> {
+        self.team.with_fallbacks(&self.plan.fallbacks.roles).map_or_else(|| self.team.clone(), Arc::new)
+    }
+
     /// Stores what the observation has learned. The caller has held the team's lock since before it.
     fn record(&self, ctx: &TeamContext) -> Result<()> {
+        if self.snapshot.has_new_usage {
+            // What could not be stored is counted again by the next pass.
+            let _ = ctx.dir.store_usage(&self.snapshot.usage);
+        }
         let learned = self.snapshot.agents.values().filter(|observed| observed.learned);
         ctx.ledger.save(learned.map(|observed| (&observed.name, &observed.history)))
     }
@@ -198,7 +207,7 @@ impl Engine<'_> {
             if !self.intent.is_supervisor() {
                 self.ctx.guard();
             }
-            let done = execute(self.ctx, &pass.team, &mut pass.snapshot, &pass.plan, self.fresh_for)?;
+            let done = execute(self.ctx, &pass.team_in_effect(), &mut pass.snapshot, &pass.plan, self.fresh_for)?;
             // Where every pass is slow, keys must still go in the end.
             self.fresh_for = if done.was_too_late { self.fresh_for * 2 } else { FRESH_FOR };
             // A new phase forgets its agents' failures, and tries them again.
@@ -237,7 +246,7 @@ impl Engine<'_> {
             return;
         }
         for Prepared { agent, spec, result } in
-            self.ctx.machine.prepare(self.ctx, &pass.team, &pass.plan.preparations).unwrap_or_default()
+            self.ctx.machine.prepare(self.ctx, &pass.team_in_effect(), &pass.plan.preparations).unwrap_or_default()
         {
             match result {
                 Ok(()) => self.intent.note_prepared(agent, spec),

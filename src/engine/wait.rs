@@ -58,7 +58,8 @@ impl Engine<'_> {
             Requeue::Exits => LONGEST_WAIT,
         };
         let after = deadline.map_or(after, |deadline| after.min(deadline.since(now))).max(Duration::from_millis(1));
-        let mut alarms = Alarms { after, files, claim: goal.claim(), ..Alarms::default() };
+        let at = if let Requeue::At(time) = requeue { Some(time).filter(|time| *time > now) } else { None };
+        let mut alarms = Alarms { after, at, files, claim: goal.claim(), ..Alarms::default() };
         // Polling finds an exit about as soon.
         if let Some(pass) = pass
             && after > Pace::COMMAND.longest
@@ -94,4 +95,16 @@ impl Engine<'_> {
             }
         }
     }
+}
+
+/// The transcripts that are being written on this computer, if a budget counts them. Each answer is then seen as it comes.
+pub(super) fn transcripts_under_budget(snapshot: &Snapshot) -> Vec<PathBuf> {
+    let at_work = snapshot.agents.values().filter(|observed| {
+        let is_counted =
+            snapshot.budgets.iter().any(|budget| budget.agent.as_ref().is_none_or(|own| *own == observed.name));
+        is_counted && observed.host.is_none() && (observed.may_be_in_turn() || observed.has_background_job)
+    });
+    let conversations =
+        at_work.filter_map(|observed| snapshot.usage.agents.get(&observed.name)?.meter.conversations.last());
+    conversations.flat_map(|conversation| &conversation.files).map(|tally| tally.file.to_path_buf()).collect()
 }

@@ -103,6 +103,9 @@ impl Event<'_> {
                 };
                 let more = cause.as_deref().or(item.as_ref().map(|item| &*item.text)).unwrap_or_default();
                 let text = match item {
+                    Some(ShownItem { id, kind: ItemType::Limited, text, .. }) => {
+                        format!("{name} is held up: {text} (item {id})")
+                    }
                     // The end of a screen has the question.
                     Some(ShownItem { id, .. })
                         if observed.dialog.as_ref().is_some_and(|dialog| dialog.is_from_screen) =>

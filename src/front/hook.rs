@@ -1,5 +1,5 @@
 //! What an agent's program runs as ensemble's hook. It takes no lock and always succeeds. All that it ever prints is a
-//! person's approval of a plan, or that of a command in `allow`.
+//! person's approval of a plan, that of a command in `allow`, or as a status line its own input.
 
 use std::io::{Read, Write};
 use std::path::Path;
@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use crate::agents::guard::{self, Rules};
 use crate::agents::hooks::{self, Recorded};
 use crate::agents::requests::Requests;
+use crate::agents::status_line;
 use crate::machine::local::supervisor;
 use crate::store::TeamDir;
 
@@ -33,6 +34,19 @@ pub fn approve_or_run(journal: &Path) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     record(journal, &input[..], false)
+}
+
+/// The user's own status line reads what this prints.
+pub fn status_line(journal: &Path) -> ExitCode {
+    let mut input = Vec::new();
+    let _ = std::io::stdin().read_to_end(&mut input);
+    if status_line::record(journal, &input).unwrap_or(false)
+        && let Some(dir) = TeamDir::of_journal(journal)
+    {
+        supervisor::hint(&dir);
+    }
+    let _ = std::io::stdout().write_all(&input);
+    ExitCode::SUCCESS
 }
 
 fn record(journal: &Path, input: impl Read, awaits_plans: bool) -> ExitCode {

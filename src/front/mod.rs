@@ -32,7 +32,9 @@ pub fn main() -> ExitCode {
         return opened_pane::run_shim(&args);
     }
     if args.first().is_none_or(|first| {
-        ![mark::LAUNCH_COMMAND, hooks::COMMAND, agents::guard::COMMAND].iter().any(|own| first == own)
+        ![mark::LAUNCH_COMMAND, hooks::COMMAND, agents::guard::COMMAND, agents::status_line::COMMAND]
+            .iter()
+            .any(|own| first == own)
     }) {
         crate::sys::process::launch::note_origin();
         crate::sys::process::marker::stop_passing_on();
@@ -46,6 +48,7 @@ pub fn main() -> ExitCode {
         Some((first, [journal, flag])) if first == hooks::COMMAND && flag == agents::guard::APPROVES => {
             hook::approve_or_run(journal.as_ref())
         }
+        Some((first, [journal])) if first == agents::status_line::COMMAND => hook::status_line(journal.as_ref()),
         Some((first, [rules])) if first == agents::guard::COMMAND => guard::run(rules.as_ref()),
         Some((first, rest)) if first == mark::OPENED_PANE_COMMAND => opened_pane::run_launcher(rest),
         Some((first, rest)) if first == local::ready_watcher::COMMAND => ready_watcher::run(rest),

@@ -18,6 +18,7 @@ use std::time::Duration;
 use crate::assess::KnownAgents;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, Location, SessionId, TeamName};
+use crate::base::time::Time;
 use crate::model::backlog::job::{Job, JobOutput, JobState};
 use crate::model::backlog::{BacklogRecord, Branches, OtherTarget, TargetState};
 use crate::model::fencing::FencingToken;
@@ -30,7 +31,7 @@ use crate::model::team::host::Host;
 use crate::model::team::queue::Task;
 use crate::model::team::spec::Command;
 use crate::model::team_info::TeamInfo;
-use crate::model::transcript::Recap;
+use crate::model::transcript::{Entry, Recap};
 use crate::store::disk::Stamp;
 use crate::store::{Lock, TeamDir};
 use crate::sys::tmux::Tmux;
@@ -100,6 +101,9 @@ pub trait Machine: Sync {
     fn leave_hosts(&self, ctx: &mut TeamContext, team: &Team, calls: Calls<LeaveHost>) -> Replies<Option<String>>;
 
     fn recap(&self, observed: &ObservedAgent) -> Recap;
+
+    /// The end of the agent's conversation, oldest first.
+    fn recent_entries(&self, observed: &ObservedAgent) -> Vec<Entry>;
 
     /// What an `apply` would do to the team's worktrees. It changes nothing.
     fn survey_worktrees(
@@ -197,6 +201,8 @@ pub trait Guard: Send {
 #[derive(Default)]
 pub struct Alarms<'a> {
     pub after: Duration,
+    /// This time by the wall clock, which runs on while the computer sleeps.
+    pub at: Option<Time>,
     /// The end of any of these.
     pub processes: Vec<ProcessId>,
     /// Claude's folder, its pid and its conversation. It removes its session file as it ends, so a `/clear` must be

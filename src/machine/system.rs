@@ -13,7 +13,7 @@ use super::context::TeamContext;
 use super::hosts::{self, HostCall};
 use super::local::{check, detach_hook, keys, notify, observe, prepare, sender, sleep, supervisor};
 use super::{Alarms, Calls, Guard, Machine, Replies};
-use crate::agents::transcript::recap::recap_of;
+use crate::agents::transcript::recap::{recap_of, recent_entries_of};
 use crate::assess::KnownAgents;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, SessionId, TeamName};
@@ -31,7 +31,7 @@ use crate::model::team::host::Host;
 use crate::model::team::queue::Task;
 use crate::model::team::spec::Command;
 use crate::model::team_info::TeamInfo;
-use crate::model::transcript::Recap;
+use crate::model::transcript::{Entry, Recap};
 use crate::store::environment::Environments;
 use crate::store::{Lock, TeamDir, TeamInfoFile};
 use crate::sys::process::{self, family};
@@ -141,6 +141,10 @@ impl Machine for System {
 
     fn recap(&self, observed: &ObservedAgent) -> Recap {
         recap_of(observed)
+    }
+
+    fn recent_entries(&self, observed: &ObservedAgent) -> Vec<Entry> {
+        recent_entries_of(observed)
     }
 
     fn survey_worktrees(

@@ -89,6 +89,12 @@ fn accept(node: &Node, shape: &Shape, label: Label<'_>, diagnostics: &mut Diagno
     match &node.value {
         Value::Null => Some(Json::Null),
         Value::Bool(flag) => Some((*flag).into()),
+        // JSON has no NaN and no infinity, and null would pass for a key that is left out.
+        Value::Number { value, .. }
+            if found == Type::Number && shape.alternative(&|own| own == Type::String).is_none() =>
+        {
+            Some(if value.is_finite() { *value } else { f64::MAX }.into())
+        }
         Value::Number { typed, .. } if found != Type::Integer => Some(typed.as_str().into()),
         Value::Integer(_) | Value::Number { .. } => node.value.whole_number().map(Json::from),
         Value::Text(text) => Some(text.as_str().into()),
@@ -194,6 +200,8 @@ fn unknown_key_help(key: &str, table: &Shape) -> Option<String> {
         Some(help)
     } else if is_server && ["args", "type"].contains(&key) {
         Some("give the program and its arguments as one list under `command`, or an address under `url`".to_owned())
+    } else if own.contains(&"cached") && key.starts_with(|c: char| c.is_ascii_digit()) {
+        Some("put a model's name that has a dot in quotes, as in [prices.\"model-1.5\"]".to_owned())
     } else if own.contains(&respelt.as_str()) {
         suggestion(&respelt, own)
     } else if MANIFEST.keys().contains(&key) && !belongs_under("defaults") {
@@ -246,8 +254,8 @@ fn describe((wanted, shape): (Type, &Shape)) -> Option<&'static str> {
 fn wrong_type_help(value: &Value, shape: &Shape, label: Label<'_>) -> Option<String> {
     let wants = |wanted: Type| shape.alternative(&|allowed| allowed == wanted).is_some();
     let key = if let Label::Key(key) = label { key } else { "" };
-    let is_duration =
-        ["timeout", "every", "settle", "delay", "duration", "nudge_after"].iter().any(|end| key.ends_with(end));
+    let is_duration = key == "per"
+        || ["timeout", "every", "settle", "delay", "duration", "nudge_after"].iter().any(|end| key.ends_with(end));
     Some(match value {
         Value::List(_)
             if wants(Type::Object) && ["agents", "roles", "mcp", "kinds", "windows", "hosts"].contains(&key) =>
@@ -266,9 +274,16 @@ fn wrong_type_help(value: &Value, shape: &Shape, label: Label<'_>) -> Option<Str
         Value::Text(text) if wants(Type::Array) => format!("write [\"{}\"]", one_line(text, 40)),
         Value::Text(text)
             if (wants(Type::Integer) && text.trim().parse::<i64>().is_ok())
+                || (wants(Type::Number) && text.trim().parse::<f64>().is_ok())
                 || (wants(Type::Boolean) && text.parse::<bool>().is_ok()) =>
         {
             "remove the quotes".to_owned()
+        }
+        Value::Text(_) if wants(Type::Number) || key == "tokens" => {
+            "write only the number, as in 2.5 or 20_000_000".to_owned()
+        }
+        Value::Integer(_) | Value::Number { .. } | Value::Text(_) if key == "budget" => {
+            "say what it counts: { usd = 25 } or { tokens = 2_000_000 }".to_owned()
         }
         Value::Text(text) if wants(Type::Object) && text.contains(':') => {
             "in YAML, a space must follow the colon after a key".to_owned()

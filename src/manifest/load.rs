@@ -14,7 +14,7 @@ use crate::model::team::spec::locate;
 
 const MAX_INCLUDED: usize = 100;
 const INCLUDED_KEYS: [&str; 5] = ["roles", "kinds", "mcp", "vars", "include"];
-const PERSONAL_KEYS: [&str; 1] = ["notify"];
+const PERSONAL_KEYS: [&str; 2] = ["notify", "prices"];
 
 /// For each file that is not beside the manifest, by its number: its folder, as the manifest would name that.
 pub type Folders = HashMap<u32, PathBuf>;

@@ -22,6 +22,8 @@ pub mod tree;
 pub mod yaml_tree;
 
 #[cfg(test)]
+mod budget_tests;
+#[cfg(test)]
 mod role_tests;
 #[cfg(test)]
 mod schema_tests;

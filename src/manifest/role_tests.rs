@@ -29,12 +29,12 @@ fn run(files: &[(&str, &str)]) -> Resolved {
 }
 
 #[track_caller]
-fn refuses(files: &[(&str, &str)], cause: &str) {
+pub fn refuses(files: &[(&str, &str)], cause: &str) {
     let problems = resolve(files, Scrutiny::Run, &Overrides::default()).err().unwrap_or_default();
     assert!(problems.len() == 1 && problems[0].contains(cause), "{cause:?} in {files:?}: {problems:#?}");
 }
 
-fn warnings(manifest: &str) -> String {
+pub fn warnings(manifest: &str) -> String {
     let resolved = resolve(&[("team.toml", manifest)], Scrutiny::Review, &Overrides::default()).unwrap();
     resolved.warnings.map(|warnings| serde_json::json!(warnings.json).to_string()).unwrap_or_default()
 }

@@ -48,7 +48,7 @@ fn is_question(entry: &Entry) -> bool {
 pub fn state_by_transcript(last: Option<&Entry>, now: Time) -> State {
     let Some(entry) = last else { return State::Unknown };
     match entry.event {
-        Event::Error(_) => State::Error,
+        Event::Error(..) => State::Error,
         _ if entry.time.is_none_or(|time| now.since(time) > RECENT) => State::Idle,
         Event::Ended(_) | Event::Interrupted => State::Waiting,
         _ if is_question(entry) => State::Blocked,
@@ -67,6 +67,7 @@ impl ObservedAgent {
             Presence::Gone | Presence::Ended(_) => return State::Exited,
         };
         match activity {
+            _ if self.waits_in_turn() || self.limited_until().is_some() => State::Error,
             Activity::Blocked => State::Blocked,
             _ if self.refusal.is_some() => State::Error,
             Activity::Busy if self.last_entry.as_ref().is_some_and(is_question) => State::Blocked,
@@ -124,11 +125,5 @@ impl ObservedAgent {
         };
         // A launch that is known only from its pane's mark has no time.
         time.filter(|time| time.0 > 0)
-    }
-
-    /// As last counted. `None` without a transcript.
-    pub fn tokens(&self) -> Option<u64> {
-        let conversation = self.history.record.conversation.as_ref()?;
-        conversation.transcript.as_ref().map(|_| conversation.tally.tokens)
     }
 }

@@ -31,6 +31,7 @@ impl ObservedAgent {
             && self.mail.waiting == 0
             && !self.history.has_open_delivery()
             && self.done().is_none()
+            && self.halt().is_none()
     }
 
     /// Whether a turn began, or a prompt was pasted, after that time.

@@ -11,7 +11,6 @@ use super::process::{Ending, ProcessId};
 use super::stop::Stop;
 use super::team::DEFAULT_STOP_TIMEOUT;
 use super::team::spec::Spec;
-use super::transcript::Tally;
 use crate::base::names::{LaunchId, Location};
 use crate::base::os_text::StoredPath;
 use crate::base::time::{self, Time};
@@ -79,6 +78,12 @@ pub struct Launch {
     /// As its pane's mark has it.
     #[serde(default)]
     pub keyed: Option<Keyed>,
+    /// The fallback role that it runs as.
+    #[serde(default)]
+    pub fallback: Option<String>,
+    /// It was made to get past a limit or a refused login, and so is no sign of a crash.
+    #[serde(default)]
+    pub follows_outage: bool,
 }
 
 /// Whether a full-screen program reads its terminal key by key.
@@ -139,6 +144,8 @@ impl Launch {
             hooks_followed: Time(0),
             dialogs: DialogCount::default(),
             keyed: None,
+            fallback: None,
+            follows_outage: false,
         }
     }
 }
@@ -154,5 +161,4 @@ pub struct Conversation {
     pub cleared: bool,
     /// Its transcript's header has been restored, which is tried once.
     pub mended: bool,
-    pub tally: Tally,
 }

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::delivery::{Delivery, Stage, brief_hash};
 use super::launch::{ADOPTED, Conversation, Launch, LaunchFlags};
 use super::message::MessageId;
+use super::outage::Outage;
+use super::pause::{Halt, LostTime};
 use super::secrets::Redacted;
 use super::stop::{Stop, StopPurpose, StopStage};
 use crate::base::names::Token;
@@ -52,6 +54,12 @@ pub struct Record {
     /// The watchdog's nudges since its latest task, and whether it has been reported as stalled.
     pub nudges: u32,
     pub stalled: bool,
+    /// One for each account that has failed it, and has not answered it since.
+    pub outages: Vec<Outage>,
+    pub halt: Option<Halt>,
+    pub lost_time: LostTime,
+    /// What its conversation has yet to be told of the role that it has taken over from.
+    pub handover: Option<Redacted>,
 }
 
 /// An agent's place in its team. Only the methods of `Record` change it.
@@ -221,6 +229,9 @@ impl Record {
             noticed_done: old.noticed_done,
             introduced: old.introduced,
             prompted: old.prompted,
+            outages: if closure == Closure::Remove { Vec::new() } else { old.outages },
+            halt: old.halt,
+            handover: old.handover,
             ..Record::default()
         };
         self.begin_closing(closure);
@@ -232,6 +243,7 @@ impl Record {
     /// It has a new task, so what it said or failed to say of the last one no longer counts.
     pub fn begin_task(&mut self, last_message: MessageId) {
         (self.voided, self.standing, self.nudges, self.stalled) = (last_message, None, 0, false);
+        self.halt = None;
     }
 }
 

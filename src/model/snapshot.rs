@@ -18,15 +18,21 @@ use super::launch::Launch;
 use super::mark::{BriefMark, Claim, Label, Mark};
 use super::message::{Mailbox, MessageId};
 use super::pane::{Helper, Pane, Screen};
+use super::pause::Pause;
 use super::phase_progress::PhaseProgress;
 use super::process::{Ending, Family, ProcessId};
 use super::query::Query;
 use super::record::History;
+use super::refusal::Refusal;
 use super::stop::Stop;
 use super::team::Team;
+use super::team::budget::BudgetState;
 use super::team::layout::Size;
 use super::team_info::TeamInfo;
 use super::transcript::{Entry, Recap};
+use super::usage::log::UsageLog;
+use super::usage::meter::{Reading, Tally};
+use super::usage::shown::Consumption;
 use super::window_layout::Cell;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, HostName, LaunchId, Location, PaneId, SessionId, TeamId, WindowId};
@@ -61,6 +67,10 @@ pub struct Snapshot {
     /// The stored stage, for each recipient, of the message that the request follows.
     pub followed: Vec<(AgentName, Stage)>,
     pub inbox: InboxRecord,
+    /// With what this observation has counted, and whether that differs from what is stored.
+    pub usage: UsageLog,
+    pub has_new_usage: bool,
+    pub budgets: Vec<BudgetState>,
     /// The messages to the user that are above the floor of that record.
     pub to_user: Vec<Envelope>,
     pub agents: BTreeMap<AgentName, ObservedAgent>,
@@ -71,7 +81,7 @@ pub struct Snapshot {
 /// How much is observed.
 #[derive(Clone, Debug, Default)]
 pub struct ObserveOptions {
-    /// Previews, tokens and branches too.
+    /// Previews and branches too.
     pub is_detailed: bool,
     /// No message is fetched from a host.
     pub is_dry: bool,
@@ -240,6 +250,12 @@ pub struct ObservedAgent {
     pub resumable: Resumable,
     /// What it said when its model refused a turn.
     pub refusal: Option<Refusal>,
+    /// Its program says that it will go on once its limit is over.
+    pub resumes_itself: bool,
+    /// From its computer, until the team's usage has taken that in. `None` if its usage cannot be read.
+    pub reading: Option<Reading>,
+    #[serde(skip)]
+    pub pause: Option<Pause>,
 }
 
 /// Facts about an agent that are only shown to people. The planner does not use them.
@@ -247,12 +263,6 @@ pub struct ObservedAgent {
 pub struct Detail {
     pub recap: Recap,
     pub branch: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Refusal {
-    pub message: String,
-    pub is_login: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -291,6 +301,24 @@ pub enum Resumable {
 }
 
 impl Snapshot {
+    /// The agent's current transcript, as it was last counted.
+    fn tally_of(&self, observed: &ObservedAgent) -> Option<&Tally> {
+        let current = self.usage.agents.get(&observed.name)?.meter.conversations.last()?.own();
+        current.filter(|tally| Some(&tally.file) == observed.transcript())
+    }
+
+    pub fn consumption(&self, team: &Team, name: &AgentName) -> Consumption {
+        let observed = self.agents.get(name);
+        let tally = observed.and_then(|observed| self.tally_of(observed));
+        let launched = observed.and_then(|observed| observed.launch()?.spec.as_ref());
+        let declared = || launched.or(team.agents.get(name).map(|agent| &agent.spec))?.model.clone();
+        Consumption {
+            model: tally.and_then(|tally| tally.model.clone()).or_else(declared),
+            context_percent: tally.and_then(Tally::context_percent),
+            usage: self.usage.amount(Some(name), &team.prices),
+        }
+    }
+
     pub fn current_phase(&self) -> Option<&PhaseProgress> {
         self.phase_progress.as_ref().filter(|phase_progress| phase_progress.team_id == self.team_id)
     }
@@ -377,6 +405,9 @@ impl ObservedAgent {
             status_since: None,
             prompted_at: None,
             hook_refusal: None,
+            resumes_itself: false,
+            reading: None,
+            pause: None,
             has_background_job: false,
             teammates_rest: false,
             is_suspended: false,

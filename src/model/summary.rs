@@ -1,10 +1,15 @@
 //! How a team's work stands. It is stored as the team goes down, since the agents' records then lose their states.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::backlog::view::{TaskState, TaskView};
 use super::secrets::Redacted;
+use super::usage::Amount;
+use super::usage::shown::{Consumption, Series};
+use crate::base::names::TaskId;
 use crate::base::names::{AgentName, TeamId};
 use crate::base::time::Time;
 
@@ -19,6 +24,14 @@ pub struct Summary {
     pub agents: Vec<AgentSummary>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tasks: Vec<TaskView>,
+    /// The whole team's, with the agents that have left it.
+    pub usage: Option<Amount>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub task_usage: BTreeMap<TaskId, Consumption>,
+    /// From when usage is counted, and how it grew.
+    pub counted_from: Option<Time>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub series: Vec<Series>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,7 +52,10 @@ pub struct AgentSummary {
     pub outcome: Outcome,
     /// What it last said with `done`.
     pub result: Option<Redacted>,
+    /// With cache reads.
     pub tokens: Option<u64>,
+    #[serde(flatten)]
+    pub consumption: Consumption,
     pub restarts: u32,
     pub fault: Option<Redacted>,
 }
@@ -87,6 +103,7 @@ pub fn summary_json(summary: &Summary) -> Value {
         "began": summary.began.to_string(),
         "seconds": summary.at.since(summary.began).as_secs(),
         "tokens": summary.tokens(),
+        "usage": summary.usage,
         "phases": summary.phases,
         "agents": summary.agents,
         "failures": summary.failures(),

@@ -1,11 +1,10 @@
 //! What an agent program's own files say about a conversation.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::kind::Pattern;
+use super::refusal::{Refusal, RefusalCause};
 use crate::base::time::Time;
 
 /// One record of a transcript that says something about the conversation. Bookkeeping records give none.
@@ -30,10 +29,15 @@ pub enum Event {
     /// The turn ended, perhaps with a last answer.
     Ended(String),
     Interrupted,
-    Error(String),
+    Error(String, RefusalCause),
 }
 
 impl Entry {
+    pub fn refusal(&self) -> Option<Refusal> {
+        let Event::Error(message, cause) = &self.event else { return None };
+        Some(Refusal { message: message.clone(), cause: *cause, recorded_at: Some(self.time.unwrap_or_default()) })
+    }
+
     /// A turn went on after it, unless that was broken off.
     pub fn is_open(&self) -> bool {
         matches!(self.event, Event::Prompt(_) | Event::Said(_) | Event::ToolCall { .. } | Event::Progress)
@@ -75,7 +79,7 @@ pub struct Trace {
     pub taken: bool,
     pub answered: bool,
     /// The error that came instead of an answer.
-    pub error: Option<String>,
+    pub error: Option<Refusal>,
     /// If the prompt is on record, the refusal that directly follows it, as for `"continue": false`. Else the newest of any.
     pub hook_refusal: Option<HookRefusal>,
 }
@@ -87,28 +91,9 @@ pub struct HookRefusal {
     pub reason: Option<String>,
 }
 
-pub fn is_login_error(message: &str) -> bool {
-    static LOGIN: LazyLock<Pattern> = LazyLock::new(|| {
-        Pattern::new(
-            r"(?i-u)\b40[13]\b|/login|not logged in|unauthori[sz]ed|unauthenticated|authentication|api[ _-]?key|missing environment variable",
-        )
-    });
-    LOGIN.is_match(message)
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recap {
     pub preview: Option<String>,
     /// When the newest prompt came, if it is after that answer.
     pub prompted: Option<Time>,
-}
-
-/// Tokens used so far. It remembers how far it has read, so each part of a transcript is read once.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Tally {
-    pub tokens: u64,
-    pub read: u64,
-    /// The last answer counted, and its tokens. One answer can have several records, each with the whole count.
-    pub last: (String, u64),
 }

@@ -66,7 +66,7 @@ impl Item {
             Event::Prompt(text) => (Source::User, text.as_str()),
             Event::Said(text) | Event::Ended(text) => (Source::Agent, text.as_str()),
             Event::ToolCall { name, .. } => (Source::Tool, name.as_str()),
-            Event::Error(text) => (Source::Error, text.as_str()),
+            Event::Error(text, _) => (Source::Error, text.as_str()),
             Event::Interrupted | Event::Progress => (Source::Interruption, ""),
         };
         Item { source, time: entry.time, text: secrets.redact(text) }

@@ -24,6 +24,7 @@ use crate::model::phase_progress::{PhaseProgress, PhaseState};
 use crate::model::secrets::Redacted;
 use crate::model::snapshot::ObserveOptions;
 use crate::model::team::Team;
+use crate::model::team::budget::BudgetState;
 use crate::model::team_info::TeamInfo;
 use crate::plan::backlog::outlook::{Outlook, outlook};
 use crate::plan::phases;
@@ -73,6 +74,8 @@ pub struct Ran {
     pub panes: Vec<(AgentName, PaneId)>,
     pub phase_progress: Option<PhaseProgress>,
     pub backlog: Option<BacklogResult>,
+    /// The budgets that stop work.
+    pub spent: Vec<BudgetState>,
 }
 
 pub struct BacklogResult {
@@ -102,12 +105,23 @@ pub struct Running {
 }
 
 impl Ran {
+    /// Whether work is left that a spent budget keeps from being done.
+    pub fn is_over_budget(&self) -> bool {
+        self.agents.iter().any(|agent| agent.work == Work::OverBudget)
+    }
+
+    /// No timeout runs meanwhile.
+    fn is_held_up(&self) -> bool {
+        self.is_over_budget() || self.agents.iter().any(|agent| agent.work == Work::Limited)
+    }
+
     pub fn exit(&self) -> Exit {
         let has = |which: fn(&Work) -> bool| self.agents.iter().any(|agent| which(&agent.work));
         match self.end {
             End::Interrupted => Exit::Interrupted,
             End::TimedOut => Exit::TimedOut,
             End::TakenDown => Exit::Failed,
+            End::Settled if self.is_held_up() => Exit::Unproven,
             End::Settled if self.backlog.as_ref().is_some_and(|backlog| !backlog.has_all_landed()) => Exit::Failed,
             End::Settled if let Some(phase_progress) = &self.phase_progress => match phase_progress.state() {
                 PhaseState::Complete => Exit::Done,
@@ -228,7 +242,9 @@ impl AllDone<'_> {
         // A phase goes on by itself if its agents are done, or when its timeout is over.
         let goes_on = |progress: &PhaseProgress| {
             let is_all_done = self.ran.agents.iter().all(|agent| matches!(agent.work, Work::Done(..)));
-            progress.is_moving() && (phases::deadline(&pass.team, progress).is_some() || is_all_done)
+            let can_time_out =
+                phases::deadline(&pass.team, &pass.snapshot, progress).is_some() && !self.ran.is_held_up();
+            progress.is_moving() && (can_time_out || is_all_done)
         };
         let is_open = |agent: &AgentResult| matches!(agent.work, Work::Going | Work::Blocked | Work::Unknown);
         let is_moving = self.ran.backlog.as_ref().is_some_and(|backlog| backlog.is_moving);
@@ -281,7 +297,8 @@ fn results(ctx: &TeamContext, Pass { team, snapshot, plan, verdicts, .. }: &Pass
         work(team, snapshot, verdicts, snapshot.now).into_iter().chain(stuck).map(result).collect::<Result<_>>()?;
     let panes =
         snapshot.all().filter_map(|observed| Some((observed.name.clone(), observed.pane.as_ref()?.id))).collect();
-    Ok(Ran { end: End::Settled, agents, panes, phase_progress: snapshot.current_phase().cloned(), backlog })
+    let spent = snapshot.budgets.iter().filter(|budget| budget.level.stops_work()).cloned().collect();
+    Ok(Ran { spent, end: End::Settled, agents, panes, phase_progress: snapshot.current_phase().cloned(), backlog })
 }
 
 impl Running {
@@ -300,7 +317,14 @@ impl Running {
             watcher,
             show,
             feed: Feed::open(&self.target, ledger.last_before(info.began)?)?,
-            ran: Ran { end: End::Settled, agents: Vec::new(), panes: Vec::new(), phase_progress: None, backlog: None },
+            ran: Ran {
+                end: End::Settled,
+                agents: Vec::new(),
+                panes: Vec::new(),
+                phase_progress: None,
+                backlog: None,
+                spent: Vec::new(),
+            },
             expiry: None,
             blocked_since: None,
             unknown_since: None,

@@ -21,11 +21,17 @@ use crate::model::hooks::Signals;
 use crate::model::inbox::{Item, ItemId, ItemType, ShownItem};
 use crate::model::kind::Kind;
 use crate::model::outbox::PendingEvent;
+use crate::model::pause::Pause;
 use crate::model::phase_progress::PhaseProgress;
+use crate::model::refusal::RefusalCause;
 use crate::model::secrets::{Redacted, Secrets};
 use crate::model::snapshot::{Activity, ObserveOptions, ObservedAgent, Presence};
 use crate::model::team::Team;
+use crate::model::team::budget::BudgetState;
 use crate::model::team_info::TeamInfo;
+use crate::model::usage::Amount;
+use crate::model::usage::shown::Consumption;
+use crate::plan::messages::Queue;
 use crate::plan::messages::{MessageStatus, waits_for};
 use crate::plan::{Intent, Wait, plan};
 use crate::store::{Ledger, TeamDir, TeamInfoFile};
@@ -35,7 +41,7 @@ const OUTPUT_LINES: usize = 8;
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Detail {
     States,
-    /// Previews, tokens and branches too.
+    /// Previews and branches too.
     Activity,
     /// And what `apply` would change, which takes a second observation.
     Drift,
@@ -55,6 +61,9 @@ pub struct TeamStatus {
     pub agents: Vec<AgentStatus>,
     /// `None` for a team with no queue.
     pub tasks: Option<Vec<TaskView>>,
+    /// `None` if none of it can be read.
+    pub usage: Option<Amount>,
+    pub budgets: Vec<BudgetState>,
     /// What needs a person. At `Detail::States` the items have no texts.
     pub items: Vec<ShownItem>,
     pub drift: Option<apply::Proposal>,
@@ -87,7 +96,10 @@ pub struct AgentStatus {
     pub delivery: Option<Stage>,
     pub restarts: u32,
     pub branch: Option<String>,
-    pub tokens: Option<u64>,
+    pub consumption: Consumption,
+    pub limited_until: Option<Time>,
+    /// The role that it runs as in place of its own.
+    pub fallback: Option<String>,
     pub preview: Option<Redacted>,
     /// False after `/clear`. `None` if it has no brief to have.
     pub has_brief: Option<bool>,
@@ -151,6 +163,8 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
         phase_progress: None,
         agents: Vec::new(),
         tasks: None,
+        usage: None,
+        budgets: Vec::new(),
         items: Vec::new(),
         drift: None,
         manifest_fault: None,
@@ -175,6 +189,7 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 let own = plan.items.iter().filter(|item| item.agent.as_ref() == Some(name));
                 agent.item = own.min_by_key(|item| !item.kind.is_dialog()).map(|item| item.id.clone());
                 agent.task = snapshot.backlog.as_ref().and_then(|backlog| backlog.record.task_of(name)).cloned();
+                agent.consumption = snapshot.consumption(team, name);
                 agent.place = observed.and_then(|observed| Place::of(&ctx.info, snapshot, observed));
                 if team.is_dormant(plan.phase.as_deref(), name)
                     && agent.pane.is_none()
@@ -223,6 +238,8 @@ pub fn status(target: &Target, detail: Detail, watcher: &mut dyn Watcher) -> Res
                 agents: team.agents.keys().chain(others).map(agent).collect(),
                 items: plan.items.iter().map(show).collect(),
                 has_ledger: snapshot.stored.is_some(),
+                usage: snapshot.usage.amount(None, &team.prices),
+                budgets: snapshot.budgets.clone(),
                 tasks: team
                     .queue
                     .as_ref()
@@ -357,7 +374,9 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
         delivery: observed.and_then(newest_delivery),
         restarts: observed.map_or(0, |observed| observed.history.record.restarts),
         branch: None,
-        tokens: None,
+        consumption: Consumption::default(),
+        limited_until: observed.and_then(ObservedAgent::limited_until),
+        fallback: observed.and_then(|observed| observed.launch()?.fallback.clone()),
         preview: None,
         has_brief: declared.and_then(|agent| agent.brief.as_ref()).map(|_| observed.is_some_and(is_briefed)),
         cut_short: observed.is_some_and(ObservedAgent::was_cut_short),
@@ -379,7 +398,6 @@ fn add_activity(agent: &mut AgentStatus, observed: &ObservedAgent, secrets: &Sec
     let recap = recap_of(observed);
     agent.since = observed.since(&recap);
     agent.branch = observed.detail.as_ref().and_then(|detail| detail.branch.clone());
-    agent.tokens = observed.tokens();
     agent.preview = recap.preview.map(|preview| secrets.redact(&preview));
     if let Some(screen) = observed
         .screen
@@ -425,18 +443,28 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
     };
     let cleared = is_cleared(observed)
         .then(|| format!("has no brief, since its conversation was cleared; `ensemble redeliver {name}` sends it"));
+    let is_shown = |pause: &Pause| {
+        observed.is_running() && (observed.limited_until().is_some() || !matches!(pause, Pause::Limit { .. }))
+    };
+    let pause = observed.pause.filter(is_shown).map(|pause| pause.to_string());
+    let fallback = observed
+        .launch()
+        .and_then(|launch| launch.fallback.as_ref())
+        .map(|role| format!("runs as its fallback {role}"));
     let others = [
-        observed
-            .refusal
-            .as_ref()
-            .map(|refusal| if refusal.is_login { "its login is refused" } else { "its last turn failed" }),
+        observed.refusal.as_ref().filter(|_| pause.is_none()).map(|refusal| match refusal.cause {
+            RefusalCause::Login => "its login is refused",
+            RefusalCause::Limit(_) => "a usage limit ended its last turn",
+            _ => "its last turn failed",
+        }),
         observed.done().map(|(_, failed)| if failed { "done, and has failed" } else { "done" }),
         (observed.has_background_job && !observed.may_be_in_turn()).then_some("has a job running in the background"),
         observed.is_stalled().then_some("stalled"),
         observed.was_cut_short().then_some("its last turn was cut short"),
         record.is_adopted().then_some("adopted, not in the manifest"),
     ];
-    let queue_reason = waits_for(team, observed, Time::now()).filter(|status| *status != MessageStatus::Sending);
+    let queue_reason = waits_for(team, observed, Time::now())
+        .filter(|status| !matches!(status, MessageStatus::Sending | MessageStatus::Queued(Queue::Paused(_))));
     let queue_reason = queue_reason.map(|status| format!(", {status}"));
     let mail = (observed.mail.waiting > 0).then(|| {
         format!("{} waiting{}", count(observed.mail.waiting as usize, "message"), queue_reason.unwrap_or_default())
@@ -444,5 +472,5 @@ fn notes(team: &Team, observed: &ObservedAgent) -> Vec<String> {
     let refused = observed.hook_refusal.as_deref().map(hook_refusal);
     let squeeze = observed.squeeze.map(|squeeze| squeeze.to_string());
     let others = others.into_iter().flatten().map(str::to_owned);
-    [process_note, squeeze, refused, cleared, mail].into_iter().flatten().chain(others).collect()
+    [process_note, pause, fallback, squeeze, refused, cleared, mail].into_iter().flatten().chain(others).collect()
 }

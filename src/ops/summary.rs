@@ -17,6 +17,7 @@ use crate::model::snapshot::{ObservedAgent, Presence, Snapshot};
 use crate::model::summary::{AgentSummary, Outcome, PhaseSummary, Summary};
 use crate::model::team::{Restart, Team};
 use crate::model::team_info::TeamInfo;
+use crate::model::usage::Amount;
 use crate::store::{Ledger, TeamDir};
 
 pub struct Report {
@@ -78,6 +79,7 @@ pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<
             .filter(|_| agent.is_some_and(|agent| agent.conduct.restart == Restart::OnFailure))
             .map_or(0, |observed| observed.history.record.automatic.len());
         let fault = fault.or((crashes > 0).then(|| format!("it crashed and was restarted {}", count(crashes, "time"))));
+        let consumption = snapshot.consumption(team, name);
         Ok(AgentSummary {
             name: name.clone(),
             kind: agent
@@ -87,7 +89,8 @@ pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<
                 .flatten(),
             outcome,
             result,
-            tokens: observed.and_then(ObservedAgent::tokens),
+            tokens: consumption.usage.map(Amount::with_cached),
+            consumption,
             restarts: observed.map_or(0, |observed| observed.history.record.restarts),
             fault: fault.as_deref().map(clean),
         })
@@ -112,13 +115,21 @@ pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<
         .agents
         .values()
         .filter(|observed| observed.mail.done.is_some() && !team.agents.contains_key(&observed.name));
+    let (log, tasks) = (&snapshot.usage, super::tasks::views(ctx, team, &secrets));
     Ok(Summary {
         team_id: ctx.info.id.clone(),
         task: team.values.get("task").map(|task| clean(task)),
         began: ctx.info.began,
         at: ctx.now(),
         phases: phases.collect(),
-        tasks: super::tasks::views(ctx, team, &secrets),
+        usage: log.amount(None, &team.prices),
+        task_usage: tasks
+            .iter()
+            .filter_map(|task| Some((task.id.clone(), log.of_task(&task.id, &team.prices)?)))
+            .collect(),
+        counted_from: Some(log.began),
+        series: log.series(&team.prices, ctx.now()),
+        tasks,
         agents: declared.chain(removed.map(|observed| &observed.name)).map(of_agent).collect::<Result<_>>()?,
     })
 }
@@ -139,6 +150,9 @@ fn outcome(observed: &ObservedAgent, result: Option<&str>, now: Time) -> (Outcom
                 Outcome::Failed,
                 &(how + if observed.history.record.has_given_up() { ", again and again" } else { "" }),
             )
+        }
+        _ if let Some(pause) = observed.pause.filter(|_| observed.held_up_since(now).is_some()) => {
+            fault(Outcome::Blocked, &pause.to_string())
         }
         (_, State::Error) => {
             fault(Outcome::Failed, observed.refusal.as_ref().map_or("its turn failed", |refusal| &refusal.message))

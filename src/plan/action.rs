@@ -1,5 +1,7 @@
 //! What a plan consists of. An action and its reason are separate things.
 
+use std::collections::BTreeMap;
+
 use super::backlog::BacklogPlan;
 use crate::base::names::{AgentName, Location, PaneId, Token, WindowName};
 use crate::model::backlog::view::TaskState;
@@ -16,6 +18,7 @@ use crate::model::record::Closure;
 use crate::model::snapshot::OpenedPane;
 use crate::model::stop::{StopPurpose, StopSignal};
 use crate::model::team::change::Change;
+use crate::model::team::fallback::FallbackRoles;
 use crate::model::team::layout::Window;
 use crate::model::team::queue::Task;
 
@@ -43,6 +46,7 @@ pub struct Plan {
     pub phase: Option<String>,
     pub transition: Option<PhaseTransition>,
     pub backlog: BacklogPlan,
+    pub fallbacks: Fallbacks,
     /// `max_duration` is over, and the team is to be taken down.
     pub expires: bool,
     /// What needs a person.
@@ -129,6 +133,10 @@ pub enum Cause {
     Asked,
     /// The queue starts it with a new conversation.
     Task,
+    /// It changes its role.
+    Fallback(Switch),
+    /// Its program waits at a dialog about a limit that is over.
+    LimitOver,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,6 +158,10 @@ pub enum Fresh {
     KindCannotResume,
     Gone,
     BriefFailed,
+    /// Another role takes over, and is asked what the last was asked.
+    TakesOver,
+    /// Another role takes over, and what the last was asked stays done.
+    AfterTask,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -256,6 +268,13 @@ pub enum Step {
         occasion: crate::model::team::Occasion,
         notifies: bool,
     },
+    /// Tell it to go on with its halted turn, or forget that turn.
+    GoOn,
+    DropHalt,
+    /// Put back into the queue a prompt that its program has dropped.
+    Return(Token),
+    /// Remember since when it has been losing time, or that it no longer is.
+    LoseTime(Option<crate::base::time::Time>),
     Nudge,
     Stall,
     /// Remember why its launch could not be prepared.
@@ -294,10 +313,43 @@ impl std::fmt::Display for Hold {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fallbacks {
+    pub roles: FallbackRoles,
+    /// The agents that are to change their role.
+    pub switches: BTreeMap<AgentName, Switch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Switch {
+    Limit,
+    Login,
+    /// To its own role.
+    Back,
+}
+
+impl Switch {
+    /// Of the role that is left.
+    pub fn why(self) -> &'static str {
+        match self {
+            Switch::Limit => "is at its usage limit",
+            Switch::Login => "has a login that is refused",
+            Switch::Back => "only stood in",
+        }
+    }
+}
+
 impl Cause {
     /// Whether the launch counts in the agent's `restarts`.
     pub fn is_restart(&self) -> bool {
-        !matches!(self, Cause::New | Cause::Unfinished | Cause::Task)
+        !matches!(self, Cause::New | Cause::Unfinished | Cause::Task | Cause::Fallback(_) | Cause::LimitOver)
+    }
+}
+
+impl Opening {
+    /// Whether the agent begins its task anew, with its brief and its phase's prompt.
+    pub fn begins_anew(&self) -> bool {
+        !matches!(self, Opening::Resume(_) | Opening::Fresh(Fresh::AfterTask))
     }
 }
 

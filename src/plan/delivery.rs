@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Kill;
-use super::{Action, Deliver, Inputs, Launch, Opening, Step, Wait, interrupt, messages, phases};
+use super::{Action, Deliver, Inputs, Launch, Step, Wait, interrupt, limits, messages, phases};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Leftover, Stage, brief_hash};
@@ -30,7 +30,7 @@ pub fn deliver(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, launch: Opt
     if launch.is_none() && !observed.is_some_and(|observed| observed.is_running() && !inputs.is_stopping(observed)) {
         return None;
     }
-    let is_fresh = launch.is_some_and(|launch| !matches!(launch.opening, Opening::Resume(_)));
+    let is_fresh = launch.is_some_and(|launch| launch.opening.begins_anew());
     let history = observed.filter(|_| !is_fresh).map(|observed| &observed.history);
     let sent = history.and_then(|history| history.brief());
     let queued = history.and_then(|history| history.queued_brief()).is_some_and(|queued| queued.progress.brief == hash);
@@ -47,7 +47,7 @@ pub fn prompt(inputs: &Inputs<'_>, name: &AgentName, launch: Option<&Launch>) ->
         inputs.phase_progress.filter(|phase_progress| phase_progress.is_moving())?,
         inputs.observed.get(name).copied(),
     );
-    let is_fresh = launch.is_some_and(|launch| !matches!(launch.opening, Opening::Resume(_)));
+    let is_fresh = launch.is_some_and(|launch| launch.opening.begins_anew());
     let runs = observed.is_some_and(|observed| observed.is_running() && !inputs.is_stopping(observed));
     let is_owed = phases::owes_prompt(inputs.team, phase_progress, name, observed.filter(|_| !is_fresh));
     let is_due = runs && launch.is_none_or(|launch| launch.wait == Some(Wait::NextApply) && !is_fresh);
@@ -125,6 +125,10 @@ fn key(
     }
     if activity != Activity::Ready || observed.history.is_in_flight() || interrupt::is_resting(observed, now) {
         return None;
+    }
+    let for_halt = limits::step(inputs, observed);
+    if for_halt.is_some() || observed.pause.is_some() {
+        return for_halt;
     }
     let brief = agent.and_then(|agent| agent.brief.as_deref());
     let is_briefed = brief.is_none()

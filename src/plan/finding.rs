@@ -3,8 +3,9 @@
 use super::Hold;
 use crate::base::error::Exit;
 use crate::base::names::AgentName;
+use crate::model::pause::Pause;
 use crate::model::process::Ending;
-use crate::model::snapshot::Refusal;
+use crate::model::refusal::Refusal;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
@@ -31,6 +32,8 @@ pub enum Finding {
 
     /// What keeps a brief from being pasted, or the agent from becoming ready.
     Hindered(Hold),
+    /// Its brief or its turn waits for a limit, a retry or a budget.
+    Paused(Pause),
     InputOff,
     Held(Hold),
     Uncertain,
@@ -74,6 +77,8 @@ impl Finding {
             }
             Starting | Stopping | QueuedBehindTurn | Sending | AwaitsEvidence | AwaitsAnswer => Standing::Pending,
             After(_, standing) => *standing,
+            Paused(Pause::Retry(_)) => Standing::Pending,
+            Paused(_) => Standing::Stuck,
             Message(message_status) => message_status.standing(),
             Hindered(_) | InputOff | Held(_) | Uncertain | LeftToApply | Superseded | Unreachable => Standing::Stuck,
             Died { .. } | Refused(_) | RefusedByHook(_) | CrashLoop | LineTooLong | TakenBack | ActionFailed(_) => {
@@ -89,7 +94,8 @@ impl Finding {
             Finding::LeftToApply
                 | Finding::Superseded
                 | Finding::Unreachable
-                | Finding::Message(MessageStatus::Uncertain | MessageStatus::Unreachable)
+                | Finding::Paused(_)
+                | Finding::Message(MessageStatus::Uncertain | MessageStatus::Unreachable | MessageStatus::Queued(_))
         )
     }
 
@@ -139,6 +145,7 @@ pub enum Queue {
     /// The recipient has had this many deliveries from other agents in the last minute.
     Rate(u32),
     Login,
+    Paused(Pause),
 }
 
 impl std::fmt::Display for Queue {
@@ -147,6 +154,7 @@ impl std::fmt::Display for Queue {
             Queue::Turn => f.write_str("queued until its turn ends"),
             Queue::NotReady => f.write_str("queued until it runs and is ready"),
             Queue::Login => f.write_str("queued while its login is refused"),
+            Queue::Paused(pause) => write!(f, "queued, since {pause}"),
             Queue::Rate(most) => write!(f, "queued by the rate limit of {most} deliveries_per_minute"),
         }
     }
@@ -174,6 +182,7 @@ impl std::fmt::Display for MessageStatus {
 impl MessageStatus {
     pub fn standing(self) -> Standing {
         match self {
+            MessageStatus::Queued(Queue::Paused(Pause::Budget(_))) => Standing::Stuck,
             MessageStatus::Delivered | MessageStatus::Queued(_) => Standing::Proven,
             MessageStatus::Sending | MessageStatus::AwaitsEvidence => Standing::Pending,
             MessageStatus::Held(_)

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::action::Switch;
 use super::messages::{MessageStatus, waits_for};
-use super::{Hold, Plan, delivery};
+use super::{Cause, Hold, Launch, Plan, Wait, delivery, limit_items};
 use crate::base::names::AgentName;
 use crate::base::text::{count, one_line};
 use crate::base::time::Time;
@@ -32,6 +33,7 @@ pub fn items(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time) -> Vec<It
         members.flat_map(|observed| Member { team, snapshot, plan, observed, now }.items()).collect();
     items.extend(snapshot.to_user.iter().map(|envelope| message(team, snapshot, envelope)));
     items.extend(halted_phase(team, snapshot));
+    items.extend(limit_items::budget_items(team, snapshot));
     items.extend(super::backlog::items::items(team, snapshot, &plan.backlog));
     let closed: BTreeSet<&ItemId> = snapshot.inbox.closed().collect();
     items.retain(|item| !closed.contains(&item.id));
@@ -91,7 +93,7 @@ impl Member<'_> {
             _ if self.observed.is_being_stopped() => None,
             _ if self.observed.dialog.is_some() => self.dialog(),
             _ if self.observed.history.record.launch_failure().is_some() => self.ended(),
-            _ => self.refused().or_else(|| self.held()).or_else(|| self.at_rest()),
+            _ => self.limited().or_else(|| self.refused()).or_else(|| self.held()).or_else(|| self.at_rest()),
         };
         own.into_iter().chain(self.failed_task()).collect()
     }
@@ -182,11 +184,27 @@ impl Member<'_> {
         })
     }
 
+    fn limited(&self) -> Option<Item> {
+        let words = limit_items::limit_words(self.team, self.snapshot, self.observed)?;
+        let since = self.observed.own_limit().map(|outage| outage.since);
+        let which = since.or(self.observed.limited_until()).unwrap_or_default().0.to_string();
+        let item = self.item(ItemType::Limited, &["limited", &which], Body::Words(words));
+        Some(Item { since: since.or(item.since), remedies: vec![Remedy::TryNow], ..item })
+    }
+
     fn refused(&self) -> Option<Item> {
         let (observed, history) = (self.observed, &self.observed.history);
         let cause = match (&observed.refusal, &observed.hook_refusal) {
-            _ if history.has_open_delivery() => return None,
-            (Some(refusal), _) if refusal.is_login => format!("its login or key is refused: {}", refusal.message),
+            _ if history.has_open_delivery() || observed.own_limit().is_some() || observed.is_retrying() => {
+                return None;
+            }
+            (Some(_), _)
+                if self.plan.fallbacks.switches.contains_key(&observed.name)
+                    && self.plan.under_way().any(|own| *own == observed.name) =>
+            {
+                return None;
+            }
+            (Some(refusal), _) if refusal.is_login() => format!("its login or key is refused: {}", refusal.message),
             (Some(refusal), _) => format!("its last turn failed: {}", refusal.message),
             (_, Some(reason)) => format!("one of its own hooks refused the prompt: {}", one_line(reason, 1000)),
             _ => return None,
@@ -204,6 +222,19 @@ impl Member<'_> {
     /// What is on its way to it, and gets no further without a person.
     fn held(&self) -> Option<Item> {
         let (observed, history) = (self.observed, &self.observed.history);
+        let launch = self.plan.launches().find(|launch| launch.agent == observed.name);
+        if let Some(Launch {
+            cause: Cause::LimitOver | Cause::Fallback(Switch::Limit),
+            wait: Some(Wait::Held(hold)),
+            ..
+        }) = launch
+        {
+            let words = format!(
+                "it must be started again to go on after its limit, and {hold}; `ensemble restart {} --force` does that",
+                observed.name
+            );
+            return Some(self.notice(&["held at its limit"], words));
+        }
         if observed.is_suspended {
             let notice = self.notice(&["suspended", self.last_delivery()], Hold::Suspended.to_string());
             return Some(Item { takes_reply: false, ..notice });
@@ -223,11 +254,9 @@ impl Member<'_> {
     }
 
     fn uncertain(&self) -> Option<Item> {
-        let sent = self
-            .observed
-            .history
-            .sent()
-            .filter(|sent| sent.stage() == Stage::Uncertain && !self.observed.may_be_in_turn())?;
+        let sent = self.observed.history.sent().filter(|sent| {
+            sent.stage() == Stage::Uncertain && !self.observed.may_be_in_turn() && self.observed.halt().is_none()
+        })?;
         let what = sent.progress.mail.map_or("its brief".to_owned(), |batch| format!("message {}", batch.last));
         let notice = self.notice(
             &["uncertain", &sent.token],

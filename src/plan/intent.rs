@@ -120,8 +120,11 @@ impl Intent {
     /// The flags, if they cover the change that `team` makes to this agent.
     pub fn flags_for(&self, team: &Team, name: &AgentName, observed: Option<&ObservedAgent>) -> LaunchFlags {
         let Some(given) = &self.given else { return self.flags };
-        let is_same_change = given.agents.get(name).map(|agent| &agent.spec)
-            == team.agents.get(name).map(|agent| &agent.spec)
+        let is_same_spec = match (given.agents.get(name), team.agents.get(name)) {
+            (Some(given), Some(agent)) => given.specs().any(|spec| *spec == agent.spec),
+            (given, agent) => given.is_none() && agent.is_none(),
+        };
+        let is_same_change = is_same_spec
             && (given.agents.contains_key(name) || self.removing.contains(name))
             && team.phases.keys().all(|phase| given.is_in(phase, name) == team.is_in(phase, name));
         let is_same_launch =

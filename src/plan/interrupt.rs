@@ -1,11 +1,11 @@
-//! Ends a turn for a message that is to go at once, and clears what that leaves in the input box.
+//! Ends a turn for a message that is to go at once or for a spent budget, and clears what that leaves in the input box.
 
 use std::time::Duration;
 
 use super::Step;
 use crate::base::time::Time;
 use crate::model::dialog::form::Stroke;
-use crate::model::dialog::keyed::{EMPTY_BOX, KeyStage, Keyed};
+use crate::model::dialog::keyed::{EMPTY_BOX, FOR_BUDGET, KeyStage, Keyed};
 use crate::model::kind::Program;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 
@@ -43,11 +43,18 @@ pub(super) fn step(observed: &ObservedAgent, is_braked: bool, now: Time) -> Opti
     let is_due = observed.presence == Presence::Running(Activity::Busy)
         && observed.was_ready()
         && !observed.history.is_in_flight()
-        && is_gap_over(observed, now)
-        && !is_braked;
+        && is_gap_over(observed, now);
+    let (subject, count) = match tries(observed) {
+        _ if !is_due => return None,
+        // It is tried for as long as the agent spends.
+        _ if observed.is_over_budget() => {
+            (FOR_BUDGET.to_owned(), observed.keyed().map_or(0, |keyed| keyed.count.wrapping_add(1)))
+        }
+        tries => (observed.mail.interrupt?.to_string(), tries.filter(|&tries| !is_braked && tries < MOST_TRIES)? + 1),
+    };
     let keyed = Keyed {
-        count: tries(observed).filter(|&tries| is_due && tries < MOST_TRIES)? + 1,
-        subject: observed.mail.interrupt?.to_string(),
+        count,
+        subject,
         round: 0,
         by: String::new(),
         stage: KeyStage::Interrupted,

@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::{Ask, Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait, Why, requeue, watchdog};
+use super::{
+    Ask, Cause, Fresh, Hold, Inputs, Kill, Launch, Opening, Step, Wait, Why, fallback, limits, requeue, watchdog,
+};
 use crate::base::names::{AgentName, WindowName};
 use crate::base::time::Time;
 use crate::model::delivery::Stage;
@@ -32,7 +34,7 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         {
             return None;
         }
-        let cause = fresh_start.map(|_| Cause::Task).or_else(|| cause(inputs, agent, observed));
+        let cause = fresh_start.map(|_| Cause::Task).or_else(|| cause(inputs, name, agent, observed));
         let cause = cause.filter(|_| !inputs.is_dormant(name))?;
         // A resume that finds its conversation gone is followed by a fresh start, which cannot repeat.
         let failed_to_resume = |observed: &ObservedAgent| {
@@ -43,7 +45,10 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         let intent = inputs.intent;
         let is_back =
             inputs.is_woken(name, observed) && observed.is_some_and(|observed| observed.history.record.is_dormant());
-        if intent.failed.contains_key(name) || (intent.launched.contains(name) && !falls_back && !is_back) {
+        let is_for_outage = matches!(cause, Cause::Fallback(_) | Cause::LimitOver);
+        if intent.failed.contains_key(name)
+            || (intent.launched.contains(name) && !falls_back && !is_back && !is_for_outage)
+        {
             return None;
         }
         let flags = flags(inputs, name, observed);
@@ -54,6 +59,7 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
                 && observed.launch().is_some_and(|launch| launch.process.is_none() && launch.ended.is_none())
         });
         let is_asked = falls_back
+            || is_for_outage
             || fresh_start.is_some()
             || is_unmade
             || observed.map_or(intent.asked.contains_key(name) || inputs.is_woken(name, None), |observed| {
@@ -140,7 +146,7 @@ fn flags(inputs: &Inputs<'_>, name: &AgentName, observed: Option<&ObservedAgent>
     }
 }
 
-fn cause(inputs: &Inputs<'_>, agent: &Agent, observed: Option<&ObservedAgent>) -> Option<Cause> {
+fn cause(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, observed: Option<&ObservedAgent>) -> Option<Cause> {
     if observed.is_some_and(|observed| inputs.is_stopping(observed) || observed.presence == Presence::Unknown) {
         return None;
     }
@@ -164,6 +170,8 @@ fn cause(inputs: &Inputs<'_>, agent: &Agent, observed: Option<&ObservedAgent>) -
         {
             None
         }
+        _ if let Some(switch) = inputs.fallbacks.switches.get(name) => Some(Cause::Fallback(*switch)),
+        _ if limits::needs_restart(inputs.team, inputs.snapshot, observed) => Some(Cause::LimitOver),
         (_, Some(changes)) => Some(Cause::Edited(changes)),
         _ if inputs.ask(observed) == Some(Ask::Restart) => Some(Cause::Asked),
         _ if inputs.ask(observed) == Some(Ask::Start)
@@ -194,7 +202,12 @@ fn opening(inputs: &Inputs<'_>, agent: &Agent, observed: Option<&ObservedAgent>,
     let retired = observed.history.record.is_retired();
     let first_brief_failed =
         observed.history.brief().is_some_and(|sent| sent.stage() == Stage::Failed && !sent.progress.replaces);
+    let changes_role = launch.fallback != agent.runs_as;
     let obstacle = match observed.resumable {
+        _ if changes_role && !retired && !flags.fresh && fallback::has_finished(inputs.team, observed) => {
+            Some(Fresh::AfterTask)
+        }
+        _ if changes_role && !retired && !flags.fresh => Some(Fresh::TakesOver),
         _ if !agent.spec.continues(&launch.fingerprint) => Some(Fresh::Moved),
         _ if kind.resume.is_none() => Some(Fresh::KindCannotResume),
         Resumable::NotBegun => Some(Fresh::NoneYet),
@@ -227,6 +240,7 @@ pub(super) fn hold(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent, n
         // That was decided when the stop began.
         _ if observed.is_being_stopped() => None,
         _ if watchdog::is_out_of_time(stored, snapshot, now) => None,
+        _ if observed.waits_in_turn() => observed.has_background_job.then_some(Hold::Background),
         Activity::Busy if observed.has_background_job && observed.done().is_some() => Some(Hold::Background),
         Activity::Ready | Activity::Draft { .. } | Activity::Unreadable if observed.has_background_job => {
             Some(Hold::Background)
@@ -236,7 +250,7 @@ pub(super) fn hold(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent, n
         _ if observed.done().is_some() && observed.may_be_in_turn() && activity != Activity::Blocked => None,
         _ if never_worked => None,
         // Retrying a refused login is no work, and a restart is how a new key gets in.
-        Activity::Busy if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => None,
+        Activity::Busy if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login()) => None,
         Activity::Busy => Some(Hold::Turn),
         Activity::Ready => just_prompted.then_some(Hold::Turn),
         Activity::Blocked => Some(Hold::of_blocked(observed)),

@@ -10,13 +10,14 @@ use crate::model::team::Team;
 
 pub use super::finding::{MessageStatus, Queue};
 
-/// What keeps other agents' messages from a ready agent. One from the user goes at once, and takes them along.
+/// What keeps messages from a ready agent. Only a pause holds one from the user, which takes those of other agents along.
 pub fn brake(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> {
     let most = team.watchdog.deliveries_per_minute();
     let lately = observed.history.record.peer_deliveries.iter().filter(|&&at| now.since(at) < MINUTE).count();
     match observed.mail.rank {
         _ if observed.mail.waiting == 0 => None,
-        Rank::Peer if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => Some(Queue::Login),
+        _ if let Some(pause) = observed.pause => Some(Queue::Paused(pause)),
+        Rank::Peer if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login()) => Some(Queue::Login),
         Rank::Peer if lately >= most as usize => Some(Queue::Rate(most)),
         _ => None,
     }
@@ -58,6 +59,9 @@ fn status_at(team: &Team, observed: Option<&ObservedAgent>, stage: Stage, now: T
         _ if observed.is_some_and(|observed| observed.presence == Presence::Unknown) => MessageStatus::Unreachable,
         (Stage::Uncertain, _) => MessageStatus::Uncertain,
         (Stage::Submitted, _) => MessageStatus::AwaitsEvidence,
+        (Stage::Queued, _) if let Some(pause) = observed.and_then(|observed| observed.pause) => {
+            MessageStatus::Queued(Queue::Paused(pause))
+        }
         (_, None | Some((_, Activity::Starting | Activity::Plain))) => MessageStatus::Queued(Queue::NotReady),
         (_, Some((observed, Activity::Blocked))) => MessageStatus::Held(Hold::of_blocked(observed)),
         (_, Some((_, Activity::Draft { ours: false }))) => MessageStatus::Held(Hold::Draft),

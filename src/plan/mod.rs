@@ -4,6 +4,7 @@ mod action;
 pub mod answer;
 pub mod backlog;
 mod delivery;
+mod fallback;
 mod finding;
 pub mod ideal;
 pub mod inbox;
@@ -11,6 +12,8 @@ mod intent;
 mod interrupt;
 mod labels;
 mod lifecycle;
+mod limit_items;
+mod limits;
 pub mod messages;
 pub mod notices;
 mod opened_panes;
@@ -44,7 +47,10 @@ pub use intent::{Ask, Intent, Move, Scope};
 
 /// The planner's inputs, with each desired agent paired with what runs under its name.
 struct Inputs<'a> {
+    /// With the fallbacks that its agents are to run as, and without.
     team: &'a Team,
+    declared: &'a Team,
+    fallbacks: &'a Fallbacks,
     snapshot: &'a Snapshot,
     now: Time,
     intent: &'a Intent,
@@ -57,16 +63,30 @@ struct Inputs<'a> {
 }
 
 pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Plan {
-    let quiet_since = watchdog::team_quiet_since(snapshot);
+    let quiet_since = watchdog::team_quiet_since(team, snapshot);
     let transition = phases::transition(team, snapshot, now, intent);
     let phase_progress = transition
         .as_ref()
         .map(|transition| &transition.phase_progress)
         .or(snapshot.current_phase())
         .filter(|_| !team.phases.is_empty());
-    let backlog = backlog::plan(team, snapshot, now, intent);
     let observed = pair(team, snapshot);
-    let inputs = Inputs { team, snapshot, now, intent, observed, quiet_since, phase_progress, backlog: &backlog };
+    let fallbacks = fallback::choose(team, snapshot, &observed, intent);
+    let backlog = backlog::plan(team, snapshot, now, intent, &fallbacks);
+    let (declared, in_effect) = (team, team.with_fallbacks(&fallbacks.roles));
+    let team = in_effect.as_ref().unwrap_or(declared);
+    let inputs = Inputs {
+        team,
+        declared,
+        fallbacks: &fallbacks,
+        snapshot,
+        now,
+        intent,
+        observed,
+        quiet_since,
+        phase_progress,
+        backlog: &backlog,
+    };
     let layout = team.layout(inputs.size(), phase_progress.map(|phase_progress| &*phase_progress.phase));
     let mut launches = lifecycle::launches(&inputs, &layout);
     let mut kills = lifecycle::kills(&inputs);
@@ -89,6 +109,7 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Pla
                 .filter(|_| launch.is_none() && deliver.is_none())
                 .and_then(|observed| watchdog::step(&inputs, observed)),
         );
+        let steps = steps.chain(observed.and_then(|observed| limits::clock_step(&inputs, observed)));
         let steps = steps.chain(observed.filter(|observed| observed.lacks_header).map(|_| Step::RestoreHeader));
         plan.steps.extend(steps.map(|step| (name.clone(), step)));
         plan.actions.extend(
@@ -117,9 +138,9 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Pla
     let updates = updates::updates(&inputs, &plan);
     plan.actions.extend(updates);
     if intent.scope == Scope::Everything && !intent.automatic && !intent.closing {
-        plan.actions.extend(backlog::actions::actions(team, snapshot, &backlog));
+        plan.actions.extend(backlog::actions::actions(declared, snapshot, &backlog));
     }
-    plan.backlog = backlog.clone();
+    (plan.backlog, plan.fallbacks) = (backlog.clone(), fallbacks.clone());
     plan.expires = intent.is_supervisor() && watchdog::is_out_of_time(team, snapshot, now);
     add_inbox(&inputs, &mut plan);
     Plan { transition, ..plan }

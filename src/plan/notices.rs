@@ -7,7 +7,7 @@ use super::{Inputs, Step};
 use crate::base::names::AgentName;
 use crate::model::agent_state::State;
 use crate::model::dialog::Purpose;
-use crate::model::inbox::{Item, ItemId, ItemType, Remedy};
+use crate::model::inbox::{Body, Item, ItemId, ItemType, Remedy};
 use crate::model::snapshot::{ObservedAgent, Presence};
 use crate::model::team::Occasion;
 
@@ -22,7 +22,12 @@ const STILL_AGAIN: Duration = Duration::from_secs(2);
 pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
     let is_watched = inputs.team.has_listeners() && inputs.intent.is_supervisor();
     let (launch, record) = (observed.launch().filter(|_| is_watched)?, &observed.history.record);
+    // A limit is told of once, by the agent that has met it, however often it is tried.
+    let limit = observed.own_limit().filter(|_| observed.is_running() || launch.stop.is_some());
     let occasion = match observed.state(inputs.now) {
+        _ if limit.is_some() => Some(Occasion::Failed),
+        State::Error if observed.refusal.is_none() || observed.is_retrying() => None,
+        State::Waiting if observed.halt().is_some() => None,
         _ if launch.stop.is_some() || inputs.team.agents.get(&observed.name).is_some_and(|agent| agent.is_view()) => {
             None
         }
@@ -48,7 +53,9 @@ pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<St
         (Some(Occasion::Blocked), None) if !observed.is_suspended => return None,
         _ => moment.unwrap_or_default().0.to_string(),
     };
-    let key = occasion.map(|occasion| format!("{occasion:?} {} {which}", launch.id));
+    let key = limit
+        .map(|limit| format!("Limited {}", limit.since.0))
+        .or(occasion.map(|occasion| format!("{occasion:?} {} {which}", launch.id)));
     let is_same_turn = key.is_none() && record.noticed.as_ref().is_some_and(|noticed| noticed.starts_with("Waiting"));
     let notifies = occasion.is_some_and(|occasion| notifies(inputs, observed, occasion));
     (key != record.noticed && !is_same_turn).then_some(Step::Notice { key, occasion, notifies })
@@ -70,12 +77,15 @@ fn notifies(inputs: &Inputs<'_>, observed: &ObservedAgent, occasion: Occasion) -
 pub(super) fn announcements(inputs: &Inputs<'_>, items: &[Item]) -> Vec<(AgentName, Step)> {
     let (announced, mut told): (BTreeSet<&ItemId>, _) = (inputs.snapshot.inbox.announced().collect(), HashSet::new());
     let announce = |item: &Item| {
-        // An event is always of an agent, so what concerns the whole backlog is told of its first worker.
+        // An event is always of an agent, so what concerns the whole team is told of its first worker or agent.
         let first_worker = inputs.team.queue.as_ref().and_then(|queue| queue.workers.first());
+        let first_worker =
+            first_worker.or_else(|| inputs.team.with_kinds().find(|name| inputs.snapshot.agents.contains_key(*name)));
         let observed = inputs.snapshot.agents.get(item.agent.as_ref().or(first_worker)?)?;
         let occasion = match item.kind {
             ItemType::Message if item.agent.is_some() => Occasion::Message,
             ItemType::Failed if matches!(item.remedies.first(), Some(Remedy::RetryTask(_))) => Occasion::Failed,
+            ItemType::Limited if matches!(item.body, Body::Budget(_)) => Occasion::Failed,
             ItemType::Notice if item.agent.is_none() => Occasion::Notice,
             ItemType::Notice if !observed.is_stalled() && !observed.is_suspended => Occasion::Notice,
             _ => return None,

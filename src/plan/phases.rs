@@ -5,6 +5,7 @@ use crate::base::digest::digest;
 use crate::base::names::AgentName;
 use crate::base::text::{count, list, one_line};
 use crate::base::time::{Time, show_duration};
+use crate::model::held_up::time_lost;
 use crate::model::phase_progress::{PhaseProgress, PhaseState, PhaseTransition, Rejection};
 use crate::model::snapshot::{Activity, Check, ObservedAgent, Presence, Snapshot};
 use crate::model::team::Team;
@@ -42,11 +43,12 @@ pub fn transition(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) 
     }
 }
 
-pub fn deadline(team: &Team, phase_progress: &PhaseProgress) -> Option<Time> {
-    Some(
-        phase_progress.since
-            + team.phases.get(&phase_progress.phase)?.timeout.filter(|_| phase_progress.is_moving())?,
-    )
+/// It moves on by the time that limits and budgets take from the phase's agents.
+pub fn deadline(team: &Team, snapshot: &Snapshot, phase_progress: &PhaseProgress) -> Option<Time> {
+    let phase = team.phases.get(&phase_progress.phase)?;
+    let timeout = phase.timeout.filter(|_| phase_progress.is_moving())?;
+    let agents = phase.agents.iter().filter_map(|name| snapshot.agents.get(name));
+    Some(phase_progress.since + timeout + time_lost(agents, phase_progress.since, snapshot.now))
 }
 
 /// Names one sending of the phase's prompt. It changes with the entry and with an edit, and not with the results.
@@ -210,7 +212,7 @@ impl PhasePlanner<'_> {
         let awaited = awaited(self.team, phase);
         let of = |name: &AgentName| outcome(self.team, phase_progress, self.snapshot.agents.get(name)?);
         let failed: Vec<&&AgentName> = awaited.iter().filter(|name| of(name) == Some(true)).collect();
-        let is_late = deadline(self.team, phase_progress).is_some_and(|deadline| self.now >= deadline);
+        let is_late = deadline(self.team, self.snapshot, phase_progress).is_some_and(|deadline| self.now >= deadline);
         let starts = phase_progress.check_starts();
         let fail = |cause: String, output: Option<&str>| self.fail(phase_progress, phase, cause, output);
         let is_all_done = awaited.iter().all(|name| of(name).is_some());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::verdict::{Finding, Standing, Verdict};
 pub use super::wake::Requeue;
-use super::{Intent, Plan, Wait, delivery, phases, watchdog};
+use super::{Intent, Plan, Wait, delivery, limits, phases, watchdog};
 use crate::base::time::Time;
 use crate::model::agent_state::{RECENT, State};
 use crate::model::hooks::Hooks;
@@ -55,6 +55,10 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
         matches!(verdict.finding, Finding::After(_, Standing::Pending | Standing::Stuck) | Finding::AwaitsAnswer)
     });
     let of_agent = |observed: &ObservedAgent| {
+        let label = || for_label(observed, snapshot.now).filter(|_| team.grid.labels);
+        if let Some(wake_up) = limits::wake_up(observed) {
+            return label().into_iter().chain([wake_up]).min();
+        }
         let is_watched = team.has_listeners()
             || (watchdog::watches_for_quiet(team, snapshot)
                 && !team.is_in_queue(&observed.name)
@@ -77,9 +81,13 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
             observed.holds_refused_text() && observed.history.sent().and_then(delivery::clear_at).is_some();
         // Only a stored gap tells a dialog from the next one that looks the same.
         let is_asking = observed.kind.is_some() && observed.state(snapshot.now) == State::Blocked;
-        (is_on_its_way || is_to_clear || is_starting || is_winding_up || holds_up_phase || is_asking)
+        // No hook tells of each answer's tokens, nor of a limit in Codex or Gemini.
+        let may_spend = (may_move && (observed.may_be_in_turn() || observed.has_background_job && team.has_budgets()))
+            || observed.is_over_budget()
+            || observed.goes_on_by_itself(team, snapshot.is_run);
+        (is_on_its_way || is_to_clear || is_starting || is_winding_up || holds_up_phase || is_asking || may_spend)
             .then_some(Requeue::Screens)
-            .or_else(|| for_label(observed, snapshot.now).filter(|_| team.grid.labels))
+            .or_else(label)
             .or((has_policy || may_move || team.has_listeners()).then_some(Requeue::Exits))
     };
     let agents = snapshot.agents.values().filter(|observed| observed.is_running()).filter_map(of_agent);
@@ -88,7 +96,14 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
         .filter(|phase_progress| phase_progress.is_moving() && !team.phases.is_empty())
         .map(|phase_progress| match phase_progress.state() {
             PhaseState::Checking(_) => Requeue::Screens,
-            _ => phases::deadline(team, phase_progress).map_or(Requeue::Exits, Requeue::At),
+            // Its clock stands still, and whatever ends that wakes the team.
+            _ if snapshot.agents.values().any(|own| {
+                team.is_in(&phase_progress.phase, &own.name) && own.held_up_since(snapshot.now).is_some()
+            }) =>
+            {
+                Requeue::Exits
+            }
+            _ => phases::deadline(team, snapshot, phase_progress).map_or(Requeue::Exits, Requeue::At),
         });
     // A host cannot call, so its messages and its agents' ends are known only by asking.
     let on_hosts = snapshot
@@ -101,6 +116,13 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
         .chain(waits.map(|_| Requeue::Screens))
         .chain(agents)
         .chain(events)
+        .chain(
+            snapshot
+                .account_outages()
+                .map(|(_, outage)| outage.due)
+                .filter(|due| *due > snapshot.now && !plan.fallbacks.roles.is_empty())
+                .map(Requeue::At),
+        )
         .chain(watchdog::deadline(team, snapshot).map(Requeue::At))
         .min()
 }

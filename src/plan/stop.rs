@@ -69,10 +69,12 @@ pub(super) fn prerequisites(
 }
 
 /// The panes of one change are made and closed in one step, after all of its stops. A new process may need the port of
-/// one that leaves, and tmux closes a window with its last pane. A `stop`, an automatic restart and a start for a
-/// task wait for no other.
+/// one that leaves, and tmux closes a window with its last pane. A `stop`, an automatic restart, and a start for a
+/// task or after a limit wait for no other.
 fn wait_together(launches: &mut HashMap<AgentName, Launch>, kills: &mut [Kill]) {
-    let is_joint = |launch: &&mut Launch| launch.streak.is_none() && launch.cause != Cause::Task;
+    let is_joint = |launch: &&mut Launch| {
+        launch.streak.is_none() && !matches!(launch.cause, Cause::Task | Cause::Fallback(_) | Cause::LimitOver)
+    };
     let of_launches = launches.values_mut().filter(is_joint).map(|launch| &mut launch.wait);
     let of_kills = kills.iter_mut().filter(|kill| kill.why != Why::Stop).map(|kill| &mut kill.wait);
     let waits: Vec<&mut Option<Wait>> = of_launches.chain(of_kills).collect();

@@ -8,13 +8,14 @@ use serde_json::Value;
 use super::{Action, Inputs, Plan};
 use crate::base::names::AgentName;
 use crate::base::text::list;
-use crate::model::team::Team;
 use crate::model::team::change::{Change, Edit, paired};
+use crate::model::team::fallback::Fallback;
 use crate::model::team::queue::Queue;
+use crate::model::team::{Agent, Team};
 
 /// An edit that already shows through another action of `plan` is not listed again.
 pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
-    let new = inputs.team;
+    let new = inputs.declared;
     let Some(old) = inputs
         .snapshot
         .stored
@@ -70,6 +71,8 @@ pub fn updates(inputs: &Inputs<'_>, plan: &Plan) -> Vec<Action> {
         table_changes("hosts", &old.hosts, &new.hosts).into_iter().filter(|change| !change.key.ends_with(".folder")),
     );
     changes.extend(table_changes("watchdog", &old.watchdog, &new.watchdog));
+    changes.extend(table_changes("budget", &old.budget, &new.budget));
+    changes.extend(table_changes("prices", &old.prices, &new.prices));
     changes.extend(table_changes("phases", &old.phases, &new.phases));
     let order =
         |team: &Team, other: &Team| Some(list(team.phases.keys().filter(|name| other.phases.contains_key(*name))));
@@ -107,7 +110,7 @@ fn is_unset_list(change: &Change) -> bool {
 }
 
 fn agent_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
-    let new = inputs.team;
+    let new = inputs.declared;
     // An agent that `count` renames is compared with what it was under its old name.
     let earlier = |name: &AgentName| old.agents.get(inputs.observed.get(name).map_or(name, |observed| &observed.name));
     let delivered: BTreeSet<&AgentName> = plan.delivers().map(|deliver| &deliver.agent).collect();
@@ -118,8 +121,13 @@ fn agent_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
         if before.conduct != agent.conduct {
             changes = table_changes("", &before.conduct, &agent.conduct);
         }
-        // It is stopped, and gets these when it is started.
-        if !launched.contains(name) {
+        changes.extend(fallback_changes(
+            before,
+            agent,
+            inputs.fallbacks.roles.get(name).filter(|_| launched.contains(name)),
+        ));
+        // It is stopped or runs as a fallback, and gets these when it is started.
+        if !launched.contains(name) || inputs.fallbacks.roles.contains_key(name) {
             changes.extend(Change::shown("role", before.role.clone(), agent.role.clone()));
             changes.extend(agent.spec.changes_from(&before.spec));
         }
@@ -131,9 +139,24 @@ fn agent_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
     updates
 }
 
+/// The edits of the role that is `launched` show with that launch.
+fn fallback_changes(old: &Agent, new: &Agent, launched: Option<&String>) -> Vec<Change> {
+    let roles =
+        |agent: &Agent| Some(list(agent.fallbacks.iter().map(|own| &own.role))).filter(|roles| !roles.is_empty());
+    let mut changes: Vec<Change> = Change::shown("fallback", roles(old), roles(new)).into_iter().collect();
+    for Fallback { role, spec, .. } in new.fallbacks.iter().filter(|own| Some(&own.role) != launched) {
+        // A new one is shown by how it differs from the agent.
+        let edits = spec.changes_from(old.fallback(role).map_or(&new.spec, |before| &before.spec));
+        changes.extend(
+            edits.into_iter().map(|change| Change { key: format!("fallback.{role}.{}", change.key), ..change }),
+        );
+    }
+    changes
+}
+
 /// Agents of other phases come and go with no launch or kill to show it.
 fn dormant_updates(inputs: &Inputs<'_>, old: &Team, plan: &Plan) -> Vec<Action> {
-    let new = inputs.team;
+    let new = inputs.declared;
     let added =
         new.agents.iter().filter(|(name, _)| !old.agents.contains_key(*name) && inputs.is_dormant(name)).flat_map(
             |(name, agent)| {

@@ -181,6 +181,10 @@ fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding 
             ending => Finding::Died { ending, was_ready: observed.was_ready() },
         };
     };
+    let awaits_turn = queued.is_some() || observed.halt().is_some() || observed.waits_in_turn();
+    if let Some(pause) = observed.pause.filter(|_| awaits_turn && activity != Activity::Starting) {
+        return Finding::Paused(pause);
+    }
     let hindrance = match activity {
         Activity::Blocked => Some(Finding::Hindered(Hold::of_blocked(observed))),
         Activity::Draft { ours: false } => Some(Finding::Hindered(Hold::Draft)),
@@ -199,7 +203,7 @@ fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding 
         }
         (None, Some(Stage::Failed)) if sent.is_some_and(|sent| sent.progress.is_taken_back) => Finding::TakenBack,
         (None, Some(Stage::Failed)) => Finding::Refused(observed.refusal.clone()),
-        _ if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login) => {
+        _ if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login()) => {
             Finding::Refused(observed.refusal.clone())
         }
         (None, Some(Stage::Uncertain)) => Finding::Uncertain,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::work::stopped_by;
 use super::{Inputs, Step};
 use crate::base::time::Time;
 use crate::model::phase_progress::PhaseState;
@@ -28,21 +29,28 @@ pub fn watches_for_quiet(team: &Team, snapshot: &Snapshot) -> bool {
 /// Since when it has been ready, with nothing on its way to it.
 fn quiet_since(observed: &ObservedAgent) -> Option<Time> {
     let is_quiet = observed.presence == Presence::Running(Activity::Ready)
+        && observed.pause.is_none()
+        && observed.halt().is_none()
         && !observed.has_background_job
         && observed.mail.waiting == 0
         && !observed.history.has_open_delivery();
     let launch = observed.launch().filter(|_| is_quiet)?;
     let sent = observed.history.sent().map(|sent| sent.progress.entered_at.max(sent.progress.pasted_at));
     let spoke = observed.last_entry_time();
-    [launch.ready_at, launch.busy_at, sent, spoke, Some(observed.mail.spoke_at)].into_iter().flatten().max()
+    let lost = &observed.history.record.lost_time;
+    // The end of a pause may not be on record yet.
+    let freed = (!lost.is_open()).then(|| lost.last_end())?;
+    [launch.ready_at, launch.busy_at, sent, spoke, freed, Some(observed.mail.spoke_at)].into_iter().flatten().max()
 }
 
 /// Since when no agent has worked. One that waits for a colleague has not stalled.
-pub(super) fn team_quiet_since(snapshot: &Snapshot) -> Option<Time> {
+pub(super) fn team_quiet_since(team: &Team, snapshot: &Snapshot) -> Option<Time> {
     let agents = snapshot.agents.values().filter(|observed| {
         observed.kind.is_some() && (observed.is_running() || observed.presence == Presence::Unknown)
     });
-    let mut may_work = agents.filter(|observed| !matches!(observed.presence, Presence::Running(Activity::Plain)));
+    let mut may_work = agents.filter(|observed| {
+        observed.presence != Presence::Running(Activity::Plain) && stopped_by(team, snapshot, observed).is_none()
+    });
     may_work.try_fold(Time(0), |latest, observed| Some(latest.max(quiet_since(observed)?)))
 }
 

@@ -11,6 +11,7 @@ use crate::base::shell;
 use crate::base::text::list;
 use crate::model::secrets::variables::is_marked_secret;
 use crate::model::team::change::paired;
+use crate::model::team::fallback::Fallback;
 use crate::model::team::spec::{Permissions, Spec};
 use crate::model::team::{Agent, Team};
 
@@ -51,6 +52,25 @@ pub fn widenings(old: Option<&Team>, new: &Team) -> Vec<Widening> {
             found.push(("trust", "trusts its folder, whose settings and hooks then count".into()));
         }
         found.extend(of_program((old, from), (new, &agent.spec)));
+        for fallback in &agent.fallbacks {
+            let earlier = before.and_then(|before| before.fallback(&fallback.role));
+            let from = earlier.map_or(&agent.spec, |earlier| &earlier.spec);
+            let as_agent =
+                |own: &Fallback| Agent { spec: own.spec.clone(), passed: own.passed.clone(), ..agent.clone() };
+            let before = earlier.map_or_else(|| agent.clone(), as_agent);
+            let parts = [
+                of_commands(from, &fallback.spec),
+                of_tools(from, &fallback.spec),
+                of_variables(from, Some(&before), &as_agent(fallback)),
+                of_program((earlier.and(old).or(Some(new)), from), (new, &fallback.spec)),
+            ];
+            found.extend(
+                parts
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, text)| (key, format!("as its fallback {}, {text}", fallback.role))),
+            );
+        }
         found.into_iter().for_each(|widening| all.entry(widening).or_default().push(name.clone()));
     }
     for name in old.into_iter().flat_map(|old| edited_without_copy(old, new)) {

@@ -8,6 +8,7 @@ use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::message::MessageId;
 use crate::model::phase_progress::PhaseState;
+use crate::model::refusal::Refusal;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
 use crate::model::team::Team;
 
@@ -20,6 +21,9 @@ pub enum Work {
     /// It needs a person.
     Blocked,
     Stalled,
+    /// A usage limit has ended its turn, and it is not to go on by itself.
+    Limited,
+    OverBudget,
     /// Its host does not answer.
     Unknown,
     /// With its `done`, and whether that is a failure.
@@ -43,13 +47,13 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
         });
         match (of(name), chain.last()) {
             ((_, Some(Finding::After(other, _))), Some((Some(first), Some(finding)))) => {
-                match of_agent(first, finding, now) {
+                match of_agent(team, snapshot, first, finding, now) {
                     Work::Broken(_) => Work::Broken(Finding::After(other.clone(), Standing::Failed)),
-                    work @ (Work::Stalled | Work::Unknown) => work,
+                    work @ (Work::Stalled | Work::Unknown | Work::Limited | Work::OverBudget) => work,
                     _ => Work::Going,
                 }
             }
-            ((Some(observed), Some(finding)), _) => of_agent(observed, finding, now),
+            ((Some(observed), Some(finding)), _) => of_agent(team, snapshot, observed, finding, now),
             _ => Work::Going,
         }
     };
@@ -90,13 +94,42 @@ pub fn is_answering(observed: &ObservedAgent) -> bool {
                 && (observed.history.is_in_flight() || observed.presence == Presence::Running(Activity::Busy))))
 }
 
-pub(super) fn of_agent(observed: &ObservedAgent, finding: &Finding, now: Time) -> Work {
+/// What keeps it from work until a person steps in, apart from its own pane.
+pub(super) fn stopped_by(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent) -> Option<Work> {
+    let rests = observed.presence == Presence::Running(Activity::Ready) || observed.waits_in_turn();
+    let is_held = observed.halt().is_some()
+        && !observed.goes_on_by_itself(team, snapshot.is_run)
+        && observed.mail.waiting == 0
+        && !observed.history.has_open_delivery();
+    if rests && observed.is_over_budget() {
+        Some(Work::OverBudget)
+    } else {
+        (rests && is_held).then_some(Work::Limited)
+    }
+}
+
+pub(super) fn of_agent(
+    team: &Team,
+    snapshot: &Snapshot,
+    observed: &ObservedAgent,
+    finding: &Finding,
+    now: Time,
+) -> Work {
     if let Some((id, failed)) = observed.result() {
         return Work::Done(id, failed);
     }
     match (observed.presence, finding) {
         (_, Finding::Unreachable) => Work::Unknown,
         (_, Finding::Stopped) => Work::Stalled,
+        _ if let Some(work) = stopped_by(team, snapshot, observed).filter(|_| *finding != Finding::Starting) => work,
+        (Presence::Running(activity), _)
+            if observed.waits_in_turn()
+                || (matches!(activity, Activity::Ready | Activity::Draft { ours: true })
+                    && observed.held_up_since(now).is_some()
+                    && !observed.refusal.as_ref().is_some_and(Refusal::is_login)) =>
+        {
+            Work::Going
+        }
         (Presence::Gone | Presence::Ended(_), Finding::LeftToApply | Finding::Uncertain | Finding::Finished(_)) => {
             Work::Broken(Finding::Died { ending: observed.ending(), was_ready: observed.was_ready() })
         }

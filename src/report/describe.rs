@@ -7,6 +7,7 @@ use crate::base::text::{list, list_paths, one_line};
 use crate::model::pane::Helper;
 use crate::model::team::Agent;
 use crate::model::team::change::Change;
+use crate::model::team::fallback::Fallback;
 use crate::model::team::queue::Task;
 use crate::ops::apply::Proposal;
 use crate::plan::widening::{self, Widening};
@@ -188,13 +189,16 @@ fn wait(wait: &Option<Wait>) -> Option<String> {
 
 fn launch(action: &Launch, proposal: &Proposal) -> Row {
     let agent = proposal.team.agents.get(&action.agent);
-    let spec = agent.map(|agent| agent.spec.clone()).unwrap_or_default();
+    let fallback =
+        agent.zip(proposal.plan.fallbacks.roles.get(&action.agent)).and_then(|(agent, role)| agent.fallback(role));
+    let spec = fallback.map(|fallback| &fallback.spec).or(agent.map(|agent| &agent.spec)).cloned().unwrap_or_default();
     let role = agent.and_then(|agent| agent.role.as_ref());
     let what = match (&spec.kind, &spec.command) {
         (Some(kind), _) => kind.clone(),
         (None, command) => one_line(&command.as_ref().map(ToString::to_string).unwrap_or_default(), 80),
     };
-    let what = role.iter().fold(what, |what, role| format!("{what} as {role}"));
+    let what =
+        fallback.map(|fallback| &fallback.role).or(role).iter().fold(what, |what, role| format!("{what} as {role}"));
     let base = one_line(proposal.team.worktree.base(), 100);
     let in_worktree = spec.worktree.as_ref().map(|worktree| {
         let branch = proposal.branches.get(worktree).cloned();
@@ -225,6 +229,11 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         Cause::Ended(ending) => Some(format!("it {ending}")),
         Cause::Unfinished => Some("an earlier start or stop was cut short".to_owned()),
         Cause::Task => Some("for its next task".to_owned()),
+        Cause::Fallback(switch) => Some(match fallback {
+            Some(Fallback { role, .. }) => format!("as its fallback {role}, since the role before {}", switch.why()),
+            None => "back in its own role".to_owned(),
+        }),
+        Cause::LimitOver => Some("it waits at a dialog about a limit that is over".to_owned()),
     };
     let opening = match action.opening {
         Opening::Plain => None,
@@ -235,6 +244,8 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
         Opening::Fresh(Fresh::Moved) => Some("fresh, since its kind, folder or host changed"),
         Opening::Fresh(Fresh::KindCannotResume) => Some("fresh, since its kind can't go on with a conversation"),
         Opening::Fresh(Fresh::Gone) => Some("fresh, since its conversation is gone"),
+        Opening::Fresh(Fresh::TakesOver) => Some("fresh, with a handover"),
+        Opening::Fresh(Fresh::AfterTask) => Some("fresh"),
         Opening::Fresh(Fresh::BriefFailed) => Some("fresh, since its first turn failed"),
     };
     let reason: Vec<String> =
@@ -252,11 +263,14 @@ fn launch(action: &Launch, proposal: &Proposal) -> Row {
 }
 
 /// What a new agent is started with.
-fn first_keys(Agent { role, spec, conduct, .. }: &Agent) -> Vec<Change> {
+fn first_keys(Agent { role, spec, conduct, fallbacks, .. }: &Agent) -> Vec<Change> {
     let others = [
         ("trust", conduct.trust.then(|| "true".to_owned())),
         ("role", role.clone()),
         ("reports_to", Some(list(&conduct.reports_to)).filter(|leads| !leads.is_empty())),
+        ("budget", conduct.budget.map(|budget| budget.to_string())),
+        ("on_limit", conduct.on_limit.map(|on_limit| on_limit.word().to_owned())),
+        ("fallback", Some(list(fallbacks.iter().map(|fallback| &fallback.role))).filter(|roles| !roles.is_empty())),
     ];
     let others = others.into_iter().filter_map(|(key, value)| Change::shown(key, None, value));
     spec.changes_from(&Default::default()).into_iter().chain(others).collect()

@@ -1,5 +1,6 @@
 //! A report as one HTML file, with no script and nothing to fetch.
 
+use super::chart;
 use super::summary::{Block, blocks};
 use crate::ops::summary::Report;
 
@@ -10,7 +11,11 @@ h2{margin-top:2rem;border-bottom:1px solid #8886}\
 h3{font-size:.9rem;margin:1rem 0 .25rem}\
 pre{margin:0;padding:.6rem .8rem;background:#8882;border-radius:6px;white-space:pre-wrap;overflow-wrap:anywhere}\
 table{border-collapse:collapse;display:block;overflow-x:auto}\
-th,td{text-align:left;padding:.25rem 1.5rem .25rem 0}";
+th,td{text-align:left;padding:.25rem 1rem .25rem 0;white-space:nowrap}\
+figure{margin:1.5rem 0}\
+figcaption span{margin-left:1rem;white-space:nowrap}\
+svg{width:100%;font-size:12px;fill:currentColor}\
+svg path{fill:none;stroke-width:2}";
 
 fn tag(name: &str, text: &str) -> String {
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
@@ -27,6 +32,7 @@ pub fn report(report: &Report) -> String {
         Block::Lead(text) => tag("h3", text),
         Block::Paragraph(text) => tag("p", text),
         Block::Quote(text) => tag("pre", text),
+        Block::Chart => chart::figures(&report.summary),
         Block::Table(titles, rows) => {
             format!(
                 "<table>\n{}{}</table>",

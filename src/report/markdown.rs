@@ -113,6 +113,7 @@ pub fn report(report: &Report) -> String {
         Block::Section(title) => format!("## {title}"),
         Block::Lead(text) => format!("**{}**", plain(text)),
         Block::Paragraph(text) => text.clone(),
+        Block::Chart => String::new(),
         Block::Quote(text) => fenced("text", std::slice::from_ref(text)),
         Block::Table(titles, rows) => {
             let head = [row(titles.join(" | ")), "|---".repeat(titles.len()) + "|"];
@@ -120,7 +121,7 @@ pub fn report(report: &Report) -> String {
         }
     };
     std::iter::once(format!("# Team {}", report.team))
-        .chain(blocks(report).iter().map(block))
+        .chain(blocks(report).iter().map(block).filter(|text| !text.is_empty()))
         .collect::<Vec<_>>()
         .join("\n\n")
 }

@@ -1,5 +1,6 @@
 //! Turns results into text and JSON. Text carries colours, which the output stream strips where it must.
 
+mod chart;
 pub mod content_diffs;
 mod describe;
 pub mod feed;
@@ -8,6 +9,7 @@ pub mod inbox;
 pub mod landing;
 pub mod list;
 pub mod markdown;
+pub mod metrics;
 pub mod outcome;
 pub mod phase;
 mod picture;
@@ -16,6 +18,7 @@ pub mod run;
 pub mod status;
 pub mod summary;
 pub mod tasks;
+pub mod usage;
 pub mod webhooks;
 pub mod wire;
 pub mod worktrees;

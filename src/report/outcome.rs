@@ -9,6 +9,7 @@ use crate::engine::converge::Outcome;
 use crate::machine::context::TeamContext;
 use crate::model::inbox::ItemType;
 use crate::model::message::LONGEST_LINE;
+use crate::model::pause::Pause;
 use crate::model::secrets::Redacted;
 use crate::ops::status::hook_refusal;
 use crate::plan::Hold;
@@ -36,6 +37,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Sending => "sending its brief".into(),
         Finding::AwaitsEvidence => "brief submitted, no evidence yet".into(),
         Finding::Hindered(hold) => format!("blocked: {}", hold),
+        Finding::Paused(pause) => format!("waits, since {pause}"),
         Finding::InputOff => "blocked: input to its pane is turned off".into(),
         Finding::Held(hold) => format!("held back: {}", hold),
         Finding::Uncertain => "uncertain: its brief was sent, but there is no evidence that it was taken".into(),
@@ -45,7 +47,7 @@ pub fn words(finding: &Finding) -> String {
         Finding::Died { ending: None, .. } => "failed: its pane was closed".into(),
         Finding::Died { ending: Some(ending), was_ready: true } => format!("failed: it {ending}"),
         Finding::Died { ending: Some(ending), .. } => format!("failed: it {ending} before it was ready"),
-        Finding::Refused(Some(refusal)) if refusal.is_login => "failed: its login or key is refused".into(),
+        Finding::Refused(Some(refusal)) if refusal.is_login() => "failed: its login or key is refused".into(),
         Finding::Refused(_) => "failed: its model refused the brief".into(),
         Finding::RefusedByHook(reason) => format!("failed: {}", hook_refusal(reason)),
         Finding::LineTooLong => "failed: its terminal reads whole lines, and would cut a long line of its brief".into(),
@@ -83,6 +85,7 @@ fn next_step(Verdict { agent, finding }: &Verdict, outcome: &Outcome) -> Option<
         |how: &str| item.map_or("`ensemble answer`".to_owned(), |item| format!("`ensemble answer {}{how}`", item.id));
     let cancel = outcome.message.map(|id| format!("; `ensemble send --cancel {id}` withdraws it")).unwrap_or_default();
     let command = |verb: &str| format!("`ensemble {verb} {agent} --team {team}`");
+    let spent = || outcome.last.snapshot.budgets.iter().find(|budget| budget.stops(agent));
     let (attach, redeliver) = (command("attach"), command("redeliver"));
     Some(match finding {
         Finding::Finished(_) | Finding::Stopped | Finding::CrashLoop => format!("{} runs it again", command("start")),
@@ -123,6 +126,15 @@ fn next_step(Verdict { agent, finding }: &Verdict, outcome: &Outcome) -> Option<
             "`ensemble status` shows how it stands; run the command again if it is still wanted".into()
         }
         Finding::LeftToApply => "run `ensemble apply`".into(),
+        Finding::Paused(Pause::Budget(_)) => one_line(&spent()?.line(), 600),
+        Finding::Paused(Pause::Limit { .. }) => format!(
+            "nothing is lost; see `ensemble inbox`. If the limit is over sooner, {} tries at once",
+            answer(" --choice 1")
+        ),
+        Finding::Message(MessageStatus::Queued(Queue::Paused(Pause::Budget(_)))) => format!(
+            "{}. The message is stored and then follows, so don't send it again{cancel}",
+            one_line(&spent()?.line(), 600)
+        ),
         Finding::Died { .. } | Finding::ActionFailed(_) => "mend the cause, then run the command again".into(),
         Finding::Refused(_) => format!(
             "mend the key under `env` or `env_file` and apply again; or log in there ({attach}), then {redeliver}"
@@ -154,7 +166,13 @@ fn entries<'a>(outcome: &'a Outcome, ctx: &TeamContext) -> Vec<Entry<'a>> {
     let secrets = std::cell::LazyCell::new(|| ctx.dir.secrets());
     let entry = |verdict: &'a Verdict| {
         let is_trouble = verdict.finding.exit() != Exit::Done
-            && !matches!(verdict.finding, Finding::After(..) | Finding::ActionFailed(_));
+            && !matches!(
+                verdict.finding,
+                Finding::After(..)
+                    | Finding::ActionFailed(_)
+                    | Finding::Paused(Pause::Budget(_))
+                    | Finding::Message(MessageStatus::Queued(_))
+            );
         let screen = outcome
             .last
             .snapshot

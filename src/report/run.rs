@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::feed::clean;
+use super::usage;
 use super::{BOLD, GREEN, GREY, JSON_FORMAT, RED, YELLOW, outcome, paint, tasks};
 use crate::base::text::one_line;
 use crate::base::time::Time;
@@ -16,7 +17,7 @@ fn word(work: &Work) -> (anstyle::Style, &'static str) {
         Work::Done(_, false) => (GREEN, "done"),
         Work::Done(_, true) | Work::Broken(_) => (RED, "failed"),
         Work::Stalled => (YELLOW, "stalled"),
-        Work::Blocked => (YELLOW, "blocked"),
+        Work::Blocked | Work::Limited | Work::OverBudget => (YELLOW, "blocked"),
         Work::Unknown => (YELLOW, "unknown"),
         Work::Going => (GREY, "unfinished"),
     }
@@ -29,6 +30,8 @@ fn detail(work: &Work) -> Option<String> {
         }
         Work::Stalled => Some("it went quiet without `done`".into()),
         Work::Blocked => Some("it is at a dialog or holds a draft".into()),
+        Work::Limited => Some("a usage limit or an error ended its turn, and its on_limit is \"hold\"".into()),
+        Work::OverBudget => Some("its budget is spent".into()),
         Work::Unknown => Some("its host cannot be reached".into()),
         Work::Done(..) | Work::Going => None,
     }
@@ -47,6 +50,7 @@ pub fn text(ran: &Ran) -> String {
         .map(agent)
         .chain(ran.phase_progress.as_ref().map(PhaseProgress::line))
         .chain(ran.backlog.iter().flat_map(backlog_lines))
+        .chain(ran.spent.iter().map(|budget| paint(YELLOW, format!("! {}", one_line(&budget.line(), 600)))))
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -78,5 +82,6 @@ pub fn json(team: &str, ran: &Ran) -> Value {
     let agent = |AgentResult { name, work, text, screen }: &AgentResult| json!({"name": name, "outcome": word(work).1, "result": text, "detail": detail(work), "screen": screen});
     json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "phase": ran.phase_progress.as_ref().map(|phase_progress| &phase_progress.phase), "cause": ran.phase_progress.as_ref().and_then(PhaseProgress::halt_cause), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>(),
         "tasks": ran.backlog.as_ref().map(|backlog| tasks::tasks_wire(&backlog.tasks, Time::now())),
+        "spent_budgets": ran.spent.iter().map(usage::budget_wire).collect::<Vec<_>>(),
         "troubles": ran.backlog.as_ref().map(|backlog| &backlog.troubles)})
 }

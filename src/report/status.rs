@@ -8,7 +8,7 @@ use anstyle::Style;
 use super::describe::{self, Row};
 use super::{
     BOLD, Cell, GREEN, GREY, JSON_FORMAT, PLAIN, RED, YELLOW, age, aligned, inbox, or_dash, paint, plan, tasks, titles,
-    webhooks, wire,
+    usage, webhooks, wire,
 };
 use crate::base::text::{list, one_line};
 use crate::base::time::Time;
@@ -16,6 +16,8 @@ use crate::manifest::find;
 use crate::model::agent_state::State;
 use crate::model::delivery::Stage;
 use crate::model::phase_progress::PhaseProgress;
+use crate::model::team::budget::{BudgetState, Level};
+use crate::model::usage::Amount;
 use crate::ops::status::{AgentStatus, TeamStatus};
 use crate::plan::{Action, TaskEffect};
 
@@ -49,14 +51,6 @@ pub fn delivery(stage: Stage) -> (Style, &'static str) {
 pub fn state_cell(of: State, since: Option<Time>) -> Cell {
     let (style, word) = state(of);
     (style, since.map_or(word.to_owned(), |since| format!("{word} {}", age(since))))
-}
-
-pub fn tokens(tokens: u64) -> String {
-    match tokens {
-        ..10_000 => tokens.to_string(),
-        10_000..10_000_000 => format!("{}k", tokens / 1000),
-        _ => format!("{}M", tokens / 1_000_000),
-    }
 }
 
 /// The actions that `apply` would take. A brief or a task that is already queued does not count as drift.
@@ -101,6 +95,7 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
 
     lines.extend(status.phase_progress.iter().map(|phase_progress| format!("In {}\n", phase_progress.line())));
     let row = |agent: &AgentStatus| {
+        let [model, context, tokens, cost] = usage::cells(&agent.consumption, usage::tokens).map(or_dash);
         vec![
             (BOLD, agent.name.to_string()),
             or_dash(agent.kind.clone()),
@@ -108,14 +103,19 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
             agent.delivery.map(delivery).map_or(or_dash(None), |(style, word)| (style, word.to_owned())),
             (if agent.restarts == 0 { GREY } else { PLAIN }, agent.restarts.to_string()),
             or_dash(agent.branch.as_deref().map(|branch| one_line(branch, 40))),
-            or_dash(agent.tokens.map(tokens)),
+            model,
+            context,
+            tokens,
+            cost,
             (PLAIN, agent.host.as_deref().unwrap_or_default().to_owned()),
             (PLAIN, list(agent.ports.iter().map(|(name, port)| format!("{name}={port}")))),
         ]
     };
     let host = if status.agents.iter().any(|agent| agent.host.is_some()) { "HOST" } else { "" };
     let ports = if status.agents.iter().any(|agent| !agent.ports.is_empty()) { "PORTS" } else { "" };
-    let header = titles(&["AGENT", "KIND", "STATE", "DELIVERY", "RESTARTS", "BRANCH", "TOKENS", host, ports]);
+    let header = titles(&[
+        "AGENT", "KIND", "STATE", "DELIVERY", "RESTARTS", "BRANCH", "MODEL", "CONTEXT", "TOKENS", "COST", host, ports,
+    ]);
     let mut table =
         aligned(&std::iter::once(header).chain(status.agents.iter().map(row)).collect::<Vec<_>>()).into_iter();
     lines.extend(table.next());
@@ -130,6 +130,9 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
         let said = preview.as_deref().into_iter().chain(agent.output.iter().map(|line| &**line));
         lines.extend(said.map(|said| paint(GREY, format!("  │ {said}"))));
     }
+    let used = status.usage.filter(|used| used.tokens > 0 || !status.budgets.is_empty());
+    lines.extend(used.map(|used| format!("\nThe team has used {}.", usage::spend(used))));
+    lines.extend(budget_lines(&status.budgets));
     if let Some(all) = &status.tasks {
         lines.push(String::new());
         lines.extend(tasks::table(tasks::foremost(all, MOST_TASKS)).into_iter().filter(|_| !all.is_empty()));
@@ -155,6 +158,19 @@ pub fn text(status: &TeamStatus, width: usize) -> String {
         lines.extend(plan::action_lines(&rows));
     }
     lines.join("\n")
+}
+
+/// An agent's budget is shown once it is nearly spent.
+fn budget_lines(budgets: &[BudgetState]) -> impl Iterator<Item = String> {
+    let shown = budgets.iter().filter(|budget| budget.agent.is_none() || budget.level != Level::Within);
+    shown.map(|budget| {
+        let line = one_line(&budget.line(), 600);
+        if budget.level == Level::Within {
+            paint(GREY, format!("  {line}"))
+        } else {
+            paint(YELLOW, format!("  ! {line}"))
+        }
+    })
 }
 
 /// Most urgent first.
@@ -234,7 +250,10 @@ fn without_tasks(status: &TeamStatus) -> wire::Status {
         ports: agent.ports.clone(),
         restarts: agent.restarts,
         branch: agent.branch.clone(),
-        tokens: agent.tokens,
+        tokens: agent.consumption.usage.map(Amount::with_cached),
+        consumption: agent.consumption.clone(),
+        limited_until: agent.limited_until.map(|time| time.to_string()),
+        fallback: agent.fallback.clone(),
         preview: agent.preview.clone(),
         has_brief: agent.has_brief,
         cut_short: agent.cut_short,
@@ -270,6 +289,8 @@ fn without_tasks(status: &TeamStatus) -> wire::Status {
             needed: status.needs_supervisor,
         },
         agents: status.agents.iter().map(agent).collect(),
+        usage: status.usage,
+        budgets: status.budgets.iter().map(usage::budget_wire).collect(),
         task_counts: status.tasks.as_deref().map(tasks::counts),
         tasks: None,
         needs_input: status.item_counts().0,

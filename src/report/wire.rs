@@ -12,6 +12,8 @@ use crate::model::message::{MessageId, MessageKind};
 use crate::model::secrets::Redacted;
 use crate::model::team::change::Change;
 use crate::model::team::webhook::Topic;
+use crate::model::usage::Amount;
+use crate::model::usage::shown::Consumption;
 
 const DELIVERIES: [Option<&str>; 6] =
     [Some("queued"), Some("submitted"), Some("confirmed"), Some("uncertain"), Some("failed"), None];
@@ -39,6 +41,10 @@ pub struct Status {
     pub session: Option<String>,
     pub supervisor: Supervisor,
     pub agents: Vec<Agent>,
+    /// Since its last fresh start. Null if none of it can be read.
+    pub usage: Option<Amount>,
+    /// The team's, then those of its agents.
+    pub budgets: Vec<Budget>,
     /// How many tasks are in each state. Null for a team with no queue.
     pub task_counts: Option<BTreeMap<TaskState, usize>>,
     /// Only where one team with a queue was asked for.
@@ -49,6 +55,21 @@ pub struct Status {
     /// What `apply` would do. Only where one team was asked for.
     pub drift: Option<Vec<Action>>,
     pub unsent: Vec<UnsentEvent>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Budget {
+    /// Null for the team's.
+    pub agent: Option<String>,
+    pub tokens: Option<u64>,
+    pub usd: Option<f64>,
+    /// Its sliding window. Null if it counts from the team's last fresh start.
+    pub per: Option<String>,
+    pub used: Amount,
+    /// Of whichever of its amounts is used most.
+    pub percent: u64,
+    /// It stops work: it is used up, or is in dollars that cannot be counted.
+    pub spent: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -79,7 +100,14 @@ pub struct Agent {
     pub delivery: Option<&'static str>,
     pub restarts: u32,
     pub branch: Option<String>,
+    /// Its usage's `tokens` and `cached` together.
     pub tokens: Option<u64>,
+    #[serde(flatten)]
+    pub consumption: Consumption,
+    /// When its account's usage limit is reset, or is next tried if the reset is unknown.
+    pub limited_until: Option<String>,
+    /// The role that it runs as in place of its own.
+    pub fallback: Option<String>,
     pub preview: Option<Redacted>,
     pub has_brief: Option<bool>,
     pub cut_short: bool,

@@ -4,32 +4,15 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::TeamDir;
-use crate::base::error::{Context, Result};
+use crate::base::error::Result;
 use crate::model::backlog::{BacklogRecord, TaskLists};
 
 const RECORD: &str = "backlog.json";
 const LISTS: &str = "tasks.json";
 
 impl TeamDir {
-    /// A file that is missing or damaged is empty: git still says what has landed.
-    fn read_json<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        let file = self.path().join(name);
-        match self.disk.read(&file) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(T::default()),
-            read => {
-                Ok(serde_json::from_slice(&read.context(|| format!("read {}", file.display()))?).unwrap_or_default())
-            }
-        }
-    }
-
-    fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        self.disk.replace(&self.path().join(name), &serde_json::to_vec(value).unwrap_or_default())
-    }
-
+    /// If it is missing or damaged, git still says what has landed.
     pub fn backlog(&self) -> Result<BacklogRecord> {
         self.read_json(RECORD)
     }

@@ -16,6 +16,8 @@ use crate::base::os_text::{decode, encode};
 use crate::base::text::{without_controls, without_escapes};
 use crate::model::secrets::variables::{self, is_credential, is_inherited_secret, is_marked_secret};
 use crate::model::secrets::{Redacted, Secrets};
+use crate::model::team::Agent;
+use crate::model::team::fallback::FallbackValues;
 use crate::model::team_info::TeamInfo;
 use crate::store::TeamInfoFile;
 use crate::sys::process::launch::PANE_VARIABLES;
@@ -60,6 +62,9 @@ pub struct Environments {
     /// The variables that webhooks use.
     #[serde(default)]
     webhooks: BTreeMap<String, String>,
+    /// The declared values of agents' fallback roles.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    fallbacks: FallbackValues,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -161,6 +166,7 @@ impl Environments {
             inherited: vec![ours.clone()],
             secrets: secrets | &self.secrets,
             webhooks: self.webhooks.clone(),
+            fallbacks: self.fallbacks.clone(),
             ..Environments::default()
         };
         next.secrets.extend(self.inherited_values(is_marked_secret).chain(ours_token));
@@ -190,6 +196,19 @@ impl Environments {
 
     pub fn declared_for(&self, agent: &AgentName) -> Option<&BTreeMap<String, String>> {
         Some(&self.agents.get(agent)?.declared)
+    }
+
+    /// The same for the role that it is to run as.
+    pub fn declared_as(&self, name: &AgentName, agent: &Agent) -> Option<&BTreeMap<String, String>> {
+        agent.runs_as.as_ref().map_or_else(|| self.declared_for(name), |role| self.fallbacks.get(name)?.get(role))
+    }
+
+    /// Earlier roles stay, for an agent that still runs as one.
+    pub fn with_fallbacks(mut self, values: &FallbackValues) -> Environments {
+        for (name, roles) in values {
+            self.fallbacks.entry(name.clone()).or_default().extend(roles.clone());
+        }
+        self
     }
 
     /// Replaces the declared values of an agent that has some.
@@ -230,7 +249,12 @@ impl Environments {
     }
 
     fn declared_values(&self, which: fn(&str, &str) -> bool) -> impl Iterator<Item = String> {
-        let all = self.agents.values().flat_map(|entry| &entry.declared).chain(&self.webhooks);
+        let all = self
+            .agents
+            .values()
+            .flat_map(|entry| &entry.declared)
+            .chain(&self.webhooks)
+            .chain(self.fallbacks.values().flat_map(BTreeMap::values).flatten());
         all.filter(move |(key, value)| which(key, value)).map(|(_, value)| value.clone())
     }
 

@@ -4,10 +4,12 @@ mod backlog;
 pub mod disk;
 pub mod environment;
 mod inbox;
+mod json_file;
 mod ledger;
 pub mod server;
 mod stored;
 mod team_info;
+mod usage;
 
 use std::fs::{self, DirBuilder, File};
 use std::io;

@@ -22,7 +22,7 @@ fn status_shows_branch_restarts_and_drift_even_without_a_manifest() {
     let table = world.ok("status").out;
     let row: Vec<&str> = table.lines().find(|line| line.starts_with("a ")).unwrap().split_whitespace().collect();
     assert!(
-        matches!(row[..], ["a", "bot", "idle", age, "confirmed", "1", "topic", "-"] if age.ends_with('s'))
+        matches!(row[..], ["a", "bot", "idle", age, "confirmed", "1", "topic", "-", "-", "-", "-"] if age.ends_with('s'))
             && !table.contains("Drift"),
         "{table}"
     );

@@ -10,14 +10,17 @@ Directives, each on a line of its own in the newest user text:
   PLAN: <text>           in plan mode: write that plan, and ask for its approval
   TOOL: <name> <json>    call the offered tool whose name ends in <name> (for MCP)
   SAY: <text>            answer with that text
+  LATER: <directive>   what a later prompt with no directive gets
   SLOW: <seconds>        wait before answering
   FAIL: <http status>    answer with that error (every retry too)
   FAIL: <status> noretry the same, with the header x-should-retry: false
-Log: one JSON line per request. kind = prompt | tool_result | side | other.
+Log: one JSON line per request. kind = prompt | tool_result | side | limited | other.
 "side" is a request without tools (title generation etc.): directives are ignored.
 `text` is the last block the user wrote; `blocks` is every text block since the
 last assistant message, including those the client injects. `marks` is every word
 like MARK-x anywhere in the request, and `effort` the effort that it asks for.
+Each answer adds a row of the kind "served", with the account's `key` and the `usage`.
+See mock_accounts.py for how an account comes to be at its limit.
 """
 import json
 import os
@@ -27,6 +30,8 @@ import threading
 import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from mock_accounts import key_of, later_orders, limit_of
 
 PORT, LOG = int(sys.argv[1]), sys.argv[2]
 DUMP = sys.argv[3] if len(sys.argv) > 3 else None
@@ -131,10 +136,14 @@ class Handler(BaseHTTPRequestHandler):
         texts, results = newest(req["messages"])
         text = own_text(texts)
         kind = "side" if not req.get("tools") else "tool_result" if results and not text else "prompt"
-        log(kind=kind, text=text, blocks=[t for _, t in texts], results=results, model=req.get("model"),
+        key = key_of(self.headers)
+        if limit := limit_of(LOG, key):
+            log(kind="limited", was=kind, key=key, text=text)
+            return self.send(limit["status"], limit["body"], headers=limit.get("headers", {}).items())
+        log(kind=kind, key=key, text=text, blocks=[t for _, t in texts], results=results, model=req.get("model"),
             session=self.headers.get("x-claude-code-session-id"), messages=len(req["messages"]),
             marks=re.findall(r"MARK-[\w-]+", raw.decode()), effort=req.get("output_config", {}).get("effort"))
-        orders = text if kind == "prompt" else ""
+        orders = later_orders(text, req["messages"]) if kind == "prompt" else ""
         if "revoked" in self.headers.get("x-api-key", "") + self.headers.get("authorization", ""):
             orders = "FAIL: 401"
         if slow := directive("SLOW", orders):
@@ -158,6 +167,7 @@ class Handler(BaseHTTPRequestHandler):
             parts = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply})]
         usage = {"input_tokens": 100, "output_tokens": 7,
                  "cache_creation_input_tokens": 20, "cache_read_input_tokens": 30}
+        log(kind="served", was=kind, key=key, usage=usage)
         msg = {"id": "msg_" + uuid.uuid4().hex[:24], "type": "message", "role": "assistant", "model": req.get("model"),
                "content": blocks, "stop_reason": stop, "stop_sequence": None, "usage": usage}
         if not req.get("stream"):

@@ -11,12 +11,15 @@ Lines in the newest user text steer the reply:
   PATCH: <file>        Codex only: add that file with apply_patch
   TOOL: <name> <json>  call the offered tool whose name ends in <name> (for MCP)
   SAY: <text>          answer with that text
+  LATER: <directive>   what a later prompt with no directive gets
   SLOW: <seconds>      delay the reply
   DRIP: <lines>        Chat Completions only: first stream that many lines, five a second
   FAIL: <status>       answer with that HTTP error
 Log `kind`: prompt (a user turn), tool_result, aux (title, routing and the like).
 A row with "api": "chat" also has `earlier`, the user texts before the newest.
 The others have `marks`, every word like MARK-x anywhere in the request, and the `effort` that it asks for.
+Each of their answers adds a row of the kind "served", with the `usage`. A request from an account that is at its limit
+(see mock_accounts.py) has the kind "limited". Every row has the account's `key`.
 """
 import itertools
 import json
@@ -26,6 +29,8 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from mock_accounts import key_of, later_orders, limit_of
 
 PORT, LOG = int(sys.argv[1]), sys.argv[2]
 DUMP = sys.argv[3] if len(sys.argv) > 3 else None
@@ -110,14 +115,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def record(self, **row):
         with lock, open(LOG, "a") as f:
-            f.write(json.dumps({"t": time.time(), "path": self.path, **row}) + "\n")
+            f.write(json.dumps({"t": time.time(), "path": self.path, "key": key_of(self.headers), **row}) + "\n")
 
-    def send(self, status, body, ctype="application/json"):
+    def send(self, status, body, ctype="application/json", headers=()):
         data = (body if isinstance(body, str) else json.dumps(body)).encode()
         try:
             self.send_response(status)
-            self.send_header("Content-Type", ctype)
-            self.send_header("Content-Length", str(len(data)))
+            for name, value in [("Content-Type", ctype), ("Content-Length", len(data)), *headers]:
+                self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(data)
         except OSError:
@@ -152,6 +157,12 @@ class Handler(BaseHTTPRequestHandler):
             self.send(status, {"error": {"code": status, "message": f"mock error {status}"}})
         return bool(status)
 
+    def is_limited(self, api, kind, text):
+        if limit := limit_of(LOG, key_of(self.headers)):
+            self.record(api=api, kind="limited", was=kind, text=text)
+            self.send(limit["status"], limit["body"], headers=limit.get("headers", {}).items())
+        return bool(limit)
+
     def openai(self, body):
         items = body.get("input", [])
         users = ["".join(c.get("text", "") for c in i["content"]) for i in items if i.get("role") == "user"]
@@ -159,6 +170,8 @@ class Handler(BaseHTTPRequestHandler):
         last = next((i for i in reversed(items) if i.get("role") != "developer"), {})
         schema = ((body.get("text") or {}).get("format") or {}).get("schema")
         kind = "aux" if schema else "tool_result" if last.get("type", "").endswith("_output") else "prompt"
+        if self.is_limited("openai", kind, text):
+            return
         self.record(api="openai", n=self.n, kind=kind, text=text, users=len(users), model=body.get("model"),
                     session=body.get("prompt_cache_key"), result=last.get("output"), marks=marks(body),
                     effort=(body.get("reasoning") or {}).get("effort"))
@@ -169,14 +182,16 @@ class Handler(BaseHTTPRequestHandler):
         if kind == "prompt":
             if self.delay_or_fail(text):
                 return
-            calls = codex_calls(text, body.get("tools", []))
+            calls = codex_calls(later_orders(text, items), body.get("tools", []))
         elif kind == "tool_result":
             turn = itertools.takewhile(lambda i: i.get("role") != "user", reversed(items))
             if sum(i.get("type", "").endswith("_output") for i in turn) == 1:
                 calls = codex_commands(text, "THEN")
         output = [{"type": "function_call", "id": f"fc_{self.n}_{i}", "call_id": f"call_{self.n}_{i}",
                    "arguments": json.dumps(args), **name} for i, (name, args) in enumerate(calls)] or [item]
-        usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+        usage = {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 30}, "output_tokens": 10,
+                 "total_tokens": 110}
+        self.record(api="openai", kind="served", was=kind, usage=usage)
         events = [{"type": "response.created", "response": {"id": f"resp_{self.n}"}},
                   *({"type": "response.output_item.done", "output_index": i, "item": o} for i, o in enumerate(output)),
                   {"type": "response.completed", "response": {"id": f"resp_{self.n}", "usage": usage}}]
@@ -234,12 +249,14 @@ class Handler(BaseHTTPRequestHandler):
         thinking = config.get("thinkingConfig", {})
         stream = ":streamGenerateContent" in self.path
         kind = "aux" if schema or not stream else "tool_result" if result else "prompt"
+        if self.is_limited("gemini", kind, text):
+            return
         self.record(api="gemini", n=self.n, kind=kind, text=text, parts=len(texts), users=len(users), result=result or None,
                     marks=marks(body), effort=thinking.get("thinkingLevel", "").lower() or thinking.get("thinkingBudget"))
         reply = [{"text": json.dumps(fill(schema)) if schema else answer(text, f"mock reply {self.n}")}]
         if kind == "prompt":
             # After a refusal, Gemini sends the refused prompt again, before the new one.
-            orders = texts[-1] if texts else ""
+            orders = later_orders(texts[-1] if texts else "", users)
             if self.delay_or_fail(orders):
                 return
             if spec := directive("TOOL", orders):
@@ -251,8 +268,10 @@ class Handler(BaseHTTPRequestHandler):
             reply = gemini_commands(orders, "RUN", "ALSO") or reply
         elif kind == "tool_result" and len(users) > 1:
             reply = gemini_commands(users[-2][-1].get("text", ""), "THEN") or reply
+        usage = {"promptTokenCount": 100, "cachedContentTokenCount": 30, "candidatesTokenCount": 10, "totalTokenCount": 110}
+        self.record(api="gemini", kind="served", was=kind, usage=usage)
         out = {"candidates": [{"content": {"role": "model", "parts": reply}, "finishReason": "STOP", "index": 0}],
-               "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}}
+               "usageMetadata": usage}
         if stream:
             self.send(200, f"data: {json.dumps(out)}\r\n\r\n", "text/event-stream")
         else:

@@ -222,6 +222,9 @@ impl World {
     /// Ends its turn or its dialog.
     pub fn escape(&mut self, pid: i32) {
         if self.agent(pid).is_some_and(|agent| matches!(agent.state, State::Working | State::Dialog { .. })) {
+            if self.night.is_some() {
+                self.note_night_interrupt(pid);
+            }
             self.write_transcript(pid, Event::Interrupted);
             self.set_state(pid, State::Idle);
         }
@@ -233,10 +236,19 @@ impl World {
         (agent.turns, agent.is_winding_up) = (agent.turns + 1, false);
         agent.clear_input();
         trace!(self, "{} takes {:?}", self.describe(pid), prompt.split("\n[ensemble: your team").next().unwrap());
-        self.check_prompt(pid, &prompt);
-        self.take_duty(pid, &prompt);
+        // A handover quotes earlier prompts.
+        let own = prompt
+            .lines()
+            .filter(|line| !line.starts_with("- It "))
+            .collect::<Vec<_>>()
+            .join("\n")
+            .replace("Its brief was:\nbrief-", "");
+        self.check_prompt(pid, &own);
+        self.take_duty(pid, &own);
         self.write_transcript(pid, Event::Prompt(prompt));
-        if !is_mute {
+        if self.night.is_some() {
+            self.begin_night_turn(pid, &own);
+        } else if !is_mute {
             self.work(pid);
         }
     }
@@ -269,7 +281,7 @@ impl World {
         }
     }
 
-    fn write_transcript(&mut self, pid: i32, event: Event) {
+    pub fn write_transcript(&mut self, pid: i32, event: Event) {
         let (entry, program) = (Entry { time: Some(self.time()), event }, &self.programs[&pid]);
         if let Some(agent) = program.agent.as_ref().filter(|agent| agent.kind == Kind::Claude) {
             self.computers[program.computer].transcripts.entry(agent.conversation.clone()).or_default().push(entry);

@@ -44,8 +44,12 @@ pub fn check(scheduler: &mut Scheduler, mut manifest: Manifest) {
         finish_commands(scheduler);
         check_convergence(scheduler, &manifest);
     }
+    take_down(scheduler, &manifest);
+}
+
+pub fn take_down(scheduler: &mut Scheduler, manifest: &Manifest) {
     check_ledger_has_no_secret();
-    let down = run(scheduler, Command::Down { force: true }, &manifest);
+    let down = run(scheduler, Command::Down { force: true }, manifest);
     scheduler.run(with(|world| world.now) + QUIET, |world| world.tasks.iter().all(|task| task.has_ended));
     with(|world| check_nothing_is_left(world, down));
 }

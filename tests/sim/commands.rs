@@ -141,7 +141,11 @@ impl World {
         let (from, turn) = (agent.name.to_string(), agent.turns);
         // A lead that takes this twice breaks the promise of "once".
         let result = format!("result-{}", self.number());
-        let wind_up = move |world: &mut World, _| {
+        let wind_up = move |world: &mut World, is_killed: bool| {
+            // In a night, no task may run out of time.
+            if is_killed && world.night.is_some() {
+                return world.say_done(pid, fails);
+            }
             let delay = world.delay(2000);
             world.after(delay, move |world| {
                 if world.agent(pid).is_some_and(|agent| agent.turns == turn) {

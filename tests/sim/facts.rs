@@ -15,12 +15,15 @@ use ensemble::model::process::{Family, Process, ProcessId};
 use ensemble::model::team::Team;
 use ensemble::model::team_info::TeamInfo;
 use ensemble::model::transcript::{Entry, Event, Live, LiveStatus, Trace};
+use ensemble::model::usage::meter::{Answer, CostReport, Followed, Spend};
+use ensemble::model::usage::{Tokens, Usage};
 
 use crate::agent::State;
 use crate::computer::process_id;
 use crate::tasks::step;
 use crate::world::{World, with};
 
+pub const ANSWER_TOKENS: u64 = 100;
 pub const PROGRAM_HOME: &str = "/home/.claude";
 
 struct SimulatedFacts {
@@ -92,6 +95,10 @@ impl Facts for SimulatedFacts {
 
     fn requests(&self, _: &LaunchId, _: PaneId) -> Vec<Request> {
         Vec::new()
+    }
+
+    fn cost_report(&self, _: &LaunchId) -> CostReport {
+        CostReport::Absent
     }
 
     fn list_members(&self, families: &mut [Family]) -> Result<()> {
@@ -174,6 +181,28 @@ impl Transcripts for SimulatedFacts {
         None
     }
 
+    /// Each thing that it says is one answer of the model.
+    fn count(&self, _: &Path, conversation: &mut Followed, now: Time) -> Vec<Spend> {
+        let (floor, tally) = (conversation.floor, &mut conversation.files[0]);
+        let new =
+            self.read(&tally.file, |entries| entries.iter().skip(tally.read as usize).cloned().collect::<Vec<_>>());
+        let mut spends = Vec::new();
+        for Entry { time, event } in new {
+            tally.read += 1;
+            let (Some(at), Event::Said(_)) = (time, event) else { continue };
+            let tokens = tally.add(
+                Answer { id: tally.read.to_string(), at, tokens: Tokens { input: ANSWER_TOKENS, ..Tokens::default() } },
+                now,
+            );
+            spends.extend((at > floor).then(|| Spend { at, usage: Usage { reported: tokens, ..Usage::default() } }));
+        }
+        spends
+    }
+
+    fn reset_time(&self, _: &Path, _: &str) -> Option<Time> {
+        None
+    }
+
     fn has_queued_prompt(&self, _: &Path) -> bool {
         false
     }
@@ -194,13 +223,15 @@ impl Transcripts for SimulatedFacts {
         self.read(transcript, |entries| {
             let has_token = |entry: &Entry| matches!(&entry.event, Event::Prompt(text) if text.contains(token));
             let mut rest = entries.iter().skip(from as usize);
-            Trace { taken: rest.any(has_token), answered: rest.next().is_some(), ..Trace::default() }
+            let (taken, next) = (rest.any(has_token), rest.next());
+            let error = next.and_then(Entry::refusal);
+            Trace { taken, answered: next.is_some() && error.is_none(), error, ..Trace::default() }
         })
     }
 
     fn turn_boundary_since(&self, transcript: &Path, time: Time) -> Option<Entry> {
         self.newest_since(transcript, time, |event| {
-            matches!(event, Event::Prompt(_) | Event::Ended(_) | Event::Interrupted)
+            matches!(event, Event::Prompt(_) | Event::Ended(_) | Event::Interrupted | Event::Error(..))
         })
     }
 

@@ -24,6 +24,7 @@ use ensemble::model::team::host::Host;
 use ensemble::model::team::queue::Task;
 use ensemble::model::team::spec::Command;
 use ensemble::model::team_info::TeamInfo;
+use ensemble::model::transcript::Entry;
 use ensemble::model::transcript::Recap;
 use ensemble::store::TeamInfoFile;
 use ensemble::store::{Lock, TeamDir};
@@ -232,6 +233,11 @@ impl Machine for SimulatedMachine {
 
     fn recap(&self, _: &ObservedAgent) -> Recap {
         Recap::default()
+    }
+
+    fn recent_entries(&self, observed: &ObservedAgent) -> Vec<Entry> {
+        let id = observed.transcript().and_then(|file| file.to_str()).unwrap_or_default();
+        with(|world| world.computers[computer_of(&observed.host)].transcripts.get(id).cloned().unwrap_or_default())
     }
 
     fn survey_worktrees(

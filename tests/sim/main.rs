@@ -19,6 +19,7 @@ mod effects;
 mod facts;
 mod machine;
 mod manifest;
+mod night;
 mod person;
 mod promises;
 mod scenario;

@@ -25,6 +25,8 @@ pub struct Manifest {
     /// With labels a supervisor keeps looking, which would hide a lost wake-up.
     has_labels: bool,
     max_columns: u8,
+    /// All of it, for a team that no storm edits.
+    fixed_text: Option<String>,
 }
 
 #[derive(Clone)]
@@ -64,11 +66,16 @@ impl Manifest {
             has_watchdog: world.one_in(12),
             has_labels: world.one_in(3),
             max_columns: 2,
+            fixed_text: None,
         };
         for name in &NAMES[..world.rng.usize(1..=3)] {
             manifest.agents.insert(name, manifest.random_agent(world));
         }
         manifest
+    }
+
+    pub fn of_text(text: String) -> Manifest {
+        Manifest { fixed_text: Some(text), ..Manifest::default() }
     }
 
     /// Its only agents are the queue's workers and its reviewer.
@@ -171,6 +178,9 @@ impl Manifest {
     }
 
     pub fn text(&self) -> String {
+        if let Some(text) = &self.fixed_text {
+            return text.clone();
+        }
         let mut text =
             format!("name = 'app'\n[layout]\nmax_columns = {}\nlabels = {}\n", self.max_columns, self.has_labels);
         for kind in [Kind::Bot, Kind::Boxed, Kind::Claude] {

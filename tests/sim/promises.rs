@@ -132,6 +132,9 @@ impl World {
             let shown = self.task().answers.filter(|_| sight.dialog.is_some());
             return self.audit.answers.extend(shown.map(|dialog| (keyed.by.clone(), dialog)));
         }
+        if self.night.is_some() && matches!(keys, Keys::Paste(_)) {
+            self.check_night_paste(pane.pid);
+        }
         let (now, who) = (self.now, self.describe(pane.pid));
         let task = self.task();
         let look = &task.looks[computer];
@@ -174,7 +177,14 @@ impl World {
             // An edit can bring an earlier brief back.
             let may_repeat =
                 word.starts_with("brief-") && (prompt.contains("replaces your last brief") || self.is_unknowable(pid));
+            let is_passed_on = self
+                .audit
+                .taken
+                .iter()
+                .rfind(|(taken, _)| taken == word)
+                .is_some_and(|(_, earlier)| self.may_pass_on(*earlier, pid));
             if !may_repeat
+                && !is_passed_on
                 && self.takers(word).any(|earlier| {
                     earlier.conversation == agent.conversation
                         || (word.starts_with("message-") && earlier.name == agent.name)

@@ -11,22 +11,27 @@ use ensemble::plan::Ask;
 
 use crate::commands::Command;
 use crate::manifest::Manifest;
+use crate::night;
 use crate::tasks::Scheduler;
 use crate::world::{Odds, World, trace, with};
 use crate::{backlog, calm};
 
 /// One seed in so many has a team with a queue, and takes twice as long. An odd number spreads those over the threads.
 const QUEUE_EVERY: u64 = 7;
+/// The same for a night with limits and budgets.
+const NIGHT_EVERY: u64 = 19;
 
 /// Runs the seed in a new world. The world is left as it ended, for its trace and its broken promise.
 pub fn run(scheduler: &mut Scheduler, seed: u64, is_traced: bool) {
-    let (manifest, end) = with(|world| {
-        *world = World::new(seed, is_traced);
-        plan_storm(world, seed % QUEUE_EVERY == QUEUE_EVERY - 1)
-    });
-    scheduler.run(end, |_| false);
-    let manifest = manifest.borrow().clone();
-    calm::check(scheduler, manifest);
+    with(|world| *world = World::new(seed, is_traced));
+    if seed % NIGHT_EVERY == NIGHT_EVERY - 1 {
+        night::run(scheduler);
+    } else {
+        let (manifest, end) = with(|world| plan_storm(world, seed % QUEUE_EVERY == QUEUE_EVERY - 1));
+        scheduler.run(end, |_| false);
+        let manifest = manifest.borrow().clone();
+        calm::check(scheduler, manifest);
+    }
     let trace = with(|world| world.trace.take());
     scheduler.end_all();
     with(|world| world.trace = trace);

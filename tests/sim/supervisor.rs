@@ -105,12 +105,12 @@ pub fn wait(alarms: &Alarms<'_>) -> bool {
         world.check_unlocked("waits");
         let (due, known) = (world.now + after, world.task().known_changes);
         let until = match after {
-            _ if alarms.after >= FALLBACK => i64::MAX,
+            _ if alarms.after >= FALLBACK => alarms.at.map_or(i64::MAX, |at| at.0),
             ..=2 | 1001.. => due,
             _ => due
                 .max(world.now + (3 * (world.now - world.changed_at.max(world.task().woke_at - 2000))).clamp(50, 8000)),
         };
-        let is_poll = until != i64::MAX;
+        let is_poll = alarms.after < FALLBACK;
         let condition = move |world: &World| {
             (is_poll && world.now >= due && world.changes != known)
                 || (has_claim

@@ -9,6 +9,7 @@ use fastrand::Rng;
 use crate::backlog::Backlog;
 use crate::computer::{Computer, Program};
 use crate::disk::Files;
+use crate::night::Night;
 use crate::promises::Audit;
 use crate::tasks::{Task, TaskBody};
 
@@ -82,6 +83,7 @@ pub struct World {
     /// When each phase check ends, and whether it passes.
     pub checks: BTreeMap<(u32, Time), (i64, bool)>,
     pub backlog: Backlog,
+    pub night: Option<Night>,
     pub audit: Audit,
     /// How often anything that ensemble can observe has changed, and when it last did.
     pub changes: u64,
@@ -107,6 +109,7 @@ impl World {
             cut_since: None,
             checks: BTreeMap::new(),
             backlog: Backlog::default(),
+            night: None,
             audit: Audit::default(),
             changes: 0,
             changed_at: START,

@@ -109,7 +109,7 @@ impl Host {
         let pid = self.sshd.as_ref().unwrap().id();
         let start = |script, port| {
             format!(
-                "python3 {lab}/{script}.py {port} {log} >/dev/null 2>&1 & until (: </dev/tcp/127.0.0.1/{port}) 2>/dev/null; do sleep 0.02; done"
+                "python3 -B {lab}/{script}.py {port} {log} >/dev/null 2>&1 & until (: </dev/tcp/127.0.0.1/{port}) 2>/dev/null; do sleep 0.02; done"
             )
         };
         let both = format!("{}; {}", start("mock_anthropic", 8701), start("mock_openai_gemini", 8702));

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "the tests and the benchmark each use a part")]
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+pub mod account;
 pub mod backlog;
 pub mod host;
 pub mod http;
@@ -126,8 +127,13 @@ pub fn bot_kind() -> String {
 }
 
 #[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    wait_up_to(60, what, condition);
+}
+
+#[track_caller]
+pub fn wait_up_to(seconds: u64, what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));

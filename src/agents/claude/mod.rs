@@ -4,8 +4,10 @@ mod launch;
 mod options;
 mod placeholders;
 mod role;
+pub mod status_line;
 mod teammates;
 mod transcript;
+mod usage;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -17,12 +19,13 @@ use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::Setup;
 use super::transcript::lines::Line;
-use super::transcript::{ProgramFiles, calls, recap};
+use super::transcript::{ProgramFiles, calls};
 use super::{Adapter, keys};
 use crate::model::dialog::request::Request;
 use crate::model::kind::Program;
 use crate::model::process::ProcessId;
-use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
+use crate::model::transcript::{Entry, HookRefusal, Live};
+use crate::model::usage::meter::{Answer, Tally};
 
 pub struct Claude;
 
@@ -81,7 +84,8 @@ impl Adapter for Claude {
 
     fn adjust(&self, setup: &mut Setup<'_>) -> std::io::Result<()> {
         launch::turn_off_agent_view(setup);
-        options::merge_settings(setup, role::settings(setup))
+        let added = role::settings(setup).into_iter().chain(status_line::settings(setup)?);
+        options::merge_settings(setup, added.collect())
     }
 
     fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool> {
@@ -122,7 +126,7 @@ impl Adapter for Claude {
     }
 
     fn entry(&self, line: &Line<'_>) -> Option<Entry> {
-        line.parse::<transcript::Row>()?.entry()
+        line.parse::<transcript::Row>()?.entry(|| line.parse().unwrap_or_default())
     }
 
     fn hook_refusal(&self, line: &Line<'_>) -> Option<HookRefusal> {
@@ -133,8 +137,12 @@ impl Adapter for Claude {
         calls::open(self, file, transcript::calls_in)
     }
 
-    fn count_tokens(&self, file: &File, length: u64, tally: &mut Tally) {
-        recap::count_answers(file, length, tally, transcript::tokens);
+    fn answer(&self, line: &Line<'_>, tally: &mut Tally) -> Option<Answer> {
+        usage::answer(line, tally)
+    }
+
+    fn subagent_transcripts(&self, file: &Path) -> Vec<PathBuf> {
+        usage::subagent_transcripts(file)
     }
 
     fn has_queued_prompt(&self, file: &Path) -> bool {

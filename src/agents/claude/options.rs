@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use crate::agents::keys::read_settings;
 use crate::agents::setup::Setup;
+use crate::model::kind::Program;
 
 const SETTINGS: &str = "--settings";
 
 /// Makes one `--settings` of those that are given, and `last`. One that cannot be read is left for Claude to report.
-pub fn merge_settings(setup: &mut Setup<'_>, last: Option<Value>) -> io::Result<()> {
+pub fn merge_settings(setup: &mut Setup<'_>, last: Vec<Value>) -> io::Result<()> {
     let given = values(setup.argv, SETTINGS);
-    if given.len() < 2 && last.is_none() {
+    if given.len() < 2 && last.is_empty() {
         return Ok(());
     }
     let Some(all) = settings(setup) else { return Ok(()) };
@@ -23,7 +24,8 @@ pub fn merge_settings(setup: &mut Setup<'_>, last: Option<Value>) -> io::Result<
         merge(&mut merged, own);
     }
     // What a file holds may be secret, and stays out of the command line.
-    let has_file = given.iter().any(|value| !is_inline(value));
+    let has_file =
+        given.iter().any(|value| !is_inline(value)) || (!setup.is_wrapped && merged.get("statusLine").is_some());
     let value = if has_file { setup.write("settings.json", merged)? } else { merged.to_string() };
     remove(setup, SETTINGS);
     setup.add_options([format!("{SETTINGS}={value}")]);
@@ -39,6 +41,14 @@ pub fn settings(setup: &Setup<'_>) -> Option<Vec<Value>> {
         file => read_settings(&setup.cwd.join(file)),
     };
     values(setup.argv, SETTINGS).iter().map(|value| read(value).filter(Value::is_object)).collect()
+}
+
+/// `given`, and the project's and the user's files. Each outranks the next.
+pub fn by_rank(setup: &Setup<'_>, given: Vec<Value>) -> impl Iterator<Item = Value> {
+    let of_project = ["settings.local.json", "settings.json"].map(|name| setup.cwd.join(".claude").join(name));
+    let of_user = setup.home_of(Program::Claude).map(|home| home.join("settings.json"));
+    let files = of_project.into_iter().chain(of_user).filter_map(|file| read_settings::<Value>(&file));
+    given.into_iter().rev().chain(files.filter(Value::is_object))
 }
 
 pub fn values(argv: &[OsString], name: &str) -> Vec<String> {

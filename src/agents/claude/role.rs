@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::{options, placeholders};
 use crate::agents::guard::{self, Rules};
-use crate::agents::keys::read_settings;
 use crate::agents::role::mcp;
 use crate::agents::setup::{Setup, cannot_honour};
 use crate::model::kind::Program;
@@ -118,11 +117,8 @@ fn own_instructions(setup: &Setup<'_>) -> io::Result<Option<String>> {
 }
 
 fn has_hooks_off(setup: &Setup<'_>, given: Vec<Value>) -> bool {
-    let of_project = ["settings.local.json", "settings.json"].map(|name| setup.cwd.join(".claude").join(name));
-    let of_user = setup.home_of(Program::Claude).map(|home| home.join("settings.json"));
-    let files = of_project.into_iter().chain(of_user).filter_map(|file| read_settings::<Value>(&file));
     let is_set = |key| setup.env.get(OsStr::new(key)).is_some_and(|value| value == "1" || value == "true");
-    given.into_iter().rev().chain(files).find_map(|settings| settings["disableAllHooks"].as_bool()) == Some(true)
+    options::by_rank(setup, given).find_map(|settings| settings["disableAllHooks"].as_bool()) == Some(true)
         || ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().any(is_set)
         || setup.argv.iter().any(|word| word == "--bare" || word == "--safe-mode")
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::usage::Failure;
 use crate::agents::transcript::calls::Call;
 use crate::agents::transcript::content::Content;
 use crate::agents::transcript::lines::{self, Line};
@@ -74,23 +75,6 @@ pub fn transcripts_for(home: &Path, cwd: &Path) -> Vec<PathBuf> {
     files.filter(|file| file_name(file).ends_with(".jsonl") && !file_name(file).starts_with("agent-")).collect()
 }
 
-/// An answer's id, and the tokens that went in and out for it.
-pub fn tokens(line: &Line<'_>) -> Option<(String, u64)> {
-    #[derive(Deserialize)]
-    struct Counted {
-        message: Answer,
-    }
-    #[derive(Deserialize)]
-    struct Answer {
-        #[serde(default)]
-        id: String,
-        usage: serde_json::Value,
-    }
-    let Answer { id, usage } = line.may_contain("\"usage\"").then(|| line.parse::<Counted>())??.message;
-    let parts = ["input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-    Some((id, parts.iter().filter_map(|part| usage[part].as_u64()).fold(0, u64::saturating_add)))
-}
-
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
     let files =
         entries(&home.join("projects")).into_iter().map(|project| project.join(format!("{conversation}.jsonl")));
@@ -106,7 +90,7 @@ pub fn has_queued_prompt(file: &File) -> bool {
             // The up arrow takes the whole queue back into the input box.
             return Some(row.operation.as_deref() != Some("popAll"));
         }
-        let entry = row.entry()?;
+        let entry = row.entry(Failure::default)?;
         records += 1;
         (matches!(entry.event, Event::Prompt(_)) || records >= MAX_RECORDS).then_some(false)
     });
@@ -146,6 +130,7 @@ pub struct Row {
     timestamp: Option<String>,
     message: Option<Message>,
     attachment: Option<Attachment>,
+    turn_origin: Option<String>,
     #[serde(default)]
     is_sidechain: bool,
     #[serde(default)]
@@ -173,9 +158,12 @@ struct Attachment {
 }
 
 impl Row {
-    pub fn entry(self) -> Option<Entry> {
+    /// `failure` reads the rest of the record, if it is of a failed turn.
+    pub fn entry(self, failure: impl FnOnce() -> Failure) -> Option<Entry> {
+        // The prompt with which it goes on by itself after a limit is marked like its notes to the model.
+        let is_note = self.is_meta && self.turn_origin.as_deref() != Some("auto_continuation");
         let event = match (self.kind.as_str(), self.message) {
-            _ if self.is_sidechain || self.is_meta || self.is_compact_summary => return None,
+            _ if self.is_sidechain || is_note || self.is_compact_summary => return None,
             ("user", Some(Message { content, .. })) => match content.text {
                 text if text.starts_with("[Request interrupted by user") => Event::Interrupted,
                 _ if content.has_tool_result => Event::Progress,
@@ -187,7 +175,10 @@ impl Row {
             },
             ("assistant", Some(Message { content, stop_reason, model })) => {
                 match (content.tool_call, stop_reason.as_deref()) {
-                    _ if self.is_api_error_message => Event::Error(content.text),
+                    _ if self.is_api_error_message => {
+                        let cause = failure().cause(&content.text);
+                        Event::Error(content.text, cause)
+                    }
                     // Claude closes a turn that a crash cut short with an answer of its own making.
                     _ if model.as_deref() == Some("<synthetic>") => Event::Interrupted,
                     (Some(tool), _) => Event::ToolCall { name: tool, said: content.text },

@@ -5,6 +5,7 @@ mod launch;
 mod role;
 mod settings;
 mod transcript;
+mod usage;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -15,8 +16,10 @@ use super::login::Login;
 use super::setup::Setup;
 use super::transcript::calls;
 use super::transcript::lines::Line;
+use crate::base::time::Time;
 use crate::model::dialog::request::Request;
-use crate::model::transcript::{Entry, HookRefusal, Live, Tally};
+use crate::model::transcript::{Entry, HookRefusal, Live};
+use crate::model::usage::meter::{Answer, Tally};
 
 pub struct Codex;
 
@@ -86,7 +89,11 @@ impl Adapter for Codex {
         calls::open(self, file, transcript::calls_in)
     }
 
-    fn count_tokens(&self, file: &File, length: u64, tally: &mut Tally) {
-        transcript::count_tokens(file, length, tally);
+    fn answer(&self, line: &Line<'_>, tally: &mut Tally) -> Option<Answer> {
+        usage::answer(line, tally)
+    }
+
+    fn reset_time(&self, file: &Path, message: &str) -> Option<Time> {
+        usage::reset_time(file, message)
     }
 }

@@ -9,7 +9,7 @@ use crate::agents::transcript::calls::Call;
 use crate::agents::transcript::content::Content;
 use crate::agents::transcript::{MAX_SEARCH_BYTES, entries, file_name, lines, modified};
 use crate::base::time::Time;
-use crate::model::transcript::{Entry, Event, HookRefusal, Live, Tally};
+use crate::model::transcript::{Entry, Event, HookRefusal, Live};
 
 fn is_transcript(file: &Path) -> bool {
     file_name(file).starts_with("rollout-") && file_name(file).ends_with(".jsonl")
@@ -41,16 +41,6 @@ pub fn transcripts(home: &Path) -> impl Iterator<Item = PathBuf> {
 
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
     transcripts(home).find(|file| file_name(file).ends_with(&format!("-{conversation}.jsonl")))
-}
-
-/// Codex keeps a running total of its own.
-pub fn count_tokens(file: &File, length: u64, tally: &mut Tally) {
-    let total = |line: &lines::Line<'_>| {
-        let info = line.may_contain("total_token_usage").then(|| line.parse::<Row>())??.payload.info?;
-        info["total_token_usage"]["total_tokens"].as_u64()
-    };
-    tally.tokens = lines::backwards(file, MAX_SEARCH_BYTES.min(length - tally.read), total).unwrap_or(tally.tokens);
-    tally.read = length;
 }
 
 pub fn calls_in(record: &serde_json::Value) -> Vec<Call> {
@@ -96,7 +86,6 @@ struct Payload {
     message: Option<serde_json::Value>,
     last_agent_message: Option<String>,
     error: Option<Failure>,
-    info: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -110,6 +99,8 @@ struct Item {
 #[derive(Deserialize)]
 struct Failure {
     message: String,
+    #[serde(default)]
+    codex_error_info: serde_json::Value,
 }
 
 impl Row {
@@ -134,7 +125,10 @@ impl Row {
             ("event_msg", "user_message") => Event::Prompt(message()?),
             ("event_msg", "agent_message") => Event::Said(message()?),
             ("event_msg", "task_complete") => match payload.error {
-                Some(failure) => Event::Error(failure.message),
+                Some(Failure { message, codex_error_info }) => {
+                    let cause = super::usage::cause(&codex_error_info, &message);
+                    Event::Error(message, cause)
+                }
                 None => Event::Ended(payload.last_agent_message.unwrap_or_default()),
             },
             ("event_msg", "turn_aborted") => Event::Interrupted,

@@ -7,9 +7,9 @@ mod role;
 mod sandbox;
 mod settings;
 pub mod transcript;
+mod usage;
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -18,10 +18,11 @@ use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::{Setup, Variables};
 use super::transcript::lines::Line;
-use super::transcript::{Start, modified, recap};
+use super::transcript::{Start, modified};
 use super::{Adapter, Found, keys};
 use crate::base::time::Time;
-use crate::model::transcript::{Entry, HookRefusal, Tally};
+use crate::model::transcript::{Entry, HookRefusal};
+use crate::model::usage::meter::{Answer, Tally};
 
 pub struct Gemini;
 
@@ -135,8 +136,12 @@ impl Adapter for Gemini {
         line.may_contain("Agent execution ").then(|| line.parse::<transcript::Row>())??.hook_refusal()
     }
 
-    fn count_tokens(&self, file: &File, length: u64, tally: &mut Tally) {
-        recap::count_answers(file, length, tally, transcript::tokens);
+    fn answer(&self, line: &Line<'_>, tally: &mut Tally) -> Option<Answer> {
+        usage::answer(line, tally)
+    }
+
+    fn subagent_transcripts(&self, file: &Path) -> Vec<PathBuf> {
+        usage::subagent_transcripts(file)
     }
 
     fn lacks_header(&self, file: &Path) -> bool {

@@ -29,17 +29,6 @@ pub fn transcripts_for(home: &Path, cwd: &Path) -> Vec<PathBuf> {
     transcripts_in(entries(&home.join("tmp")).into_iter().filter(is_for))
 }
 
-/// An answer's id and its tokens.
-pub fn tokens(line: &lines::Line<'_>) -> Option<(String, u64)> {
-    #[derive(Deserialize)]
-    struct Counted {
-        id: String,
-        tokens: serde_json::Value,
-    }
-    let Counted { id, tokens } = line.may_contain("\"tokens\"").then(|| line.parse())??;
-    Some((id, tokens["total"].as_u64()?))
-}
-
 pub fn files_of(home: &Path, conversation: &str) -> Vec<PathBuf> {
     let ending = format!("-{}.jsonl", conversation.get(..8).unwrap_or(conversation));
     transcripts(home).into_iter().filter(|file| file_name(file).ends_with(&ending)).collect()
@@ -177,17 +166,20 @@ impl Row {
     }
 
     pub fn entry(mut self) -> Option<Entry> {
-        let text = self.content.text;
+        let (text, time) = (self.content.text, self.timestamp.as_deref().and_then(Time::parse));
         let event = match (self.kind.as_str(), self.tool_calls.pop()) {
             ("user", _) if self.content.has_tool_result => Event::Progress,
             ("user", _) if !text.starts_with("<session_context>") => Event::Prompt(text),
             ("gemini", Some(call)) => Event::ToolCall { name: call.name, said: text },
             ("gemini", None) if text.is_empty() => Event::Said(text),
             ("gemini", None) => Event::Ended(text),
-            ("error", _) if text.contains("API Error") => Event::Error(text),
+            ("error", _) if text.contains("API Error") => {
+                let cause = super::usage::cause(&text, time);
+                Event::Error(text, cause)
+            }
             ("info", _) if text.starts_with("Request cancelled") => Event::Interrupted,
             _ => return None,
         };
-        Some(Entry { time: self.timestamp.as_deref().and_then(Time::parse), event })
+        Some(Entry { time, event })
     }
 }

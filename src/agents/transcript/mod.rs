@@ -7,6 +7,9 @@ pub mod lines;
 pub mod recap;
 #[cfg(test)]
 mod tests;
+pub(super) mod usage;
+#[cfg(test)]
+mod usage_tests;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -93,9 +96,9 @@ impl ProgramFiles {
             if !has_gone_on {
                 trace.hook_refusal = self.adapter().hook_refusal(line).or(trace.hook_refusal.take());
             }
-            let event = self.entry(line)?.event;
+            let entry = self.entry(line)?;
             has_gone_on = trace.taken;
-            match event {
+            match &entry.event {
                 // The same text also appears in bookkeeping records, and a model can repeat it.
                 Event::Prompt(text) if text.contains(token) => (trace.taken, trace.hook_refusal) = (true, None),
                 Event::Prompt(_) => {}
@@ -103,7 +106,7 @@ impl ProgramFiles {
                 Event::Said(_) | Event::ToolCall { .. } | Event::Ended(_) => {
                     (trace.answered, trace.error) = (true, None)
                 }
-                Event::Error(message) => trace.error = Some(message),
+                Event::Error(..) => trace.error = entry.refusal(),
                 Event::Progress | Event::Interrupted => {}
             }
             trace.answered.then_some(())

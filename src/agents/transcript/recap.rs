@@ -1,14 +1,14 @@
-//! Summarises a conversation for people: its last answer, its token count, and its entries in order.
+//! Summarises a conversation for people: its last answer, and its entries in order.
 
 use std::fs::File;
 use std::path::Path;
 
-use super::lines::{self, Line};
+use super::lines::{self};
 use super::{MAX_RECORDS, ProgramFiles};
 use crate::base::text::{without_controls, without_escapes};
 use crate::base::time::Time;
 use crate::model::snapshot::ObservedAgent;
-use crate::model::transcript::{Entry, Event, Recap, Tally};
+use crate::model::transcript::{Entry, Event, Recap};
 
 const PREVIEW_LINES: usize = 3;
 const PREVIEW_CHARACTERS: usize = 200;
@@ -32,7 +32,7 @@ impl ProgramFiles {
             match self.entry(line) {
                 Some(Entry {
                     event:
-                        Event::Said(text) | Event::Ended(text) | Event::Error(text) | Event::ToolCall { said: text, .. },
+                        Event::Said(text) | Event::Ended(text) | Event::Error(text, _) | Event::ToolCall { said: text, .. },
                     ..
                 }) => recap.preview = preview(&text),
                 Some(Entry { event: Event::Prompt(_), time }) => recap.prompted = recap.prompted.or(time),
@@ -44,11 +44,23 @@ impl ProgramFiles {
         recap
     }
 
+    /// The newest entries, oldest first.
+    pub fn recent_entries(self, transcript: &Path) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        let Ok(file) = File::open(transcript) else { return entries };
+        lines::backwards(&file, super::MAX_SEARCH_BYTES, |line| {
+            entries.push(self.entry(line).filter(|entry| entry.event != Event::Progress)?);
+            (entries.len() >= MAX_RECORDS).then_some(())
+        });
+        entries.reverse();
+        entries
+    }
+
     /// The newest prompt or end of a turn after `time`. If there are too many records to search, it reports an end at
     /// the oldest one that was read.
     pub fn turn_boundary_since(self, transcript: &Path, time: Time) -> Option<Entry> {
         self.newest_since(transcript, time, |event| {
-            matches!(event, Event::Prompt(_) | Event::Ended(_) | Event::Interrupted | Event::Error(_))
+            matches!(event, Event::Prompt(_) | Event::Ended(_) | Event::Interrupted | Event::Error(..))
         })
     }
 
@@ -80,15 +92,6 @@ impl ProgramFiles {
         })?
     }
 
-    pub fn count_tokens(self, transcript: &Path, tally: &mut Tally) {
-        let Ok(file) = File::open(transcript) else { return };
-        let length = file.metadata().map_or(0, |metadata| metadata.len());
-        if length < tally.read {
-            *tally = Tally::default();
-        }
-        self.adapter().count_tokens(&file, length, tally);
-    }
-
     /// Visits the entries from byte `from` on, and returns the offset to continue from. An incomplete last line is not
     /// read.
     pub fn read_on(self, transcript: &Path, from: u64, mut visit: impl FnMut(Entry)) -> u64 {
@@ -106,22 +109,17 @@ impl ProgramFiles {
     }
 }
 
-/// For a program that records the tokens of each answer. `tokens` gives the answer's id too.
-pub fn count_answers(file: &File, length: u64, tally: &mut Tally, tokens: fn(&Line<'_>) -> Option<(String, u64)>) {
-    lines::forwards::<()>(file, tally.read, |line| {
-        if let Some((id, tokens)) = tokens(line) {
-            let counted = if !id.is_empty() && id == tally.last.0 { tally.last.1 } else { 0 };
-            tally.tokens = tally.tokens.saturating_sub(counted).saturating_add(tokens);
-            tally.last = (id, tokens);
-        }
-        tally.read = line.next_start().filter(|&next| next <= length).unwrap_or(tally.read);
-        None
-    });
-}
-
 /// From a detailed observation, else from the agent's transcript if that is on this computer.
 pub fn recap_of(observed: &ObservedAgent) -> Recap {
     let file = observed.transcript().filter(|_| observed.host.is_none());
     let read = || Some(ProgramFiles(observed.kind.as_ref()?.program?).recap(file?));
     observed.detail.as_ref().map(|detail| detail.recap.clone()).or_else(read).unwrap_or_default()
+}
+
+/// From the agent's transcript if that is on this computer. Of any other, only the last answer is known.
+pub fn recent_entries_of(observed: &ObservedAgent) -> Vec<Entry> {
+    let file = observed.transcript().filter(|_| observed.host.is_none());
+    let read = || Some(ProgramFiles(observed.kind.as_ref()?.program?).recent_entries(file?));
+    let last = || recap_of(observed).preview.map(|text| Entry { time: None, event: Event::Said(text) });
+    read().unwrap_or_else(|| last().into_iter().collect())
 }

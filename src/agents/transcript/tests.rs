@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::agent_state::{State, state_by_transcript};
-use crate::model::transcript::Tally;
 
 const NOW: &str = "2030-01-01T00:01:00Z";
 
@@ -126,18 +125,6 @@ fn a_queued_prompt_waits_until_its_own_record_or_its_withdrawal() {
         let rows = [vec![user(json!("first")), call("Bash")], later].concat();
         assert_eq!(adapter(Program::Claude).has_queued_prompt(file(&rows, "").path()), waits, "{rows:?}");
     }
-}
-
-#[test]
-fn tokens_are_counted_once_for_each_answer_however_the_file_grows() {
-    let answer = |id: &str| json!({"type": "assistant", "message": {"id": id, "usage": {"input_tokens": 100, "output_tokens": 7, "cache_read_input_tokens": 3}}});
-    let last = answer("b").to_string();
-    let (mut transcript, mut tally) = (file(&[answer("a"), answer("a")], &last[..20]), Tally::default());
-    ProgramFiles(Program::Claude).count_tokens(transcript.path(), &mut tally);
-    assert_eq!(tally.tokens, 110);
-    writeln!(transcript, "{}", &last[20..]).unwrap();
-    (0..2).for_each(|_| ProgramFiles(Program::Claude).count_tokens(transcript.path(), &mut tally));
-    assert_eq!(tally.tokens, 220);
 }
 
 #[test]

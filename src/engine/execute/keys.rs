@@ -13,9 +13,10 @@ use crate::machine::calls::{Input, Keymap, Keys, SendKeys, Sight};
 use crate::machine::local::program_link;
 use crate::model::delivery::Delivery;
 use crate::model::dialog::form::Stroke;
-use crate::model::dialog::keyed::{KeyStage, Keyed};
+use crate::model::dialog::keyed::{FOR_BUDGET, KeyStage, Keyed};
 use crate::model::kind::screen::TrustKey;
 use crate::model::message::{Rank, has_long_line};
+use crate::model::pause::{Halt, HaltCause};
 use crate::model::record::History;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, mark_for};
 use crate::model::stop::StopStage;
@@ -140,8 +141,9 @@ impl Executor<'_> {
         let (is_command, progress) = (delivery.is_command(), &mut delivery.progress);
         progress.transcript_length = *transcript_length;
         progress.receipts = screen.as_ref().map(|screen| kind.receipts(screen, Default::default()));
-        progress.introduction =
-            if record.introduced || is_command { None } else { team.introduction(name, &adopted, &reach, is_run) };
+        let introduction = if record.introduced { None } else { team.introduction(name, &adopted, &reach, is_run) };
+        let parts = introduction.into_iter().chain(record.handover.as_ref().map(ToString::to_string));
+        progress.introduction = parts.filter(|_| !is_command).reduce(|all, part| format!("{all}\n\n{part}"));
         match progress.mail {
             _ if is_command => {}
             Some(batch) if batch.rank != Rank::Task => record.stalled = false,
@@ -183,6 +185,9 @@ fn intend_stroke(observed: &mut ObservedAgent, stroke: &Stroke, keyed: &Keyed) -
         sent.take_back();
         let had_introduction = sent.progress.introduction.is_some();
         observed.history.record.introduced &= !had_introduction;
+    }
+    if keyed.subject == FOR_BUDGET && keyed.stage == KeyStage::Interrupted {
+        observed.history.record.halt = Some(Halt { at: keyed.at, cause: HaltCause::Budget });
     }
     let launch = observed.history.record.launch.as_mut()?;
     launch.keyed = Some(keyed.clone());

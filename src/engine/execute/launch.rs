@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Executor;
+use super::limits::Succession;
 use crate::base::digest::random_uuid;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, LaunchId, Location};
@@ -15,8 +16,9 @@ use crate::model::record::History;
 use crate::model::snapshot::{Activity, OpenedPane, OwnPane, Presence, mark_for};
 use crate::model::stop::StopPurpose;
 use crate::model::team::Agent;
+use crate::plan::Switch;
 use crate::plan::requeue::HOUR;
-use crate::plan::{self, Opening, Plan};
+use crate::plan::{self, Cause, Fresh, Opening, Plan};
 use crate::store::environment::Environments;
 
 impl Executor<'_> {
@@ -106,12 +108,18 @@ impl Executor<'_> {
             if self.done.failed.contains_key(name) || self.is_lost(&from) || self.is_lost(&to) {
                 continue;
             }
-            let (Some(agent), Some(declared)) = (team.agents.get(name), environments.declared_for(name)) else {
+            let agent = team.agents.get(name);
+            let Some((agent, declared)) = agent.and_then(|agent| Some((agent, environments.declared_as(name, agent)?)))
+            else {
                 self.fail_launch(name, &Environments::missing().message)?;
                 continue;
             };
+            // A role that an edit has taken off the list is left in the same way.
+            let changes_role = matches!(action.opening, Opening::Fresh(Fresh::TakesOver | Fresh::AfterTask));
+            let switch = plan.fallbacks.switches.get(name).copied().or(changes_role.then_some(Switch::Back));
+            let succession = switch.map(|switch| self.hand_over(name, agent, switch, &action.opening)).transpose()?;
             before.insert(name.clone(), self.agent_mut(name).history.clone());
-            let conversation = self.record_launch(action, agent)?;
+            let conversation = self.record_launch(action, agent, succession.filter(|_| changes_role))?;
             if owed.contains(name) {
                 self.queue_brief(name)?;
             }
@@ -135,7 +143,12 @@ impl Executor<'_> {
     }
 
     /// Returns the id of the conversation that it is to have, or nothing.
-    fn record_launch(&mut self, action: &plan::Launch, agent: &Agent) -> Result<String> {
+    fn record_launch(
+        &mut self,
+        action: &plan::Launch,
+        agent: &Agent,
+        succession: Option<Succession>,
+    ) -> Result<String> {
         let (spec, id) = (&agent.spec, LaunchId::random(self.ctx.dir.disk)?);
         let kind_keys = self.team.declared_kind(spec).cloned();
         let kind = spec.kind.as_ref().and_then(|name| Kind::resolve(name, kind_keys.as_ref()));
@@ -153,22 +166,36 @@ impl Executor<'_> {
         let cut_short = resumed && (observed.was_cut_short() || observed.presence == Presence::Running(Activity::Busy));
         let prompt_waits =
             observed.history.record.prompted.as_ref().is_some_and(|(_, id)| observed.mail.holds_up_to(*id));
+        let follows_outage = succession.is_some() || observed.halt().is_some();
+        let is_asked =
+            action.cause == Cause::Asked || observed.history.record.wanted().is_some_and(|flags| flags.restart);
         observed.end_turn();
         let history = &mut observed.history;
+        // A restart is how a new login gets in.
+        history.record.outages.iter_mut().filter(|_| is_asked).for_each(|outage| outage.try_now(now));
         if !resumed {
+            history.record.introduced = false;
+            history.record.conversation = conversation.clone().map(|id| Conversation { id, ..Conversation::default() });
+            history
+                .record
+                .handover
+                .take_if(|_| action.opening != Opening::Fresh(Fresh::NoneYet) || action.cause == Cause::Task);
+        }
+        if action.opening.begins_anew() {
             history.retire(|_| true);
             // Messages that were on their way when its team went down were for the conversation that ended then.
             if history.record.is_retired() {
                 history.deliveries.iter_mut().for_each(|delivery| delivery.progress.retired = true);
             }
             history.record.begin_task(last_message);
-            history.record.introduced = false;
             history.record.prompted.take_if(|_| !prompt_waits);
-            history.record.conversation = conversation.clone().map(|id| Conversation { id, ..Conversation::default() });
         } else if history.queued_brief().map(|queued| &queued.text) != agent.brief.as_ref() {
             history.retire(|delivery| delivery.stage() == Stage::Queued);
         }
         let record = &mut history.record;
+        if let Some(Succession { handover, halt }) = succession {
+            (record.handover, record.halt) = (handover, halt);
+        }
         let is_restart = record.stop().map_or(action.cause.is_restart(), |stop| {
             stop.purpose == StopPurpose::Restart || action.cause.is_restart()
         });
@@ -182,7 +209,9 @@ impl Executor<'_> {
             kind_keys,
             stop_timeout: agent.conduct.stop_timeout,
             resumed,
-            cut_short,
+            cut_short: cut_short && !follows_outage,
+            fallback: agent.runs_as.clone(),
+            follows_outage,
             ..Launch::new(id, spec.fingerprint(), spec.kind.clone(), now)
         });
         Ok(conversation.unwrap_or_default())

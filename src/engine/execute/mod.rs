@@ -5,6 +5,7 @@
 mod backlog;
 mod keys;
 mod launch;
+mod limits;
 mod phase;
 mod records;
 mod stop;
@@ -65,7 +66,13 @@ pub fn execute(
 ) -> Result<Done> {
     if plan.renames().next().is_some() {
         // The next pass finds the agents under their new names, and does the rest.
-        return plan.renames().try_for_each(|(from, to)| ctx.ledger.rename(from, to)).map(|()| Done::default());
+        for (from, to) in plan.renames() {
+            ctx.ledger.rename(from, to)?;
+            if snapshot.usage.rename(from, to) {
+                ctx.dir.store_usage(&snapshot.usage)?;
+            }
+        }
+        return Ok(Done::default());
     }
     let now = ctx.now();
     let mut executor = Executor { ctx, team, snapshot, now, fresh_for, done: Done::default(), lost: BTreeMap::new() };

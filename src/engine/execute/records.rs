@@ -106,6 +106,11 @@ impl Executor<'_> {
                 conversation.mended = true
             }
             Step::FailLaunch(cause) => self.fail_launch(name, cause)?,
+            Step::GoOn => self.go_on(name)?,
+            Step::DropHalt => history.record.halt = None,
+            Step::Return(token) => self.return_prompt(name, token)?,
+            Step::LoseTime(Some(since)) => history.record.lost_time.begin(*since),
+            Step::LoseTime(None) => history.record.lost_time.end(now),
             Step::Nudge => self.nudge(name)?,
             Step::Stall => self.stall(name)?,
             _ => return Ok(false),

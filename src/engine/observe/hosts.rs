@@ -50,7 +50,7 @@ pub fn observe_early(ctx: &mut TeamContext, team: &Arc<Team>, options: &ObserveO
     if ctx.info.hosts.is_empty() {
         return None;
     }
-    let known = super::Records::read(ctx, team).ok()?.on_hosts;
+    let known = super::Records::read(ctx, team, false).ok()?.on_hosts;
     let observations = observe(ctx, team, &known, options).ok()?;
     Some(Early { team: team.clone(), known, at: ctx.now(), observations })
 }
@@ -94,7 +94,9 @@ fn observe_once(
         let look = Observe {
             known: known.clone(),
             note,
-            is_detailed: observe_options.is_detailed || team.has_listeners(),
+            is_detailed: observe_options.is_detailed
+                || team.has_listeners()
+                || team.agents.values().any(|agent| !agent.fallbacks.is_empty()),
             is_dry: observe_options.is_dry,
         };
         calls.insert(Some(name.clone()), (look, FencingToken::default()));

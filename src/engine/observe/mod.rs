@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::time::Duration;
 
-use crate::assess::{KnownAgents, Observation};
+use crate::assess::{KnownAgents, Observation, pauses};
 use crate::base::error::Result;
 use crate::base::names::{AgentName, HostName, Location};
 use crate::machine::calls::ObservedHere;
@@ -19,7 +19,9 @@ use crate::model::phase_progress::PhaseState;
 use crate::model::record::History;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot, TmuxState};
 use crate::model::team::Team;
+use crate::model::team::budget::OnLimit;
 use crate::model::team_info::TeamInfo;
+use crate::model::usage::log::UsageLog;
 use crate::plan::Intent;
 
 /// A screen that has had to wait this long for a host is too old to type by.
@@ -37,7 +39,8 @@ pub fn observe(
 ) -> Result<Snapshot> {
     let (options, is_up) = (&intent.observe_options, ctx.info.is_up());
     let stored = if is_up { ctx.ledger.generation()?.map(|generation| generation.team) } else { None };
-    let Records { histories, mut mailboxes, here, on_hosts } = Records::read(ctx, team)?;
+    let Records { histories, mut mailboxes, usage, is_usage_new, here, on_hosts } =
+        Records::read(ctx, team, intent.flags.resume)?;
     // Marks from before an Enter, with a screen from after it, would show a paste that has vanished unsent.
     if histories.values().any(History::is_in_flight) {
         listing = None;
@@ -73,6 +76,8 @@ pub fn observe(
         agents: observation.agents,
         doubles: observation.doubles,
         helpers,
+        usage,
+        has_new_usage: is_usage_new,
         next_event_at: ctx.ledger.next_event_at()?,
         followed: intent.message.map_or(Ok(Vec::new()), |id| ctx.ledger.stages(id))?,
         ..Snapshot::default()
@@ -108,6 +113,7 @@ pub fn observe(
             observed.mail.result = ctx.ledger.result(done)?;
         }
     }
+    pauses::follow(team, &mut snapshot);
     Ok(snapshot)
 }
 
@@ -136,17 +142,25 @@ fn is_ahead_of_ledger(ctx: &TeamContext, snapshot: &Snapshot, read: &BTreeMap<Ag
 struct Records {
     histories: BTreeMap<AgentName, History>,
     mailboxes: BTreeMap<AgentName, Mailbox>,
+    usage: UsageLog,
+    /// The stored log is of an earlier team.
+    is_usage_new: bool,
     here: KnownAgents,
     on_hosts: BTreeMap<HostName, KnownAgents>,
 }
 
 impl Records {
-    fn read(ctx: &TeamContext, team: &Team) -> Result<Records> {
+    /// With `resumes`, a team that comes up goes on with the earlier one's usage.
+    fn read(ctx: &TeamContext, team: &Team, resumes: bool) -> Result<Records> {
+        let stored = ctx.dir.usage()?;
+        let is_usage_new = stored.team_id != *ctx.info.id && !stored.agents.is_empty();
+        let usage = stored.for_team(&ctx.info.id, ctx.info.began, resumes);
         let histories = ctx.ledger.histories()?;
         let mailboxes = if ctx.info.is_up() { ctx.ledger.mailboxes()? } else { BTreeMap::new() };
-        let mut here = KnownAgents::default();
+        let nobody = KnownAgents { counted_from: usage.began, ..KnownAgents::default() };
+        let mut here = nobody.clone();
         let mut on_hosts: BTreeMap<HostName, KnownAgents> =
-            ctx.info.hosts.keys().map(|host| (host.clone(), KnownAgents::default())).collect();
+            ctx.info.hosts.keys().map(|host| (host.clone(), nobody.clone())).collect();
         for (name, history) in &histories {
             let (location, history) = location_of_agent(&ctx.info, team, name, history.clone());
             let known = location.and_then(|host| on_hosts.get_mut(&host)).unwrap_or(&mut here);
@@ -154,9 +168,13 @@ impl Records {
                 known.spoke_at.insert(name.clone(), mail.spoke_at);
                 known.done_at.extend(mail.done_at.map(|at| (name.clone(), at)));
             }
+            known.meters.extend(usage.agents.get(name).map(|agent| (name.clone(), agent.meter.clone())));
+            if team.on_limit(name, ctx.info.is_run) == OnLimit::Wait {
+                known.retrying.insert(name.clone());
+            }
             known.histories.insert(name.clone(), history);
         }
-        Ok(Records { histories, mailboxes, here, on_hosts })
+        Ok(Records { histories, mailboxes, usage, is_usage_new, here, on_hosts })
     }
 }
 

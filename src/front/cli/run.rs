@@ -35,7 +35,9 @@ pub fn run(args: &args::Run, console: &mut Console) -> Result<Exit> {
         print(report::run::text(&ran))
     }
     let is_worth_a_look = is_attended && ran.exit() != Exit::Done && matches!(ran.end, End::Settled | End::TimedOut);
-    if args.keep || (is_worth_a_look && !may_close(&ran, &interrupt)) {
+    // Its agents hold turns that go on once the budget is raised.
+    let awaits_budget = ran.end == End::Settled && ran.is_over_budget();
+    if args.keep || awaits_budget || (is_worth_a_look && !may_close(&ran, &interrupt)) {
         running.keep()?;
         eprint(format!("Team {team} is left as it is. `ensemble down {team}` ends it."));
     } else {

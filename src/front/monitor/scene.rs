@@ -18,6 +18,7 @@ use crate::ops::place::Place;
 use crate::ops::select::Target;
 use crate::ops::status::{AgentStatus, TeamStatus};
 use crate::ops::{Quiet, inbox, list};
+use crate::report::usage;
 use crate::report::{self, tasks};
 
 const PAUSE: Duration = Duration::from_millis(150);
@@ -58,6 +59,8 @@ pub struct Row {
     pub state: State,
     pub since: Option<Time>,
     pub extra: String,
+    /// Its model, context fill, tokens and cost, where they are known.
+    pub usage: [Option<String>; 4],
     pub said: Redacted,
     pub place: Option<Place>,
     /// Its team and its name there.
@@ -109,6 +112,7 @@ fn observe(Subject { team, is_inbox }: &Subject) -> Result<Scene> {
             state: State::Unknown,
             since: None,
             extra: String::new(),
+            usage: Default::default(),
             said: Redacted::default(),
             place: agent.and_then(|agent| agent.place.clone()),
             member: Some((of.name.to_string(), report::inbox::owner(of, item, false))),
@@ -135,6 +139,7 @@ fn of_team(target: &Target, team: &TeamStatus) -> Scene {
         state: agent.state,
         since: agent.since,
         extra: agent.delivery.map_or("-", |stage| report::status::delivery(stage).1).to_owned(),
+        usage: usage::cells(&agent.consumption, usage::tokens),
         said: agent.notes.first().map(output::text).or(agent.preview.clone()).unwrap_or_default(),
         place: agent.place.clone(),
         member: Some((team.name.to_string(), agent.name.to_string())),
@@ -148,6 +153,12 @@ fn of_team(target: &Target, team: &TeamStatus) -> Scene {
         .map(|fault| fault.message.clone())
         .or((!team.up).then(|| format!("Team {} is not running.", team.name)));
     let about = team.phase_progress.iter().map(PhaseProgress::line).chain(team.tasks.as_deref().map(tasks::summary));
+    let budget = team
+        .budgets
+        .iter()
+        .find(|budget| budget.agent.is_none())
+        .map(|budget| format!("{}% of its budget", budget.percent()));
+    let about = about.chain(team.usage.filter(|used| used.tokens > 0).map(usage::spend)).chain(budget);
     let table =
         team.tasks.iter().filter(|all| !all.is_empty()).flat_map(|all| tasks::table(tasks::foremost(all, TASKS)));
     Scene {
@@ -177,6 +188,7 @@ fn of_machine() -> Result<Scene> {
         key: agent.pid.to_string(),
         name: report::list::label(&agent).unwrap_or(format!("pid {}", agent.pid)),
         extra: agent.cwd.as_deref().map(report::status::short_path).unwrap_or_default(),
+        usage: Default::default(),
         kind: agent.kind,
         state: agent.state,
         since: agent.since,

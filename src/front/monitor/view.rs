@@ -15,6 +15,9 @@ use crate::model::team::MONITOR_READY;
 use crate::report;
 use crate::report::status::state_cell;
 
+/// Each title, with the least width of a monitor that shows it.
+const USAGE_COLUMNS: [(&str, u16); 4] = [("MODEL", 100), ("CONTEXT", 80), ("TOKENS", 70), ("COST", 70)];
+
 /// Returns by how many lines the selected item can scroll.
 pub(super) fn draw(frame: &mut Frame<'_>, monitor: &Monitor) -> usize {
     let (area, scene, row) = (frame.area(), &monitor.scene, monitor.selection().map(|(_, row)| row));
@@ -88,31 +91,36 @@ fn draw_agents(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {
         State::Idle | State::Stopped => Color::DarkGray,
         State::Exited | State::Unknown => Color::Reset,
     };
+    let shown = usage_columns(&scene.rows, area.width);
     let row = |row: &scene::Row| {
         let state = Cell::new(state_cell(row.state, row.since).1).style(Style::new().fg(colour(row.state)));
-        Row::new([
-            Cell::new(row.name.clone()),
-            Cell::new(row.kind.clone()),
-            state,
-            Cell::new(row.extra.clone()),
-            Cell::new(one_line(&row.said, 200)),
-        ])
+        let first = [Cell::new(row.name.clone()), Cell::new(row.kind.clone()), state, Cell::new(row.extra.clone())];
+        let usage = shown.iter().map(|(index, _)| Cell::new(row.usage[*index].clone().unwrap_or("-".into())));
+        Row::new(first.into_iter().chain(usage).chain([Cell::new(one_line(&row.said, 200))]))
     };
     let fitted = |least: usize, text: fn(&scene::Row) -> &str| {
         let widest = scene.rows.iter().map(|row| text(row).width()).max().unwrap_or(0).max(least);
-        Constraint::Length(u16::try_from(widest).unwrap_or(u16::MAX).min(area.width / 4))
+        u16::try_from(widest).unwrap_or(u16::MAX).min(area.width / 4)
     };
-    let widths = [
-        fitted(5, |row| &row.name),
-        fitted(4, |row| &row.kind),
-        Constraint::Length(12),
-        fitted(scene.extra.len(), |row| &row.extra),
-        Constraint::Fill(1),
-    ];
-    let table = Table::new(scene.rows.iter().map(row), widths)
-        .header(Row::new(["AGENT", "KIND", "STATE", scene.extra, "LAST"]).style(Style::new().dim()));
+    let widths =
+        [fitted(5, |row| &row.name), fitted(4, |row| &row.kind), 12, fitted(scene.extra.len(), |row| &row.extra)];
+    let widths = widths.into_iter().chain(shown.iter().map(|(_, width)| *width)).map(Constraint::Length);
+    let titles = ["AGENT", "KIND", "STATE", scene.extra]
+        .into_iter()
+        .chain(shown.iter().map(|(index, _)| USAGE_COLUMNS[*index].0));
+    let table = Table::new(scene.rows.iter().map(row), widths.chain([Constraint::Fill(1)]))
+        .header(Row::new(titles.chain(["LAST"])).style(Style::new().dim()));
     let selected = monitor.selection().and_then(|(index, _)| index.checked_sub(scene.items.len()));
     frame.render_stateful_widget(inbox_view::selectable(table), area, &mut TableState::new().with_selected(selected));
+}
+
+/// The place and the width of each column of usage that has a value, and room.
+fn usage_columns(rows: &[scene::Row], room: u16) -> Vec<(usize, u16)> {
+    let column = |(index, (title, least_room)): (usize, &(&str, u16))| {
+        let widest = rows.iter().filter_map(|row| Some(row.usage[index].as_ref()?.len())).max()?.max(title.len());
+        (room >= *least_room).then(|| (index, u16::try_from(widest).unwrap_or(u16::MAX).min(room / 5)))
+    };
+    USAGE_COLUMNS.iter().enumerate().filter_map(column).collect()
 }
 
 fn draw_screen(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {

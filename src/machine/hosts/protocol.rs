@@ -12,7 +12,7 @@ use crate::model::fencing::FencingToken;
 pub const COMMAND: &str = "__host";
 pub const MARKER: &str = "@ensemble-host ";
 /// Calls hold ensemble's own types, so both ends must have the same version as well.
-pub const PROTOCOL: u32 = 6;
+pub const PROTOCOL: u32 = 7;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// While it works, a host writes the marker alone this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);

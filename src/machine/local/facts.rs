@@ -10,6 +10,7 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 
 use crate::agents::hooks;
 use crate::agents::requests::Requests;
+use crate::agents::status_line;
 use crate::agents::transcript::ProgramFiles;
 use crate::assess::{Facts, Milestone, Transcripts};
 use crate::base::error::Result;
@@ -21,6 +22,7 @@ use crate::model::kind::Program;
 use crate::model::pane::{Depth, Screen};
 use crate::model::process::{Family, Process, ProcessId};
 use crate::model::transcript::{Entry, Live, Trace};
+use crate::model::usage::meter::{CostReport, Followed, Spend};
 use crate::store::TeamDir;
 use crate::sys::process::{self, family};
 use crate::sys::tmux::Tmux;
@@ -81,6 +83,10 @@ impl Facts for LocalFacts<'_> {
 
     fn requests(&self, launch: &LaunchId, pane: PaneId) -> Vec<Request> {
         Requests::beside(&self.dir.journal(launch)).read(pane)
+    }
+
+    fn cost_report(&self, launch: &LaunchId) -> CostReport {
+        status_line::read(&self.dir.journal(launch))
     }
 
     fn is_in_line_mode(&self, tty: &str) -> bool {
@@ -144,6 +150,14 @@ impl Transcripts for ProgramFiles {
 
     fn prompted_since(&self, transcript: &Path, time: Time) -> Option<Time> {
         ProgramFiles::prompted_since(*self, transcript, time)
+    }
+
+    fn count(&self, home: &Path, conversation: &mut Followed, now: Time) -> Vec<Spend> {
+        ProgramFiles::count(*self, home, conversation, now)
+    }
+
+    fn reset_time(&self, transcript: &Path, message: &str) -> Option<Time> {
+        self.adapter().reset_time(transcript, message)
     }
 
     fn open_calls(&self, transcript: &Path) -> Vec<Request> {

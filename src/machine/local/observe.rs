@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::facts::LocalFacts;
-use crate::agents::transcript::ProgramFiles;
 use crate::agents::transcript::recap::recap_of;
 use crate::assess::{KnownAgents, assess, known_text};
 use crate::base::error::{Error, Result};
@@ -51,7 +50,6 @@ pub fn observe(
             *reason = ctx.dir.secrets_or_own().redact(reason).into();
         }
         if is_detailed && (observed.pane.is_some() || !observed.history.record.is_retired()) {
-            count_tokens(observed);
             observed.detail = Some(Detail { recap: recap_of(observed), branch: branch(ctx, team, observed) });
         }
     }
@@ -78,15 +76,6 @@ fn list_with_screens(ctx: &TeamContext, known: &KnownAgents) -> Result<Listing> 
 
 pub fn list_panes(tmux: &Tmux, info: Option<&TeamInfo>) -> Result<Listing> {
     checked(tmux, tmux.list()?, info)
-}
-
-fn count_tokens(observed: &mut ObservedAgent) {
-    if let Some(program) = observed.kind.as_ref().and_then(|kind| kind.program)
-        && let Some(conversation) = &mut observed.history.record.conversation
-        && let Some(file) = &conversation.transcript
-    {
-        ProgramFiles(program).count_tokens(file, &mut conversation.tally);
-    }
 }
 
 fn branch(ctx: &TeamContext, team: &Team, observed: &ObservedAgent) -> Option<String> {
@@ -150,7 +139,7 @@ fn pack(observed: &mut ObservedAgent, known: &KnownAgents, secrets: &Secrets) {
         Event::Prompt(text)
         | Event::Said(text)
         | Event::Ended(text)
-        | Event::Error(text)
+        | Event::Error(text, _)
         | Event::ToolCall { said: text, .. },
     ) = observed.last_entry.as_mut().map(|entry| &mut entry.event)
     {

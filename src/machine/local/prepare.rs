@@ -63,8 +63,9 @@ fn start(ctx: &TeamContext, team: Arc<Team>, agents: Vec<AgentName>) -> Receiver
     std::thread::spawn(move || {
         let environments = Environments::read(&ctx.dir);
         let prepare = |agent: AgentName| {
-            let spec = team.agents.get(&agent)?.spec.clone();
-            let result = match environments.declared_for(&agent).cloned() {
+            let own = team.agents.get(&agent)?;
+            let spec = own.spec.clone();
+            let result = match environments.declared_as(&agent, own).cloned() {
                 Some(declared) => send_base(&mut ctx, &team, &agent, &environments).and_then(|()| {
                     hosts::ask(&mut ctx, &team, &spec.host, PrepareLaunch { agent: agent.clone(), declared })
                 }),

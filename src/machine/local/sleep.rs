@@ -9,6 +9,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::supervisor::{CALL, SupervisorClaim};
 use crate::agents::transcript::ProgramFiles;
+use crate::base::time::Time;
 use crate::machine::Alarms;
 use crate::model::kind::Program;
 use crate::store::Lock;
@@ -19,6 +20,7 @@ use crate::sys::process::{self, Interrupt, ProcessIdExt};
 const PROCESS_CHECK: Duration = Duration::from_millis(200);
 const CONVERSATION_CHECK: Duration = Duration::from_millis(500);
 const FILE_CHECK: Duration = Duration::from_millis(20);
+const CLOCK_CHECK: Duration = Duration::from_secs(1);
 
 /// Returns whether a command woke it.
 pub fn sleep(alarms: &Alarms<'_>) -> bool {
@@ -34,6 +36,7 @@ pub fn sleep(alarms: &Alarms<'_>) -> bool {
         _ if !alarms.files.is_empty() => FILE_CHECK,
         false => PROCESS_CHECK,
         _ if !alarms.conversations.is_empty() => CONVERSATION_CHECK,
+        _ if alarms.at.is_some() => CLOCK_CHECK,
         _ => alarms.after,
     };
     if has_ended() {
@@ -53,6 +56,7 @@ pub fn sleep(alarms: &Alarms<'_>) -> bool {
             || (!has_all_notices && has_ended())
             || alarms.conversations.iter().any(has_moved)
             || alarms.files.iter().any(has_changed)
+            || alarms.at.is_some_and(|at| Time::now() >= at)
         {
             break;
         }

@@ -102,6 +102,16 @@ pub struct Agent {
     /// The agents that get its `done` as a message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reports_to: Option<OneOrMany>,
+    /// What it may use. Each copy has a budget of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<super::Budget>,
+    /// At a usage limit or a passing error: `wait` goes on by itself, and `hold` sends nothing unasked. Default: `wait` in
+    /// `run` and for the queue's agents, else `hold`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_limit: Option<crate::model::team::budget::OnLimit>,
+    /// Roles to go on with, in order, when it is at a usage limit or its login is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<OneOrMany>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@
 //! Every key is an `Option`, even a required one, so that a table is still read when one of its values is refused.
 
 mod agent;
+mod budget;
 mod schema;
 mod values;
 
@@ -15,6 +16,7 @@ use crate::model::kind::Kind;
 use crate::model::team::shape::Preset;
 
 pub use agent::{Agent, Count, FileList, McpServer, Worktree};
+pub use budget::{Budget, Price};
 pub use values::{Command, OneOrMany, OrFalse, Scalar};
 
 const NAME: &str = "^[A-Za-z0-9][A-Za-z0-9_-]*$";
@@ -75,6 +77,10 @@ pub struct Manifest {
     pub queue: Option<Queue>,
     /// Tasks for the queue. Each lands as one commit.
     pub tasks: Option<Vec<Task>>,
+    /// What the whole team may use.
+    pub budget: Option<Budget>,
+    /// Prices by model, for programs that report no cost. A name may end in `*`.
+    pub prices: Option<IndexMap<String, Price>>,
     /// Helper panes of other tools to close, in the team's session, at each change of phase and at `down`.
     pub sweep: Option<Sweep>,
 }

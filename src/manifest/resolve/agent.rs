@@ -12,6 +12,7 @@ use crate::base::template;
 use crate::base::text::{one_line, suggestion};
 use crate::base::time::parse_duration;
 use crate::manifest::diagnostic::{Problem, lookalike_help};
+use crate::manifest::env_file::Variables;
 use crate::manifest::raw::{self, OneOrMany};
 use crate::manifest::tree::Span;
 use crate::model::kind::{self, Kind, Pattern};
@@ -68,17 +69,7 @@ impl<'a> Resolver<'a> {
         scope: Scope<'_>,
     ) -> BTreeMap<String, String> {
         let (layers, kind) = (&common.layers, common.kind.as_ref());
-        self.used_tables.extend(layers.iter().map(|layer| std::ptr::from_ref(layer.keys)));
-        let env_files = self.listed_files(layers.get("env_file", |keys| &keys.env_file), scope);
-        let mut spec = Spec {
-            env_file: env_files.iter().map(|file| file.path.clone()).collect(),
-            ports: self.ports_of(name),
-            ..self.spec(layers, kind, scope)
-        };
-        let mut env = self.declared_env(layers, &env_files, &spec, scope);
-        self.check_folder_and_program(layers, &spec, kind.map(|kind| &kind.1), &env.values);
-        self.add_role(&mut spec, &mut env.values, layers, kind, scope);
-        self.check_server_programs(&spec, &env.values);
+        let (spec, env) = self.launch(name, layers, kind, None, scope);
         let brief = kind.and_then(|(name, kind)| self.brief(layers, name, kind, scope));
         let conduct = Conduct {
             after: common.after.clone(),
@@ -87,15 +78,38 @@ impl<'a> Resolver<'a> {
         };
         let group = AgentName::parse(group).filter(|group| group != name);
         let (role, passed) = (layers.role().cloned(), self.passed_variables(&spec, &env.values));
-        self.team.agents.insert(
-            name.clone(),
-            Agent { group, role, spec, passed, is_monitor: false, follows: None, brief, conduct },
-        );
+        let fallbacks = self.fallbacks(name, &spec, layers, scope);
+        let mut agent = Agent { group, role, fallbacks, passed, brief, ..Agent::added(spec, conduct) };
+        agent.conduct.budget = self.agent_budget(layers, &agent);
+        self.team.agents.insert(name.clone(), agent);
         self.unexpanded.insert(name.clone(), env.unexpanded);
         env.values
     }
 
-    fn agent_kind(&mut self, agent: &str, layers: &Layers<'a>) -> Option<(String, Kind)> {
+    /// How the agent is launched with these tables. A fallback works in the `place` of the agent's own spec.
+    pub(super) fn launch(
+        &mut self,
+        name: &AgentName,
+        layers: &Layers<'a>,
+        kind: Option<&(String, Kind)>,
+        place: Option<&Spec>,
+        scope: Scope<'_>,
+    ) -> (Spec, Variables) {
+        self.used_tables.extend(layers.iter().map(|layer| std::ptr::from_ref(layer.keys)));
+        let env_files = self.listed_files(layers.get("env_file", |keys| &keys.env_file), scope);
+        let mut spec = Spec {
+            env_file: env_files.iter().map(|file| file.path.clone()).collect(),
+            ports: self.ports_of(name),
+            ..self.spec(layers, kind, place, scope)
+        };
+        let mut env = self.declared_env(layers, &env_files, &spec, scope);
+        self.check_folder_and_program(layers, &spec, kind.map(|kind| &kind.1), &env.values);
+        self.add_role(&mut spec, &mut env.values, layers, kind, scope);
+        self.check_server_programs(&spec, &env.values);
+        (spec, env)
+    }
+
+    pub(super) fn agent_kind(&mut self, agent: &str, layers: &Layers<'a>) -> Option<(String, Kind)> {
         let has_command = layers.get("command", |keys| &keys.command).is_some();
         if let Some(node) = layers.explicit_mention("command").filter(|node| node.unsets())
             && layers.mentions("command") == 1
@@ -150,20 +164,30 @@ impl<'a> Resolver<'a> {
         Some((name.clone(), kind.unwrap_or_default()))
     }
 
-    fn spec(&mut self, layers: &Layers<'a>, kind: Option<&(String, Kind)>, scope: Scope<'_>) -> Spec {
-        let mut spec = Spec {
-            kind: kind.map(|kind| kind.0.clone()),
-            host: layers.get("host", |keys| &keys.host).and_then(|(name, node)| self.location(name, node.at, scope)),
-            ..Spec::default()
-        };
-        spec.command = self.command(layers, kind, spec.host.is_none(), scope);
-        if let Some((args, node)) = layers.get("args", |keys| &keys.args) {
-            spec.args = args.iter().map(|arg| self.expand(&arg.0, node.item_or_self(&arg.0).at, scope)).collect();
-        }
+    /// Where it works.
+    fn place(&mut self, layers: &Layers<'a>, scope: Scope<'_>) -> Spec {
+        let host = layers.get("host", |keys| &keys.host).and_then(|(name, node)| self.location(name, node.at, scope));
+        let mut spec = Spec { host, ..Spec::default() };
         if let Some((cwd, node)) = layers.get("cwd", |keys| &keys.cwd) {
             spec.cwd = self.path(cwd, node.at, scope, &spec.host);
         }
         spec.worktree = layers.get("worktree", |keys| &keys.worktree).and_then(|key| self.worktree(key, &spec, scope));
+        spec
+    }
+
+    fn spec(
+        &mut self,
+        layers: &Layers<'a>,
+        kind: Option<&(String, Kind)>,
+        place: Option<&Spec>,
+        scope: Scope<'_>,
+    ) -> Spec {
+        let Spec { host, cwd, worktree, .. } = place.cloned().unwrap_or_else(|| self.place(layers, scope));
+        let mut spec = Spec { kind: kind.map(|kind| kind.0.clone()), host, cwd, worktree, ..Spec::default() };
+        spec.command = self.command(layers, kind, spec.host.is_none(), scope);
+        if let Some((args, node)) = layers.get("args", |keys| &keys.args) {
+            spec.args = args.iter().map(|arg| self.expand(&arg.0, node.item_or_self(&arg.0).at, scope)).collect();
+        }
         let Some((name, kind)) = kind else { return spec };
         if let Some((model, node)) = layers.get("model", |keys| &keys.model) {
             spec.model = Some(self.expand(model, node.at, scope)).filter(|model| !model.is_empty());
@@ -287,6 +311,8 @@ impl<'a> Resolver<'a> {
             restart: layers.get("restart", |keys| &keys.restart).map_or(Restart::Never, |(restart, _)| *restart),
             trust: has_kind && layers.get("trust", |keys| &keys.trust).is_some_and(|(trust, _)| *trust),
             stop_timeout: stop_timeout.unwrap_or(DEFAULT_STOP_TIMEOUT),
+            budget: None,
+            on_limit: layers.get("on_limit", |keys| &keys.on_limit).filter(|_| has_kind).map(|(on_limit, _)| *on_limit),
         }
     }
 

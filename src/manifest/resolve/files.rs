@@ -165,8 +165,13 @@ impl<'a> Resolver<'a> {
 
     /// Takes the team's secrets out of the texts of `files`, and drops what no agent has.
     pub fn tidy_contents(&mut self) {
-        let used: BTreeSet<&ContentId> =
-            self.team.agents.values().flat_map(|agent| agent.spec.role.content_ids()).collect();
+        let used: BTreeSet<&ContentId> = self
+            .team
+            .agents
+            .values()
+            .flat_map(|agent| agent.specs())
+            .flat_map(|spec| spec.role.content_ids())
+            .collect();
         self.team.contents.retain(|id, _| used.contains(id));
         if self.launch_files.is_empty() {
             return;

@@ -10,6 +10,8 @@ pub struct Layer<'a> {
     pub node: &'a Node,
     /// It is `[defaults]`, or a role that is named there. Its keys skip an agent that they cannot apply to.
     pub is_default: bool,
+    /// It lies under a fallback of another kind, for which its `PROGRAM_KEYS` were not written.
+    is_for_other_kind: bool,
 }
 
 /// Each outranks the next. The first is the agent's own table, and there is always one.
@@ -19,7 +21,8 @@ pub struct Layers<'a>(Vec<Layer<'a>>);
 impl<'a> Layer<'a> {
     /// The key's node, whether it has a value or unsets one.
     fn mention(self, key: &str) -> Option<&'a Node> {
-        self.node.get(key).filter(|node| !matches!(node.value, Value::Null))
+        let counts = !(self.is_for_other_kind && PROGRAM_KEYS.contains(&key));
+        self.node.get(key).filter(|node| counts && !matches!(node.value, Value::Null))
     }
 }
 
@@ -27,12 +30,21 @@ impl<'a> Layers<'a> {
     /// `tables` are names under `[agents]`: that of one copy, if it has a table, and that of its group.
     pub fn of(raw: &'a raw::Manifest, tree: &'a Node, tables: &[&str]) -> Option<Layers<'a>> {
         let named = |under: &str, all: &'a Option<indexmap::IndexMap<String, raw::Agent>>, name: &str, is_default| {
-            Some(Layer { keys: all.as_ref()?.get(name)?, node: tree.get(under)?.get(name)?, is_default })
+            Some(Layer {
+                keys: all.as_ref()?.get(name)?,
+                node: tree.get(under)?.get(name)?,
+                is_default,
+                is_for_other_kind: false,
+            })
         };
         let own: Vec<Layer<'a>> =
             tables.iter().map(|name| named("agents", &raw.agents, name, false)).collect::<Option<_>>()?;
-        let defaults =
-            raw.defaults.as_ref().map(|keys| Layer { keys, node: tree.get_or_self("defaults"), is_default: true });
+        let defaults = raw.defaults.as_ref().map(|keys| Layer {
+            keys,
+            node: tree.get_or_self("defaults"),
+            is_default: true,
+            is_for_other_kind: false,
+        });
         let mut naming = own.iter().copied().chain(defaults).find(|layer| layer.mention("role").is_some());
         let mut layers = own;
         // A role may have a role. One that is unknown, or that closes a cycle, is reported elsewhere.
@@ -45,6 +57,24 @@ impl<'a> Layers<'a> {
         }
         layers.extend(defaults);
         Some(Layers(layers))
+    }
+
+    /// These tables under a fallback role and the roles that it has. They then count as defaults. `None` if there is no such role.
+    pub fn under_role(&self, raw: &'a raw::Manifest, tree: &'a Node, role: &str) -> Option<Layers<'a>> {
+        let named = |name: &str| {
+            let (keys, node) = (raw.roles.as_ref()?.get(name)?, tree.get("roles")?.get(name)?);
+            Some(Layer { keys, node, is_default: false, is_for_other_kind: false })
+        };
+        let mut layers = vec![named(role)?];
+        while let Some(base) = layers.last().and_then(|last| named(last.keys.role.as_deref()?))
+            && !layers.iter().any(|known| std::ptr::eq(known.keys, base.keys))
+        {
+            layers.push(base);
+        }
+        let kind = layers.iter().find_map(|layer| layer.keys.kind.as_ref());
+        let is_for_other_kind = kind.is_some_and(|kind| self.kind().is_none_or(|(own, _)| own != kind));
+        let below = self.iter().map(|layer| Layer { is_default: true, is_for_other_kind, ..layer });
+        Some(Layers(layers.into_iter().chain(below).collect()))
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Layer<'a>> {
@@ -98,7 +128,7 @@ impl<'a> Layers<'a> {
 }
 
 /// The keys that a plain process cannot have.
-pub const NEED_A_KIND: [&str; 14] = [
+pub const NEED_A_KIND: [&str; 17] = [
     "prompt",
     "prompt_file",
     "model",
@@ -113,4 +143,10 @@ pub const NEED_A_KIND: [&str; 14] = [
     "effort",
     "sandbox",
     "reports_to",
+    "budget",
+    "on_limit",
+    "fallback",
 ];
+
+/// The keys whose values suit only one program.
+const PROGRAM_KEYS: [&str; 3] = ["command", "args", "model"];

@@ -1,8 +1,10 @@
 //! Makes a `Team` of a raw manifest: defaults, copies, templates, files, and every check that a schema cannot make.
 
 mod agent;
+mod budgets;
 mod copies;
 mod environment;
+mod fallbacks;
 mod files;
 mod hosts;
 mod layers;
@@ -40,6 +42,7 @@ use crate::base::os_text::StoredPath;
 use crate::base::text::one_line;
 use crate::model::kind::Kind;
 use crate::model::team::Team;
+use crate::model::team::fallback::{Fallback, FallbackValues};
 use crate::model::team::host::Host;
 use crate::model::team::role::{ContentId, Skill};
 use copies::Copies;
@@ -51,6 +54,7 @@ pub struct Resolved {
     team: Team,
     /// Each agent's declared variables.
     pub env: BTreeMap<AgentName, BTreeMap<String, String>>,
+    pub fallback_env: FallbackValues,
     /// Those that a release without expansion may have read differently from an env file, as it read them.
     unexpanded: BTreeMap<AgentName, BTreeMap<String, String>>,
     /// The variables that webhooks use.
@@ -91,7 +95,26 @@ impl Resolved {
                     if is_expanded { digest([salt, key, value, "expanded"]) } else { digest([salt, key, value]) };
                 agent.spec.env.insert(key.clone(), hash);
             }
-            for id in agent.spec.role.files.values_mut().filter(|id| !team.contents.contains_key(id)) {
+            for Fallback { role, spec, .. } in &mut agent.fallbacks {
+                let values = self.fallback_env.get(name).and_then(|roles| roles.get(role)).into_iter().flatten();
+                // The same value has the same hash in both, since that tells whether they share an account.
+                let own = |key: &String, value: &String| {
+                    agent
+                        .spec
+                        .env
+                        .get(key)
+                        .filter(|_| self.env.get(name).and_then(|own| own.get(key)) == Some(value))
+                        .cloned()
+                };
+                spec.env.extend(
+                    values.map(|(key, value)| {
+                        (key.clone(), own(key, value).unwrap_or_else(|| digest([salt, key, value])))
+                    }),
+                );
+            }
+            let specs =
+                [&mut agent.spec].into_iter().chain(agent.fallbacks.iter_mut().map(|fallback| &mut fallback.spec));
+            for id in specs.flat_map(|spec| spec.role.files.values_mut()).filter(|id| !team.contents.contains_key(id)) {
                 *id = id.salted(salt);
             }
         }
@@ -157,6 +180,7 @@ struct Resolver<'a> {
     unexpanded: BTreeMap<AgentName, BTreeMap<String, String>>,
     secret_values: BTreeSet<String>,
     webhook_env: BTreeMap<String, String>,
+    fallback_env: FallbackValues,
     /// The sources that no problem can point into.
     other_sources: BTreeMap<PathBuf, String>,
     watched: BTreeSet<PathBuf>,
@@ -191,6 +215,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         unexpanded: BTreeMap::new(),
         secret_values: BTreeSet::new(),
         webhook_env: BTreeMap::new(),
+        fallback_env: FallbackValues::new(),
         other_sources: BTreeMap::new(),
         watched: personal.iter().cloned().collect(),
     };
@@ -210,6 +235,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         team: resolver.team,
         unexpanded: resolver.unexpanded,
         webhook_env: resolver.webhook_env,
+        fallback_env: resolver.fallback_env,
         secret_values: resolver.secret_values,
     })
 }
@@ -239,7 +265,9 @@ impl Resolver<'_> {
         self.worktrees();
         self.merge();
         self.sweep();
+        self.prices();
         let mut env = self.agents(&roster);
+        self.team_budget();
         if let Some(name) = self.monitor(&mut roster) {
             env.insert(name, BTreeMap::new());
         }

@@ -64,7 +64,8 @@ impl<'a> Resolver<'a> {
             self.team.definitions.insert(key, (!is_used).then(|| digest_json(keys)));
         }
         for (name, keys) in raw.mcp.iter().flatten() {
-            let is_used = self.team.agents.values().any(|agent| agent.spec.role.mcp.contains_key(name));
+            let is_used =
+                self.team.agents.values().flat_map(|agent| agent.specs()).any(|spec| spec.role.mcp.contains_key(name));
             self.team.definitions.insert(format!("mcp.{name}"), (!is_used).then(|| digest_json(keys)));
         }
     }

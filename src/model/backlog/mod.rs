@@ -196,6 +196,12 @@ impl BacklogRecord {
         awaited.any(|own| own.agent == *agent && own.told.is_some() && own.owed.is_none())
     }
 
+    /// Whether the agent has a task or a review, and has been sent it.
+    pub fn has_told(&self, agent: &AgentName) -> bool {
+        let mut parts = self.in_work().flat_map(|(_, own)| own.worker.iter().chain(own.review()));
+        parts.any(|part| part.agent == *agent && part.told.is_some())
+    }
+
     /// The task that the agent works on or reviews.
     pub fn task_of(&self, agent: &AgentName) -> Option<&TaskId> {
         let has_it = |own: &TaskProgress| own.worker.iter().chain(own.review()).any(|it| it.agent == *agent);

@@ -13,6 +13,9 @@ pub const KEY_WAIT: Duration = Duration::from_secs(5);
 /// The input box held no draft as the turn was interrupted.
 pub const EMPTY_BOX: &str = "empty";
 
+/// The subject of an interrupt that a spent budget causes.
+pub const FOR_BUDGET: &str = "budget";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Keyed {
     /// The showing of a dialog, or the message that interrupts.

@@ -108,6 +108,8 @@ pub struct Item {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
     Words(String),
+    /// How a budget stands.
+    Budget(String),
     /// A cause, which the last lines of the agent's screen follow.
     WithOutput(String),
     Dialog,
@@ -124,6 +126,8 @@ pub enum Remedy {
     GoOn,
     /// The same after a failure.
     Retry,
+    /// Try the account that is at a limit at once, and go on if it answers.
+    TryNow,
     Redeliver,
     /// Enter the phase again, or the next one, if the team is still at this entry.
     RetryPhase(u32, String),
@@ -142,6 +146,7 @@ impl Remedy {
             }
             Remedy::CancelTask(_) => "cancel",
             Remedy::GoOn => "go on",
+            Remedy::TryNow => "try now",
             Remedy::Redeliver => "send the brief again",
             Remedy::SkipPhase(_) => "go to the next phase",
         }

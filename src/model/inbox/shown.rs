@@ -65,7 +65,7 @@ impl Item {
                 let lines = secrets.redact_screen(&screen.text).last_lines(OUTPUT_LINES);
                 lines.iter().fold(cause.clone(), |text, line| text + "\n" + line)
             }
-            (Body::Words(words) | Body::WithOutput(words), _) => words.clone(),
+            (Body::Words(words) | Body::Budget(words) | Body::WithOutput(words), _) => words.clone(),
             (Body::Message(id, _), _) => message(*id).into(),
             (Body::LastAnswer, Some(observed)) => last_answer(observed, secrets),
             (Body::Dialog | Body::LastAnswer, _) => String::new(),

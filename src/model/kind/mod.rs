@@ -4,6 +4,7 @@ pub mod answer;
 pub mod echo;
 pub mod inherit;
 mod input_box;
+mod limit;
 mod pattern;
 pub mod resolver;
 mod role_keys;

@@ -57,7 +57,7 @@ pub fn place_in_history(screen: &Screen) -> Option<usize> {
 }
 
 impl Kind {
-    fn input_box<'a>(&self, screen: &'a Screen) -> Option<InputBox<'a>> {
+    pub(super) fn input_box<'a>(&self, screen: &'a Screen) -> Option<InputBox<'a>> {
         input_box::find(self.program.filter(|_| !self.has_own_regexes)?, screen)
     }
 

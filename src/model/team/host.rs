@@ -48,6 +48,7 @@ impl Team {
         };
         for agent in team.agents.values_mut().filter(|agent| agent.spec.host.as_ref() != Some(host)) {
             (agent.brief, agent.spec) = (None, super::Spec { kind: agent.spec.kind.take(), ..Default::default() });
+            agent.fallbacks.clear();
         }
         let ids = team.agents.values().flat_map(|agent| agent.spec.role.content_ids());
         team.contents = ids.filter_map(|id| Some((id.clone(), self.contents.get(id)?.clone()))).collect();

@@ -1,6 +1,8 @@
 //! The desired team: a manifest after validation. It holds no secret, and is stored whole as a generation.
 
+pub mod budget;
 pub mod change;
+pub mod fallback;
 pub mod host;
 pub mod introduction;
 pub mod layout;
@@ -21,6 +23,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::kind::{Kind, Pattern};
+use super::usage::Prices;
 use crate::base::names::{AgentName, HostName, TeamName};
 use crate::base::os_text::StoredPath;
 use crate::base::time;
@@ -56,6 +59,10 @@ pub struct Team {
     pub merge: Merge,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<queue::Queue>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<budget::Budget>,
+    #[serde(default, skip_serializing_if = "Prices::is_empty")]
+    pub prices: Prices,
     /// Globs for the titles of helper panes.
     pub sweep: Vec<String>,
     /// `task` and `vars.X`.
@@ -83,6 +90,12 @@ pub struct Agent {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
     pub spec: Spec,
+    /// In the order in which they are tried.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallbacks: Vec<fallback::Fallback>,
+    /// In a team from `with_fallbacks`: the fallback that `spec` is of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs_as: Option<String>,
     /// In a review: each key under `env` or `headers` with a variable that it takes by `{{ env.NAME }}`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub passed: BTreeSet<(String, String)>,
@@ -166,6 +179,8 @@ impl Agent {
             group: None,
             role: None,
             spec,
+            fallbacks: Vec::new(),
+            runs_as: None,
             passed: BTreeSet::new(),
             is_monitor: false,
             follows: None,
@@ -200,6 +215,10 @@ pub struct Conduct {
     pub trust: bool,
     #[serde(with = "time::as_text")]
     pub stop_timeout: Duration,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<budget::Budget>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_limit: Option<budget::OnLimit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -220,6 +239,8 @@ impl Default for Conduct {
             restart: Restart::Never,
             trust: false,
             stop_timeout: DEFAULT_STOP_TIMEOUT,
+            budget: None,
+            on_limit: None,
         }
     }
 }
@@ -243,6 +264,8 @@ impl Team {
             worktree: Worktrees::default(),
             merge: Merge::default(),
             queue: None,
+            budget: None,
+            prices: Prices::default(),
             tree_values: BTreeMap::new(),
             sweep: Vec::new(),
             values: BTreeMap::new(),

@@ -6,6 +6,7 @@ use crate::engine::converge::{Outcome, WaitPolicy};
 use crate::machine::context::TeamContext;
 use crate::model::inbox::{Item, Remedy, Reply};
 use crate::model::message::Manner;
+use crate::model::pause::HaltCause;
 use crate::ops::messages::send;
 use crate::ops::select::Target;
 use crate::ops::tasks::{self, Request};
@@ -49,6 +50,11 @@ pub fn answer(
         drop(lock);
         return ctx.hand_over(true).map(|()| (Exit::Done, "dismissed".to_owned()));
     };
+    if *remedy == Remedy::TryNow {
+        try_now(&ctx, pass, agent)?;
+        drop(lock);
+        return ctx.hand_over(true).map(|()| (Exit::Done, "its account is tried again".to_owned()));
+    }
     let steering = match remedy {
         Remedy::RetryTask(id) => Some((Request::Retry(id), "its task is to run again")),
         Remedy::CancelTask(id) => Some((Request::Cancel(id), "its task is cancelled")),
@@ -86,6 +92,29 @@ pub fn answer(
         Exit::Done => (Exit::Done, did.to_owned()),
         exit => (exit, format!("{did}, with no proven success; see `ensemble status`")),
     })
+}
+
+/// Ends the wait of every agent on this one's account. The caller holds the team's lock.
+fn try_now(ctx: &TeamContext, Pass { mut snapshot, .. }: Pass, agent: &str) -> Result<()> {
+    let spec = snapshot.agents.get(agent).and_then(|observed| observed.launch()?.spec.clone());
+    let mut changed = Vec::new();
+    for (name, observed) in &mut snapshot.agents {
+        let (record, is_asked) = (&mut observed.history.record, **name == *agent);
+        let mut outages = record
+            .outages
+            .iter_mut()
+            .filter(|outage| spec.as_ref().map_or(is_asked, |spec| outage.covers(spec)))
+            .peekable();
+        if outages.peek().is_none() && !is_asked {
+            continue;
+        }
+        outages.for_each(|outage| outage.try_now(snapshot.now));
+        if let Some(halt) = record.halt.as_mut().filter(|_| is_asked) {
+            halt.cause = HaltCause::Asked;
+        }
+        changed.push((name, &observed.history));
+    }
+    ctx.ledger.save(changed)
 }
 
 /// The caller holds the team's lock.

@@ -275,6 +275,7 @@ fn prepare(
         ledger.forget_agents()?;
         if lock.is_some() {
             dir.forget_backlog();
+            dir.forget_usage();
         }
     }
     loaded.resolved.keep_unexpanded_specs(&mut team, &info.id, || fingerprints_in_use(&mut ledger, &listing));
@@ -397,6 +398,7 @@ fn store(ctx: &mut TeamContext, info: TeamInfo, resolved: &Resolved, variables: 
         stored
             .updated(variables, &declared, &resolved.secret_values, |name| starting.contains(name))
             .with_webhooks(&resolved.webhook_env)
+            .with_fallbacks(&resolved.fallback_env)
             .write(&ctx.dir)?;
     }
     if !was_up {

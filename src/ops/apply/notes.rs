@@ -3,6 +3,7 @@
 use crate::base::text::count;
 use crate::engine::Pass;
 use crate::machine::context::TeamContext;
+use crate::model::team::budget::{BudgetState, Level};
 use crate::model::team_info::TeamInfo;
 use crate::plan::{Action, Cause};
 
@@ -51,6 +52,11 @@ pub fn of_pass(ctx: &TeamContext, running: Option<&TeamInfo>, pass: &Pass, socke
             format!("{} has {waiting} waiting, which only an agent of that name with a kind can get", observed.name)
         }));
     }
+    let stays = pass.plan.fallbacks.roles.iter().filter(|(name, _)| !pass.plan.fallbacks.switches.contains_key(*name));
+    notes.extend(stays.map(|(name, role)| {
+        format!("{name} runs as its fallback {role}, and goes back at a task's end once its own role works")
+    }));
+    notes.extend(snapshot.budgets.iter().filter(|budget| budget.level != Level::Within).map(BudgetState::line));
     if socket.is_some() && ctx.tmux.socket != machine.tmux_server(socket).socket {
         notes.push(
             "the team stays on the tmux server that it runs on; `[tmux] socket` counts again after `down`".into(),

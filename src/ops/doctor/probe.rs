@@ -16,9 +16,9 @@ use crate::base::error::{Context, Result};
 use crate::base::text::one_line;
 use crate::manifest::Resolved;
 use crate::model::kind::Kind;
+use crate::model::refusal::RefusalCause;
 use crate::model::secrets::Secrets;
 use crate::model::team::spec::{Spec, locate};
-use crate::model::transcript::is_login_error;
 use crate::store::{self, write_private};
 use crate::sys::process::launch::own_path;
 
@@ -197,4 +197,8 @@ impl Subject {
         let _ = std::fs::remove_dir_all(&folder);
         Ok(said)
     }
+}
+
+fn is_login_error(text: &str) -> bool {
+    RefusalCause::of_words(text) == RefusalCause::Login
 }

@@ -179,7 +179,7 @@ fn in_transcript(
         }
     });
     Some(match last.filter(|last| is_past || (*is_at_rest && !last.is_open())).map(|last| last.event) {
-        Some(Event::Error(cause)) => Err(Error::failed(format!("{name}'s turn failed: {cause}"))),
+        Some(Event::Error(cause, _)) => Err(Error::failed(format!("{name}'s turn failed: {cause}"))),
         Some(Event::Interrupted) => Err(Error::failed(format!("{name}'s turn was interrupted"))),
         ended => Ok(ended.map(|_| said)),
     })

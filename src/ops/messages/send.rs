@@ -13,6 +13,8 @@ use crate::engine::taken_down;
 use crate::machine::context::TeamContext;
 use crate::model::message::{Added, MAX_MESSAGE, Manner, Message, MessageKind, NewMessage, USER};
 use crate::model::snapshot::ObserveOptions;
+use crate::model::team::Team;
+use crate::model::team::budget::BudgetState;
 use crate::model::team_info::TeamInfo;
 use crate::ops::Watcher;
 use crate::ops::select::Target;
@@ -43,6 +45,8 @@ pub struct Stored {
     /// Where its recipients are. Empty for a message to the user.
     locations: BTreeSet<Location>,
     added: Added,
+    /// A budget that keeps it from a recipient, as usage was last stored.
+    spent: Option<BudgetState>,
 }
 
 pub struct Sent {
@@ -54,11 +58,12 @@ pub struct Sent {
     pub is_repeat: bool,
     /// `None` if its delivery was not waited for.
     pub outcome: Option<Outcome>,
+    is_over_budget: bool,
 }
 
 impl Sent {
     pub fn exit(&self) -> Exit {
-        self.outcome.as_ref().map_or(Exit::Done, Outcome::exit)
+        self.outcome.as_ref().map_or(if self.is_over_budget { Exit::Unproven } else { Exit::Done }, Outcome::exit)
     }
 }
 
@@ -105,11 +110,21 @@ pub fn store(target: &Target, options: &Options<'_>) -> Result<Stored> {
             .hint("give each message a key of its own; nothing was stored")
             .of(Class::Conflict));
     }
-    Ok(Stored { locations: recipients.iter().map(|name| team.location_of(name)).collect(), ctx, added: posted })
+    Ok(Stored {
+        spent: spent_budget(&ctx, &team, &recipients),
+        locations: recipients.iter().map(|name| team.location_of(name)).collect(),
+        ctx,
+        added: posted,
+    })
+}
+
+fn spent_budget(ctx: &TeamContext, team: &Team, recipients: &[AgentName]) -> Option<BudgetState> {
+    let log = team.has_budgets().then(|| ctx.dir.usage().ok())??.for_team(&ctx.info.id, ctx.info.began, false);
+    team.budgets(&log, ctx.now()).into_iter().find(|budget| recipients.iter().any(|name| budget.stops(name)))
 }
 
 pub fn deliver(stored: Stored, options: &Options<'_>, watcher: &mut dyn Watcher) -> Result<Sent> {
-    let (Stored { mut ctx, locations, added: posted }, Options { text, wait_policy, .. }) = (stored, *options);
+    let (Stored { mut ctx, locations, added: posted, spent }, Options { text, wait_policy, .. }) = (stored, *options);
     let outcome = match wait_policy {
         _ if locations.is_empty() => {
             // For the labels and the events.
@@ -141,8 +156,18 @@ pub fn deliver(stored: Stored, options: &Options<'_>, watcher: &mut dyn Watcher)
             verdict.finding = Finding::Message(MessageStatus::Withdrawn);
         }
     }
+    if let Some(budget) = spent.as_ref().filter(|_| outcome.is_none()) {
+        watcher.warn(&format!("the message is stored and waits, since {}", budget.line()));
+    }
     warn_of_damage(&ctx.ledger, watcher);
-    Ok(Sent { message, whole_text: text.to_owned(), ctx, is_repeat: posted.repeat.is_some(), outcome })
+    Ok(Sent {
+        is_over_budget: spent.is_some(),
+        message,
+        whole_text: text.to_owned(),
+        ctx,
+        is_repeat: posted.repeat.is_some(),
+        outcome,
+    })
 }
 
 fn follow(

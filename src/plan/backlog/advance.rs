@@ -36,7 +36,7 @@ impl Planner<'_> {
             let observed = self.snapshot.agents.get(&review.agent).filter(|observed| is_at_work(observed));
             let launch = observed.and_then(|observed| observed.launch());
             match review.told.filter(|told| launch.is_some_and(|launch| launch.id == told.launch)) {
-                Some(told) if !self.is_late(&told) => continue,
+                Some(told) if !self.is_late(&review.agent, &told) => continue,
                 Some(_) => self.mark_overdue(&review.agent),
                 None => {}
             }
@@ -176,7 +176,7 @@ impl Planner<'_> {
             (None, _) => progress.release_worker(),
             (Some(observed), _) if self.snapshot.is_unreachable(&observed.host) => progress.release_worker(),
             (Some(observed), Some(told)) if !is_at_rest && !self.is_overdue(observed) && worker.owed.is_none() => {
-                if self.is_late(told) {
+                if self.is_late(&observed.name, told) {
                     self.plan.withdrawals.push(told.message);
                     self.mark_overdue(&observed.name);
                 } else if told.prompt != Prompt::Stop && observed.mail.waiting == 0 {

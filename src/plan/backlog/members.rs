@@ -7,6 +7,7 @@ use super::{FreshStart, Planner};
 use crate::base::names::AgentName;
 use crate::base::time::{Time, show_duration};
 use crate::model::backlog::progress::{Assignment, Prompt, TaskStage, Told};
+use crate::model::held_up::time_lost;
 use crate::model::launch::Launch;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::plan::lifecycle::hold;
@@ -61,12 +62,10 @@ fn is_out(observed: &ObservedAgent) -> bool {
 }
 
 impl Planner<'_> {
-    pub fn deadline(&self, told: &Told) -> Option<Time> {
-        self.queue.timeout.map(|timeout| told.at + timeout)
-    }
-
-    pub fn is_late(&self, told: &Told) -> bool {
-        self.deadline(told).is_some_and(|deadline| self.now >= deadline)
+    /// The time that limits and budgets have taken from the agent does not count.
+    pub fn is_late(&self, agent: &AgentName, told: &Told) -> bool {
+        let lost = || time_lost(self.snapshot.agents.get(agent).into_iter(), told.at, self.now);
+        self.queue.timeout.is_some_and(|timeout| self.now >= told.at + timeout + lost())
     }
 
     pub fn is_overdue(&self, observed: &ObservedAgent) -> bool {
@@ -86,13 +85,18 @@ impl Planner<'_> {
             return false;
         };
         match observed.presence {
-            _ if self.intent.failed.contains_key(name) => false,
+            _ if self.intent.failed.contains_key(name)
+                || observed.pause.is_some()
+                || self.fallbacks.switches.contains_key(name) =>
+            {
+                false
+            }
             Presence::Running(_) => {
                 observed.stop().is_none()
                     && hold(self.team, self.snapshot, observed, self.now).is_none()
                     && observed.mail.waiting == 0
                     && !observed.history.has_open_delivery()
-                    && !observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login)
+                    && !observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login())
             }
             // Its last task has made it crash.
             Presence::Ended(_) => observed.history.record.has_given_up() && is_used(observed),
@@ -147,26 +151,33 @@ impl Planner<'_> {
             return Answer::Done { failed, text: observed.mail.result.clone() };
         }
         let launch = match (observed.presence, observed.launch()) {
-            (Presence::Unknown, _) if self.is_late(&told) => return Answer::Lost,
+            (Presence::Unknown, _) if self.is_late(&observed.name, &told) => return Answer::Lost,
             _ if record.has_given_up() || assignment.relaunches > MOST_RELAUNCHES => return Answer::Crashes,
             (Presence::Running(_), Some(launch)) if launch.stop.is_none() && assignment.owed.is_none() => launch,
             _ => return Answer::Pending,
         };
         if launch.id != told.launch {
-            assignment.relaunches += 1;
-            if is_waiting && launch.resumed {
+            assignment.relaunches += u32::from(!launch.follows_outage);
+            if launch.resumed && launch.follows_outage {
+                // It is told to go on.
+                assignment.told = Some(Told { launch: launch.id.clone(), ..told });
+            } else if is_waiting && launch.resumed {
                 assignment.told = Some(Told { launch: launch.id.clone(), at: self.now, ..told });
             } else {
                 self.plan.withdrawals.push(told.message);
                 assignment.owe(Prompt::Task);
             }
             Answer::Pending
-        } else if self.is_late(&told) {
+        } else if self.is_late(&observed.name, &told) {
             Answer::Late(format!(
                 "its timeout of {} was over",
                 self.queue.timeout.map(show_duration).unwrap_or_default()
             ))
-        } else if observed.is_stalled() && !is_waiting && observed.refusal.is_none() {
+        } else if observed.is_stalled()
+            && !is_waiting
+            && observed.refusal.is_none()
+            && observed.held_up_since(self.now).is_none()
+        {
             Answer::Late(format!("{} went quiet without `done`", observed.name))
         } else {
             Answer::Pending

@@ -16,8 +16,9 @@ mod prompts;
 use std::collections::HashMap;
 
 use super::Intent;
+use super::action::Fallbacks;
 use super::requeue::Requeue;
-use crate::base::names::TaskId;
+use crate::base::names::{AgentName, TaskId};
 use crate::base::time::Time;
 use crate::model::backlog::job::{Job, JobOutput, JobState, LISTING};
 use crate::model::backlog::progress::{Outcome, TaskProgress, TaskStage};
@@ -34,6 +35,7 @@ struct Planner<'a> {
     snapshot: &'a Snapshot,
     observed: &'a ObservedBacklog,
     intent: &'a Intent,
+    fallbacks: &'a Fallbacks,
     now: Time,
     tasks: Vec<&'a Task>,
     by_id: HashMap<&'a TaskId, &'a Task>,
@@ -41,14 +43,25 @@ struct Planner<'a> {
     plan: BacklogPlan,
 }
 
-pub(super) fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> BacklogPlan {
+pub(super) fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent, fallbacks: &Fallbacks) -> BacklogPlan {
     let (Some(queue), Some(observed)) = (&team.queue, &snapshot.backlog) else { return BacklogPlan::default() };
     let mut record = observed.record.clone().for_team(&snapshot.team_id);
     let lists = next_lists(queue, observed, &mut record, now);
     let tasks = lists.as_ref().unwrap_or(&observed.lists).all(queue);
     let by_id = tasks.iter().map(|task| (&task.id, *task)).collect();
-    let mut planner =
-        Planner { team, queue, snapshot, observed, intent, now, tasks, by_id, record, plan: Default::default() };
+    let mut planner = Planner {
+        team,
+        queue,
+        snapshot,
+        observed,
+        intent,
+        fallbacks,
+        now,
+        tasks,
+        by_id,
+        record,
+        plan: Default::default(),
+    };
     planner.follow_edits();
     // Whoever has ended the tmux server does not want the work to go on.
     let acts = intent.is_supervisor() && (snapshot.here.server.is_some() || !snapshot.hosts.is_empty());
@@ -151,7 +164,17 @@ impl<'a> Planner<'a> {
 
     /// A job wakes the supervisor as it ends.
     fn requeue(&self) -> Option<Requeue> {
-        if self.plan.has_ready_task || self.record.in_work().next().is_some() || self.observed.target.is_err() {
+        // The end of a pause wakes the team.
+        let is_awake = |name: &AgentName| self.snapshot.agents.get(name).is_none_or(|own| own.pause.is_none());
+        let is_moving = |(_, progress): (&TaskId, &TaskProgress)| match progress.awaited() {
+            Some(own) => is_awake(&own.agent) || own.told.is_none() || progress.outcome().is_some(),
+            None if matches!(progress.stage(), TaskStage::Reviewing { .. }) => {
+                self.queue.reviewers.iter().any(is_awake)
+            }
+            None => true,
+        };
+        let may_begin = self.plan.has_ready_task && self.queue.workers.iter().any(is_awake);
+        if may_begin || self.record.in_work().any(is_moving) || self.observed.target.is_err() {
             return Some(Requeue::Screens);
         }
         let retries = self.record.troubles.iter().filter(|(subject, _)| *subject != LISTING);

@@ -45,13 +45,14 @@ pub fn outlook(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdic
         let finding = verdicts.iter().find(|verdict| verdict.agent == *name).map(|verdict| &verdict.finding);
         let (Some(observed), Some(finding)) = (snapshot.agents.get(name), finding) else { continue };
         let held = hold(team, snapshot, observed, snapshot.now).filter(|held| !has_task && *held != Hold::Turn);
-        let work = match of_agent(observed, finding, snapshot.now) {
+        let work = match of_agent(team, snapshot, observed, finding, snapshot.now) {
             _ if plan.will_launch(name) && snapshot.has_panes() && observed.presence != Presence::Unknown => {
                 Work::Going
             }
             _ if observed.history.record.is_stopped() => Work::Stalled,
             _ if observed.history.record.launch_failure().is_some() => Work::Broken(finding.clone()),
             _ if held.is_some() && (held == Some(Hold::Background) || !is_at_work(observed)) => Work::Blocked,
+            Work::Done(..) if !has_task && observed.is_over_budget() => Work::OverBudget,
             Work::Done(..) if observed.is_running() => Work::Going,
             Work::Done(..) if observed.presence == Presence::Unknown => Work::Unknown,
             Work::Done(..) => Work::Stalled,

@@ -30,7 +30,10 @@ impl Planner<'_> {
         let assignment = progress.awaited().filter(|assignment| assignment.start.is_none())?;
         let (owed, observed) = (assignment.owed?, self.snapshot.agents.get(&assignment.agent)?);
         let launch = observed.launch().filter(|launch| observed.is_running() && launch.stop.is_none())?;
-        if self.needs_fresh_start(assignment, observed) || self.is_overdue(observed) {
+        if self.needs_fresh_start(assignment, observed)
+            || self.is_overdue(observed)
+            || (assignment.told.is_none() && self.fallbacks.switches.contains_key(&observed.name))
+        {
             return None;
         }
         let is_restarted = assignment.told.as_ref().is_some_and(|told| told.launch != launch.id);

@@ -241,6 +241,12 @@ impl Ledger {
         self.redact_delivered()
     }
 
+    /// Puts the messages that this delivery took back into the queue. The caller holds the team's lock, and has saved the
+    /// delivery as retired for the last time.
+    pub fn return_messages(&self, token: &Token) -> Result<()> {
+        self.transaction(|db| db.execute("UPDATE inbox SET token = NULL WHERE token = ?", [&**token]).map(drop))
+    }
+
     /// What agents have written to the user after the message `since`, and since the team came up.
     pub fn messages_to_user(&self, since: MessageId, began: Time, most: usize) -> Result<Vec<Envelope>> {
         let sql = "SELECT id, time, sender FROM messages

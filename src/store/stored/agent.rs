@@ -12,12 +12,13 @@ use crate::model::dialog::keyed::Keyed;
 use crate::model::kind::Kind;
 use crate::model::launch::{Conversation, Launch, LaunchFlags, Terminal, Turn};
 use crate::model::message::{Batch, MessageId};
+use crate::model::outage::Outage;
+use crate::model::pause::{Halt, LostTime};
 use crate::model::process::{Ending, ProcessId};
 use crate::model::record::{Lifecycle, NextLaunch, Record};
 use crate::model::secrets::Redacted;
 use crate::model::stop::{Stop, StopPurpose, StopStage};
 use crate::model::team::spec::Spec;
-use crate::model::transcript::Tally;
 
 stored! {
     #[derive(Default)]
@@ -39,6 +40,10 @@ stored! {
         posted as peer_deliveries: Vec<Time>,
         nudges: u32,
         stalled: bool,
+        outages: Vec<Outage>,
+        halt: Option<Halt>,
+        lost_time: LostTime,
+        handover: Option<Redacted>,
     } with {
         launch: Option<StoredLaunch>,
         conversation: Option<StoredConversation>,
@@ -130,6 +135,10 @@ stored! {
         dialogs: DialogCount,
         #[serde(default)]
         keyed: Option<Keyed>,
+        #[serde(default)]
+        fallback: Option<String>,
+        #[serde(default)]
+        follows_outage: bool,
     } with {
         /// The members of a stop. An older ledger has nothing more of it.
         stopping: Option<Vec<ProcessId>>,
@@ -186,7 +195,6 @@ stored! {
         begun: bool,
         cleared: bool,
         mended: bool,
-        tally: Tally,
     } with {}
 }
 

@@ -171,7 +171,7 @@ impl World {
         passes_on_target: Option<bool>,
     ) -> JobOutput {
         let is_broken = self.backlog.repository.find(&tip).is_broken;
-        if self.one_in(10) {
+        if self.one_in(10) && self.night.is_none() {
             return JobOutput::Refused("it conflicts".into());
         } else if has_check && (is_broken || self.one_in(8)) {
             return match passes_on_target {

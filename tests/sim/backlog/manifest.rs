@@ -8,11 +8,11 @@ pub const WORKERS: &str = "ann";
 pub const REVIEWER: &str = "bob";
 
 /// What no edit changes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Settings {
     pub has_reviewer: bool,
     pub has_command: bool,
-    has_check: bool,
+    pub has_check: bool,
     pub attempts: u32,
     /// In milliseconds.
     pub timeout: i64,

@@ -39,7 +39,7 @@ impl World {
 
     /// It comes to the end of a turn in which it has a duty.
     pub fn finish_duty(&mut self, pid: i32) {
-        let (Some(duty), fails) = (self.duty(pid).cloned(), self.one_in(6)) else { return };
+        let (Some(duty), fails) = (self.duty(pid).cloned(), self.one_in(6) && self.night.is_none()) else { return };
         match (self.one_in(self.odds.habit), self.rng.u8(..3)) {
             (true, 0) => return self.get_stuck(pid, &duty),
             (true, 1) => return self.end_turn(pid),

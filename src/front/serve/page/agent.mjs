@@ -16,22 +16,35 @@ const STEERING = { stop: ["Stop", "Stopping…"], start: ["Start", "Starting…"
 /** After this long, an agent that was refused a stop may be in another turn. */
 const FORCE_FOR_MS = 60_000;
 
-export const hasFailed = (agent) => agent.state === "error" || agent.crashed || agent.failed;
-export const toneOf = (agent) => (hasFailed(agent) ? "bad" : (TONES[agent.state] ?? ""));
-export const stateWord = (agent) =>
-  agent.crashed ? "crashed" : agent.failed && agent.state !== "error" ? "failed" : agent.state;
+export const hasFailed = (agent) => (agent.state === "error" && !agent.limited_until) || agent.crashed || agent.failed;
+export const toneOf = (agent) => (hasFailed(agent) ? "bad" : agent.limited_until ? "warn" : (TONES[agent.state] ?? ""));
+
+export function stateWord({ state, crashed, failed, limited_until }) {
+  if (limited_until) return "limited";
+  return crashed ? "crashed" : failed && state !== "error" ? "failed" : state;
+}
+
+/** As in "1,200 tokens, $0.25". */
+export function spend(usage) {
+  if (!usage?.tokens) return "";
+  const cost = usage.usd === null ? "cost unknown" : `$${usage.usd.toFixed(usage.usd < 0.1 ? 4 : 2)}`;
+  return `${usage.tokens.toLocaleString()} tokens, ${cost}`;
+}
 
 function stateBadge(agent) {
   const since = agent.since && age(agent.since);
   return badge(toneOf(agent), dotted(stateWord(agent), since !== "now" && since));
 }
 
-function details({ kind, host, branch, tokens, restarts, notes, output }) {
+function details({ kind, host, branch, model, context_percent, usage, limited_until, restarts, notes, output }) {
   const facts = dotted(
     kind ?? "process",
     host && `on ${host}`,
     branch,
-    tokens && `${tokens.toLocaleString()} tokens`,
+    model,
+    context_percent !== null && `context ${context_percent}%`,
+    spend(usage),
+    limited_until && `limited until ${new Date(limited_until).toLocaleString()}`,
     restarts && `restarts: ${restarts}`,
   );
   return [

@@ -1,6 +1,6 @@
 // A team: its card beside the inbox, and its own view.
 
-import { agentRow, agentView, hasFailed, stateWord, toneOf } from "./agent.mjs";
+import { agentRow, agentView, hasFailed, spend, stateWord, toneOf } from "./agent.mjs";
 import { composer } from "./composer.mjs";
 import { h } from "./dom.mjs";
 import { itemList, needsInput } from "./inbox.mjs";
@@ -29,10 +29,13 @@ export function alerts({ team, agents, error }) {
 }
 
 function about(status) {
-  const { phase, round, phase_state, unsent } = status;
+  const { phase, round, phase_state, unsent, usage } = status;
+  const budget = status.budgets.find(({ agent }) => agent === null);
   const words = dotted(
     phase && `phase ${phase}, round ${round}, ${phase_state}`,
     taskCounts(status) && `tasks: ${taskCounts(status)}`,
+    spend(usage),
+    budget && `${budget.percent}% of its budget`,
     unsent.length > 0 && `${count(unsent.length, "event")} unsent to webhooks`,
   );
   return words && h("p.quiet.small", words);

@@ -120,6 +120,7 @@ pub fn router(server: Arc<Server>) -> Router {
     };
     router
         .route("/", get(page::page).route_layer(guard(Access::Open)))
+        .route("/metrics", get(teams::metrics).route_layer(guard(Access::Token)))
         .route("/page/{file}", get(page::module).route_layer(guard(Access::Open)))
         .method_not_allowed_fallback(
             refuse(StatusCode::METHOD_NOT_ALLOWED, "this route does not take").layer(guard(Access::Token)),

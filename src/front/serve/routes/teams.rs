@@ -3,17 +3,27 @@
 use std::sync::Arc;
 
 use axum::extract::{Query, State};
+use axum::http::header;
 use axum::response::{IntoResponse, Response, Sse};
 
 use super::request::{Answer, Name, QueryResult, proven, target, wait_policy};
+use crate::front::output;
 use crate::front::serve::bodies::Ending;
 use crate::front::serve::json::Json;
 use crate::front::serve::{Server, blocking};
+use crate::ops::select::Target;
 use crate::ops::{Quiet, down, status};
 use crate::report::{self, wire};
 
 pub async fn list() -> Answer<Json<wire::Teams>> {
     Ok(Json(report::status::teams_wire(&blocking(|| status::teams(&mut Quiet)).await?)))
+}
+
+pub async fn metrics() -> Answer<Response> {
+    let teams = blocking(|| status::teams(&mut Quiet)).await?;
+    teams.iter().for_each(|team| output::include_team(&Target::named(team.name.clone())));
+    let text = output::text(report::metrics::text(&teams)).to_string();
+    Ok(([(header::CONTENT_TYPE, report::metrics::CONTENT_TYPE)], text).into_response())
 }
 
 pub async fn one(name: Name) -> Answer<Json<wire::Status>> {

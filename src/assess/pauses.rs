@@ -1,0 +1,87 @@
+//! Which agents start no turn for now. This takes the whole team, since agents share accounts and budgets.
+
+use std::time::Duration;
+
+use crate::base::names::AgentName;
+use crate::base::time::Time;
+use crate::model::backlog::BacklogRecord;
+use crate::model::outage::Outage;
+use crate::model::pause::{HaltCause, Pause};
+use crate::model::snapshot::{ObservedAgent, Snapshot};
+use crate::model::team::Team;
+use crate::model::usage::log::Duty;
+
+/// After a limit, one agent goes first. The others on its account wait this long for its answer.
+const FIRST_TRY: Duration = Duration::from_secs(30);
+/// Claude goes on by itself a minute or two after the reset. It is given this long.
+const OWN_RESUME: Duration = Duration::from_secs(300);
+
+/// Takes each agent's reading into the team's usage, and sets the budgets and the pauses.
+pub fn follow(team: &Team, snapshot: &mut Snapshot) {
+    let Snapshot { agents, usage, backlog, has_new_usage, now, .. } = snapshot;
+    for (name, observed) in agents {
+        let Some(reading) = observed.reading.take() else { continue };
+        if !team.is_in_queue(name) && !team.agents.is_empty() {
+            usage.end_duty(name);
+        }
+        let duty = backlog.as_ref().and_then(|backlog| duty_of(&backlog.record, name));
+        *has_new_usage |= usage.take_in(name, reading, duty, *now);
+    }
+    snapshot.budgets = team.budgets(&snapshot.usage, snapshot.now);
+    let limits: Vec<_> = snapshot.account_outages().filter(|(_, outage)| outage.limit().is_some()).collect();
+    let pauses: Vec<Option<Pause>> =
+        snapshot.agents.values().map(|observed| pause(team, snapshot, &limits, observed)).collect();
+    snapshot.agents.values_mut().zip(pauses).for_each(|(observed, pause)| observed.pause = pause);
+}
+
+fn duty_of<'a>(record: &'a BacklogRecord, name: &AgentName) -> Option<Duty<'a>> {
+    let task = record.task_of(name)?;
+    let progress = record.tasks.get(task)?;
+    let work = progress.worker.as_ref().filter(|worker| worker.agent == *name);
+    let since = work.or(progress.review())?.told.as_ref().map(|told| told.at);
+    Some(Duty { task, since, is_worker: work.is_some() })
+}
+
+fn pause(
+    team: &Team,
+    snapshot: &Snapshot,
+    limits: &[(&ObservedAgent, &Outage)],
+    observed: &ObservedAgent,
+) -> Option<Pause> {
+    observed.kind.as_ref()?;
+    let spent = snapshot.budgets.iter().filter(|budget| budget.stops(&observed.name));
+    let later = |one: Option<Time>, other: Option<Time>| Some(one?.max(other?));
+    if let Some(frees_at) = spent.map(|budget| budget.frees_at).reduce(later) {
+        return Some(Pause::Budget(frees_at));
+    }
+    let retry = observed.outage().filter(|own| observed.is_retrying() && snapshot.now < own.due);
+    limit(team, snapshot, limits, observed).or(retry.map(|own| Pause::Retry(own.due)))
+}
+
+fn limit(
+    team: &Team,
+    snapshot: &Snapshot,
+    limits: &[(&ObservedAgent, &Outage)],
+    observed: &ObservedAgent,
+) -> Option<Pause> {
+    let spec = observed.launch()?.spec.as_ref();
+    let covers = |(owner, outage): &&(&ObservedAgent, &Outage)| {
+        spec.map_or(owner.name == observed.name, |spec| outage.covers(spec))
+    };
+    let (_, latest) = limits.iter().filter(covers).max_by_key(|(_, outage)| outage.due)?;
+    let goes_first = |(owner, outage): &&(&ObservedAgent, &Outage)| {
+        let has_turn = owner.goes_on_by_itself(team, snapshot.is_run)
+            || owner.may_be_in_turn()
+            || owner.mail.waiting > 0
+            || owner.history.has_open_delivery();
+        owner.is_running() && owner.outage() == Some(outage) && has_turn && !owner.resumes_itself
+    };
+    let is_asked = observed.halt().is_some_and(|halt| halt.cause == HaltCause::Asked);
+    let ends = match limits.iter().filter(covers).find(goes_first) {
+        _ if observed.resumes_itself && !is_asked => latest.due + OWN_RESUME,
+        Some((first, _)) if first.name != observed.name && snapshot.now >= latest.due => latest.due + FIRST_TRY,
+        _ => latest.due,
+    };
+    let is_reset_known = latest.limit().is_some_and(|limit| limit.resets_at.is_some());
+    (snapshot.now < ends).then_some(Pause::Limit { until: latest.until(), ends, is_reset_known })
+}

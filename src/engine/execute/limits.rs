@@ -1,0 +1,106 @@
+//! The steps for a halted turn, and the handover from one role to another.
+
+use super::Executor;
+use crate::base::error::Result;
+use crate::base::names::{AgentName, Token};
+use crate::model::delivery::Stage;
+use crate::model::handover::Handover;
+use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage};
+use crate::model::pause::{Halt, HaltCause};
+use crate::model::secrets::Redacted;
+use crate::model::team::Agent;
+use crate::plan::Opening;
+use crate::plan::Switch;
+
+/// What one role leaves to the next.
+pub(super) struct Succession {
+    pub handover: Option<Redacted>,
+    /// Set if nothing else that it is sent would make it go on.
+    pub halt: Option<Halt>,
+}
+
+impl Executor<'_> {
+    /// Its key keeps a crash before the record is saved from repeating it.
+    pub(super) fn go_on(&mut self, name: &AgentName) -> Result<()> {
+        let Some(Halt { at, cause }) = self.agent_mut(name).history.record.halt.take() else { return Ok(()) };
+        let why = match cause {
+            HaltCause::Limit | HaltCause::Asked => "A usage limit ended your turn, and may be over now.",
+            HaltCause::Passing => "A passing error ended your turn.",
+            HaltCause::Budget => "Your turn was interrupted when a budget was spent, which now has room again.",
+            HaltCause::Handover => "You take over unfinished work.",
+        };
+        self.ctx.ledger.add_message(&NewMessage {
+            from: ENSEMBLE,
+            to: name,
+            recipients: std::slice::from_ref(name),
+            sort: MessageKind::Nudge,
+            text: &format!("{why} Please go on from where it stopped, and do not repeat what is done."),
+            key: Some(format!("go-on/{}/{name}/{}", self.ctx.info.id, at.0)),
+            sent_at: None,
+            manner: Manner::First,
+        })?;
+        Ok(())
+    }
+
+    /// The model has not seen it. Its messages wait again, and a brief is owed again.
+    pub(super) fn return_prompt(&mut self, name: &AgentName, token: &Token) -> Result<()> {
+        let observed = self.agent_mut(name);
+        let Some(delivery) = observed.history.delivery_mut(token) else { return Ok(()) };
+        delivery.progress.retired = true;
+        let (batch, had_introduction) = (delivery.progress.mail, delivery.progress.introduction.is_some());
+        observed.history.record.introduced &= !had_introduction;
+        observed.history.record.halt = None;
+        if let Some(batch) = batch {
+            observed.mail.first = observed.mail.first.into_iter().chain([batch.first]).min();
+        }
+        self.ctx.ledger.together(|| self.save([name]).and_then(|()| self.ctx.ledger.return_messages(token)))?;
+        // Another save of it would take its messages again.
+        self.agent_mut(name).history.deliveries.retain(|delivery| delivery.token != *token);
+        Ok(())
+    }
+
+    /// To be called before the launch that changes the agent's role is recorded.
+    pub(super) fn hand_over(
+        &mut self,
+        name: &AgentName,
+        agent: &Agent,
+        switch: Switch,
+        opening: &Opening,
+    ) -> Result<Succession> {
+        let (observed, now) = (self.agent_mut(name).clone(), self.now);
+        let was_cut_off = observed.halt().is_some() || (switch == Switch::Login && observed.done().is_none());
+        let has_transcript = observed.kind.as_ref().is_some_and(|kind| kind.program.is_some());
+        let unanswered = observed.history.sent().filter(|sent| {
+            was_cut_off
+                && !sent.progress.answered
+                && !sent.is_command()
+                && (has_transcript || sent.stage() == Stage::Failed)
+        });
+        if let Some(sent) = unanswered {
+            self.return_prompt(name, &sent.token)?;
+        }
+        let is_in_queue = self.team.is_in_queue(name);
+        let has_task = self.snapshot.backlog.as_ref().is_some_and(|backlog| backlog.record.has_told(name));
+        let is_done = !opening.begins_anew();
+        let is_asked_anew = !is_done && (agent.brief.is_some() || observed.history.record.prompted.is_some());
+        let needs_go_on =
+            was_cut_off && unanswered.is_none() && observed.history.sent().is_some() && !is_in_queue && !is_asked_anew;
+
+        let kind = observed.launch().and_then(|launch| launch.kind.clone()).unwrap_or_default();
+        let entries = self.ctx.machine.recent_entries(&observed);
+        let handover =
+            Handover { kind: &kind, why: switch.why(), brief: agent.brief.as_deref(), entries: &entries, is_done };
+        // A role that has had no answer has only its own handover to pass on.
+        let earlier = observed.history.record.handover.clone();
+        let is_needed = if is_in_queue { has_task } else { observed.history.sent().is_some() };
+        let handover = earlier.or_else(|| is_needed.then(|| self.ctx.dir.secrets_or_own().redact(&handover.text())));
+
+        let role =
+            agent.runs_as.as_ref().map_or("goes back to its own role".to_owned(), |role| format!("goes on as {role}"));
+        let since = if switch == Switch::Back { String::new() } else { format!(", since its {kind} {}", switch.why()) };
+        let key = observed.launch().map(|launch| format!("fallback/{}", launch.id));
+        self.ctx.tell_user(key, &format!("{name} {role}{since}"))?;
+        let halt = needs_go_on.then_some(Halt { at: now, cause: HaltCause::Handover });
+        Ok(Succession { handover: handover.filter(|_| has_task || !is_in_queue), halt })
+    }
+}

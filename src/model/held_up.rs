@@ -1,0 +1,118 @@
+//! How limits, passing errors and budgets hold an observed agent up.
+
+use std::time::Duration;
+
+use super::outage::Outage;
+use super::refusal::RefusalCause;
+use super::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
+use super::team::Team;
+use super::team::budget::OnLimit;
+use super::team::spec::Spec;
+use crate::base::time::Time;
+
+use super::pause::{Halt, HaltCause, Pause};
+
+/// How much of the time from `from` to `now` any of these agents has lost.
+pub fn time_lost<'a>(agents: impl Iterator<Item = &'a ObservedAgent>, from: Time, now: Time) -> Duration {
+    let mut spans = Vec::new();
+    for observed in agents {
+        let lost = &observed.history.record.lost_time;
+        spans.extend(lost.spans(observed.held_up_since(now), now));
+    }
+    spans.sort();
+    let (mut total, mut counted) = (Duration::ZERO, from);
+    for (began, ended) in spans {
+        total += ended.min(now).since(began.max(counted));
+        counted = counted.max(ended);
+    }
+    total
+}
+
+impl ObservedAgent {
+    /// The outage that it has met itself, on the account that it runs on.
+    pub fn outage(&self) -> Option<&Outage> {
+        let (outages, launch) = (&self.history.record.outages, self.launch()?);
+        outages.iter().find(|outage| launch.spec.as_ref().is_none_or(|spec| outage.covers(spec)))
+    }
+
+    /// The usage limit that it has met itself, unless it has had an answer since.
+    pub fn own_limit(&self) -> Option<&Outage> {
+        self.outage().filter(|outage| outage.limit().is_some())
+    }
+
+    /// Whether it has met a passing error that is still being tried again.
+    pub fn is_retrying(&self) -> bool {
+        self.outage().is_some_and(|outage| outage.cause == RefusalCause::Passing && !outage.is_given_up())
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        self.pause.is_some_and(Pause::is_budget)
+    }
+
+    pub fn halt(&self) -> Option<Halt> {
+        self.history.record.halt
+    }
+
+    /// Whether its program sits in a turn that only waits for a limit or an error to pass.
+    pub fn waits_in_turn(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.holds_turn_open())
+    }
+
+    /// A turn that still gets answers runs on, whatever others on its account have met.
+    pub fn limited_until(&self) -> Option<Time> {
+        let is_at_work = matches!(self.presence, Presence::Running(Activity::Busy | Activity::Blocked));
+        match self.pause? {
+            Pause::Limit { until, .. } if self.is_running() && (!is_at_work || self.waits_in_turn()) => Some(until),
+            _ => None,
+        }
+    }
+
+    /// Since when it has had work that a limit, an error or a budget keeps it from.
+    pub fn held_up_since(&self, now: Time) -> Option<Time> {
+        let is_paused =
+            self.limited_until().is_some() || matches!(self.pause, Some(Pause::Budget(_) | Pause::Retry(_)));
+        let since = self.halt().map(|halt| halt.at.min(now)).or(is_paused.then_some(now));
+        since.filter(|_| self.result().is_none() && self.presence != Presence::Unknown)
+    }
+
+    /// Whether its halted turn is taken up with nobody's help, once its pause is over.
+    pub fn goes_on_by_itself(&self, team: &Team, is_run: bool) -> bool {
+        let waits = || team.on_limit(&self.name, is_run) == OnLimit::Wait;
+        self.halt().is_some_and(|halt| !matches!(halt.cause, HaltCause::Limit | HaltCause::Passing) || waits())
+    }
+}
+
+impl Snapshot {
+    /// The limits and refused logins that the team's agents have met. A passing error is only its own agent's.
+    pub fn account_outages(&self) -> impl Iterator<Item = (&ObservedAgent, &Outage)> {
+        let members = self.agents.values().filter(|observed| !observed.history.record.is_retired());
+        members
+            .flat_map(|observed| observed.history.record.outages.iter().map(move |outage| (observed, outage)))
+            .filter(|(_, outage)| outage.cause != RefusalCause::Passing)
+    }
+
+    /// Whether a launch with this spec is known to be refused now.
+    pub fn is_unusable(&self, spec: &Spec) -> bool {
+        self.account_outages().any(|(_, outage)| self.now < outage.due && outage.covers(spec))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::names::AgentName;
+
+    #[test]
+    fn time_that_several_agents_lose_together_counts_once() {
+        let agent = |spans: &[(i64, Option<i64>)]| {
+            let mut observed = ObservedAgent::new(AgentName::parse("a").unwrap(), Default::default());
+            for (began, ended) in spans {
+                observed.history.record.lost_time.begin(Time(*began));
+                ended.iter().for_each(|ended| observed.history.record.lost_time.end(Time(*ended)));
+            }
+            observed
+        };
+        let agents = [agent(&[(0, Some(20)), (40, Some(60))]), agent(&[(50, Some(70)), (90, None)])];
+        assert_eq!(time_lost(agents.iter(), Time(10), Time(100)), Duration::from_millis(10 + 30 + 10));
+    }
+}
