@@ -103,10 +103,16 @@ pub fn wait(alarms: &Alarms<'_>) -> bool {
     let (processes, files) = (alarms.processes.clone(), alarms.files.to_vec());
     pause(with(|world| {
         world.check_unlocked("waits");
+        if world.night.is_some() {
+            world.note_night_wait(after);
+        }
         let (due, known) = (world.now + after, world.task().known_changes);
+        let quiet = world.now - world.changed_at;
         let until = match after {
             _ if alarms.after >= FALLBACK => alarms.at.map_or(i64::MAX, |at| at.0),
             ..=2 | 1001.. => due,
+            // A team with a host is polled all night.
+            _ if world.night.is_some() && quiet > 60_000 => world.now + (quiet / 4).min(240_000),
             _ => due
                 .max(world.now + (3 * (world.now - world.changed_at.max(world.task().woke_at - 2000))).clamp(50, 8000)),
         };

@@ -14,6 +14,8 @@ const SHORTEST_REQUEST: i64 = 3000;
 /// The time in which a spent budget must have stopped every turn. That is less than one request.
 const BUDGET_LAG: i64 = 2500;
 const FIRST_RETRY: i64 = 60_000;
+/// A night's work takes far fewer passes than this.
+const MOST_WAITS: u32 = 5000;
 const GO_ON: &str = "Please go on";
 
 /// An account refuses every request until then.
@@ -155,6 +157,13 @@ impl World {
             && at < looked_at[computer]
         {
             self.breaks("nothing is sent into a limit", format!("it pastes into {}", self.describe(pid)));
+        }
+    }
+
+    pub fn note_night_wait(&mut self, after: i64) {
+        self.night().waits += 1;
+        if self.night().waits > MOST_WAITS {
+            self.breaks("it rests while it waits", format!("it looks again after {after} ms"));
         }
     }
 

@@ -24,6 +24,8 @@ pub struct Night {
     unanswered: BTreeSet<i32>,
     /// How many more requests each process's turn takes.
     requests_left: BTreeMap<i32, u8>,
+    /// How many waits ensemble has begun.
+    waits: u32,
     /// Every message that was stored, with its recipient.
     sent: Vec<(String, String)>,
 }

@@ -55,6 +55,7 @@ fn plan_night(world: &mut World) -> (Settings, i64) {
         halts: Default::default(),
         unanswered: Default::default(),
         requests_left: Default::default(),
+        waits: 0,
         sent: Vec::new(),
     });
     world.run(apply(), &settings.manifest(), drop);
