@@ -9,6 +9,7 @@ mod support;
 
 mod applying;
 mod backlog;
+mod counting;
 mod looking;
 mod measure;
 mod planning;
@@ -34,6 +35,7 @@ fn main() {
         ("hook", supervising::hook),
         ("list", looking::list),
         ("monitor", looking::monitor),
+        ("counting", counting::count),
         ("send", talking::send),
         ("inbox", talking::inbox),
         ("answer", talking::answer),

@@ -57,4 +57,7 @@ fn a_fallback_has_its_own_kind_and_account_and_the_agent_s_worktree() {
     assert!(specs.iter().all(|spec| spec.worktree.is_some() && spec.worktree == specs[0].worktree));
     let shares = |index: usize| specs[index].account() == team.agents["b"].spec.account();
     assert_eq!([0, 1, 2].map(shares), [true, false, false]);
+    assert!(
+        warnings(&format!("[roles.spare]\neffort = 'low'\n{CLAUDE}fallback = ['spare']")).contains("never takes over")
+    );
 }

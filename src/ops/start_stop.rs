@@ -8,6 +8,7 @@ use crate::engine::Pass;
 use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::machine::context::TeamContext;
 use crate::model::launch::LaunchFlags;
+use crate::model::record::History;
 use crate::plan::{Action, Ask, Intent, Scope};
 
 pub struct Options {
@@ -62,7 +63,14 @@ pub fn steer(target: &Target, who: &str, options: &Options, watcher: &mut dyn Wa
     let replacing = histories.values().filter_map(|history| Some(history.record.launch.as_ref()?.id.clone())).collect();
     let asked = agents.iter().map(|name| (name.clone(), options.ask)).collect();
     let intent = Intent { scope: Scope::Requested, flags: options.flags, asked, replacing, ..Intent::default() };
-    let pass = Pass::take(&mut ctx, team, Some(listing), &intent)?;
+    let mut pass = Pass::take(&mut ctx, team, Some(listing), &intent)?;
+    // One that an `apply` has yet to launch has no record to be marked as stopped.
+    let unknown: Vec<_> = agents.iter().filter(|name| !pass.snapshot.agents.contains_key(*name)).collect();
+    if options.ask == Ask::Stop && !unknown.is_empty() {
+        let empty = History::default();
+        ctx.ledger.save(unknown.into_iter().map(|name| (name, &empty)))?;
+        pass = Pass::take(&mut ctx, pass.team, None, &intent)?;
+    }
     let mut proposal = Proposal::of_stored(&pass, &ctx.info);
     proposal.plan.actions.retain(|action| match action {
         Action::Launch(launch) => agents.contains(&launch.agent),

@@ -57,6 +57,12 @@ fn status_at(team: &Team, observed: Option<&ObservedAgent>, stage: Stage, now: T
         (Stage::Confirmed, _) => MessageStatus::Delivered,
         (Stage::Failed, _) => MessageStatus::Failed,
         _ if observed.is_some_and(|observed| observed.presence == Presence::Unknown) => MessageStatus::Unreachable,
+        // Its program met the limit before it had recorded the prompt, which is therefore delivered again.
+        (Stage::Submitted | Stage::Uncertain, Some((observed, Activity::Blocked)))
+            if let Some(pause) = observed.pause.filter(|_| observed.waits_in_turn()) =>
+        {
+            MessageStatus::Queued(Queue::Paused(pause))
+        }
         (Stage::Uncertain, _) => MessageStatus::Uncertain,
         (Stage::Submitted, _) => MessageStatus::AwaitsEvidence,
         (Stage::Queued, _) if let Some(pause) = observed.and_then(|observed| observed.pause) => {

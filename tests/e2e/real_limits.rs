@@ -74,6 +74,9 @@ fn a_backlog_meets_each_program_s_limit_halfway_and_lands_every_task_once() {
         assert_eq!(world.task(id)["attempts"], 1);
         assert_eq!(world.in_checkout(&format!("git show {TARGET}:{id}")).trim(), "once");
     }
+    let report = world.ok("report --json").json();
+    let of_tasks = report["tasks"].as_array().unwrap().iter().map(|task| task["usage"]["tokens"].as_u64().unwrap());
+    assert_eq!(Some(of_tasks.sum()), report["usage"]["tokens"].as_u64());
     assert_eq!(accounts.each_ref().map(|account| account.prompts_with("Please go on")), [0, 1, 1]);
     assert_eq!(accounts.each_ref().map(|account| account.prompts_with("Add b")), [1, 1, 1]);
     assert_eq!(world.items(), Vec::<Value>::new());
@@ -141,13 +144,14 @@ fn messages_wait_at_a_limit_and_a_second_agent_on_the_account_is_not_run_into_it
     let world = lab();
     let account = Account::new(&world, "codex");
     world.manifest(&format!(
-        "{DEFAULTS}[agents.lead]\n{0}[agents.mate]\nafter = ['lead']\n{0}",
+        "[notify]\ncommand = 'cat >>told'\n{DEFAULTS}[agents.lead]\n{0}[agents.mate]\nafter = ['lead']\n{0}",
         keys("codex", &account)
     ));
     world.ok("apply");
     account.limit_for(3600);
     world.run("send lead 'MARK-first'");
     let (item, _) = world.await_item("lead", "on_limit is \"hold\"");
+    wait_until("the user is notified", || world.read("told").contains(r#""type":"limited""#));
     world.ok("send lead second").says("usage limit");
     world.ok("send mate third").says("usage limit");
     world.ok("status").says("usage limit until");
@@ -160,4 +164,29 @@ fn messages_wait_at_a_limit_and_a_second_agent_on_the_account_is_not_run_into_it
     assert!(account.rows("prompt").iter().any(|row| row["marks"][0] == "MARK-first"));
     world.await_state("lead", "waiting");
     assert_eq!(world.items(), Vec::<Value>::new());
+}
+
+#[test]
+#[ignore = "needs the lab: scripts/test --real"]
+fn a_prompt_that_a_limit_or_a_refused_login_kept_from_the_model_is_not_lost() {
+    let world = lab();
+    let (gemini, spare) = (Account::new(&world, "gemini"), Account::new(&world, "codex"));
+    let refused = "[agents.refused]\nkind = 'codex'\nenv.MOCK_KEY = 'revoked'\nprompt = 'the whole brief'\nfallback = ['spare']\n";
+    world.manifest(&format!(
+        "{DEFAULTS}[roles.spare]\n{}{refused}[agents.gemini]\n{}",
+        keys("codex", &spare),
+        keys("gemini", &gemini)
+    ));
+    world.ok("apply");
+    wait_until("the fallback has the brief", || spare.prompts_with("the whole brief") == 1);
+    world.ok("status").says("runs as its fallback spare");
+
+    gemini.limit_for(3600);
+    world.ok("send gemini 'the whole message'").says("usage limit");
+    let (item, _) = world.await_item("gemini", "usage limit");
+    gemini.limit_for(0);
+    world.ok(&format!("answer {item} --choice 1"));
+    wait_until("it has the message", || gemini.prompts_with("the whole message") == 1);
+    world.await_state("gemini", "waiting");
+    assert_eq!((gemini.rows("prompt").len(), spare.rows("prompt").len()), (1, 1));
 }

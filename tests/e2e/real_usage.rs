@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use crate::real::await_all;
 use crate::support::account::Account;
+use crate::support::http::Server;
 use crate::support::lab::{KINDS, lab};
-use crate::support::{World, wait_until};
+use crate::support::{ENSEMBLE, World, wait_until};
 
 const PRICES: &str = "[prices.'*']\ninput = 1000\noutput = 2000\ncached = 0\n";
 
@@ -32,6 +33,39 @@ fn await_totals(world: &World, accounts: &[Account; 3], known: &mut [(u64, u64);
     await_all(world, "waiting");
     *known = accounts.each_ref().map(Account::served);
     assert_eq!(KINDS.map(counted), *known);
+}
+
+/// Codex has used these tokens.
+fn check_fronts(world: &World, tokens: u64) {
+    let server = Server::start(world, "");
+    let (_, metrics) = server.metrics(&server.token);
+    assert!(
+        metrics.contains(&format!("\nensemble_agent_tokens_total{{team=\"app\",agent=\"codex\"}} {tokens}\n")),
+        "{metrics}"
+    );
+    assert_eq!(server.metrics("wrong").0, 401);
+
+    world.tmux(&format!("new-session -d -s view -x 120 -y 30 {ENSEMBLE} monitor --team app"));
+    wait_until("the monitor has its columns", || {
+        ["MODEL", "CONTEXT", "mock-model", &format!(" {tokens} ")]
+            .iter()
+            .all(|words| world.screen("=view:").contains(words))
+    });
+
+    let used = world.ok("status --json").json()["usage"]["tokens"].as_u64().unwrap();
+    world.write("team.toml", world.read("team.toml") + &format!("[budget]\ntokens = {}\n", used + used / 10));
+    world.ok("apply");
+    let items = world.items();
+    assert!(
+        items.len() == 1 && items[0]["type"] == "notice" && items[0]["text"].as_str().unwrap().contains("90% used"),
+        "{items:?}"
+    );
+
+    world.ok("down");
+    let report = world.ok("report --json").json();
+    assert_eq!(report["agents"][1]["usage"]["tokens"], tokens);
+    assert_eq!(report["usage_over_time"].as_array().unwrap().last().unwrap()["usage"], report["usage"]);
+    world.ok("report --format html").says("<td>mock-model</td>").says("Tokens over time").says("Cost over time");
 }
 
 #[test]
@@ -87,6 +121,7 @@ fn usage_is_what_was_served_over_restarts_clears_compaction_subagents_and_a_resu
     assert!(claude > 0.0 && claude < 0.1, "its own cost counts, and not the price: {claude}");
     let status = world.ok("status --json").json();
     assert_eq!(status["usage"]["tokens"], known.iter().map(|(tokens, _)| tokens).sum::<u64>());
+    check_fronts(&world, known[1].0);
 }
 
 #[test]

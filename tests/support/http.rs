@@ -76,6 +76,14 @@ impl Server {
         }
     }
 
+    /// The status and the text that `/metrics` gives for this token.
+    pub fn metrics(&self, token: &str) -> (u16, String) {
+        let request =
+            self.client.get(format!("{}/metrics", self.url)).header("Authorization", format!("Bearer {token}"));
+        let mut response = request.call().unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
     pub fn ask(&self, line: &str) -> Answer {
         self.call(line, &[], "")
     }

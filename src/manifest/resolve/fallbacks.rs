@@ -73,6 +73,12 @@ impl<'a> Resolver<'a> {
             return None;
         };
         let (spec, env) = self.launch(name, &layers, Some(&kind), Some(own), scope);
+        if spec.account() == own.account() && spec.model == own.model {
+            let cause = format!("the fallback `{role}` has its agent's account and model, so it never takes over");
+            let problem =
+                Problem::new(node.at, cause).hint("give it another `kind` or `model`, or another login under `env`");
+            self.report(Problem { is_warning: true, ..problem });
+        }
         let passed = self.passed_variables(&spec, &env.values);
         self.fallback_env.entry(name.clone()).or_default().insert(role.clone(), env.values);
         Some(Fallback { role: role.clone(), spec, passed })

@@ -34,7 +34,9 @@ impl World {
             self.backlog.duties.insert(conversation, duty);
         }
         self.check_attempt(pid, prompt);
-        self.backlog.prompted_at.insert(pid, self.time());
+        if prompt.contains("from (ensemble)") {
+            self.backlog.prompted_at.insert(pid, self.time());
+        }
     }
 
     /// It comes to the end of a turn in which it has a duty.
@@ -55,13 +57,14 @@ impl World {
     fn get_stuck(&mut self, pid: i32, duty: &Duty) {
         trace!(self, "{} is stuck in its turn", self.describe(pid));
         let Agent { name, turns, .. } = self.agent(pid).unwrap().clone();
-        if duty.change.is_some() || !self.stored_backlog().awaits_answer_of(&name) {
-            self.after(LONG_TURN, move |world| {
-                if world.agent(pid).is_some_and(|agent| agent.turns == turns) {
-                    world.end_turn(pid);
-                }
-            });
-        }
+        let is_left = duty.change.is_some() || !self.stored_backlog().awaits_answer_of(&name);
+        self.after(LONG_TURN, move |world| {
+            // The queue may have lost its record meanwhile.
+            let is_left = is_left || !world.stored_backlog().awaits_answer_of(&name);
+            if is_left && world.agent(pid).is_some_and(|agent| agent.turns == turns) {
+                world.end_turn(pid);
+            }
+        });
     }
 
     fn do_duty(&mut self, pid: i32, duty: &Duty, fails: bool) {

@@ -39,7 +39,7 @@ pub struct Backlog {
     has_rebooted: bool,
     /// What each conversation is about.
     duties: BTreeMap<String, Duty>,
-    /// When each process last took a prompt.
+    /// When each process last took a prompt of the queue's.
     prompted_at: BTreeMap<i32, Time>,
     /// Every task that there has been, by its id.
     tasks: BTreeMap<String, TaskAudit>,
