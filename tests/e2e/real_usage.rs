@@ -45,7 +45,8 @@ fn check_fronts(world: &World, tokens: u64) {
     );
     assert_eq!(server.metrics("wrong").0, 401);
 
-    world.tmux(&format!("new-session -d -s view -x 120 -y 30 {ENSEMBLE} monitor --team app"));
+    let state = format!("ENSEMBLE_STATE_DIR={}", world.state().display());
+    world.tmux(&format!("new-session -d -s view -x 120 -y 30 -e {state} {ENSEMBLE} monitor --team app"));
     wait_until("the monitor has its columns", || {
         ["MODEL", "CONTEXT", "mock-model", &format!(" {tokens} ")]
             .iter()

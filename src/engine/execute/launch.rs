@@ -118,8 +118,14 @@ impl Executor<'_> {
             let changes_role = matches!(action.opening, Opening::Fresh(Fresh::TakesOver | Fresh::AfterTask));
             let switch = plan.fallbacks.switches.get(name).copied().or(changes_role.then_some(Switch::Back));
             let succession = switch.map(|switch| self.hand_over(name, agent, switch, &action.opening)).transpose()?;
+            let succession = match succession.filter(|_| changes_role) {
+                None if action.opening == Opening::Fresh(Fresh::NoneYet) && action.cause != Cause::Task => {
+                    self.begin_again(name)?
+                }
+                succession => succession,
+            };
             before.insert(name.clone(), self.agent_mut(name).history.clone());
-            let conversation = self.record_launch(action, agent, succession.filter(|_| changes_role))?;
+            let conversation = self.record_launch(action, agent, succession)?;
             if owed.contains(name) {
                 self.queue_brief(name)?;
             }

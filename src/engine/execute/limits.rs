@@ -12,7 +12,7 @@ use crate::model::team::Agent;
 use crate::plan::Opening;
 use crate::plan::Switch;
 
-/// What one role leaves to the next.
+/// What a conversation that could not go on leaves to the next.
 pub(super) struct Succession {
     pub handover: Option<Redacted>,
     /// Set if nothing else that it is sent would make it go on.
@@ -57,6 +57,22 @@ impl Executor<'_> {
         // Another save of it would take its messages again.
         self.agent_mut(name).history.deliveries.retain(|delivery| delivery.token != *token);
         Ok(())
+    }
+
+    /// For a launch that has no conversation to resume. If a limit met the very first prompt, that goes to the new one.
+    pub(super) fn begin_again(&mut self, name: &AgentName) -> Result<Option<Succession>> {
+        let observed = self.agent_mut(name);
+        let (record, is_halted) = (&observed.history.record, observed.halt().is_some());
+        let Some(sent) = observed
+            .history
+            .sent()
+            .filter(|sent| is_halted && !record.is_retired() && !sent.progress.answered && !sent.is_command())
+        else {
+            return Ok(None);
+        };
+        let (token, handover) = (sent.token.clone(), record.handover.clone());
+        self.return_prompt(name, &token)?;
+        Ok(Some(Succession { handover, halt: None }))
     }
 
     /// To be called before the launch that changes the agent's role is recorded.
