@@ -105,26 +105,21 @@ pub fn idle() {
             .map(|ticks| ticks.parse::<f64>().unwrap())
             .sum::<f64>()
     };
-    let before = ticks(&pid) + ticks(&server);
-    std::thread::sleep(WATCHED);
-    let share = (ticks(&pid) + ticks(&server) - before) / WATCHED.as_secs_f64();
-    let peak = |pid: &str| {
-        read(pid, "status")
-            .unwrap()
-            .split("VmHWM:")
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-            * 1024.0
-            / 1e6
+    let megabytes = |pid: &str, field: &str| {
+        let status = read(pid, "status").unwrap();
+        status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
     };
+    let before = ticks(&pid) + ticks(&server);
+    let resident = (0..WATCHED.as_secs()).map(|_| {
+        std::thread::sleep(Duration::from_secs(1));
+        megabytes(&pid, "VmRSS:")
+    });
+    let resident = resident.fold(0.0, f64::max);
+    let share = (ticks(&pid) + ticks(&server) - before) / WATCHED.as_secs_f64();
     println!(
-        "  supervisor of 20 agents, with its tmux calls: {share:.2}% of a core over {WATCHED:?}, {:.1} MB; tmux server: {:.1} MB",
-        peak(&pid),
-        peak(&server)
+        "  supervisor of 20 agents, with its tmux calls: {share:.2}% of a core over {WATCHED:?}, at most {resident:.1} MB"
     );
+    let [own, peak, server] =
+        [(&pid, "RssAnon:"), (&pid, "VmHWM:"), (&server, "VmHWM:")].map(|(pid, field)| megabytes(pid, field));
+    println!("  {own:.1} MB of that are its own; its peak since it started: {peak:.1} MB; tmux server: {server:.1} MB");
 }

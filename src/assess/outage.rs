@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Facts;
 use crate::base::time::Time;
+use crate::model::message::Batch;
 use crate::model::outage::Outage;
 use crate::model::pause::{Halt, HaltCause};
 use crate::model::refusal::{Refusal, RefusalCause};
@@ -18,6 +19,9 @@ pub fn follow(observed: &mut ObservedAgent, retries: bool, facts: &dyn Facts, no
     let answered_at = observed.reading.as_ref().and_then(|reading| reading.meter.answered_at);
     end_answered(observed, answered_at, now);
     end_halt(observed, facts);
+    if observed.history.sent().is_some_and(|sent| sent.progress.answered) {
+        observed.history.record.unanswered.clear();
+    }
     let is_outage = |refusal: &Refusal| match refusal.cause {
         RefusalCause::Limit(_) | RefusalCause::Login => true,
         RefusalCause::Passing => retries,
@@ -60,16 +64,15 @@ fn end_halt(observed: &mut ObservedAgent, facts: &dyn Facts) {
         let program = facts.transcripts(observed.kind.as_ref()?.program?);
         program.prompted_since(observed.transcript()?, halt.at)
     };
+    // A later launch may be on another account, where the turn is still to be taken up.
+    let was_answered = observed.outage().is_none()
+        && halt.cause != HaltCause::Handover
+        && observed.launch().is_some_and(|launch| launch.at <= halt.at);
     let is_over = match halt.cause {
         _ if has_said_done(observed) => true,
         // Whatever begins meanwhile is interrupted too, or is not that turn.
         HaltCause::Budget => has_ended && has_prompt().is_none(),
-        _ => {
-            observed.refusal.is_none()
-                && (has_ended
-                    || has_prompt().is_some()
-                    || observed.outage().is_none() && halt.cause != HaltCause::Handover)
-        }
+        _ => observed.refusal.is_none() && (has_ended || has_prompt().is_some() || was_answered),
     };
     if is_over {
         observed.history.record.halt = None;
@@ -124,7 +127,13 @@ fn add_failure(
         RefusalCause::Passing => Some(HaltCause::Passing),
         RefusalCause::Login | RefusalCause::Other => None,
     };
+    let unanswered = observed
+        .history
+        .sent()
+        .filter(|sent| !sent.progress.answered && sent.progress.mail.is_some_and(Batch::is_correspondence));
+    let token = unanswered.map(|sent| sent.token.clone());
     let record = &mut observed.history.record;
+    record.unanswered.extend(token);
     record.outages.retain(|own| Some(own) != earlier.as_ref());
     record.outages.push(outage);
     record.halt = halt.map(|cause| Halt { at: failed_at, cause });

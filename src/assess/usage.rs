@@ -51,7 +51,7 @@ pub fn read(
     match (observed.transcript(), conversations.iter().position(is_current)) {
         (_, Some(index)) => conversations[index..].rotate_left(1),
         (Some(file), None) => {
-            let floor = reading.meter.answered_at.filter(|at| *at <= now).unwrap_or_default().max(began.min(now));
+            let floor = reading.meter.counted_until.max(began).min(now);
             conversations.drain(..conversations.len().saturating_sub(1));
             conversations.push(Followed { program, files: vec![Tally::new(file.clone())], floor, has_cost });
             let index = conversations.len() - 1;
@@ -78,4 +78,5 @@ pub fn read(
 fn note_answer(meter: &mut Meter) {
     let newest = meter.conversations.iter().rev().find_map(|conversation| Some(conversation.own()?.last.as_ref()?.at));
     meter.answered_at = newest.or(meter.answered_at);
+    meter.counted_until = meter.counted_until.max(newest.unwrap_or_default());
 }

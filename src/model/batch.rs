@@ -43,6 +43,13 @@ pub enum Rank {
     Task = 2,
 }
 
+impl Batch {
+    /// Whether it has only what a person or an agent has written, which nobody else would send again.
+    pub fn is_correspondence(self) -> bool {
+        self.rank != Rank::Nudge && !self.is_new_task && !self.is_command
+    }
+}
+
 impl Rank {
     /// How many there are. One stored number holds a rank and a manner.
     pub const COUNT: i64 = 3;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::message::Rank;
 use super::outage::Outage;
 use super::refusal::RefusalCause;
 use super::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
@@ -51,6 +52,14 @@ impl ObservedAgent {
 
     pub fn halt(&self) -> Option<Halt> {
         self.history.record.halt
+    }
+
+    /// Whether its newest turn is for what a person or an agent has written, or goes on with such a turn.
+    pub fn is_on_message(&self) -> bool {
+        let batch = self.history.sent().and_then(|sent| sent.progress.mail);
+        batch.is_some_and(|batch| {
+            batch.is_correspondence() || (batch.rank == Rank::Nudge && self.history.record.goes_on_with_message)
+        })
     }
 
     /// Whether its program sits in a turn that only waits for a limit or an error to pass.

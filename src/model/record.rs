@@ -1,5 +1,7 @@
 //! What the ledger remembers of one agent.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::delivery::{Delivery, Stage, brief_hash};
@@ -57,9 +59,13 @@ pub struct Record {
     /// One for each account that has failed it, and has not answered it since.
     pub outages: Vec<Outage>,
     pub halt: Option<Halt>,
+    /// The turn that it was last told to go on with was for a message.
+    pub goes_on_with_message: bool,
     pub lost_time: LostTime,
     /// What its conversation has yet to be told of the role that it has taken over from.
     pub handover: Option<Redacted>,
+    /// The deliveries of messages that were refused, with no answer since.
+    pub unanswered: BTreeSet<Token>,
 }
 
 /// An agent's place in its team. Only the methods of `Record` change it.
@@ -232,6 +238,8 @@ impl Record {
             outages: if closure == Closure::Remove { Vec::new() } else { old.outages },
             halt: old.halt,
             handover: old.handover,
+            goes_on_with_message: old.goes_on_with_message,
+            unanswered: old.unanswered,
             ..Record::default()
         };
         self.begin_closing(closure);

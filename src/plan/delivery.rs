@@ -84,8 +84,14 @@ pub fn step(
         return Some(Step::Continue);
     }
     // A restart or a kill that is left to the next `apply` must not keep messages from the agent until then.
-    let may_type = launch.is_none_or(|launch| launch.wait == Some(Wait::NextApply))
-        && (!inputs.is_stopping(observed) || kill.is_some_and(|kill| kill.wait == Some(Wait::NextApply)))
+    // One that is held back lets a pasted message have its Enter, and a spent budget its interrupt.
+    let is_urgent = observed.is_over_budget()
+        || (observed.history.is_in_flight()
+            && observed.history.sent().is_some_and(|sent| sent.progress.mail.is_some()));
+    let lets_type =
+        |wait: &Option<Wait>| *wait == Some(Wait::NextApply) || (is_urgent && matches!(wait, Some(Wait::Held(_))));
+    let may_type = launch.is_none_or(|launch| lets_type(&launch.wait))
+        && (!inputs.is_stopping(observed) || kill.is_some_and(|kill| lets_type(&kill.wait)))
         && !observed.is_being_stopped()
         && !inputs.intent.has_failed_on(&observed.name)
         && observed.pane.as_ref().is_some_and(|pane| !pane.input_off);

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use super::action::{Fallbacks, Switch};
 use super::{Ask, Intent};
 use crate::base::names::AgentName;
+use crate::model::outage::Outage;
+use crate::model::refusal::Refusal;
 use crate::model::refusal::RefusalCause;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
 use crate::model::team::spec::Spec;
@@ -65,21 +67,35 @@ impl<'a> Member<'a> {
         if !(observed.is_running() || is_changing || record.is_dormant()) || observed.is_over_budget() {
             return (role, None);
         }
-        let is_usable = |spec: &Spec| !self.snapshot.is_unusable(spec);
+        let is_usable =
+            |spec: &Spec| !self.snapshot.is_unusable(spec) && !self.refused_login().is_some_and(|own| own.covers(spec));
         let others = self.agent.fallbacks.iter().map(|fallback| (Some(fallback.role.as_str()), &fallback.spec));
         let next = [(None, &self.agent.spec)].into_iter().chain(others).find(|(_, spec)| is_usable(spec));
         match (self.obstacle(spec), next) {
             (Some(switch), Some((next, _))) => (next, Some(switch)),
-            (_, Some((None, _))) if role.is_some() && self.is_between_tasks() => (None, Some(Switch::Back)),
+            (_, Some((None, _)))
+                if role.is_some()
+                    && self.is_between_tasks()
+                    && observed.halt().is_none()
+                    && observed.mail.urgent.is_none() =>
+            {
+                (None, Some(Switch::Back))
+            }
             _ => (role, None),
         }
+    }
+
+    /// It stands for as long as the agent's last turn shows it, since nothing tries a login again unasked.
+    fn refused_login(&self) -> Option<&'a Outage> {
+        let is_shown = self.observed.refusal.as_ref().is_some_and(Refusal::is_login);
+        self.observed.outage().filter(|outage| is_shown && outage.cause == RefusalCause::Login)
     }
 
     /// What keeps it from work that it has, in the role that it runs as.
     fn obstacle(&self, spec: &Spec) -> Option<Switch> {
         let (observed, now) = (self.observed, self.snapshot.now);
-        let (_, outage) =
-            self.snapshot.account_outages().find(|(_, outage)| now < outage.due && outage.covers(spec))?;
+        let mut standing = self.snapshot.account_outages().map(|(_, outage)| outage).filter(|outage| now < outage.due);
+        let outage = self.refused_login().or_else(|| standing.find(|outage| outage.covers(spec)))?;
         let switch = if outage.cause == RefusalCause::Login { Switch::Login } else { Switch::Limit };
         let is_refused = switch == Switch::Login && observed.outage() == Some(outage);
         // A turn that still gets answers runs on.

@@ -232,6 +232,12 @@ pub(super) fn hold(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent, n
         .history
         .sent()
         .is_some_and(|sent| sent.stage() == Stage::Submitted && now.since(sent.progress.entered_at) < TURN_UNSEEN);
+    // A brief is sent again to a new conversation, and a message is not.
+    let is_taking_message = observed.history.is_in_flight()
+        && observed
+            .history
+            .sent()
+            .is_some_and(|sent| sent.progress.mail.is_some() && now.since(sent.progress.pasted_at) < TURN_UNSEEN);
     // A start-up dialog guards no work. That it is one is known from a transcript, or from having watched for it.
     let never_worked = !observed.was_ready()
         && (observed.history.queued().is_some() || observed.kind.as_ref().is_some_and(|kind| kind.program.is_some()));
@@ -245,6 +251,7 @@ pub(super) fn hold(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent, n
         Activity::Ready | Activity::Draft { .. } | Activity::Unreadable if observed.has_background_job => {
             Some(Hold::Background)
         }
+        Activity::Ready | Activity::Draft { ours: true } if is_taking_message => Some(Hold::Turn),
         Activity::Draft { ours: true } => None,
         // It is only winding up the turn in which it said `done`.
         _ if observed.done().is_some() && observed.may_be_in_turn() && activity != Activity::Blocked => None,

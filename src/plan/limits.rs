@@ -12,7 +12,9 @@ use crate::model::transcript::Event;
 pub(super) fn step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
     observed.halt()?;
     let backlog = inputs.snapshot.backlog.as_ref().filter(|_| inputs.team.is_in_queue(&observed.name));
-    if backlog.is_some_and(|backlog| !inputs.backlog.record_of(backlog).awaits_answer_of(&observed.name)) {
+    if !observed.is_on_message()
+        && backlog.is_some_and(|backlog| !inputs.backlog.record_of(backlog).awaits_answer_of(&observed.name))
+    {
         // Its task has been taken from it, or it is about to be told something newer.
         Some(Step::DropHalt)
     } else if let Some(dropped) = dropped_prompt(observed) {

@@ -120,7 +120,7 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
             snapshot
                 .account_outages()
                 .map(|(_, outage)| outage.due)
-                .filter(|due| *due > snapshot.now && !plan.fallbacks.roles.is_empty())
+                .filter(|due| *due > snapshot.now && team.agents.values().any(|agent| !agent.fallbacks.is_empty()))
                 .map(Requeue::At),
         )
         .chain(watchdog::deadline(team, snapshot).map(Requeue::At))

@@ -181,6 +181,7 @@ impl Executor<'_> {
         history.record.outages.iter_mut().filter(|_| is_asked).for_each(|outage| outage.try_now(now));
         if !resumed {
             history.record.introduced = false;
+            history.record.unanswered.clear();
             history.record.conversation = conversation.clone().map(|id| Conversation { id, ..Conversation::default() });
             history
                 .record

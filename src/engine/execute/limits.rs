@@ -22,7 +22,9 @@ pub(super) struct Succession {
 impl Executor<'_> {
     /// Its key keeps a crash before the record is saved from repeating it.
     pub(super) fn go_on(&mut self, name: &AgentName) -> Result<()> {
-        let Some(Halt { at, cause }) = self.agent_mut(name).history.record.halt.take() else { return Ok(()) };
+        let observed = self.agent_mut(name);
+        let Some(Halt { at, cause }) = observed.history.record.halt.take() else { return Ok(()) };
+        observed.history.record.goes_on_with_message = observed.is_on_message();
         let why = match cause {
             HaltCause::Limit | HaltCause::Asked => "A usage limit ended your turn, and may be over now.",
             HaltCause::Passing => "A passing error ended your turn.",
@@ -45,7 +47,10 @@ impl Executor<'_> {
     /// The model has not seen it. Its messages wait again, and a brief is owed again.
     pub(super) fn return_prompt(&mut self, name: &AgentName, token: &Token) -> Result<()> {
         let observed = self.agent_mut(name);
-        let Some(delivery) = observed.history.delivery_mut(token) else { return Ok(()) };
+        observed.history.record.unanswered.remove(token);
+        let Some(delivery) = observed.history.delivery_mut(token) else {
+            return self.ctx.ledger.return_messages(token);
+        };
         delivery.progress.retired = true;
         let (batch, had_introduction) = (delivery.progress.mail, delivery.progress.introduction.is_some());
         observed.history.record.introduced &= !had_introduction;
@@ -95,12 +100,19 @@ impl Executor<'_> {
         if let Some(sent) = unanswered {
             self.return_prompt(name, &sent.token)?;
         }
+        // A "go on" may have come between those and the newest.
+        for token in &observed.history.record.unanswered {
+            self.return_prompt(name, token)?;
+        }
         let is_in_queue = self.team.is_in_queue(name);
         let has_task = self.snapshot.backlog.as_ref().is_some_and(|backlog| backlog.record.has_told(name));
         let is_done = !opening.begins_anew();
         let is_asked_anew = !is_done && (agent.brief.is_some() || observed.history.record.prompted.is_some());
-        let needs_go_on =
-            was_cut_off && unanswered.is_none() && observed.history.sent().is_some() && !is_in_queue && !is_asked_anew;
+        let needs_go_on = was_cut_off
+            && unanswered.is_none()
+            && observed.history.sent().is_some()
+            && !has_task
+            && (is_in_queue || !is_asked_anew);
 
         let kind = observed.launch().and_then(|launch| launch.kind.clone()).unwrap_or_default();
         let entries = self.ctx.machine.recent_entries(&observed);
@@ -108,7 +120,8 @@ impl Executor<'_> {
             Handover { kind: &kind, why: switch.why(), brief: agent.brief.as_deref(), entries: &entries, is_done };
         // A role that has had no answer has only its own handover to pass on.
         let earlier = observed.history.record.handover.clone();
-        let is_needed = if is_in_queue { has_task } else { observed.history.sent().is_some() };
+        let has_work = has_task || was_cut_off || !is_in_queue;
+        let is_needed = has_task || (has_work && observed.history.sent().is_some());
         let handover = earlier.or_else(|| is_needed.then(|| self.ctx.dir.secrets_or_own().redact(&handover.text())));
 
         let role =
@@ -117,6 +130,6 @@ impl Executor<'_> {
         let key = observed.launch().map(|launch| format!("fallback/{}", launch.id));
         self.ctx.tell_user(key, &format!("{name} {role}{since}"))?;
         let halt = needs_go_on.then_some(Halt { at: now, cause: HaltCause::Handover });
-        Ok(Succession { handover: handover.filter(|_| has_task || !is_in_queue), halt })
+        Ok(Succession { handover: handover.filter(|_| has_work), halt })
     }
 }

@@ -72,7 +72,11 @@ impl UsageLog {
         if !resumes || self.team_id.is_empty() {
             (self.began, self.tasks) = (began, BTreeMap::new());
             self.agents.retain(|_, agent| !agent.timeline.is_empty());
-            self.agents.values_mut().for_each(|agent| (agent.total, agent.task) = (None, None));
+            for agent in self.agents.values_mut() {
+                (agent.total, agent.task) = (None, None);
+                // A person may have gone on with these while the team was down.
+                agent.meter.conversations.iter_mut().for_each(|conversation| conversation.floor = began);
+            }
         }
         UsageLog { team_id: team_id.to_owned(), ..self }
     }

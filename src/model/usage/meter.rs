@@ -15,6 +15,8 @@ pub struct Meter {
     pub conversations: Vec<Followed>,
     /// The newest answer in any of its own transcripts. Subagents have none of those.
     pub answered_at: Option<Time>,
+    /// The latest that this has ever been. A conversation that is resumed by hand can set it back.
+    pub counted_until: Time,
     /// The cost that this launch has reported so far.
     pub reported: Option<(LaunchId, Usd)>,
 }

@@ -116,7 +116,11 @@ impl Planner<'_> {
             let observed = self.snapshot.agents.get(name).filter(|observed| !is_out(observed))?;
             let own = assignments.iter().find(|own| own.agent == *name && self.needs_fresh_start(own, observed));
             let (is_forced, awaits_tree) = (self.is_overdue(observed), own.is_some_and(|own| own.start.is_some()));
-            (is_forced || own.is_some()).then(|| (name.clone(), FreshStart { is_forced, awaits_tree }))
+            // A message's turn is finished first, in the conversation that has it.
+            let is_halted = observed.is_running()
+                && (observed.goes_on_by_itself(self.team, self.snapshot.is_run) || observed.mail.urgent.is_some())
+                && !self.fallbacks.switches.contains_key(name);
+            (is_forced || (own.is_some() && !is_halted)).then(|| (name.clone(), FreshStart { is_forced, awaits_tree }))
         };
         self.queue.members().filter_map(start).collect()
     }

@@ -1,5 +1,6 @@
 //! The stored forms of an agent's record and of its deliveries.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::stored;
@@ -42,8 +43,10 @@ stored! {
         stalled: bool,
         outages: Vec<Outage>,
         halt: Option<Halt>,
-        lost_time: LostTime,
+        goes_on_with_message: bool,
+lost_time: LostTime,
         handover: Option<Redacted>,
+unanswered: BTreeSet<Token>,
     } with {
         launch: Option<StoredLaunch>,
         conversation: Option<StoredConversation>,

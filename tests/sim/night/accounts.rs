@@ -69,9 +69,12 @@ impl World {
 
     pub fn begin_night_turn(&mut self, pid: i32, prompt: &str) {
         let (name, requests) = (self.agent(pid).unwrap().name.to_string(), self.rng.u8(1..=4));
+        let conversation = self.agent(pid).unwrap().conversation.clone();
         let night = self.night();
         let (halt, waits) = (night.halts.remove(&name), night.settings.waits);
         night.unanswered.insert(pid);
+        let messages = prompt.lines().filter(|line| line.starts_with("message-")).map(str::to_owned);
+        night.awaiting_answer.entry(conversation).or_default().extend(messages);
         night.requests_left.insert(pid, requests);
         match (prompt.matches(GO_ON).count(), halt) {
             (0, _) | (1, Some(Halt::Interrupted)) => {}
@@ -126,7 +129,10 @@ impl World {
 
     fn serve(&mut self, pid: i32) {
         self.write_transcript(pid, Event::Said("a step".into()));
+        let conversation = self.agent(pid).unwrap().conversation.clone();
         let (night, now) = (self.night.as_mut().unwrap(), self.now);
+        let heard = night.awaiting_answer.remove(&conversation).unwrap_or_default();
+        night.awaiting_answer.values_mut().for_each(|messages| messages.retain(|text| !heard.contains(text)));
         night.answers.push(now);
         night.unanswered.remove(&pid);
         let left = *night.requests_left.entry(pid).and_modify(|left| *left -= 1).or_default();

@@ -8,6 +8,8 @@ use crate::manifest::{Manifest, kind_table};
 use crate::world::World;
 
 pub const ACCOUNTS: [&str; 3] = ["profile-one", "profile-two", "profile-spare"];
+/// It never meets a limit.
+pub const NEW_ACCOUNT: &str = "profile-new";
 pub const HOUR: i64 = 3_600_000;
 /// Far longer than any turn, and far shorter than a limit.
 const TIMEOUT: i64 = 300_000;

@@ -8,7 +8,7 @@ use ensemble::ops::{Quiet, status};
 
 use super::Night;
 use super::accounts::Halt;
-use super::manifest::{ACCOUNTS, HOUR, Settings};
+use super::manifest::{ACCOUNTS, HOUR, NEW_ACCOUNT, Settings};
 use crate::calm::{self, GOES_ON};
 use crate::commands::{Command, target};
 use crate::facts::ANSWER_TOKENS;
@@ -23,8 +23,8 @@ fn apply() -> Command {
 }
 
 pub fn run(scheduler: &mut Scheduler) {
-    let (mut settings, end) = with(plan_night);
-    scheduler.run(end, |_| false);
+    scheduler.run(with(plan_night), |_| false);
+    let mut settings = with(|world| world.night().settings.clone());
     let was_smooth = with(|world| {
         trace!(world, "the night is over");
         world.is_smooth()
@@ -43,7 +43,7 @@ pub fn run(scheduler: &mut Scheduler) {
 }
 
 /// Returns when its last limit is over.
-fn plan_night(world: &mut World) -> (Settings, i64) {
+fn plan_night(world: &mut World) -> i64 {
     world.odds = Odds { call: world.pick(&[0, 0, 0, 300]), death: world.pick(&[0, 0, 0, 500]), ..Odds::default() };
     world.audit.is_stormy = true;
     let settings = Settings::random(world);
@@ -55,13 +55,14 @@ fn plan_night(world: &mut World) -> (Settings, i64) {
         halts: Default::default(),
         unanswered: Default::default(),
         requests_left: Default::default(),
+        awaiting_answer: Default::default(),
         waits: 0,
         sent: Vec::new(),
     });
     world.run(apply(), &settings.manifest(), drop);
     let (delay, walls) = (world.delay(20_000), world.rng.u8(1..=3));
     world.after(delay, move |world| raise_walls(world, walls));
-    (settings, world.now + i64::from(walls) * 5 * HOUR + HOUR)
+    world.now + i64::from(walls) * 5 * HOUR + HOUR
 }
 
 /// The next comes while this one stands, or as the work goes on after it.
@@ -80,14 +81,24 @@ fn raise_walls(world: &mut World, left: u8) {
 
 fn happen(world: &mut World) {
     let settings = world.night().settings.clone();
-    match world.rng.u8(..6) {
+    match world.rng.u8(..7) {
+        6 if world.is_smooth() => {
+            // The user gives an agent a login of its own.
+            let index = world.rng.usize(..settings.agents.len());
+            world.night().settings.agents[index].1 = NEW_ACCOUNT;
+            let manifest = world.night().settings.manifest();
+            world.run(apply(), &manifest, drop);
+        }
         0 => _ = world.run(apply(), &settings.manifest(), drop),
         1 | 2 if !world.is_smooth() => world.supervisor.into_iter().for_each(|(task, _)| world.kill_task(task)),
-        _ if settings.tasks.is_empty() && !settings.has_phase => {
+        _ if !settings.has_phase => {
             let (to, text) = (world.pick(&settings.agents).0.to_owned(), format!("message-{}", world.number()));
+            let has_queue = !settings.tasks.is_empty();
             let (sent, policy) = ((to.clone(), text.clone()), world.pick(&[WaitPolicy::Usual, WaitPolicy::None]));
-            world.run(Command::Send { to, text, policy, manner: Manner::Plain }, &settings.manifest(), |report| {
-                with(|world| world.night().sent.extend((report.exit != Some(Exit::Failed)).then_some(sent)));
+            world.run(Command::Send { to, text, policy, manner: Manner::Plain }, &settings.manifest(), move |report| {
+                // A worker that is started anew for a task may leave a message uncertain.
+                let is_owed = matches!(report.exit, Some(Exit::Done | Exit::Unproven)) && !has_queue;
+                with(|world| world.night().sent.extend(is_owed.then_some(sent)));
             });
         }
         _ => _ = world.run(Command::Status, &settings.manifest(), drop),
@@ -110,6 +121,9 @@ fn check_morning(was_smooth: bool) -> Result<()> {
         for task in status.tasks.iter().flatten().filter(|task| (task.state, task.attempts) != (TaskState::Landed, 1)) {
             problems
                 .push(format!("{} is {:?} after {} attempts: {:?}", task.id, task.state, task.attempts, task.reason));
+        }
+        for text in night.awaiting_answer.values().flatten().filter(|_| was_smooth && night.settings.waits) {
+            problems.push(format!("no model ever answers {text}"));
         }
         let phase = status.phase_progress.as_ref().filter(|progress| progress.state_word() != "complete");
         problems.extend(phase.map(|progress| progress.line()));
