@@ -8,7 +8,7 @@ use crate::base::names::AgentName;
 use crate::model::agent_state::State;
 use crate::model::dialog::Purpose;
 use crate::model::inbox::{Body, Item, ItemId, ItemType, Remedy};
-use crate::model::snapshot::{ObservedAgent, Presence};
+use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::team::Occasion;
 
 pub const MOST_IN_A_MINUTE: usize = 20;
@@ -24,6 +24,14 @@ pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<St
     let (launch, record) = (observed.launch().filter(|_| is_watched)?, &observed.history.record);
     // A limit is told of once, by the agent that has met it, however often it is tried.
     let limit = observed.own_limit().filter(|_| observed.is_running() || launch.stop.is_some());
+    // Its record of the limit can come before its turn is seen to end, and only then is there an item.
+    if limit.is_some()
+        && launch.stop.is_none()
+        && observed.presence == Presence::Running(Activity::Busy)
+        && !observed.waits_in_turn()
+    {
+        return None;
+    }
     let occasion = match observed.state(inputs.now) {
         _ if limit.is_some() => Some(Occasion::Failed),
         State::Error if observed.refusal.is_none() || observed.is_retrying() => None,

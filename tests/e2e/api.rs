@@ -167,6 +167,8 @@ fn schemathesis_finds_no_fault() {
             "--checks=all",
             "--seed=1",
             "--max-examples=25",
+            // It asks routes to wait for minutes, and by default gives them ten seconds.
+            "--request-timeout=60",
             choice,
         ]);
         let run = run.args(["--header", &format!("Authorization: Bearer {}", server.token)]).output();

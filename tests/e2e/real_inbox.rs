@@ -34,6 +34,8 @@ fn answer_commands(world: &World, kind: &str) {
     send(world, kind, &format!("RUN: {first}\nTHEN: {first}"));
     let (id, item) = next_dialog(world, kind, &first, &[]);
     assert!(item["type"] == "permission" && item["choices"].as_array().unwrap().len() >= 2, "{item}");
+    // Claude drops a key that comes as its dialog opens.
+    std::thread::sleep(std::time::Duration::from_millis(600));
     world.tmux(&format!("send-keys -t {} 1", world.pane(kind).id));
     wait_until("it has run", || lines() == 1);
     let again = next_dialog(world, kind, &first, &[&id]).0;

@@ -151,7 +151,8 @@ fn messages_wait_at_a_limit_and_a_second_agent_on_the_account_is_not_run_into_it
     account.limit_for(3600);
     world.run("send lead 'MARK-first'");
     let (item, _) = world.await_item("lead", "on_limit is \"hold\"");
-    wait_until("the user is notified", || world.read("told").contains(r#""type":"limited""#));
+    wait_until("the user is notified", || world.read("told").contains('}'));
+    assert!(world.read("told").contains(r#""type":"limited""#), "{}", world.read("told"));
     world.ok("send lead second").says("usage limit");
     world.ok("send mate third").says("usage limit");
     world.ok("status").says("usage limit until");
