@@ -1,14 +1,10 @@
 //! `ensemble mcp`: a thin front on `ops` for agents, over standard input and output.
 
-use std::path::PathBuf;
+mod protocol;
+
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
-};
-use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -20,11 +16,11 @@ use crate::front::output;
 use crate::front::queries::{self, Warnings};
 use crate::model::message::Manner;
 use crate::model::query::Subject;
-use crate::model::secrets::Redacted;
 use crate::ops::messages::send;
 use crate::ops::select::{Purpose, Target};
 use crate::ops::tasks;
 use crate::report;
+use protocol::{Tool, ToolResult};
 
 /// How long `send` waits for evidence. The sender's own turn stands still meanwhile.
 const SEND_WAIT: Duration = Duration::from_secs(5);
@@ -73,26 +69,16 @@ struct Server {
 
 /// Ends with its standard input. The team is looked for at each call, so it need not be up yet.
 pub fn serve(team: Option<PathBuf>) -> Result<()> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().context(|| "start the MCP server".into())?;
-    let ended = runtime.block_on(async {
-        match (Server { team }).serve(rmcp::transport::stdio()).await {
-            Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
-            Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(error) => Err(error.to_string()),
-        }
-    });
-    runtime.shutdown_background();
-    ended.map_err(|cause| {
-        Error::failed(format!("the MCP session failed: {cause}")).hint("`ensemble mcp` is for an MCP client to run")
-    })
+    protocol::serve(&Server { team }, std::io::stdin().lock(), std::io::stdout())
+        .context(|| "read from the MCP client".into())
+        .map_err(|error| error.hint("`ensemble mcp` is for an MCP client to run"))
 }
 
 fn tool<T: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
     let mut schema = schemars::schema_for!(T).as_object().cloned().unwrap_or_default();
     schema.retain(|key, _| !["$schema", "title"].contains(&key.as_str()));
     schema.entry("properties").or_insert(serde_json::json!({}));
-    Tool::new(name, description, schema)
+    Tool { name, description, input_schema: schema }
 }
 
 fn tools() -> Vec<Tool> {
@@ -117,8 +103,8 @@ fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 }
 
 /// Returns the blocks of the answer.
-fn call(team: Option<PathBuf>, name: &str, arguments: Value) -> Result<Vec<String>> {
-    let (target, mut warnings) = (Target::choose(team.as_deref(), Purpose::Own)?, Warnings::default());
+fn call(team: Option<&Path>, name: &str, arguments: Value) -> Result<Vec<String>> {
+    let (target, mut warnings) = (Target::choose(team, Purpose::Own)?, Warnings::default());
     output::include_team(&target);
     let text = match name {
         "send" => {
@@ -155,42 +141,18 @@ fn call(team: Option<PathBuf>, name: &str, arguments: Value) -> Result<Vec<Strin
     Ok(warnings.after(text))
 }
 
-fn block(text: Redacted) -> ContentBlock {
-    ContentBlock::text(text)
-}
-
-impl ServerHandler for Server {
-    fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("ensemble", env!("CARGO_PKG_VERSION")))
-    }
-
-    async fn list_tools(
-        &self,
-        _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
+impl protocol::Tools for Server {
+    fn list(&self) -> Vec<Tool> {
         crate::ops::messages::note_tools_listed();
-        Ok(ListToolsResult::with_all_items(tools()))
+        tools()
     }
 
-    async fn call_tool(
-        &self,
-        request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        if !tools().iter().any(|tool| tool.name == request.name) {
-            return Err(ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None));
-        }
-        let team = self.team.clone();
-        let answer = move || {
-            let blocks = |texts: Vec<String>| texts.into_iter().map(output::text).map(block).collect();
-            match call(team, &request.name, request.arguments.unwrap_or_default().into()) {
-                Ok(texts) => CallToolResult::success(blocks(texts)),
-                Err(error) => CallToolResult::error(blocks([vec![error.message], error.hints].concat())),
-            }
+    fn call(&self, name: &str, arguments: Value) -> Option<ToolResult> {
+        tools().iter().find(|tool| tool.name == name)?;
+        let (texts, is_error) = match call(self.team.as_deref(), name, arguments) {
+            Ok(texts) => (texts, false),
+            Err(error) => ([vec![error.message], error.hints].concat(), true),
         };
-        let result = tokio::task::spawn_blocking(answer).await;
-        result.map(CallToolResponse::Complete).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+        Some(ToolResult { texts: texts.into_iter().map(output::text).collect(), is_error })
     }
 }
