@@ -7,10 +7,12 @@ mod listing;
 mod running_call;
 pub mod script;
 pub mod shim;
+#[cfg(target_os = "linux")]
+mod socket;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 use crate::base::child;
@@ -75,6 +77,8 @@ enum Address {
 /// What a call may do to the server.
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
+    /// It is the program that is asked, and no server.
+    None,
     Read,
     Change,
 }
@@ -166,6 +170,11 @@ impl Tmux {
         let announced = if access == Access::Change { running_call::announce(&self.socket).ok() } else { None };
         let output = match &announced {
             Some(file) => child::query_with_error_file(&mut command, text.as_bytes(), limit, file.as_file()),
+            None if access == Access::Read
+                && let Some(output) = self.query_socket(args, &text, limit) =>
+            {
+                output
+            }
             None => child::query(&mut command, text.as_bytes(), limit),
         };
         let output = output.map_err(|error| match error.kind() {
@@ -188,6 +197,20 @@ impl Tmux {
             message.map_or(output.status.to_string(), |message| one_line(message, 300))
         });
         Ok(Reply { output: stdout, complaint })
+    }
+
+    /// `None` if the program must be asked.
+    #[cfg(target_os = "linux")]
+    fn query_socket(&self, args: &[&str], input: &str, limit: Duration) -> Option<io::Result<Output>> {
+        match socket::query(&shim::real_program()?, &self.socket, args, input.as_bytes(), limit) {
+            Err(error) if error.kind() != io::ErrorKind::TimedOut => None,
+            output => Some(output),
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn query_socket(&self, _: &[&str], _: &str, _: Duration) -> Option<io::Result<Output>> {
+        None
     }
 
     /// Retries while tmux says that the server has exited. An older client says the same of a live, newer server.
@@ -328,7 +351,7 @@ fn not_installed() -> Error {
 
 /// The version of the tmux on PATH.
 pub fn version() -> Result<String> {
-    let reply = Tmux::wanted(None).call(&["-V"], None, Access::Read)?;
+    let reply = Tmux::wanted(None).call(&["-V"], None, Access::None)?;
     reply
         .complaint
         .map_or(Ok(reply.output.trim().trim_start_matches("tmux ").to_owned()), |message| Err(failed(&message)))
