@@ -130,6 +130,17 @@ pub fn no_op() {
     assert!(panes.len() == 64 && world.panes() == panes);
 }
 
+/// Until each of the three programs has shown its input box. They are in the first three panes of their server.
+fn await_input_boxes(world: &World) {
+    let start = Instant::now();
+    for (pane, ready) in ["for shortcuts", "mock-model", "Type your message"].into_iter().enumerate() {
+        while !world.try_tmux(&format!("capture-pane -p -t %{pane}")).out.contains(ready) {
+            assert!(start.elapsed() < Duration::from_secs(90), "{} did not start", KINDS[pane]);
+            std::thread::sleep(Duration::from_millis(25));
+        }
+    }
+}
+
 /// The same three programs, started together by tmux alone, until the slowest shows its input box.
 fn own_start_up() -> Sample {
     let mut world = trio("");
@@ -141,12 +152,7 @@ fn own_start_up() -> Sample {
         .iter()
         .zip(commands)
         .for_each(|(kind, command)| drop(world.tmux(&format!("new-session -d -x 100 -y 25 -s {kind} {command}"))));
-    for (kind, ready) in KINDS.iter().zip(["for shortcuts", "mock-model", "Type your message"]) {
-        while !world.screen(&format!("{kind}:")).contains(ready) {
-            assert!(start.elapsed() < Duration::from_secs(90), "{kind} did not start");
-            std::thread::sleep(Duration::from_millis(50));
-        }
-    }
+    await_input_boxes(&world);
     let ms = ms_since(start);
     let panes = world.panes();
     world.tmux("kill-server");
@@ -158,13 +164,26 @@ pub fn real() {
     if std::env::var_os("LAB_WORK").is_none() {
         return println!("  NOT RUN: it needs the lab");
     }
+    let mut after_up = Vec::new();
     compare("claude, codex and gemini proven", "their own start-up", 7, || {
         let world = trio("prompt = 'hello'");
         world.edit("[defaults]", &format!("[defaults]\ncwd = {:?}", std::env::var("LAB_WORK").unwrap()));
-        let ours = run(world.command(ENSEMBLE).arg("apply"), 0);
+        let start = Instant::now();
+        let (ours, up) = std::thread::scope(|scope| {
+            let applying = scope.spawn(|| run(world.command(ENSEMBLE).arg("apply"), 0));
+            await_input_boxes(&world);
+            let up = ms_since(start);
+            (applying.join().unwrap(), up)
+        });
+        after_up.push(ours.ms - up);
         drop(world);
         (ours, own_start_up())
     });
+    let worst = after_up.iter().copied().fold(0.0, f64::max);
+    println!(
+        "  after the slowest of that same team showed its input box: {:.0} ms, at worst {worst:.0}",
+        median(after_up)
+    );
 }
 
 pub fn hosts() {

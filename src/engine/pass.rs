@@ -84,8 +84,7 @@ impl Engine<'_> {
         if self.role == Role::Act {
             let gate = self.act(&mut pass)?;
             if gate.is_some() && leaves_at_once {
-                // Agents that start all at once would take the processors from what is still to be written.
-                self.ctx.ledger.settle();
+                self.ctx.ledger.skip_checkpoint();
             }
             drop((lock, gate));
             self.prepare(&mut pass);

@@ -18,6 +18,8 @@ use crate::worktree::setup::{SETUP_VARIABLE, Setup};
 
 /// The delay between launches. Hundreds of agents that start at once would starve everything else, including `apply`.
 const SPACING: Duration = Duration::from_micros(300);
+/// How long all but the first wait, so that an `apply --no-wait` can end before they take the processors.
+const HEAD_START: Duration = Duration::from_millis(5);
 
 /// Returns only if the agent could not be started. `args` are the claim, the team's folder, and its place
 /// among the launches of that pass.
@@ -36,7 +38,9 @@ fn launch(args: &[OsString]) -> (u8, String) {
     // its size, and the option that keeps the output of a quick exit.
     let _ = File::open(dir.gate()).and_then(|gate| gate.lock_shared());
     let place = args.get(2).and_then(|place| place.to_str()?.parse().ok()).unwrap_or(0);
-    std::thread::sleep(SPACING * place);
+    if place > 0 {
+        std::thread::sleep(HEAD_START + SPACING * place);
+    }
     let file = dir.order(&claim.launch);
     let mut order = fs::read(&file).ok().and_then(|bytes| Order::from_bytes(&bytes));
     if let Some(marker) = order.as_ref().and_then(|order| order.env.get(OsStr::new(LAUNCH_VARIABLE))?.to_str()) {

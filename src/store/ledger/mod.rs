@@ -22,6 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, Transaction, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
@@ -209,9 +210,9 @@ impl Ledger {
         result.map_err(|fault| fault.into_error(&self.path))
     }
 
-    /// Does the waiting for the disk now, and not as the ledger is closed.
-    pub fn settle(&self) {
-        let _ = self.attempt(|db| db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)"));
+    /// Leaves it to the next writer to fold the log into the database, so that closing does not wait for the disk.
+    pub fn skip_checkpoint(&self) {
+        let _ = self.attempt(|db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true));
     }
 
     /// Whether the file that is open is still the team's ledger.
@@ -406,7 +407,7 @@ fn agent_name(row: &Row<'_>) -> rusqlite::Result<AgentName> {
 }
 
 fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
-    serde_json::from_str(text(row, column)?).map_err(|error| unreadable(column, error))
+    serde_json::from_slice(text(row, column)?.as_bytes()).map_err(|error| unreadable(column, error))
 }
 
 fn newest_generation(db: &Connection, known: Option<&Generation>) -> rusqlite::Result<Option<Generation>> {
