@@ -1,6 +1,7 @@
 //! The difference between two texts, in the lines of a unified diff.
 
-use similar::TextDiff;
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::udiff::UnifiedHunkHeader;
 
 pub fn diff(old: &str, new: &str) -> Vec<String> {
     /// The time for a diff can grow with the square of this. A time limit would make the result depend on the machine.
@@ -13,13 +14,16 @@ pub fn diff(old: &str, new: &str) -> Vec<String> {
     if old.is_empty() || cut.len() + added.len() > MAX_LINES {
         return cut.iter().map(|line| format!("-{line}")).chain(added.iter().map(|line| format!("+{line}"))).collect();
     }
-    let diff = TextDiff::from_slices(&old, &new);
+    // `TextDiff` would compile each of the crate's algorithms into the program.
+    let mut steps = Compact::new(Replace::new(Capture::new()), &old, &new);
+    let Ok(()) = myers::diff(&mut steps, &old, 0..old.len(), &new, 0..new.len());
     let mut lines = Vec::new();
-    for hunk in diff.unified_diff().context_radius(3).iter_hunks() {
-        let header = hunk.header().to_string();
-        let is_whole = hunk.iter_changes().filter(|change| change.old_index().is_some()).count() == old.len();
-        lines.extend(Some(header).filter(|_| !is_whole));
-        lines.extend(hunk.iter_changes().map(|change| format!("{}{}", change.tag(), change.value())));
+    for hunk in similar::group_diff_ops(steps.into_inner().into_inner().into_ops(), 3) {
+        if hunk.iter().map(|step| step.old_range().len()).sum::<usize>() < old.len() {
+            lines.push(UnifiedHunkHeader::new(&hunk).to_string());
+        }
+        let changes = hunk.iter().flat_map(|step| step.iter_changes(&old, &new));
+        lines.extend(changes.map(|change| format!("{}{}", change.tag(), change.value())));
     }
     lines
 }

@@ -7,9 +7,10 @@ use std::fs::File;
 use std::io::{BufRead, Write};
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
@@ -30,10 +31,10 @@ use crate::ops::doctor::Checkup;
 use crate::ops::logs::ReadLog;
 use crate::ops::messages::reply::ReadAnswer;
 use crate::ops::place::Capture;
-use crate::store::{Ledger, TeamDir, TeamInfoFile, write_private};
+use crate::store::{Ledger, Lock, TeamDir, TeamInfoFile, write_private};
 use crate::sys::tmux::Tmux;
 
-type RawRequest = Request<TeamInfo, Team, Value>;
+type RawRequest = Request<TeamInfo, Team, Box<RawValue>>;
 
 pub fn main() -> ExitCode {
     // A call that has begun is finished, even if the link is cut.
@@ -45,7 +46,7 @@ pub fn main() -> ExitCode {
     write_line(&json(&Hello { protocol: PROTOCOL, version: VERSION.into(), now: Time::now_here() }));
     let mut team = None;
     while let Ok(line) = requests.recv_timeout(IDLE) {
-        let request = serde_json::from_str(&line).map_err(|error| unreadable(&error));
+        let request = serde_json::from_slice(line.as_bytes()).map_err(|error| unreadable(&error));
         write_line(
             &with_heartbeat(|| request.and_then(|request| answer(request, &mut team)))
                 .unwrap_or_else(|error| json(&Response::<()>::Err(error))),
@@ -124,43 +125,59 @@ fn lock_against_removal(dir: &TeamDir, removes: bool) -> Option<File> {
 }
 
 fn carry_out<E: HostCall>(request: RawRequest, team: &Team) -> Result<String> {
-    let call: E = serde_json::from_value(request.body).map_err(|error| unreadable(&error))?;
-    let dir = TeamDir::on_host(&request.info)?;
-    let _visit = lock_against_removal(&dir, E::NAME == LeaveHost::NAME);
-    // An observation waits for any action under way. An action that begins later invalidates the observation's fencing
-    // token.
-    let lock = (E::ACTS_WITHIN.is_some() || dir.path().exists()).then(|| dir.lock()).transpose()?;
-    let counter = dir.path().join("acts");
-    let mut acts = std::fs::read_to_string(&counter).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
-    let lock = lock.filter(|_| E::ACTS_WITHIN.is_some());
-    let stored = TeamInfo::read(&dir)?;
-    let tmux = stored
-        .as_ref()
-        .map_or_else(|| Tmux::wanted(team.socket.as_deref()), |info| Tmux::at(info.socket.to_path_buf()));
-    // tmux creates a socket's folder, which a reboot removes, only if the server is addressed by name.
-    let tmux = Some(Tmux::wanted(team.socket.as_deref())).filter(|wanted| wanted.socket == tmux.socket).unwrap_or(tmux);
-    let is_new = stored.is_none();
-    let info = stored.unwrap_or_else(|| {
-        let mut info = request.info;
-        (info.socket, info.began) = (StoredPath(tmux.socket.clone()), Time::now_here());
-        info
-    });
-    let ledger = match E::ACTS_WITHIN.zip(lock.as_ref()) {
-        None => Ledger::read(&dir)?,
-        Some((limit, lock)) => {
-            request.fencing_token.check(FencingToken { acts, at: Time::now_here() }, limit)?;
-            acts += 1;
-            write_private(&counter, acts.to_string().as_bytes())?;
-            let mut ledger = Ledger::open(&dir, lock)?;
-            if is_new || ledger.generation()?.is_none() {
-                ledger.store_generation(team.clone().into())?;
-                info.write(&dir)?;
-            }
-            ledger
-        }
-    };
-    crate::machine::local::program_link::refresh(&dir);
-    let reply = call.run(&mut TeamContext::new(&System, dir, info, tmux, ledger), team)?;
-    serde_json::to_string(&Response::Ok((reply, FencingToken { acts, at: Time::now_here() })))
+    let call: E = serde_json::from_slice(request.body.get().as_bytes()).map_err(|error| unreadable(&error))?;
+    let mut visit = Visit::begin(request, team, E::ACTS_WITHIN)?;
+    let reply = call.run(&mut visit.ctx, team)?;
+    serde_json::to_string(&Response::Ok((reply, FencingToken { acts: visit.acts, at: Time::now_here() })))
         .context(|| "write the answer".into())
+}
+
+/// The team's part on this host, open for one call.
+struct Visit {
+    ctx: TeamContext,
+    /// How many calls have acted here, this one included.
+    acts: u64,
+    _locks: (Option<Lock>, Option<File>),
+}
+
+impl Visit {
+    fn begin(request: RawRequest, team: &Team, acts_within: Option<Duration>) -> Result<Visit> {
+        let dir = TeamDir::on_host(&request.info)?;
+        let folder_lock = lock_against_removal(&dir, request.call == LeaveHost::NAME);
+        // An observation waits for any action under way. An action that begins later invalidates the observation's fencing
+        // token.
+        let lock = (acts_within.is_some() || dir.path().exists()).then(|| dir.lock()).transpose()?;
+        let counter = dir.path().join("acts");
+        let mut acts = std::fs::read_to_string(&counter).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+        let lock = lock.filter(|_| acts_within.is_some());
+        let stored = TeamInfo::read(&dir)?;
+        let tmux = stored
+            .as_ref()
+            .map_or_else(|| Tmux::wanted(team.socket.as_deref()), |info| Tmux::at(info.socket.to_path_buf()));
+        // tmux creates a socket's folder, which a reboot removes, only if the server is addressed by name.
+        let tmux =
+            Some(Tmux::wanted(team.socket.as_deref())).filter(|wanted| wanted.socket == tmux.socket).unwrap_or(tmux);
+        let is_new = stored.is_none();
+        let info = stored.unwrap_or_else(|| {
+            let mut info = request.info;
+            (info.socket, info.began) = (StoredPath(tmux.socket.clone()), Time::now_here());
+            info
+        });
+        let ledger = match acts_within.zip(lock.as_ref()) {
+            None => Ledger::read(&dir)?,
+            Some((limit, lock)) => {
+                request.fencing_token.check(FencingToken { acts, at: Time::now_here() }, limit)?;
+                acts += 1;
+                write_private(&counter, acts.to_string().as_bytes())?;
+                let mut ledger = Ledger::open(&dir, lock)?;
+                if is_new || ledger.generation()?.is_none() {
+                    ledger.store_generation(team.clone().into())?;
+                    info.write(&dir)?;
+                }
+                ledger
+            }
+        };
+        crate::machine::local::program_link::refresh(&dir);
+        Ok(Visit { ctx: TeamContext::new(&System, dir, info, tmux, ledger), acts, _locks: (lock, folder_lock) })
+    }
 }

@@ -30,7 +30,7 @@ impl TeamInfoFile for TeamInfo {
         let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
         match json["format"].as_u64() {
             Some(format) if format > u64::from(StoredTeamInfo::FORMAT) => Err(newer_format(&path, format)),
-            _ => Ok(serde_json::from_value::<StoredTeamInfo>(json).ok().map(TeamInfo::from)),
+            _ => Ok(TeamInfo::from_json(&bytes)),
         }
     }
 
