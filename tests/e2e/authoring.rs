@@ -1,8 +1,9 @@
-//! `validate` and `schema`, and the manifests that the project ships.
+//! `validate` and `schema`, and the manifests and links in what the project ships.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use regex::Regex;
 use serde_json::Value;
 
 use crate::support::{World, files_under};
@@ -13,6 +14,29 @@ fn validator() -> jsonschema::Validator {
     jsonschema::validator_for(&World::new().ok("schema").json()).unwrap()
 }
 
+/// The README, the list of changes, and every page under `docs`, at any depth.
+fn pages() -> Vec<PathBuf> {
+    let mut pages = files_under(&Path::new(ROOT).join("docs"));
+    pages.retain(|file| file.extension().is_some_and(|ending| ending == "md"));
+    pages.extend(["README.md", "CHANGES.md"].map(|name| Path::new(ROOT).join(name)));
+    pages
+}
+
+/// A page without its code blocks.
+fn prose(page: &Path) -> String {
+    fs::read_to_string(page).unwrap().split("\n```").step_by(2).collect()
+}
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let anchor = |heading: &str| {
+        let mut title = heading.trim().to_lowercase().replace(' ', "-");
+        title.retain(|letter| letter.is_alphanumeric() || matches!(letter, '-' | '_'));
+        title
+    };
+    prose(page).lines().filter(|line| line.starts_with('#')).map(|line| anchor(line.trim_start_matches('#'))).collect()
+}
+
 /// Every example, and every TOML or YAML block in the docs that has agents, with its file's ending.
 fn shipped() -> Vec<(String, String)> {
     let read = |file: &Path| fs::read_to_string(file).unwrap();
@@ -20,7 +44,7 @@ fn shipped() -> Vec<(String, String)> {
         .into_iter()
         .filter(|file| file.extension().is_some_and(|ending| ending == "toml"));
     let mut manifests: Vec<(String, String)> = examples.map(|file| ("toml".into(), read(&file))).collect();
-    for page in files_under(&Path::new(ROOT).join("docs")).into_iter().chain([Path::new(ROOT).join("README.md")]) {
+    for page in pages() {
         for (language, text) in read(&page).split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
         {
             let is_manifest = (language == "toml" && !text.starts_with("# team.local"))
@@ -42,6 +66,7 @@ fn every_example_and_every_manifest_in_the_docs_is_valid() {
     let (world, validator, manifests) = (World::new(), validator(), shipped());
     world.write("prompts/worker.md", "Work.");
     world.write("review.md", "Review.");
+    world.write("roles/reviewer.md", "Review.");
     world.write("skills/review/SKILL.md", "Review.");
     world.write("../shared/roles.toml", "roles.reviewer.kind = 'claude'");
     world.write(".env", "");
@@ -58,6 +83,30 @@ fn every_example_and_every_manifest_in_the_docs_is_valid() {
         };
         assert!(validator.is_valid(&document), "{text}");
     }
+}
+
+#[test]
+fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
+    let link = Regex::new(r"\]\(([^)\s]+)\)").unwrap();
+    let (mut count, mut broken) = (0, Vec::new());
+    for page in pages() {
+        let text = prose(&page);
+        for found in link.captures_iter(&text) {
+            let target = &found[1];
+            if target.contains("://") {
+                continue;
+            }
+            let (path, anchor) = target.split_once('#').unwrap_or((target, ""));
+            let file = if path.is_empty() { page.clone() } else { page.parent().unwrap().join(path) };
+            let exists = file.exists() && (anchor.is_empty() || anchors(&file).iter().any(|known| known == anchor));
+            if !exists {
+                broken.push(format!("{}: {target}", page.display()));
+            }
+            count += 1;
+        }
+    }
+    assert!(count > 100);
+    assert!(broken.is_empty(), "{broken:#?}");
 }
 
 #[test]
