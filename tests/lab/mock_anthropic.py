@@ -6,7 +6,7 @@ usage: mock_anthropic.py PORT LOG.jsonl [DUMP_DIR]      (listens on 127.0.0.1 on
 Directives, each on a line of its own in the newest user text:
   RUN: <shell command>   answer with a Bash tool call; end the turn on its result
   ALSO: <shell command>  with RUN: a second call in the same answer
-  THEN: <shell command>  with RUN: a second call once the first has its result
+  THEN: <shell command>  with RUN: a second call once the first has its result; or a TOOL directive
   PLAN: <text>           in plan mode: write that plan, and ask for its approval
   TOOL: <name> <json>    call the offered tool whose name ends in <name> (for MCP)
   SAY: <text>            answer with that text
@@ -20,7 +20,7 @@ Log: one JSON line per request. kind = prompt | tool_result | side | limited | o
 last assistant message, including those the client injects. `marks` is every word
 like MARK-x anywhere in the request, and `effort` the effort that it asks for.
 Each answer adds a row of the kind "served", with the account's `key` and the `usage`.
-See mock_accounts.py for how an account comes to be at its limit.
+See mock_accounts.py for how an account comes to be at its limit, and mock_guides.py for the guides' prompts.
 """
 import json
 import os
@@ -32,6 +32,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from mock_accounts import key_of, later_orders, limit_of
+from mock_guides import with_cue
 
 PORT, LOG = int(sys.argv[1]), sys.argv[2]
 DUMP = sys.argv[3] if len(sys.argv) > 3 else None
@@ -86,16 +87,25 @@ def tool_calls(orders, req):
     return shell_calls(orders, "RUN", "ALSO")
 
 
-def later_calls(messages):
+def later_calls(req):
     """The calls that follow the first result of a turn."""
+    messages = req["messages"]
     last = max(i for i, m in enumerate(messages) if m["role"] == "assistant")
     orders = own_text(newest(messages[:last])[0])
-    return [("ExitPlanMode", {})] if directive("PLAN", orders) else shell_calls(orders, "THEN")
+    if directive("PLAN", orders):
+        return [("ExitPlanMode", {})]
+    return tool_calls(directive("THEN", orders) or "", req) or shell_calls(orders, "THEN")
 
 
 def own_text(texts):
     own = [t for r, t in texts if r == "user" and not t.lstrip().startswith("<system-reminder>")]
-    return own[-1] if own else ""
+    return with_cue(own[-1]) if own else ""
+
+
+def turn_text(messages):
+    """The prompt that began the turn."""
+    starts = [i + 1 for i, m in enumerate(messages) if m["role"] == "user"]
+    return next(filter(None, (own_text(newest(messages[:end])[0]) for end in reversed(starts))), "")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -153,7 +163,7 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": ERRORS.get(status, "api_error"), "message": f"mock error {status}"}
             return self.send(status, {"type": "error", "error": error},
                              headers=[("x-should-retry", "false")] if "noretry" in fail else [])
-        if calls := later_calls(req["messages"]) if kind == "tool_result" else tool_calls(orders, req):
+        if calls := later_calls(req) if kind == "tool_result" else tool_calls(orders, req):
             blocks = [{"type": "tool_use", "id": "toolu_" + uuid.uuid4().hex[:24], "name": name, "input": args}
                       for name, args in calls]
             stop = "tool_use"
@@ -162,7 +172,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             reply = {"side": '{"title": "Mock title"}', "tool_result": "MOCK-TOOL-DONE"}.get(
                 kind, f"MOCK-REPLY to {len(text)} chars")
-            reply = answer(orders, reply)
+            reply = answer(turn_text(req["messages"]) if kind == "tool_result" else orders, reply)
             blocks, stop = [{"type": "text", "text": reply}], "end_turn"
             parts = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply})]
         usage = {"input_tokens": 100, "output_tokens": 7,

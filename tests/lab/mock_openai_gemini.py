@@ -7,7 +7,7 @@ Lines in the newest user text steer the reply:
   RUN: <command>       answer with the CLI's shell tool call, end the turn on its result
   ESCALATE: <command>  the same, but ask Codex for approval to leave its sandbox
   ALSO: <command>      not for Chat Completions: a second call like the first, in the same answer
-  THEN: <command>      the same, once the first has its result
+  THEN: <command>      the same, once the first has its result; for Codex it may be a TOOL directive
   PATCH: <file>        Codex only: add that file with apply_patch
   TOOL: <name> <json>  call the offered tool whose name ends in <name> (for MCP)
   SAY: <text>          answer with that text
@@ -31,6 +31,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from mock_accounts import key_of, later_orders, limit_of
+from mock_guides import with_cue
 
 PORT, LOG = int(sys.argv[1]), sys.argv[2]
 DUMP = sys.argv[3] if len(sys.argv) > 3 else None
@@ -166,7 +167,7 @@ class Handler(BaseHTTPRequestHandler):
     def openai(self, body):
         items = body.get("input", [])
         users = ["".join(c.get("text", "") for c in i["content"]) for i in items if i.get("role") == "user"]
-        text = users[-1] if users else ""
+        text = with_cue(users[-1]) if users else ""
         last = next((i for i in reversed(items) if i.get("role") != "developer"), {})
         schema = ((body.get("text") or {}).get("format") or {}).get("schema")
         kind = "aux" if schema else "tool_result" if last.get("type", "").endswith("_output") else "prompt"
@@ -186,7 +187,7 @@ class Handler(BaseHTTPRequestHandler):
         elif kind == "tool_result":
             turn = itertools.takewhile(lambda i: i.get("role") != "user", reversed(items))
             if sum(i.get("type", "").endswith("_output") for i in turn) == 1:
-                calls = codex_commands(text, "THEN")
+                calls = codex_calls(directive("THEN", text) or "", body.get("tools", [])) or codex_commands(text, "THEN")
         output = [{"type": "function_call", "id": f"fc_{self.n}_{i}", "call_id": f"call_{self.n}_{i}",
                    "arguments": json.dumps(args), **name} for i, (name, args) in enumerate(calls)] or [item]
         usage = {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 30}, "output_tokens": 10,
