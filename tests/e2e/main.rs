@@ -18,6 +18,7 @@ mod chaos;
 mod crashes;
 mod delivery;
 mod edits;
+mod guides;
 mod hosts;
 mod inbox;
 mod init;
