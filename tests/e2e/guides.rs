@@ -11,7 +11,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::lab::lab;
+use crate::support::lab::{lab, set_up_codex_home};
 use crate::support::{ENSEMBLE, Ran, World, files_under, wait_until};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -89,6 +89,7 @@ struct Reader {
 impl Reader {
     fn new() -> Reader {
         let world = lab();
+        set_up_codex_home(&world);
         std::os::unix::fs::symlink(ENSEMBLE, world.base().join("bin/ensemble")).unwrap();
         world.in_checkout(&format!("mkdir examples; cp -R '{ROOT}/examples/wordcount' examples"));
         Reader { world, ids: Vec::new() }

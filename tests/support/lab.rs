@@ -39,3 +39,10 @@ pub fn trio(defaults: &str) -> World {
         .manifest(&format!("[defaults]\ntrust = true\npermissions = 'ask'\nstop_timeout = '1s'\n{defaults}\n{agents}"));
     world
 }
+
+/// For a world that starts several Codex at once. While one sets up a new home, the others print a warning into their
+/// own input boxes, which then count as a person's draft.
+pub fn set_up_codex_home(world: &World) {
+    let output = world.command("codex").arg("app-server").stdin(std::process::Stdio::null()).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
