@@ -1,7 +1,7 @@
 //! The one private file that holds what later starts need: each agent's inherited and declared variables.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
@@ -69,6 +69,7 @@ pub struct Environments {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Entry {
+    /// An index into `Environments::inherited`.
     inherited: usize,
     declared: BTreeMap<String, String>,
 }
@@ -88,16 +89,21 @@ fn decoded(inherited: &BTreeMap<String, String>) -> Variables {
     inherited.iter().filter(|(key, _)| !is_git_local(key)).map(|(key, value)| (decode(key), decode(value))).collect()
 }
 
+/// The home folder of a process with these variables, else this process's.
+pub fn home_of(variables: &Variables) -> PathBuf {
+    variables.get(OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default()
+}
+
 /// The end of a command's output, without the team's secrets.
 pub fn quote_output(mut file: File, secrets: &Secrets) -> Redacted {
-    const MOST_BYTES: u64 = 8 << 10;
+    const MAX_BYTES: u64 = 8 << 10;
     let (length, mut bytes) = (file.metadata().map_or(0, |metadata| metadata.len()), Vec::new());
     let _ = file
-        .seek(SeekFrom::Start(length.saturating_sub(MOST_BYTES)))
-        .and_then(|_| file.take(MOST_BYTES).read_to_end(&mut bytes));
+        .seek(SeekFrom::Start(length.saturating_sub(MAX_BYTES)))
+        .and_then(|_| file.take(MAX_BYTES).read_to_end(&mut bytes));
     let text = without_controls(&without_escapes(&String::from_utf8_lossy(&bytes)));
     // A line that was cut may hold the rest of a secret.
-    let whole = if length > MOST_BYTES { text.split_once('\n').map_or("", |(_, rest)| rest) } else { &text };
+    let whole = if length > MAX_BYTES { text.split_once('\n').map_or("", |(_, rest)| rest) } else { &text };
     secrets.redact(whole)
 }
 
@@ -107,7 +113,8 @@ impl TeamDir {
         Environments::try_read(self).map_or(Secrets::unknown(), |all| all.secrets())
     }
 
-    /// The same, else this process's own. For text that must be kept, and for a team that is down or on a host.
+    /// The team's secrets, or this process's if those are unknown. For text that must not be withheld, and for a team
+    /// that is down or on a host.
     pub fn secrets_or_own(&self) -> Secrets {
         Environments::try_read(self).unwrap_or_else(Environments::own).secrets()
     }
@@ -119,7 +126,8 @@ impl Environments {
         Environments::try_read(dir).unwrap_or_default()
     }
 
-    /// `None` if the file is missing or damaged. Every `apply` stores what it inherits, so a file without that is.
+    /// `None` if the file is missing or damaged. Every `apply` stores what it inherits, so a file without that counts
+    /// as damaged.
     pub fn try_read(dir: &TeamDir) -> Option<Environments> {
         let stored: Environments = serde_json::from_slice(&dir.disk.read(&file(dir)).ok()?).ok()?;
         (!stored.inherited.is_empty()).then_some(stored)
@@ -146,7 +154,7 @@ impl Environments {
         Ok(())
     }
 
-    /// The same with new declared values. Agents that are new or `starting` inherit `ours`; the rest keep what they had.
+    /// A copy with new declared values. Agents that are new or `starting` inherit `ours`; the rest keep what they had.
     pub fn updated(
         &self,
         ours: &Variables,
@@ -157,8 +165,7 @@ impl Environments {
         let passes = |key: &OsString| {
             key.to_str().is_none_or(|key| !NOT_INHERITED.contains(&key) && !PANE_VARIABLES.contains(&key))
         };
-        let ours_token =
-            ours.get(std::ffi::OsStr::new("ENSEMBLE_TOKEN")).map(|token| token.to_string_lossy().into_owned());
+        let ours_token = ours.get(OsStr::new("ENSEMBLE_TOKEN")).map(|token| token.to_string_lossy().into_owned());
         let ours: BTreeMap<String, String> =
             ours.iter().filter(|(key, _)| passes(key)).map(|(key, value)| (encode(key), encode(value))).collect();
         // Old secrets may still be in messages, or on the screen of an agent whose restart is held back.
@@ -171,9 +178,10 @@ impl Environments {
         };
         next.secrets.extend(self.inherited_values(is_marked_secret).chain(ours_token));
         for (name, declared) in declared {
-            let kept =
-                self.agents.get(name).filter(|_| !starting(name)).and_then(|entry| self.inherited.get(entry.inherited));
-            let own = kept.unwrap_or(&ours);
+            let own = match self.agents.get(name) {
+                Some(entry) if !starting(name) => self.inherited.get(entry.inherited).unwrap_or(&ours),
+                _ => &ours,
+            };
             let inherited = next.inherited.iter().position(|other| other == own).unwrap_or_else(|| {
                 next.inherited.push(own.clone());
                 next.inherited.len() - 1
@@ -198,7 +206,7 @@ impl Environments {
         Some(&self.agents.get(agent)?.declared)
     }
 
-    /// The same for the role that it is to run as.
+    /// Like `declared_for`, but the values of its fallback role if it is to run as one.
     pub fn declared_as(&self, name: &AgentName, agent: &Agent) -> Option<&BTreeMap<String, String>> {
         agent.runs_as.as_ref().map_or_else(|| self.declared_for(name), |role| self.fallbacks.get(name)?.get(role))
     }
@@ -270,7 +278,7 @@ impl Environments {
     }
 }
 
-/// The list for these values of variables.
+/// The list that redacts these values, and the secret parts within them.
 pub fn searchable(values: impl IntoIterator<Item = String>) -> Secrets {
     let values: BTreeSet<String> = values.into_iter().collect();
     Secrets::new(values.iter().flat_map(|value| variables::parts(value)))

@@ -28,12 +28,14 @@ use crate::sys::process::launch::LAUNCH_VARIABLE;
 use crate::sys::process::{self, family};
 
 const FOLDER: &str = "merge-check";
+/// How long a command that is told to end has before it is killed.
+const KILL_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Runner<'a> {
     pub variables: Variables,
     pub secrets: &'a Secrets,
     pub timeout: Duration,
-    /// Once this says so, the command is ended.
+    /// Polled while a command runs. Once it returns true, the command is ended.
     pub is_cancelled: Box<dyn Fn() -> bool>,
 }
 
@@ -58,11 +60,12 @@ fn marker(dir: &TeamDir) -> String {
 }
 
 impl Runner<'_> {
+    /// Returns how the command failed, if it did.
     pub fn run(&self, command: &Command, folder: &Path, input: &[u8]) -> Result<Option<Failure>> {
         self.run_into(command, folder, input, None)
     }
 
-    /// With `result`, its standard output goes there, and is no part of a failure's.
+    /// With `result`, standard output goes to that file, and a failure quotes only standard error.
     pub fn run_into(
         &self,
         command: &Command,
@@ -97,9 +100,9 @@ impl Runner<'_> {
                 Some(status) => break format!("`{command}` failed ({status})"),
                 None if (self.is_cancelled)() || started.elapsed() >= self.timeout => {
                     // No process has this marker, so its session and its descendants make up the family.
-                    let wait_policy = Duration::from_secs(2);
+
                     let mut all = [Family { root, ..Family::marked("\0".into()) }];
-                    family::end(&mut all, wait_policy, None)?;
+                    family::end(&mut all, KILL_AFTER, None)?;
                     let _ = child.try_wait();
                     if (self.is_cancelled)() {
                         return Err(Error::failed(format!("`{command}` was interrupted")).with_exit(Exit::Interrupted));
@@ -154,9 +157,9 @@ impl Runner<'_> {
                 .arg(&*worktree.path)
                 .arg(commit)
                 .run()?;
-            worktree.fill(settings)?;
-            if let Some(failure) =
-                settings.setup.as_ref().map_or(Ok(None), |setup| self.run(setup, &worktree.path, b""))?
+            worktree.populate(settings)?;
+            if let Some(setup) = &settings.setup
+                && let Some(failure) = self.run(setup, &worktree.path, b"")?
             {
                 return Ok(Some((0, Failure { cause: format!("the check's setup {}", failure.cause), ..failure })));
             }

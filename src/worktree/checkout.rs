@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::files;
 use super::git::{Git, fields, path};
+use super::history::Difference;
 use crate::base::error::{Error, Result};
 
 /// The working folder that has this branch checked out.
 pub fn holder(git: Git<'_>, branch: &str) -> Result<Option<PathBuf>> {
     // git lists a submodule's own folder under the name of its repository.
-    if git.branch()?.as_deref() == Some(branch) && git.call("rev-parse --is-inside-work-tree").text()? == "true" {
+    if git.branch()?.as_deref() == Some(branch) && git.is_work_tree()? {
         return Ok(Some(git.folder.to_owned()));
     }
     let (listed, wanted) = (git.call("worktree list --porcelain -z").bytes()?, format!("branch refs/heads/{branch}"));
@@ -44,23 +45,22 @@ pub fn tracked_changes(git: Git<'_>) -> Result<Vec<PathBuf>> {
 /// warning.
 pub fn in_the_way(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> {
     let differences = git.differences(old, new)?;
-    let is_file =
-        |side: &Option<(String, String)>| side.as_ref().is_some_and(|(mode, _)| mode != super::history::GITLINK);
-    let replaced: HashSet<&Path> =
-        differences.iter().filter(|it| is_file(&it.old)).map(|it| it.path.as_path()).collect();
+    let was_file = |difference: &&Difference| difference.old.is_some() && difference.old_pointer().is_none();
+    let replaced: HashSet<&Path> = differences.iter().filter(was_file).map(|difference| &*difference.path).collect();
     // Where the disk ignores case, a file that is only renamed to another case is found under its new name.
-    let is_renamed =
-        |name: &Path| {
-            replaced.iter().any(|old| old.as_os_str().eq_ignore_ascii_case(name))
-                && git.folder.join(name).parent().is_some_and(|folder| {
-                    files::entries(folder).is_ok_and(|names| !names.contains(&git.folder.join(name)))
-                })
-        };
+    let is_renamed = |name: &Path| {
+        let file = git.folder.join(name);
+        let is_not_listed = |folder: &Path| files::entries(folder).is_ok_and(|names| !names.contains(&file));
+        replaced.iter().any(|old| old.as_os_str().eq_ignore_ascii_case(name))
+            && file.parent().is_some_and(is_not_listed)
+    };
     let mut found = BTreeSet::new();
     for difference in differences.iter().filter(|difference| difference.new.is_some()) {
         let (name, own) = (&difference.path, git.folder.join(&difference.path));
         if let Some(parent) = files::blocking_parent(git.folder, name) {
-            found.extend((!replaced.contains(parent)).then(|| parent.to_owned()));
+            if !replaced.contains(parent) {
+                found.insert(parent.to_owned());
+            }
         } else if files::is_folder(&own) {
             // A submodule's folder stays as it is.
             if difference.new_pointer().is_none() {
@@ -77,8 +77,11 @@ pub fn in_the_way(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> {
 /// The tracked files that would be replaced on the way from `old` to `new`, and have changes that git does not show.
 pub fn hidden_edits(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> {
     let unwatched: HashSet<PathBuf> = git.unwatched(&git.index()?)?.into_iter().collect();
+    if unwatched.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut edited = Vec::new();
-    for name in if unwatched.is_empty() { Vec::new() } else { git.changed_files(old, new)? } {
+    for name in git.changed_files(old, new)? {
         if unwatched.contains(&name) && files::exists_in(git.folder, &name) && !git.is_as_stored(old, &name)? {
             edited.push(name);
         }
@@ -87,7 +90,7 @@ pub fn hidden_edits(git: Git<'_>, old: &str, new: &str) -> Result<Vec<PathBuf>> 
 }
 
 /// The hint for an error about `hidden_edits`.
-pub const RESTORE: &str = "move them away, and run `git restore --ignore-skip-worktree-bits` on them";
+pub const RESTORE_HINT: &str = "move them away, and run `git restore --ignore-skip-worktree-bits` on them";
 
 /// Takes the index and the files from `old` to `new`. git refuses if a file that differs between them has been edited.
 pub fn switch_files(git: Git<'_>, old: &str, new: &str) -> Result<()> {
@@ -95,8 +98,8 @@ pub fn switch_files(git: Git<'_>, old: &str, new: &str) -> Result<()> {
     git.call("read-tree -m -u").args([old, new]).uninterrupted().run()
 }
 
-/// Compare and swap. False if the ref is no longer at `old`.
-pub fn swap(git: Git<'_>, name: &str, old: &str, new: &str, why: &str) -> Result<bool> {
+/// Moves a ref from `old` to `new`, with `why` in its reflog. False if it is no longer at `old`.
+pub fn compare_and_swap(git: Git<'_>, name: &str, old: &str, new: &str, why: &str) -> Result<bool> {
     let call = git.call("--no-pager").args(git.identity()?).args(["update-ref", "-m", why, name, new, old]);
     match call.uninterrupted().run() {
         Err(_) if git.commit(name)?.as_deref() != Some(old) => Ok(false),
@@ -111,7 +114,7 @@ pub fn advance(git: Git<'_>, name: &str, old: &str, new: &str, why: &str) -> Res
         return Ok(false);
     }
     switch_files(git, old, new)?;
-    let moved = swap(git, name, old, new, why);
+    let moved = compare_and_swap(git, name, old, new, why);
     if !matches!(moved, Ok(true)) {
         switch_files(git, new, "HEAD").map_err(|error| {
             Error::failed(format!("the branch did not move, and its files could not be put back: {error}"))

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::git::Git;
+use super::git::{Git, fields, words_and_path};
 use super::history::Signing;
 use super::listing::{Change, Listing};
 use super::provided::Provided;
@@ -20,6 +20,7 @@ pub struct Head {
     pub commit: String,
 }
 
+/// How much of a worktree is read.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     Commits,
@@ -46,23 +47,23 @@ pub struct Content {
 }
 
 /// A temporary index. A copy of the worktree's own also knows the ignored files that were added by force.
-pub(super) struct ScratchIndex(
-    pub PathBuf,
-    #[expect(dead_code, reason = "it is removed when dropped")] tempfile::TempDir,
-);
+pub(super) struct ScratchIndex {
+    pub path: PathBuf,
+    _folder: tempfile::TempDir,
+}
 
 impl ScratchIndex {
     pub fn empty() -> Result<Self> {
         let folder = tempfile::tempdir().context(|| "make a temporary folder".into())?;
-        Ok(ScratchIndex(folder.path().join("index"), folder))
+        Ok(ScratchIndex { path: folder.path().join("index"), _folder: folder })
     }
 
     pub fn of(git: Git<'_>) -> Result<Self> {
-        let (scratch, own) = (Self::empty()?, git.own_file("index")?);
+        let (scratch, own) = (Self::empty()?, git.git_path("index")?);
         // The copy keeps the original's mtime, so that git still rereads a file that changed just as the index was
         // written.
         let written = own.metadata().and_then(|metadata| metadata.modified());
-        let copy = fs::copy(&own, &scratch.0).and_then(|_| File::open(&scratch.0)?.set_modified(written?));
+        let copy = fs::copy(&own, &scratch.path).and_then(|_| File::open(&scratch.path)?.set_modified(written?));
         copy.context(|| format!("copy {}", own.display())).map(|()| scratch)
     }
 }
@@ -79,16 +80,16 @@ impl Git<'_> {
     /// A commit of what is staged, without the files that conflict.
     pub(super) fn commit_index(self, head: Option<&str>) -> Result<String> {
         let scratch = ScratchIndex::of(self)?;
-        let git = self.with_index(&scratch.0);
+        let git = self.with_index(&scratch.path);
         let rows = git.call("ls-files --unmerged -z").bytes()?;
-        let name = |row: &[u8]| row.splitn(2, |&byte| byte == b'\t').nth(1).map(super::git::path);
-        let conflicts: Vec<PathBuf> = super::git::fields(&rows).filter_map(name).collect();
+        let conflicts: Vec<PathBuf> = fields(&rows).filter_map(words_and_path).map(|(_, path)| path).collect();
         git.remove_from_index(&conflicts.iter().collect::<Vec<_>>())?;
         git.new_commit(&git.call("write-tree").text()?, head.as_slice(), "What was staged", Signing::Never)
     }
 }
 
 impl Worktree {
+    /// The tip of the worktree's own branch, whatever it has checked out.
     fn own_head(&self) -> Result<Option<Head>> {
         self.common_dir()?;
         Ok(self.repository().branch_tip(&self.branch)?.map(|commit| Head { branch: Some(self.branch.clone()), commit }))
@@ -108,8 +109,9 @@ impl Worktree {
     /// reviewer does.
     pub(super) fn work_head(&self) -> Result<Option<Head>> {
         let head = self.head()?;
-        if let (Some(head), Some(git)) =
-            (head.as_ref().filter(|head| head.branch.as_ref() != Some(&self.branch)), self.git())
+        if let Some(head) = &head
+            && head.branch.as_ref() != Some(&self.branch)
+            && let Some(git) = self.git()
         {
             let steps: Vec<_> = git.reflog("HEAD")?.into_iter().filter(|(commit, _)| *commit == head.commit).collect();
             if !steps.is_empty() && steps.iter().all(|(_, step)| step.starts_with("checkout:")) {
@@ -137,7 +139,7 @@ impl Worktree {
             unresolved: Vec::new(),
             obstacle: None,
         };
-        let Some(git) = self.git().filter(|_| self.is_usable()) else { return Ok(Some(content)) };
+        let Some(git) = self.git_if_usable() else { return Ok(Some(content)) };
         let operation = git.operation()?;
         if let Some(name) = operation.filter(|name| *name != "merge") {
             content.obstacle =
@@ -145,7 +147,7 @@ impl Worktree {
         }
         if extent == Extent::WithUncommitted {
             if operation == Some("merge") {
-                let heads = fs::read_to_string(git.own_file("MERGE_HEAD")?).context(|| "read MERGE_HEAD".into())?;
+                let heads = fs::read_to_string(git.git_path("MERGE_HEAD")?).context(|| "read MERGE_HEAD".into())?;
                 content.merging = heads.lines().map(str::to_owned).collect();
             }
             self.add_uncommitted(git, &mut content)?;
@@ -157,6 +159,7 @@ impl Worktree {
         Ok(Some(content))
     }
 
+    /// An error that says what is wrong with this worktree.
     pub(super) fn refusal(&self, what: &str, hint: &str) -> Error {
         Error::failed(format!("the worktree {} {what}", self.path.display())).hint(hint)
     }
@@ -179,8 +182,10 @@ impl Worktree {
         }
         content.unresolved = self.unresolved(git, content, &changes)?;
         let repositories: Vec<PathBuf> = repositories.iter().map(|change| change.path.clone()).collect();
-        let is_setting_up = self.sidecar(Sidecar::SetupBegun).exists();
-        let of_setup: Vec<PathBuf> = changes.iter().filter(|_| is_setting_up).map(|it| it.path.clone()).collect();
+        let mut of_setup = Vec::new();
+        if self.sidecar(Sidecar::SetupBegun).exists() {
+            of_setup.extend(changes.iter().map(|change| change.path.clone()));
+        }
         for (names, what, hint) in [
             (&of_setup, "files that may be from a setup that has not ended", "commit them there, or move them away"),
             (&content.unresolved, "unresolved conflicts", "resolve them there, then run the command again"),
@@ -204,8 +209,16 @@ impl Worktree {
             return Ok(());
         }
 
+        let snapshot = self.write_snapshot(git, &changes, &left_out)?;
+        content.uncommitted = git.changed_files(&content.head.commit, &snapshot)?;
+        content.snapshot = Some(snapshot);
+        Ok(())
+    }
+
+    /// Writes the tree object that has HEAD's files with `changes`, and without `left_out` even if those are staged.
+    fn write_snapshot(&self, git: Git<'_>, changes: &[&Change], left_out: &[&Change]) -> Result<String> {
         let scratch = ScratchIndex::of(git)?;
-        let git = git.with_index(&scratch.0);
+        let git = git.with_index(&scratch.path);
         let staged: Vec<&PathBuf> =
             left_out.iter().filter(|change| change.is_staged()).map(|change| &change.path).collect();
         if !staged.is_empty() {
@@ -214,7 +227,7 @@ impl Worktree {
                 .run()?;
         }
         let is_gone = |change: &Change| {
-            change.unstaged == b'D' && !change.is_conflict() || !files::exists_in(&self.path, &change.path)
+            (change.unstaged == b'D' && !change.is_conflict()) || !files::exists_in(&self.path, &change.path)
         };
         let (gone, present): (Vec<&Change>, Vec<&Change>) =
             changes.iter().filter(|change| change.unstaged != b' ').partition(|change| is_gone(change));
@@ -223,10 +236,7 @@ impl Worktree {
         git.call("update-index --add --replace -z --stdin")
             .input(present.iter().map(|change| &change.path), 0)
             .run()?;
-        let snapshot = git.call("write-tree").text()?;
-        content.uncommitted = git.changed_files(&content.head.commit, &snapshot)?;
-        content.snapshot = Some(snapshot);
-        Ok(())
+        git.call("write-tree").text()
     }
 
     /// An error if the uncommitted changes are on top of somebody else's commits, which `target` lacks.
@@ -250,15 +260,14 @@ impl Worktree {
     fn unresolved(&self, git: Git<'_>, content: &Content, changes: &[&Change]) -> Result<Vec<PathBuf>> {
         let unmerged = changes.iter().filter(|change| change.is_conflict()).map(|change| change.path.clone());
         let [theirs] = &content.merging[..] else { return Ok(unmerged.collect()) };
-        let time = |file: &Path| file.metadata().and_then(|metadata| metadata.modified()).ok();
-        let begun = time(&git.own_file("MERGE_HEAD")?);
+        let begun = files::mtime_of(&git.git_path("MERGE_HEAD")?);
         let (mut names, mut untouched) = (git.merged_tree(&content.head.commit, theirs)?.conflicts, Vec::new());
         for change in changes.iter().filter(|change| change.is_conflict()) {
             let file = self.path.join(&change.path);
             // git puts markers only into a text that both sides changed.
             let had_markers =
                 change.staged == change.unstaged && fs::read(&file).is_ok_and(|bytes| !bytes.contains(&0));
-            if !had_markers && time(&file).is_some_and(|edited| Some(edited) <= begun) {
+            if !had_markers && files::mtime_of(&file).is_some_and(|edited| Some(edited) <= begun) {
                 untouched.push(change.path.clone());
             }
         }
@@ -272,7 +281,7 @@ impl Worktree {
     /// Moves HEAD to `commit` and leaves the files unchanged. Does nothing if HEAD has moved since `content` was read.
     /// Returns the ref under which a replaced staged version was saved.
     pub(super) fn reset_head_to(&self, content: &Content, commit: &str) -> Result<Option<String>> {
-        let Some(git) = self.git().filter(|_| self.is_usable()) else { return Ok(None) };
+        let Some(git) = self.git_if_usable() else { return Ok(None) };
         if git.commit("HEAD")?.as_ref() != Some(&content.head.commit) {
             return Ok(None);
         }
@@ -292,13 +301,13 @@ impl Worktree {
 impl Content {
     /// A commit with the whole content. If nothing is uncommitted, that is HEAD.
     pub(super) fn commit(&self, git: Git<'_>, message: &str, signing: Signing) -> Result<String> {
-        match self.snapshot.as_ref().filter(|_| !self.uncommitted.is_empty() || !self.merging.is_empty()) {
-            Some(snapshot) => {
+        match &self.snapshot {
+            Some(snapshot) if !self.uncommitted.is_empty() || !self.merging.is_empty() => {
                 let parents: Vec<&str> =
                     std::iter::once(&self.head.commit).chain(&self.merging).map(String::as_str).collect();
                 git.new_commit(snapshot, &parents, message, signing)
             }
-            None => Ok(self.head.commit.clone()),
+            _ => Ok(self.head.commit.clone()),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{Worktree, checkout, files, pattern};
 use crate::base::error::{Context, Result};
 use crate::base::os_text::StoredPath;
 
-/// The files to copy, by their path from the repository's top.
+/// The files to copy. Each path from the repository's top has the original's full path and its metadata.
 #[derive(Default)]
 pub struct Originals(BTreeMap<PathBuf, (PathBuf, Metadata)>);
 
@@ -37,7 +37,9 @@ impl Originals {
                 }
             }
         }
-        if let Some(top) = sources.first().filter(|_| !originals.is_empty()) {
+        if !originals.is_empty()
+            && let Some(top) = sources.first()
+        {
             let tracked: HashSet<PathBuf> =
                 worktree.repository().within(top).call("ls-files -z").paths()?.into_iter().collect();
             originals.retain(|name: &PathBuf, _| !tracked.contains(name));
@@ -76,19 +78,23 @@ impl Originals {
 
     pub fn copy_into(&self, worktree: &Worktree) -> Result<()> {
         let (due, mut provided) = (self.due_in(worktree), Provided::copies_of(worktree));
+        if due.is_empty() {
+            return Ok(());
+        }
         // Each file is copied and then renamed, so a running agent never reads a partial one.
         let temporary = worktree.path.with_extension("copying");
-        let copied =
-            due.iter().filter_map(|name| self.0.get_key_value(name)).try_for_each(|(name, (file, metadata))| {
-                let own = worktree.path.join(name);
-                let copied = copy(file, metadata, &temporary).and_then(|()| files::move_to(&temporary, &own));
-                let made = copied.and_then(|()| own.symlink_metadata());
-                let made = made.context(|| format!("copy {} into the worktree", name.display()))?;
-                provided.copies.insert(StoredPath(name.clone()), Stamp::with_digest(&own, &made));
-                Ok(())
-            });
+        let copied = due.iter().try_for_each(|name| {
+            let ((file, metadata), own) = (&self.0[name], worktree.path.join(name));
+            let made = copy(file, metadata, &temporary)
+                .and_then(|()| files::move_to(&temporary, &own))
+                .and_then(|()| own.symlink_metadata())
+                .context(|| format!("copy {} into the worktree", name.display()))?;
+            provided.copies.insert(StoredPath(name.clone()), Stamp::with_digest(&own, &made));
+            Ok(())
+        });
         let _ = fs::remove_file(&temporary);
-        if due.is_empty() { Ok(()) } else { copied.and(provided.save_copies()) }
+        // Those that were copied before a failure are recorded too.
+        copied.and(provided.save_copies())
     }
 }
 
@@ -109,5 +115,10 @@ impl Worktree {
         let branch = if is_bare { git.branch()? } else { None };
         let holder = branch.map(|branch| checkout::holder(git, &branch)).transpose()?.flatten();
         Ok(holder.into_iter().chain([self.repository.to_path_buf()]).collect())
+    }
+
+    /// The first of `sources`, which has the user's submodules.
+    pub(super) fn source(&self) -> Result<PathBuf> {
+        Ok(self.sources()?.swap_remove(0))
     }
 }

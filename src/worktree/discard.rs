@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::content::Extent;
 use super::history::Signing;
 use super::remove::Saved;
-use super::unique::{Branch, Unique};
+use super::unique::{OwnBranch, Unique};
 use super::{Worktree, files};
 use crate::base::error::{Error, Result};
 use crate::base::time::Time;
@@ -25,7 +25,8 @@ pub(super) const OPERATION_FILES: [&str; 8] = [
 ];
 
 impl Worktree {
-    /// The first saved ref has all of the worktree's work, if it had any. The caller runs the setup afterwards.
+    /// `folders` are those that processes run in. The first saved ref has all of the worktree's work, if it had any.
+    /// The caller runs the setup afterwards.
     pub fn discard(
         &mut self,
         dir: &TeamDir,
@@ -38,15 +39,19 @@ impl Worktree {
                 .hint("see to that first; nothing was changed"));
         }
         let base = self.base(settings)?;
-        let mut unique = Unique::survey(self, Branch::Goes)?;
-        if let Some(content) = self.head()?.map_or(Ok(None), |_| self.content(Extent::WithUncommitted))? {
+        let mut unique = Unique::survey(self, OwnBranch::Deleted)?;
+        if self.head()?.is_some()
+            && let Some(content) = self.content(Extent::WithUncommitted)?
+        {
             let git = self.repository();
             let work = content.commit(git, &format!("Discarded work of {}", self.name), Signing::Never)?;
             unique.leave_out_files_of(self, &work)?;
             if !self.is_merged(&work, None)? {
                 let mut commits = vec![work.clone()];
                 for commit in std::mem::take(&mut unique.commits) {
-                    commits.extend((!git.is_ancestor(&commit, &work)?).then_some(commit));
+                    if !git.is_ancestor(&commit, &work)? {
+                        commits.push(commit);
+                    }
                 }
                 unique.commits = commits;
             }
@@ -55,8 +60,7 @@ impl Worktree {
             return Ok(self.would_save(dir, &unique));
         }
         let is_usable = self.is_usable();
-        let kept: Vec<PathBuf> =
-            folders.iter().cloned().chain([self.path.to_path_buf()]).filter(|_| is_usable).collect();
+        let kept = if is_usable { [folders, &[self.path.to_path_buf()]].concat() } else { Vec::new() };
         let saved = self.clear(dir, &unique, &kept)?;
         (self.start, self.started_at) = (Some(base.clone()), Time::now());
         (self.landings, self.unfinished_commits) = (Vec::new(), Vec::new());
@@ -67,19 +71,18 @@ impl Worktree {
     }
 
     fn restart_in_place(&mut self, base: &str, settings: &Worktrees) -> Result<()> {
-        if let Some((git, entry)) = self.git().zip(self.git_dir.as_ref()) {
-            ["index", "modules"]
-                .iter()
-                .chain(&OPERATION_FILES)
-                .try_for_each(|name| files::remove_all(&entry.join(name)))?;
+        if let (Some(git), Some(entry)) = (self.git(), &self.git_dir) {
+            for name in ["index", "modules"].iter().chain(&OPERATION_FILES) {
+                files::remove_all(&entry.join(name))?;
+            }
             git.call("checkout --quiet --force --no-track -B").args([&self.branch, base]).run()?;
         }
-        self.finish(settings)
+        self.complete(settings)
     }
 
     fn restart(&mut self, dir: &TeamDir, base: &str, settings: &Worktrees) -> Result<()> {
         self.unregister()?;
-        self.repository().call("update-ref").args([&format!("refs/heads/{}", self.branch), base]).run()?;
+        self.set_branch(&self.branch, base)?;
         self.make(dir, settings)
     }
 }

@@ -1,8 +1,11 @@
 //! The files in a folder, apart from git. No link is ever followed.
 
+use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use walkdir::WalkDir;
 
@@ -20,6 +23,28 @@ pub fn exists_in(top: &Path, name: &Path) -> bool {
 
 pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+}
+
+/// Seconds and nanoseconds since 1970.
+pub type FileTime = (i64, i64);
+
+/// When the file's content was last written.
+pub fn mtime(metadata: &Metadata) -> FileTime {
+    (metadata.mtime(), metadata.mtime_nsec())
+}
+
+/// When the file was last changed in any way. Unlike the mtime, no program can set it.
+pub fn ctime(metadata: &Metadata) -> FileTime {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+pub fn mtime_of(file: &Path) -> Option<FileTime> {
+    file.metadata().ok().as_ref().map(mtime)
+}
+
+/// The folders that a relative path leads through, the deepest first.
+pub fn parents(name: &Path) -> impl Iterator<Item = &Path> {
+    name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty())
 }
 
 /// The sorted paths in a folder. A missing folder counts as empty.
@@ -45,6 +70,11 @@ pub fn walk(top: &Path, start: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
         }
     }
     Ok(found)
+}
+
+/// Everything but folders under `top`. Empty unless `top` is a folder.
+pub fn walk_all(top: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
+    if is_folder(top) { walk(top, Path::new("")) } else { Ok(Vec::new()) }
 }
 
 /// Whether `whole` is a link to the same place as `part`, or a file that starts with all its bytes.
@@ -76,8 +106,7 @@ pub fn is_same(one: &Path, other: &Path) -> bool {
 
 /// The first folder on the way from `top` to `name` that is a file or a link instead.
 pub fn blocking_parent<'a>(top: &Path, name: &'a Path) -> Option<&'a Path> {
-    let parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
-    parents.filter(|parent| top.join(parent).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir())).last()
+    parents(name).filter(|parent| top.join(parent).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir())).last()
 }
 
 pub fn move_to(from: &Path, to: &Path) -> io::Result<()> {
@@ -96,30 +125,36 @@ pub fn remove_all(path: &Path) -> Result<()> {
 
 /// Some tools, such as Go's, leave read-only folders, from which nothing can be removed.
 pub fn make_writable(top: &Path) {
-    folders(top).for_each(|folder| allow_writing(&folder));
+    for folder in folders(top) {
+        allow_writing(&folder);
+    }
 }
 
 fn allow_writing(folder: &Path) {
-    use std::os::unix::fs::PermissionsExt;
     if let Some(mode) = folder.metadata().ok().map(|own| own.permissions().mode()).filter(|mode| mode & 0o200 == 0) {
         let _ = fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o700));
     }
 }
 
 pub fn make_parent_writable(file: &Path) {
-    file.parent().into_iter().for_each(allow_writing);
+    if let Some(folder) = file.parent() {
+        allow_writing(folder);
+    }
 }
 
 /// Removes the folders on the way from `top` to `name` that its removal has left empty, but not the outermost, which a
 /// setup may have made.
 pub fn remove_empty_parents(top: &Path, name: &Path) {
-    let mut parents = name.ancestors().skip(1).filter(|parent| parent.components().count() > 1);
-    let _ = parents.try_for_each(|parent| fs::remove_dir(top.join(parent)));
+    for parent in parents(name) {
+        if parent.components().count() == 1 || fs::remove_dir(top.join(parent)).is_err() {
+            break;
+        }
+    }
 }
 
-/// Removes a lock file that is older than any step of git's takes.
+/// Removes a lock file of git's that is too old to belong to a command that still runs.
 pub fn remove_if_stale(lock: &Path) {
-    const STALE: std::time::Duration = std::time::Duration::from_secs(3);
+    const STALE: Duration = Duration::from_secs(3);
     if lock.metadata().and_then(|own| own.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > STALE)) {
         let _ = fs::remove_file(lock);
     }
@@ -128,7 +163,7 @@ pub fn remove_if_stale(lock: &Path) {
 /// The folders that their programs have marked with a CACHEDIR.TAG, such as cargo's `target`.
 pub struct Caches<'a> {
     top: &'a Path,
-    known: std::collections::HashMap<PathBuf, bool>,
+    known: HashMap<PathBuf, bool>,
 }
 
 impl<'a> Caches<'a> {
@@ -136,8 +171,9 @@ impl<'a> Caches<'a> {
         Caches { top, known: Default::default() }
     }
 
-    pub fn have(&mut self, name: &Path) -> bool {
-        name.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()).any(|folder| {
+    /// Whether the file is in one of them.
+    pub fn contains(&mut self, name: &Path) -> bool {
+        parents(name).any(|folder| {
             *self.known.entry(folder.to_owned()).or_insert_with(|| {
                 // uv marks a virtual environment too, though what is installed there changes how the code behaves.
                 let has = |name: &str| self.top.join(folder).join(name).is_file();
@@ -162,5 +198,5 @@ pub fn resolved(path: &Path) -> PathBuf {
 /// Writes one of git's files that hold a path, after `prefix`.
 pub fn write_link(file: &Path, prefix: &str, to: &Path) -> Result<()> {
     let line = [prefix.as_bytes(), to.as_os_str().as_encoded_bytes(), b"\n"].concat();
-    std::fs::write(file, line).context(|| format!("write {}", file.display()))
+    fs::write(file, line).context(|| format!("write {}", file.display()))
 }

@@ -20,6 +20,7 @@ pub fn repositories(team: &Team) -> Vec<PathBuf> {
     let home = std::env::home_dir().unwrap_or_default();
     let specs =
         team.agents.values().map(|agent| &agent.spec).filter(|spec| spec.worktree.is_some() && spec.host.is_none());
+    // One spec for each folder, since finding a repository reads files.
     let folders: BTreeMap<&str, _> = specs.map(|spec| (spec.cwd.as_str(), spec)).collect();
     let tops: BTreeSet<PathBuf> = folders.values().filter_map(|spec| Some(origin(team, spec, &home)?.0)).collect();
     tops.into_iter().collect()
@@ -39,7 +40,9 @@ pub fn all(dir: &TeamDir, repositories: &[PathBuf]) -> Result<Vec<Worktree>> {
         files::entries(&dir.worktrees())?.iter().filter(names_a_worktree).filter_map(stem).collect();
     let mut worktrees: BTreeMap<String, Worktree> = BTreeMap::new();
     for name in &names {
-        worktrees.extend(Worktree::read(&dir.worktrees().join(name))?.map(|worktree| (name.clone(), worktree)));
+        if let Some(worktree) = Worktree::read(&dir.worktrees().join(name))? {
+            worktrees.insert(name.clone(), worktree);
+        }
     }
     for repository in repositories {
         let git = Git::at(repository);
@@ -48,10 +51,10 @@ pub fn all(dir: &TeamDir, repositories: &[PathBuf]) -> Result<Vec<Worktree>> {
             let Some(name) = name.filter(|name| is_name(name) && !worktrees.contains_key(name)) else { continue };
             let worktree = Worktree::new(dir, &name, repository, branch);
             // The branch may belong to a team of the same name in another state folder.
-            let holder = checkout::holder(git, &worktree.branch)?.filter(|holder| holder.exists());
-            if !holder
-                .is_some_and(|holder| enclosing_team(&holder).is_some() && holder != files::resolved(&worktree.path))
-            {
+            let is_foreign = checkout::holder(git, &worktree.branch)?.is_some_and(|holder| {
+                holder.exists() && enclosing_team(&holder).is_some() && holder != files::resolved(&worktree.path)
+            });
+            if !is_foreign {
                 worktrees.insert(name, worktree);
             }
         }
@@ -73,12 +76,20 @@ pub(super) fn follow_move(worktree: Worktree, repositories: &[PathBuf]) -> Workt
     let linked = common_dir(&worktree.path).and_then(|common| repository_of(common.parent()?));
     let here = std::env::current_dir().ok().and_then(|here| repository_of(&here));
     let others = linked.into_iter().chain(here).map(|(top, _)| top).filter(|top| enclosing_team(top).is_none());
-    let moved = |top: &PathBuf| Worktree { repository: StoredPath(top.clone()), ..worktree.clone() }.with_entry_found();
-    let by_entry =
-        repositories.iter().cloned().chain(others).map(|top| moved(&top)).find(|worktree| worktree.git_dir.is_some());
+    let moved =
+        |top: &PathBuf| Worktree { repository: StoredPath(top.clone()), ..worktree.clone() }.with_git_dir_found();
+    let mut candidates = repositories.iter().cloned().chain(others).map(|top| moved(&top));
+    if let Some(with_entry) = candidates.find(|worktree| worktree.git_dir.is_some()) {
+        return with_entry;
+    }
+    // If the recorded repository is gone, one that has the worktree's branch will do.
     let has_branch = |top: &&PathBuf| Git::at(top).branch_tip(&worktree.branch).is_ok_and(|tip| tip.is_some());
-    let by_branch = || repositories.iter().filter(|_| worktree.common_dir().is_err()).find(has_branch).map(moved);
-    by_entry.or_else(by_branch).unwrap_or(worktree)
+    if worktree.common_dir().is_err()
+        && let Some(top) = repositories.iter().find(has_branch)
+    {
+        return moved(top);
+    }
+    worktree
 }
 
 /// Whether the team's `worktrees` folder holds any folder, even one that ensemble did not make.
@@ -148,7 +159,9 @@ impl Worktree {
         if !self.needs_repair()? {
             return Ok(());
         }
-        if let Some(entry) = self.git_dir.as_ref().filter(|_| self.path.join(".git").is_file()) {
+        if let Some(entry) = &self.git_dir
+            && self.path.join(".git").is_file()
+        {
             let own = files::resolved(&self.path).join(".git");
             submodules::relink(self.repository().within(&self.path).with_git_dir(entry), entry)?;
             if read_link(&entry.join("gitdir"), "").as_ref() != Some(&own) {

@@ -11,12 +11,13 @@ use crate::base::text::list_paths;
 use crate::model::backlog::{Branches, trailer};
 
 impl Repository {
+    /// Creates the target's branch at `target.tip`, unless it exists.
     pub fn create_target(&self, target: &Target) -> Result<()> {
         let (git, name) = (self.git(), format!("refs/heads/{}", target.branch));
         if git.commit(&name)?.is_some() {
             return Ok(());
         }
-        // That is of an earlier branch with this name.
+        // An earlier branch with this name may have left its record of the base.
         git.call("update-ref -d").arg(taken_ref(&target.branch)).run()?;
         git.call("update-ref").args([&name, &target.tip, ""]).run()
     }
@@ -33,8 +34,8 @@ impl Repository {
         Ok(())
     }
 
-    /// What the target moves to as it takes in the base's commit. Only the default target, with no task in work,
-    /// `may_restart` from there.
+    /// The commit that the target moves to as it takes in the base's tip. With `may_restart`, the target's history may
+    /// be replaced by one that starts from that tip. That is safe only for the default target, with no task in work.
     pub fn with_base(&self, target: &Target, base: &Target, may_restart: bool) -> Result<Candidate> {
         let git = self.git();
         let commit = match git.commit(&taken_ref(&target.branch))? {
@@ -52,18 +53,21 @@ impl Repository {
             _ if git.is_ancestor(&base.tip, &target.tip)? => target.tip.clone(),
             _ => self.merged(target, base, may_restart)?,
         };
-        Ok(Candidate { content: git.tree_of(&commit)?, commit, files: Vec::new() })
+        Ok(Candidate::of_commit(commit))
     }
 
+    /// A merge of the base into the target. With `may_restart`, just the base's tip if that has all the target's work.
     fn merged(&self, target: &Target, base: &Target, may_restart: bool) -> Result<String> {
         let git = self.git();
         let own = git.tasks_between(Some(&base.tip), &target.tip)?;
         let theirs: HashMap<String, String> = git.tasks_between(Some(&target.tip), &base.tip)?.into_iter().collect();
-        let taken: Vec<_> = own.iter().rev().map_while(|(id, commit)| Some((commit, theirs.get(id)?))).collect();
+        // The target's oldest tasks, for as long as the base has them too, each with its commit on both branches.
+        let shared: Vec<_> = own.iter().rev().map_while(|(id, commit)| Some((commit, theirs.get(id)?))).collect();
         let (content, mut other) = (git.tree_of(&base.tip)?, base.tip.clone());
-        // Without the commits that the base has squashed as a parent, their changes would be merged twice. A commit
-        // that was only picked lacks those before it, which that parent would take out of the target.
-        if let Some((commit, squash)) = taken.last()
+        // If the base has squashed those tasks, their last commit becomes a parent of the base's side, so that their
+        // changes are not merged twice. That is skipped if the base has only cherry-picked some of them, since the
+        // merge would then take the others out of the target.
+        if let Some((commit, squash)) = shared.last()
             && let merged = git.merged_tree(squash, commit)?
             && merged.conflicts.is_empty()
             && merged.id == git.tree_of(squash)?
@@ -75,7 +79,7 @@ impl Repository {
             let (files, [base, target]) = (list_paths(&merged.conflicts), [base, target].map(|it| &it.branch));
             return Err(Error::failed(format!("{base} conflicts with {target} in {files}"))
                 .hint(format!("tasks go on without its new commits until you merge {target} into it")));
-        } else if may_restart && taken.len() == own.len() && merged.id == content {
+        } else if may_restart && shared.len() == own.len() && merged.id == content {
             return Ok(base.tip.clone());
         }
         let message = format!("Merge branch '{}' into {}", base.branch, target.branch);
@@ -94,7 +98,7 @@ impl Repository {
             git.tasks_between(Some(&target.tip), &base.tip)?.into_iter().map(|(id, _)| id).collect();
         let mut tip = base.tip.clone();
         for commit in ahead(&[&base.tip])? {
-            let message = git.call("rev-list -1 --no-commit-header --format=%B").arg(&commit).text()?;
+            let message = git.message_of(&commit)?;
             let ids: Vec<&str> = trailer::ids(&message).collect();
             let stays = if ids.is_empty() { own.contains(&commit) } else { ids.iter().any(|id| !theirs.contains(*id)) };
             if !stays {

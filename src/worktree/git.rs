@@ -32,7 +32,8 @@ pub struct Git<'a> {
 pub struct Call {
     command: Command,
     input: Vec<u8>,
-    what: String,
+    /// The start of an error's message.
+    context: String,
 }
 
 impl<'a> Git<'a> {
@@ -54,7 +55,7 @@ impl<'a> Git<'a> {
         Git { git_dir: Some(git_dir), ..self }
     }
 
-    /// git's folder for it, if that is known without asking git.
+    /// The repository's `.git` folder, if that is known without asking git.
     pub fn known_git_dir(self) -> Option<PathBuf> {
         self.git_dir.map(Path::to_owned).or_else(|| self.folder.join(".git").exists().then(|| git_dir(self.folder)))
     }
@@ -79,7 +80,7 @@ impl<'a> Git<'a> {
         command.envs(self.index.map(|index| ("GIT_INDEX_FILE", index))).env("LC_ALL", "C");
         command.arg("--no-optional-locks").args(OVERRIDDEN_SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command.arg("-C").arg(self.folder).args(words.split(' '));
-        Call { command, input: Vec::new(), what: format!("git failed in {}", self.folder.display()) }
+        Call { command, input: Vec::new(), context: format!("git failed in {}", self.folder.display()) }
     }
 }
 
@@ -120,7 +121,11 @@ impl Call {
 
     pub fn failure(&self, output: &Output) -> Error {
         let stderr = one_line(last_lines(String::from_utf8_lossy(&output.stderr).trim(), 6), 600);
-        Error::failed(format!("{}: {}", self.what, if stderr.is_empty() { output.status.to_string() } else { stderr }))
+        Error::failed(format!(
+            "{}: {}",
+            self.context,
+            if stderr.is_empty() { output.status.to_string() } else { stderr }
+        ))
     }
 
     pub fn bytes(mut self) -> Result<Vec<u8>> {
@@ -160,11 +165,11 @@ impl Call {
 
     /// The output of a query, or `None` if it says "no" by exit status 1. A damaged ref also gives status 1, but with
     /// an error message.
-    pub fn answer(self) -> Result<Option<String>> {
-        Ok(self.answer_bytes()?.map(|bytes| text(&bytes)))
+    pub fn optional_text(self) -> Result<Option<String>> {
+        Ok(self.optional_bytes()?.map(|bytes| text(&bytes)))
     }
 
-    pub fn answer_bytes(mut self) -> Result<Option<Vec<u8>>> {
+    pub fn optional_bytes(mut self) -> Result<Option<Vec<u8>>> {
         let output = self.output()?;
         let has_error = String::from_utf8_lossy(&output.stderr)
             .lines()
@@ -181,10 +186,17 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
 }
 
+/// The parts of an output that `-z` has separated by NULs.
 pub fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|&byte| byte == 0).filter(|field| !field.is_empty())
 }
 
 pub fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
+}
+
+/// Splits a row of `ls-files --stage` or `ls-tree` into the words before its tab, and the path after it.
+pub fn words_and_path(row: &[u8]) -> Option<(Vec<&str>, PathBuf)> {
+    let tab = row.iter().position(|&byte| byte == b'\t')?;
+    Some((str::from_utf8(&row[..tab]).ok()?.split(' ').collect(), path(&row[tab + 1..])))
 }

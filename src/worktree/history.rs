@@ -10,6 +10,7 @@ use crate::model::backlog::trailer;
 
 /// How many commits are searched for a squash. If it is missed, the only effect is that the worktree is kept.
 const MAX_SQUASH_CANDIDATES: usize = 50;
+/// The mode of a submodule's pointer.
 pub const GITLINK: &str = "160000";
 
 /// What a merge would give. With conflicts, its files have git's markers.
@@ -18,11 +19,16 @@ pub struct MergedTree {
     pub conflicts: Vec<PathBuf>,
 }
 
-/// One path that differs between two tree objects. Each side has a mode and an id.
+/// One path that differs between two tree objects. A side is `None` if it has no such path.
 pub struct Difference {
     pub path: PathBuf,
-    pub old: Option<(String, String)>,
-    pub new: Option<(String, String)>,
+    pub old: Option<TreeEntry>,
+    pub new: Option<TreeEntry>,
+}
+
+pub struct TreeEntry {
+    pub mode: String,
+    pub id: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,8 +50,8 @@ impl Difference {
     }
 }
 
-fn pointer(side: &Option<(String, String)>) -> Option<&str> {
-    side.as_ref().filter(|(mode, _)| mode == GITLINK).map(|(_, id)| id.as_str())
+fn pointer(side: &Option<TreeEntry>) -> Option<&str> {
+    side.as_ref().filter(|entry| entry.mode == GITLINK).map(|entry| entry.id.as_str())
 }
 
 /// Reads the output of a diff with `--raw -z --no-renames`.
@@ -56,7 +62,9 @@ fn parse_differences(bytes: &[u8]) -> Vec<Difference> {
         if let [old_mode, new_mode, old, new, _] =
             header.trim_start_matches(['\n', ':']).split(' ').collect::<Vec<_>>()[..]
         {
-            let side = |mode: &str, id: &str| (mode != "000000").then(|| (mode.to_owned(), id.to_owned()));
+            let side = |mode: &str, id: &str| {
+                (mode != "000000").then(|| TreeEntry { mode: mode.to_owned(), id: id.to_owned() })
+            };
             differences.push(Difference { path: path(name), old: side(old_mode, old), new: side(new_mode, new) });
         }
     }
@@ -64,13 +72,14 @@ fn parse_differences(bytes: &[u8]) -> Vec<Difference> {
 }
 
 impl Git<'_> {
+    /// The id of the commit that `revision` names. `None` if there is no such name.
     pub fn commit(self, revision: &str) -> Result<Option<String>> {
         let verify = || self.call("rev-parse --quiet --verify --end-of-options");
-        if let Ok(Some(id)) = verify().arg(format!("{revision}^{{commit}}")).answer() {
+        if let Ok(Some(id)) = verify().arg(format!("{revision}^{{commit}}")).optional_text() {
             return Ok(Some(id));
         }
         // That cannot tell a name that is missing from one whose commit is.
-        let id = verify().arg(revision).answer()?;
+        let id = verify().arg(revision).optional_text()?;
         // A worktree that git has only begun to make has a HEAD of zeros.
         let id = id.filter(|id| id.bytes().any(|digit| digit != b'0'));
         id.map(|id| self.call("rev-parse --verify").arg(format!("{id}^{{commit}}")).text()).transpose()
@@ -88,7 +97,16 @@ impl Git<'_> {
         self.call("rev-parse --verify").arg(format!("{commit}^{{tree}}")).text()
     }
 
-    /// `None` if HEAD is detached.
+    pub fn message_of(self, commit: &str) -> Result<String> {
+        self.call("rev-list -1 --no-commit-header --format=%B").arg(commit).text()
+    }
+
+    /// False in a bare repository, and inside a `.git` folder.
+    pub fn is_work_tree(self) -> Result<bool> {
+        Ok(self.call("rev-parse --is-inside-work-tree").text()? == "true")
+    }
+
+    /// The branch that is checked out. `None` if HEAD is detached.
     pub fn branch(self) -> Result<Option<String>> {
         // A landing asks this often. A repository with a reftable has `.invalid` in the file.
         let head = self.known_git_dir().and_then(|folder| std::fs::read_to_string(folder.join("HEAD")).ok());
@@ -106,21 +124,26 @@ impl Git<'_> {
     }
 
     pub fn setting(self, key: &str) -> Result<Option<String>> {
-        self.call("config --get").arg(key).answer()
+        self.call("config --get").arg(key).optional_text()
+    }
+
+    /// Whether a boolean setting is on.
+    pub fn is_enabled(self, key: &str) -> Result<bool> {
+        Ok(self.call("config --bool").arg(key).optional_text()?.as_deref() == Some("true"))
     }
 
     /// A setting whose value is a path, which need not be UTF-8.
     pub fn path_setting(self, key: &str) -> Result<Option<PathBuf>> {
-        let value = self.call("config -z --get").arg(key).answer_bytes()?;
+        let value = self.call("config -z --get").arg(key).optional_bytes()?;
         Ok(value.and_then(|value| fields(&value).next().map(path)))
     }
 
     pub fn is_ancestor(self, earlier: &str, later: &str) -> Result<bool> {
-        Ok(earlier == later || self.call("merge-base --is-ancestor").args([earlier, later]).answer()?.is_some())
+        Ok(earlier == later || self.call("merge-base --is-ancestor").args([earlier, later]).optional_text()?.is_some())
     }
 
     pub fn fork_point(self, one: &str, other: &str) -> Result<Option<String>> {
-        self.call("merge-base").args([one, other]).answer()
+        self.call("merge-base").args([one, other]).optional_text()
     }
 
     pub fn differences(self, old: &str, new: &str) -> Result<Vec<Difference>> {
@@ -171,6 +194,7 @@ impl Git<'_> {
         Ok(self.differences(old, new)?.into_iter().map(|difference| difference.path).collect())
     }
 
+    /// Merges two commits without touching any index or file.
     pub fn merged_tree(self, ours: &str, theirs: &str) -> Result<MergedTree> {
         let mut call = self.call("merge-tree --write-tree --name-only --no-messages -z").args([ours, theirs]);
         let output = call.output()?;
@@ -191,18 +215,21 @@ impl Git<'_> {
 
     /// The options that make ensemble the author. Empty if git has a user configured.
     pub fn identity(self) -> Result<&'static [&'static str]> {
-        // A landing makes several commits, and a user that is configured stays so.
+        // The repositories that are known to have a user. A landing makes several commits, and git is asked once.
         static WITH_USER: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
         let known = || WITH_USER.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_known = known().contains(self.folder);
-        let has_user = is_known || self.call("var GIT_COMMITTER_IDENT").output()?.status.success();
-        known().extend(has_user.then(|| self.folder.to_owned()));
-        Ok(if has_user { &[] } else { &["-c", "user.name=ensemble", "-c", "user.email=ensemble@localhost"] })
+        if known().contains(self.folder) {
+            return Ok(&[]);
+        }
+        if self.call("var GIT_COMMITTER_IDENT").output()?.status.success() {
+            known().insert(self.folder.to_owned());
+            return Ok(&[]);
+        }
+        Ok(&["-c", "user.name=ensemble", "-c", "user.email=ensemble@localhost"])
     }
 
     pub fn new_commit(self, tree_id: &str, parents: &[&str], message: &str, signing: Signing) -> Result<String> {
-        let signs = signing == Signing::AsConfigured
-            && self.call("config --bool commit.gpgSign").answer()?.is_some_and(|value| value == "true");
+        let signs = signing == Signing::AsConfigured && self.is_enabled("commit.gpgSign")?;
         let call =
             self.call("--no-pager").args(self.identity()?).args(["commit-tree", tree_id]).args(signs.then_some("-S"));
         let made = call.args(parents.iter().flat_map(|parent| ["-p", parent])).input([message], b'\n').text();

@@ -1,7 +1,7 @@
 //! Lands a worktree's work on a branch. Every commit is first made as a loose object, which no branch, index or file
 //! knows of. The target then moves to it in one step, if it is still where it was.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::history::Signing;
@@ -32,16 +32,26 @@ pub struct Candidate {
     pub files: Vec<PathBuf>,
 }
 
+impl Candidate {
+    /// For the queue, which needs neither the tree's id nor the files.
+    pub fn of_commit(commit: String) -> Candidate {
+        Candidate { commit, content: String::new(), files: Vec::new() }
+    }
+}
+
 impl Worktree {
     /// The branch to land on: `into`, else the one that the checkout is on.
     pub fn target(&self, into: Option<&str>) -> Result<Target> {
         self.common_dir()?;
         let (git, repository) = (self.repository(), self.repository.display());
-        let branch = into.map_or_else(|| git.branch(), |into| Ok(Some(into.to_owned())))?.ok_or_else(|| {
-            Error::failed(format!("{repository} is on no branch"))
-                .hint("check out the one to merge into, or pass --into")
-        })?;
-        let is_name = git.call("check-ref-format").arg(format!("refs/heads/{branch}")).answer()?.is_some();
+        let branch = match into {
+            Some(into) => into.to_owned(),
+            None => git.branch()?.ok_or_else(|| {
+                Error::failed(format!("{repository} is on no branch"))
+                    .hint("check out the one to merge into, or pass --into")
+            })?,
+        };
+        let is_name = git.call("check-ref-format").arg(format!("refs/heads/{branch}")).optional_text()?.is_some();
         let tip = if is_name { git.branch_tip(&branch)? } else { None }.ok_or_else(|| {
             let branch = one_line(&branch, 200);
             Error::usage(format!("{repository} has no branch {branch}")).hint(format!("`git branch {branch}` makes it"))
@@ -65,6 +75,7 @@ impl Worktree {
         Ok(target.to_owned())
     }
 
+    /// Makes the commit that the target would move to, and changes no ref or file.
     pub fn try_landing(&self, work: &Work, target: &Target, strategy: Strategy, signing: Signing) -> Result<Trial> {
         let git = self.repository();
         let effective_target = self.with_squashes(&target.tip)?;
@@ -81,15 +92,19 @@ impl Worktree {
             Strategy::Merge if has_message && git.is_ancestor(&target.tip, &work.commit)? => work.commit.clone(),
             Strategy::Merge => {
                 let default_message = format!("Merge branch '{}'", work.branch);
-                let message = text.map_or(default_message.clone(), |text| {
-                    if work.message.is_required { text.into() } else { format!("{text}\n\n{default_message}") }
-                });
+                let message = match text {
+                    Some(text) if work.message.is_required => text.to_owned(),
+                    Some(text) => format!("{text}\n\n{default_message}"),
+                    None => default_message,
+                };
                 git.new_commit(&merged.id, &[&target.tip, &work.commit], &message, signing)?
             }
             Strategy::Squash => {
                 let tasks = git.missing_tasks(&target.tip, &work.commit)?;
-                let mut message =
-                    text.map_or_else(|| git.subjects(&effective_target, &work.commit), |text| Ok(text.to_owned()))?;
+                let mut message = match text {
+                    Some(text) => text.to_owned(),
+                    None => git.subjects(&effective_target, &work.commit)?,
+                };
                 if !tasks.is_empty() {
                     message = trailer::with_trailers(&message, tasks.iter().map(String::as_str));
                 }
@@ -126,7 +141,9 @@ impl Worktree {
             return Err(Error::failed(format!("{} is being rebased", target.branch)).hint("finish or abort that first"));
         }
         let holder = self.holder_of(target)?;
-        if let Some(folder) = holder.as_ref().filter(|_| candidate.commit != target.tip) {
+        if let Some(folder) = &holder
+            && candidate.commit != target.tip
+        {
             let (git, place) = (git.within(folder), folder.display());
             let refusal = |what: String, hint: &str| {
                 Err(Error::failed(format!("{place} {what}")).hint(format!("{hint}; nothing was changed")))
@@ -149,13 +166,13 @@ impl Worktree {
                     "has changes that git does not show, which the merge would replace: {}",
                     list_paths(&hidden)
                 );
-                return refusal(what, checkout::RESTORE);
+                return refusal(what, checkout::RESTORE_HINT);
             }
         }
         if !git.differences(&target.tip, &candidate.commit)?.iter().any(|moved| moved.new_pointer().is_some()) {
             return Ok(Vec::new());
         }
-        let source = holder.map_or_else(|| self.sources().map(|sources| sources[0].clone()), Ok)?;
+        let source = holder.map_or_else(|| self.source(), Ok)?;
         submodules::transfers(git.within(&source), &self.path, &target.tip, &candidate.commit)
     }
 
@@ -163,8 +180,8 @@ impl Worktree {
         Ok(checkout::holder(self.repository(), &target.branch)?.filter(|folder| folder.exists()))
     }
 
-    /// Repairs the checkout after a landing was killed. If it had updated the files but not yet the branch, its changes
-    /// were left staged.
+    /// Repairs the checkout after a landing that was killed between updating the files and moving the branch, which
+    /// leaves its changes staged.
     pub fn undo_interrupted_landing(&self, target: &Target) -> Result<()> {
         let is_interrupted = |landing: &&Landing| {
             landing.into == target.branch && landing.before == target.tip && landing.after != target.tip
@@ -172,13 +189,16 @@ impl Worktree {
         let Some(Landing { before, after, .. }) = self.landings.last().filter(is_interrupted) else { return Ok(()) };
         let Some(folder) = self.holder_of(target)? else { return Ok(()) };
         let git = self.repository().within(&folder);
-        if git.has_commit(after)? && git.call("diff-index --cached --quiet").args([after, "--"]).answer()?.is_some() {
+        if git.has_commit(after)?
+            && git.call("diff-index --cached --quiet").args([after, "--"]).optional_text()?.is_some()
+        {
             checkout::switch_files(git, after, before)?;
         }
         Ok(())
     }
 
-    /// Moves the target, for the commit `work` of `branch`. `None` if it had moved meanwhile, else the submodules that were left at their old commits.
+    /// Moves the target to the candidate that was made from the commit `work` of `branch`. Returns `None` if the target
+    /// had moved meanwhile, else the submodules that were left at their old commits.
     pub fn land(
         &mut self,
         work: &str,
@@ -206,7 +226,7 @@ impl Worktree {
         let git = self.repository().within(holder.as_deref().unwrap_or(&self.repository));
         let has_moved = match holder {
             Some(_) => checkout::advance(git, &name, before, after, &why)?,
-            None => checkout::swap(git, &name, before, after, &why)?,
+            None => checkout::compare_and_swap(git, &name, before, after, &why)?,
         };
         if !has_moved {
             return Ok(None);
@@ -214,7 +234,7 @@ impl Worktree {
         transfers.iter().for_each(Transfer::fetch_tags);
         let Some(folder) = &holder else { return Ok(Some(Vec::new())) };
         // These steps mirror `git merge`. The work has already landed, so their failures are ignored.
-        let left = submodules::follow(git, Path::new(folder), before, after).unwrap_or_default();
+        let left = submodules::follow(git, folder, before, after).unwrap_or_default();
         let _ = git.call("update-ref ORIG_HEAD").arg(before).output();
         let _ = git.call("hook run --ignore-missing post-merge -- 0").output();
         Ok(Some(left))
@@ -250,7 +270,7 @@ impl Worktree {
             {
                 Some(own)
             }
-            _ => git.call("var GIT_PAGER").answer()?,
+            _ => git.call("var GIT_PAGER").optional_text()?,
         };
         Ok(pager.filter(|pager| !pager.is_empty() && pager != "cat"))
     }

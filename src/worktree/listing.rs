@@ -6,13 +6,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files;
-use super::git::{Git, fields, path};
+use super::git::{Git, fields, path, words_and_path};
 use super::history::GITLINK;
 use crate::base::error::Result;
 use crate::base::placeholders::is_placeholder;
 
 /// One line of `git status`.
-#[derive(Clone)]
 pub struct Change {
     pub path: PathBuf,
     /// The status codes for the index and for the working folder.
@@ -66,7 +65,7 @@ impl Change {
 }
 
 impl Git<'_> {
-    /// The placeholders of a sandbox are nobody's work, and are left out.
+    /// The lines of `git status`, without the placeholder files that an agent's sandbox makes.
     pub fn status(self) -> Result<Vec<Change>> {
         let rows =
             self.call("status --porcelain -z --no-renames --untracked-files=all --ignore-submodules=dirty").bytes()?;
@@ -80,14 +79,16 @@ impl Git<'_> {
 
     pub fn index(self) -> Result<Vec<IndexEntry>> {
         let entry = |row: &[u8]| {
-            let tab = row.iter().position(|&byte| byte == b'\t')?;
-            let [tag, mode, id, _] = std::str::from_utf8(&row[..tab]).ok()?.split(' ').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let is_masked = !["H", "M"].contains(&tag);
-            Some(IndexEntry { path: path(&row[tab + 1..]), mode: mode.to_owned(), id: id.to_owned(), is_masked })
+            let (words, path) = words_and_path(row)?;
+            let [tag, mode, id, _] = words[..] else { return None };
+            Some(IndexEntry { path, mode: mode.to_owned(), id: id.to_owned(), is_masked: !["H", "M"].contains(&tag) })
         };
         Ok(fields(&self.call("ls-files --stage -v -z").bytes()?).filter_map(entry).collect())
+    }
+
+    /// Whether the index has any content that HEAD lacks. A staged deletion has none.
+    pub fn has_staged_content(self) -> Result<bool> {
+        Ok(!self.call("diff-index --cached --name-only -z --diff-filter=d HEAD --").paths()?.is_empty())
     }
 
     pub fn submodules(self) -> Result<Vec<IndexEntry>> {
@@ -117,8 +118,8 @@ impl Git<'_> {
         Ok(false)
     }
 
-    /// The file in the repository's own folder, such as MERGE_HEAD.
-    pub fn own_file(self, name: &str) -> Result<PathBuf> {
+    /// The path of a file in the repository's `.git` folder, such as MERGE_HEAD.
+    pub fn git_path(self, name: &str) -> Result<PathBuf> {
         let printed = self.call("rev-parse --git-path").arg(name).bytes()?;
         Ok(self.folder.join(path(printed.strip_suffix(b"\n").unwrap_or(&printed))))
     }
@@ -134,7 +135,7 @@ impl Git<'_> {
             ("sequencer", "cherry-pick"),
             ("BISECT_LOG", "bisect"),
         ];
-        let head = self.known_git_dir().map_or_else(|| self.own_file("HEAD"), |folder| Ok(folder.join("HEAD")))?;
+        let head = self.known_git_dir().map_or_else(|| self.git_path("HEAD"), |folder| Ok(folder.join("HEAD")))?;
         Ok(SIGNS.into_iter().find(|(file, _)| head.with_file_name(file).exists()).map(|(_, name)| name))
     }
 }
@@ -177,8 +178,8 @@ impl Listing {
                         changes.remove(at);
                     }
                 }
-            } else if files::is_folder(&folder) {
-                self.in_submodules.extend(files::walk(&folder, Path::new(""))?.iter().map(|(file, _)| name.join(file)));
+            } else {
+                self.in_submodules.extend(files::walk_all(&folder)?.iter().map(|(file, _)| name.join(file)));
             }
         }
         Ok(changes)

@@ -7,7 +7,7 @@ use super::copies::Originals;
 use super::provided::Provided;
 use super::record::{Sidecar, Stage};
 use super::target::Repository;
-use super::unique::{Branch, Unique};
+use super::unique::{OwnBranch, Unique};
 use super::{Worktree, files, find, folder_of, origin, prefix_in, submodules};
 use crate::base::error::{Context, Error, Result};
 use crate::base::time::Time;
@@ -77,7 +77,7 @@ impl Worktree {
     pub(super) fn make(&mut self, dir: &TeamDir, settings: &Worktrees) -> Result<()> {
         self.common_dir()?;
         let head = self.head()?;
-        let unique = Unique::survey(self, Branch::Stays)?;
+        let unique = Unique::survey(self, OwnBranch::Kept)?;
         if let Some(words) = self.clear(dir, &unique, &[])?.words("is saved") {
             dir.note(&format!("worktree {} is made anew; {words}", self.name));
         }
@@ -93,11 +93,11 @@ impl Worktree {
             None => add.args(["--no-track", "-b", &self.branch]).args(&self.start),
         }
         .run();
-        *self = self.clone().with_entry_found();
+        *self = self.clone().with_git_dir_found();
         // git keeps a new worktree only if its checkout succeeded.
         let what = if self.git_dir.is_some() { "its post-checkout hook failed: " } else { "" };
         added.map_err(|error| Error { message: format!("cannot make its worktree: {what}{error}"), ..error })?;
-        self.finish(settings)
+        self.complete(settings)
     }
 
     pub(super) fn base(&self, settings: &Worktrees) -> Result<String> {
@@ -108,22 +108,21 @@ impl Worktree {
     }
 
     /// Gives a new checkout its submodules and its copies.
-    pub(super) fn fill(&self, settings: &Worktrees) -> Result<()> {
-        if self.path.join(".gitmodules").exists()
-            && let Some(source) = self.sources()?.first()
-        {
-            submodules::initialise(self.repository().within(&self.path), source)?;
+    pub(super) fn populate(&self, settings: &Worktrees) -> Result<()> {
+        if submodules::are_declared_in(&self.path) {
+            submodules::initialise(self.repository().within(&self.path), &self.source()?)?;
         }
         Originals::find(self, &settings.copy)?.copy_into(self)
     }
 
-    pub(super) fn finish(&mut self, settings: &Worktrees) -> Result<()> {
+    /// The last step of making it: forgets any earlier setup, populates it, and records it as made.
+    pub(super) fn complete(&mut self, settings: &Worktrees) -> Result<()> {
         self.copied.clear();
         for list in [Sidecar::Ready, Sidecar::SetupBegun, Sidecar::Copies, Sidecar::SetupFiles] {
             files::remove_all(&self.sidecar(list))?;
         }
-        self.fill(settings)?;
+        self.populate(settings)?;
         Provided::of(self).record_made(&[])?;
-        self.enter(Stage::Made)
+        self.set_stage(Stage::Made)
     }
 }

@@ -2,6 +2,12 @@
 //!
 //! One rule holds throughout: a file, commit or index entry is deleted or overwritten only once it is known to exist
 //! somewhere else, or to be what `setup` or `copy` made.
+//!
+//! Some words that recur:
+//! - The *checkout* is the user's own working folder, from whose repository the worktrees are made.
+//! - A worktree's *entry* is git's folder for it, under `.git/worktrees`.
+//! - The *target* is the branch that work lands on, and a branch's *holder* is the folder that has it checked out.
+//! - *Provided* files are those that `copy`, a checkout hook or `setup` made. They are nobody's work.
 
 pub mod check;
 mod checkout;
@@ -41,6 +47,7 @@ use git::Git;
 pub use history::Signing;
 pub use make::provide;
 pub use record::Worktree;
+pub use task::cause_and_hints;
 
 pub fn usual_branch(team: &str, worktree: &str) -> String {
     format!("ensemble/{team}/{worktree}")
@@ -82,6 +89,7 @@ pub fn repository_of(folder: &Path) -> Option<(PathBuf, PathBuf)> {
     Some((top.clone(), folder.strip_prefix(top).ok()?.to_owned()))
 }
 
+/// `repository_of` for the agent's `cwd`.
 fn origin(team: &Team, spec: &Spec, home: &Path) -> Option<(PathBuf, PathBuf)> {
     repository_of(&locate(&spec.cwd, team.folder(), home))
 }

@@ -10,7 +10,7 @@ use crate::model::team::spec::{Spec, locate};
 use crate::store::TeamDir;
 
 /// How many of its newest tips a repository names, so that what it has is not sent again.
-const MOST_TIPS: &str = "--count=200";
+const MAX_TIPS: &str = "--count=200";
 
 impl Repository {
     /// On a host: the clone that holds the agent's `cwd`, or without a `cwd` one of the team's own, made if need be.
@@ -22,13 +22,21 @@ impl Repository {
                 .ok_or_else(|| Error::failed(format!("{missing}; without `cwd`, the host is sent one")))?;
             return Ok(Repository::at(top, Default::default()));
         }
-        let own = Repository::at(dir.own_repository(), Default::default());
+        let own = Repository::of_team(dir);
         let _lock = dir.lock_worktrees()?;
-        if !own.top.join(".git/objects").is_dir() {
+        if !own.exists() {
             std::fs::create_dir_all(&own.top).context(|| format!("make {}", own.top.display()))?;
             own.git().call("init --quiet").run()?;
         }
         Ok(own)
+    }
+
+    fn of_team(dir: &TeamDir) -> Repository {
+        Repository::at(dir.own_repository(), Default::default())
+    }
+
+    fn exists(&self) -> bool {
+        self.top.join(".git/objects").is_dir()
     }
 
     /// `None` if it has that commit with all its history. Else the commits that a pack for it can build on.
@@ -37,10 +45,10 @@ impl Repository {
         if git.call("rev-list --quiet --objects").args([commit, "--not", "--all"]).output()?.status.success() {
             return Ok(None);
         }
-        git.call("for-each-ref --sort=-committerdate --format=%(objectname)").arg(MOST_TIPS).lines().map(Some)
+        git.call("for-each-ref --sort=-committerdate --format=%(objectname)").arg(MAX_TIPS).lines().map(Some)
     }
 
-    /// Writes a pack of `commit`, without what those of `known` reach that are in this repository.
+    /// Writes a pack of `commit`, without what the `known` commits reach. Any that this repository lacks is ignored.
     pub fn pack(&self, commit: &str, known: &[String], to: &File) -> Result<()> {
         let git = self.git();
         let rows = git.call("cat-file --batch-check=%(objectname)").input(known, b'\n').lines()?;
@@ -61,10 +69,10 @@ impl Repository {
 
     /// On a host: whether the team's folder has work that exists nowhere else.
     pub fn has_work_in(dir: &TeamDir) -> Result<bool> {
-        let own = Repository::at(dir.own_repository(), Default::default());
+        let own = Repository::of_team(dir);
         let refs = || own.git().call("for-each-ref --count=1 refs/heads refs/stash refs/ensemble/saved").text();
         Ok(!files::entries(&dir.saved())?.is_empty()
             || super::find::has_any_folder(dir)?
-            || (own.top.join(".git/objects").is_dir() && !refs()?.is_empty()))
+            || (own.exists() && !refs()?.is_empty()))
     }
 }

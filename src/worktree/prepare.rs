@@ -1,12 +1,12 @@
 //! What an `apply` does to the worktrees before it starts any agent, and what its plan says of them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::copies::Originals;
-use super::record::Sidecar;
-use super::remove::Cleanup;
-use super::unique::{Branch, Unique};
+use super::record::{Sidecar, Stage};
+use super::remove::{Cleanup, Removal};
+use super::unique::{OwnBranch, Unique};
 use super::{Worktree, branch_prefix, files, find, origin};
 use crate::base::error::{Error, Result};
 use crate::base::text::list_paths;
@@ -54,9 +54,8 @@ impl Preparation {
         found.retain(|worktree| wanted.contains_key(&worktree.name));
         let (kept, old): (Vec<Worktree>, Vec<Worktree>) =
             found.into_iter().partition(|worktree| resumes || worktree.team_id == *info.id);
-        for removal in
-            (Cleanup { dir, into: team.merge.into.as_deref(), ignored_marker: None, removes: false }).run(old)
-        {
+        let dry_run = Cleanup { dir, into: team.merge.into.as_deref(), ignored_marker: None, removes: false };
+        for removal in dry_run.run(old) {
             if let Some(work) = removal.kept_because {
                 return Err(Error::usage(format!("branch {} of an earlier team has {work}", removal.worktree.branch)).hint(format!(
                     "pass --resume to go on with it; or run `ensemble merge` or `ensemble discard {}`, or use --name for a separate team",
@@ -72,6 +71,7 @@ impl Preparation {
         let (mut prefixes, mut new_in) = (BTreeMap::new(), BTreeSet::new());
         for (name, repository) in &wanted {
             let known = kept.iter().find(|worktree| worktree.name == *name);
+            let is_starting = starting.contains(name.as_str());
             let worktree = match known {
                 Some(worktree) if *worktree.repository != **repository => {
                     return Err(two_repositories(name, &worktree.repository, repository));
@@ -88,11 +88,11 @@ impl Preparation {
                 preparation.originals.insert(repository.clone(), Originals::find(&worktree, &team.worktree.copy)?);
             }
             if known.is_some() {
-                preparation.inspect_existing(dir, &worktree, starting.contains(name.as_str()))?;
-            } else if starting.contains(name.as_str()) && new_in.insert(repository) {
+                preparation.inspect_existing(dir, &worktree, is_starting)?;
+            } else if is_starting && new_in.insert(repository) {
                 preparation.note_uncommitted(&worktree)?;
             }
-            preparation.add_steps(team, &worktree, known.is_some(), starting.contains(name.as_str()));
+            preparation.add_steps(team, &worktree, known.is_some(), is_starting);
             preparation.branches.insert(name.clone(), worktree.branch);
         }
         Ok(Preparation { kept, ..preparation })
@@ -120,11 +120,13 @@ impl Preparation {
         }
         if worktree.is_usable() {
             let due = self.originals[&*worktree.repository].due_in(worktree);
-            self.stale_copies.extend((!due.is_empty()).then(|| (name.clone(), due)));
+            if !due.is_empty() {
+                self.stale_copies.push((name.clone(), due));
+            }
             return Ok(());
         }
         let what = match (worktree.stage, files::entries(&worktree.path)?.is_empty()) {
-            (Some(super::record::Stage::Incomplete), _) => "was left half made",
+            (Some(Stage::Incomplete), _) => "was left half made",
             (_, true) => "is gone, with any uncommitted files that it had",
             (_, false) if worktree.was_made() => "is no longer known to git",
             (_, false) => "was left half made",
@@ -135,16 +137,16 @@ impl Preparation {
         let when = if is_starting { "" } else { " when an agent starts in it" };
         self.notes.push(format!("worktree {name} {what}; it is made anew from {from}{when}"));
         if is_starting {
-            let saved = worktree.would_save(dir, &Unique::survey(worktree, Branch::Stays)?).words("is saved");
+            let saved = worktree.would_save(dir, &Unique::survey(worktree, OwnBranch::Kept)?).words("is saved");
             self.notes.extend(saved.map(|words| format!("of worktree {name}, {words}")));
         }
         Ok(())
     }
 
     fn note_uncommitted(&mut self, worktree: &Worktree) -> Result<()> {
-        let source = worktree.sources()?.swap_remove(0);
+        let source = worktree.source()?;
         let git = worktree.repository().within(&source);
-        if git.call("rev-parse --is-inside-work-tree").text()? != "true" {
+        if !git.is_work_tree()? {
             return Ok(());
         }
         let mut changed: Vec<PathBuf> = git.status()?.into_iter().map(|change| change.path).collect();
@@ -165,13 +167,11 @@ impl Preparation {
 
     pub fn carry_out(self, dir: &TeamDir, info: &TeamInfo, team: &Team) -> Result<()> {
         let cleanup = Cleanup { dir, into: team.merge.into.as_deref(), ignored_marker: None, removes: true };
-        if let Some((worktree, work)) =
-            cleanup.run(self.obsolete).into_iter().find_map(|it| Some((it.worktree, it.kept_because?)))
-        {
-            return Err(Error::failed(format!(
-                "cannot remove the worktree {}: it has {work}",
-                worktree.path.display()
-            )));
+        for Removal { worktree, kept_because, .. } in cleanup.run(self.obsolete) {
+            if let Some(work) = kept_because {
+                let path = worktree.path.display();
+                return Err(Error::failed(format!("cannot remove the worktree {path}: it has {work}")));
+            }
         }
         for mut worktree in self.kept {
             worktree.repair()?;
@@ -190,12 +190,8 @@ impl Preparation {
 /// The repository of each worktree, by its name.
 fn declared(team: &Team) -> Result<BTreeMap<String, PathBuf>> {
     let (home, mut wanted) = (std::env::home_dir().unwrap_or_default(), BTreeMap::new());
-    for (name, spec) in team
-        .agents
-        .values()
-        .filter(|agent| agent.spec.host.is_none())
-        .filter_map(|agent| Some((agent.spec.worktree.as_ref()?, &agent.spec)))
-    {
+    for spec in team.agents.values().map(|agent| &agent.spec) {
+        let (Some(name), None) = (&spec.worktree, &spec.host) else { continue };
         let (repository, _) = origin(team, spec, &home)
             .ok_or_else(|| Error::failed(format!("the repository for worktree {name} is gone")))?;
         if let Some(other) = wanted.insert(name.clone(), repository.clone()).filter(|other| *other != repository) {
@@ -205,7 +201,7 @@ fn declared(team: &Team) -> Result<BTreeMap<String, PathBuf>> {
     Ok(wanted)
 }
 
-fn two_repositories(name: &str, one: &std::path::Path, other: &std::path::Path) -> Error {
+fn two_repositories(name: &str, one: &Path, other: &Path) -> Error {
     Error::usage(format!("worktree {name} is of {}, and cannot also be of {}", one.display(), other.display()))
         .hint("give one of them another name, with worktree = \"NAME\"")
 }

@@ -1,7 +1,7 @@
 //! Tracks "provided" files: those that `copy`, a checkout hook or `setup` put into a worktree. They are not its agents'
 //! work.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::files::{FileTime, ctime, mtime, mtime_of};
 use super::listing::{Change, Listing};
 use super::record::Sidecar;
 use super::{Worktree, files};
@@ -20,20 +21,21 @@ use crate::store::replace_private;
 const MAX_HASHED_BYTES: u64 = 8 << 20;
 
 /// A file's metadata, to tell later whether it has changed, mostly without reading it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Stamp {
     size: u64,
-    modified: (i64, i64),
+    modified: FileTime,
     /// The ctime. Left out for a file with hard links, such as one of pnpm's, because each new link changes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    changed: Option<(i64, i64)>,
+    changed: Option<FileTime>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     digest: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Origin {
+    /// An untracked file that was created.
     Made,
     /// A tracked file that was changed or deleted.
     Edited,
@@ -55,21 +57,23 @@ pub struct Provided<'a> {
     /// What the hook and the setup did to each file. A deleted file has no stamp.
     made: BTreeMap<StoredPath, (Origin, Option<Stamp>)>,
     /// For a worktree without these lists: when it was created, and when its setup ended.
-    period: Option<[(i64, i64); 2]>,
+    period: Option<[FileTime; 2]>,
 }
 
 fn content_digest(file: &Path, metadata: &Metadata) -> Option<String> {
     if metadata.is_symlink() {
         return Some(digest([b"link", fs::read_link(file).ok()?.as_os_str().as_encoded_bytes()]));
     }
-    (metadata.is_file() && metadata.len() <= MAX_HASHED_BYTES)
-        .then(|| fs::read(file).ok().map(|bytes| digest([bytes])))?
+    if !metadata.is_file() || metadata.len() > MAX_HASHED_BYTES {
+        return None;
+    }
+    Some(digest([fs::read(file).ok()?]))
 }
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Stamp {
-        let changed = (metadata.nlink() == 1).then(|| (metadata.ctime(), metadata.ctime_nsec()));
-        Stamp { size: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()), changed, digest: None }
+        let changed = (metadata.nlink() == 1).then(|| ctime(metadata));
+        Stamp { size: metadata.len(), modified: mtime(metadata), changed, digest: None }
     }
 
     /// A stamp that still matches after the file is rewritten with the same bytes.
@@ -79,12 +83,12 @@ impl Stamp {
 
     /// A copy has its original's size and time.
     pub fn is_copy_of(&self, original: &Metadata) -> bool {
-        (self.size, self.modified) == (original.len(), (original.mtime(), original.mtime_nsec()))
+        (self.size, self.modified) == (original.len(), mtime(original))
     }
 
     pub fn matches(&self, file: &Path) -> bool {
         let Ok(now) = file.symlink_metadata() else { return false };
-        let is_untouched = self.is_copy_of(&now) && self.changed.is_none_or(|at| at == (now.ctime(), now.ctime_nsec()));
+        let is_untouched = self.is_copy_of(&now) && self.changed.is_none_or(|at| at == ctime(&now));
         is_untouched || (self.size == now.len() && self.digest.is_some() && self.digest == content_digest(file, &now))
     }
 }
@@ -101,9 +105,9 @@ impl<'a> Provided<'a> {
 
     /// Like `of`, but skips the list of the setup's files, which can be long.
     pub fn copies_of(worktree: &'a Worktree) -> Self {
-        let written = |file: PathBuf| file.metadata().ok().map(|own| (own.mtime(), own.mtime_nsec()));
         let period = || {
-            Some([written(worktree.git_dir.as_ref()?.join("commondir"))?, written(worktree.sidecar(Sidecar::Ready))?])
+            let created = mtime_of(&worktree.git_dir.as_ref()?.join("commondir"))?;
+            Some([created, mtime_of(&worktree.sidecar(Sidecar::Ready))?])
         };
         let period = if worktree.sidecar(Sidecar::SetupFiles).exists() { None } else { period() };
         Provided { worktree, copies: read(&worktree.sidecar(Sidecar::Copies)), made: BTreeMap::new(), period }
@@ -158,7 +162,7 @@ impl<'a> Provided<'a> {
         self.save_made()
     }
 
-    /// Lets the copies that are no longer as they were made be made again.
+    /// Takes the edited and deleted copies off the list, so that they are copied again.
     pub fn forget_changed_copies(&mut self) -> Result<()> {
         let before = self.copies.len();
         self.copies.retain(|name, stamp| stamp.matches(&self.worktree.path.join(&**name)));
@@ -166,24 +170,27 @@ impl<'a> Provided<'a> {
     }
 
     /// Whether anything that the setup did has been changed or undone. What happens in a cache does not count.
-    pub fn has_lost_any(&self) -> bool {
+    pub fn is_setup_changed(&self) -> bool {
         let mut caches = files::Caches::under(&self.worktree.path);
-        self.made.keys().any(|name| !caches.have(name) && self.recorded_origin(name).is_none())
+        self.made.keys().any(|name| !caches.contains(name) && self.recorded_origin(name).is_none())
     }
 
     /// Removes the untouched files that the setup made, but for caches, so that it can run as in a new worktree.
     pub fn remove_made(mut self) -> Result<()> {
         let (top, tracked) = (&self.worktree.path, self.worktree.usable_git()?.files_of("HEAD")?);
-        let (mut caches, mut folders) = (files::Caches::under(top), std::collections::BTreeSet::new());
-        for name in self.made.keys().filter(|name| !caches.have(name) && !tracked.contains(&***name)) {
+        let (mut caches, mut folders) = (files::Caches::under(top), BTreeSet::new());
+        for name in self.made.keys().filter(|name| !caches.contains(name) && !tracked.contains(&***name)) {
             if self.recorded_origin(name) == Some(Origin::Made) {
                 files::make_parent_writable(&top.join(&**name));
                 files::remove_all(&top.join(&**name))?;
             }
-            folders.extend(name.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()));
+            folders.extend(files::parents(name));
         }
-        folders.iter().rev().for_each(|folder| _ = fs::remove_dir(top.join(folder)));
-        self.made.retain(|name, _| caches.have(name));
+        // The deepest first. One that is not empty stays.
+        for folder in folders.iter().rev() {
+            let _ = fs::remove_dir(top.join(folder));
+        }
+        self.made.retain(|name, _| caches.contains(name));
         self.save_made()
     }
 
@@ -213,8 +220,7 @@ impl<'a> Provided<'a> {
     /// agent's.
     fn origin_by_time(&self, name: &Path) -> Option<Origin> {
         let ([begun, ended], own) = (self.period?, self.worktree.path.join(name).symlink_metadata().ok()?);
-        let changed =
-            Some((own.ctime(), own.ctime_nsec())).filter(|at| (begun..=ended).contains(at) && !own.is_dir())?;
+        let changed = Some(ctime(&own)).filter(|at| (begun..=ended).contains(at) && !own.is_dir())?;
         Some(if changed < ended { Origin::Edited } else { Origin::Unsure })
     }
 

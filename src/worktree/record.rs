@@ -87,16 +87,20 @@ pub enum Sidecar {
     Ready,
     /// Exists from the start of a setup until the files that it made have been recorded.
     SetupBegun,
+    /// Locked while the setup runs.
     SetupLock,
+    /// The list of the files that `copy` made.
     Copies,
+    /// The list of the files that the setup made, changed or deleted.
     SetupFiles,
+    /// The `Worktree` itself, as JSON.
     Record,
 }
 
 impl Worktree {
     pub(super) fn new(dir: &TeamDir, name: &str, repository: &Path, branch: String) -> Worktree {
         let (path, repository) = (StoredPath(dir.worktrees().join(name)), StoredPath(repository.to_owned()));
-        Worktree { name: name.to_owned(), path, repository, branch, ..Worktree::default() }.with_entry_found()
+        Worktree { name: name.to_owned(), path, repository, branch, ..Worktree::default() }.with_git_dir_found()
     }
 
     /// `None` if the record is missing or damaged. `find::all` then finds the worktree by its folder or branch.
@@ -107,7 +111,7 @@ impl Worktree {
             bytes => bytes.context(|| format!("read {}", file.display()))?,
         };
         // The state folder may have moved.
-        let here = |worktree: Worktree| Worktree { path: StoredPath(path.to_owned()), ..worktree }.with_entry_found();
+        let here = |worktree: Worktree| Worktree { path: StoredPath(path.to_owned()), ..worktree }.with_git_dir_found();
         Ok(serde_json::from_slice(&bytes).ok().map(here))
     }
 
@@ -115,33 +119,47 @@ impl Worktree {
         replace_private(&self.sidecar(Sidecar::Record), &serde_json::to_vec(self).unwrap_or_default())
     }
 
-    pub(super) fn enter(&mut self, stage: Stage) -> Result<()> {
+    pub(super) fn set_stage(&mut self, stage: Stage) -> Result<()> {
         self.stage = Some(stage);
         self.save()
     }
 
     /// Reads the record again. Another command may have changed it while the team's lock was not held.
     pub fn reread(&self) -> Result<Worktree> {
-        Ok(Worktree::read(&self.path)?.unwrap_or_else(|| self.clone().with_entry_found()))
+        Ok(Worktree::read(&self.path)?.unwrap_or_else(|| self.clone().with_git_dir_found()))
     }
 
     pub(super) fn sidecar(&self, which: Sidecar) -> PathBuf {
-        self.path.with_extension(["ready", "begun", "lock", "copies", "setup", "json"][which as usize])
+        self.path.with_extension(match which {
+            Sidecar::Ready => "ready",
+            Sidecar::SetupBegun => "begun",
+            Sidecar::SetupLock => "lock",
+            Sidecar::Copies => "copies",
+            Sidecar::SetupFiles => "setup",
+            Sidecar::Record => "json",
+        })
     }
 
     /// Fills in `git_dir`, even if the worktree or the repository has moved.
-    pub(super) fn with_entry_found(mut self) -> Worktree {
-        let own = files::resolved(&self.path).join(".git");
-        let owner = |entry: &Path| read_link(&entry.join("gitdir"), "").map(|link| files::resolved(&link));
-        self.git_dir = common_dir(&self.repository).and_then(|common| {
-            let entries = common.join("worktrees");
-            let named = read_link(&own, "gitdir: ").and_then(|link| Some(entries.join(link.file_name()?)));
-            let has_left = |link: &Path| !link.exists() && link.iter().rev().take(4).eq(own.iter().rev().take(4));
-            named.filter(|entry| owner(entry).is_some_and(|link| link == own || has_left(&link))).or_else(|| {
-                files::entries(&entries).ok()?.into_iter().find(|entry| owner(entry).as_ref() == Some(&own))
-            })
-        });
+    pub(super) fn with_git_dir_found(mut self) -> Worktree {
+        self.git_dir = self.find_git_dir();
         self
+    }
+
+    /// The entry that the worktree's `.git` file names, else any entry that points back at that file.
+    fn find_git_dir(&self) -> Option<PathBuf> {
+        let (entries, own) =
+            (common_dir(&self.repository)?.join("worktrees"), files::resolved(&self.path).join(".git"));
+        let owner = |entry: &Path| read_link(&entry.join("gitdir"), "").map(|link| files::resolved(&link));
+        // After a move of the state folder, both paths still end in `TEAM/worktrees/NAME/.git`.
+        let is_old_path = |link: &Path| !link.exists() && link.iter().rev().take(4).eq(own.iter().rev().take(4));
+        if let Some(link) = read_link(&own, "gitdir: ")
+            && let Some(name) = link.file_name()
+            && owner(&entries.join(name)).is_some_and(|link| link == own || is_old_path(&link))
+        {
+            return Some(entries.join(name));
+        }
+        files::entries(&entries).ok()?.into_iter().find(|entry| owner(entry).as_ref() == Some(&own))
     }
 
     pub(super) fn common_dir(&self) -> Result<PathBuf> {
@@ -161,10 +179,11 @@ impl Worktree {
         self.was_made() && self.git_dir.is_some() && self.path.join(".git").is_file()
     }
 
+    /// Whether the worktree's `.git` file and its entry no longer point at each other.
     pub(super) fn has_stale_links(&self) -> bool {
         let (Some(entry), own) = (&self.git_dir, self.path.join(".git")) else { return false };
-        let back = read_link(&entry.join("gitdir"), "").is_some_and(|link| link.exists());
-        own.is_file() && !(back && files::resolved(&git_dir(&self.path)) == *entry)
+        let points_back = read_link(&entry.join("gitdir"), "").is_some_and(|link| link.exists());
+        own.is_file() && !(points_back && files::resolved(&git_dir(&self.path)) == *entry)
     }
 
     /// Runs git in the checkout that the worktree was made from.
@@ -180,12 +199,20 @@ impl Worktree {
         Some(self.repository().within(folder).with_git_dir(entry))
     }
 
+    pub(super) fn git_if_usable(&self) -> Option<Git<'_>> {
+        if self.is_usable() { self.git() } else { None }
+    }
+
     /// Like `git`, but an error unless the worktree is usable.
     pub(super) fn usable_git(&self) -> Result<Git<'_>> {
-        self.git().filter(|_| self.is_usable()).ok_or_else(|| {
+        self.git_if_usable().ok_or_else(|| {
             Error::failed(format!("the worktree {} is gone or incomplete", self.path.display()))
                 .hint("`ensemble apply` makes it again")
         })
+    }
+
+    pub fn set_branch(&self, branch: &str, commit: &str) -> Result<()> {
+        self.repository().call("update-ref").args([&format!("refs/heads/{branch}"), commit]).run()
     }
 
     /// The marker of the processes started while the worktree is made. They may outlive a command that is killed.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::listing::Listing;
 use super::provided::Provided;
 use super::record::{Sidecar, Stage};
-use super::unique::{Branch, Unique};
+use super::unique::{OwnBranch, Unique};
 use super::{Worktree, checkout, files, find, submodules};
 use crate::base::error::{Context, Result};
 use crate::base::git::read_link;
@@ -81,13 +81,14 @@ impl Cleanup<'_> {
         worktrees.into_iter().map(remove).collect()
     }
 
+    /// Returns why the worktree is kept, if it is, and what was saved of it.
     fn remove_if_no_work(
         &self,
         worktree: &mut Worktree,
         processes: &[(i32, PathBuf)],
     ) -> Result<(Option<String>, Saved)> {
         let is_half_made = worktree.stage == Some(Stage::Incomplete);
-        if let Some((pid, _)) = processes.iter().find(|(_, folder)| worktree.contains(folder) && !is_half_made) {
+        if !is_half_made && let Some((pid, _)) = processes.iter().find(|(_, folder)| worktree.contains(folder)) {
             return Ok((Some(format!("a team's process at work in it (pid {pid})")), Saved::default()));
         }
         if self.removes {
@@ -105,9 +106,9 @@ impl Cleanup<'_> {
             return Ok((Some(work), Saved::default()));
         }
         let tip = worktree.repository().branch_tip(&worktree.branch)?;
-        let (mut unique, mut caches) = (worktree.survey(Branch::Goes)?, files::Caches::under(&worktree.path));
+        let (mut unique, mut caches) = (worktree.survey(OwnBranch::Deleted)?, files::Caches::under(&worktree.path));
         // Each run of a queue would save another copy of every worker's build.
-        let cached: Vec<PathBuf> = unique.files.extract_if(.., |name| is_for_tasks && caches.have(name)).collect();
+        let cached: Vec<PathBuf> = unique.files.extract_if(.., |name| is_for_tasks && caches.contains(name)).collect();
         if !self.removes {
             return Ok((None, worktree.would_save(self.dir, &unique)));
         }
@@ -157,7 +158,7 @@ impl Worktree {
 
     /// What its folder has that no commit does.
     fn work_in_folder(&self) -> Result<Option<String>> {
-        if let Some(git) = self.git().filter(|_| self.is_usable()) {
+        if let Some(git) = self.git_if_usable() {
             let uncommitted = self.uncommitted(&Listing::take(git)?)?;
             if !uncommitted.is_empty() {
                 return Ok(Some(format!(
@@ -184,7 +185,9 @@ impl Worktree {
             let is_untouched = provided.is_untouched(name)
                 || (provided.is_copy(name) && files::is_same(&self.repository.join(name), &self.path.join(name)))
                 || (!inside.is_empty() && inside.iter().all(|(file, _)| provided.is_untouched(file)));
-            changed.extend((!is_untouched).then(|| name.clone()));
+            if !is_untouched {
+                changed.push(name.clone());
+            }
         }
         Ok(changed)
     }
@@ -206,6 +209,7 @@ impl Worktree {
         Ok(holder.map(|holder| format!("its branch checked out in {}", holder.display())))
     }
 
+    /// Whether the changes up to `tip` are on the checkout's branch, on `into`, or on a branch that it has landed on.
     pub(super) fn is_merged(&self, tip: &str, into: Option<&str>) -> Result<bool> {
         let git = self.repository();
         if self.start.as_deref() == Some(tip) {
@@ -226,23 +230,30 @@ impl Worktree {
     }
 
     fn saved_ref(&self, commit: &str) -> String {
+        // The path ends in `TEAM/worktrees/NAME`.
         let team = self.path.iter().rev().nth(2).unwrap_or_default().to_string_lossy();
         format!("refs/ensemble/saved/{team}/{}/{commit:.12}", self.name)
     }
 
+    /// Returns the ref that keeps the commit from being pruned.
     pub(super) fn save_commit(&self, commit: &str) -> Result<String> {
         let name = self.saved_ref(commit);
         self.repository().call("update-ref").args([&name, commit]).run().map(|()| name)
     }
 
+    pub(super) fn save_commits(&self, unique: &Unique) -> Result<Saved> {
+        let refs = unique.commits.iter().map(|commit| self.save_commit(commit)).collect::<Result<_>>()?;
+        Ok(Saved { refs, ..Saved::default() })
+    }
+
     pub(super) fn would_save(&self, dir: &TeamDir, unique: &Unique) -> Saved {
         let repositories = unique.repositories.iter().map(|name| saved_repository(name));
         let files: Vec<PathBuf> = unique.files.iter().cloned().chain(repositories).collect();
-        let folder = (!files.is_empty()).then(|| self.free_folder(dir));
+        let folder = (!files.is_empty()).then(|| self.next_saved_folder(dir));
         Saved { refs: unique.commits.iter().map(|commit| self.saved_ref(commit)).collect(), folder, files }
     }
 
-    pub(super) fn free_folder(&self, dir: &TeamDir) -> PathBuf {
+    pub(super) fn next_saved_folder(&self, dir: &TeamDir) -> PathBuf {
         let mut folders = (1..).map(|number| dir.saved().join(format!("{}.{number}", self.name)));
         folders.find(|folder| !files::exists(folder)).unwrap_or_default()
     }
@@ -250,19 +261,18 @@ impl Worktree {
     /// Saves what is unique, then empties the folder. The folders in `kept` stay, and if there are any, so does the
     /// `.git` file.
     pub(super) fn clear(&mut self, dir: &TeamDir, unique: &Unique, kept: &[PathBuf]) -> Result<Saved> {
-        let mut saved = Saved::default();
-        for commit in &unique.commits {
-            saved.refs.push(self.save_commit(commit)?);
-        }
-        self.enter(Stage::Incomplete)?;
+        let mut saved = self.save_commits(unique)?;
+        self.set_stage(Stage::Incomplete)?;
         files::make_writable(&self.path);
-        let (folder, named) = (self.free_folder(dir), unique.files.iter().collect::<HashSet<_>>());
+        let (folder, named) = (self.next_saved_folder(dir), unique.files.iter().collect::<HashSet<_>>());
         let is_disposable = |name: &PathBuf| {
             !named.contains(name)
                 && unique.disposable.get(name).is_some_and(|stamp| stamp.matches(&self.path.join(name)))
         };
-        let all = if files::is_folder(&self.path) { files::walk(&self.path, Path::new(""))? } else { Vec::new() };
-        let all = all.into_iter().map(|(name, _)| name).filter(|name| kept.is_empty() || name != Path::new(".git"));
+        let all = files::walk_all(&self.path)?
+            .into_iter()
+            .map(|(name, _)| name)
+            .filter(|name| kept.is_empty() || name != Path::new(".git"));
         let (to_delete, to_save): (Vec<PathBuf>, Vec<PathBuf>) = all.partition(is_disposable);
         let save = |from: PathBuf, name: &Path| {
             files::move_to(&from, &folder.join(name))
@@ -272,12 +282,12 @@ impl Worktree {
             save(self.path.join(&name), &name)?;
             saved.files.push(name);
         }
-        for (entry, name) in
-            self.git_dir.iter().flat_map(|entry| unique.repositories.iter().map(move |name| (entry, name)))
-        {
-            save(entry.join(name), &saved_repository(name))?;
-            submodules::set_worktree(self.repository(), &folder.join(saved_repository(name)), None)?;
-            saved.files.push(saved_repository(name));
+        if let Some(entry) = &self.git_dir {
+            for name in &unique.repositories {
+                save(entry.join(name), &saved_repository(name))?;
+                submodules::set_worktree(self.repository(), &folder.join(saved_repository(name)), None)?;
+                saved.files.push(saved_repository(name));
+            }
         }
         saved.folder = (!saved.files.is_empty()).then_some(folder);
         for file in to_delete.iter().map(|name| self.path.join(name)) {

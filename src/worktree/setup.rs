@@ -36,8 +36,11 @@ pub enum Writers {
 impl Setup {
     /// The value for `SETUP_VARIABLE`. `None` once the setup has succeeded.
     pub fn of(worktree: &Worktree, command: Option<&Command>) -> Option<OsString> {
+        if worktree.sidecar(Sidecar::Ready).exists() {
+            return None;
+        }
         let setup = Setup { worktree: worktree.path.clone(), command: command.cloned() };
-        serde_json::to_string(&setup).ok().filter(|_| !worktree.sidecar(Sidecar::Ready).exists()).map(Into::into)
+        serde_json::to_string(&setup).ok().map(Into::into)
     }
 
     pub fn run(setup: &OsStr, order: &Order) -> Result<()> {
@@ -51,21 +54,25 @@ impl Setup {
             let mut process = Process::new(program);
             order.set_environment(process.args(args).current_dir(&*worktree.path).stdin(Stdio::null()));
             let status = process.status().context(|| format!("run {program}"))?;
-            status.success().then_some(()).ok_or_else(|| Error::failed(format!("it ended with {status}")))
+            if status.success() { Ok(()) } else { Err(Error::failed(format!("it ended with {status}"))) }
         };
-        worktree.set_up(command.as_ref(), |command| (run(command), Writers::SetupAlone))
+        worktree.set_up(command.as_ref(), &mut |command| (run(command), Writers::SetupAlone))
     }
 }
 
 impl Worktree {
     /// The commit that its setup ran on.
-    pub(super) fn set_up_on(&self) -> Option<String> {
+    pub(super) fn setup_commit(&self) -> Option<String> {
         std::fs::read_to_string(self.sidecar(Sidecar::Ready)).ok().filter(|commit| !commit.is_empty())
     }
 
     /// Runs the setup unless it has already succeeded. Agents that share the worktree wait for the first one's run.
     /// After a failure, the next start tries again.
-    pub fn set_up(&self, command: Option<&Command>, run: impl FnOnce(&Command) -> (Result<()>, Writers)) -> Result<()> {
+    pub fn set_up(
+        &self,
+        command: Option<&Command>,
+        run: &mut dyn FnMut(&Command) -> (Result<()>, Writers),
+    ) -> Result<()> {
         let (lock, marker) = (self.sidecar(Sidecar::SetupLock), self.sidecar(Sidecar::Ready));
         let file = File::create(&lock).context(|| format!("open {}", lock.display()))?;
         file.lock().context(|| format!("lock {}", lock.display()))?;

@@ -3,16 +3,22 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::git::{Git, fields, path};
+use super::git::{Call, Git, fields, path};
 use super::listing::is_populated;
 use super::{checkout, files};
 use crate::base::error::{Error, Result};
 use crate::base::git::{git_dir, read_link};
 
+pub fn are_declared_in(checkout: &Path) -> bool {
+    checkout.join(".gitmodules").exists()
+}
+
 /// Each submodule's name and path.
 fn declared(git: Git<'_>) -> Result<Vec<(String, PathBuf)>> {
-    let rows =
-        git.call(r"config --file .gitmodules -z --get-regexp ^submodule\..*\.path$").answer()?.unwrap_or_default();
+    let rows = git
+        .call(r"config --file .gitmodules -z --get-regexp ^submodule\..*\.path$")
+        .optional_text()?
+        .unwrap_or_default();
     let submodule = |row: &[u8]| {
         let (key, place) = std::str::from_utf8(row).ok()?.split_once('\n')?;
         Some((key.strip_prefix("submodule.")?.strip_suffix(".path")?.to_owned(), path(place.as_bytes())))
@@ -42,12 +48,14 @@ pub fn initialise(git: Git<'_>, source: &Path) -> Result<()> {
                 .run()
         };
         let cloned = update(Some(&original));
-        if let Some(url) = git.within(&original).path_setting("remote.origin.url")?.filter(|_| is_populated(&own)) {
+        if let Some(url) = git.within(&original).path_setting("remote.origin.url")?
+            && is_populated(&own)
+        {
             git.within(&own).call("config remote.origin.url").arg(url).run()?;
         }
         // The pointer may be at a commit that the checkout has not fetched.
         cloned.or_else(|_| update(None))?;
-        if own.join(".gitmodules").exists() {
+        if are_declared_in(&own) {
             initialise(git.within(&own), &original)?;
         }
     }
@@ -56,7 +64,7 @@ pub fn initialise(git: Git<'_>, source: &Path) -> Result<()> {
 
 /// After a move, points the submodules' .git files at their repositories under `entry`, and those back at them.
 pub fn relink(git: Git<'_>, entry: &Path) -> Result<()> {
-    if !git.folder.join(".gitmodules").exists() {
+    if !are_declared_in(git.folder) {
         return Ok(());
     }
     for (name, place) in declared(git)? {
@@ -128,7 +136,7 @@ pub fn transfers(git: Git<'_>, worktree: &Path, old: &str, new: &str) -> Result<
         if let Some((from, before)) = from.as_ref().zip(difference.old_pointer())
             && has(&holder, before)?
         {
-            // The commits are read where they are, and the folders are the checkout's.
+            // For nested submodules. Commits are read from the repository that has them, and folders from the checkout.
             let objects = git_dir(&holder);
             transfers.extend(self::transfers(git.within(&to).with_git_dir(&objects), from, before, commit)?);
         }
@@ -153,7 +161,7 @@ impl Transfer {
     }
 }
 
-fn fetch(to: &Path, from: &Path) -> super::git::Call {
+fn fetch(to: &Path, from: &Path) -> Call {
     let words = "-c protocol.file.allow=always -c protocol.version=2 fetch --quiet --no-tags --no-prune --no-recurse-submodules --no-write-fetch-head";
     Git::at(to).call(words).arg(from)
 }
@@ -174,7 +182,9 @@ pub fn reset(git: Git<'_>) -> Result<()> {
 pub fn fetch_pointers(git: Git<'_>, source: &Path, old: &str, new: &str) -> Result<()> {
     for moved in git.differences(old, new)? {
         let (own, original) = (git.folder.join(&moved.path), source.join(&moved.path));
-        if let Some(commit) = moved.new_pointer().filter(|_| is_populated(&own) && is_populated(&original))
+        if let Some(commit) = moved.new_pointer()
+            && is_populated(&own)
+            && is_populated(&original)
             && !git.within(&own).has_commit(commit)?
         {
             fetch(&own, &original).arg(commit).output()?;
@@ -190,9 +200,10 @@ pub fn follow(git: Git<'_>, source: &Path, old: &str, new: &str) -> Result<Vec<P
     let mut left = Vec::new();
     for moved in git.differences(old, new)? {
         let (own, original) = (git.folder.join(&moved.path), source.join(&moved.path));
-        let Some((before, after)) = moved.old_pointer().zip(moved.new_pointer()).filter(|_| is_populated(&own)) else {
+        let (Some(before), Some(after)) = (moved.old_pointer(), moved.new_pointer()) else { continue };
+        if !is_populated(&own) {
             continue;
-        };
+        }
         let inner = git.within(&own);
         let head = inner.commit("HEAD")?;
         if head.as_deref() == Some(after) {

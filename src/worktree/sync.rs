@@ -77,15 +77,13 @@ impl Worktree {
             return Ok(synced);
         }
 
-        let source = self.sources()?.swap_remove(0);
+        let source = self.source()?;
         submodules::fetch_pointers(git, &source, &head, &target.tip)?;
         if commits_first {
             if matches!(readiness, Readiness::Unfinished) && head != content.head.commit {
-                Worktree {
-                    unfinished_commits: [&self.unfinished_commits[..], &[head.clone()]].concat(),
-                    ..self.clone()
-                }
-                .save()?;
+                let mut record = self.clone();
+                record.unfinished_commits.push(head.clone());
+                record.save()?;
             }
             synced.saved = self.reset_head_to(&content, &head)?;
         }
@@ -105,21 +103,7 @@ impl Worktree {
                 return Err(Error::failed("a commit was made in the worktree meanwhile").hint("run the command again"));
             }
         } else {
-            let options = content
-                .head
-                .branch
-                .iter()
-                .flat_map(|branch| ["-c".to_owned(), format!("branch.{branch}.mergeOptions=")]);
-            let merge = git.call("-c merge.verifySignatures=false").args(options).args(git.identity()?);
-            let flags = "merge --no-ff --no-commit --no-autostash --no-overwrite-ignore -m".split(' ');
-            // A branch's name gives the markers a label that the agent can read.
-            let is_tip = git.branch_tip(&target.branch)?.as_ref() == Some(&theirs);
-            let name = if is_tip { format!("refs/heads/{}", target.branch) } else { theirs };
-            let mut merge = merge.args(flags).args([why, name]).uninterrupted();
-            let output = merge.output()?;
-            if git.operation()? != Some("merge") {
-                return Err(merge.failure(&output));
-            }
+            begin_merge(git, content.head.branch.as_deref(), target, theirs, why)?;
         }
         submodules::follow(git, &source, &head, &merged.id)?;
         let gitmodules = PathBuf::from(".gitmodules");
@@ -147,9 +131,25 @@ impl Worktree {
         let (what, names, hint) = match (own.is_empty(), hidden.is_empty()) {
             (true, true) => return Ok(replaceable),
             (false, _) => ("files that git does not have", own, "move them away"),
-            (true, false) => ("changes that git does not show", hidden, checkout::RESTORE),
+            (true, false) => ("changes that git does not show", hidden, checkout::RESTORE_HINT),
         };
         Err(Error::failed(format!("the merge would replace {what}: {}", list_paths(&names)))
             .hint(format!("{hint} in {}; nothing was changed", self.path.display())))
     }
+}
+
+/// Runs `git merge`, which stops at the conflicts and leaves them in the files. `theirs` is the target's tip, or the
+/// commit that stands for it after a squash.
+fn begin_merge(git: Git<'_>, branch: Option<&str>, target: &Target, theirs: String, message: String) -> Result<()> {
+    let mut merge = git.call("-c merge.verifySignatures=false");
+    if let Some(branch) = branch {
+        merge = merge.args(["-c", &format!("branch.{branch}.mergeOptions=")]);
+    }
+    let flags = "merge --no-ff --no-commit --no-autostash --no-overwrite-ignore -m".split(' ');
+    // A branch's name gives the markers a label that the agent can read.
+    let is_tip = git.branch_tip(&target.branch)?.as_ref() == Some(&theirs);
+    let name = if is_tip { format!("refs/heads/{}", target.branch) } else { theirs };
+    let mut merge = merge.args(git.identity()?).args(flags).args([message, name]).uninterrupted();
+    let output = merge.output()?;
+    if git.operation()? == Some("merge") { Ok(()) } else { Err(merge.failure(&output)) }
 }

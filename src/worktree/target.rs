@@ -16,11 +16,11 @@ use crate::model::secrets::Secrets;
 use crate::model::team::Team;
 use crate::model::team::queue::DEFAULT_TARGET;
 use crate::store::TeamDir;
-use crate::store::environment::Variables;
+use crate::store::environment::{Variables, home_of};
 
 /// How much of a diff a reviewer is sent, and of one line of it. A terminal in line mode would cut a longer line.
-const DIFF_BYTES: usize = 64 << 10;
-const DIFF_LINE: usize = 240;
+const MAX_DIFF_BYTES: usize = 64 << 10;
+const MAX_DIFF_LINE: usize = 240;
 
 /// The repository that tasks land in, or on a host the one that their worktrees are made from.
 pub struct Repository {
@@ -32,7 +32,7 @@ pub struct Repository {
 /// The commits that the queue's branches are at.
 pub struct Tips {
     pub target: Option<String>,
-    /// That of a remote's branch with the target's name, as in a fresh clone.
+    /// The tip of a remote's branch with the target's name, which is all that a fresh clone has.
     pub remote: Option<String>,
     pub base: Option<String>,
     /// The last commit of the base that the target has taken in.
@@ -49,12 +49,11 @@ impl Repository {
         Repository { top, variables: (!variables.is_empty()).then(|| Arc::new(variables)) }
     }
 
-    /// That of the first worker on this machine, else the manifest's.
+    /// The repository of the queue's first worker on this machine, else the one that holds the manifest.
     pub fn of_queue(team: &Team, variables: Variables) -> Result<Repository> {
-        let home = variables.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir);
         let workers = team.queue.iter().flat_map(|queue| &queue.workers).filter_map(|name| team.agents.get(name));
         let found = match workers.map(|agent| &agent.spec).find(|spec| spec.host.is_none()) {
-            Some(spec) => origin(team, spec, &home.unwrap_or_default()),
+            Some(spec) => origin(team, spec, &home_of(&variables)),
             None => repository_of(team.folder()),
         };
         let (top, _) = found.ok_or_else(|| Error::failed("the queue's repository is gone"))?;
@@ -80,7 +79,8 @@ impl Repository {
         common_dir(&self.top).map(|common| names.map(|name| common.join(name)).collect()).unwrap_or_default()
     }
 
-    /// The base is the branch that the checkout is on. No other branch is ever merged into the repository's trunk.
+    /// Chooses the target and its base, which is the branch that the checkout is on. A target that is the repository's
+    /// trunk gets no base, so that no other branch is ever merged into it.
     pub fn choose_branches(&self, team: &str, into: Option<&str>) -> Result<Branches> {
         let git = self.git();
         if common_dir(&self.top).is_some_and(|common| common.join("shallow").exists()) {
@@ -163,17 +163,17 @@ impl Repository {
 
     /// The change on top of `tip`. If the target has not moved, that is the very commit that was reviewed.
     pub fn rebased(&self, change: &Change, tip: &str) -> Result<Trial> {
-        let (git, files) = (self.git(), Vec::new());
+        let git = self.git();
         if change.parent == tip {
-            return Ok(Trial::Clean(Candidate { commit: change.commit.clone(), content: String::new(), files }));
+            return Ok(Trial::Clean(Candidate::of_commit(change.commit.clone())));
         }
         let merged = git.merged_tree(tip, &change.commit)?;
         if !merged.conflicts.is_empty() {
             return Ok(Trial::Conflict(merged.conflicts));
         }
-        let message = git.call("rev-list -1 --no-commit-header --format=%B").arg(&change.commit).text()?;
+        let message = git.message_of(&change.commit)?;
         let commit = git.new_commit(&merged.id, &[tip], &message, Signing::AsConfigured)?;
-        Ok(Trial::Clean(Candidate { commit, content: merged.id, files }))
+        Ok(Trial::Clean(Candidate::of_commit(commit)))
     }
 
     /// A commit's message and diff, cut to what a prompt can hold.
@@ -183,11 +183,11 @@ impl Repository {
         let mut text = String::new();
         // A secret that was cut would no longer be found.
         for line in secrets.redact(&whole).lines() {
-            if text.len() > DIFF_BYTES {
+            if text.len() > MAX_DIFF_BYTES {
                 return Ok(format!("{text}(The rest is left out. `git show {commit}` has all of it.)"));
             }
             let mut chars = line.chars();
-            text.extend(chars.by_ref().take(DIFF_LINE));
+            text.extend(chars.by_ref().take(MAX_DIFF_LINE));
             text += if chars.next().is_some() { " (cut)\n" } else { "\n" };
         }
         Ok(text)
@@ -195,17 +195,24 @@ impl Repository {
 
     /// Fails if the target is checked out, and the manifest has not named it.
     pub fn check_not_in_use(&self, Branches { target, into, .. }: &Branches) -> Result<()> {
-        match if into.is_none() { self.git().tip_and_holder(target)? } else { None } {
-            Some((_, Some(folder))) if folder.exists() => {
-                Err(Error::failed(format!("{target} is checked out in {}", folder.display()))
-                    .hint("switch to another branch there, or to its commit with `git switch --detach`"))
-            }
-            _ => Ok(()),
+        if into.is_none()
+            && let Some((_, Some(folder))) = self.git().tip_and_holder(target)?
+            && folder.exists()
+        {
+            return Err(Error::failed(format!("{target} is checked out in {}", folder.display()))
+                .hint("switch to another branch there, or to its commit with `git switch --detach`"));
         }
+        Ok(())
     }
 
     /// Moves a target that nobody has checked out. False if it is no longer at its tip.
-    pub fn swap(&self, target: &Target, commit: &str) -> Result<bool> {
-        checkout::swap(self.git(), &format!("refs/heads/{}", target.branch), &target.tip, commit, "ensemble queue")
+    pub fn move_target(&self, target: &Target, commit: &str) -> Result<bool> {
+        checkout::compare_and_swap(
+            self.git(),
+            &format!("refs/heads/{}", target.branch),
+            &target.tip,
+            commit,
+            "ensemble queue",
+        )
     }
 }

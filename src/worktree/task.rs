@@ -11,7 +11,7 @@ use super::provided::Provided;
 use super::record::{Sidecar, TaskUse};
 use super::remove::Saved;
 use super::sync::Readiness;
-use super::unique::{Branch, Unique};
+use super::unique::{OwnBranch, Unique};
 use super::work::{Message, Target};
 use super::{Worktree, files, submodules};
 use crate::base::error::{Context, Error, Result};
@@ -28,7 +28,8 @@ fn is_task_branch(branch: &str) -> bool {
     }
 }
 
-fn cause_and_hints(error: &Error) -> String {
+/// An error as one line, for a prompt or a log.
+pub fn cause_and_hints(error: &Error) -> String {
     error.hints.iter().fold(error.to_string(), |all, hint| all + "; " + hint)
 }
 
@@ -51,12 +52,12 @@ impl Worktree {
     }
 
     /// The same worktree, as if that branch were its own.
-    fn on(&self, branch: &str) -> Worktree {
+    fn with_branch(&self, branch: &str) -> Worktree {
         Worktree { branch: branch.to_owned(), landings: Vec::new(), ..self.clone() }
     }
 
-    /// Puts away all that it holds, and checks out `commit`, on `branch` or on none. Returns whether its setup has to
-    /// run again. For the same assignment it is done only once.
+    /// Saves all that the worktree holds, and checks out `commit`, on `branch` or detached. Returns whether its setup
+    /// has to run again. A second call for the same assignment changes nothing.
     pub fn prepare_for(
         &mut self,
         dir: &TeamDir,
@@ -66,7 +67,7 @@ impl Worktree {
         branch: Option<&str>,
     ) -> Result<bool> {
         if self.task.as_ref().is_none_or(|task| task.assignment != assignment) {
-            if let Some(words) = self.put_away(dir)?.words("is saved") {
+            if let Some(words) = self.save_leftovers(dir)?.words("is saved") {
                 dir.note(&format!("worktree {} is readied for another task; {words}", self.name));
             }
             if let Some(branch) = branch {
@@ -82,7 +83,8 @@ impl Worktree {
         Ok(settings.setup.is_some() && !self.sidecar(Sidecar::Ready).exists())
     }
 
-    /// Commits its uncommitted work on its own or its task's branch. Any other branch is left, and never moved.
+    /// Commits the uncommitted work on the worktree's own branch or its task's. On any other branch it only detaches
+    /// HEAD, so that the branch never moves.
     pub(super) fn commit_unfinished(&self) -> Result<()> {
         let git = self.usable_git()?;
         let Some(branch) = git.branch()? else { return Ok(()) };
@@ -93,7 +95,7 @@ impl Worktree {
             return git.commit("HEAD")?.map_or(Ok(()), |head| git.call("update-ref --no-deref HEAD").arg(head).run());
         }
         if (!git.status()?.is_empty() || git.operation()? == Some("merge"))
-            && let Some(content) = self.on(&branch).content(Extent::WithUncommitted)?
+            && let Some(content) = self.with_branch(&branch).content(Extent::WithUncommitted)?
             && content.snapshot.is_some()
         {
             self.reset_head_to(&content, &content.commit(git, "Unfinished work", Signing::Never)?)?;
@@ -102,21 +104,19 @@ impl Worktree {
     }
 
     /// What exists only here, without a commit that is expendable.
-    pub(super) fn survey(&self, branch: Branch) -> Result<Unique> {
+    pub(super) fn survey(&self, branch: OwnBranch) -> Result<Unique> {
         let mut unique = Unique::survey(self, branch)?;
         unique.commits.retain(|commit| self.task.as_ref().is_none_or(|task| task.expendable.as_ref() != Some(commit)));
         Ok(unique)
     }
 
     /// Saves every file and commit that is neither on a branch nor from the setup. Caches stay.
-    fn put_away(&self, dir: &TeamDir) -> Result<Saved> {
+    fn save_leftovers(&self, dir: &TeamDir) -> Result<Saved> {
         self.commit_unfinished()?;
-        let (unique, folder, mut saved) = (self.survey(Branch::Stays)?, self.free_folder(dir), Saved::default());
-        for commit in &unique.commits {
-            saved.refs.push(self.save_commit(commit)?);
-        }
+        let (unique, folder) = (self.survey(OwnBranch::Kept)?, self.next_saved_folder(dir));
+        let mut saved = self.save_commits(&unique)?;
         let mut caches = files::Caches::under(&self.path);
-        for name in unique.files.into_iter().chain(unique.duplicates).filter(|name| !caches.have(name)) {
+        for name in unique.files.into_iter().chain(unique.duplicates).filter(|name| !caches.contains(name)) {
             files::make_parent_writable(&self.path.join(&name));
             files::move_to(&self.path.join(&name), &folder.join(&name))
                 .context(|| format!("save {} in {}", name.display(), folder.display()))?;
@@ -147,31 +147,29 @@ impl Worktree {
 
     fn check_out(&self, commit: &str, branch: Option<&str>) -> Result<()> {
         let git = self.usable_git()?;
-        let has_submodules = || self.path.join(".gitmodules").exists();
+        let has_submodules = || submodules::are_declared_in(&self.path);
         let old = if has_submodules() { git.commit("HEAD")? } else { None };
-        for (entry, name) in self.git_dir.iter().flat_map(|entry| OPERATION_FILES.map(|name| (entry, name))) {
-            files::remove_all(&entry.join(name))?;
+        if let Some(entry) = &self.git_dir {
+            for name in OPERATION_FILES {
+                files::remove_all(&entry.join(name))?;
+            }
         }
         // git would leave alone the files that an agent has told it to overlook.
-        let listed = git.call("ls-files -v -z").bytes()?;
-        let overlooked: Vec<PathBuf> = fields(&listed)
-            .filter(|row| row[0] == b'S' || row[0].is_ascii_lowercase())
-            .filter_map(|row| row.get(2..))
-            .map(path)
-            .collect();
+        let overlooked: Vec<PathBuf> =
+            git.index()?.into_iter().filter(|entry| entry.is_masked).map(|entry| entry.path).collect();
         if !overlooked.is_empty() {
             git.call("update-index --no-assume-unchanged -z --stdin").input(&overlooked, 0).run()?;
-            if git.call("config --bool core.sparseCheckout").answer()?.is_none_or(|value| value != "true") {
+            if !git.is_enabled("core.sparseCheckout")? {
                 git.call("update-index --no-skip-worktree -z --stdin").input(&overlooked, 0).run()?;
             }
         }
         let place =
             branch.map_or(vec!["--detach"], |branch| vec!["--no-track", "--ignore-other-worktrees", "-B", branch]);
         git.call("checkout --quiet --force").args(place).arg(commit).uninterrupted().run()?;
-        // All that these could lead to has been saved.
+        // Every commit that only the reflog reaches has been saved by now.
         git.call("reflog expire --expire=all HEAD").run()?;
         if has_submodules() {
-            let source = self.sources()?.swap_remove(0);
+            let source = self.source()?;
             submodules::follow(git, &source, old.as_deref().unwrap_or(commit), commit)?;
             submodules::reset(self.repository().within(&self.path))?;
             submodules::initialise(self.repository().within(&self.path), &source)?;
@@ -190,7 +188,7 @@ impl Worktree {
     pub fn drop_branch(&self, branch: &str, commit: &str) -> Result<()> {
         let git = self.repository();
         if git.tip_and_holder(branch)? == Some((commit.to_owned(), None)) {
-            // A lock on the repository's packed refs only keeps the branch.
+            // This fails while git has locked the packed refs. The branch then stays, which does no harm.
             git.call("update-ref -d").args([&format!("refs/heads/{branch}"), commit]).output()?;
         }
         Ok(())
@@ -201,14 +199,15 @@ impl Worktree {
         let mut provided = Provided::of(self);
         provided.forget_changed_copies()?;
         Originals::find(self, &settings.copy)?.copy_into(self)?;
-        if settings.setup.is_some() && provided.has_lost_any() {
+        if settings.setup.is_some() && provided.is_setup_changed() {
             files::remove_all(&self.sidecar(Sidecar::Ready))?;
             provided.remove_made()?;
         }
         Ok(())
     }
 
-    /// Puts it back on the task's branch, if its agent has gone on from there. False if it is somewhere else.
+    /// If the agent has left the task's branch and built on it, moves that branch to HEAD and checks it out again.
+    /// False if HEAD lacks the branch's commits.
     fn return_to(&self, branch: &str) -> Result<bool> {
         let git = self.usable_git()?;
         if git.branch()?.as_deref() == Some(branch) || git.operation()?.is_some_and(|operation| operation != "merge") {
@@ -229,26 +228,27 @@ impl Worktree {
                 "its worktree has left the task's branch; go back with `git switch {branch}`, and do the work there"
             )));
         }
-        let view = self.on(branch);
-        let content = view.content(Extent::WithUncommitted)?.ok_or_else(|| Error::failed("its worktree is gone"))?;
+        let on_branch = self.with_branch(branch);
+        let content =
+            on_branch.content(Extent::WithUncommitted)?.ok_or_else(|| Error::failed("its worktree is gone"))?;
         if let Some(obstacle) = &content.obstacle {
             return Ok(Err(cause_and_hints(obstacle)));
         }
-        let work = view.work_for(content, target, Message::default(), Signing::Never)?;
+        let work = on_branch.work_for(content, target, Message::default(), Signing::Never)?;
         if let Some(obstacle) = &work.content.obstacle {
             return Ok(Err(cause_and_hints(obstacle)));
         }
-        view.catch_up(&work)?;
+        on_branch.catch_up(&work)?;
         Ok(Ok(work.commit))
     }
 
     /// Copies the commits that the change points submodules at to the checkout, where the reviewer's and the check's
     /// worktrees look for them. Returns why it cannot, if that is the change's fault.
     pub fn share_submodule_commits(&self, change: &Change) -> Result<Option<String>> {
-        if ![&self.path, &self.repository].iter().any(|top| top.join(".gitmodules").exists()) {
+        if !submodules::are_declared_in(&self.path) && !submodules::are_declared_in(&self.repository) {
             return Ok(None);
         }
-        let source = self.sources()?.swap_remove(0);
+        let source = self.source()?;
         match submodules::transfers(self.repository().within(&source), &self.path, &change.parent, &change.commit) {
             Ok(transfers) => transfers.iter().try_for_each(submodules::Transfer::fetch).map(|()| None),
             Err(obstacle) => Ok(Some(cause_and_hints(&obstacle))),
@@ -269,10 +269,6 @@ impl Worktree {
         self.task.as_ref().filter(|task| task.expendable.is_none())?.branch.as_deref()
     }
 
-    pub fn set_branch(&self, branch: &str, commit: &str) -> Result<()> {
-        self.repository().call("update-ref").args([&format!("refs/heads/{branch}"), commit]).run()
-    }
-
     /// The branch may go when the worktree is next prepared or is removed, if it is still at that commit.
     pub fn mark_expendable(&mut self, branch: &str, commit: &str) -> Result<()> {
         let Some(task) = self.task.as_mut().filter(|task| task.branch.as_deref() == Some(branch)) else {
@@ -284,7 +280,7 @@ impl Worktree {
 
     /// Merges the target into the task's branch. A conflict is left for its agent.
     pub fn sync_task(&self, branch: &str, target: &Target) -> Result<()> {
-        self.on(branch).sync(target, Readiness::Finished(None), false).map(drop)
+        self.with_branch(branch).sync(target, Readiness::Finished(None), false).map(drop)
     }
 
     /// Removes the locks that a killed git has left on the worktree and on these branches.
@@ -294,6 +290,8 @@ impl Worktree {
             .common_dir()
             .into_iter()
             .flat_map(|common| branches.iter().map(move |branch| common.join("refs/heads").join(branch)));
-        own.chain(refs).for_each(|file| files::remove_if_stale(&file.with_added_extension("lock")));
+        for file in own.chain(refs) {
+            files::remove_if_stale(&file.with_added_extension("lock"));
+        }
     }
 }

@@ -2,21 +2,23 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 
-use super::git::{Git, fields, path};
+use super::git::{Git, fields, path, words_and_path};
 use super::listing::Listing;
 use super::provided::{Provided, Stamp};
+use super::record::Sidecar;
 use super::{Worktree, files};
 use crate::base::error::Result;
-use crate::base::git::git_dir;
+use crate::base::git::{git_dir, read_link};
 
 /// What is to become of the worktree's own branch.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Branch {
-    Stays,
-    Goes,
+pub enum OwnBranch {
+    Kept,
+    /// The commits that only it reaches count as unique.
+    Deleted,
 }
 
 #[derive(Default)]
@@ -24,7 +26,7 @@ pub struct Unique {
     /// The tips of the commits that no other ref reaches.
     pub commits: Vec<String>,
     pub files: Vec<PathBuf>,
-    /// The files that are no commit's and not provided, and that the checkout has too.
+    /// The files that are neither committed nor provided, but of which the checkout has an identical copy.
     pub duplicates: Vec<PathBuf>,
     /// Submodules' repositories with commits or tags of their own, by their path from the worktree's entry.
     pub repositories: Vec<PathBuf>,
@@ -34,11 +36,10 @@ pub struct Unique {
 }
 
 impl Unique {
-    pub fn survey(worktree: &Worktree, branch: Branch) -> Result<Unique> {
+    pub fn survey(worktree: &Worktree, branch: OwnBranch) -> Result<Unique> {
         // The files are stamped before git is asked, so that one that changes in between no longer matches its stamp.
-        let all =
-            if files::is_folder(&worktree.path) { files::walk(&worktree.path, Path::new(""))? } else { Vec::new() };
-        let listing = worktree.git().filter(|_| worktree.is_usable()).map(Listing::take).transpose()?;
+        let all = files::walk_all(&worktree.path)?;
+        let listing = worktree.git_if_usable().map(Listing::take).transpose()?;
         let mut unique = Unique { commits: commits(worktree, branch, listing.as_ref())?, ..Unique::default() };
         if all.is_empty() && worktree.git_dir.is_none() {
             return Ok(unique);
@@ -60,7 +61,7 @@ impl Unique {
         let is_disposable = |name: &Path, metadata: &Metadata| {
             let is_link = name.ends_with(".git")
                 && committed.is_none()
-                && crate::base::git::read_link(&worktree.path.join(name), "gitdir: ").is_some();
+                && read_link(&worktree.path.join(name), "gitdir: ").is_some();
             !(metadata.is_file() || metadata.is_symlink())
                 || is_link
                 || committed.as_ref().is_some_and(|committed| committed.contains(name))
@@ -68,8 +69,13 @@ impl Unique {
         };
         for (name, metadata) in &all {
             unique.disposable.insert(name.clone(), Stamp::of(metadata));
-            if !is_disposable(name, metadata) {
-                if is_elsewhere(name) { &mut unique.duplicates } else { &mut unique.files }.push(name.clone());
+            if is_disposable(name, metadata) {
+                continue;
+            }
+            if is_elsewhere(name) {
+                unique.duplicates.push(name.clone());
+            } else {
+                unique.files.push(name.clone());
             }
         }
         if committed.is_none()
@@ -88,8 +94,8 @@ impl Unique {
     pub fn leave_out_files_of(&mut self, worktree: &Worktree, commit: &str) -> Result<()> {
         let git = worktree.repository();
         let entry = |row: &[u8]| {
-            let tab = row.iter().position(|&byte| byte == b'\t')?;
-            Some((path(&row[tab + 1..]), String::from_utf8_lossy(&row[..tab]).rsplit(' ').next()?.to_owned()))
+            let (words, path) = words_and_path(row)?;
+            Some((path, words.last()?.to_string()))
         };
         let rows = git.call("ls-tree -r -z --full-tree").arg(commit).bytes()?;
         let blobs: HashMap<PathBuf, String> = fields(&rows).filter_map(entry).collect();
@@ -110,9 +116,9 @@ impl Unique {
         }
         for name in links {
             let stored = path(&git.call("cat-file -p").arg(&blobs[name]).bytes()?);
-            same.extend(
-                std::fs::read_link(worktree.path.join(name)).is_ok_and(|own| own == stored).then(|| name.clone()),
-            );
+            if std::fs::read_link(worktree.path.join(name)).is_ok_and(|own| own == stored) {
+                same.insert(name.clone());
+            }
         }
         self.files.retain(|name| !same.contains(name));
         Ok(())
@@ -139,16 +145,17 @@ fn committed(worktree: &Worktree, listing: &Listing) -> Result<HashSet<PathBuf>>
     for name in listing.uncommitted() {
         files.remove(name);
     }
-    let changed = |metadata: Metadata| (metadata.ctime(), metadata.ctime_nsec());
-    let written = |file: PathBuf| file.metadata().ok().map(|own| (own.mtime(), own.mtime_nsec()));
-    let made = written(worktree.sidecar(super::record::Sidecar::SetupFiles));
+    // A file that `git status` may miss is compared, unless it has not changed since the setup's list was written.
+    let made = files::mtime_of(&worktree.sidecar(Sidecar::SetupFiles));
     for (repository, name) in &listing.unwatched {
         let (folder, file) = (worktree.path.join(repository), worktree.path.join(repository).join(name));
-        if !file.symlink_metadata().is_ok_and(|metadata| Some(changed(metadata)) >= made) {
+        if !file.symlink_metadata().is_ok_and(|metadata| Some(files::ctime(&metadata)) >= made) {
             continue;
         }
-        let git =
-            worktree.git().filter(|_| *repository == Path::new("")).unwrap_or(worktree.repository().within(&folder));
+        let git = match worktree.git() {
+            Some(git) if *repository == Path::new("") => git,
+            _ => worktree.repository().within(&folder),
+        };
         if !git.is_as_stored(":0", name)? {
             files.remove(&repository.join(name));
         }
@@ -156,10 +163,11 @@ fn committed(worktree: &Worktree, listing: &Listing) -> Result<HashSet<PathBuf>>
     Ok(files)
 }
 
-fn commits(worktree: &Worktree, branch: Branch, listing: Option<&Listing>) -> Result<Vec<String>> {
+/// The tips of the commits that only the worktree reaches: by its HEAD, reflog, index or an operation under way.
+fn commits(worktree: &Worktree, branch: OwnBranch, listing: Option<&Listing>) -> Result<Vec<String>> {
     let repository = worktree.repository();
     let mut tips = Vec::new();
-    if branch == Branch::Goes
+    if branch == OwnBranch::Deleted
         && let Some(tip) = repository.branch_tip(&worktree.branch)?
     {
         tips.push(tip);
@@ -167,7 +175,7 @@ fn commits(worktree: &Worktree, branch: Branch, listing: Option<&Listing>) -> Re
             repository.reflog(&format!("refs/heads/{}", worktree.branch))?.into_iter().map(|(commit, _)| commit),
         );
     }
-    if let Some((git, entry)) = worktree.git().zip(worktree.git_dir.as_ref()) {
+    if let (Some(git), Some(entry)) = (worktree.git(), &worktree.git_dir) {
         let read = |file: &str| {
             std::fs::read(entry.join(file))
                 .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -186,18 +194,18 @@ fn commits(worktree: &Worktree, branch: Branch, listing: Option<&Listing>) -> Re
         let has_own_index = match (listing, &head) {
             (Some(listing), _) => listing.changes.iter().any(|change| change.has_own_version_staged()),
             (None, _) if !entry.join("index").exists() => false,
-            (None, Some(_)) => {
-                !git.call("diff-index --cached --name-only -z --diff-filter=d HEAD --").paths()?.is_empty()
-            }
+            (None, Some(_)) => git.has_staged_content()?,
             (None, None) => true,
         };
-        tips.extend(has_own_index.then(|| git.commit_index(head.as_deref())).transpose()?);
+        if has_own_index {
+            tips.push(git.commit_index(head.as_deref())?);
+        }
         tips.extend(head);
     }
     if tips.is_empty() {
         return Ok(tips);
     }
-    let own = (branch == Branch::Goes).then(|| format!("--exclude={}", worktree.branch));
+    let own = (branch == OwnBranch::Deleted).then(|| format!("--exclude={}", worktree.branch));
     let lost = repository.call("rev-list --parents --ignore-missing --stdin --not").args(own);
     let lost = lost.args(["--branches", "--tags", "--remotes", "--glob=refs/ensemble"]).input(tips, b'\n').lines()?;
     let parents: HashSet<&str> = lost.iter().flat_map(|line| line.split(' ').skip(1)).collect();
@@ -227,10 +235,11 @@ fn repositories(git: Git<'_>, entry: &Path, original: &Path) -> Result<Vec<PathB
     Ok(found)
 }
 
+/// Whether the repository `own` has a staged file, a tag or a commit that `original` lacks.
 fn has_more(git: Git<'_>, own: &Path, original: &Path) -> Result<bool> {
     let ours = git.within(own).with_git_dir(own);
     let commits = ours.call("rev-list --all --reflog --not --remotes").lines()?;
-    let has_staged = !ours.call("diff-index --cached --name-only -z --diff-filter=d HEAD --").paths()?.is_empty();
+    let has_staged = ours.has_staged_content()?;
     if !original.join("HEAD").is_file() {
         // The tags that a clone brings are packed.
         return Ok(has_staged || !commits.is_empty() || !files::entries(&own.join("refs/tags"))?.is_empty());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::content::{Content, Extent, ScratchIndex};
 use super::git::Git;
-use super::history::{Difference, Signing};
+use super::history::{Difference, Signing, TreeEntry};
 use super::provided::Provided;
 use super::{Worktree, files};
 use crate::base::error::{Error, Result};
@@ -35,23 +35,28 @@ impl Work {
     /// What the user must be told of the files that are not landed.
     pub fn notes(&self) -> Vec<String> {
         let (left_out, withheld) = (&self.left_out, &self.content.withheld);
-        let squashed = format!(
-            "its commits are replaced by one, without what they hold from `copy` or `setup`: {}",
-            list_paths(left_out)
-        );
-        let doubtful = format!(
-            "these changed files are left out, since they may be from `copy` or `setup`: {}",
-            list_paths(withheld)
-        );
-        [(left_out, squashed), (withheld, doubtful)].into_iter().filter(|it| !it.0.is_empty()).map(|it| it.1).collect()
+        let mut notes = Vec::new();
+        if !left_out.is_empty() {
+            let files = list_paths(left_out);
+            notes.push(format!(
+                "its commits are replaced by one, without what they hold from `copy` or `setup`: {files}"
+            ));
+        }
+        if !withheld.is_empty() {
+            let files = list_paths(withheld);
+            notes.push(format!("these changed files are left out, since they may be from `copy` or `setup`: {files}"));
+        }
+        notes
     }
 
+    /// Only the first obstacle is kept.
     fn refuse(&mut self, obstacle: Option<Error>) {
         self.content.obstacle = self.content.obstacle.take().or(obstacle);
     }
 }
 
 impl Worktree {
+    /// Makes the commit that would land on `target`. If it must not, the result's content has an `obstacle`.
     pub fn work_for(&self, content: Content, target: &Target, message: Message, signing: Signing) -> Result<Work> {
         let git = self.repository();
         let default_message = format!("Change {}", one_line(&list_paths(&content.uncommitted), 64));
@@ -77,8 +82,11 @@ impl Worktree {
 
     /// An error if only commits are to land, and one of them was made by `sync` from an unfinished agent's files.
     fn unfinished(&self, content: &Content, target: &str) -> Result<Option<Error>> {
+        if content.extent != Extent::Commits {
+            return Ok(None);
+        }
         let git = self.repository();
-        for draft in self.unfinished_commits.iter().filter(|_| content.extent == Extent::Commits) {
+        for draft in &self.unfinished_commits {
             if git.has_commit(draft)?
                 && git.is_ancestor(draft, &content.head.commit)?
                 && !git.is_ancestor(draft, target)?
@@ -100,7 +108,7 @@ impl Worktree {
             return Ok(names);
         }
         let (ours, theirs) = (git.files_of(commit)?, git.files_of(target)?);
-        let status = self.git().filter(|_| self.is_usable()).map(Git::status).transpose()?.unwrap_or_default();
+        let status = self.git_if_usable().map(Git::status).transpose()?.unwrap_or_default();
         names.retain(|name| match is_new(name) {
             true if theirs.contains(name) => false,
             // An agent that has changed a file of the setup's has made it its own.
@@ -110,6 +118,7 @@ impl Worktree {
         Ok(names)
     }
 
+    /// If the agent has committed provided files, replaces its commits by one that lacks them.
     fn leave_out_provided(&self, work: &mut Work, target: &str, fork: &str, signing: Signing) -> Result<()> {
         let (git, provided) = (self.repository(), Provided::of(self));
         let names = self.provided_in(&provided, &work.commit, target)?;
@@ -130,18 +139,20 @@ impl Worktree {
         }
 
         let scratch = ScratchIndex::empty()?;
-        let git = self.git().unwrap_or(git).with_index(&scratch.0);
+        let git = self.git().unwrap_or(git).with_index(&scratch.path);
         git.call("read-tree").arg(&work.commit).run()?;
         git.remove_from_index(
             &names.iter().filter(|name| provided.is_copy(name) || provided.was_made(name)).collect::<Vec<_>>(),
         )?;
         // A tracked file gets back the version that the setup found.
-        let before = git.differences(self.set_up_on().as_deref().unwrap_or(fork), &work.commit)?;
+        let before = git.differences(self.setup_commit().as_deref().unwrap_or(fork), &work.commit)?;
         let row = |change: &Difference| {
-            let (mode, id) = change.old.as_ref().filter(|_| names.contains(&change.path))?;
+            let TreeEntry { mode, id } = change.old.as_ref()?;
             Some(OsString::from_iter([format!("{mode} {id}\t").as_ref(), change.path.as_os_str()]))
         };
-        git.call("update-index -z --replace --index-info").input(before.iter().filter_map(row), 0).run()?;
+        git.call("update-index -z --replace --index-info")
+            .input(before.iter().filter(|change| names.contains(&change.path)).filter_map(row), 0)
+            .run()?;
         let content = git.call("write-tree").text()?;
         let message = work.message.text.clone().map_or_else(|| git.subjects(target, &work.commit), Ok)?;
         work.commit = if content == git.tree_of(fork)? {

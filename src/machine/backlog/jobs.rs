@@ -36,7 +36,7 @@ pub struct JobRunner<'a> {
     is_cancelled: Arc<AtomicBool>,
 }
 
-/// The same, for a job that is about the repository.
+/// A runner with the repository and the branches, which every job but a listing needs.
 struct GitJob<'a> {
     runner: JobRunner<'a>,
     repository: Repository,
@@ -59,30 +59,27 @@ impl<'a> JobRunner<'a> {
     }
 
     pub fn run(self, job: &Job) -> Result<JobOutput> {
-        let in_git = |runner: Self| {
-            let branches = runner.branches.ok_or_else(|| Error::failed("the queue has no target yet"))?;
-            Ok::<_, Error>(GitJob {
-                repository: Repository::of_queue(runner.team, runner.variables.clone())?,
-                runner,
-                branches,
-            })
-        };
         match job {
             Job::List(command) => {
                 super::listing::list(self.team, command, self.variables, &self.secrets).map(JobOutput::Listed)
             }
             Job::Follow { tip, base, may_restart } => {
-                let job = in_git(self)?;
+                let job = self.in_repository()?;
                 job.follow(tip, base.as_deref(), *may_restart).inspect_err(|_| job.remove_stale_locks(None))
             }
             Job::Task(id, agent, step) => {
-                let mut job = in_git(self)?;
+                let mut job = self.in_repository()?;
                 job.step(id, agent, step).inspect_err(|_| job.remove_stale_locks(Some(id)))
             }
         }
     }
 
-    fn for_commands(&self) -> Runner<'_> {
+    fn in_repository(self) -> Result<GitJob<'a>> {
+        let branches = self.branches.ok_or_else(|| Error::failed("the queue has no target yet"))?;
+        Ok(GitJob { repository: Repository::of_queue(self.team, self.variables.clone())?, runner: self, branches })
+    }
+
+    fn command_runner(&self) -> Runner<'_> {
         let is_cancelled = self.is_cancelled.clone();
         Runner {
             variables: self.variables.clone(),
@@ -107,7 +104,7 @@ impl<'a> JobRunner<'a> {
     }
 }
 
-fn words(Failure { cause, output }: Failure) -> String {
+fn failure_text(Failure { cause, output }: Failure) -> String {
     if output.trim().is_empty() { cause } else { format!("{cause}:\n{}", output.trim_end()) }
 }
 
@@ -130,9 +127,12 @@ impl GitJob<'_> {
     fn remove_stale_locks(&self, task: Option<&TaskId>) {
         let branch = task.map(|id| self.branches.of_task(id));
         let branches: Vec<&str> = branch.iter().chain([&self.branches.target]).map(String::as_str).collect();
-        self.worktree_of(None).iter().for_each(|worktree| worktree.remove_stale_locks(&branches));
+        if let Ok(worktree) = self.worktree_of(None) {
+            worktree.remove_stale_locks(&branches);
+        }
     }
 
+    /// Creates the target if need be, and merges its base into it.
     fn follow(&self, tip: &str, base: Option<&str>, may_restart: bool) -> Result<JobOutput> {
         let (target, _lock) = (self.target(tip), self.runner.lock_landing()?);
         self.repository.create_target(&target)?;
@@ -142,7 +142,7 @@ impl GitJob<'_> {
             let candidate = self.repository.with_base(&target, &base, may_restart && is_own)?;
             // If the target has moved, the next pass sees that.
             if is_own {
-                self.repository.swap(&target, &candidate.commit)?;
+                self.repository.move_target(&target, &candidate.commit)?;
             } else {
                 let mut worktree = self.worktree_of(None)?;
                 worktree.undo_interrupted_landing(&self.current_target()?)?;
@@ -184,7 +184,7 @@ impl GitJob<'_> {
                 } else if let WorktreeReply::Commit(head) = self.ask(agent, &branch, WorktreeAction::Keep)?
                     && is_on_host
                 {
-                    let head = self.bring_home(agent, &branch, head)?;
+                    let head = self.fetch_branch(agent, &branch, head)?;
                     self.ask(agent, &branch, WorktreeAction::MarkExpendable(head))?;
                 }
                 Ok(JobOutput::Done)
@@ -204,13 +204,17 @@ impl GitJob<'_> {
         )
     }
 
+    /// Gives the commit to the agent's host, if it is on one.
     fn send(&mut self, agent: &AgentName, commit: &str) -> Result<()> {
         let JobRunner { ctx, team, .. } = &mut self.runner;
-        team.location_of(agent).map_or(Ok(()), |_| transfer::send(ctx, team, &self.repository, agent, commit))
+        if team.location_of(agent).is_none() {
+            return Ok(());
+        }
+        transfer::send(ctx, team, &self.repository, agent, commit)
     }
 
-    /// Has the task's branch here at the commit that it is at in the agent's worktree.
-    fn bring_home(&mut self, agent: &AgentName, branch: &str, head: String) -> Result<String> {
+    /// For an agent on a host, fetches `head` and moves the task's branch on this machine to it.
+    fn fetch_branch(&mut self, agent: &AgentName, branch: &str, head: String) -> Result<String> {
         let (head, team) = (commit_id(head)?, self.runner.team);
         if team.location_of(agent).is_some() {
             let known =
@@ -225,7 +229,7 @@ impl GitJob<'_> {
         let (branch, target) = (self.branches.of_task(id), self.current_target()?);
         self.send(agent, &target.tip)?;
         let head = match self.ask(agent, &branch, WorktreeAction::Collect(target.clone()))? {
-            WorktreeReply::Commit(head) => self.bring_home(agent, &branch, head)?,
+            WorktreeReply::Commit(head) => self.fetch_branch(agent, &branch, head)?,
             WorktreeReply::Refused(cause) => return Ok(JobOutput::Refused(self.runner.secrets.redact(&cause).into())),
             _ => return Err(Error::failed("its worktree has given no commit")),
         };
@@ -273,27 +277,27 @@ impl GitJob<'_> {
         worktree.check_landable(&target, &candidate)?;
         let run = |commit: &str, checks: &[&Command]| match checks {
             [] => Ok(None),
-            _ => self.runner.for_commands().check(&ctx.dir, &worktree, commit, team, checks),
+            _ => self.runner.command_runner().check(&ctx.dir, &worktree, commit, team, checks),
         };
-        Ok(
-            match (run(&candidate.commit, &checks.iter().flatten().collect::<Vec<_>>())?, &checks[0], passes_on_target)
-            {
-                (None, ..) => JobOutput::Checked(candidate.commit),
-                (Some((0, _)), Some(_), Some(false)) => JobOutput::TargetFails(None),
-                (Some((0, failure)), Some(_), Some(true)) => JobOutput::FailsMergeCheck(words(failure)),
-                (Some((0, failure)), Some(check), None) => match run(tip, &[check])? {
-                    Some((_, on_target)) => JobOutput::TargetFails(Some(words(on_target))),
-                    None => JobOutput::FailsMergeCheck(words(failure)),
-                },
-                (Some((_, failure)), ..) => JobOutput::Refused(words(failure)),
-            },
-        )
+        let all: Vec<&Command> = checks.iter().flatten().collect();
+        let Some((index, failure)) = run(&candidate.commit, &all)? else {
+            return Ok(JobOutput::Checked(candidate.commit));
+        };
+        let (0, Some(merge_check)) = (index, &checks[0]) else { return Ok(JobOutput::Refused(failure_text(failure))) };
+        // The task is to blame only if that check passes without its change.
+        Ok(match passes_on_target {
+            Some(false) => JobOutput::TargetFails(None),
+            None if let Some((_, on_target)) = run(tip, &[merge_check])? => {
+                JobOutput::TargetFails(Some(failure_text(on_target)))
+            }
+            _ => JobOutput::FailsMergeCheck(failure_text(failure)),
+        })
     }
 
     fn land(&self, id: &TaskId, agent: &AgentName, before: &str, commit: &str) -> Result<JobOutput> {
         let (JobRunner { team, .. }, target, branch) = (&self.runner, self.target(before), self.branches.of_task(id));
         let (lock, mut worktree) = (self.runner.lock_landing()?, self.worktree_of(Some(agent))?);
-        let candidate = Candidate { commit: commit.to_owned(), content: String::new(), files: Vec::new() };
+        let candidate = Candidate::of_commit(commit.to_owned());
         self.repository.check_not_in_use(self.branches)?;
         worktree.undo_interrupted_landing(&self.current_target()?)?;
         // An earlier run of this job may have moved the target, and died before it could say so.
@@ -304,6 +308,6 @@ impl GitJob<'_> {
         }
         drop(lock);
         let landed = Landed { branch: &branch, into: &target.branch, commit, agent, task: Some(id) };
-        Ok(JobOutput::Landed(self.runner.for_commands().on_landed(team, &landed).map(words)))
+        Ok(JobOutput::Landed(self.runner.command_runner().on_landed(team, &landed).map(failure_text)))
     }
 }

@@ -11,39 +11,42 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::context::TeamContext;
 use super::local::supervisor;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::names::TeamId;
 use crate::model::backlog::job::{Job, JobOutput, JobState};
 use crate::model::backlog::{BacklogRecord, Branches};
 use crate::model::team::Team;
 use crate::store::Ledger;
+use crate::worktree::cause_and_hints;
 use jobs::JobRunner;
 
-static JOBS: Mutex<Vec<Started>> = Mutex::new(Vec::new());
+static JOBS: Mutex<Vec<StartedJob>> = Mutex::new(Vec::new());
 
-struct Started {
+struct StartedJob {
     team: TeamId,
     job: Job,
     result: Arc<OnceLock<Result<JobOutput, String>>>,
     is_cancelled: Arc<AtomicBool>,
 }
 
-/// The user's commands are ended. A step of git's is short, and is left to finish.
-impl Drop for Started {
+/// Cancels the job. That ends a check or a hook that it runs. A step of git's is short, and is left to finish.
+impl Drop for StartedJob {
     fn drop(&mut self) {
         self.is_cancelled.store(true, Ordering::Relaxed);
     }
 }
 
-fn started() -> MutexGuard<'static, Vec<Started>> {
+fn started() -> MutexGuard<'static, Vec<StartedJob>> {
     JOBS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn states(ctx: &TeamContext) -> Vec<(Job, JobState)> {
-    let state = |own: &Started| (own.job.clone(), own.result.get().cloned().map_or(JobState::Running, JobState::Ended));
+    let state =
+        |own: &StartedJob| (own.job.clone(), own.result.get().cloned().map_or(JobState::Running, JobState::Ended));
     started().iter().filter(|own| own.team == ctx.info.id).map(state).collect()
 }
 
+/// Starts those of `jobs` that have not been started, and cancels every other.
 pub fn run_all(ctx: &TeamContext, team: &Team, record: &BacklogRecord, jobs: &[Job]) {
     let mut all = started();
     all.retain(|own| own.team == ctx.info.id && jobs.contains(&own.job));
@@ -54,16 +57,20 @@ pub fn run_all(ctx: &TeamContext, team: &Team, record: &BacklogRecord, jobs: &[J
     }
 }
 
-fn start(ctx: &TeamContext, team: Team, branches: Option<Branches>, job: &Job) -> Started {
-    let started =
-        Started { team: ctx.info.id.clone(), job: job.clone(), result: Arc::default(), is_cancelled: Arc::default() };
+fn start(ctx: &TeamContext, team: Team, branches: Option<Branches>, job: &Job) -> StartedJob {
+    let started = StartedJob {
+        team: ctx.info.id.clone(),
+        job: job.clone(),
+        result: Arc::default(),
+        is_cancelled: Arc::default(),
+    };
     let (ctx, job, result, is_cancelled) =
         (detached(ctx), job.clone(), started.result.clone(), started.is_cancelled.clone());
     let spawned = std::thread::Builder::new().spawn(move || {
         let dir = ctx.dir.clone();
         let output = JobRunner::new(ctx, &team, branches.as_ref(), is_cancelled).and_then(|runner| runner.run(&job));
-        let cause = |error: Error| error.hints.iter().fold(error.message.clone(), |all, hint| all + "; " + hint);
-        let _ = result.set(output.map_err(|error| dir.secrets_or_own().redact(&cause(error)).into()));
+
+        let _ = result.set(output.map_err(|error| dir.secrets_or_own().redact(&cause_and_hints(&error)).into()));
         supervisor::hint(&dir);
     });
     if let Err(error) = spawned {
@@ -76,6 +83,7 @@ pub fn run_one(ctx: &TeamContext, team: &Team, branches: &Branches, job: &Job) -
     JobRunner::new(detached(ctx), team, Some(branches), Arc::default())?.run(job)
 }
 
+/// A copy of the context for another thread. It has no ledger, which no job uses.
 fn detached(ctx: &TeamContext) -> TeamContext {
     TeamContext::new(ctx.machine, ctx.dir.clone(), ctx.info.clone(), ctx.tmux.clone(), Ledger::absent())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,10 +16,10 @@ use crate::store::environment::Environments;
 use crate::worktree::target::{Repository, Tips};
 
 /// What this process last read for each team's folder.
-static KNOWN: Mutex<BTreeMap<PathBuf, Known>> = Mutex::new(BTreeMap::new());
+static CACHE: Mutex<BTreeMap<PathBuf, CachedTarget>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
-struct Known {
+struct CachedTarget {
     state: TargetState,
     /// The files that held its refs then.
     files: Vec<(PathBuf, Option<Stamp>)>,
@@ -27,16 +27,21 @@ struct Known {
 
 /// The tasks that one commit reaches. That never changes, so the supervisor leaves it in a file for other processes.
 #[derive(Serialize, Deserialize)]
-struct Searched {
+struct TrailerCache {
     tip: String,
     landed: Arc<HashMap<String, String>>,
 }
 
+fn cache() -> MutexGuard<'static, BTreeMap<PathBuf, CachedTarget>> {
+    CACHE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// git is not run while the files that hold the refs are unchanged.
 pub fn read(dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<TargetState> {
     let into = team.queue.as_ref().ok_or_else(|| Error::failed("the team has no queue"))?.into.as_deref();
     let branches = branches.filter(|branches| branches.into.as_deref() == into);
-    let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner).get(dir.path()).cloned();
-    if let Some(Known { state, files }) = &known
+    let known = cache().get(dir.path()).cloned();
+    if let Some(CachedTarget { state, files }) = &known
         && state.exists
         && Some(&state.branches) == branches
         && !files.is_empty()
@@ -51,15 +56,13 @@ pub fn read(dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<T
     let Tips { target, remote, base, taken } = repository.tips(&branches)?;
     let exists = target.is_some();
     let tip = target.or(remote).or(base.clone()).map_or_else(|| repository.commit("HEAD"), Ok)?;
-    let earlier = known.map(|Known { state, .. }| Searched { tip: state.tip, landed: state.landed });
+    let earlier = known.map(|CachedTarget { state, .. }| TrailerCache { tip: state.tip, landed: state.landed });
     let landed = search(dir, &repository, &tip, earlier)?;
     let (mut behind, mut on_base) = (None, Vec::new());
-    let has_dropped = |base: &str| {
-        taken
-            .as_ref()
-            .filter(|_| exists)
-            .map_or(Ok(true), |taken| repository.is_ancestor(taken, base))
-            .map(|kept| !kept)
+    // Whether the base no longer has the last of its commits that the target took in, as after a rebase.
+    let has_dropped = |base: &str| match &taken {
+        Some(taken) if exists => repository.is_ancestor(taken, base).map(|is_kept| !is_kept),
+        _ => Ok(false),
     };
     if let Some(base) = base
         && (!repository.is_ancestor(&base, &tip)? || has_dropped(&base)?)
@@ -69,23 +72,21 @@ pub fn read(dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<T
     }
     let landed_on_base = Arc::new(on_base.into_iter().rev().collect());
     let state = TargetState { branches, tip, exists, behind, landed, landed_on_base };
-    KNOWN
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .insert(dir.path().to_owned(), Known { state: state.clone(), files });
+    cache().insert(dir.path().to_owned(), CachedTarget { state: state.clone(), files });
     Ok(state)
 }
 
+/// Each task that `tip` has landed, with its commit.
 fn search(
     dir: &TeamDir,
     repository: &Repository,
     tip: &str,
-    earlier: Option<Searched>,
+    earlier: Option<TrailerCache>,
 ) -> Result<Arc<HashMap<String, String>>> {
     let file = dir.path().join("trailers.json");
     let earlier = earlier.or_else(|| serde_json::from_slice(&dir.disk.read(&file).ok()?).ok());
     // Its commit may have been pruned, or be another repository's.
-    let earlier = earlier.filter(|earlier: &Searched| repository.is_ancestor(&earlier.tip, tip).unwrap_or(false));
+    let earlier = earlier.filter(|earlier: &TrailerCache| repository.is_ancestor(&earlier.tip, tip).unwrap_or(false));
     if let Some(same) = earlier.as_ref().filter(|earlier| earlier.tip == tip) {
         return Ok(same.landed.clone());
     }
@@ -93,7 +94,7 @@ fn search(
     let mut landed = earlier.map(|earlier| earlier.landed).unwrap_or_default();
     Arc::make_mut(&mut landed).extend(new.into_iter().rev());
     if supervisor::is_this_process(dir) {
-        let searched = Searched { tip: tip.to_owned(), landed: landed.clone() };
+        let searched = TrailerCache { tip: tip.to_owned(), landed: landed.clone() };
         let _ = dir.disk.replace(&file, &serde_json::to_vec(&searched).unwrap_or_default());
     }
     Ok(landed)

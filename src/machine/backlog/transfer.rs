@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -18,7 +17,7 @@ use crate::model::team::host::received_ref;
 use crate::store::write_private;
 use crate::worktree::target::Repository;
 
-const PIECE: u64 = 2 << 20;
+const PIECE_BYTES: u64 = 2 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Transfer {
@@ -32,11 +31,20 @@ pub struct Transfer {
 /// Each can be repeated.
 #[derive(Serialize, Deserialize)]
 enum Step {
+    /// The first step of `send`: asks whether the host lacks the commit.
     Offer,
-    Write { offset: u64, piece: String },
+    Write {
+        offset: u64,
+        piece: String,
+    },
     Unpack,
-    Pack { known: String },
-    Read { offset: u64 },
+    /// The first step of `fetch`: has the host make a pack, without what `known` reaches.
+    Pack {
+        known: String,
+    },
+    Read {
+        offset: u64,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,24 +52,24 @@ pub enum Reply {
     Done,
     /// It lacks the commit, and has these.
     Lacks(Vec<String>),
-    /// An empty one is the end.
+    /// A part of the pack, in base64. After the last one comes `Done`.
     Piece(String),
 }
 
-/// A host's answers become arguments of git here.
+/// Checks a commit's id that a host has sent, since it becomes an argument of git here.
 pub fn commit_id(text: String) -> Result<String> {
     let is_id = [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_id.then_some(text).ok_or_else(|| Error::failed("the host has answered with something that is no commit"))
+    if is_id { Ok(text) } else { Err(Error::failed("the host has answered with something that is no commit")) }
 }
 
 /// Gives the agent's host the commit, unless it has that.
 pub fn send(ctx: &mut TeamContext, team: &Team, from: &Repository, agent: &AgentName, commit: &str) -> Result<()> {
-    let mut ask = asker(ctx, team, agent, commit)?;
+    let mut ask = step_sender(ctx, team, agent, commit)?;
     let Reply::Lacks(known) = ask(Step::Offer)? else { return Ok(()) };
     let mut pack = tempfile::tempfile().context(|| "make a temporary file".into())?;
     from.pack(commit, &known.into_iter().map(commit_id).collect::<Result<Vec<_>>>()?, &pack)?;
     pack.rewind().context(|| "read a pack".into())?;
-    for offset in (0..).step_by(PIECE as usize) {
+    for offset in (0..).step_by(PIECE_BYTES as usize) {
         let Some(piece) = next_piece(&pack)? else { break };
         ask(Step::Write { offset, piece })?;
     }
@@ -80,7 +88,7 @@ pub fn fetch(
     if to.lacks(commit)?.is_none() {
         return Ok(());
     }
-    let mut ask = asker(ctx, team, agent, commit)?;
+    let mut ask = step_sender(ctx, team, agent, commit)?;
     ask(Step::Pack { known: known.to_owned() })?;
     let (mut pack, mut offset) = (tempfile::tempfile().context(|| "make a temporary file".into())?, 0);
     while let Reply::Piece(piece) = ask(Step::Read { offset })? {
@@ -91,7 +99,7 @@ pub fn fetch(
     to.unpack(&pack, commit)
 }
 
-fn asker(
+fn step_sender(
     ctx: &mut TeamContext,
     team: &Team,
     agent: &AgentName,
@@ -110,7 +118,7 @@ fn asker(
 
 fn next_piece(pack: &File) -> Result<Option<String>> {
     let mut bytes = Vec::new();
-    pack.take(PIECE).read_to_end(&mut bytes).context(|| "read a pack".into())?;
+    pack.take(PIECE_BYTES).read_to_end(&mut bytes).context(|| "read a pack".into())?;
     Ok((!bytes.is_empty()).then(|| STANDARD.encode(bytes)))
 }
 
@@ -121,7 +129,7 @@ impl HostCall for Transfer {
     fn run(self, ctx: &mut TeamContext, team: &Team) -> Result<Reply> {
         let spec = &team.agents.get(&self.agent).ok_or_else(|| Error::failed("it is not in the team"))?.spec;
         let repository = Repository::on_host(&ctx.dir, spec, team.folder())?;
-        let path: PathBuf = ctx.dir.transit().join(format!("{}.pack", self.id));
+        let path = ctx.dir.transit().join(format!("{}.pack", self.id));
         let open = || File::options().read(true).write(true).open(&path).context(|| format!("open {}", path.display()));
         let received = || repository.set_ref(&received_ref(&team.name), &self.commit).map(|()| Reply::Done);
         match self.step {

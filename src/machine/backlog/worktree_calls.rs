@@ -1,7 +1,5 @@
 //! What the queue does to an agent's worktree, on the machine that has it.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
@@ -9,14 +7,14 @@ use crate::base::names::AgentName;
 use crate::machine::context::TeamContext;
 use crate::machine::hosts::HostCall;
 use crate::model::team::Team;
-use crate::store::environment::Environments;
+use crate::store::environment::{Environments, home_of};
 use crate::worktree::work::Target;
 use crate::worktree::{self, Worktree};
 
 #[derive(Serialize, Deserialize)]
 pub struct WorktreeCall {
     pub agent: AgentName,
-    /// The task's.
+    /// The task's branch.
     pub branch: String,
     pub action: WorktreeAction,
 }
@@ -49,8 +47,7 @@ impl HostCall for WorktreeCall {
         let spec = &team.agents.get(&self.agent).ok_or_else(missing)?.spec;
         let _lock = ctx.dir.lock_worktree(spec.worktree.as_ref().ok_or_else(missing)?)?;
         let environments = if ctx.info.is_on_host() { Environments::own() } else { Environments::read(&ctx.dir) };
-        let home = environments.of_last_apply().remove(std::ffi::OsStr::new("HOME")).map(PathBuf::from);
-        let home = home.or_else(std::env::home_dir).unwrap_or_default();
+        let home = home_of(&environments.of_last_apply());
         let mut worktree =
             worktree::provide(&ctx.dir, &ctx.info, team, spec, &home, &environments)?.ok_or_else(missing)?;
         self.carry_out(ctx, team, &mut worktree).inspect_err(|_| worktree.remove_stale_locks(&[&self.branch]))

@@ -62,7 +62,7 @@ fn discard_worktree(
     drop(lock);
     // Otherwise the setup runs when an agent next starts there.
     if users.is_occupied && !dry_run {
-        let set_up = worktree.set_up(settings.setup.as_ref(), |setup| {
+        let set_up = worktree.set_up(settings.setup.as_ref(), &mut |setup| {
             let mut runner = team.runner(interrupt);
             let specs = team.stored.iter().flat_map(|stored| stored.agents.values()).map(|agent| &agent.spec);
             let in_it = specs.filter(|spec| spec.worktree.as_ref() == Some(&worktree.name));

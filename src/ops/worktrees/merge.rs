@@ -33,7 +33,7 @@ pub struct Options<'a> {
 
 pub struct Merges {
     pub team: TeamName,
-    /// By the branch that the work is on.
+    /// Each worktree's outcome, with the branch that its work is on.
     pub outcomes: Vec<(String, Outcome)>,
 }
 
@@ -175,11 +175,14 @@ impl Merger<'_> {
         let mut outcome = self.land(&mut worktree, &work, &users)?;
         drop(landing_lock);
         if let Outcome::Merged(merged) = &mut outcome {
-            merged
-                .notes
-                .extend(reason_to_leave_files.map(|reason| format!("only its commits are taken, since {reason}")));
-            let awaited = users.awaited.as_ref().filter(|_| !merged.files.is_empty());
-            merged.notes.extend(awaited.map(|phase| format!("phase {phase} has not passed it yet")));
+            if let Some(reason) = reason_to_leave_files {
+                merged.notes.push(format!("only its commits are taken, since {reason}"));
+            }
+            if let Some(phase) = &users.awaited
+                && !merged.files.is_empty()
+            {
+                merged.notes.push(format!("phase {phase} has not passed it yet"));
+            }
             merged.hook = self.run_hook(&work, &users, merged);
         }
         Ok(Some(outcome))
@@ -205,7 +208,9 @@ impl Merger<'_> {
             }
             let trial =
                 worktree.try_landing(work, &target, team.team.merge.strategy.unwrap_or_default(), self.signing())?;
-            if let Some(held) = self.skip_if_rejected(worktree, users).filter(|_| !matches!(trial, Trial::Nothing)) {
+            if !matches!(trial, Trial::Nothing)
+                && let Some(held) = self.skip_if_rejected(worktree, users)
+            {
                 return Ok(held);
             } else if let Some(obstacle) = &work.content.obstacle {
                 return Err(obstacle.clone());
@@ -223,7 +228,9 @@ impl Merger<'_> {
                 self.dry_run_tips.insert((real.branch, real.tip), candidate.commit);
                 return Ok(self.conclude(worktree, work, &target, merged));
             }
-            if let Some(check) = check.filter(|_| passed.as_ref() != Some(&candidate.content)) {
+            if let Some(check) = check
+                && passed.as_ref() != Some(&candidate.content)
+            {
                 (self.show)(Step::Checking { branch: &work.branch, check });
                 let runner = team.runner(&self.interrupt);
                 if let Some((_, failure)) =
@@ -254,11 +261,17 @@ impl Merger<'_> {
     }
 
     fn skip_if_doubtful(&self, users: &Users) -> Option<Outcome> {
-        users.doubt().filter(|_| self.options.selection.who.is_none() && !self.options.force).map(Outcome::Skipped)
+        if self.options.selection.who.is_some() || self.options.force {
+            return None;
+        }
+        users.doubt().map(Outcome::Skipped)
     }
 
     fn skip_if_rejected(&self, worktree: &Worktree, users: &Users) -> Option<Outcome> {
-        let reason = users.rejection.clone().filter(|_| !self.options.force)?;
+        if self.options.force {
+            return None;
+        }
+        let reason = users.rejection.clone()?;
         let [diff, discard] = ["diff", "discard"].map(|verb| self.team.command(&format!("{verb} {}", worktree.name)));
         let hint = format!("{diff} shows it, {discard} drops it, and --force lands it all the same");
         Some(Outcome::Skipped(Skipped { agent: users.author(), reason, hint: Some(hint), exit: Exit::Unproven }))

@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
+
 use super::select::{self, Target};
 use super::{Quiet, Watcher};
 use crate::base::error::{Class, Error, Exit, Result};
@@ -57,6 +59,7 @@ struct TeamWorktrees {
     info: Option<TeamInfo>,
     /// The team as its manifest declares it now, else as it was last applied.
     team: Arc<Team>,
+    /// The team as it was last applied.
     stored: Option<Arc<Team>>,
     /// The manifest's error, if it cannot be loaded and has a `[merge]` table.
     manifest_error: Option<Error>,
@@ -68,7 +71,9 @@ impl TeamWorktrees {
     fn open(target: &Target, who: Option<&str>, watcher: &mut dyn Watcher) -> Result<TeamWorktrees> {
         let mut opened = TeamWorktrees::read(target)?;
         // The worktrees may belong to a team that `run --name` started from this manifest.
-        if let Some(manifest) = target.manifest.as_ref().filter(|_| opened.worktrees.is_empty()) {
+        if opened.worktrees.is_empty()
+            && let Some(manifest) = &target.manifest
+        {
             match &select::with_worktrees_of(manifest)?[..] {
                 [] => {}
                 [info] => {
@@ -119,13 +124,12 @@ impl TeamWorktrees {
         };
         let empty = || Arc::new(Team::empty(target.name.clone(), StoredPath(manifest.clone().unwrap_or_default())));
         let team = declared.or(stored.clone()).unwrap_or_else(empty);
-        let mut repositories: Vec<PathBuf> =
+        let mut repositories: IndexSet<PathBuf> =
             std::iter::once(&team).chain(&stored).flat_map(|team| worktree::find::repositories(team)).collect();
         repositories
             .extend(manifest.as_deref().and_then(Path::parent).and_then(worktree::repository_of).map(|(top, _)| top));
-        let repositories: Vec<PathBuf> =
-            repositories.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect();
-        let worktrees = worktree::find::all(&dir, &repositories)?;
+
+        let worktrees = worktree::find::all(&dir, &Vec::from_iter(repositories))?;
         Ok(TeamWorktrees { target: target.clone(), dir, info, team, stored, manifest_error, secrets, worktrees })
     }
 
@@ -179,9 +183,10 @@ impl TeamWorktrees {
 
     /// Fails if the `[merge]` table cannot be read. Without its target or check, work would be landed wrongly.
     fn require_merge_settings(&self) -> Result<()> {
-        self.manifest_error
-            .clone()
-            .map_or(Ok(()), |error| Err(error.hint("its [merge] table says how work lands, so mend it first")))
+        match &self.manifest_error {
+            Some(error) => Err(error.clone().hint("its [merge] table says how work lands, so mend it first")),
+            None => Ok(()),
+        }
     }
 
     /// Waits for the lock that allows one merge, sync or discard at a time. Take it before the team's lock.
@@ -236,7 +241,9 @@ fn manifest_nearby(target: &Target) -> Option<PathBuf> {
 /// A team that is down has no overrides, so it is read with the values that it last ran with.
 fn overrides_of(target: &Target, info: Option<&TeamInfo>, stored: Option<&Team>) -> Overrides {
     let mut overrides = info.map(|info| info.overrides.clone()).unwrap_or_default();
-    if let Some(stored) = stored.filter(|_| !info.is_some_and(|info| info.is_up())) {
+    if let Some(stored) = stored
+        && !info.is_some_and(TeamInfo::is_up)
+    {
         overrides.task = stored.values.get("task").cloned();
         let variable = |(key, value): (&String, &String)| Some((key.strip_prefix("vars.")?.to_owned(), value.clone()));
         overrides.vars = stored.values.iter().filter_map(variable).collect();
@@ -271,12 +278,11 @@ pub fn clean_up(
     removes: bool,
 ) -> Result<Vec<Removal>> {
     let mut worktrees = machine.find_worktrees(dir, team)?;
-    let has_none = worktrees.is_empty();
-    // It is the record of what has landed.
-    worktrees.retain(|worktree| !team.is_some_and(|team| is_queue_target(team, worktree)));
-    if has_none {
+    if worktrees.is_empty() {
         return Ok(Vec::new());
     }
+    // The queue's target stays, since it is the record of what has landed.
+    worktrees.retain(|worktree| !team.is_some_and(|team| is_queue_target(team, worktree)));
     let _making = removes.then(|| dir.lock_worktrees()).transpose()?;
     let lock = if removes { dir.lock_landing(Duration::ZERO)? } else { None };
     if removes && lock.is_none() {

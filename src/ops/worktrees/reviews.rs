@@ -30,32 +30,30 @@ fn judges(team: &Team, phase: &str, worktree: &str) -> bool {
 }
 
 /// Why the worktree's work needs `--force`.
-pub fn rejection(team: &Team, phase_progress: Option<&PhaseProgress>, worktree: &Worktree) -> Option<String> {
+pub fn rejection(team: &Team, progress: Option<&PhaseProgress>, worktree: &Worktree) -> Option<String> {
     if team.phases.is_empty() {
         return None;
     }
-    let Some(phase_progress) = phase_progress
-        .filter(|phase_progress| !phase_progress.is_guessed || *phase_progress.state() == PhaseState::Complete)
+    let Some(progress) = progress.filter(|progress| !progress.is_guessed || *progress.state() == PhaseState::Complete)
     else {
         return Some("the record of the team's phases is lost, and one of them may have failed".into());
     };
-    let mut failed = phase_progress.failed_phases().into_iter();
+    let mut failed = progress.failed_phases().into_iter();
     let (name, Rejection { cause, .. }) =
         failed.find(|(name, rejection)| rejection.at >= worktree.started_at && judges(team, name, &worktree.name))?;
     Some(format!("phase {name} failed ({})", one_line(&cause, 200)))
 }
 
 /// The next phase that may yet fail the worktree's work, by its check or by sending it back.
-pub fn awaited(team: &Team, phase_progress: Option<&PhaseProgress>, worktree: &Worktree) -> Option<String> {
-    let index = team.phases.get_index_of(&phase_progress.filter(|phase_progress| phase_progress.is_moving())?.phase)?;
+pub fn awaited(team: &Team, progress: Option<&PhaseProgress>, worktree: &Worktree) -> Option<String> {
+    let index = team.phases.get_index_of(&progress.filter(|progress| progress.is_moving())?.phase)?;
     let mut reviews =
         team.phases.iter().skip(index).filter(|(_, phase)| phase.check.is_some() || phase.on_fail.is_some());
     reviews.find(|(name, _)| judges(team, name, &worktree.name)).map(|(name, _)| name.clone())
 }
 
-pub fn is_being_checked(team: &Team, phase_progress: Option<&PhaseProgress>, worktree: &Worktree) -> bool {
-    phase_progress
-        .is_some_and(|it| matches!(it.state(), PhaseState::Checking(_)) && judges(team, &it.phase, &worktree.name))
+pub fn is_being_checked(team: &Team, progress: Option<&PhaseProgress>, worktree: &Worktree) -> bool {
+    progress.is_some_and(|it| matches!(it.state(), PhaseState::Checking(_)) && judges(team, &it.phase, &worktree.name))
 }
 
 #[cfg(test)]
@@ -82,8 +80,8 @@ mod tests {
 
     #[test]
     fn a_failed_phase_holds_back_the_worktrees_that_it_judged() {
-        let held = |phase_progress: Option<&PhaseProgress>, at| {
-            worktrees(Time(at)).map(|worktree| rejection(&team(), phase_progress, &worktree).is_some())
+        let held = |progress: Option<&PhaseProgress>, at| {
+            worktrees(Time(at)).map(|worktree| rejection(&team(), progress, &worktree).is_some())
         };
         let review = Rejection { cause: "critic failed".into(), at: Time(5) };
         let mut failed = PhaseProgress::default();
@@ -97,9 +95,9 @@ mod tests {
     #[test]
     fn a_worktree_awaits_the_reviews_that_are_still_to_come() {
         let waiting = |phase: &str| {
-            let mut phase_progress = PhaseProgress::default();
-            phase_progress.enter(phase, Vec::new(), 0, Time(0));
-            worktrees(Time(1)).map(|worktree| awaited(&team(), Some(&phase_progress), &worktree).is_some())
+            let mut progress = PhaseProgress::default();
+            progress.enter(phase, Vec::new(), 0, Time(0));
+            worktrees(Time(1)).map(|worktree| awaited(&team(), Some(&progress), &worktree).is_some())
         };
         assert_eq!(["build", "review"].map(waiting), [[true, true, false, true]; 2]);
         assert_eq!(waiting("docs"), [false; 4]);

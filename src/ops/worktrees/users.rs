@@ -20,6 +20,7 @@ const SUBJECT_LENGTH: usize = 72;
 /// Claude's screen shows it as idle a moment before its transcript says how the turn ended.
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(700);
 
+/// The agents that use one worktree, as they were observed.
 pub struct Users {
     worktree: String,
     started_at: Time,
@@ -90,7 +91,7 @@ impl TeamWorktrees {
         };
         let mut agents: Vec<ObservedAgent> = all.into_iter().filter(uses_it).collect();
         let is_occupied = agents.iter().any(ObservedAgent::is_running);
-        let has_kind = |observed: &ObservedAgent| observed.launch().is_some_and(|launch| launch.kind.is_some());
+
         if agents.iter().any(has_kind) {
             agents.retain(has_kind);
         }
@@ -103,15 +104,13 @@ impl TeamWorktrees {
         });
         let others = worktree::find::processes_in_worktrees(id.as_ref().map(|id| format!("{id}/")).as_deref())?;
         let foreign_pid = others.into_iter().find(|(_, folder)| worktree.contains(folder)).map(|(pid, _)| pid);
-        let phase_progress = ledger
-            .phase_progress()?
-            .filter(|phase_progress| id.as_ref().is_none_or(|id| phase_progress.team_id == *id));
+        let phases = ledger.phase_progress()?.filter(|phases| id.as_ref().is_none_or(|id| phases.team_id == *id));
         Ok(Users {
             worktree: worktree.name.clone(),
             started_at: worktree.started_at,
-            rejection: reviews::rejection(team, phase_progress.as_ref(), worktree),
-            awaited: reviews::awaited(team, phase_progress.as_ref(), worktree),
-            is_being_checked: reviews::is_being_checked(team, phase_progress.as_ref(), worktree),
+            rejection: reviews::rejection(team, phases.as_ref(), worktree),
+            awaited: reviews::awaited(team, phases.as_ref(), worktree),
+            is_being_checked: reviews::is_being_checked(team, phases.as_ref(), worktree),
             message: self.message_of(&agents, &ledger)?,
             agents,
             is_occupied,
@@ -173,15 +172,20 @@ impl Users {
     /// way.
     pub fn doubt(&self) -> Option<Skipped> {
         let has_failed = |observed: &&ObservedAgent| {
-            let said = observed.mail.done.map(|(_, failed)| observed.mail.done_at.filter(|_| failed));
-            said.unwrap_or(observed.history.record.failed_at).is_some_and(|at| at >= self.started_at)
-        };
-        let (agent, reason) =
-            match (self.agents.iter().find(has_failed), self.awaited.as_ref().filter(|_| self.is_being_checked)) {
-                (Some(observed), _) => (observed.name.to_string(), format!("{} has failed", observed.name)),
-                (None, Some(phase)) => (self.author(), format!("the check of phase {phase} has not ended")),
-                (None, None) => return None,
+            let failed_at = match observed.mail.done {
+                Some((_, true)) => observed.mail.done_at,
+                Some((_, false)) => None,
+                None => observed.history.record.failed_at,
             };
+            failed_at.is_some_and(|at| at >= self.started_at)
+        };
+        let (agent, reason) = match (self.agents.iter().find(has_failed), &self.awaited) {
+            (Some(observed), _) => (observed.name.to_string(), format!("{} has failed", observed.name)),
+            (None, Some(phase)) if self.is_being_checked => {
+                (self.author(), format!("the check of phase {phase} has not ended"))
+            }
+            _ => return None,
+        };
         Some(Skipped { agent, reason, hint: Some("name it to land it all the same".into()), exit: Exit::Done })
     }
 
@@ -189,10 +193,8 @@ impl Users {
     pub fn progress(&self, is_named: bool) -> Progress {
         let mut progress = Progress::Finished;
         for observed in &self.agents {
-            let (agent, result) = (
-                observed.name.to_string(),
-                if observed.is_running() { observed.done() } else { observed.last_result() },
-            );
+            let agent = observed.name.to_string();
+            let result = if observed.is_running() { observed.done() } else { observed.last_result() };
             let was_cut_short = observed.unfinished_turn().is_some_and(|began| began >= self.started_at);
             if observed.pane.is_some() && !observed.has_exited_cleanly() && (result.is_none() || was_cut_short) {
                 let is_left_so = was_cut_short && !observed.may_be_in_turn();
@@ -213,12 +215,15 @@ impl Users {
 
     /// An agent with a kind that has given no result.
     pub fn without_result(&self) -> Option<&AgentName> {
-        let has_kind = |observed: &ObservedAgent| observed.launch().is_some_and(|launch| launch.kind.is_some());
         self.agents
             .iter()
             .find(|observed| has_kind(observed) && observed.last_result().is_none())
             .map(|observed| &observed.name)
     }
+}
+
+fn has_kind(observed: &ObservedAgent) -> bool {
+    observed.launch().is_some_and(|launch| launch.kind.is_some())
 }
 
 /// The agents of a team that is down, with what each said last.
