@@ -1,6 +1,6 @@
 //! The backlog's files. They are written under the team's lock, and outlast `down`.
 //!
-//! Like the inbox's record they are no tables of the ledger, whose format an earlier release's processes must know.
+//! They are not in the ledger, since the processes of an earlier release would refuse a ledger with new tables.
 
 use std::path::PathBuf;
 
@@ -33,9 +33,11 @@ impl TeamDir {
         self.path().join(RECORD)
     }
 
-    /// Another manifest has taken the name of a team that is down.
+    /// For when another manifest has taken the name of a team that is down.
     pub fn forget_backlog(&self) {
-        [RECORD, LISTS].iter().for_each(|name| _ = self.disk.remove(&self.path().join(name)));
+        for name in [RECORD, LISTS] {
+            let _ = self.disk.remove(&self.path().join(name));
+        }
     }
 
     /// Where a task's diff waits for its reviewer.

@@ -71,6 +71,7 @@ pub fn team_dirs() -> Result<Vec<TeamDir>> {
     Ok(paths.into_iter().filter(|path| path.is_dir()).map(|path| TeamDir::at(&path)).collect())
 }
 
+/// One team's folder, with the paths and the locks in it.
 #[derive(Clone)]
 pub struct TeamDir {
     path: PathBuf,
@@ -82,7 +83,8 @@ impl TeamDir {
         Ok(TeamDir::at(&root()?.join("teams").join(&**team)))
     }
 
-    /// The part of a team that is on a host has a state folder of its own, so that it cannot meet a team of this machine that has its name.
+    /// The folder for the part of a team that runs on this machine as a host. It is in a state folder of its own, so
+    /// that it cannot clash with a local team of the same name.
     pub fn on_host(info: &TeamInfo) -> Result<TeamDir> {
         Ok(TeamDir::at(&root()?.join("guests").join(&*info.id).join("teams").join(&*info.name)))
     }
@@ -99,9 +101,13 @@ impl TeamDir {
         self.disk.stamp(&self.path).is_some()
     }
 
+    fn info_file(&self) -> PathBuf {
+        self.path.join("team.json")
+    }
+
     /// The files that change when anything about the team is stored.
     pub fn stored_files(&self) -> [PathBuf; 3] {
-        [self.path.join("team.json"), self.path.join("ledger.db-wal"), self.backlog_file()]
+        [self.info_file(), self.path.join("ledger.db-wal"), self.backlog_file()]
     }
 
     fn lock_file(&self, path: &Path, wait: Duration) -> Result<Option<Lock>> {
@@ -130,7 +136,7 @@ impl TeamDir {
         Ok(folder)
     }
 
-    /// What happened with no command running.
+    /// The log of what happened while no command was running.
     pub fn log(&self) -> PathBuf {
         self.path.join("supervisor.log")
     }
@@ -178,7 +184,7 @@ impl TeamDir {
         self.disk.replace(&self.last_output(agent), output.as_bytes())
     }
 
-    /// The launcher removes its order as it starts the agent.
+    /// The private file that tells a launcher what to run. The launcher removes it as it starts the agent.
     pub fn order(&self, launch: &LaunchId) -> PathBuf {
         self.transit().join(&**launch)
     }
@@ -248,6 +254,7 @@ impl TeamDir {
         self.disk.lock(&self.path.join("closing.lock"), LockMode::Shared, LOCK_WAIT)
     }
 
+    /// Whether a `down` of the team is running.
     pub fn is_down_at_work(&self) -> bool {
         matches!(self.lock_file(&self.path.join("closing.lock"), Duration::ZERO), Ok(None))
     }
@@ -275,7 +282,7 @@ impl TeamDir {
         self.lock_file(&self.path.join("courier.lock"), wait)
     }
 
-    /// The start of the names of the files of one run of a phase's check. No other run has the same.
+    /// The path that the files of one run of a phase's check start with. Each run has its own.
     pub fn check(&self, phase_progress: &PhaseProgress) -> PathBuf {
         self.transit().join(format!("check-{}-{}", phase_progress.serial, phase_progress.check_began.0))
     }
@@ -299,6 +306,7 @@ impl TeamDir {
             .ok_or_else(|| Error::failed(format!("another ensemble is still at work in worktree {name}")))
     }
 
+    /// Makes launchers wait until the lock is dropped.
     pub fn close_gate(&self) -> Result<Option<Lock>> {
         self.lock_file(&self.gate(), Duration::from_secs(5))
     }

@@ -24,8 +24,10 @@ pub fn token() -> Result<(String, PathBuf)> {
     let file = root()?.join("token");
     let _lock = SystemDisk.lock(&file.with_extension("lock"), LockMode::Exclusive, Duration::from_secs(5))?;
     let is_private = file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 == 0);
-    let stored = std::fs::read_to_string(&file).ok().filter(|token| is_private && !token.trim().is_empty());
-    if let Some(token) = stored {
+    if is_private
+        && let Ok(token) = std::fs::read_to_string(&file)
+        && !token.trim().is_empty()
+    {
         return Ok((token.trim().to_owned(), file));
     }
     let token = random_hex::<32>()?;
@@ -49,7 +51,7 @@ impl ServerInfo {
         std::fs::remove_file(ServerInfo::file(port)?).context(|| "remove the server's file".into())
     }
 
-    /// Those whose process lives.
+    /// The servers whose process is alive.
     pub fn all() -> Vec<ServerInfo> {
         let files = root().ok().and_then(|root| root.join("servers").read_dir().ok()).into_iter().flatten().flatten();
         let servers =

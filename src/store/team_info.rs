@@ -22,7 +22,7 @@ pub trait TeamInfoFile {
 
 impl TeamInfoFile for TeamInfo {
     fn read(dir: &TeamDir) -> Result<Option<TeamInfo>> {
-        let path = dir.path().join("team.json");
+        let path = dir.info_file();
         let bytes = match dir.disk.read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             bytes => bytes.context(|| format!("read {}", path.display()))?,
@@ -43,7 +43,7 @@ impl TeamInfoFile for TeamInfo {
     }
 
     fn write(&self, dir: &TeamDir) -> Result<()> {
-        dir.disk.replace(&dir.path().join("team.json"), self.to_json().as_bytes())
+        dir.disk.replace(&dir.info_file(), self.to_json().as_bytes())
     }
 }
 

@@ -1,6 +1,6 @@
 //! `usage.json`: what the team has used. It is written under the team's lock, and outlasts `down`.
 //!
-//! Like the backlog's record it is no table of the ledger, whose format an earlier release's processes must know.
+//! It is not in the ledger, since the processes of an earlier release would refuse a ledger with new tables.
 
 use super::TeamDir;
 use crate::base::error::Result;
@@ -18,7 +18,7 @@ impl TeamDir {
         self.write_json(FILE, log)
     }
 
-    /// Another manifest has taken the name of a team that is down.
+    /// For when another manifest has taken the name of a team that is down.
     pub fn forget_usage(&self) {
         let _ = self.disk.remove(&self.path().join(FILE));
     }

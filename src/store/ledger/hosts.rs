@@ -13,7 +13,7 @@ use crate::model::message::MessageId;
 pub struct HostNote {
     /// How many milliseconds its clock is behind this machine's.
     pub offset: i64,
-    /// When the team's part there began, and the last of its messages that is stored here.
+    /// When the team's part on the host began, and the id of the last message that has been fetched from it.
     pub taken: (Time, MessageId),
 }
 

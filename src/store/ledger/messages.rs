@@ -2,6 +2,7 @@
 //!
 //! A message has a row in `inbox` for each recipient. That row's token is null while it waits, and then names the
 //! delivery that took it. Both change in the transaction that stores the delivery, which has no copy of the text.
+//! An empty token means that the message was dropped before any delivery took it.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::redactions::{self, NewText};
-use super::{Ledger, agent_name, from_json, pruning, text, unreadable};
+use super::{Ledger, agent_name, from_json, message_kind, pruning, text, token};
 use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
@@ -32,7 +33,7 @@ fn least_rank(manner: Manner) -> i64 {
 }
 
 impl Ledger {
-    /// Its recipients get it whole. For anyone else it is redacted.
+    /// Stores a message, unless one with its key exists. Its recipients get it whole, and anyone else redacted.
     pub fn add_message(&self, new_message: &NewMessage<'_>) -> Result<Added> {
         let NewMessage { from, to, text, key, sort, recipients, sent_at, manner } = new_message;
         let (time, name) = (sent_at.unwrap_or_else(|| self.disk.now()).0, serde_json::json!(sort));
@@ -118,7 +119,7 @@ impl Ledger {
             )?;
             let mut rows = waiting.query([Rank::COUNT, least_rank(Manner::First), least_rank(Manner::Interrupt)])?;
             while let Some(row) = rows.next()? {
-                let mailbox = boxes.entry(agent_name(row)?).or_default();
+                let mailbox = boxes.entry(agent_name(row, 0)?).or_default();
                 (mailbox.waiting, mailbox.rank, mailbox.first) =
                     (row.get(1)?, Rank::of_number(row.get(2)?), row.get(3)?);
                 (mailbox.urgent, mailbox.interrupt) = (row.get(4)?, row.get(5)?);
@@ -128,8 +129,8 @@ impl Ledger {
             )?;
             let mut rows = voices.query([])?;
             while let Some(row) = rows.next()? {
-                // An agent of another team has a voice, and no mailbox.
-                let Ok(name) = agent_name(row) else { continue };
+                // An agent of another team has a row here under a name that is not valid in this one.
+                let Ok(name) = agent_name(row, 0) else { continue };
                 let mailbox = boxes.entry(name).or_default();
                 mailbox.spoke_at = Time(row.get(1)?);
                 mailbox.done = row.get::<_, Option<MessageId>>(2)?.zip(row.get(3)?);
@@ -169,7 +170,7 @@ impl Ledger {
         self.page(since, most, |stored, redaction| redactor.shown(stored, redaction))
     }
 
-    /// The same as they are stored, for the machine that runs the team and delivers them.
+    /// Like `messages`, but not redacted, for the machine that runs the team and delivers them.
     pub fn messages_to_forward(&self, since: MessageId, most: u32) -> Result<Vec<Message<String>>> {
         self.page(since, most, |stored, _| stored.to_owned())
     }
@@ -219,10 +220,8 @@ impl Ledger {
     pub fn carrier(&self, id: MessageId, agent: &AgentName) -> Result<Option<Delivery>> {
         let sql =
             "SELECT token, progress FROM inbox JOIN deliveries USING (token) WHERE message = ? AND inbox.agent = ?";
-        let read = |row: &Row<'_>| {
-            let token = Token::parse(text(row, 0)?).ok_or_else(|| unreadable(0, "no token"))?;
-            Ok(from_json::<StoredProgress>(row, 1)?.into_delivery(token, String::new()))
-        };
+        let read =
+            |row: &Row<'_>| Ok(from_json::<StoredProgress>(row, 1)?.into_delivery(token(row, 0)?, String::new()));
         self.with(|db| db.query_row(sql, params![id, &**agent], read).optional())
     }
 
@@ -255,7 +254,8 @@ impl Ledger {
         self.with(|db| db.prepare_cached(sql)?.query_map(params![since, began.0, USER], read)?.take(most).collect())
     }
 
-    /// A team comes up again. Nobody is done, and what still waits is for conversations that only a resume brings back.
+    /// For a team that comes up again. It forgets who was done, and unless it `resumes` the conversations, drops the
+    /// messages that still wait for them.
     pub fn begin_team(&self, resumes: bool) -> Result<()> {
         self.transaction(|db| {
             db.execute("DELETE FROM voices", [])?;
@@ -266,7 +266,7 @@ impl Ledger {
     }
 }
 
-/// Part of the transaction that saves the delivery. Later saves find nothing left to take.
+/// Marks the delivery's messages as taken by it, in the transaction that saves it. Later saves find none left.
 pub(super) fn take(db: &Connection, agent: &AgentName, delivery: &Delivery) -> rusqlite::Result<()> {
     let Some(batch) = delivery.progress.mail else { return Ok(()) };
     let sql =
@@ -302,12 +302,12 @@ pub(super) fn with_text(db: &Connection, mut delivery: Delivery) -> rusqlite::Re
 }
 
 fn message<T>(db: &Connection, row: &Row<'_>, body: T) -> rusqlite::Result<Message<T>> {
-    let (id, sort) = (row.get(0)?, serde_json::from_value(text(row, 4)?.into()).map_err(|error| unreadable(4, error))?);
+    let (id, sort) = (row.get(0)?, message_kind(row, 4)?);
     let recipients = stages(db, id)?;
     let mut withdrawn = Vec::new();
     if recipients.iter().any(|(_, stage)| *stage == Stage::Failed) {
         let mut query = db.prepare_cached("SELECT agent FROM inbox WHERE message = ? AND rank = ?")?;
-        withdrawn = query.query_map([id, WITHDRAWN], agent_name)?.collect::<rusqlite::Result<_>>()?;
+        withdrawn = query.query_map([id, WITHDRAWN], |row| agent_name(row, 0))?.collect::<rusqlite::Result<_>>()?;
     }
     Ok(Message {
         id,
@@ -336,5 +336,5 @@ fn stages(db: &Connection, id: MessageId) -> rusqlite::Result<Vec<(AgentName, St
             (_, Some(false)) => from_json::<Stage>(row, 3)?.when_retired(),
         })
     };
-    query.query_map([id], |row| stage(row).and_then(|stage| Ok((agent_name(row)?, stage))))?.collect()
+    query.query_map([id], |row| stage(row).and_then(|stage| Ok((agent_name(row, 0)?, stage))))?.collect()
 }

@@ -31,7 +31,8 @@ use super::disk::{Disk, SystemDisk};
 use super::stored::{StoredPhaseProgress, StoredProgress, StoredRecord};
 use crate::base::error::{Error, Result};
 use crate::base::names::{AgentName, Token};
-use crate::model::message::{ENSEMBLE, USER};
+use crate::base::time::Time;
+use crate::model::message::{ENSEMBLE, MessageId, MessageKind, USER};
 use crate::model::phase_progress::PhaseProgress;
 use crate::model::record::History;
 use crate::model::team::Team;
@@ -42,6 +43,10 @@ pub use hosts::HostNote;
 
 const GENERATIONS_KEPT: i64 = 10;
 const READ_IN_PART: &str = "so what can be read is used until a command that writes has repaired it";
+
+/// A query that leaves its result in a variable of its caller's. As a trait object, it lets all queries share one
+/// compiled copy of the code for transactions and repairs.
+type Query<'a> = dyn FnMut(&Connection) -> rusqlite::Result<()> + 'a;
 
 /// The desired team as one `apply` stored it.
 #[derive(Clone, Debug)]
@@ -119,7 +124,7 @@ impl Ledger {
         self.damage.borrow().as_ref().map(|damage| damage.text.clone())
     }
 
-    /// The same, unless this has returned it before.
+    /// Like `damage`, but it returns each text only once.
     pub fn take_warning(&self) -> Option<String> {
         let mut damage = self.damage.borrow_mut();
         let damage = damage.as_mut().filter(|damage| !damage.is_told)?;
@@ -127,8 +132,9 @@ impl Ledger {
         Some(damage.text.clone())
     }
 
-    fn attempt<T: Default>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, Fault> {
-        let result = self.database.borrow().as_ref().map_or(Ok(T::default()), |database| work(&database.db));
+    /// Runs `work` on the file, and does nothing if there is none.
+    fn attempt(&self, work: &mut Query<'_>) -> Result<(), Fault> {
+        let result = self.database.borrow().as_ref().map_or(Ok(()), |database| work(&database.db));
         if let Err(error) = &result
             && is_damage(error)
             && self.is_in_transaction()
@@ -151,16 +157,23 @@ impl Ledger {
         self.database.borrow().is_some() && (self.access.writes() || !(self.is_older() || self.damage().is_some()))
     }
 
-    /// Runs a query. One that finds damage runs again on what could be saved.
+    /// Runs a query. With no ledger, the result is the default.
     fn with<T: Default>(&self, query: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let result = match if self.is_older() { self.read_copy(&query) } else { self.attempt(&query) } {
+        let mut value = T::default();
+        self.run_query(&mut |db| query(db).map(|found| value = found))?;
+        Ok(value)
+    }
+
+    /// A query that finds damage runs again on what could be saved.
+    fn run_query(&self, query: &mut Query<'_>) -> Result<()> {
+        let result = match if self.is_older() { self.read_copy(query) } else { self.attempt(query) } {
             Err(Fault::Damaged(cause)) if !self.is_in_transaction() => {
                 // A repair fails on a full or read-only disk.
                 if self.access.writes() && self.repair(&cause).is_ok() {
-                    self.attempt(&query)
+                    self.attempt(query)
                 } else {
                     self.note_damage(&cause, READ_IN_PART);
-                    self.read_copy(&query)
+                    self.read_copy(query)
                 }
             }
             result => result,
@@ -168,33 +181,47 @@ impl Ledger {
         result.map_err(|fault| fault.into_error(&self.path))
     }
 
+    /// Runs `work` in a transaction. If the ledger takes no writes, or is optional and fails, the result is the
+    /// default.
     fn transaction<T: Default>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut value = T::default();
+        let is_stored = self.run_transaction(&mut |db| work(db).map(|result| value = result))?;
+        Ok(if is_stored { value } else { T::default() })
+    }
+
+    /// Returns whether it was committed.
+    fn run_transaction(&self, work: &mut Query<'_>) -> Result<bool> {
         if !self.takes_writes() {
-            return Ok(T::default());
+            return Ok(false);
         }
-        let result = self.atomically(|| self.attempt(&work).map_err(|fault| fault.into_error(&self.path)));
-        if self.is_optional { Ok(result.unwrap_or_default()) } else { result }
+        match self.atomically(&mut || self.attempt(work).map_err(|fault| fault.into_error(&self.path))) {
+            Err(_) if self.is_optional => Ok(false),
+            result => result.map(|()| true),
+        }
     }
 
     /// Stores all that `writes` stores, or nothing. If it finds damage, it runs again after the repair.
-    pub fn together<T>(&self, writes: impl Fn() -> Result<T>) -> Result<T> {
-        if self.takes_writes() && !self.is_optional { self.atomically(writes) } else { writes() }
+    pub fn together<T: Default>(&self, writes: impl Fn() -> Result<T>) -> Result<T> {
+        let mut value = T::default();
+        let mut write = || writes().map(|result| value = result);
+        if self.takes_writes() && !self.is_optional { self.atomically(&mut write) } else { write() }?;
+        Ok(value)
     }
 
-    fn atomically<T>(&self, writes: impl Fn() -> Result<T>) -> Result<T> {
+    fn atomically(&self, writes: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         if self.is_in_transaction() {
             return writes();
         }
-        let attempt = || {
+        let mut attempt = || {
             let database = self.database.borrow();
             let Some(Database { db, .. }) = &*database else { return Ok(writes()?) };
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-            let value = match (writes(), self.damage_in_transaction.take()) {
-                (_, Some(cause)) => return Err(Fault::Damaged(cause)),
-                (value, None) => value?,
-            };
-            transaction.commit()?;
-            Ok(value)
+            let written = writes();
+            if let Some(cause) = self.damage_in_transaction.take() {
+                return Err(Fault::Damaged(cause));
+            }
+            written?;
+            Ok(transaction.commit()?)
         };
         let result = match attempt() {
             Err(Fault::Damaged(cause)) if self.access.writes() => {
@@ -212,7 +239,7 @@ impl Ledger {
 
     /// Leaves it to the next writer to fold the log into the database, so that closing does not wait for the disk.
     pub fn skip_checkpoint(&self) {
-        let _ = self.attempt(|db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true));
+        let _ = self.attempt(&mut |db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map(drop));
     }
 
     /// Whether the file that is open is still the team's ledger.
@@ -228,7 +255,8 @@ impl Ledger {
         Ok(self.newest.clone())
     }
 
-    /// What the kept generations have of these contents. An agent whose restart was held back still runs with such.
+    /// Looks for these contents in the kept generations. An agent whose restart was held back still runs with
+    /// earlier ones.
     pub fn earlier_contents(&self, wanted: &BTreeSet<&ContentId>) -> Result<Contents> {
         self.with(|db| {
             let mut query = db.prepare("SELECT team -> 'contents' FROM generations ORDER BY number DESC")?;
@@ -263,12 +291,17 @@ impl Ledger {
         })
     }
 
-    /// Stores it with its line in the feed. On an entry, the prompts of earlier phases that still wait are dropped.
+    /// Stores the progress, and `line` in the feed. If it `enters` a phase, earlier phases' waiting prompts
+    /// are dropped.
     pub fn store_phase_progress(&self, phase_progress: &PhaseProgress, enters: bool, line: &str) -> Result<()> {
         self.transaction(|db| {
-            db.execute("INSERT OR REPLACE INTO course VALUES (1, ?)", [to_json(&StoredPhaseProgress::from(phase_progress))])?;
-            db.execute("UPDATE inbox SET token = '' WHERE token IS NULL AND ? AND (SELECT sort FROM messages WHERE id = message) = 'phase'", [enters])?;
-            db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, 'notice', NULL, ?)", params![self.disk.now().0, ENSEMBLE, USER, line]).map(drop)
+            write_phase_progress(db, phase_progress)?;
+            if enters {
+                let sql = "UPDATE inbox SET token = ''
+                           WHERE token IS NULL AND (SELECT sort FROM messages WHERE id = message) = 'phase'";
+                db.execute(sql, [])?;
+            }
+            insert_notice(db, None, self.disk.now(), line)
         })
     }
 
@@ -280,7 +313,10 @@ impl Ledger {
 
     /// Stores records and deliveries, all or none.
     pub fn save<'a>(&self, histories: impl IntoIterator<Item = (&'a AgentName, &'a History)>) -> Result<()> {
-        let histories: Vec<_> = histories.into_iter().collect();
+        self.save_all(&histories.into_iter().collect::<Vec<_>>())
+    }
+
+    fn save_all(&self, histories: &[(&AgentName, &History)]) -> Result<()> {
         if histories.is_empty() {
             return Ok(());
         }
@@ -290,20 +326,20 @@ impl Ledger {
                 "INSERT INTO deliveries (token, time, agent, live, progress, text) VALUES (?, ?, ?, ?, ?, ?)
                  ON CONFLICT (token) DO UPDATE SET agent = excluded.agent, live = excluded.live, progress = excluded.progress",
             )?;
-            for (name, history) in &histories {
-                agent.execute(params![&***name, to_json(&StoredRecord::from(&history.record))])?;
+            for &(name, history) in histories {
+                agent.execute(params![&**name, to_json(&StoredRecord::from(&history.record))])?;
                 for one in &history.deliveries {
                     messages::take(db, name, one)?;
                     let (is_live, progress) = (!one.progress.retired, to_json(&StoredProgress::from(one)));
                     let text = messages::own_text(one);
-                    delivery.execute(params![&*one.token, self.disk.now().0, &***name, is_live, progress, text])?;
+                    delivery.execute(params![&*one.token, self.disk.now().0, &**name, is_live, progress, text])?;
                     pruning::remove_if_retired_brief(db, one)?;
                 }
             }
             Ok(true)
         })?;
         let mut unsaved = self.unsaved.borrow_mut();
-        for (name, history) in histories {
+        for &(name, history) in histories {
             if self.is_optional && !is_saved {
                 unsaved.insert(name.clone(), history.clone());
             } else {
@@ -323,7 +359,7 @@ impl Ledger {
         })
     }
 
-    /// Another manifest has taken the name of a team that is down. None of the old conversations are its own.
+    /// For when another manifest has taken the name of a team that is down. None of the old conversations are its own.
     pub fn forget_agents(&self) -> Result<()> {
         self.begin_team(false)?;
         self.transaction(|db| {
@@ -402,14 +438,33 @@ fn text<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a str> {
     row.get_ref(column)?.as_str().map_err(|error| unreadable(column, error))
 }
 
-fn agent_name(row: &Row<'_>) -> rusqlite::Result<AgentName> {
-    AgentName::parse(text(row, 0)?).ok_or_else(|| unreadable(0, "no agent's name"))
+fn agent_name(row: &Row<'_>, column: usize) -> rusqlite::Result<AgentName> {
+    AgentName::parse(text(row, column)?).ok_or_else(|| unreadable(column, "no agent's name"))
+}
+
+fn token(row: &Row<'_>, column: usize) -> rusqlite::Result<Token> {
+    Token::parse(text(row, column)?).ok_or_else(|| unreadable(column, "no token"))
+}
+
+fn message_kind(row: &Row<'_>, column: usize) -> rusqlite::Result<MessageKind> {
+    serde_json::from_value(text(row, column)?.into()).map_err(|error| unreadable(column, error))
 }
 
 fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
     serde_json::from_slice(text(row, column)?.as_bytes()).map_err(|error| unreadable(column, error))
 }
 
+fn write_phase_progress(db: &Connection, progress: &PhaseProgress) -> rusqlite::Result<()> {
+    db.execute("INSERT OR REPLACE INTO course VALUES (1, ?)", [to_json(&StoredPhaseProgress::from(progress))]).map(drop)
+}
+
+/// Adds a line from ensemble to the feed. Without an id, it gets the next.
+fn insert_notice(db: &Connection, id: Option<MessageId>, time: Time, text: &str) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO messages (id, time, sender, recipient, sort, text) VALUES (?, ?, ?, ?, 'notice', ?)";
+    db.execute(sql, params![id, time.0, ENSEMBLE, USER, text]).map(drop)
+}
+
+/// If that is still `known`, its team is not read again.
 fn newest_generation(db: &Connection, known: Option<&Generation>) -> rusqlite::Result<Option<Generation>> {
     let mut query =
         db.prepare_cached("SELECT number, iif(number = ?, NULL, team) FROM generations ORDER BY number DESC LIMIT 1")?;
@@ -425,16 +480,15 @@ fn histories(db: &Connection) -> rusqlite::Result<BTreeMap<AgentName, History>> 
     let _snapshot = db.unchecked_transaction()?;
     let mut agents = db.prepare_cached("SELECT name, record FROM agents")?;
     let agents = agents.query_map([], |row| {
-        Ok((agent_name(row)?, History { record: from_json::<StoredRecord>(row, 1)?.into(), deliveries: Vec::new() }))
+        Ok((agent_name(row, 0)?, History { record: from_json::<StoredRecord>(row, 1)?.into(), deliveries: Vec::new() }))
     })?;
     let mut histories: BTreeMap<AgentName, History> = agents.collect::<rusqlite::Result<_>>()?;
     let mut deliveries =
         db.prepare_cached("SELECT agent, token, text, progress FROM deliveries WHERE live ORDER BY id")?;
     let mut rows = deliveries.query([])?;
     while let Some(row) = rows.next()? {
-        let token = Token::parse(text(row, 1)?).ok_or_else(|| unreadable(1, "no token"))?;
-        let delivery = from_json::<StoredProgress>(row, 3)?.into_delivery(token, row.get(2)?);
-        histories.entry(agent_name(row)?).or_default().deliveries.push(messages::with_text(db, delivery)?);
+        let delivery = from_json::<StoredProgress>(row, 3)?.into_delivery(token(row, 1)?, row.get(2)?);
+        histories.entry(agent_name(row, 0)?).or_default().deliveries.push(messages::with_text(db, delivery)?);
     }
     Ok(histories)
 }

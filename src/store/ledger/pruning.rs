@@ -1,4 +1,5 @@
-//! The limit on history: messages, their deliveries, and events that were sent. The newest message always stays, so no id is given twice.
+//! The limit on history: messages, their deliveries, and events that were sent. The newest message always stays, so no
+//! id is given twice.
 
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -21,7 +22,7 @@ pub(super) const EVENTS_KEPT: i64 = 100_000;
 /// The limit is looked at once in this many messages.
 pub(super) const INTERVAL: MessageId = 100;
 /// A ledger that is far over the limit shrinks in steps, so that no `send` takes long.
-const MOST_AT_ONCE: i64 = 1000;
+const MAX_AT_ONCE: i64 = 1000;
 
 /// Removes the oldest messages beyond the limit. Those stay that wait, that a live delivery has, or that are an
 /// agent's last `done`.
@@ -34,7 +35,7 @@ pub(super) fn prune(db: &Connection, newest: MessageId, limit: &Limit) -> rusqli
          ORDER BY id LIMIT ?",
     )?;
     let ids: Vec<MessageId> =
-        query.query_map([last, MOST_AT_ONCE], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
+        query.query_map([last, MAX_AT_ONCE], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
     ids.into_iter().try_for_each(|id| remove(db, id))
 }
 

@@ -3,14 +3,14 @@
 use rusqlite::{Connection, params};
 
 use super::salvage::Losses;
-use super::{histories, newest_generation, to_json};
+use super::{histories, newest_generation, to_json, write_phase_progress};
 use crate::base::names::Token;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Progress, Stage, brief_hash};
 use crate::model::message::MessageId;
 use crate::model::phase_progress::PhaseProgress;
 use crate::model::team::Team;
-use crate::store::stored::{StoredPhaseProgress, StoredProgress};
+use crate::store::stored::StoredProgress;
 
 /// The newest messages may be among the lost, and readers remember how far they have read. So this many ids are skipped.
 const SKIPPED_IDS: MessageId = 1000;
@@ -46,7 +46,7 @@ pub fn reconcile(db: &Connection, losses: &Losses, newest: Option<&Team>, now: T
     if !team.phases.is_empty() && (losses.contains("course") || has_lost_prompts) {
         // Each entry into a phase has added a message, so no prompt's key has a higher serial.
         let lost = PhaseProgress::lost(u32::try_from(next_message).unwrap_or_default());
-        db.execute("INSERT OR REPLACE INTO course VALUES (1, ?)", [to_json(&StoredPhaseProgress::from(&lost))])?;
+        write_phase_progress(db, &lost)?;
     }
     Ok(next_message)
 }

@@ -15,7 +15,7 @@ use crate::store::environment::Environments;
 
 /// The stages in which a delivery needs its whole text: to paste it, or to know it in the input box.
 const WHILE_UP: &str = "'queued', 'pasting', 'pasted', 'submitted', 'uncertain'";
-/// The others have lost their panes. These are pasted after `apply --resume`.
+/// The same once the team is down. These are pasted after `apply --resume`; a later stage has lost its pane.
 const WHILE_DOWN: &str = "'queued', 'pasting'";
 
 /// Turns stored messages into what may be shown.
@@ -145,7 +145,8 @@ pub(super) fn store(db: &Connection, id: MessageId, shown: &Redacted) -> rusqlit
     db.prepare_cached("INSERT OR REPLACE INTO redactions VALUES (?, ?)")?.execute(params![id, &**shown]).map(drop)
 }
 
-/// Returns whether there was one that no recipient waits for, and that no delivery in one of `open_stages` has.
+/// Replaces a message's whole text by its redaction, once no recipient waits for it and no delivery in one of
+/// `open_stages` has it. Returns whether any was replaced.
 fn replace_whole_texts(db: &Connection, open_stages: &str) -> rusqlite::Result<bool> {
     let mut take = db.prepare_cached(&format!(
         "DELETE FROM redactions WHERE text != ? AND NOT EXISTS (

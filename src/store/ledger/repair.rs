@@ -7,17 +7,17 @@
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::Connection;
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, params};
 
 use super::connection::{open_database, use_log};
 use super::reconcile::reconcile;
 use super::salvage::{Losses, is_sound, salvage};
-use super::{Access, Damage, Fault, Ledger, READ_IN_PART, to_json};
+use super::{Access, Damage, Fault, Ledger, Query, READ_IN_PART, insert_notice, to_json};
 use crate::base::error::{Context, Error, Result};
 use crate::base::text::list;
-use crate::model::message::{ENSEMBLE, MessageId, USER};
+use crate::model::message::MessageId;
 use crate::model::team::Team;
 use crate::store::TeamDir;
 use crate::store::disk::{Disk, LockMode, Stamp};
@@ -84,7 +84,7 @@ impl Ledger {
     }
 
     /// Runs a query on the copy in memory, which is made again whenever the file has changed.
-    pub(super) fn read_copy<T>(&self, query: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, Fault> {
+    pub(super) fn read_copy(&self, query: &mut Query<'_>) -> Result<(), Fault> {
         let stamps = ["db", "db-wal"].map(|ending| self.disk.stamp(&self.path.with_extension(ending)));
         let copy = match self.copy.take().filter(|copy| copy.stamps == stamps) {
             Some(copy) => copy,
@@ -111,7 +111,7 @@ impl Ledger {
             repaired => repaired,
         };
         if let Some(text) = repaired.map_err(|fault| fault.into_error(&self.path))? {
-            TeamDir::on(self.disk, self.path.parent().unwrap_or(&self.path)).note(&text);
+            self.dir().note(&text);
             self.damage.replace(Some(Damage { cause: cause.to_owned(), text, is_told: false }));
         }
         let _ = self.disk.remove(&self.path.with_extension(DAMAGE_REPORT));
@@ -198,11 +198,7 @@ impl Ledger {
             "the ledger {} is damaged ({cause}), so it is kept as ledger.db.damaged; a new one has what could be read: {lost}",
             self.path.display()
         );
-        let values = params![id, self.disk.now().0, ENSEMBLE, USER, text];
-        new.execute(
-            "INSERT INTO messages (id, time, sender, recipient, sort, text) VALUES (?, ?, ?, ?, 'notice', ?)",
-            values,
-        )?;
+        insert_notice(new, Some(id), self.disk.now(), &text)?;
         Ok(text)
     }
 }

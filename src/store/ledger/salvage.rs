@@ -7,16 +7,14 @@ use rusqlite::{Connection, Row, Statement, params_from_iter};
 use serde::de::DeserializeOwned;
 
 use super::schema::{FORMAT, format, migrate};
-use super::{HostNote, from_json, is_damage, text, unreadable};
-use crate::base::names::{AgentName, Token};
-use crate::model::message::MessageKind;
+use super::{HostNote, agent_name, from_json, is_damage, message_kind, token};
 use crate::model::outbox::PendingEvent;
 use crate::model::summary::Summary;
 use crate::model::team::Team;
 use crate::store::stored::{StoredPhaseProgress, StoredProgress, StoredRecord};
 
 /// A search for rows beyond a damaged page ends after this many ids in a row that cannot be read.
-const MOST_PROBES: u32 = 10_000;
+const MAX_PROBES: u32 = 10_000;
 
 /// The names of the tables that could not be read whole.
 pub type Losses = BTreeSet<String>;
@@ -101,7 +99,7 @@ impl<'a> Table<'a> {
         self.copy_rows(&format!("{select} ORDER BY {} DESC", key.join(" DESC, ")), &mut 0)?;
         // Those between two damaged pages are reached only by their ids.
         let mut probes = 0;
-        while self.key.is_none() && probes < MOST_PROBES {
+        while self.key.is_none() && probes < MAX_PROBES {
             let start = last.saturating_add(1);
             last = start;
             if self.copy_rows(&format!("{select} WHERE rowid >= {start} ORDER BY rowid"), &mut last)? {
@@ -153,17 +151,12 @@ fn decode(table: &str, row: &Row<'_>) -> rusqlite::Result<()> {
     fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<()> {
         if row.get_ref(column)? == ValueRef::Null { Ok(()) } else { from_json::<T>(row, column).map(drop) }
     }
-    let name = |column| AgentName::parse(text(row, column)?).ok_or_else(|| unreadable(column, "no agent's name"));
+    let name = |column| agent_name(row, column);
     match table {
         "generations" => json::<Team>(row, 2),
         "agents" => name(0).and_then(|_| json::<StoredRecord>(row, 1)),
-        "deliveries" => {
-            Token::parse(text(row, 1)?).ok_or_else(|| unreadable(1, "no token"))?;
-            name(3).and_then(|_| json::<StoredProgress>(row, 5))
-        }
-        "messages" => {
-            serde_json::from_value::<MessageKind>(text(row, 4)?.into()).map(drop).map_err(|error| unreadable(4, error))
-        }
+        "deliveries" => token(row, 1).and(name(3)).and_then(|_| json::<StoredProgress>(row, 5)),
+        "messages" => message_kind(row, 4).map(drop),
         "inbox" => name(1).map(drop),
         "course" => json::<StoredPhaseProgress>(row, 1),
         "outbox" => json::<PendingEvent>(row, 3),

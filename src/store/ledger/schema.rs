@@ -1,4 +1,10 @@
 //! The ledger's tables, and the steps from one format to the next.
+//!
+//! Names never change once they are released. These are the ones that differ from the code's:
+//! - `inbox` has a row for each recipient of a message. It has nothing to do with `ensemble inbox`.
+//! - `voices` has when each agent last sent a message, and its last `done`.
+//! - `course` has the one `PhaseProgress`.
+//! - `messages.sort` is a `MessageKind`, and `outbox.parcel` a `PendingEvent`.
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 

@@ -44,9 +44,9 @@ stored! {
         outages: Vec<Outage>,
         halt: Option<Halt>,
         goes_on_with_message: bool,
-lost_time: LostTime,
+        lost_time: LostTime,
         handover: Option<Redacted>,
-unanswered: BTreeSet<Token>,
+        unanswered: BTreeSet<Token>,
     } with {
         launch: Option<StoredLaunch>,
         conversation: Option<StoredConversation>,
@@ -223,7 +223,6 @@ stored! {
         confirmed_at: Time,
         answered: bool,
         leftover: Option<Leftover>,
-        #[serde(default)]
         is_taken_back: bool,
         retired: bool,
     } with {
