@@ -25,6 +25,7 @@ const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
+    /// Anyone on this machine.
     Open,
     Token,
     /// A token, and the rate limit.
@@ -36,6 +37,7 @@ pub struct Guard {
     token: Vec<u8>,
     rate_limit: u32,
     hosts: Vec<String>,
+    /// When each metered request of the last minute came, oldest first.
     recent: Mutex<VecDeque<Instant>>,
 }
 
@@ -47,8 +49,8 @@ impl Guard {
     /// A web page can make a browser call loopback, under a name of its own or from an origin of its own.
     fn check_site(&self, headers: &HeaderMap) -> Result<(), Problem> {
         let parse = |text: &str| text.parse::<Authority>().ok().filter(|_| !text.contains('@'));
-        let is_loopback = |ctx: &Authority| LOOPBACK.iter().any(|name| ctx.host().eq_ignore_ascii_case(name));
-        let is_named = |ctx: &Authority| self.hosts.iter().any(|name| ctx.host().eq_ignore_ascii_case(name));
+        let is_loopback = |site: &Authority| LOOPBACK.iter().any(|name| site.host().eq_ignore_ascii_case(name));
+        let is_named = |site: &Authority| self.hosts.iter().any(|name| site.host().eq_ignore_ascii_case(name));
         let refuse = |what: &str| {
             Problem::new(StatusCode::FORBIDDEN, format!("the request's {what} is not this server"))
                 .hint("use http://127.0.0.1 or http://localhost; a proxy's name needs --allow-host")
@@ -57,8 +59,8 @@ impl Guard {
         let host = host.filter(|host| is_loopback(host) || is_named(host)).ok_or_else(|| refuse("Host"))?;
         let is_ours = |origin: &HeaderValue| {
             let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-            origin.and_then(|(scheme, ctx)| Some((scheme, parse(ctx)?))).is_some_and(|(scheme, ctx)| {
-                is_named(&ctx) || (scheme == "http" && is_loopback(&ctx) && ctx.port() == host.port())
+            origin.and_then(|(scheme, site)| Some((scheme, parse(site)?))).is_some_and(|(scheme, site)| {
+                is_named(&site) || (scheme == "http" && is_loopback(&site) && site.port() == host.port())
             })
         };
         if headers.get_all(header::ORIGIN).iter().all(is_ours) { Ok(()) } else { Err(refuse("Origin")) }
@@ -78,33 +80,40 @@ impl Guard {
         }
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         while recent.pop_front_if(|oldest| now - *oldest >= MINUTE).is_some() {}
-        let wait =
-            recent.front().filter(|_| recent.len() >= self.rate_limit as usize).map(|oldest| *oldest + MINUTE - now);
-        recent.extend(wait.is_none().then_some(now));
-        wait
+        if recent.len() >= self.rate_limit as usize {
+            return recent.front().map(|oldest| *oldest + MINUTE - now);
+        }
+        recent.push_back(now);
+        None
+    }
+
+    /// The answer to a request that may not pass.
+    fn refusal(&self, headers: &HeaderMap, access: Access) -> Option<Response> {
+        if let Err(problem) = self.check_site(headers) {
+            return Some(problem.into_response());
+        }
+        if access != Access::Open && !self.has_token(headers) {
+            let hint = "send `Authorization: Bearer TOKEN`, with the server's ENSEMBLE_TOKEN or the file that it \
+                        named as it started";
+            let problem = Problem::new(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong").hint(hint);
+            return Some(([(header::WWW_AUTHENTICATE, "Bearer")], problem).into_response());
+        }
+        if access == Access::Metered
+            && let Some(wait) = self.meter(Instant::now())
+        {
+            let seconds = wait.as_millis().div_ceil(1000).to_string();
+            let cause = format!("the limit is {} requests a minute", self.rate_limit);
+            let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, cause)
+                .hint(format!("try again in {seconds} s, or start the server with a higher --rate-limit"));
+            return Some(([(header::RETRY_AFTER, seconds)], problem).into_response());
+        }
+        None
     }
 }
 
 pub async fn admit(State((server, access)): State<(Arc<Server>, Access)>, request: Request, next: Next) -> Response {
-    let (guard, (head, body)) = (&server.guard, request.into_parts());
-    let refusal = match guard.check_site(&head.headers) {
-        Err(problem) => Some(problem.into_response()),
-        Ok(()) if access != Access::Open && !guard.has_token(&head.headers) => {
-            let problem = Problem::new(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong")
-                .hint("send `Authorization: Bearer TOKEN`, with the server's ENSEMBLE_TOKEN or the file that it named as it started");
-            Some(([(header::WWW_AUTHENTICATE, "Bearer")], problem).into_response())
-        }
-        Ok(()) => (access == Access::Metered).then(|| guard.meter(Instant::now())).flatten().map(|wait| {
-            let seconds = wait.as_millis().div_ceil(1000).to_string();
-            let problem = Problem::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("the limit is {} requests a minute", guard.rate_limit),
-            )
-            .hint(format!("try again in {seconds} s, or start the server with a higher --rate-limit"));
-            ([(header::RETRY_AFTER, seconds)], problem).into_response()
-        }),
-    };
-    let mut response = match refusal {
+    let (head, body) = request.into_parts();
+    let mut response = match server.guard.refusal(&head.headers, access) {
         Some(refusal) => {
             discard(body.into_data_stream()).await;
             refusal

@@ -20,3 +20,8 @@ pub fn event(name: &str, id: Option<i64>, data: &Redacted) -> Event {
     let event = id.map_or_else(Event::default, |id| Event::default().id(id.to_string()));
     event.event(name).data(&**data)
 }
+
+/// The start of every stream. Some clients show nothing, not even the headers, before a first byte.
+pub fn opening() -> Event {
+    Event::default().comment("open")
+}

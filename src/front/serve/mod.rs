@@ -16,13 +16,14 @@ pub use routes::openapi_document;
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::base::digest::random_hex;
 use crate::base::error::{Context, Error, Result};
@@ -71,12 +72,9 @@ async fn listen(options: Options, ready: impl FnOnce(&Listening)) -> Result<()> 
         None => server::token().map(|stored| (stored.0.clone(), Some(stored)))?,
     };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await.map_err(|error| {
-        let error_of = |cause: String| Error::failed(format!("cannot listen on port {}: {cause}", options.port));
-        match error.kind() {
-            ErrorKind::AddrInUse => error_of("it is in use".into()),
-            _ => error_of(error.to_string()),
-        }
-        .hint("choose another with --port; 0 takes any free one")
+        let cause = if error.kind() == ErrorKind::AddrInUse { "it is in use".into() } else { error.to_string() };
+        Error::failed(format!("cannot listen on port {}: {cause}", options.port))
+            .hint("choose another with --port; 0 takes any free one")
     })?;
     let address = listener.local_addr().context(|| "find the server's port".into())?;
     let catch = |kind| signal(kind).context(|| "catch signals".into());
@@ -97,7 +95,7 @@ async fn listen(options: Options, ready: impl FnOnce(&Listening)) -> Result<()> 
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     let serving = axum::serve(listener, routes::router(server))
         .with_graceful_shutdown(async move { _ = stopped.changed().await });
-    let serving = tokio::spawn(serving.into_future());
+    let serving = tokio::spawn(task(async { _ = serving.await }));
 
     ServerInfo::write(address.port())?;
     ready(&Listening { url: format!("http://{address}"), stored_token });
@@ -122,5 +120,16 @@ fn token_from_environment() -> Result<Option<String>> {
 
 /// Runs an operation off the server's thread.
 async fn blocking<T: Send + 'static>(operation: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(operation).await.context(|| "finish the request".into())?
+    let (sender, result) = oneshot::channel();
+    // As a trait object, so that tokio's code for a task is compiled once and not for each operation.
+    let job: Box<dyn FnOnce() + Send> = Box::new(move || _ = sender.send(operation()));
+    tokio::task::spawn_blocking(job);
+    result.await.context(|| "finish the request".into())?
+}
+
+/// A future to be spawned. With one type for all, tokio's code for a task is compiled once.
+type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+fn task(future: impl Future<Output = ()> + Send + 'static) -> Task {
+    Box::pin(future)
 }

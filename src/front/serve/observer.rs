@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep};
 
-use super::blocking;
+use super::{blocking, task};
 use crate::base::digest::random_hex;
 use crate::base::error::{Class, Result};
 use crate::base::names::TeamName;
@@ -19,10 +19,11 @@ use crate::ops::messages::feed::Feed;
 use crate::ops::select::{self, Target};
 use crate::ops::status::{self, Detail, TeamStatus};
 
-/// With the observation itself, this has to fit in the 300 ms in which a dialog is to reach the page.
+/// The pause between observations. With one observation, it must fit in the 300 ms that a dialog may take to reach the
+/// page.
 const PAUSE: Duration = Duration::from_millis(150);
 const LISTING_PAUSE: Duration = Duration::from_millis(250);
-/// An observation that is older than this is no longer passed off as live.
+/// A team whose last observation is older than this is reported as late.
 const LATE_AFTER: Duration = Duration::from_secs(4);
 /// The same for a team's first observation, without which a client would take it for down.
 const FIRST_LATE_AFTER: Duration = Duration::from_millis(700);
@@ -40,7 +41,7 @@ struct Observation {
     feed: Option<FeedVersion>,
 }
 
-enum News {
+enum Update {
     Teams(Result<BTreeSet<TeamName>>),
     Observed(TeamName, Box<Observation>),
 }
@@ -48,18 +49,18 @@ enum News {
 struct Followed {
     task: AbortHandle,
     /// When its last observation came in, or it was first listed.
-    heard: Instant,
+    updated_at: Instant,
     is_observed: bool,
 }
 
 /// The newest observation of each team. Dropping it ends the observing.
 pub struct Observer {
     tasks: JoinSet<()>,
-    sender: mpsc::Sender<News>,
-    news: mpsc::Receiver<News>,
+    sender: mpsc::Sender<Update>,
+    updates: mpsc::Receiver<Update>,
     /// `None` until the teams have been listed.
     followed: Option<BTreeMap<TeamName, Followed>>,
-    /// By name.
+    /// Sorted by name.
     pub teams: Vec<TeamStatus>,
     pub feeds: BTreeMap<TeamName, FeedVersion>,
     /// Why each team that is missing from `teams` could not be observed.
@@ -69,12 +70,12 @@ pub struct Observer {
 
 impl Observer {
     pub fn start() -> Observer {
-        let ((sender, news), mut tasks) = (mpsc::channel(64), JoinSet::new());
-        tasks.spawn(keep_listing(sender.clone()));
+        let ((sender, updates), mut tasks) = (mpsc::channel(64), JoinSet::new());
+        tasks.spawn(task(keep_listing(sender.clone())));
         Observer {
             tasks,
             sender,
-            news,
+            updates,
             followed: None,
             teams: Vec::new(),
             feeds: BTreeMap::new(),
@@ -83,16 +84,16 @@ impl Observer {
         }
     }
 
-    /// Waits for news, and takes in all that there is. It can be cancelled with nothing lost.
+    /// Waits for an update, and takes in all that have come. It can be cancelled with nothing lost.
     pub async fn advance(&mut self) {
-        let mut news = self.news.recv().await;
-        while let Some(next) = news {
-            match next {
-                News::Teams(Ok(names)) => self.follow(names),
-                News::Teams(Err(error)) => self.listing_error = Some(error.message),
-                News::Observed(name, observation) => self.take_in(name, *observation),
+        let mut next = self.updates.recv().await;
+        while let Some(update) = next {
+            match update {
+                Update::Teams(Ok(names)) => self.follow(names),
+                Update::Teams(Err(error)) => self.listing_error = Some(error.message),
+                Update::Observed(name, observation) => self.record(name, *observation),
             }
-            news = self.news.try_recv().ok();
+            next = self.updates.try_recv().ok();
         }
     }
 
@@ -105,7 +106,7 @@ impl Observer {
     pub fn late(&self) -> Vec<TeamName> {
         let followed = self.followed.iter().flatten();
         let limit = |team: &Followed| if team.is_observed { LATE_AFTER } else { FIRST_LATE_AFTER };
-        followed.filter(|(_, team)| team.heard.elapsed() > limit(team)).map(|(name, _)| name.clone()).collect()
+        followed.filter(|(_, team)| team.updated_at.elapsed() > limit(team)).map(|(name, _)| name.clone()).collect()
     }
 
     /// Why teams are missing from `teams`.
@@ -119,23 +120,25 @@ impl Observer {
     fn follow(&mut self, names: BTreeSet<TeamName>) {
         self.listing_error = None;
         let followed = self.followed.get_or_insert_default();
-        followed.extract_if(.., |name, _| !names.contains(name)).for_each(|(_, team)| team.task.abort());
+        for (_, team) in followed.extract_if(.., |name, _| !names.contains(name)) {
+            team.task.abort();
+        }
         while self.tasks.try_join_next().is_some() {}
         self.teams.retain(|team| names.contains(&team.name));
         self.feeds.retain(|name, _| names.contains(name));
         self.errors.retain(|name, _| names.contains(name));
         for name in names {
             followed.entry(name).or_insert_with_key(|name| Followed {
-                task: self.tasks.spawn(keep_observing(name.clone(), self.sender.clone())),
-                heard: Instant::now(),
+                task: self.tasks.spawn(task(keep_observing(name.clone(), self.sender.clone()))),
+                updated_at: Instant::now(),
                 is_observed: false,
             });
         }
     }
 
-    fn take_in(&mut self, name: TeamName, Observation { status, feed }: Observation) {
+    fn record(&mut self, name: TeamName, Observation { status, feed }: Observation) {
         let Some(team) = self.followed.as_mut().and_then(|followed| followed.get_mut(&name)) else { return };
-        (team.heard, team.is_observed) = (Instant::now(), true);
+        (team.updated_at, team.is_observed) = (Instant::now(), true);
         self.teams.retain(|team| team.name != name);
         self.feeds.remove(&name);
         self.errors.remove(&name);
@@ -150,7 +153,7 @@ impl Observer {
 }
 
 /// The teams' files say at once which are up. tmux is asked only now and then, for one whose files are lost.
-async fn keep_listing(news: mpsc::Sender<News>) {
+async fn keep_listing(updates: mpsc::Sender<Update>) {
     const ASK_TMUX_EVERY: u32 = 20;
     let mut only_marked = BTreeSet::new();
     let mut asking = JoinSet::new();
@@ -167,18 +170,18 @@ async fn keep_listing(news: mpsc::Sender<News>) {
             let own = infos.into_iter().filter(|info| !info.is_on_host()).map(|info| info.name);
             own.chain(only_marked.iter().cloned()).collect()
         });
-        let _ = news.send(News::Teams(names)).await;
+        let _ = updates.send(Update::Teams(names)).await;
         sleep(LISTING_PAUSE).await;
     }
 }
 
-async fn keep_observing(name: TeamName, news: mpsc::Sender<News>) {
+async fn keep_observing(name: TeamName, updates: mpsc::Sender<Update>) {
     let mut feed = None;
     loop {
         let (target, mut open) = (Target::named(name.clone()), feed.take());
         if let Ok((observation, open)) = blocking(move || Ok((observe(&target, &mut open), open))).await {
             feed = open;
-            let _ = news.send(News::Observed(name.clone(), Box::new(observation))).await;
+            let _ = updates.send(Update::Observed(name.clone(), Box::new(observation))).await;
         }
         sleep(PAUSE).await;
     }

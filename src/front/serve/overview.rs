@@ -12,14 +12,15 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
-use super::json::event;
+use super::json::{event, opening};
 use super::observer::{FeedVersion, Observer};
+use super::task;
 use crate::base::names::TeamName;
 use crate::front::output;
 use crate::model::secrets::Redacted;
 use crate::report;
 
-/// A client can tell a quiet stream from a dead one only by this.
+/// A pulse is sent at least this often, so that a client can tell a quiet stream from a dead one.
 const PULSE_INTERVAL: Duration = Duration::from_secs(2);
 /// How long the first events wait for a slow team, so that a client does not take that team for down.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
@@ -36,7 +37,7 @@ struct Documents {
     pulse: Redacted,
 }
 
-/// It ends each batch of events.
+/// The last event of each batch, which tells a client that the batch is complete.
 #[derive(Serialize)]
 struct Pulse<'a> {
     feeds: &'a BTreeMap<TeamName, FeedVersion>,
@@ -79,8 +80,7 @@ impl Overview {
                 }
             }
         });
-        // Some clients show nothing, not even the headers, before a first byte.
-        stream::iter([Event::default().comment("open")]).chain(batches.flatten()).map(Ok)
+        stream::iter([opening()]).chain(batches.flatten()).map(Ok)
     }
 
     fn subscribe(&self) -> watch::Receiver<Option<Arc<Documents>>> {
@@ -91,7 +91,7 @@ impl Overview {
             return receiver;
         }
         let (sender, receiver) = watch::channel(None);
-        tokio::spawn(publish(shared.insert(sender).clone()));
+        tokio::spawn(task(publish(shared.insert(sender).clone())));
         receiver
     }
 }

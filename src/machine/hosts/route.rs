@@ -24,7 +24,7 @@ const SSH_OPTIONS: [&str; 8] = [
     "ControlPersist=60",
 ];
 /// A command that ssh runs gets a PATH without what a login would add.
-const USUAL_FOLDERS: &str = "$HOME/.cargo/bin:$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin";
+const LOGIN_FOLDERS: &str = "$HOME/.cargo/bin:$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin";
 
 /// The socket of the shared connection. It is beside tmux's, since a socket's path must be short.
 fn control_path(name: &HostName, target: &str) -> Option<PathBuf> {
@@ -52,11 +52,12 @@ fn ssh(name: &HostName, target: &str, flags: &[&str]) -> Command {
     command
 }
 
-/// For any login shell.
+/// A line for ssh that runs `command` in `sh`, whatever the login shell is.
 fn remote_line(command: &str) -> String {
-    format!("sh -c '{}'", format!("PATH=$PATH:{USUAL_FOLDERS} exec {command}").replace('\'', r"'\''"))
+    format!("sh -c '{}'", format!("PATH=$PATH:{LOGIN_FOLDERS} exec {command}").replace('\'', r"'\''"))
 }
 
+/// The user's own command that runs a program on the host, such as `docker exec -i box`.
 fn prefixed(prefix: &[String], host: &Host) -> Command {
     let folder = host.folder.as_deref().map(Path::new).filter(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
     let program = prefix.first().map_or("", String::as_str);
@@ -97,14 +98,16 @@ pub fn attach_command(name: &HostName, host: &Host, socket: &Path, place: &str) 
     command
 }
 
-/// Docker, Podman and kubectl all spell it the same way.
+/// Turns the `-i` of an `exec` command into `-it`, as Docker, Podman and kubectl all spell it.
 fn with_terminal(prefix: &[String]) -> Vec<String> {
     let mut words = prefix.to_vec();
     let flag = words
         .iter_mut()
         .skip_while(|word| *word != "exec")
         .find(|word| ["-i", "--interactive", "--stdin"].contains(&word.as_str()));
-    flag.into_iter().for_each(|flag| "-it".clone_into(flag));
+    if let Some(flag) = flag {
+        *flag = "-it".into();
+    }
     words
 }
 

@@ -6,10 +6,7 @@ use axum::body::Bytes;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 
-use super::request::{
-    Answer, NameAnd, QueryResult, UntilStopped, as_conflict, bad_request, json_object, target_and, wait_policy,
-};
-use crate::base::text::one_line;
+use super::request::{Answer, NameAnd, QueryResult, UntilStopped, as_conflict, json_object, target_and, wait_policy};
 use crate::front::output;
 use crate::front::serve::bodies::{Answering, Denial, ItemAnswer};
 use crate::front::serve::json::Json;
@@ -28,11 +25,8 @@ pub async fn list() -> Answer<Json<wire::Inbox>> {
 }
 
 fn reply(body: &[u8]) -> Answer<Reply> {
-    let given = json_object(body).map_err(|error| {
-        bad_request(format!("the body is no answer: {}", one_line(&error.to_string(), 300)))
-            .hint(r#"send one of {"allow": true}, {"deny": "why"}, {"text": "…"}, {"choice": 1} and {"dismiss": true}"#)
-    })?;
-    Ok(match given {
+    let hint = r#"send one of {"allow": true}, {"deny": "why"}, {"text": "…"}, {"choice": 1} and {"dismiss": true}"#;
+    Ok(match json_object(body, "answer", hint)? {
         ItemAnswer::Allow(_) => Reply::Allow,
         ItemAnswer::Deny(Denial::Because(reason)) => Reply::Deny(reason),
         ItemAnswer::Deny(Denial::Plain(_)) => Reply::Deny(String::new()),

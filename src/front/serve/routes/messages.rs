@@ -14,10 +14,9 @@ use super::request::{
     target_and, wait_policy,
 };
 use crate::base::error::Exit;
-use crate::base::text::one_line;
 use crate::front::serve::bodies::{Following, NewMessage, Page, Sending, Since};
-use crate::front::serve::feeds::{Follower, Shared};
-use crate::front::serve::json::Json;
+use crate::front::serve::feeds::{Follower, SharedFeed};
+use crate::front::serve::json::{Json, opening};
 use crate::front::serve::{Server, blocking};
 use crate::model::message::{Manner, Message, MessageId};
 use crate::ops::Quiet;
@@ -33,10 +32,8 @@ pub async fn send_message(
     body: Bytes,
 ) -> Answer<(StatusCode, Json<wire::Sent>)> {
     let (target, Query(Sending { wait, timeout })) = (target(name)?, query?);
-    let NewMessage { to, text, interrupt, command } = json_object(&body).map_err(|error| {
-        bad_request(format!("the body is no message: {}", one_line(&error.to_string(), 300)))
-            .hint(r#"send {"to": "AGENT", "text": "…"}"#)
-    })?;
+    let NewMessage { to, text, interrupt, command } =
+        json_object(&body, "message", r#"send {"to": "AGENT", "text": "…"}"#)?;
     let manner = match (interrupt == Some(true), command == Some(true)) {
         (true, true) => return Err(bad_request("a message cannot be both an interrupt and a command".into())),
         (true, false) => Manner::Interrupt,
@@ -85,7 +82,7 @@ pub async fn feed(State(server): State<Arc<Server>>, name: Name, query: QueryRes
         let whole = report::feed::wire(message);
         if texts == Some(false) { wire::Message { text: None, ..whole } } else { whole }
     };
-    let shared = Shared::of(&server, &name).await?;
+    let shared = SharedFeed::of(&server, &name).await?;
     let page = shared.with(move |feed| {
         let end = before.map_or_else(|| feed.last(), |before| feed.start_before(before, 0))?;
         let start = since.max(last.map_or(Ok(0), |last| feed.start_before(end + 1, last.into()))?);
@@ -108,10 +105,9 @@ pub async fn events(
     let resumed = header(&headers, "Last-Event-ID")?.filter(|id| !id.is_empty()).map(str::parse).transpose();
     let resumed = resumed.map_err(|_| bad_request("Last-Event-ID is no message's id".into()))?;
     let start = start(resumed.or(since), last.filter(|_| resumed.is_none()))?;
-    let shared = Shared::of(&server, &name).await?;
+    let shared = SharedFeed::of(&server, &name).await?;
     let since = start(shared.with(|feed| feed.last()).await?);
-    // Some clients show nothing, not even the headers, before a first byte.
-    let greeting = futures_util::stream::iter([Ok(axum::response::sse::Event::default().comment("open"))]);
+    let greeting = futures_util::stream::iter([Ok(opening())]);
     let events = Follower::new(&server, name, shared, since, states == Some(true)).stream();
     Ok(Sse::new(greeting.chain(events)).keep_alive(KeepAlive::default()).into_response())
 }

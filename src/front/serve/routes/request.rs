@@ -22,6 +22,7 @@ use crate::ops::select::Target;
 use crate::plan::verdict::Verdict;
 use crate::report::wire;
 
+/// What a handler returns.
 pub type Answer<T> = Result<T, Problem>;
 pub type Name = Result<Path<String>, PathRejection>;
 /// A team's name, and an agent, an item or a message of that team.
@@ -59,9 +60,13 @@ pub fn target_and<T>(path: NameAnd<T>) -> Answer<(Target, T)> {
     Ok((named(&name)?, part))
 }
 
-pub fn json_object<T: DeserializeOwned>(body: &[u8]) -> serde_json::Result<T> {
+/// Reads a body that is a JSON object. `what` and `hint` are for the error.
+pub fn json_object<T: DeserializeOwned>(body: &[u8], what: &str, hint: &str) -> Answer<T> {
     // serde would also take a list of the values.
-    serde_json::from_slice::<serde_json::Map<_, _>>(body).and_then(|fields| serde_json::from_value(fields.into()))
+    let fields = serde_json::from_slice::<serde_json::Map<_, _>>(body);
+    fields.and_then(|fields| serde_json::from_value(fields.into())).map_err(|error| {
+        bad_request(format!("the body is no {what}: {}", one_line(&error.to_string(), 300))).hint(hint)
+    })
 }
 
 pub fn wait_policy(wait: Option<bool>, timeout: Option<u16>) -> WaitPolicy {

@@ -2,9 +2,8 @@
 
 use axum::body::Bytes;
 
-use super::request::{Answer, Name, NameAnd, as_conflict, bad_request, json_object, target, target_and};
+use super::request::{Answer, Name, NameAnd, as_conflict, json_object, target, target_and};
 use crate::base::error::Result;
-use crate::base::text::one_line;
 use crate::front::serve::blocking;
 use crate::front::serve::bodies::NewTask;
 use crate::front::serve::json::Json;
@@ -22,10 +21,8 @@ pub async fn list(name: Name) -> Answer<Json<wire::Tasks>> {
 
 pub async fn add(name: Name, body: Bytes) -> Answer<Json<wire::Tasks>> {
     let target = target(name)?;
-    let NewTask { text, id, after } = json_object(&body).map_err(|error| {
-        bad_request(format!("the body is no task: {}", one_line(&error.to_string(), 300)))
-            .hint(r#"send {"text": "…"}, and if you like "id" and "after""#)
-    })?;
+    let NewTask { text, id, after } =
+        json_object(&body, "task", r#"send {"text": "…"}, and if you like "id" and "after""#)?;
     answer(move || {
         let task = tasks::new_task(&target.dir()?, &text, id.as_deref(), &after.unwrap_or_default())?;
         tasks::steer(&target, &Request::Add(&task))

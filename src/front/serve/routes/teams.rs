@@ -21,7 +21,9 @@ pub async fn list() -> Answer<Json<wire::Teams>> {
 
 pub async fn metrics() -> Answer<Response> {
     let teams = blocking(|| status::teams(&mut Quiet)).await?;
-    teams.iter().for_each(|team| output::include_team(&Target::named(team.name.clone())));
+    for team in &teams {
+        output::include_team(&Target::named(team.name.clone()));
+    }
     let text = output::text(report::metrics::text(&teams)).to_string();
     Ok(([(header::CONTENT_TYPE, report::metrics::CONTENT_TYPE)], text).into_response())
 }
