@@ -22,7 +22,7 @@ use crate::model::outbox::PendingEvent;
 use crate::model::phase_progress::PhaseTransition;
 use crate::model::secrets::Secrets;
 use crate::model::snapshot::ObservedAgent;
-use crate::model::summary::{Summary, summary_json};
+use crate::model::summary::{Outcome, Summary, summary_json};
 use crate::model::team::webhook::Topic;
 use crate::model::team::{Occasion, Team};
 
@@ -72,8 +72,7 @@ impl Event<'_> {
                 (Topic::Started, String::new(), text, json!({"task": team.values.get("task"), "agents": agents}))
             }
             Event::Finished(summary) => {
-                let done =
-                    summary.agents.iter().filter(|agent| agent.outcome == crate::model::summary::Outcome::Done).count();
+                let done = summary.agents.iter().filter(|agent| agent.outcome == Outcome::Done).count();
                 let failures = summary.failures();
                 let first =
                     failures.first().map(|failure| format!(" ({})", one_line(failure, 200))).unwrap_or_default();
@@ -83,7 +82,7 @@ impl Event<'_> {
             }
             Event::Phase(transition @ PhaseTransition { phase_progress: progress, from, why, .. }) => {
                 let state = progress.state_word();
-                let halt = |cause| failure(ItemId::of_halt(&team.name, &ctx.info.id, progress.serial), cause);
+                let halt = |cause| failure_item(ItemId::of_halt(&team.name, &ctx.info.id, progress.serial), cause);
                 let details = json!({
                     "phase": progress.phase, "round": progress.round(), "state": state, "from": from, "cause": why,
                     "item": progress.halt_cause().map(halt),
@@ -91,54 +90,57 @@ impl Event<'_> {
                 (Topic::Phase, format!("{}/{state}", progress.serial), transition.line(), details)
             }
             Event::Agent { observed, occasion, ref item, at } => {
-                let (topic, name) = (Topic::of(occasion)?, &observed.name);
-                let ending = observed.ending().map(|ending| format!("it {ending}"));
-                let cause = ending.or(observed.refusal.as_ref().map(|refusal| refusal.message.clone()));
-                let preview = match topic {
-                    Topic::Blocked | Topic::Failed => observed
-                        .screen
-                        .as_ref()
-                        .map(|screen| last_lines(&secrets.redact_screen(&screen.text), SCREEN_LINES).to_owned()),
-                    _ => ctx.machine.recap(observed).preview,
-                };
-                let more = cause.as_deref().or(item.as_ref().map(|item| &*item.text)).unwrap_or_default();
-                let text = match item {
-                    Some(ShownItem { id, kind: ItemType::Limited, text, .. }) => {
-                        format!("{name} is held up: {text} (item {id})")
-                    }
-                    // The end of a screen has the question.
-                    Some(ShownItem { id, .. })
-                        if observed.dialog.as_ref().is_some_and(|dialog| dialog.is_from_screen) =>
-                    {
-                        agent_line(name, topic, &format!("item {id}: {}", last_lines(more, LINES_ASKED).trim()))
-                    }
-                    Some(ShownItem { id, .. }) if cause.is_none() => {
-                        agent_line(name, topic, &format!("item {id}: {more}"))
-                    }
-                    Some(ShownItem { id, .. }) => agent_line(name, topic, &format!("{more} (item {id})")),
-                    None => agent_line(name, topic, more),
-                };
-                let is_once = matches!(topic, Topic::Message | Topic::Notice);
-                let key =
-                    item.as_ref().filter(|_| is_once).map_or(format!("{name}/{}", at.0), |item| item.id.to_string());
-                let item = item.as_ref().map(item_json);
-                (
-                    topic,
-                    key,
-                    text,
-                    json!({"agent": name, "result": null, "cause": cause, "preview": preview, "item": item}),
-                )
+                return Some(describe_agent(ctx, secrets, observed, Topic::of(occasion)?, item.as_ref(), at));
             }
             Event::Done { message: NewMessage { from, text, sort, .. }, id } => {
                 let topic = if *sort == MessageKind::Fail { Topic::Failed } else { Topic::Done };
                 let item = (topic == Topic::Failed && team.lists_failure_of(from))
-                    .then(|| failure(ItemId::of_failure(&team.name, &ctx.info.id, id), text));
+                    .then(|| failure_item(ItemId::of_failure(&team.name, &ctx.info.id, id), text));
                 let details = json!({"agent": from, "result": text, "cause": null, "preview": null, "item": item});
                 (topic, id.to_string(), agent_line(from, topic, text), details)
             }
         };
         Some(Description { topic, key, text, details })
     }
+}
+
+fn describe_agent(
+    ctx: &TeamContext,
+    secrets: &Secrets,
+    observed: &ObservedAgent,
+    topic: Topic,
+    item: Option<&ShownItem>,
+    at: Time,
+) -> Description {
+    let name = &observed.name;
+    let ending = observed.ending().map(|ending| format!("it {ending}"));
+    let cause = ending.or(observed.refusal.as_ref().map(|refusal| refusal.message.clone()));
+    let preview = match topic {
+        Topic::Blocked | Topic::Failed => observed
+            .screen
+            .as_ref()
+            .map(|screen| last_lines(&secrets.redact_screen(&screen.text), SCREEN_LINES).to_owned()),
+        _ => ctx.machine.recap(observed).preview,
+    };
+    let more = cause.as_deref().or(item.map(|item| &*item.text)).unwrap_or_default();
+    let is_from_screen = observed.dialog.as_ref().is_some_and(|dialog| dialog.is_from_screen);
+    let text = match item {
+        Some(ShownItem { id, kind: ItemType::Limited, text, .. }) => format!("{name} is held up: {text} (item {id})"),
+        // The end of a screen has the question.
+        Some(ShownItem { id, .. }) if is_from_screen => {
+            agent_line(name, topic, &format!("item {id}: {}", last_lines(more, LINES_ASKED).trim()))
+        }
+        Some(ShownItem { id, .. }) if cause.is_none() => agent_line(name, topic, &format!("item {id}: {more}")),
+        Some(ShownItem { id, .. }) => agent_line(name, topic, &format!("{more} (item {id})")),
+        None => agent_line(name, topic, more),
+    };
+    let key = match item {
+        Some(item) if matches!(topic, Topic::Message | Topic::Notice) => item.id.to_string(),
+        _ => format!("{name}/{}", at.0),
+    };
+    let item = item.map(item_json);
+    let details = json!({"agent": name, "result": null, "cause": cause, "preview": preview, "item": item});
+    Description { topic, key, text, details }
 }
 
 /// Stores the event for each webhook that asks for it. The supervisor has it posted.
@@ -234,7 +236,7 @@ fn item_json(ShownItem { id, kind, text, choices, .. }: &ShownItem) -> Value {
 }
 
 /// The item of a failure that is announced as it is stored, before any observation.
-fn failure(id: ItemId, text: &str) -> Value {
+fn failure_item(id: ItemId, text: &str) -> Value {
     json!({"id": id, "type": ItemType::Failed, "text": text})
 }
 

@@ -21,28 +21,36 @@ use crate::model::outbox::PendingEvent;
 use crate::model::secrets::Secrets;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
+const MAX_PAUSE: Duration = Duration::from_secs(24 * 3600);
 
+#[derive(Clone)]
 pub struct Failure {
     pub cause: String,
-    pub may_pass: bool,
+    /// A later attempt may succeed.
+    pub is_transient: bool,
+    /// Whether the receiver has answered at all.
+    pub has_answered: bool,
     /// The time that the receiver has named in `Retry-After`.
     pub pause: Option<Time>,
 }
 
 impl Failure {
-    pub fn lasting(cause: String) -> Failure {
-        Failure { cause, may_pass: false, pause: None }
+    pub fn permanent(cause: String) -> Failure {
+        Failure { cause, is_transient: false, has_answered: false, pause: None }
+    }
+
+    fn no_answer(cause: String) -> Failure {
+        Failure { is_transient: true, ..Failure::permanent(cause) }
     }
 }
 
 pub fn post(pending: &PendingEvent) -> Result<(), Failure> {
     let hook = &pending.hook;
     let value =
-        |name: &str| std::env::var(name).map_err(|_| Failure::lasting(format!("the variable {name} is not set")));
+        |name: &str| std::env::var(name).map_err(|_| Failure::permanent(format!("the variable {name} is not set")));
     let secrets = Secrets::new(hook.variables().map(value).collect::<Result<Vec<_>, _>>()?);
     let fill = |text: &str| template::fill(text, |name| value(name.strip_prefix("env.")?).ok());
-    let url = address(&fill(&hook.url)).ok_or_else(|| Failure::lasting("its address is not valid".into()))?;
+    let url = address(&fill(&hook.url)).ok_or_else(|| Failure::permanent("its address is not valid".into()))?;
     let Payload { body, mut headers } = payload(pending, &url);
     headers.extend([("Idempotency-Key", pending.id.clone()), ("Ensemble-Event", pending.topic.word().into())]);
     headers.extend(basic_authorization(&url).map(|value| ("Authorization", value)));
@@ -56,22 +64,22 @@ pub fn post(pending: &PendingEvent) -> Result<(), Failure> {
         request = request.header(name, fill(value));
     }
     let response = request.send(body).map_err(|error| match error {
-        ureq::Error::Http(_) | ureq::Error::BadUri(_) => Failure::lasting("a header is not valid".into()),
-        ureq::Error::Timeout(_) => {
-            Failure { cause: format!("no answer within {} s", TIMEOUT.as_secs()), may_pass: true, pause: None }
-        }
-        error => {
-            let cause = one_line(secrets.redact(&error.to_string()).trim_start_matches("io: "), 200);
-            Failure { cause, may_pass: true, pause: None }
-        }
+        ureq::Error::Http(_) | ureq::Error::BadUri(_) => Failure::permanent("a header is not valid".into()),
+        ureq::Error::Timeout(_) => Failure::no_answer(format!("no answer within {} s", TIMEOUT.as_secs())),
+        error => Failure::no_answer(one_line(secrets.redact(&error.to_string()).trim_start_matches("io: "), 200)),
     })?;
     let status = response.status();
     if status.is_success() {
         return Ok(());
     }
-    let may_pass = status.is_server_error() || [408, 429].contains(&status.as_u16());
+    let is_transient = status.is_server_error() || [408, 429].contains(&status.as_u16());
     let pause = response.headers().get("retry-after").and_then(|value| retry_after(value.to_str().ok()?, Time::now()));
-    Err(Failure { cause: format!("HTTP {status}"), may_pass, pause: pause.filter(|_| may_pass) })
+    Err(Failure {
+        cause: format!("HTTP {status}"),
+        is_transient,
+        has_answered: true,
+        pause: pause.filter(|_| is_transient),
+    })
 }
 
 /// A request to `url`, directly or by its proxy. What the proxy needs is added to `headers`.
@@ -81,7 +89,7 @@ fn open(url: &Uri, headers: &mut Vec<(&str, String)>) -> Result<RequestBuilder<W
     let forwards = |proxy: &Proxy| {
         url.scheme_str() == Some("http") && matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https)
     };
-    match proxy::choose(url, |name| std::env::var(name).ok()).map_err(Failure::lasting)? {
+    match proxy::choose(url, |name| std::env::var(name).ok()).map_err(Failure::permanent)? {
         Some(proxy) if forwards(&proxy) => {
             headers.push(("Host", host_and_port(url).to_owned()));
             headers.extend(basic_authorization(proxy.uri()).map(|value| ("Proxy-Authorization", value)));
@@ -100,7 +108,7 @@ fn config(proxy: Option<Proxy>) -> Result<Config, Failure> {
     let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(provider));
     if let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty()) {
         let pem =
-            std::fs::read(file).map_err(|error| Failure::lasting(format!("cannot read SSL_CERT_FILE: {error}")))?;
+            std::fs::read(file).map_err(|error| Failure::permanent(format!("cannot read SSL_CERT_FILE: {error}")))?;
         let certificate =
             |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
         tls = tls.root_certs(RootCerts::new_with_certs(&parse_pem(&pem).filter_map(certificate).collect::<Vec<_>>()));
@@ -121,7 +129,7 @@ fn retry_after(value: &str, now: Time) -> Option<Time> {
         Ok(seconds) => now + Duration::from_secs(seconds),
         Err(_) => Time(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?.as_millisecond()),
     };
-    Some(time.min(now + LONGEST_PAUSE))
+    Some(time.min(now + MAX_PAUSE))
 }
 
 #[cfg(test)]

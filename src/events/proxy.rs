@@ -11,7 +11,7 @@ use ureq::{Proxy, ProxyProtocol};
 use crate::base::url::has_valid_port;
 
 /// curl's, for any proxy that is not reached by HTTPS.
-const USUAL_PORT: u16 = 1080;
+const DEFAULT_PORT: u16 = 1080;
 
 /// `None` is a direct connection. An error names the variable and not its value, which may hold a password.
 pub fn choose(target: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Proxy>, String> {
@@ -34,7 +34,7 @@ pub fn choose(target: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result
 fn parse(text: &str) -> Option<Proxy> {
     let proxy = Proxy::new(text.trim_end_matches('/')).ok().filter(|proxy| has_valid_port(proxy.uri()))?;
     if proxy.protocol() == ProxyProtocol::Http && proxy.uri().port().is_none() {
-        return Proxy::new(&format!("http://{}:{USUAL_PORT}", proxy.uri().authority()?)).ok();
+        return Proxy::new(&format!("http://{}:{DEFAULT_PORT}", proxy.uri().authority()?)).ok();
     }
     Some(proxy)
 }

@@ -14,21 +14,23 @@ use crate::model::outbox::PendingEvent;
 use crate::store::{Ledger, TeamDir};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+const MAX_BACKOFF: Duration = Duration::from_secs(300);
 /// About eight hours' worth.
-const MOST_ATTEMPTS: u32 = 100;
+const MAX_ATTEMPTS: u32 = 100;
+/// After this long without an answer, an address's next event is posted all the same.
 const SLOW_ANSWER: Duration = Duration::from_millis(200);
-const MOST_AT_ONCE: usize = 8;
-const LAST_CHANCE: Duration = Duration::from_millis(1900);
+const MAX_AT_ONCE: usize = 8;
+const LAST_ATTEMPT_LIMIT: Duration = Duration::from_millis(1900);
 
-/// One more attempt for all that waits. The caller ends a sender that is still at it.
+/// Has every waiting event tried once more, as the team goes down. The caller ends a sender that is still running.
 pub fn last_attempt(ctx: &TeamContext) -> Result<()> {
     if ctx.ledger.next_event_at()?.is_none() {
         return Ok(());
     }
     let started = ctx.now();
     ctx.ledger.hurry_events()?;
-    while ctx.now().since(started) < LAST_CHANCE && ctx.ledger.next_event_at()?.is_some_and(|due| due <= started) {
+    while ctx.now().since(started) < LAST_ATTEMPT_LIMIT && ctx.ledger.next_event_at()?.is_some_and(|due| due <= started)
+    {
         ctx.machine.start_sender(ctx)?;
         ctx.dir.disk.sleep(Duration::from_millis(10));
     }
@@ -37,19 +39,25 @@ pub fn last_attempt(ctx: &TeamContext) -> Result<()> {
 
 pub fn main(folder: &Path) -> ExitCode {
     let dir = TeamDir::at(folder);
-    let noted = |error: &_| dir.note(&format!("cannot post events: {error}"));
-    work(&dir).inspect_err(noted).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match post_due_events(&dir) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            dir.note(&format!("cannot post events: {error}"));
+            ExitCode::FAILURE
+        }
+    }
 }
 
 /// Each address gets its events in order, and none waits for another address, nor long for a slow answer.
-fn work(dir: &TeamDir) -> Result<()> {
+fn post_due_events(dir: &TeamDir) -> Result<()> {
     let (mut ledger, (results, finished)) = (Ledger::for_messages(dir)?, mpsc::channel());
+    // For each address, the id and the start of each attempt that is under way.
     let mut busy: HashMap<String, Vec<(String, Instant)>> = HashMap::new();
     loop {
         let team = ledger.generation()?.map(|generation| generation.team);
         for mut pending in ledger.due_events(Time::now())? {
             let open = busy.entry(pending.hook.url.clone()).or_default();
-            if open.len() >= MOST_AT_ONCE
+            if open.len() >= MAX_AT_ONCE
                 || open.iter().any(|(id, since)| *id == pending.id || since.elapsed() < SLOW_ANSWER)
             {
                 continue;
@@ -64,7 +72,7 @@ fn work(dir: &TeamDir) -> Result<()> {
                         pending.hook = hook;
                         post(&pending)
                     }
-                    None => Err(Failure::lasting("its webhook is no longer in the manifest".into())),
+                    None => Err(Failure::permanent("its webhook is no longer in the manifest".into())),
                 };
                 results.send((pending, result)).ok()
             });
@@ -81,17 +89,15 @@ fn work(dir: &TeamDir) -> Result<()> {
 
 /// One attempt for each of these, now, with this process's variables.
 pub fn resend(ledger: &Ledger, events: &[PendingEvent]) -> Result<()> {
-    let mut silent: Vec<(&str, String, Option<Time>)> = Vec::new();
+    // An address that does not answer, or wants a pause, is not tried for each of its events.
+    let mut unavailable: HashMap<&str, Failure> = HashMap::new();
     for pending in events {
-        // An address that does not answer, or wants a pause, is not tried for each of its events.
-        let result = match silent.iter().find(|(url, ..)| *url == pending.hook.url) {
-            Some((_, cause, pause)) => Err(Failure { cause: cause.clone(), may_pass: true, pause: *pause }),
-            None => post(pending),
-        };
-        if let Err(Failure { cause, may_pass: true, pause }) = &result
-            && (pause.is_some() || !cause.starts_with("HTTP"))
+        let result = unavailable.get(&*pending.hook.url).map_or_else(|| post(pending), |failure| Err(failure.clone()));
+        if let Err(failure) = &result
+            && failure.is_transient
+            && (failure.pause.is_some() || !failure.has_answered)
         {
-            silent.push((&pending.hook.url, cause.clone(), *pause));
+            unavailable.insert(&pending.hook.url, failure.clone());
         }
         record(ledger, pending.clone(), result)?;
     }
@@ -99,9 +105,9 @@ pub fn resend(ledger: &Ledger, events: &[PendingEvent]) -> Result<()> {
 }
 
 fn record(ledger: &Ledger, pending: PendingEvent, result: Result<(), Failure>) -> Result<()> {
-    let Err(Failure { cause, may_pass, pause }) = result else { return ledger.close_event(&pending) };
-    let backoff = (FIRST_BACKOFF * (1 << pending.attempts.min(16))).min(LONGEST_BACKOFF);
+    let Err(Failure { cause, is_transient, pause, .. }) = result else { return ledger.close_event(&pending) };
+    let backoff = (FIRST_BACKOFF * (1 << pending.attempts.min(16))).min(MAX_BACKOFF);
     let attempts = pending.attempts + 1;
-    let due = (may_pass && attempts < MOST_ATTEMPTS).then(|| Time::now() + backoff);
+    let due = (is_transient && attempts < MAX_ATTEMPTS).then(|| Time::now() + backoff);
     ledger.keep_event(&PendingEvent { attempts, due, cause: Some(cause), ..pending }, pause)
 }

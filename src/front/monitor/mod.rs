@@ -24,7 +24,7 @@ use scene::{Row, Scene, Subject};
 
 const KEY_WAIT: Duration = Duration::from_millis(20);
 
-enum News {
+enum Update {
     Scene(Scene),
     Message(String),
 }
@@ -34,13 +34,14 @@ struct Monitor {
     scene: Scene,
     /// The selected row's key, which stays with its agent when rows move.
     selected: Option<String>,
-    /// A person has put the selection there. Else `moved_at` says when it went there by itself.
+    /// Whether a person has put the selection there.
     is_chosen: bool,
+    /// When the selection last moved by itself.
     moved_at: Option<Instant>,
     /// How many lines of the selected item's text are scrolled away.
     scroll: usize,
     /// The command that awaits a yes, and the row that it is for.
-    question: Option<(&'static str, Row)>,
+    confirmation: Option<(&'static str, Row)>,
     draft: Option<Draft>,
     message: String,
     with_colours: bool,
@@ -56,6 +57,10 @@ struct Draft {
 }
 
 impl Draft {
+    fn new(team: String, agent: String, item: Option<ShownItem>) -> Draft {
+        Draft { item, team, agent, is_to_all: false, text: String::new() }
+    }
+
     fn to(&self) -> &str {
         if self.is_to_all { "all" } else { &self.agent }
     }
@@ -97,15 +102,15 @@ fn restore_terminal() -> std::io::Result<()> {
 
 impl Monitor {
     fn show(&mut self, terminal: &mut DefaultTerminal, subject: Subject, interrupt: &Interrupt) -> std::io::Result<()> {
-        let (news, inbox) = mpsc::channel();
-        let select = scene::keep_observing(subject, news.clone());
+        let (updates, received) = mpsc::channel();
+        let select = scene::keep_observing(subject, updates.clone());
         let mut is_stale = true;
         while !interrupt.is_received() {
-            for item in inbox.try_iter() {
+            for update in received.try_iter() {
                 is_stale = true;
-                match item {
-                    News::Scene(scene) => self.scene = scene,
-                    News::Message(message) => self.message = message,
+                match update {
+                    Update::Scene(scene) => self.scene = scene,
+                    Update::Message(message) => self.message = message,
                 }
             }
             let before = self.selected.clone();
@@ -119,11 +124,9 @@ impl Monitor {
                 is_stale = true;
                 match event::read()? {
                     // A pasted line break must not send, and have the rest taken for keys.
-                    Event::Paste(text) => {
-                        self.draft.iter_mut().for_each(|draft| draft.text += &without_controls(&text))
-                    }
+                    Event::Paste(text) if let Some(draft) = &mut self.draft => draft.text += &without_controls(&text),
                     Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. })
-                        if !self.press(key, terminal, &news)? =>
+                        if !self.press(key, terminal, &updates)? =>
                     {
                         break;
                     }
@@ -152,7 +155,7 @@ impl Monitor {
             self.scene.items.iter().find(|row| row.item.as_ref().is_some_and(|item| item.kind != ItemType::Reply));
         let stays = self.selection().is_some_and(|(_, row)| self.is_chosen || row.item.is_some() || urgent.is_none());
         // An observation that failed has no rows, and must not move the selection to another agent.
-        if let Some(row) = urgent.or(self.scene.rows.first()).or(self.scene.items.first()).filter(|_| !stays) {
+        if !stays && let Some(row) = urgent.or(self.scene.rows.first()).or(self.scene.items.first()) {
             self.moved_at = self.selected.is_some().then(Instant::now);
             (self.selected, self.is_chosen, self.scroll) = (Some(row.key.clone()), false, 0);
         }

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use super::News;
+use super::Update;
 use crate::base::error::Result;
 use crate::base::text::{one_line, without_escapes};
 use crate::base::time::Time;
@@ -32,11 +32,11 @@ pub struct Subject {
     pub is_inbox: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Scene {
     pub title: Redacted,
-    /// The title of the column that differs between the two views.
-    pub extra: &'static str,
+    /// The title of the column for `Row::extra`: a team's view shows deliveries there, and the machine's shows folders.
+    pub extra_title: &'static str,
     /// A row for each item of the inbox, and how many of them need input and are replies.
     pub items: Vec<Row>,
     pub item_counts: (usize, usize),
@@ -44,7 +44,7 @@ pub struct Scene {
     /// A row's key, and its pane's screen.
     pub screen: Option<(String, Redacted)>,
     /// Why there are no rows, or they may be wrong.
-    pub trouble: Option<Redacted>,
+    pub notice: Option<Redacted>,
     /// The last messages, or why they cannot be read, a line for each.
     pub feed: Vec<Redacted>,
     /// The first lines of the table of tasks.
@@ -61,7 +61,7 @@ pub struct Row {
     pub extra: String,
     /// Its model, context fill, tokens and cost, where they are known.
     pub usage: [Option<String>; 4],
-    pub said: Redacted,
+    pub preview: Redacted,
     pub place: Option<Place>,
     /// Its team and its name there.
     pub member: Option<(String, String)>,
@@ -69,14 +69,14 @@ pub struct Row {
 }
 
 /// Returns where to send the key of the selected row. The thread ends when that is dropped.
-pub fn keep_observing(subject: Subject, news: Sender<News>) -> Sender<Option<String>> {
+pub fn keep_observing(subject: Subject, updates: Sender<Update>) -> Sender<Option<String>> {
     let (select, selections) = mpsc::channel();
     std::thread::spawn(move || {
         let mut selected: Option<String> = None;
         loop {
             let mut scene = observe(&subject).unwrap_or_else(|error| Scene {
                 title: output::text("ensemble"),
-                trouble: Some(output::text(error)),
+                notice: Some(output::text(error)),
                 ..Scene::default()
             });
             let row = scene.rows.iter().find(|row| Some(&row.key) == selected.as_ref()).or(scene.rows.first());
@@ -84,7 +84,7 @@ pub fn keep_observing(subject: Subject, news: Sender<News>) -> Sender<Option<Str
                 let secrets = list::secrets_of(row.member.as_ref().map(|(team, _)| team.as_str()));
                 Some((row.key.clone(), row.place.as_ref()?.screen(&secrets)?))
             });
-            let _ = news.send(News::Scene(scene));
+            let _ = updates.send(Update::Scene(scene));
             match selections.recv_timeout(PAUSE) {
                 Ok(key) => selected = selections.try_iter().last().unwrap_or(key),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -102,7 +102,9 @@ fn observe(Subject { team, is_inbox }: &Subject) -> Result<Scene> {
         None if !is_inbox => inbox::all(&mut Quiet).unwrap_or_default(),
         None => inbox::all(&mut Quiet)?,
     };
-    teams.iter().for_each(|team| output::include_team(&Target::named(team.name.clone())));
+    for team in &teams {
+        output::include_team(&Target::named(team.name.clone()));
+    }
     let row = |(of, item): (&TeamStatus, &ShownItem)| {
         let agent = of.agents.iter().find(|agent| Some(&*agent.name) == item.agent.as_deref());
         Row {
@@ -113,7 +115,7 @@ fn observe(Subject { team, is_inbox }: &Subject) -> Result<Scene> {
             since: None,
             extra: String::new(),
             usage: Default::default(),
-            said: Redacted::default(),
+            preview: Redacted::default(),
             place: agent.and_then(|agent| agent.place.clone()),
             member: Some((of.name.to_string(), report::inbox::owner(of, item, false))),
             item: Some(item.clone()),
@@ -122,8 +124,8 @@ fn observe(Subject { team, is_inbox }: &Subject) -> Result<Scene> {
     let items: Vec<Row> = report::inbox::merged(&teams).into_iter().map(row).collect();
     let scene = match team.as_ref().zip(teams.first()) {
         _ if *is_inbox => {
-            let trouble = items.is_empty().then(|| output::text(report::inbox::text(&teams, true)));
-            Scene { title: output::text("Inbox"), trouble, ..Scene::default() }
+            let notice = items.is_empty().then(|| output::text(report::inbox::text(&teams, true)));
+            Scene { title: output::text("Inbox"), notice, ..Scene::default() }
         }
         Some((target, team)) => of_team(target, team),
         None => of_machine()?,
@@ -135,19 +137,22 @@ fn of_team(target: &Target, team: &TeamStatus) -> Scene {
     let row = |agent: &AgentStatus| Row {
         key: agent.name.to_string(),
         name: agent.name.to_string(),
-        kind: agent.host.iter().fold(agent.kind.clone().unwrap_or("-".into()), |kind, host| format!("{kind}@{host}")),
+        kind: match (agent.kind.as_deref().unwrap_or("-"), &agent.host) {
+            (kind, Some(host)) => format!("{kind}@{host}"),
+            (kind, None) => kind.to_owned(),
+        },
         state: agent.state,
         since: agent.since,
         extra: agent.delivery.map_or("-", |stage| report::status::delivery(stage).1).to_owned(),
         usage: usage::cells(&agent.consumption, usage::tokens),
-        said: agent.notes.first().map(output::text).or(agent.preview.clone()).unwrap_or_default(),
+        preview: agent.notes.first().map(output::text).or(agent.preview.clone()).unwrap_or_default(),
         place: agent.place.clone(),
         member: Some((team.name.to_string(), agent.name.to_string())),
         item: None,
     };
     // Its own pane would show itself within itself.
     let is_this = |agent: &&AgentStatus| agent.host.is_none() && agent.pid == Some(std::process::id().cast_signed());
-    let trouble = team
+    let notice = team
         .fault
         .as_ref()
         .map(|fault| fault.message.clone())
@@ -164,10 +169,10 @@ fn of_team(target: &Target, team: &TeamStatus) -> Scene {
     Scene {
         title: output::text(about.fold(format!("Team {}", team.name), |title, part| format!("{title} · {part}"))),
         tasks: table.map(|line| output::text(without_escapes(&line))).collect(),
-        extra: "DELIVERY",
+        extra_title: "DELIVERY",
         rows: team.agents.iter().filter(|agent| !is_this(agent)).map(row).collect(),
         feed: if team.up { feed(target).unwrap_or_else(|error| vec![output::text(error)]) } else { Vec::new() },
-        trouble: trouble.map(output::text),
+        notice: notice.map(output::text),
         ..Scene::default()
     }
 }
@@ -192,7 +197,7 @@ fn of_machine() -> Result<Scene> {
         kind: agent.kind,
         state: agent.state,
         since: agent.since,
-        said: agent.preview.unwrap_or_default(),
+        preview: agent.preview.unwrap_or_default(),
         place: agent.place.map(|(socket, pane)| Place { socket, pane, host: None }),
         member: agent.team.zip(agent.name),
         item: None,
@@ -200,8 +205,8 @@ fn of_machine() -> Result<Scene> {
     let rows: Vec<Row> = list::list()?.into_iter().map(row).collect();
     Ok(Scene {
         title: output::text("All agents"),
-        extra: "FOLDER",
-        trouble: rows.is_empty().then(|| output::text(report::list::text(&[]))),
+        extra_title: "FOLDER",
+        notice: rows.is_empty().then(|| output::text(report::list::text(&[]))),
         rows,
         ..Scene::default()
     })

@@ -71,7 +71,7 @@ fn draw_keys(frame: &mut Frame<'_>, keys: Rect, monitor: &Monitor, item: Option<
 
     let [left, right] =
         Layout::horizontal([Constraint::Fill(1), Constraint::Length(MONITOR_READY.len() as u16 + 1)]).areas(keys);
-    let line = match &monitor.question {
+    let line = match &monitor.confirmation {
         Some((verb, row)) => Line::styled(format!("{verb} {}? y/n", row.name), Style::new().bold()),
         None if !monitor.message.is_empty() => Line::raw(&monitor.message),
         None if let Some(item) = item => Line::styled(inbox_view::keys(item), Style::new().dim()),
@@ -96,16 +96,16 @@ fn draw_agents(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {
         let state = Cell::new(state_cell(row.state, row.since).1).style(Style::new().fg(colour(row.state)));
         let first = [Cell::new(row.name.clone()), Cell::new(row.kind.clone()), state, Cell::new(row.extra.clone())];
         let usage = shown.iter().map(|(index, _)| Cell::new(row.usage[*index].clone().unwrap_or("-".into())));
-        Row::new(first.into_iter().chain(usage).chain([Cell::new(one_line(&row.said, 200))]))
+        Row::new(first.into_iter().chain(usage).chain([Cell::new(one_line(&row.preview, 200))]))
     };
     let fitted = |least: usize, text: fn(&scene::Row) -> &str| {
         let widest = scene.rows.iter().map(|row| text(row).width()).max().unwrap_or(0).max(least);
         u16::try_from(widest).unwrap_or(u16::MAX).min(area.width / 4)
     };
     let widths =
-        [fitted(5, |row| &row.name), fitted(4, |row| &row.kind), 12, fitted(scene.extra.len(), |row| &row.extra)];
+        [fitted(5, |row| &row.name), fitted(4, |row| &row.kind), 12, fitted(scene.extra_title.len(), |row| &row.extra)];
     let widths = widths.into_iter().chain(shown.iter().map(|(_, width)| *width)).map(Constraint::Length);
-    let titles = ["AGENT", "KIND", "STATE", scene.extra]
+    let titles = ["AGENT", "KIND", "STATE", scene.extra_title]
         .into_iter()
         .chain(shown.iter().map(|(index, _)| USAGE_COLUMNS[*index].0));
     let table = Table::new(scene.rows.iter().map(row), widths.chain([Constraint::Fill(1)]))
@@ -127,8 +127,8 @@ fn draw_screen(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {
     let (scene, row) = (&monitor.scene, monitor.selection().map(|(_, row)| row));
     let block = Block::new().borders(Borders::TOP).title(row.map(|row| format!("─ {} ", row.name)).unwrap_or_default());
     let room = usize::from(block.inner(area).height);
-    let paragraph = match (&scene.trouble, row, &scene.screen) {
-        (Some(trouble), ..) => Paragraph::new(one_line(trouble, 1000)).wrap(Wrap { trim: true }),
+    let paragraph = match (&scene.notice, row, &scene.screen) {
+        (Some(notice), ..) => Paragraph::new(one_line(notice, 1000)).wrap(Wrap { trim: true }),
         (_, Some(row), Some((key, screen))) if *key == row.key => {
             // Full-screen programs leave gaps, which would push what matters out of view.
             let lines: Vec<&str> = screen.lines().collect();
@@ -139,7 +139,7 @@ fn draw_screen(frame: &mut Frame<'_>, area: Rect, monitor: &Monitor) {
             Paragraph::new(last_lines(&kept.map(|(_, line)| *line).collect::<Vec<_>>().join("\n"), room).to_owned())
         }
         (_, Some(row), _) if row.place.is_none() => {
-            Paragraph::new(format!("It has no pane.\n\n{}", row.said)).wrap(Wrap { trim: true })
+            Paragraph::new(format!("It has no pane.\n\n{}", row.preview)).wrap(Wrap { trim: true })
         }
         _ => Paragraph::default(),
     };
