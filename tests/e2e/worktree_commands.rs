@@ -125,6 +125,17 @@ fn discard_leaves_a_tree_whose_agent_is_at_work() {
 }
 
 #[test]
+fn an_interrupted_discard_says_where_it_has_saved_the_work_so_far() {
+    let world = up(&["w"], "count = 2\n[worktree]\nsetup = 'test ! -e ~/interrupt || kill $PPID'");
+    for name in ["w-1", "w-2"] {
+        world.in_tree(name, "echo work >f");
+    }
+    world.write(world.home.join("interrupt"), "");
+    world.run("discard w").exits(130).says("refs/ensemble/saved/app/w-1/").says("ensemble/app/w-2 is not discarded");
+    assert_eq!(["w-1", "w-2"].map(|name| tree(&world, name).join("f").exists()), [false, true]);
+}
+
+#[test]
 fn after_a_discard_a_new_team_starts_without_resume() {
     let world = conflicting("");
     world.ok("down");

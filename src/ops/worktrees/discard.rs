@@ -26,11 +26,9 @@ impl Discards {
 
 pub fn discard(target: &Target, who: &str, dry_run: bool, watcher: &mut dyn Watcher) -> Result<Discards> {
     let team = TeamWorktrees::open(target, Some(who), watcher)?.without_queue(Some(who), false)?;
-    let (interrupt, mut outcomes) = (Interrupt::catch(), Vec::new());
-    for worktree in &team.worktrees {
-        let _lock = if dry_run { None } else { Some(team.lock_landing(&interrupt, watcher)?) };
-        outcomes.push((worktree.clone(), discard_worktree(&team, worktree, dry_run, &interrupt, watcher)));
-    }
+    let outcomes = team.for_each_worktree(dry_run, watcher, |worktree, interrupt, watcher| {
+        discard_worktree(&team, worktree, dry_run, interrupt, watcher)
+    })?;
     Ok(Discards { team: team.target.name.clone(), outcomes })
 }
 

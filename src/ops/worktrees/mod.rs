@@ -202,6 +202,28 @@ impl TeamWorktrees {
         Err(Error::failed("interrupted").with_exit(Exit::Interrupted))
     }
 
+    /// Does `work` for each worktree, under the landing lock unless it is a dry run. An interrupt ends the list with an
+    /// error for the next worktree, so that what was done to the earlier ones is still reported.
+    fn for_each_worktree<T>(
+        &self,
+        dry_run: bool,
+        watcher: &mut dyn Watcher,
+        work: impl Fn(&Worktree, &Interrupt, &mut dyn Watcher) -> Result<T>,
+    ) -> Result<Vec<(Worktree, Result<T>)>> {
+        let (interrupt, mut results) = (Interrupt::catch(), Vec::new());
+        for worktree in &self.worktrees {
+            match (!dry_run).then(|| self.lock_landing(&interrupt, watcher)).transpose() {
+                Ok(_lock) => results.push((worktree.clone(), work(worktree, &interrupt, watcher))),
+                Err(error) if results.is_empty() => return Err(error),
+                Err(error) => {
+                    results.push((worktree.clone(), Err(error)));
+                    break;
+                }
+            }
+        }
+        Ok(results)
+    }
+
     /// Runs the user's commands with this process's environment.
     fn runner(&self, interrupt: &Interrupt) -> Runner<'_> {
         let (variables, interrupt) = (Environments::own().of_last_apply(), *interrupt);

@@ -9,7 +9,6 @@ use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage};
 use crate::ops::select::Target;
 use crate::ops::{Quiet, Watcher};
 use crate::store::Ledger;
-use crate::sys::process::Interrupt;
 use crate::worktree::Worktree;
 use crate::worktree::sync::{Readiness, Synced};
 
@@ -44,14 +43,11 @@ impl Syncs {
 pub fn sync(target: &Target, selection: Selection<'_>, dry_run: bool, watcher: &mut dyn Watcher) -> Result<Syncs> {
     let team = TeamWorktrees::open(target, selection.who, watcher)?.without_queue(selection.who, false)?;
     team.require_merge_settings()?;
-    let (interrupt, mut outcomes) = (Interrupt::catch(), Vec::new());
-    for worktree in &team.worktrees {
-        let _lock = if dry_run { None } else { Some(team.lock_landing(&interrupt, watcher)?) };
-        outcomes.push((
-            worktree.clone(),
-            sync_worktree(&team, worktree, selection, dry_run, watcher).unwrap_or_else(Outcome::Failed),
-        ));
-    }
+    let results = team.for_each_worktree(dry_run, watcher, |worktree, _, watcher| {
+        sync_worktree(&team, worktree, selection, dry_run, watcher)
+    })?;
+    let outcomes =
+        results.into_iter().map(|(worktree, result)| (worktree, result.unwrap_or_else(Outcome::Failed))).collect();
     Ok(Syncs { team: team.target.name.clone(), outcomes })
 }
 
