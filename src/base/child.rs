@@ -94,7 +94,7 @@ fn trim(output: &mut Vec<u8>) {
 }
 
 /// Gives back the disk space of all but the file's end, where the system can.
-fn trim_file(file: &File) {
+pub fn trim_file(file: &File) {
     #[cfg(target_os = "linux")]
     if let Ok(metadata) = file.metadata()
         && let Some(length) = metadata.len().checked_sub(2 * KEPT_BYTES as u64)

@@ -13,6 +13,7 @@ use serde_json::json;
 use super::record::Sidecar;
 use super::{Worktree, files};
 use crate::base::JSON_FORMAT;
+use crate::base::child::trim_file;
 use crate::base::digest::digest;
 use crate::base::error::{Context, Error, Exit, Result};
 use crate::base::git::{git_dir, read_link};
@@ -109,9 +110,13 @@ impl Runner<'_> {
                     }
                     break format!("`{command}` did not end within its timeout of {}", show_duration(self.timeout));
                 }
-                None => std::thread::sleep(
-                    (started.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(50)),
-                ),
+                None => {
+                    // Only the end of the output is ever quoted, and a command that loops could fill the disk.
+                    trim_file(&output);
+                    std::thread::sleep(
+                        (started.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+                    );
+                }
             }
         };
         Ok(Some(Failure { cause, output: quote_output(output, self.secrets) }))
@@ -202,4 +207,25 @@ pub fn remove_worktree(dir: &TeamDir) -> Result<()> {
         files::remove_all(&entry)?;
     }
     files::remove_all(&worktree.sidecar(Sidecar::Copies)).and_then(|()| files::remove_all(&worktree.path))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_output_does_not_stay_on_the_disk() {
+        // It prints 20 MB, and fails once the file that took them uses less than 8 MB.
+        let script = "yes 012345678 | head -n 2000000; echo last; \
+                      until [ $(stat -L -c %b /proc/$$/fd/1) -lt 16000 ]; do sleep 0.01; done; exit 7";
+        let runner = Runner {
+            variables: [("PATH".into(), "/usr/bin:/bin".into())].into(),
+            secrets: &Secrets::new([]),
+            timeout: Duration::from_secs(60),
+            is_cancelled: Box::new(|| false),
+        };
+        let failure = runner.run(&Command::Shell(script.into()), Path::new("/"), b"").unwrap().unwrap();
+        assert!(failure.cause.ends_with("(exit status: 7)"), "{}", failure.cause);
+        assert!(failure.output.ends_with("012345678\nlast\n"));
+    }
 }
