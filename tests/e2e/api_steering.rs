@@ -94,6 +94,18 @@ fn an_agent_on_a_host_is_looked_at_as_one_here_is() {
 }
 
 #[test]
+fn a_stream_begins_with_the_last_messages_though_their_ids_have_a_gap() {
+    let (world, server) = served("[agents.a]\nkind = 'bot'");
+    for number in 1..=3 {
+        world.ok(&format!("send user {number}"));
+    }
+    // A repair of the ledger skips ids in this way.
+    let ledger = rusqlite::Connection::open(world.state().join("teams/app/ledger.db")).unwrap();
+    assert_eq!(ledger.execute("UPDATE messages SET id = 1003 WHERE id = 3", []).unwrap(), 1);
+    assert_eq!(server.events("?last=2", &[]).next().unwrap()["id"], "2");
+}
+
+#[test]
 fn the_feed_is_paged_backwards() {
     let (world, server) = served("[agents.a]\nkind = 'bot'");
     (1..=5).for_each(|number| drop(world.ok(&format!("send user {number}"))));

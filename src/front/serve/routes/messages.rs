@@ -13,13 +13,14 @@ use super::request::{
     Answer, Name, NameAnd, QueryResult, UntilStopped, as_conflict, bad_request, header, json_object, target,
     target_and, wait_policy,
 };
-use crate::base::error::Exit;
+use crate::base::error::{Exit, Result};
 use crate::front::serve::bodies::{Following, NewMessage, Page, Sending, Since};
 use crate::front::serve::feeds::{Follower, SharedFeed};
 use crate::front::serve::json::{Json, opening};
 use crate::front::serve::{Server, blocking};
 use crate::model::message::{Manner, Message, MessageId};
 use crate::ops::Quiet;
+use crate::ops::messages::feed::Feed;
 use crate::ops::messages::{cancel, send};
 use crate::ops::select::Target;
 use crate::report::{self, JSON_FORMAT, wire};
@@ -68,10 +69,10 @@ fn message_id(id: u64) -> Answer<MessageId> {
     MessageId::try_from(id).map_err(|_| bad_request("that is too large for a message's id".into()))
 }
 
-/// The id to read after, given that of the last message.
-fn start(since: Option<u64>, last: Option<u16>) -> Answer<impl Fn(MessageId) -> MessageId + Send + 'static> {
-    let since = message_id(since.unwrap_or(0))?;
-    Ok(move |end| since.max(last.map_or(0, |last| end - MessageId::from(last))))
+/// The id to read after: `since`, or a later one if there are more than `last` messages up to `end`.
+fn start(feed: &Feed, since: MessageId, last: Option<u16>, end: MessageId) -> Result<MessageId> {
+    let Some(last) = last else { return Ok(since) };
+    Ok(since.max(feed.start_before(end + 1, last.into())?))
 }
 
 pub async fn feed(State(server): State<Arc<Server>>, name: Name, query: QueryResult<Since>) -> Answer<Json<Page>> {
@@ -85,7 +86,7 @@ pub async fn feed(State(server): State<Arc<Server>>, name: Name, query: QueryRes
     let shared = SharedFeed::of(&server, &name).await?;
     let page = shared.with(move |feed| {
         let end = before.map_or_else(|| feed.last(), |before| feed.start_before(before, 0))?;
-        let start = since.max(last.map_or(Ok(0), |last| feed.start_before(end + 1, last.into()))?);
+        let start = start(feed, since, last, end)?;
         let messages: Vec<_> =
             feed.page_after(start)?.iter().take_while(|message| message.id <= end).map(wire).collect();
         let next = messages.last().map_or(start, |message| message.id);
@@ -104,9 +105,10 @@ pub async fn events(
     let (Target { name, .. }, Query(Following { since, last, states })) = (target(name)?, query?);
     let resumed = header(&headers, "Last-Event-ID")?.filter(|id| !id.is_empty()).map(str::parse).transpose();
     let resumed = resumed.map_err(|_| bad_request("Last-Event-ID is no message's id".into()))?;
-    let start = start(resumed.or(since), last.filter(|_| resumed.is_none()))?;
+    let since = message_id(resumed.or(since).unwrap_or(0))?;
+    let last = if resumed.is_some() { None } else { last };
     let shared = SharedFeed::of(&server, &name).await?;
-    let since = start(shared.with(|feed| feed.last()).await?);
+    let since = shared.with(move |feed| start(feed, since, last, feed.last()?)).await?;
     let greeting = futures_util::stream::iter([Ok(opening())]);
     let events = Follower::new(&server, name, shared, since, states == Some(true)).stream();
     Ok(Sse::new(greeting.chain(events)).keep_alive(KeepAlive::default()).into_response())
