@@ -87,7 +87,7 @@ impl Machine for System {
     fn read_info_copy(&self, tmux: &Tmux, server: Option<i32>, session: SessionId) -> Result<Option<TeamInfo>> {
         let mut script = Script::for_server(server);
         script.line(tmux!("show-options", "-qv", "-t", session, mark::TEAM_INFO));
-        Ok(TeamInfo::from_json(decode(tmux.run(&script)?.output.trim()).as_encoded_bytes()))
+        Ok(TeamInfo::from_json(decode(tmux.query(&script)?.output.trim()).as_encoded_bytes()))
     }
 
     fn write_info_copy(&self, ctx: &TeamContext, state: &TmuxState) -> Result<()> {

@@ -161,7 +161,7 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 pub(super) fn draft_of(path: &Path) -> PathBuf {
-    path.with_extension("new")
+    path.with_added_extension("new")
 }
 
 /// A reader sees the old content or the new, never a part.

@@ -317,7 +317,9 @@ impl TeamDir {
         if environment::Environments::exist(self) {
             let _ = self.disk.replace(&environment::removal_marker(self), b"");
         }
-        let removals = [draft_of(&file), file, self.transit()].map(|path| self.disk.remove(&path));
+        // The first is the draft of an earlier release.
+        let removals =
+            [file.with_extension("new"), draft_of(&file), file, self.transit()].map(|path| self.disk.remove(&path));
         let failure =
             removals.into_iter().filter_map(Result::err).find(|error| error.kind() != io::ErrorKind::NotFound);
         failure.map_or(Ok(()), Err).context(|| format!("remove the private files in {}", self.path.display()))

@@ -31,7 +31,7 @@ pub fn helpers(tmux: &Tmux, listing: &Listing, session: SessionId, titles: &[Str
     }
     let (separator, mut script) = (format!("|{}|", random_hex::<8>()?), Script::for_server(listing.server));
     script.line(tmux!("list-panes", "-s", "-t", session, "-F", format!("{separator}#{{pane_id}} #{{pane_title}}")));
-    let output = tmux.run(&script)?.output;
+    let output = tmux.query(&script)?.output;
     let helper = |row: &str| {
         let (id, title) = row.strip_suffix('\n').unwrap_or(row).split_once(' ')?;
         let pane = unowned.iter().find(|pane| Some(pane.id) == PaneId::parse(id))?;

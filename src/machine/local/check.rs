@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command as Process, Stdio};
 
 use crate::base::error::{Context, Result};
@@ -13,10 +12,9 @@ use crate::model::process::Family;
 use crate::model::snapshot::Check;
 use crate::model::stop::StopSignal;
 use crate::model::team::{DEFAULT_STOP_TIMEOUT, Team};
-use crate::store::environment::{Environments, quote_output};
+use crate::store::environment::{Environments, home_of, quote_output};
 use crate::store::{TeamDir, write_private};
-use crate::sys::process::family;
-use crate::sys::process::marker;
+use crate::sys::process::{family, marker};
 
 pub fn state(dir: &TeamDir, phase_progress: &PhaseProgress) -> Result<Check> {
     // It writes its status before it lets go of the lock.
@@ -76,7 +74,7 @@ pub fn start(ctx: &TeamContext, team: &Team, phase_progress: &PhaseProgress) -> 
         .or(phase.agents.first())
         .and_then(|name| Environments::read(&ctx.dir).inherited_by(name))
         .unwrap_or_default();
-    let home = env.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).unwrap_or_default();
+    let home = home_of(&env);
     let spec = place.and_then(|name| team.agents.get(name)).map(|agent| &agent.spec);
     let folder = spec.map(|spec| crate::worktree::folder_of(&ctx.dir, team, spec, &home));
     let mut process = Process::new("/bin/sh");

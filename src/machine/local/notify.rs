@@ -1,6 +1,5 @@
 //! Runs the `[notify]` command beside the passes, so that a slow one holds up nothing.
 
-use std::path::PathBuf;
 use std::process::Command as Process;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -12,7 +11,7 @@ use crate::base::text::one_line;
 use crate::machine::context::TeamContext;
 use crate::model::team::Team;
 use crate::model::team::spec::Spec;
-use crate::store::environment::Environments;
+use crate::store::environment::{Environments, home_of};
 use crate::sys::process::marker;
 
 const LIMIT: Duration = Duration::from_secs(30);
@@ -30,7 +29,7 @@ pub fn start(ctx: &TeamContext, team: &Team, agent: &AgentName, input: String) {
     let argv = team.notify.as_ref().map(|notify| notify.command.argv()).unwrap_or_default();
     let Some((program, args)) = argv.split_first() else { return };
     let (secrets, env) = (ctx.dir.secrets(), Environments::read(&ctx.dir).inherited_by(agent).unwrap_or_default());
-    let home = env.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).unwrap_or_default();
+    let home = home_of(&env);
     let mut process = Process::new(program_path(&Spec::default(), program, team.folder(), &home));
     process.args(args).current_dir(team.folder()).env_clear().envs(env).env("ENSEMBLE_TEAM", &*team.name);
     // With these, the command can use the team's tmux server, and `down` finds what it leaves.

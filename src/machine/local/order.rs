@@ -16,7 +16,7 @@ use crate::machine::context::TeamContext;
 use crate::model::kind::Kind;
 use crate::model::team::spec::Spec;
 use crate::model::team::{Agent, Team};
-use crate::store::environment::{Environments, Variables};
+use crate::store::environment::{Environments, Variables, home_of};
 use crate::sys::process::launch::{LAUNCH_VARIABLE, Order};
 use crate::sys::tmux::shim;
 use crate::worktree::setup::{SETUP_VARIABLE, Setup};
@@ -63,7 +63,7 @@ impl<'a> Orders<'a> {
         Ok((draft.order, home))
     }
 
-    /// The order before its role and its program's adapter have had their say. Fails if a role key would not take
+    /// The order before its role and its program's adapter have added to it. Fails if a role key would not take
     /// effect. Only a worktree is made for this.
     pub fn preview(&self, start: &StartAgent) -> Result<Order> {
         let mut draft = self.draft(start)?;
@@ -105,7 +105,7 @@ impl<'a> Orders<'a> {
         let mut env = self.environments.inherited_by(&claim.agent).unwrap_or_default();
         agents::setup::leave_parent_agent(&mut env);
         // The supervisor has the tmux server's variables, not the user's.
-        let home = env.get(OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default();
+        let home = home_of(&env);
         env.extend(start.declared.iter().map(|(key, value)| (key.into(), value.into())));
         let tree = worktree::provide(&ctx.dir, &ctx.info, team, &agent.spec, &home, &self.environments)?;
         let cwd = worktree::folder_of(&ctx.dir, team, &agent.spec, &home);

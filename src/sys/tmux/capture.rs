@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::Tmux;
 use super::listing::Query;
 use super::script::{Script, tmux};
-use super::{Access, Tmux};
 use crate::base::digest::random_hex;
 use crate::base::error::Result;
 use crate::base::names::PaneId;
@@ -15,7 +15,7 @@ impl Tmux {
     pub fn capture(&self, server: Option<i32>, panes: &[(PaneId, Depth)]) -> Result<HashMap<PaneId, Screen>> {
         let mut script = Script::for_server(server);
         let separator = add_captures(&mut script, &panes.iter().copied().collect())?;
-        let reply = self.source(&script, Access::Read)?;
+        let reply = self.query(&script)?;
         if let Some(message) = reply.complaint.filter(|message| !has_gone(message)) {
             return Err(super::failed(&message));
         }
@@ -26,7 +26,7 @@ impl Tmux {
         Ok(screens)
     }
 
-    /// `list`, with these panes' screens from the same call. Starting a client is most of a call's cost.
+    /// `list`, with these panes' screens from the same call. That saves a second call.
     /// The pane ids are a guess, so a screen is used only once the listing has shown who owns its pane.
     pub fn list_with_screens(&self, panes: &[(PaneId, Depth)]) -> Result<Listing> {
         if panes.is_empty() {
@@ -37,7 +37,7 @@ impl Tmux {
         query.add_to(&mut script);
         let depths: BTreeMap<PaneId, Depth> = panes.iter().copied().collect();
         let separator = add_captures(&mut script, &depths)?;
-        let reply = self.source(&script, Access::Read)?;
+        let reply = self.query(&script)?;
         let mut parts = reply.output.split(&separator);
         match (query.parse(parts.next().unwrap_or_default()), &reply.complaint) {
             (Ok(listing), message) if message.as_ref().is_none_or(|message| message.starts_with("can't find pane")) => {

@@ -260,6 +260,11 @@ impl Tmux {
         self.source(script, Access::Change)
     }
 
+    /// For a script that changes nothing.
+    pub fn query(&self, script: &Script) -> Result<Reply> {
+        self.source(script, Access::Read)
+    }
+
     fn source(&self, script: &Script, access: Access) -> Result<Reply> {
         match script.new_session_in() {
             _ if script.is_empty() => Ok(Reply::default()),
@@ -294,7 +299,7 @@ impl Tmux {
             target,
             format,
         ])));
-        Ok(self.source(&script, Access::Read)?.output.trim().to_owned())
+        Ok(self.query(&script)?.output.trim().to_owned())
     }
 
     /// Runs a script, and lists the panes in the same call.
