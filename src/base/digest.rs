@@ -12,12 +12,18 @@ fn hex(bytes: &[u8]) -> String {
 
 /// A 96-bit hash of several parts. Pane marks hold these, so the method must never change.
 pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
+    fn add(hasher: &mut Sha256, part: &[u8]) {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    fn finish(hasher: Sha256) -> String {
+        hex(&hasher.finalize()[..12])
+    }
     let mut hasher = Sha256::new();
     for part in parts {
-        hasher.update((part.as_ref().len() as u64).to_le_bytes());
-        hasher.update(part.as_ref());
+        add(&mut hasher, part.as_ref());
     }
-    hex(&hasher.finalize()[..12])
+    finish(hasher)
 }
 
 /// The whole SHA-256, as other programs write it.

@@ -104,11 +104,16 @@ pub trait Context<T> {
 
 impl<T, E: fmt::Display> Context<T> for std::result::Result<T, E> {
     fn context(self, step: impl FnOnce() -> String) -> Result<T> {
-        self.map_err(|cause| failed_step(&step(), &cause))
+        match self {
+            Ok(value) => Ok(value),
+            Err(cause) => Err(failed_step(step(), &cause)),
+        }
     }
 }
 
-fn failed_step(step: &str, cause: &dyn fmt::Display) -> Error {
+/// Apart from `context`, which is compiled once for each of its callers.
+#[cold]
+fn failed_step(step: String, cause: &dyn fmt::Display) -> Error {
     let error = Error::failed(format!("cannot {step}: {cause}"));
     if error.message.contains("No space left") || error.message.contains("disk is full") {
         error.hint("free some space on that disk, then run the command again")

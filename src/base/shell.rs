@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 
 /// `word` as one word of a POSIX shell.
 pub fn quote(word: impl AsRef<OsStr>) -> String {
-    let bytes = word.as_ref().as_encoded_bytes();
+    quote_bytes(word.as_ref().as_encoded_bytes())
+}
+
+fn quote_bytes(bytes: &[u8]) -> String {
     match std::str::from_utf8(bytes) {
         // A NUL is the only thing that shlex refuses, and no argument can hold one.
         Ok(word) => shlex::try_quote(&word.replace('\0', "")).map(Into::into).unwrap_or_default(),

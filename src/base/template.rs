@@ -37,11 +37,11 @@ pub fn follows_dollar(text: &str, at: &Range<usize>) -> bool {
 
 /// `text` with each placeholder replaced. One that has no value stays as typed.
 pub fn fill(text: &str, mut value: impl FnMut(&str) -> Option<String>) -> String {
-    fill_at(text, usize::MAX, |name, _| value(name))
+    fill_at(text, usize::MAX, &mut |name, _| value(name))
 }
 
 /// Like `fill`, but tells `value` where the placeholder is, and stops once the result is longer than `limit`.
-pub fn fill_at(text: &str, limit: usize, mut value: impl FnMut(&str, Range<usize>) -> Option<String>) -> String {
+pub fn fill_at(text: &str, limit: usize, value: &mut dyn FnMut(&str, Range<usize>) -> Option<String>) -> String {
     let (mut out, mut done) = (String::new(), 0);
     for (at, name) in placeholders(text) {
         if let Some(value) = if name == "{{" { Some(name.to_owned()) } else { value(name, at.clone()) } {

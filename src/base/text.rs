@@ -45,12 +45,17 @@ pub fn one_line(text: &str, most: usize) -> String {
     line
 }
 
+/// Such as "1 agent" or "2 agents".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The items with `, ` between them.
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    fn join(items: &mut dyn Iterator<Item = String>) -> String {
+        items.collect::<Vec<_>>().join(", ")
+    }
+    join(&mut items.into_iter().map(|item| item.to_string()))
 }
 
 /// The first few paths, and how many more there are.
@@ -62,10 +67,14 @@ pub fn list_paths(paths: &[std::path::PathBuf]) -> String {
 
 /// The known word that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    nearest_of(typed, &mut known.into_iter())
+}
+
+fn nearest_of<'a>(typed: &str, known: &mut dyn Iterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(100).flat_map(char::to_lowercase).collect();
     let limit = (typed.chars().count() / 3).max(1);
     let distance = |word: &str| strsim::osa_distance(&typed, &word.to_lowercase());
-    let close = known.into_iter().filter(|word| word.len() <= 100).map(|word| (distance(word), word));
+    let close = known.filter(|word| word.len() <= 100).map(|word| (distance(word), word));
     let begins_alike =
         |word: &str| typed.len() > 2 && word.len() > 2 && (word.starts_with(&typed) || typed.starts_with(word));
     close.filter(|&(d, word)| d <= limit || begins_alike(word)).min_by_key(|&(d, _)| d).map(|(_, word)| word)
@@ -73,7 +82,11 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 
 /// "did you mean", or else the words to choose from.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let known: Vec<&str> = known.into_iter().collect();
+    suggestion_of(typed, &mut known.into_iter())
+}
+
+fn suggestion_of(typed: &str, known: &mut dyn Iterator<Item = &str>) -> Option<String> {
+    let known: Vec<&str> = known.collect();
     match nearest(typed, known.iter().copied()) {
         Some(word) => Some(format!("did you mean `{word}`?")),
         None if known.is_empty() => None,

@@ -13,7 +13,6 @@ use crate::base::text::{count, one_line};
 /// More than anyone reads. It also bounds the time that a hostile file can take.
 const MAX_SHOWN: usize = 100;
 
-#[derive(Clone, Debug)]
 pub struct Problem {
     pub at: Span,
     pub message: String,

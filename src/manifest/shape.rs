@@ -76,7 +76,7 @@ impl Shape {
     }
 
     /// The first alternative whose type `fits`.
-    pub fn alternative(&self, fits: &impl Fn(Type) -> bool) -> Option<(Type, &Shape)> {
+    pub fn alternative(&self, fits: &dyn Fn(Type) -> bool) -> Option<(Type, &Shape)> {
         match self.types.0.iter().find(|&&own| fits(own)) {
             Some(&own) => Some((own, self)),
             None => self.any_of.iter().find_map(|shape| shape.alternative(fits)),

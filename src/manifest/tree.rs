@@ -23,7 +23,6 @@ impl Span {
     }
 }
 
-#[derive(Clone, Debug)]
 pub struct Node {
     pub value: Value,
     pub at: Span,
@@ -31,7 +30,6 @@ pub struct Node {
     pub key_at: Span,
 }
 
-#[derive(Clone, Debug)]
 pub enum Value {
     Null,
     Bool(bool),

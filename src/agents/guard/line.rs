@@ -7,7 +7,7 @@ use std::str::Chars;
 /// How deep substitutions and subshells are followed.
 const MAX_DEPTH: usize = 64;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Line {
     /// The words of each command, without quotes and redirections. Those in substitutions are among them.
     pub commands: Vec<Vec<String>>,

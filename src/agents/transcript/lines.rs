@@ -14,18 +14,20 @@ pub struct Line<'a> {
     range: Range<u64>,
     /// Its bytes, if it lies within the block that was last read.
     bytes: Option<&'a [u8]>,
+    /// False for a last line that may still be being written.
+    pub has_newline: bool,
 }
 
 impl<'a> Line<'a> {
-    fn new(file: &'a File, range: Range<u64>, block: &'a [u8], block_start: u64) -> Self {
+    fn new(file: &'a File, file_length: u64, range: Range<u64>, block: &'a [u8], block_start: u64) -> Self {
         let within = |at: u64| usize::try_from(at.checked_sub(block_start)?).ok();
         let bytes = within(range.start).zip(within(range.end)).and_then(|(start, end)| block.get(start..end));
-        Self { file, range, bytes }
+        Self { file, has_newline: range.end < file_length, range, bytes }
     }
 
-    /// Where the line after it starts. For a last line with no end, that is past the end of the file.
-    pub fn next_start(&self) -> Option<u64> {
-        self.range.end.checked_add(1)
+    /// The offset after it and its newline, if it has one.
+    pub fn end(&self) -> u64 {
+        self.range.end + u64::from(self.has_newline)
     }
 
     /// False only if it surely lacks `word`. That is far quicker to find than to parse the line.
@@ -65,6 +67,25 @@ fn read_block(file: &File, range: Range<u64>, block: &mut Vec<u8>) -> Option<()>
 
 /// Visits lines from the last to the first until `visit` gives something, or `reach` bytes have been gone through.
 pub fn backwards<T>(file: &File, reach: u64, mut visit: impl FnMut(&Line<'_>) -> Option<T>) -> Option<T> {
+    let mut found = None;
+    visit_backwards(file, reach, &mut |line| {
+        found = visit(line);
+        found.is_some()
+    });
+    found
+}
+
+/// Visits lines from byte `from` on until `visit` gives something. A file that is now shorter is read from its start.
+pub fn forwards<T>(file: &File, from: u64, mut visit: impl FnMut(&Line<'_>) -> Option<T>) -> Option<T> {
+    let mut found = None;
+    visit_forwards(file, from, &mut |line| {
+        found = visit(line);
+        found.is_some()
+    });
+    found
+}
+
+fn visit_backwards(file: &File, reach: u64, is_done: &mut dyn FnMut(&Line<'_>) -> bool) -> Option<()> {
     let length = file.metadata().ok()?.len();
     let (mut block, mut block_end, mut line_end) = (Vec::new(), length, length);
     while block_end > 0 && length - block_end < reach {
@@ -73,10 +94,8 @@ pub fn backwards<T>(file: &File, reach: u64, mut visit: impl FnMut(&Line<'_>) ->
         read_block(file, block_start..block_end, &mut block)?;
         let starts = memchr::memrchr_iter(b'\n', &block).map(|at| block_start + at as u64 + 1);
         for start in starts.chain((block_start == 0).then_some(0)) {
-            if start < line_end
-                && let Some(found) = visit(&Line::new(file, start..line_end, &block, block_start))
-            {
-                return Some(found);
+            if start < line_end && is_done(&Line::new(file, length, start..line_end, &block, block_start)) {
+                return Some(());
             }
             line_end = start.saturating_sub(1);
         }
@@ -85,8 +104,7 @@ pub fn backwards<T>(file: &File, reach: u64, mut visit: impl FnMut(&Line<'_>) ->
     None
 }
 
-/// Visits lines from byte `from` on until `visit` gives something. A file that is now shorter is read from its start.
-pub fn forwards<T>(file: &File, from: u64, mut visit: impl FnMut(&Line<'_>) -> Option<T>) -> Option<T> {
+fn visit_forwards(file: &File, from: u64, is_done: &mut dyn FnMut(&Line<'_>) -> bool) -> Option<()> {
     let length = file.metadata().ok()?.len();
     let mut line_start = if from <= length { from } else { 0 };
     let (mut block, mut block_start) = (Vec::new(), line_start);
@@ -95,10 +113,8 @@ pub fn forwards<T>(file: &File, from: u64, mut visit: impl FnMut(&Line<'_>) -> O
         read_block(file, block_start..block_end, &mut block)?;
         let ends = memchr::memchr_iter(b'\n', &block).map(|at| block_start + at as u64);
         for end in ends.chain((block_end == length).then_some(length)) {
-            if line_start < end
-                && let Some(found) = visit(&Line::new(file, line_start..end, &block, block_start))
-            {
-                return Some(found);
+            if line_start < end && is_done(&Line::new(file, length, line_start..end, &block, block_start)) {
+                return Some(());
             }
             line_start = end + 1;
         }

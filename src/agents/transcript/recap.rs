@@ -96,13 +96,15 @@ impl ProgramFiles {
     /// read.
     pub fn read_on(self, transcript: &Path, from: u64, mut visit: impl FnMut(Entry)) -> u64 {
         let Ok(file) = File::open(transcript) else { return from };
-        let (length, mut next) = (file.metadata().map_or(0, |metadata| metadata.len()), from);
+        let mut next = from;
         lines::forwards::<()>(&file, from, |line| {
-            let (entry, end) = (self.entry(line), line.next_start()?);
-            if entry.is_some() || end <= length {
-                next = end.min(length);
+            let entry = self.entry(line);
+            if entry.is_some() || line.has_newline {
+                next = line.end();
             }
-            entry.into_iter().for_each(&mut visit);
+            if let Some(entry) = entry {
+                visit(entry);
+            }
             None
         });
         next

@@ -156,6 +156,19 @@ fn a_compaction_summary_is_no_prompt() {
     assert_eq!(events, [Event::Prompt("id abc".into()), Event::Ended("the answer".into())]);
 }
 
+#[test]
+fn reading_on_gives_each_entry_once_however_its_line_is_cut() {
+    let text = format!("{}\n{}\n", user(json!("first")), user(json!("second")));
+    for cut in 0..=text.len() {
+        let (mut transcript, mut events) = (file(&[], &text[..cut]), Vec::new());
+        let path = transcript.path().to_owned();
+        let next = ProgramFiles(Program::Claude).read_on(&path, 0, |entry| events.push(entry.event));
+        write!(transcript, "{}", &text[cut..]).unwrap();
+        ProgramFiles(Program::Claude).read_on(&path, next, |entry| events.push(entry.event));
+        assert_eq!(events, [Event::Prompt("first".into()), Event::Prompt("second".into())], "cut at {cut}");
+    }
+}
+
 fn codex(payload: Value) -> Value {
     json!({"type": "event_msg", "timestamp": "2030-01-01T00:00:30Z", "payload": payload})
 }

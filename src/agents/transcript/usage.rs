@@ -11,7 +11,7 @@ use crate::model::usage::{Tokens, Usage};
 
 /// Answers that are closer together than this many milliseconds go into one `Spend`.
 const SPEND_SPAN: u128 = 1000;
-/// So do all further ones once there are this many, so that a long transcript takes constant memory.
+/// Beyond this many spends, answers are added to the last one, so that a long transcript takes constant memory.
 const MOST_SPENDS: usize = 256;
 
 impl ProgramFiles {
@@ -26,7 +26,13 @@ impl ProgramFiles {
                 }
             });
             let mut found = if at == 0 { self.adapter().subagent_transcripts(&tally.file) } else { Vec::new() };
-            tally.subagents.retain(|id| self.adapter().transcript_of(home, id).map(|file| found.push(file)).is_none());
+            // A subagent whose transcript does not exist yet is looked for again in the next count.
+            tally.subagents.retain(|id| {
+                let file = self.adapter().transcript_of(home, id);
+                let is_missing = file.is_none();
+                found.extend(file);
+                is_missing
+            });
             found.retain(|file| files.iter().all(|known| *known.file != *file));
             files.extend(found.into_iter().map(|file| Tally::new(StoredPath(file))));
             at += 1;
@@ -34,28 +40,34 @@ impl ProgramFiles {
         spends
     }
 
-    /// A last line that is incomplete is read again. So is a file that has become shorter, whose old answers are passed over.
+    /// An incomplete last line is left for the next count. A file that has become shorter is read from its start, and
+    /// `Tally::add` passes over the answers that it has counted before.
     fn count_file(self, tally: &mut Tally, now: Time, mut visit: impl FnMut(Time, Option<&str>, Tokens)) {
-        let length = tally.file.metadata().map(|metadata| metadata.len()).ok().filter(|length| *length != tally.read);
-        let (Some(length), Some(file)) = (length, length.and_then(|_| File::open(&*tally.file).ok())) else { return };
+        let Ok(length) = tally.file.metadata().map(|metadata| metadata.len()) else { return };
+        if length == tally.read {
+            return;
+        }
+        let Ok(file) = File::open(&*tally.file) else { return };
         if length < tally.read {
             tally.read = 0;
         }
         lines::forwards(&file, tally.read, |line| {
-            let Some(next) = line.next_start().filter(|next| *next <= length) else { return Some(()) };
+            if !line.has_newline {
+                return Some(());
+            }
             if let Some(answer) = self.adapter().answer(line, tally) {
                 let (at, tokens) = (answer.at, tally.add(answer, now));
                 if tokens.all() > 0 {
                     visit(at, tally.model.as_deref(), tokens);
                 }
             }
-            tally.read = next;
+            tally.read = line.end();
             None
         });
     }
 }
 
-/// Without a model, its program reports the cost.
+/// `model` is `None` if the program reports the cost itself, so that these tokens need no price.
 fn usage(tokens: Tokens, model: Option<&str>) -> Usage {
     match model {
         Some(model) => Usage { by_model: [(model.to_owned(), tokens)].into(), ..Usage::default() },

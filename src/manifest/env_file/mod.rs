@@ -24,7 +24,7 @@ pub struct Finding {
 }
 
 /// What one or more files declare.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Variables {
     pub values: BTreeMap<String, String>,
     /// The values that a release without expansion may have read differently, as it read them.

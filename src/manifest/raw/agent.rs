@@ -12,7 +12,7 @@ use crate::model::team::role::Effort;
 use crate::model::team::spec::Permissions;
 
 /// An agent with a kind, or a plain process.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
     /// One of [roles]. The agent's own keys outrank its role's, which outrank [defaults].
@@ -114,21 +114,21 @@ pub struct Agent {
     pub fallback: Option<OneOrMany>,
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Worktree {
     Own(bool),
     Shared(String),
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Count {
     Number(#[schemars(range(max = 1000))] u32),
     Template(#[schemars(pattern(r"\{\{"))] String),
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum FileList {
     // serde would also take a list for a table.
@@ -136,7 +136,7 @@ pub enum FileList {
     One(File),
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum File {
     Path(String),

@@ -26,14 +26,14 @@ impl<T> OrFalse<T> {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Command {
     Shell(String),
     Direct(Vec<Scalar>),
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum OneOrMany {
     One(String),
@@ -50,7 +50,7 @@ impl OneOrMany {
 }
 
 /// Text that may be written as a number or as true or false.
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 pub struct Scalar(pub String);
 
 impl<'de> Deserialize<'de> for Scalar {

@@ -258,7 +258,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn brief(&mut self, layers: &Layers<'a>, name: &str, kind: &Kind, scope: Scope<'_>) -> Option<String> {
-        let (text, node) = self.text_or_file(layers, "prompt", |keys| (&keys.prompt, &keys.prompt_file), scope)?;
+        let (text, node) = self.text_or_file(layers, "prompt", |keys| &keys.prompt, |keys| &keys.prompt_file, scope)?;
         if kind.ready.is_none() && !self.diagnostics.has_errors() {
             let problem = Problem::new(
                 node.key_at,

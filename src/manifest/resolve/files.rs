@@ -37,13 +37,13 @@ impl<'a> Resolver<'a> {
         &mut self,
         layers: &Layers<'a>,
         key: &str,
-        values: fn(&raw::Agent) -> (&Option<String>, &Option<String>),
+        text_field: fn(&raw::Agent) -> &Option<String>,
+        file_field: fn(&raw::Agent) -> &Option<String>,
         scope: Scope<'_>,
     ) -> Option<(String, &'a Node)> {
         let file_key = format!("{key}_file");
         let layers = layers.first_with([key, &file_key])?;
-        let (text, node) = match (layers.get(key, |keys| values(keys).0), layers.get(&file_key, |keys| values(keys).1))
-        {
+        let (text, node) = match (layers.get(key, text_field), layers.get(&file_key, file_field)) {
             (None, None) => return None,
             (Some(_), Some((_, node))) => {
                 let problem = Problem::new(node.key_at, format!("both `{key}` and `{file_key}` are given"));

@@ -15,7 +15,6 @@ pub struct Layer<'a> {
 }
 
 /// Each outranks the next. The first is the agent's own table, and there is always one.
-#[derive(Clone)]
 pub struct Layers<'a>(Vec<Layer<'a>>);
 
 impl<'a> Layer<'a> {
@@ -85,11 +84,15 @@ impl<'a> Layers<'a> {
         self.0[0].node
     }
 
-    /// The value of the first table that has `key`, unless that unsets it.
-    pub fn get<T>(&self, key: &str, value: impl Fn(&'a raw::Agent) -> &'a Option<T>) -> Option<(&'a T, &'a Node)> {
-        let is_given = |layer: &Layer<'a>| value(layer.keys).is_some() || layer.mention(key).is_some_and(Node::unsets);
-        let layer = self.iter().find(is_given)?;
-        Some((value(layer.keys).as_ref()?, layer.mention(key).filter(|node| !node.unsets())?))
+    /// The value of the first table that has `key`, unless that unsets it. `field` picks that key from a table.
+    pub fn get<T>(&self, key: &str, field: fn(&raw::Agent) -> &Option<T>) -> Option<(&'a T, &'a Node)> {
+        let (keys, node) = self.deciding_table(key, &|keys| field(keys).is_some())?;
+        Some((field(keys).as_ref()?, node))
+    }
+
+    fn deciding_table(&self, key: &str, has_value: &dyn Fn(&raw::Agent) -> bool) -> Option<(&'a raw::Agent, &'a Node)> {
+        let layer = self.iter().find(|layer| has_value(layer.keys) || layer.mention(key).is_some_and(Node::unsets))?;
+        Some((layer.keys, layer.mention(key).filter(|node| !node.unsets())?))
     }
 
     /// The key's node, if the agent or its role gives it a value. One that was refused counts.

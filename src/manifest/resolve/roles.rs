@@ -82,7 +82,7 @@ impl<'a> Resolver<'a> {
         spec.role.files = self.launch_files(layers, scope);
         let Some((name, kind)) = kind else { return };
         let instructions =
-            self.text_or_file(layers, "instructions", |keys| (&keys.instructions, &keys.instructions_file), scope);
+            self.text_or_file(layers, "instructions", |keys| &keys.instructions, |keys| &keys.instructions_file, scope);
         let (mcp, variables) = self.servers(layers, env, scope);
         spec.role = Role {
             instructions: instructions.map(|(text, _)| self.keep(Content::Text(text))),

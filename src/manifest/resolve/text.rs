@@ -47,7 +47,7 @@ impl Resolver<'_> {
         if self.text_left == 0 {
             return String::new();
         }
-        let filled = template::fill_at(text, MAX_PROMPT, |name, span| {
+        let filled = template::fill_at(text, MAX_PROMPT, &mut |name, span| {
             let referred = reference(name, scope.agent.map(|(name, _)| name));
             // `${{ }}` may be a quote from a GitHub workflow, so with no value it stays as typed and is no problem.
             if template::follows_dollar(text, &span) {

@@ -8,14 +8,14 @@ use jsonc_parser::common::Ranged;
 use crate::base::text::list;
 use crate::manifest::{tree, yaml_tree};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Node {
     /// Its own line, or else that of the nearest key.
     pub line: usize,
     pub value: Value,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Value {
     Null,
     /// Also numbers and booleans, as they were typed.
@@ -25,7 +25,7 @@ pub enum Value {
 }
 
 /// In the file's order. A key that JSON gives twice is there twice.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Table(pub Vec<(String, Node)>);
 
 impl Table {

@@ -81,7 +81,7 @@ impl Notes {
 }
 
 /// Text from the source file.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Located {
     pub line: usize,
     pub text: String,

@@ -7,7 +7,6 @@ pub struct Command<'a> {
     pub guards_next: bool,
 }
 
-#[derive(Clone)]
 pub struct Word<'a> {
     pub typed: &'a str,
     /// What the program gets. `None` if only a shell can tell, as for `$HOME`, `~` or `*.rs`.
