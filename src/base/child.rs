@@ -141,7 +141,8 @@ fn exchange(
         if keep == Keep::End {
             trim(&mut stdout);
         }
-        if out.is_none() && err.is_none() {
+        // A program that has sent its outputs elsewhere may still be reading its input.
+        if out.is_none() && err.is_none() && (stdin.is_none() || child.try_wait()?.is_some()) {
             break;
         }
         let readers = [out.as_ref().map(AsFd::as_fd), err.as_ref().map(AsFd::as_fd)].into_iter().flatten();
@@ -218,6 +219,12 @@ mod tests {
         assert_is_the_end(&output.stderr);
         #[cfg(target_os = "linux")]
         assert!(std::os::unix::fs::MetadataExt::blocks(&errors.metadata().unwrap()) * 512 < 8 * KEPT_BYTES as u64);
+    }
+
+    #[test]
+    fn a_program_that_closes_its_outputs_gets_all_of_its_input() {
+        let mut count = shell("exec >/dev/null 2>&1; test $(wc -c) -eq 1000000");
+        assert!(run(&mut count, &vec![b'x'; 1_000_000], LIMIT).unwrap().status.success());
     }
 
     #[test]

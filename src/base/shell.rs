@@ -33,7 +33,7 @@ pub fn find_program(program: &str, path: Option<&OsStr>, cwd: &Path) -> Option<P
 
 /// The program that a shell line starts with, if it plainly is one.
 pub fn first_program(line: &str) -> Option<String> {
-    const OF_THE_SHELL: [&str; 22] = [
+    const SHELL_WORDS: [&str; 22] = [
         ".", ":", "case", "cd", "command", "eval", "exit", "export", "for", "if", "read", "set", "source", "time",
         "trap", "ulimit", "umask", "unset", "until", "wait", "while", "alias",
     ];
@@ -41,6 +41,20 @@ pub fn first_program(line: &str) -> Option<String> {
         .split_whitespace()
         .find(|word| !["exec", "env"].contains(word) && !word.contains('='))?
         .trim_end_matches(';');
-    (word.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c)) && !OF_THE_SHELL.contains(&word))
-        .then(|| word.to_owned())
+    // After an option of `env` or `exec`, the next word may be that option's value.
+    let is_plain = !word.starts_with('-') && word.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
+    (is_plain && !SHELL_WORDS.contains(&word)).then(|| word.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_program_counts_as_the_first_program() {
+        assert_eq!(first_program("exec env A=1 ./bin/my-tool --flag").unwrap(), "./bin/my-tool");
+        for line in ["env -u NAME claude", "exec -a name claude", "cd app && claude", "$EDITOR", ""] {
+            assert_eq!(first_program(line), None, "{line}");
+        }
+    }
 }

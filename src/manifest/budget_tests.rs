@@ -47,6 +47,21 @@ fn a_budget_that_is_unclear_or_cannot_be_counted_is_refused() {
 }
 
 #[test]
+fn a_price_as_people_type_it_is_refused_with_the_fix() {
+    for (prices, help) in [
+        ("[prices.big]\ninput = 1,25", "with no comma or currency sign"),
+        ("[prices.big]\ninput = $3 # for a million", "with no comma or currency sign"),
+        ("[prices.big]\ninput = .5", "write a number like 0.5"),
+        ("[prices.big*]", "other characters in quotes"),
+        ("[prices.vendor.big]\ninput = 1\noutput = 1", "has a dot in quotes"),
+        ("[prices]\nbig = 3", "give each model a table"),
+        ("[[prices]]\nmodel = 'big'", "give each model a table"),
+    ] {
+        refuses(&[("team.toml", &format!("{prices}\n{CLAUDE}"))], help);
+    }
+}
+
+#[test]
 fn a_fallback_has_its_own_kind_and_account_and_the_agent_s_worktree() {
     let team = team(&format!(
         "[roles.spare]\nkind = 'codex'\n[roles.second]\nkind = 'claude'\nenv.CLAUDE_CONFIG_DIR = '/second'\n\

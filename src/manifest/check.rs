@@ -116,7 +116,7 @@ fn accept(node: &Node, shape: &Shape, label: Label<'_>, diagnostics: &mut Diagno
                     }
                 } else if !shape.ignores(key) && !diagnostics.is_full() {
                     let problem = Problem::new(child.key_at, format!("unknown key {}", Label::Key(key)));
-                    diagnostics.push(problem.help(unknown_key_help(key, shape)));
+                    diagnostics.push(problem.help(unknown_key_help(key, &child.value, shape)));
                 }
             }
             Some(accepted.into())
@@ -191,7 +191,11 @@ pub fn too_many_agents(at: Span) -> Problem {
     Problem::new(at, "the team is over the limit of 1,000 agents")
 }
 
-fn unknown_key_help(key: &str, table: &Shape) -> Option<String> {
+fn is_price(table: &Shape) -> bool {
+    table.keys().contains(&"cached")
+}
+
+fn unknown_key_help(key: &str, value: &Value, table: &Shape) -> Option<String> {
     let own = table.keys();
     let is_server = own.contains(&"headers") && own.contains(&"command");
     let respelt = key.to_lowercase().replace('-', "_");
@@ -200,7 +204,7 @@ fn unknown_key_help(key: &str, table: &Shape) -> Option<String> {
         Some(help)
     } else if is_server && ["args", "type"].contains(&key) {
         Some("give the program and its arguments as one list under `command`, or an address under `url`".to_owned())
-    } else if own.contains(&"cached") && key.starts_with(|c: char| c.is_ascii_digit()) {
+    } else if is_price(table) && (key.starts_with(|c: char| c.is_ascii_digit()) || matches!(value, Value::Table(_))) {
         Some("put a model's name that has a dot in quotes, as in [prices.\"model-1.5\"]".to_owned())
     } else if own.contains(&respelt.as_str()) {
         suggestion(&respelt, own)
@@ -257,6 +261,9 @@ fn wrong_type_help(value: &Value, shape: &Shape, label: Label<'_>) -> Option<Str
     let is_duration = key == "per"
         || ["timeout", "every", "settle", "delay", "duration", "nudge_after"].iter().any(|end| key.ends_with(end));
     Some(match value {
+        _ if key == "prices" || is_price(shape) => {
+            "give each model a table of its own, as in [prices.\"MODEL\"], with `input` and `output`".to_owned()
+        }
         Value::List(_)
             if wants(Type::Object) && ["agents", "roles", "mcp", "kinds", "windows", "hosts"].contains(&key) =>
         {

@@ -39,6 +39,13 @@ fn refuses(name: &str, text: &str, cause: &str) {
     );
 }
 
+#[test]
+fn a_command_whose_program_is_blank_is_refused() {
+    for table in ["[notify]\ncommand", "[merge]\ncheck", "[worktree]\nsetup", "[hosts.h]\nexec"] {
+        refuses("team.toml", &format!("agents.a.command = 'x'\n{table} = ['', 'word']"), "this command is empty");
+    }
+}
+
 const TOML: &str = "task = 'go'\n[agents.no]\nkind = 'claude'\ntrust = true\nprompt = \"\"\"\n{{ task }}\n  é 안녕\n\"\"\"\n\
     env = { PORT = 8080, V = 1.10, ON = true }\n[agents.1]\nkind = 'codex'\ntrust = true\ncount = 2\nargs = ['-t', 0.50]\n";
 const YAML: &str = "task: go\nx-base: &base {trust: true}\nx-claude: &claude\n  <<: *base\n  kind: claude\nagents:\n  no:\n    <<: *claude\n    \

@@ -55,12 +55,22 @@ fn explain(text: &str, file: u32, error: &toml::de::Error) -> Problem {
             "this quote is not closed on its line; text of several lines goes between \"\"\" and \"\"\""
         } else if error.message().contains("escape") || error.message().contains("unicode") {
             "in \"double quotes\" a backslash starts an escape; put a regex or a path in 'single quotes'"
+        } else if is_header && error.message().contains("unquoted key") {
+            "put a name that has other characters in quotes, as in [prices.\"gpt-5*\"]"
+        } else if line.split_once('=').is_some_and(|(_, value)| is_miswritten_number(value)) {
+            "write a number like 0.5 or 20_000, with no comma or currency sign; put text in quotes"
         } else {
             return None;
         };
         Some(help.to_owned())
     });
     Problem::new(at, error.message()).help(help)
+}
+
+/// Such as `1,25`, `$3`, `.5` or `20 000`, with perhaps a comment after it.
+fn is_miswritten_number(value: &str) -> bool {
+    let value = value.split('#').next().unwrap_or_default();
+    value.contains(|c: char| c.is_ascii_digit()) && value.chars().all(|c| c.is_ascii_digit() || " ,.$€£".contains(c))
 }
 
 fn node(value: DeValue<'_>, file: u32, at: Range<usize>, key_at: Range<usize>) -> Node {

@@ -134,7 +134,7 @@ impl Resolver<'_> {
             Command::Shell(line) if !line.trim().is_empty() => {
                 Some(Command::Shell(self.expand(line, at, Scope::default())))
             }
-            Command::Direct(words) if !words.is_empty() => {
+            Command::Direct(words) if words.first().is_some_and(|program| !program.trim().is_empty()) => {
                 let mut words: Vec<String> = words.iter().map(|word| self.expand(word, at, Scope::default())).collect();
                 words[0] = self.rebase_program(std::mem::take(&mut words[0]), at);
                 Some(Command::Direct(words))
