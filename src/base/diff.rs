@@ -3,6 +3,7 @@
 use similar::algorithms::{Capture, Compact, Replace, myers};
 use similar::udiff::UnifiedHunkHeader;
 
+/// A hunk that shows all of the old text has no `@@` header. Too large a change is all removals, then all additions.
 pub fn diff(old: &str, new: &str) -> Vec<String> {
     /// The time for a diff can grow with the square of this. A time limit would make the result depend on the machine.
     const MAX_LINES: usize = 20_000;

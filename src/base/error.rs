@@ -79,6 +79,7 @@ impl Error {
         Self { exit, ..self }
     }
 
+    /// The same error, of that class.
     pub fn of(self, class: Class) -> Self {
         Self { class, ..self }
     }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// With `SETTING_VARIABLES`, what `git rev-parse --local-env-vars` lists. These point git at one repository.
+/// The variables that point git at one repository: what `git rev-parse --local-env-vars` lists, but for the settings.
 pub const REPOSITORY_VARIABLES: [&str; 14] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
@@ -21,7 +21,7 @@ pub const REPOSITORY_VARIABLES: [&str; 14] = [
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 ];
-/// Settings for one command. ensemble's own calls of git keep them, as git's do when it enters a submodule.
+/// The variables that carry `git -c` settings. ensemble passes them on to git, as git does to a submodule.
 pub const SETTING_VARIABLES: [&str; 2] = ["GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,7 +31,7 @@ pub struct Checkout {
     pub branch: Option<String>,
 }
 
-/// The path that one of git's files holds, after `prefix`. It may be relative to the file's folder.
+/// The path that is written in a file such as `.git` or `commondir`, after `prefix`. It starts from the file's folder.
 pub fn read_link(file: &Path, prefix: &str) -> Option<PathBuf> {
     let bytes = std::fs::read(file).ok()?;
     Some(file.parent()?.join(OsStr::from_bytes(bytes.strip_prefix(prefix.as_bytes())?.trim_ascii_end())))
@@ -49,6 +49,7 @@ pub fn common_dir(top: &Path) -> Option<PathBuf> {
     read_link(&own.join("commondir"), "").unwrap_or(own).canonicalize().ok()
 }
 
+/// The worktree that holds `folder`, and its branch. Both are `None` outside a repository.
 pub fn checkout(folder: &Path) -> Checkout {
     let head = |top: &Path| std::fs::read_to_string(git_dir(top).join("HEAD")).ok();
     let Some((top, head)) = folder.ancestors().find_map(|top| Some((top, head(top)?))) else {

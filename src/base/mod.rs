@@ -8,7 +8,7 @@ pub mod error;
 pub mod git;
 pub mod names;
 pub mod os_text;
-pub mod placeholders;
+pub mod sandbox_placeholders;
 pub mod shell;
 pub mod template;
 pub mod text;

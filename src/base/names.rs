@@ -43,7 +43,7 @@ macro_rules! name {
         #[serde(transparent)]
         pub struct $name(String);
 
-        /// Names become paths, and some come from a host.
+        /// Checks the name, since names become parts of paths, and some are sent by a host.
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let name = Some(String::deserialize(deserializer)?).filter(|name| $is_valid(name));
@@ -83,10 +83,14 @@ macro_rules! random_id {
         name!($(#[$doc])* $name);
 
         impl $name {
-            pub fn random(clock: &dyn Clock) -> Result<Self> { random_hex_from::<8>(clock).map(Self) }
+            pub fn random(clock: &dyn Clock) -> Result<Self> {
+                random_hex_from::<8>(clock).map(Self)
+            }
 
-/// The same id for the same parts.
-pub fn of_parts(parts: &[&[u8]]) -> Self { Self(super::digest::digest(parts)) }
+            /// The same id for the same parts.
+            pub fn of_parts(parts: &[&[u8]]) -> Self {
+                Self(super::digest::digest(parts))
+            }
         }
     };
 }

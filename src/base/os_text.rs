@@ -1,35 +1,22 @@
 //! Paths and variables need not be UTF-8, but JSON and pane marks must be. Percent-encoding bridges the two.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// The bytes that are encoded. Stored paths and pane marks depend on this set.
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-').remove(b'=');
 
 /// One word of ASCII that means nothing to a tmux format.
 pub fn encode(text: impl AsRef<OsStr>) -> String {
-    let mut out = String::new();
-    for &byte in text.as_ref().as_bytes() {
-        if byte.is_ascii_alphanumeric() || b"/._-=".contains(&byte) {
-            out.push(char::from(byte));
-        } else {
-            let _ = write!(out, "%{byte:02X}");
-        }
-    }
-    out
+    percent_encode(text.as_ref().as_bytes(), ENCODED).to_string()
 }
 
 pub fn decode(text: &str) -> OsString {
-    let mut pieces = text.split('%');
-    let mut out: Vec<u8> = pieces.next().unwrap_or_default().into();
-    for piece in pieces {
-        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => out.extend(std::iter::once(byte).chain(piece.bytes().skip(2))),
-            None => out.extend(std::iter::once(b'%').chain(piece.bytes())),
-        }
-    }
-    OsString::from_vec(out)
+    OsString::from_vec(percent_decode_str(text).collect())
 }
 
 /// A path that can be stored as JSON whatever bytes it holds.
@@ -64,6 +51,11 @@ impl<'de> Deserialize<'de> for StoredPath {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_stored_form_stays_the_same() {
+        assert_eq!(encode(OsStr::from_bytes(b"/a-b_c.d=e f#~%\xff")), "/a-b_c.d=e%20f%23%7E%25%FF");
+    }
 
     proptest::proptest! {
         #[test]

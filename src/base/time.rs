@@ -32,7 +32,7 @@ impl Time {
         text.parse::<jiff::Timestamp>().ok().map(|time| Self(time.as_millisecond()).shifted())
     }
 
-    /// A time that was written on this machine.
+    /// A time that was written by this machine's own clock. The offset is added to it.
     pub fn of_milliseconds(since_1970: u64) -> Self {
         (Self(0) + Duration::from_millis(since_1970)).shifted()
     }
@@ -75,6 +75,7 @@ impl std::ops::Sub<Duration> for Time {
     }
 }
 
+/// Such as `100ms`, `1h 30m` or `0`, up to a year. The error is for the user.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     if text.trim() == "0" {

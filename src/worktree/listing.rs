@@ -9,7 +9,7 @@ use super::files;
 use super::git::{Git, fields, path, words_and_path};
 use super::history::GITLINK;
 use crate::base::error::Result;
-use crate::base::placeholders::is_placeholder;
+use crate::base::sandbox_placeholders::is_placeholder;
 
 /// One line of `git status`.
 pub struct Change {

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use crate::agents::setup::Setup;
 use crate::base::git;
-use crate::base::placeholders::{IN_EACH_FOLDER, IN_ITS_FOLDER};
+use crate::base::sandbox_placeholders::{IN_EACH_FOLDER, IN_ITS_FOLDER};
 
 pub fn hide_from_git(setup: &mut Setup<'_>) -> io::Result<()> {
     let Some(top) = git::checkout(setup.cwd).worktree else { return Ok(()) };
