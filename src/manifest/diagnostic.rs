@@ -25,10 +25,25 @@ impl Problem {
         Self { at, message: message.into(), help: None, is_warning: false }
     }
 
+    /// Such as "unknown role `x`".
+    pub fn unknown(at: Span, noun: &str, name: &str) -> Self {
+        Self::new(at, format!("unknown {noun} `{}`", one_line(name, 80)))
+    }
+
+    pub fn into_warning(self) -> Self {
+        self.warning_if(true)
+    }
+
+    pub fn warning_if(self, is_warning: bool) -> Self {
+        Self { is_warning, ..self }
+    }
+
+    /// Adds the next step, if there is one.
     pub fn help(self, help: impl Into<Option<String>>) -> Self {
         Self { help: help.into(), ..self }
     }
 
+    /// `help` for a fixed text.
     pub fn hint(self, help: &str) -> Self {
         self.help(help.to_owned())
     }
@@ -129,12 +144,11 @@ impl Diagnostics {
     fn render_one(&self, problem: &Problem) -> (String, serde_json::Value) {
         let text = self.text(problem.at.file);
         let name = self.display_name(problem.at.file);
-        let boundary = |offset: usize| (0..=offset.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
-        let start = boundary(problem.at.range().start.min(text.trim_end_matches('\n').len()));
+        let start = text.floor_char_boundary(problem.at.range().start.min(text.trim_end_matches('\n').len()));
         let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |at| start + at);
-        let line_end = boundary(line_end.min(start + 400));
-        let end = boundary(problem.at.range().end).clamp(start, line_end);
+        let line_end = text.floor_char_boundary(line_end.min(start + 400));
+        let end = text.floor_char_boundary(problem.at.range().end).clamp(start, line_end);
         let line = 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..line_start]).count();
 
         let column = 1 + text[line_start..start].chars().count();

@@ -17,7 +17,7 @@ pub enum Scrutiny {
     Run,
     /// `validate`: no secret is read, and a missing program or folder is a warning.
     Validate,
-    /// For a command that starts no agent: the same, and an env file or one of `files` may be missing.
+    /// For a command that starts no agent: as `Validate`, and an env file or one of `files` may be missing.
     Consult,
     /// A review: the result is the same on any machine.
     Review,
@@ -41,7 +41,7 @@ pub struct Inputs<'a> {
     pub computer: &'a dyn Computer,
     pub scrutiny: Scrutiny,
     pub overrides: &'a Overrides,
-    /// Those that the team has. The placeholder of any other stays as it is typed.
+    /// The ports that the team has been given. The placeholder of any other port stays as it is typed.
     pub ports: &'a Ports,
     pub environment: &'a BTreeMap<OsString, OsString>,
 }

@@ -16,7 +16,8 @@ const MAX_INCLUDED: usize = 100;
 const INCLUDED_KEYS: [&str; 5] = ["roles", "kinds", "mcp", "vars", "include"];
 const PERSONAL_KEYS: [&str; 2] = ["notify", "prices"];
 
-/// For each file that is not beside the manifest, by its number: its folder, as the manifest would name that.
+/// The folder of each included file and of the user's settings, by the file's number in `Diagnostics`. A relative
+/// one starts from the manifest's folder.
 pub type Folders = HashMap<u32, PathBuf>;
 
 pub struct Loader<'a> {
@@ -28,7 +29,7 @@ pub struct Loader<'a> {
     chain: Vec<PathBuf>,
     included: HashSet<PathBuf>,
     /// Bytes that included files may still have.
-    room: usize,
+    bytes_left: usize,
 }
 
 impl<'a> Loader<'a> {
@@ -40,7 +41,7 @@ impl<'a> Loader<'a> {
             folders: Folders::new(),
             chain: vec![normalize(manifest)],
             included: HashSet::new(),
-            room: MAX_MANIFEST,
+            bytes_left: MAX_MANIFEST,
         }
     }
 
@@ -71,7 +72,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The manifest's tree over those of its included files, each over the ones before, and over the user's settings.
-    pub fn complete(&mut self, tree: Node, personal: Option<&Path>) -> Result<Node> {
+    pub fn merge_beneath(&mut self, tree: Node, personal: Option<&Path>) -> Result<Node> {
         let mut merged = Node { value: Value::Table(Box::default()), ..tree };
         // A home folder that cannot be entered has no settings.
         if let Some(path) = personal.filter(|path| path.exists())
@@ -124,7 +125,7 @@ impl<'a> Loader<'a> {
         } else if !self.included.insert(id.clone()) {
             return Ok(None);
         }
-        let text = match source::read_text(self.files, &path, self.room) {
+        let text = match source::read_text(self.files, &path, self.bytes_left) {
             Ok(text) if self.included.len() <= MAX_INCLUDED => text,
             Ok(_) | Err(ReadError::TooLarge) => {
                 let cause = format!("with {shown}, the included files are over the limit of 100 files and 4 MiB");
@@ -136,7 +137,7 @@ impl<'a> Loader<'a> {
             }
             Err(error) => return refuse(format!("cannot read {shown}: {error}"), "name a TOML or YAML file"),
         };
-        self.room -= text.len();
+        self.bytes_left -= text.len();
         let (tree, file) = self.parse_text(&path, text)?;
         let (mut tree, folder) = (self.keep_only(tree, &INCLUDED_KEYS, "an included file"), name.with_file_name(""));
         self.chain.push(id);

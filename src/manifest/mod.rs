@@ -1,8 +1,12 @@
 //! From a manifest file to a validated `Team`. Nothing later checks it again.
 //!
-//! `source` decodes a file; `toml_tree` and `yaml_tree` read it into a `tree` with positions; `load` merges the
-//! files' trees; `check` keeps what fits the published schema (`shape`) and fills the types of `raw` with it; `resolve` makes a team of those.
-//! Problems are gathered along the way.
+//! 1. `source` decodes a file to text.
+//! 2. `toml_tree` or `yaml_tree` parses that into a `tree`, in which each value has its position.
+//! 3. `load` merges the trees of all the files.
+//! 4. `check` keeps what fits the published schema, which `shape` reads, and fills the types of `raw` with it.
+//! 5. `resolve` makes a team of those.
+//!
+//! Each step adds its problems to one list in `diagnostic`, so that a run reports them all.
 
 mod check;
 mod diagnostic;
@@ -85,7 +89,7 @@ impl Manifest {
             }
         }
         let personal = files.personal_settings().filter(|_| local == Local::Merge);
-        let tree = loader.complete(tree, personal.as_deref())?;
+        let tree = loader.merge_beneath(tree, personal.as_deref())?;
         let Loader { mut diagnostics, folders, .. } = loader;
         let raw = check::decode(&tree, &mut diagnostics)?;
         Ok(Manifest { path: path.to_owned(), local: merged, personal, folders, tree, raw, diagnostics })

@@ -1,6 +1,6 @@
-//! YAML text to a tree. serde_yaml is unmaintained, so no other module uses it.
+//! YAML text to a tree.
 //!
-//! It reports no positions for values, but it borrows simple scalars from the text, and their addresses give
+//! serde_yaml reports no positions for values, but it borrows simple scalars from the text, and their addresses give
 //! the positions. It also keeps the last of two equal keys and expands aliases without bound, so both are checked here.
 
 use std::cell::{Cell, RefCell};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 const ESCAPES: [(char, char); 6] = [('n', '\n'), ('r', '\r'), ('t', '\t'), ('"', '"'), ('\\', '\\'), ('$', '$')];
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Result<Option<&'a str>, String>;
@@ -11,7 +11,7 @@ type Lookup<'a> = &'a dyn Fn(&str) -> Result<Option<&'a str>, String>;
 pub struct Expansion<'a> {
     lookup: Lookup<'a>,
     /// The longest result. A few lines that each double the last would otherwise fill the memory.
-    room: usize,
+    max_bytes: usize,
     is_quoted: bool,
     out: String,
     /// Names that are not set. `None` for one without braces, which may be the rest of a password.
@@ -27,8 +27,8 @@ struct Reference<'t> {
 }
 
 impl<'a> Expansion<'a> {
-    pub fn new(lookup: Lookup<'a>, room: usize) -> Self {
-        Expansion { lookup, room, is_quoted: false, out: String::new(), unknown: BTreeSet::new() }
+    pub fn new(lookup: Lookup<'a>, max_bytes: usize) -> Self {
+        Expansion { lookup, max_bytes, is_quoted: false, out: String::new(), unknown: BTreeSet::new() }
     }
 
     pub fn unquoted(&mut self, text: &str) -> Result<String, String> {
@@ -48,8 +48,8 @@ impl<'a> Expansion<'a> {
     }
 
     fn push(&mut self, mut text: &str, depth: usize) -> Result<(), String> {
-        if depth > DEEPEST {
-            return Err(format!("its `${{…}}` are nested more than {DEEPEST} deep"));
+        if depth > MAX_DEPTH {
+            return Err(format!("its `${{…}}` are nested more than {MAX_DEPTH} deep"));
         }
         while let Some(first) = text.chars().next() {
             let length = if let Some(meaning) = self.escape(text) {
@@ -66,7 +66,7 @@ impl<'a> Expansion<'a> {
                 self.out.push(first);
                 first.len_utf8()
             };
-            if self.out.len() > self.room {
+            if self.out.len() > self.max_bytes {
                 return Err("once expanded, the file's values are over the limit of 1 MiB".into());
             }
             text = &text[length..];
@@ -136,7 +136,7 @@ fn closing_brace(text: &str) -> Option<usize> {
         match byte {
             b'}' if depth == 0 => return Some(at),
             b'}' => depth -= 1,
-            b'{' if depth > 4 * DEEPEST => return None,
+            b'{' if depth > 4 * MAX_DEPTH => return None,
             b'{' => depth += 1,
             _ => {}
         }

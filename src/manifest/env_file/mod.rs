@@ -27,7 +27,8 @@ pub struct Finding {
 #[derive(Default)]
 pub struct Variables {
     pub values: BTreeMap<String, String>,
-    /// The values that a release without expansion may have read differently, as it read them.
+    /// The values that have a `$` or a `\`, as they were read by releases that expanded nothing. With these, an upgrade
+    /// recognises the specs of agents that already run.
     pub unexpanded: BTreeMap<String, String>,
 }
 
@@ -39,7 +40,7 @@ impl Variables {
         entries: impl IntoIterator<Item = &'a Entry>,
         environment: &BTreeMap<OsString, OsString>,
     ) -> Result<Vec<Finding>, Finding> {
-        let (mut warnings, mut room) = (Vec::new(), MAX_PROMPT);
+        let (mut warnings, mut bytes_left) = (Vec::new(), MAX_PROMPT);
         for Entry { line, key, value } in entries {
             let finding = |cause| Finding { line: *line, cause };
             let lookup = |name: &str| match (self.values.get(name), environment.get(OsStr::new(name))) {
@@ -47,7 +48,7 @@ impl Variables {
                 (None, Some(value)) => value.to_str().map(Some).ok_or(format!("the value of {name} is not UTF-8")),
                 (None, None) => Ok(None),
             };
-            let mut expansion = Expansion::new(&lookup, room);
+            let mut expansion = Expansion::new(&lookup, bytes_left);
             let (text, unexpanded) = match value {
                 Value::Inherited if self.values.contains_key(key) => continue,
                 Value::Inherited => match lookup(key).map_err(finding)? {
@@ -61,7 +62,7 @@ impl Variables {
                 }
             };
             warnings.extend(expansion.warnings(key).map(finding));
-            room = room.saturating_sub(text.len());
+            bytes_left = bytes_left.saturating_sub(text.len());
             self.values.insert(key.clone(), text);
             match unexpanded.filter(|text| text.contains(['$', '\\'])) {
                 Some(text) => self.unexpanded.insert(key.clone(), text),

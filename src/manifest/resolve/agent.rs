@@ -1,7 +1,8 @@
 //! One agent, from the keys of its tables.
 
-use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
+use std::collections::BTreeMap;
+
+use indexmap::IndexSet;
 
 use super::Resolver;
 use super::layers::{Layers, NEED_A_KIND};
@@ -10,11 +11,9 @@ use super::text::Scope;
 use crate::base::names::{AgentName, split_copy};
 use crate::base::template;
 use crate::base::text::{one_line, suggestion};
-use crate::base::time::parse_duration;
 use crate::manifest::diagnostic::{Problem, lookalike_help};
 use crate::manifest::env_file::Variables;
 use crate::manifest::raw::{self, OneOrMany};
-use crate::manifest::tree::Span;
 use crate::model::kind::{self, Kind, Pattern};
 use crate::model::team::spec::{Command, Spec};
 use crate::model::team::{Agent, Conduct, DEFAULT_SETTLE, DEFAULT_STOP_TIMEOUT, Restart};
@@ -55,12 +54,12 @@ impl<'a> Resolver<'a> {
         let layers = self.layers(group, index)?;
         let name = index.map_or(group.to_owned(), |index| format!("{group}-{index}"));
         let kind = self.agent_kind(&name, &layers);
-        let after = self.others(roster, group, &layers, "after", |keys| &keys.after);
-        let reports_to = self.others(roster, group, &layers, "reports_to", |keys| &keys.reports_to);
+        let after = self.linked_agents(roster, group, &layers, "after", |keys| &keys.after);
+        let reports_to = self.linked_agents(roster, group, &layers, "reports_to", |keys| &keys.reports_to);
         Some(Common { reports_to: if kind.is_some() { reports_to } else { Vec::new() }, layers, kind, after })
     }
 
-    /// Returns its declared variables.
+    /// Adds the agent to the team, and returns its declared variables.
     fn add_agent(
         &mut self,
         name: &AgentName,
@@ -86,7 +85,8 @@ impl<'a> Resolver<'a> {
         env.values
     }
 
-    /// How the agent is launched with these tables. A fallback works in the `place` of the agent's own spec.
+    /// The spec and the variables that these tables give. For a fallback, `place` is the agent's own spec, whose host,
+    /// folder and worktree it takes.
     pub(super) fn launch(
         &mut self,
         name: &AgentName,
@@ -149,7 +149,7 @@ impl<'a> Resolver<'a> {
                     .map(|name| -> &str { name })
                     .chain(self.team.kinds.keys().map(String::as_str));
                 let help = lookalike_help(name).or_else(|| suggestion(name, known));
-                self.report(Problem::new(node.at, format!("unknown kind `{}`", one_line(name, 80))).help(help));
+                self.report(Problem::unknown(node.at, "kind", name).help(help));
             }
             Some(kind) if kind.command.is_none() && !has_command => {
                 let at = self.tree.get_or_self("kinds").get_or_self(name);
@@ -164,7 +164,7 @@ impl<'a> Resolver<'a> {
         Some((name.clone(), kind.unwrap_or_default()))
     }
 
-    /// Where it works.
+    /// A spec with only the keys that say where the agent works: `host`, `cwd` and `worktree`.
     fn place(&mut self, layers: &Layers<'a>, scope: Scope<'_>) -> Spec {
         let host = layers.get("host", |keys| &keys.host).and_then(|(name, node)| self.location(name, node.at, scope));
         let mut spec = Spec { host, ..Spec::default() };
@@ -246,17 +246,6 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// To YAML, curly quotes around a value are part of it.
-    pub fn check_curly_quotes(&mut self, value: &str, at: Span) {
-        let source = self.diagnostics.text(at.file);
-        let bare = source.get(at.range()) == Some(value) && !source[..at.range().start].ends_with(['"', '\'']);
-        if bare && value.starts_with(['“', '‘', '„']) && value.ends_with(['”', '’', '“']) {
-            self.report(
-                Problem::new(at, "this value is wrapped in curly quotes").hint("use straight ones, \" or ', around it"),
-            );
-        }
-    }
-
     fn brief(&mut self, layers: &Layers<'a>, name: &str, kind: &Kind, scope: Scope<'_>) -> Option<String> {
         let (text, node) = self.text_or_file(layers, "prompt", |keys| &keys.prompt, |keys| &keys.prompt_file, scope)?;
         if kind.ready.is_none() && !self.diagnostics.has_errors() {
@@ -270,8 +259,8 @@ impl<'a> Resolver<'a> {
         Some(text)
     }
 
-    /// The agents that `key` names. A default skips those agents themselves.
-    fn others(
+    /// The agents that `after` or `reports_to` names. If that is a default, it does not apply to those agents themselves.
+    fn linked_agents(
         &mut self,
         roster: &Roster,
         group: &str,
@@ -280,16 +269,14 @@ impl<'a> Resolver<'a> {
         value: fn(&raw::Agent) -> &Option<OneOrMany>,
     ) -> Vec<AgentName> {
         let Some((names, node)) = layers.get(key, value) else { return Vec::new() };
-        let mut others: Vec<AgentName> =
+        let others: IndexSet<AgentName> =
             names.items().iter().flat_map(|name| self.members(roster, name, node)).collect();
         if layers.explicit(key).is_none()
             && others.iter().any(|name| roster.group_of.get(name).is_some_and(|own| own == group))
         {
             return Vec::new();
         }
-        let mut seen = HashSet::new();
-        others.retain(|name| seen.insert(name.clone()));
-        others
+        others.into_iter().collect()
     }
 
     fn conduct(&mut self, layers: &Layers<'a>, has_kind: bool, scope: Scope<'_>) -> Conduct {
@@ -313,25 +300,6 @@ impl<'a> Resolver<'a> {
             stop_timeout: stop_timeout.unwrap_or(DEFAULT_STOP_TIMEOUT),
             budget: None,
             on_limit: layers.get("on_limit", |keys| &keys.on_limit).filter(|_| has_kind).map(|(on_limit, _)| *on_limit),
-        }
-    }
-
-    pub fn duration(&mut self, text: &str, at: Span) -> Option<Duration> {
-        match parse_duration(text) {
-            Ok(duration) => Some(duration),
-            Err(cause) => {
-                self.report(Problem::new(at, cause));
-                None
-            }
-        }
-    }
-
-    pub fn check_pattern(&mut self, pattern: &Pattern, at: Span) {
-        if let Err(cause) = pattern.check() {
-            self.report(
-                Problem::new(at, format!("invalid regex: {cause}"))
-                    .hint("put `\\` before a character such as ( [ . ? to match it as text"),
-            );
         }
     }
 }

@@ -23,6 +23,7 @@ pub struct Copies {
     pub is_variable: bool,
 }
 
+/// Whether the agent's `count` comes from that variable.
 pub fn is_counted_by(raw: &raw::Manifest, tree: &Node, agent: &str, variable: &str) -> bool {
     let count = Layers::of(raw, tree, &[agent]).and_then(|layers| layers.get("count", |keys| &keys.count));
     let Some((Count::Template(text), _)) = count else { return false };
@@ -50,9 +51,11 @@ impl<'a> Resolver<'a> {
                 self.copies.insert((*name).clone(), copies);
             }
         }
+        // A plain process that runs beside each copy of a scaled group gets the same copies.
         for name in names.into_iter().filter(|name| !self.inputs.overrides.scale.contains_key(*name)) {
             let mut scaled = self.inputs.overrides.scale.keys();
-            if let Some(copies) = scaled.find(|group| self.serves(name, group)).and_then(|it| self.copies.get(it)) {
+            if let Some(copies) = scaled.find(|group| self.scales_with(name, group)).and_then(|it| self.copies.get(it))
+            {
                 self.copies.insert(name.clone(), copies.clone());
             }
         }
@@ -104,22 +107,19 @@ impl<'a> Resolver<'a> {
     /// Whether the table is named after a copy, and so is no agent of its own.
     fn overrides_a_copy(&mut self, name: &str, layers: &Layers<'a>) -> bool {
         let Some((group, index)) = split_copy(name) else { return false };
-        let Some((Some(declared), of_group)) =
-            self.copies.get(group).map(|copies| copies.declared).zip(self.layers(group, None))
-        else {
-            return false;
-        };
+        let Some(declared) = self.copies.get(group).and_then(|copies| copies.declared) else { return false };
+        let Some(of_group) = self.layers(group, None) else { return false };
         let node = layers.own_node();
         let is_fixed = matches!(of_group.get("count", |keys| &keys.count), Some((Count::Number(_), _)));
         if index > declared && is_fixed {
-            // Such a table was an agent of its own before copies had overrides.
+            // Manifests of earlier releases use such a table for an agent of its own, so a complete one still is that.
             let stands_alone = layers.mentions("kind") + layers.mentions("command") > 0
                 && layers.mentions("role") + of_group.mentions("role") == 0;
             let effect = if stands_alone { "is an agent of its own" } else { "has no effect until it is scaled up" };
             if declared > 0 || stands_alone {
                 let cause = format!("`{group}` has {}, so this table {effect}", count(declared as usize, "agent"));
                 let hint = "with a `count` from a variable, such a table always overrides one copy";
-                self.report(Problem { is_warning: true, ..Problem::new(node.key_at, cause).hint(hint) });
+                self.report(Problem::new(node.key_at, cause).hint(hint).into_warning());
             }
             if stands_alone {
                 return false;
@@ -133,7 +133,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Whether `name` is a plain process with a copy in the worktree of each copy of `group`. Then it scales with that.
-    fn serves(&self, name: &str, group: &str) -> bool {
+    fn scales_with(&self, name: &str, group: &str) -> bool {
         let declared = |name: &str| self.copies.get(name)?.declared;
         let worktrees = |name: &str| {
             let layers = self.layers(name, None)?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 
-use super::files::Listed;
+use super::files::ListedFile;
 use super::layers::{Layer, Layers};
 use super::text::Scope;
 use super::{Resolver, Scrutiny};
@@ -20,7 +20,13 @@ use crate::model::team::spec::{Command, Spec};
 
 impl<'a> Resolver<'a> {
     /// Env files in their order, then `env` from the lowest table to the highest. Its ports outrank both.
-    pub fn declared_env(&mut self, layers: &Layers<'a>, files: &[Listed], spec: &Spec, scope: Scope<'_>) -> Variables {
+    pub fn declared_env(
+        &mut self,
+        layers: &Layers<'a>,
+        files: &[ListedFile],
+        spec: &Spec,
+        scope: Scope<'_>,
+    ) -> Variables {
         let port = |(name, port): (&String, &Option<u16>)| {
             (name.clone(), port.map(|port| port.to_string()).unwrap_or_default())
         };
@@ -28,7 +34,7 @@ impl<'a> Resolver<'a> {
         for file in files {
             self.add_env_file(&mut env, file, spec);
         }
-        // Only `false` keeps out the tables beneath.
+        // The `env` tables are merged, down to the first that is unset, as by `env = false`.
         let tables: Vec<Layer<'a>> =
             layers.iter().take_while(|layer| !layer.node.get("env").is_some_and(Node::unsets)).collect();
         for layer in tables.into_iter().rev() {
@@ -48,7 +54,7 @@ impl<'a> Resolver<'a> {
         env
     }
 
-    /// A review leaves `{{ env.NAME }}` as it is typed, so there the values say which variables they take.
+    /// For a review: each key whose value has an `{{ env.NAME }}`, with that name. Elsewhere those are filled in already.
     pub fn passed_variables(&self, spec: &Spec, env: &BTreeMap<String, String>) -> BTreeSet<(String, String)> {
         let mut passed = BTreeSet::new();
         if self.inputs.scrutiny == Scrutiny::Review {
@@ -61,7 +67,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// A file is read once, and expanded for each agent, since it may use the files before it.
-    fn add_env_file(&mut self, env: &mut Variables, file: &Listed, spec: &Spec) {
+    fn add_env_file(&mut self, env: &mut Variables, file: &ListedFile, spec: &Spec) {
         let (path, files, scrutiny) = (self.locate(&file.path), self.inputs.files, self.inputs.scrutiny);
         if !scrutiny.needs_files() {
             return;
@@ -115,7 +121,7 @@ impl<'a> Resolver<'a> {
             let problem =
                 Problem::new(node.at, format!("the folder {} does not exist", self.inputs.files.display_name(&cwd)));
             let help = format!("create it; {}", self.where_paths_start(node.at));
-            return self.report(Problem { is_warning, ..problem.help(help) });
+            return self.report(problem.help(help).warning_if(is_warning));
         }
         // A user's shell line may define or install what it runs, so only a built-in kind's is checked.
         let program = match (&spec.command, kind.and_then(|kind| kind.command.as_ref())) {
@@ -136,7 +142,7 @@ impl<'a> Resolver<'a> {
                 node.unwrap_or(layers.own_node()).at,
                 format!("the program `{}` was not found", one_line(program, 200)),
             );
-            self.report(Problem { is_warning, ..problem.hint(help) });
+            self.report(problem.hint(help).warning_if(is_warning));
         }
     }
 
@@ -151,9 +157,8 @@ impl<'a> Resolver<'a> {
             {
                 let cause = format!("the program `{}` of the MCP server {name} was not found", one_line(program, 200));
                 let at = self.tree.get_or_self("mcp").get_or_self(name).get_or_self("command").at;
-                self.apply_warnings.insert(cause.clone());
                 let problem = Problem::new(at, cause).hint("install it; a list has one item for each word");
-                self.report(Problem { is_warning: true, ..problem });
+                self.report_on_apply_too(problem.into_warning());
             }
         }
     }

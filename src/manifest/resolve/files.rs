@@ -19,7 +19,7 @@ use crate::model::team::role::{Content, ContentId};
 const MAX_FILE: usize = 16 << 20;
 
 /// One item of `env_file` or `files`.
-pub struct Listed {
+pub struct ListedFile {
     /// From the manifest's folder.
     pub path: String,
     pub is_required: bool,
@@ -90,12 +90,12 @@ impl<'a> Resolver<'a> {
         None
     }
 
-    pub fn listed_files(&mut self, given: Option<(&FileList, &Node)>, scope: Scope<'_>) -> Vec<Listed> {
+    pub fn listed_files(&mut self, given: Option<(&FileList, &Node)>, scope: Scope<'_>) -> Vec<ListedFile> {
         let Some((files, node)) = given else { return Vec::new() };
         let mut listed = Vec::new();
         for (index, (path, is_required)) in files.items().enumerate() {
             let at = node.item_at_or_self(index).get_or_self("path").at;
-            listed.extend(path.map(|path| Listed { path: self.path(path, at, scope, &None), is_required, at }));
+            listed.extend(path.map(|path| ListedFile { path: self.path(path, at, scope, &None), is_required, at }));
         }
         listed
     }
@@ -112,7 +112,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The error for a required file that is missing.
-    pub fn missing_file(&self, noun: &str, file: &Listed, key: &str) -> Problem {
+    pub fn missing_file(&self, noun: &str, file: &ListedFile, key: &str) -> Problem {
         let name = self.inputs.files.display_name(&self.locate(&file.path));
         let help = format!("create it, or make it optional: {key} = [{{ path = \"…\", required = false }}]");
         Problem::new(file.at, format!("the {noun} {name} does not exist")).help(help)
@@ -152,11 +152,11 @@ impl<'a> Resolver<'a> {
         let bytes = read_bytes(self.inputs.files, path, MAX_FILE)?;
         let text = decode(bytes.clone()).ok();
         let bytes = text.as_ref().map_or(&bytes[..], |text| text.trim_end().as_bytes());
-        // Its text is redacted, so it must not pass for an equal file of a skill.
+        // The stored text will be redacted, so its id must differ from that of a skill's file with the same bytes.
         let id = ContentId::of(bytes).salted("files");
         if !is_private {
             self.other_sources.insert(path.to_owned(), digest([bytes]));
-            if let Some(text) = text.filter(|text| text.len() <= MAX_PROMPT && self.take_text(text.len(), at)) {
+            if let Some(text) = text.filter(|text| text.len() <= MAX_PROMPT && self.count_text(text.len(), at)) {
                 self.team.contents.insert(id.clone(), Content::Text(text));
             }
         }
@@ -164,7 +164,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Takes the team's secrets out of the texts of `files`, and drops what no agent has.
-    pub fn tidy_contents(&mut self) {
+    pub fn redact_and_prune_contents(&mut self) {
         let used: BTreeSet<&ContentId> = self
             .team
             .agents

@@ -3,7 +3,7 @@
 use super::text::Scope;
 use super::{Resolver, Scrutiny};
 use crate::base::names::{HostName, Location};
-use crate::base::text::{one_line, suggestion};
+use crate::base::text::suggestion;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw::{self, Scalar};
 use crate::manifest::tree::{Node, Span};
@@ -70,7 +70,7 @@ impl Resolver<'_> {
         if self.tree.get_or_self("hosts").get(&name).is_none() {
             let known = self.raw.hosts.iter().flatten().map(|(name, _)| name.as_str());
             let help = suggestion(&name, known).unwrap_or("declare it under [hosts], with `ssh` or `exec`".into());
-            self.report(Problem::new(at, format!("unknown host `{}`", one_line(&name, 80))).help(help));
+            self.report(Problem::unknown(at, "host", &name).help(help));
         }
         HostName::parse(&name)
     }

@@ -9,8 +9,8 @@ pub struct Layer<'a> {
     pub keys: &'a raw::Agent,
     pub node: &'a Node,
     /// It is `[defaults]`, or a role that is named there. Its keys skip an agent that they cannot apply to.
-    pub is_default: bool,
-    /// It lies under a fallback of another kind, for which its `PROGRAM_KEYS` were not written.
+    is_default: bool,
+    /// It is an agent's table beneath a fallback of another kind, so its `PROGRAM_KEYS` are ignored.
     is_for_other_kind: bool,
 }
 
@@ -18,6 +18,10 @@ pub struct Layer<'a> {
 pub struct Layers<'a>(Vec<Layer<'a>>);
 
 impl<'a> Layer<'a> {
+    fn new(keys: &'a raw::Agent, node: &'a Node) -> Self {
+        Layer { keys, node, is_default: false, is_for_other_kind: false }
+    }
+
     /// The key's node, whether it has a value or unsets one.
     fn mention(self, key: &str) -> Option<&'a Node> {
         let counts = !(self.is_for_other_kind && PROGRAM_KEYS.contains(&key));
@@ -28,58 +32,37 @@ impl<'a> Layer<'a> {
 impl<'a> Layers<'a> {
     /// `tables` are names under `[agents]`: that of one copy, if it has a table, and that of its group.
     pub fn of(raw: &'a raw::Manifest, tree: &'a Node, tables: &[&str]) -> Option<Layers<'a>> {
-        let named = |under: &str, all: &'a Option<indexmap::IndexMap<String, raw::Agent>>, name: &str, is_default| {
-            Some(Layer {
-                keys: all.as_ref()?.get(name)?,
-                node: tree.get(under)?.get(name)?,
-                is_default,
-                is_for_other_kind: false,
-            })
-        };
-        let own: Vec<Layer<'a>> =
-            tables.iter().map(|name| named("agents", &raw.agents, name, false)).collect::<Option<_>>()?;
-        let defaults = raw.defaults.as_ref().map(|keys| Layer {
-            keys,
-            node: tree.get_or_self("defaults"),
-            is_default: true,
-            is_for_other_kind: false,
-        });
-        let mut naming = own.iter().copied().chain(defaults).find(|layer| layer.mention("role").is_some());
-        let mut layers = own;
-        // A role may have a role. One that is unknown, or that closes a cycle, is reported elsewhere.
-        while let Some(layer) = naming
-            && let Some(role) = named("roles", &raw.roles, layer.keys.role.as_deref().unwrap_or(""), layer.is_default)
-            && !layers.iter().any(|known| std::ptr::eq(known.keys, role.keys))
-        {
-            layers.push(role);
-            naming = Some(role);
+        let own = |name: &&str| Some(Layer::new(raw.agents.as_ref()?.get(*name)?, tree.get("agents")?.get(name)?));
+        let mut layers: Vec<Layer<'a>> = tables.iter().map(own).collect::<Option<_>>()?;
+        let defaults = raw.defaults.as_ref().map(|keys| Layer::new(keys, tree.get_or_self("defaults")));
+        let defaults = defaults.map(|layer| Layer { is_default: true, ..layer });
+        let naming = layers.iter().copied().chain(defaults).find(|layer| layer.mention("role").is_some());
+        if let Some(Layer { keys, is_default, .. }) = naming {
+            let roles = role_chain(raw, tree, keys.role.as_deref().unwrap_or_default());
+            layers.extend(roles.into_iter().map(|role| Layer { is_default, ..role }));
         }
         layers.extend(defaults);
         Some(Layers(layers))
     }
 
-    /// These tables under a fallback role and the roles that it has. They then count as defaults. `None` if there is no such role.
+    /// The tables of a fallback: its role's, and beneath those the agent's, which then count as defaults. `None` if there
+    /// is no such role.
     pub fn under_role(&self, raw: &'a raw::Manifest, tree: &'a Node, role: &str) -> Option<Layers<'a>> {
-        let named = |name: &str| {
-            let (keys, node) = (raw.roles.as_ref()?.get(name)?, tree.get("roles")?.get(name)?);
-            Some(Layer { keys, node, is_default: false, is_for_other_kind: false })
-        };
-        let mut layers = vec![named(role)?];
-        while let Some(base) = layers.last().and_then(|last| named(last.keys.role.as_deref()?))
-            && !layers.iter().any(|known| std::ptr::eq(known.keys, base.keys))
-        {
-            layers.push(base);
+        let mut layers = role_chain(raw, tree, role);
+        if layers.is_empty() {
+            return None;
         }
         let kind = layers.iter().find_map(|layer| layer.keys.kind.as_ref());
         let is_for_other_kind = kind.is_some_and(|kind| self.kind().is_none_or(|(own, _)| own != kind));
-        let below = self.iter().map(|layer| Layer { is_default: true, is_for_other_kind, ..layer });
-        Some(Layers(layers.into_iter().chain(below).collect()))
+        layers.extend(self.iter().map(|layer| Layer { is_default: true, is_for_other_kind, ..layer }));
+        Some(Layers(layers))
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Layer<'a>> {
         self.0.iter().copied()
     }
 
+    /// The agent's own table.
     pub fn own_node(&self) -> &'a Node {
         self.0[0].node
     }
@@ -95,12 +78,12 @@ impl<'a> Layers<'a> {
         Some((layer.keys, layer.mention(key).filter(|node| !node.unsets())?))
     }
 
-    /// The key's node, if the agent or its role gives it a value. One that was refused counts.
+    /// The key's node, if the agent or its role gives it a value. A value that the schema refused counts too.
     pub fn explicit(&self, key: &str) -> Option<&'a Node> {
         self.explicit_mention(key).filter(|node| !node.unsets())
     }
 
-    /// The same, also if it unsets the key.
+    /// The key's node, if the agent or its role has the key at all, if only to unset it.
     pub fn explicit_mention(&self, key: &str) -> Option<&'a Node> {
         self.iter().filter(|layer| !layer.is_default).find_map(|layer| layer.mention(key))
     }
@@ -128,6 +111,20 @@ impl<'a> Layers<'a> {
             || ["model", "prompt", "trust"].iter().any(|key| self.explicit_mention(key).is_some());
         self.get("kind", |keys| &keys.kind).filter(|_| asks_for_kind || self.explicit("command").is_none())
     }
+}
+
+/// The role of that name, the role that it names in turn, and so on. The chain ends before a role that is unknown or
+/// that closes a cycle; `Resolver::roles` reports both.
+fn role_chain<'a>(raw: &'a raw::Manifest, tree: &'a Node, name: &str) -> Vec<Layer<'a>> {
+    let role = |name: &str| Some(Layer::new(raw.roles.as_ref()?.get(name)?, tree.get("roles")?.get(name)?));
+    let (mut chain, mut next) = (Vec::<Layer<'a>>::new(), role(name));
+    while let Some(layer) = next
+        && !chain.iter().any(|known| std::ptr::eq(known.keys, layer.keys))
+    {
+        chain.push(layer);
+        next = layer.keys.role.as_deref().and_then(role);
+    }
+    chain
 }
 
 /// The keys that a plain process cannot have.

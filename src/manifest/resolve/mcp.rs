@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use ureq::http::{HeaderName, HeaderValue};
 
 use super::Resolver;
 use super::layers::Layers;
@@ -42,9 +41,8 @@ impl<'a> Resolver<'a> {
                 let cause = format!("`{}` is no valid name for a variable", one_line(key, 80));
                 self.report(Problem::new(at("env", key), cause));
             }
-            for (key, _) in keys.headers.iter().flatten().filter(|(key, _)| key.parse::<HeaderName>().is_err()) {
-                let cause = format!("`{}` is no valid header name", one_line(key, 80));
-                self.report(Problem::new(at("headers", key), cause));
+            for (key, _) in keys.headers.iter().flatten() {
+                self.check_header_name(key, at("headers", key));
             }
         }
     }
@@ -62,8 +60,7 @@ impl<'a> Resolver<'a> {
             let Some(node) = self.tree.get("mcp").and_then(|all| all.get(name)) else {
                 let known = self.raw.mcp.iter().flatten().map(|(name, _)| name.as_str());
                 let help = suggestion(name, known).unwrap_or("declare it under [mcp], with `command` or `url`".into());
-                let cause = format!("unknown MCP server `{}`", one_line(name, 80));
-                self.report(Problem::new(list.item_or_self(name).at, cause).help(help));
+                self.report(Problem::unknown(list.item_or_self(name).at, "MCP server", name).help(help));
                 continue;
             };
             let Some(keys) = self.raw.mcp.as_ref().and_then(|all| all.get(name)) else { continue };
@@ -101,7 +98,7 @@ impl<'a> Resolver<'a> {
             {
                 let problem =
                     Problem::new(at, format!("${{{name}}} is not expanded here, so the server gets it as typed"));
-                self.report(Problem { is_warning: true, ..problem.help(format!("write {{{{ env.{name} }}}}")) });
+                self.report(problem.help(format!("write {{{{ env.{name} }}}}")).into_warning());
             }
             let variable = variable_for(server, key);
             variables.insert(variable.clone(), self.expand(&value.0, at, scope));
@@ -125,9 +122,8 @@ impl<'a> Resolver<'a> {
             let problem = Problem::new(at, "this is no http or https address");
             self.report(problem.hint("write one like https://example.com/mcp, with no spaces"));
         }
-        for (key, _) in headers.iter().filter(|(_, variable)| variables[*variable].parse::<HeaderValue>().is_err()) {
-            let at = node.get_or_self("headers").get_or_self(key).at;
-            self.report(Problem::new(at, "a header can hold only printable ASCII, on one line"));
+        for (key, variable) in &headers {
+            self.check_header_value(&variables[variable], node.get_or_self("headers").get_or_self(key).at);
         }
         McpServer::Http { url, headers }
     }
@@ -153,10 +149,9 @@ impl<'a> Resolver<'a> {
     }
 }
 
+/// Whether a shell can export a variable of that name.
 fn is_shell_name(name: &str) -> bool {
-    is_variable_name(name)
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        && !name.starts_with(|c: char| c.is_ascii_digit())
+    is_variable_name(name) && !name.contains(['.', '-'])
 }
 
 /// The hash keeps apart names that differ only in case or punctuation. The key is last, since its ending can mark a secret.

@@ -3,7 +3,9 @@
 mod agent;
 mod budgets;
 mod copies;
+mod cycles;
 mod environment;
+mod extra_panes;
 mod fallbacks;
 mod files;
 mod hosts;
@@ -22,6 +24,8 @@ mod tables;
 mod task_files;
 mod tasks;
 mod text;
+mod values;
+mod windows;
 mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -55,7 +59,7 @@ pub struct Resolved {
     /// Each agent's declared variables.
     pub env: BTreeMap<AgentName, BTreeMap<String, String>>,
     pub fallback_env: FallbackValues,
-    /// Those that a release without expansion may have read differently from an env file, as it read them.
+    /// The values from env files that have a `$` or a `\`, as they were read by releases that expanded nothing there.
     unexpanded: BTreeMap<AgentName, BTreeMap<String, String>>,
     /// The variables that webhooks use.
     pub webhook_env: BTreeMap<String, String>,
@@ -96,22 +100,15 @@ impl Resolved {
                 agent.spec.env.insert(key.clone(), hash);
             }
             for Fallback { role, spec, .. } in &mut agent.fallbacks {
-                let values = self.fallback_env.get(name).and_then(|roles| roles.get(role)).into_iter().flatten();
-                // The same value has the same hash in both, since that tells whether they share an account.
-                let own = |key: &String, value: &String| {
-                    agent
-                        .spec
-                        .env
-                        .get(key)
-                        .filter(|_| self.env.get(name).and_then(|own| own.get(key)) == Some(value))
-                        .cloned()
-                };
-                spec.env.extend(
-                    values.map(|(key, value)| {
-                        (key.clone(), own(key, value).unwrap_or_else(|| digest([salt, key, value])))
-                    }),
-                );
+                for (key, value) in self.fallback_env.get(name).and_then(|roles| roles.get(role)).into_iter().flatten()
+                {
+                    // A value that the agent has too gets the agent's hash, which tells that they share an account.
+                    let is_shared = self.env.get(name).and_then(|own| own.get(key)) == Some(value);
+                    let hash = agent.spec.env.get(key).filter(|_| is_shared).cloned();
+                    spec.env.insert(key.clone(), hash.unwrap_or_else(|| digest([salt, key, value])));
+                }
             }
+            // A file whose text the team does not keep may hold secrets, so its hash is salted too.
             let specs =
                 [&mut agent.spec].into_iter().chain(agent.fallbacks.iter_mut().map(|fallback| &mut fallback.spec));
             for id in specs.flat_map(|spec| spec.role.files.values_mut()).filter(|id| !team.contents.contains_key(id)) {
@@ -153,12 +150,13 @@ struct Resolver<'a> {
     /// Bytes of text that the team may still take. Copies and templates can multiply a small file.
     text_left: usize,
 
-    /// Each table under `[agents]` is in one of these two.
+    /// The tables under `[agents]` that declare an agent or a group.
     copies: HashMap<String, Copies>,
+    /// The other tables there, which each override one copy.
     copy_tables: HashSet<String>,
     /// The tables that give keys to an agent.
     used_tables: HashSet<*const raw::Agent>,
-    /// By owner.
+    /// The names of the ports, by `port_owner`.
     port_names: BTreeMap<String, BTreeSet<String>>,
 
     // Each file is read, and each question about the computer asked, once.
@@ -181,7 +179,7 @@ struct Resolver<'a> {
     secret_values: BTreeSet<String>,
     webhook_env: BTreeMap<String, String>,
     fallback_env: FallbackValues,
-    /// The sources that no problem can point into.
+    /// The sources that `diagnostics` lacks, such as a skill's scripts, each with a hash.
     other_sources: BTreeMap<PathBuf, String>,
     watched: BTreeSet<PathBuf>,
 }
@@ -219,7 +217,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
         other_sources: BTreeMap::new(),
         watched: personal.iter().cloned().collect(),
     };
-    let env = resolver.all();
+    let env = resolver.fill_team();
     if resolver.diagnostics.has_errors() {
         return Err(resolver.diagnostics.to_error());
     }
@@ -242,7 +240,7 @@ pub(super) fn resolve(manifest: Manifest, inputs: &Inputs<'_>) -> Result<Resolve
 
 impl Resolver<'_> {
     /// Fills in the team, and returns its agents' declared variables.
-    fn all(&mut self) -> BTreeMap<AgentName, BTreeMap<String, String>> {
+    fn fill_team(&mut self) -> BTreeMap<AgentName, BTreeMap<String, String>> {
         if let Some(name) = &self.raw.name {
             self.check_name("team", name, self.tree.get_or_self("name").at);
         }
@@ -275,13 +273,21 @@ impl Resolver<'_> {
         self.phases(&roster);
         self.queue(&roster);
         self.check_links();
-        self.note_definitions();
-        self.tidy_contents();
+        self.record_definitions();
+        self.redact_and_prune_contents();
         env
     }
 
     fn report(&mut self, problem: Problem) {
         self.diagnostics.push(problem);
+    }
+
+    /// Like `report`. If it is a warning, `apply` prints it too, and not only `validate`.
+    fn report_on_apply_too(&mut self, problem: Problem) {
+        if problem.is_warning {
+            self.apply_warnings.insert(problem.message.clone());
+        }
+        self.report(problem);
     }
 
     fn check_name(&mut self, noun: &str, name: &str, at: Span) -> bool {

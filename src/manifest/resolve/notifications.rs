@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
-use ureq::http::{HeaderName, HeaderValue};
-
 use super::Resolver;
 use super::text::Scope;
 use crate::base::template;
-use crate::base::text::one_line;
 use crate::base::url::address;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw;
@@ -66,10 +63,8 @@ impl Resolver<'_> {
         for (name, value) in keys.headers.iter().flatten() {
             let node = node.get_or_self("headers").get_or_self(name);
             let (stored, filled) = self.stored_and_filled(&value.0, node.at);
-            if name.parse::<HeaderName>().is_err() {
-                self.report(Problem::new(node.key_at, format!("`{}` is no valid header name", one_line(name, 80))));
-            } else if filled.parse::<HeaderValue>().is_err() {
-                self.report(Problem::new(node.at, "a header can hold only printable ASCII, on one line"));
+            if self.check_header_name(name, node.key_at) {
+                self.check_header_value(&filled, node.at);
             }
             headers.insert(name.clone(), stored);
         }

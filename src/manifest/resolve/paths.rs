@@ -10,6 +10,7 @@ use crate::manifest::tree::Span;
 use crate::model::team::spec::locate;
 
 impl Resolver<'_> {
+    /// The absolute form of a path that starts from the manifest's folder or from `~`.
     pub fn locate(&self, path: &str) -> PathBuf {
         locate(path, self.team.folder(), &self.home)
     }
@@ -29,6 +30,7 @@ impl Resolver<'_> {
         parts.collect::<PathBuf>().to_string_lossy().into_owned()
     }
 
+    /// A path that is written at `at`, perhaps in an included file, as it would be written in the manifest.
     pub fn rebase(&self, path: &str, at: Span) -> String {
         self.folders.get(&at.file).map_or(path.into(), |folder| rebase(folder, path)).to_string_lossy().into_owned()
     }

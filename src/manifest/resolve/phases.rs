@@ -1,20 +1,16 @@
-//! `[[phases]]`, `[sweep]`, and the trace panes.
+//! `[[phases]]` and `[sweep]`.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use indexmap::IndexSet;
 
 use super::Resolver;
 use super::roster::Roster;
-use super::text::Scope;
 use crate::base::names::AgentName;
-use crate::base::text::{one_line, suggestion};
-use crate::base::{shell, template};
+use crate::base::template;
+use crate::base::text::suggestion;
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::raw;
 use crate::manifest::tree::{Node, Span, Value};
 use crate::model::team::phase::{Exhausted, Phase, USUAL_ROUNDS};
-use crate::model::team::spec::{Command, Spec};
-use crate::model::team::{Agent, Conduct};
 use crate::model::tmux_names::title_glob;
 
 impl Resolver<'_> {
@@ -45,10 +41,9 @@ impl Resolver<'_> {
 
     fn phase(&mut self, keys: &raw::Phase, node: &Node, roster: &Roster, names: &[&str]) -> Phase {
         let listed = keys.agents.as_ref().map(|agents| agents.items()).unwrap_or_default();
-        let mut seen = HashSet::new();
-        let mut agents: Vec<AgentName> =
+        let agents: IndexSet<AgentName> =
             listed.iter().flat_map(|name| self.members(roster, name, node.get_or_self("agents"))).collect();
-        agents.retain(|name| seen.insert(name.clone()));
+        let agents = Vec::from_iter(agents);
         if agents.is_empty() && !self.diagnostics.has_errors() {
             self.report(
                 Problem::new(node.get_or_self("agents").at, "this phase has no agents")
@@ -56,11 +51,9 @@ impl Resolver<'_> {
             );
         }
         if let Some(prompt) = &keys.prompt {
-            // The prompt is only checked here. Its values do not count as used, so that a plan shows their edits as
-            // updates: a later phase's prompt leads to no other action.
-            let (used, at) = (self.team.used_values.clone(), node.get_or_self("prompt").at);
-            self.expand(prompt, at, Scope::default());
-            self.team.used_values = used;
+            // The prompt is only checked here, and filled when its phase begins.
+            let at = node.get_or_self("prompt").at;
+            self.expand_untracked(prompt, at);
             for (span, name) in template::placeholders(prompt) {
                 let is_optional = template::follows_dollar(prompt, &span);
                 let at = self.diagnostics.narrow(at, &prompt[span]);
@@ -83,7 +76,7 @@ impl Resolver<'_> {
                 node.get_or_self("on_fail").at,
                 "that phase has no `prompt`, so its agents are told nothing in a later round",
             );
-            self.report(Problem { is_warning: true, ..problem.hint("give it a prompt that uses {{ results }}") });
+            self.report(problem.hint("give it a prompt that uses {{ results }}").into_warning());
         }
         let check_in = keys
             .check_in
@@ -121,28 +114,7 @@ impl Resolver<'_> {
 
     fn check_phase(&mut self, name: &str, at: Span, names: &[&str]) {
         if !names.contains(&name) {
-            self.report(
-                Problem::new(at, format!("unknown phase `{}`", one_line(name, 80)))
-                    .help(suggestion(name, names.iter().copied())),
-            );
-        }
-    }
-
-    /// A command that is no agent's, such as a check, with its placeholders filled.
-    pub fn expand_command(&mut self, command: &Command, at: Span) -> Option<Command> {
-        match command {
-            Command::Shell(line) if !line.trim().is_empty() => {
-                Some(Command::Shell(self.expand(line, at, Scope::default())))
-            }
-            Command::Direct(words) if words.first().is_some_and(|program| !program.trim().is_empty()) => {
-                let mut words: Vec<String> = words.iter().map(|word| self.expand(word, at, Scope::default())).collect();
-                words[0] = self.rebase_program(std::mem::take(&mut words[0]), at);
-                Some(Command::Direct(words))
-            }
-            _ => {
-                self.report(Problem::new(at, "this command is empty"));
-                None
-            }
+            self.report(Problem::unknown(at, "phase", name).help(suggestion(name, names.iter().copied())));
         }
     }
 
@@ -155,35 +127,5 @@ impl Resolver<'_> {
             }
         }
         self.team.sweep = titles.items().to_vec();
-    }
-
-    /// Adds a trace pane as a plain process, so that it is started, placed and closed like any other.
-    pub fn trace(
-        &mut self,
-        of: &AgentName,
-        file: &str,
-        at: Span,
-        roster: &Roster,
-        env: &mut BTreeMap<AgentName, BTreeMap<String, String>>,
-    ) {
-        let is_free = |name: &AgentName| !roster.groups.contains_key(&**name) && !roster.group_of.contains_key(name);
-        let name = match AgentName::parse(&format!("{of}-trace")) {
-            Some(name) if is_free(&name) && !file.is_empty() => name,
-            _ => {
-                let message = format!("`trace` needs a file, and the name {of}-trace for its pane");
-                return self.report(Problem::new(at, message));
-            }
-        };
-        let file = file
-            .strip_prefix("~/")
-            .map_or_else(|| shell::quote(Path::new(".").join(file)), |rest| format!("~/{}", shell::quote(rest)));
-        let spec = Spec {
-            command: Some(Command::Shell(format!("exec tail -n 100 -F {file}"))),
-            host: self.team.location_of(of),
-            ..Spec::default()
-        };
-        let agent = Agent { follows: Some(of.clone()), ..Agent::added(spec, Conduct::default()) };
-        env.insert(name.clone(), BTreeMap::new());
-        self.team.agents.insert(name, agent);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Resolver;
-use super::references::Named;
+use super::references::NamedAgent;
 use super::roster::Roster;
 use crate::base::text::{one_line, suggestion};
 use crate::manifest::diagnostic::Problem;
@@ -13,17 +13,15 @@ use crate::manifest::tree::Span;
 const MAX_PORTS: usize = 4000;
 
 impl<'a> Resolver<'a> {
-    /// Gathers the names that each owner's agents ask for.
+    /// Gathers the names of the ports, by owner. Agents that share a worktree share their ports.
     pub fn gather_ports(&mut self, roster: &Roster) {
         let mut total = 0;
         for name in roster.groups.values().flatten() {
-            let Some(agent) = self.named(name, Span::default()).ok().and_then(|mut found| found.pop()) else {
-                continue;
-            };
+            let Some(agent) = self.find_agent(name) else { continue };
             let Some((names, node)) = agent.layers.get("ports", |keys| &keys.ports) else { continue };
             for port in names.items() {
                 let at = node.item_or_self(port).at;
-                if !is_variable_name(port) || port.starts_with(|c: char| c.is_ascii_digit()) {
+                if !is_variable_name(port) {
                     let problem = Problem::new(at, format!("`{}` is no valid name for a port", one_line(port, 80)));
                     self.report(problem.hint(r#"name the variable that gets a free port, as in ports = ["PORT"]"#));
                     continue;
@@ -41,8 +39,8 @@ impl<'a> Resolver<'a> {
         self.port_names.iter().flat_map(|(owner, names)| names.iter().map(move |name| key(owner, name))).collect()
     }
 
-    /// An agent that is not counted has the name of a first copy here, so that adding `count` leaves it its ports.
-    fn port_owner(&self, Named { name, group, index, layers }: &Named<'a>) -> String {
+    /// Its worktree, else `GROUP#INDEX`. An agent without `count` has the index 1, so adding `count` keeps its ports.
+    fn port_owner(&self, NamedAgent { name, group, index, layers }: &NamedAgent<'a>) -> String {
         self.worktree_name(layers, name, *index).unwrap_or_else(|| format!("{group}#{index}"))
     }
 
@@ -51,7 +49,8 @@ impl<'a> Resolver<'a> {
         if self.port_names.is_empty() {
             return BTreeMap::new();
         }
-        let owner = self.named(agent, Span::default()).ok().and_then(|found| Some(self.port_owner(found.first()?)));
+        let owner =
+            self.agents_named(agent, Span::default()).ok().and_then(|found| Some(self.port_owner(found.first()?)));
         let owner = owner.unwrap_or_default();
         let number = |name: &String| (name.clone(), self.inputs.ports.get(&key(&owner, name)).copied());
         self.port_names.get(&owner).into_iter().flatten().map(number).collect()
@@ -61,20 +60,20 @@ impl<'a> Resolver<'a> {
     pub fn declared_port(&self, agent: &str, port: &str, at: Span) -> Result<Option<u16>, Problem> {
         let (shown, ports) = (one_line(agent, 80), self.ports_of(agent));
         // In a team without ports, this may be text that means something else.
-        let named = if self.port_names.is_empty() { Vec::new() } else { self.named(agent, at)? };
+        let named = if self.port_names.is_empty() { Vec::new() } else { self.agents_named(agent, at)? };
         let owners: BTreeSet<String> = named.iter().map(|agent| self.port_owner(agent)).collect();
         if ports.is_empty() {
             let problem = Problem::new(at, format!("`{shown}` has no ports, so this stays as it is typed"));
             let help = format!("ports = [\"{}\"] gives it one", one_line(port, 80));
-            return Err(Problem { is_warning: true, ..problem.help(help) });
+            return Err(problem.help(help).into_warning());
         } else if owners.len() > 1 {
             return Err(Problem::new(at, format!("each copy of `{shown}` has ports of its own"))
                 .help(format!("name one copy, such as {shown}-1")));
         }
-        ports.get(port).copied().ok_or_else(|| {
-            Problem::new(at, format!("unknown port `{}`", one_line(port, 80)))
-                .help(suggestion(port, ports.keys().map(String::as_str)))
-        })
+        ports
+            .get(port)
+            .copied()
+            .ok_or_else(|| Problem::unknown(at, "port", port).help(suggestion(port, ports.keys().map(String::as_str))))
     }
 }
 

@@ -7,7 +7,6 @@ use indexmap::IndexSet;
 use super::Resolver;
 use super::references::reference;
 use super::roster::Roster;
-use super::text::Scope;
 use crate::base::names::{AgentName, split_copy};
 use crate::base::template;
 use crate::base::text::{one_line, suggestion};
@@ -17,9 +16,9 @@ use crate::manifest::tree::{Node, Span};
 use crate::model::team::Restart;
 use crate::model::team::queue::{DEFAULT_TARGET, Queue, TASK_BRANCHES};
 
-const USUAL_ATTEMPTS: u32 = 3;
-const USUAL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-const USUAL_INTERVAL: Duration = Duration::from_secs(60);
+const DEFAULT_ATTEMPTS: u32 = 3;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
 const ITEM_KEYS: [&str; 3] = ["item.id", "item.title", "item.prompt"];
 
 fn given(value: Option<&OneOrMany>) -> impl Iterator<Item = &String> {
@@ -61,11 +60,11 @@ impl Resolver<'_> {
         let timeout = self.period(&keys.timeout, node, "timeout");
         let mut queue = Queue {
             tasks: self.tasks(&from, command.is_some()).into(),
-            every: self.period(&keys.every, node, "every").unwrap_or(USUAL_INTERVAL),
+            every: self.period(&keys.every, node, "every").unwrap_or(DEFAULT_INTERVAL),
             into: self.optional_text(&keys.into, node, "into"),
             prompt: self.frame(keys, &workers, node.get_or_self("prompt").at),
-            attempts: keys.attempts.unwrap_or(USUAL_ATTEMPTS),
-            timeout: if keys.timeout.is_none() { Some(USUAL_TIMEOUT) } else { timeout },
+            attempts: keys.attempts.unwrap_or(DEFAULT_ATTEMPTS),
+            timeout: if keys.timeout.is_none() { Some(DEFAULT_TIMEOUT) } else { timeout },
             briefs: Default::default(),
             workers,
             reviewers,
@@ -82,7 +81,7 @@ impl Resolver<'_> {
                 self.layers_of(name).is_some_and(|layers| layers.get("restart", |keys| &keys.restart).is_some());
             if let Some(agent) = self.team.agents.get_mut(name) {
                 queue.briefs.extend(agent.brief.take().map(|brief| (name.clone(), brief)));
-                // Nobody is there at night to start it again.
+                // A queue runs unattended, so its agents restart unless the manifest says otherwise.
                 agent.conduct.restart = if has_policy { agent.conduct.restart } else { Restart::Always };
             }
         }
@@ -103,7 +102,7 @@ impl Resolver<'_> {
         for (key, names) in [("workers", &queue.workers), ("reviewer", &queue.reviewers)] {
             for name in names {
                 let group = roster.group_of.get(name).map_or(&**name, String::as_str);
-                if let Some((cause, hint)) = self.unfit(queue, name, key == "workers") {
+                if let Some((cause, hint)) = self.member_obstacle(queue, name, key == "workers") {
                     let at = node.get_or_self(key).item_or_self(group).at;
                     self.report(Problem::new(at, format!("`{group}` {cause}")).hint(hint));
                 }
@@ -124,7 +123,12 @@ impl Resolver<'_> {
     }
 
     /// Why the agent cannot work for the queue, and what to do about that.
-    fn unfit(&self, queue: &Queue, name: &AgentName, is_worker: bool) -> Option<(&'static str, &'static str)> {
+    fn member_obstacle(
+        &self,
+        queue: &Queue,
+        name: &AgentName,
+        is_worker: bool,
+    ) -> Option<(&'static str, &'static str)> {
         let spec = &self.team.agents[name].spec;
         let mut others =
             self.team.with_kinds().filter(|other| *other != name).map(|other| &self.team.agents[other].spec);
@@ -142,12 +146,10 @@ impl Resolver<'_> {
         })
     }
 
-    /// The frame is only checked here. Its values do not count as used, so that a plan shows their edits as updates.
+    /// The queue's `prompt`, which frames each task. It is only checked here, and filled when a task is sent.
     fn frame(&mut self, keys: &raw::Queue, workers: &[AgentName], at: Span) -> Option<String> {
         let frame = keys.prompt.as_ref()?.value()?.trim_end();
-        let used = self.team.used_values.clone();
-        self.expand(frame, at, Scope::default());
-        self.team.used_values = used;
+        self.expand_untracked(frame, at);
         for (span, name) in template::placeholders(frame) {
             let is_optional = template::follows_dollar(frame, &span);
             let at = self.diagnostics.narrow(at, &frame[span]);
@@ -159,7 +161,7 @@ impl Resolver<'_> {
         }
         if !frame.is_empty() && !template::placeholders(frame).any(|(_, name)| name == "item.prompt") {
             let problem = Problem::new(at, "this frame lacks {{ item.prompt }}, so no worker sees a task's own text");
-            self.report(Problem { is_warning: true, ..problem });
+            self.report(problem.into_warning());
         }
         Some(frame.to_owned()).filter(|frame| !frame.is_empty())
     }

@@ -23,7 +23,7 @@ pub fn reference<'a>(name: &'a str, own: Option<&'a str>) -> Option<(&'a str, &'
 }
 
 /// An agent that text names.
-pub struct Named<'a> {
+pub struct NamedAgent<'a> {
     pub name: String,
     pub group: String,
     pub index: u32,
@@ -31,7 +31,8 @@ pub struct Named<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    /// Stores the value of a reference in a prompt that is filled only when it is sent. One that `is_optional` may have none.
+    /// Stores what the placeholder `name` is for each of `agents`, for a phase's or the queue's prompt, which is filled
+    /// only when it is sent. With `is_optional`, as for `${{ name }}`, a missing value is not reported.
     pub fn store_references(&mut self, name: &str, agents: &[AgentName], at: Span, is_optional: bool) {
         for own in agents {
             if self.team.agents.get(own).is_some_and(|agent| agent.spec.kind.is_some())
@@ -51,7 +52,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// With `None`, the placeholder stays as it was typed.
+    /// The value of that agent's `key`. With `None`, the placeholder stays as it was typed.
     pub fn referred_value(&mut self, agent: &str, key: &str, at: Span) -> Option<String> {
         let value = match key.strip_prefix("ports.") {
             Some(port) => self.declared_port(agent, port, at).map(|port| port.map(|port| port.to_string())),
@@ -82,13 +83,13 @@ impl<'a> Resolver<'a> {
     }
 
     /// The agent of that name, or the first two copies of that group, which are enough to tell what they share.
-    pub fn named(&self, agent: &str, at: Span) -> Result<Vec<Named<'a>>, Problem> {
+    pub fn agents_named(&self, agent: &str, at: Span) -> Result<Vec<NamedAgent<'a>>, Problem> {
         let copy = |group: &str, index: u32| {
             let (name, layers) = (format!("{group}-{index}"), self.layers(group, Some(index))?);
-            Some(Named { name, group: group.to_owned(), index, layers })
+            Some(NamedAgent { name, group: group.to_owned(), index, layers })
         };
         if let Some(copies) = self.copies.get(agent) {
-            let alone = |layers| Named { name: agent.to_owned(), group: agent.to_owned(), index: 1, layers };
+            let alone = |layers| NamedAgent { name: agent.to_owned(), group: agent.to_owned(), index: 1, layers };
             return Ok(match &copies.indexes {
                 Some(indexes) => indexes.iter().take(2).filter_map(|&index| copy(agent, index)).collect(),
                 None => self.layers(agent, None).map(alone).into_iter().collect(),
@@ -101,12 +102,16 @@ impl<'a> Resolver<'a> {
             return Ok(copy(group, index).into_iter().collect());
         }
         let help = suggestion(agent, self.raw.agents.iter().flatten().map(|(name, _)| name.as_str()));
-        Err(Problem::new(at, format!("unknown agent `{}`", one_line(agent, 80))).help(help))
+        Err(Problem::unknown(at, "agent", agent).help(help))
     }
 
-    /// The tables of one agent of the team.
+    /// One agent of the team, by its full name.
+    pub fn find_agent(&self, agent: &str) -> Option<NamedAgent<'a>> {
+        self.agents_named(agent, Span::default()).ok()?.pop()
+    }
+
     pub fn layers_of(&self, agent: &str) -> Option<Layers<'a>> {
-        Some(self.named(agent, Span::default()).ok()?.pop()?.layers)
+        Some(self.find_agent(agent)?.layers)
     }
 
     /// `text` with the values that need no other agent. It reports nothing.
@@ -130,7 +135,7 @@ impl<'a> Resolver<'a> {
     fn declared_worktree(&self, agent: &str, at: Span) -> Result<(String, String), Problem> {
         let shown = one_line(agent, 80);
         let mut found = BTreeSet::new();
-        for Named { name, index, layers, .. } in self.named(agent, at)? {
+        for NamedAgent { name, index, layers, .. } in self.agents_named(agent, at)? {
             let cwd = layers.get("cwd", |keys| &keys.cwd);
             let cwd = cwd.map(|(cwd, node)| self.rebase(&self.fill_quietly(cwd, &name, index), node.at));
             found.extend(self.worktree_name(&layers, &name, index).map(|name| (name, cwd.unwrap_or_default())));
@@ -141,7 +146,7 @@ impl<'a> Resolver<'a> {
         }
         found.pop_first().ok_or_else(|| {
             let problem = Problem::new(at, format!("`{shown}` has no worktree, so this stays as it is typed"));
-            Problem { is_warning: true, ..problem.hint("worktree = true gives it one") }
+            problem.hint("worktree = true gives it one").into_warning()
         })
     }
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 
 use super::Resolver;
+use super::cycles::cycles;
 use super::layers::Layers;
-use super::roster::cycles;
 use super::text::Scope;
 use crate::base::digest::digest_json;
 use crate::base::text::{one_line, suggestion};
@@ -40,8 +40,7 @@ impl<'a> Resolver<'a> {
             if tree.get("roles").and_then(|roles| roles.get(role)).is_none() && !self.diagnostics.is_full() {
                 let help = lookalike_help(role).or_else(|| suggestion(role, names.iter().copied()));
                 let help = help.unwrap_or("declare it under [roles], or `include` a file that does".into());
-                let problem =
-                    Problem::new(node.get_or_self("role").at, format!("unknown role `{}`", one_line(role, 80)));
+                let problem = Problem::unknown(node.get_or_self("role").at, "role", role);
                 self.report(problem.help(help));
             }
         }
@@ -54,8 +53,8 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Notes each role, server and override, with a hash of those that no agent has, so that a plan shows their edits.
-    pub fn note_definitions(&mut self) {
+    /// Records each role, server and override, with a hash of those that no agent has, so that a plan shows their edits.
+    pub fn record_definitions(&mut self) {
         let raw = self.raw;
         let copies = raw.agents.iter().flatten().filter(|(name, _)| self.copy_tables.contains(*name));
         let roles = raw.roles.iter().flatten().map(|(name, keys)| (format!("roles.{name}"), keys));
@@ -85,7 +84,7 @@ impl<'a> Resolver<'a> {
             self.text_or_file(layers, "instructions", |keys| &keys.instructions, |keys| &keys.instructions_file, scope);
         let (mcp, variables) = self.servers(layers, env, scope);
         spec.role = Role {
-            instructions: instructions.map(|(text, _)| self.keep(Content::Text(text))),
+            instructions: instructions.map(|(text, _)| self.store_content(Content::Text(text))),
             mcp,
             allow: self.commands("allow", layers.get("allow", |keys| &keys.allow), scope),
             deny: self.commands("deny", layers.get("deny", |keys| &keys.deny), scope),
@@ -117,19 +116,19 @@ impl<'a> Resolver<'a> {
         let node = layers.iter().find_map(|layer| layer.node.get(key.name()));
         if let Some(node) = node.filter(|_| [RoleKey::Deny, RoleKey::Sandbox].contains(&key)) {
             let cause = format!("the default `{}` skips agents of kind `{kind}`, which cannot honour it", key.name());
-            self.apply_warnings.insert(cause.clone());
             let help = format!("give them {} = false to say that this is meant", key.name());
-            self.report(Problem { is_warning: true, ..Problem::new(node.key_at, cause).help(help) });
+            self.report_on_apply_too(Problem::new(node.key_at, cause).help(help).into_warning());
         }
     }
 
-    pub fn keep(&mut self, content: Content) -> ContentId {
+    /// The team holds each content once, by its hash.
+    pub fn store_content(&mut self, content: Content) -> ContentId {
         let id = ContentId::of(&content.bytes());
         self.team.contents.entry(id.clone()).or_insert(content);
         id
     }
 
-    /// Sorted, so that another order restarts nobody.
+    /// The rules under `allow` or `deny`. They are sorted, so that another order restarts nobody.
     fn commands(&mut self, key: &str, given: Option<(&OneOrMany, &Node)>, scope: Scope<'_>) -> Vec<String> {
         let Some((commands, node)) = given else { return Vec::new() };
         if commands.items().len() > MAX_COMMANDS {
@@ -140,7 +139,7 @@ impl<'a> Resolver<'a> {
         for (index, command) in commands.items().iter().enumerate() {
             let at = node.item_at_or_self(index).at;
             let command = self.expand(command, at, scope).split_whitespace().collect::<Vec<_>>().join(" ");
-            if let Some(help) = fault_in(&command) {
+            if let Some(help) = bad_rule_help(&command) {
                 let cause = format!("`{}` is not the first words of a command", one_line(&command, 80));
                 self.report(Problem::new(at, cause).help(help));
             } else {
@@ -151,8 +150,8 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// Why the programs would not all read this as the same command.
-fn fault_in(command: &str) -> Option<String> {
+/// How to mend a rule that the programs would not all read as the same command. `None` for a good one.
+fn bad_rule_help(command: &str) -> Option<String> {
     let help = if command.is_empty() {
         "remove the empty item"
     } else if let Some(help) = lookalike_help(command) {

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::Resolver;
+use super::cycles::cycles;
 use crate::base::digest::digest_json;
 use crate::base::names::AgentName;
-use crate::base::text::{one_line, suggestion};
+use crate::base::text::suggestion;
 use crate::manifest::MAX_AGENTS;
 use crate::manifest::check::too_many_agents;
 use crate::manifest::diagnostic::Problem;
@@ -35,11 +36,9 @@ impl Resolver<'_> {
         }
         let mut taken: HashMap<String, String> = HashMap::new();
         for (group, keys) in raw.agents.iter().flatten() {
-            let (Some(indexes), node) =
-                (self.copies.get(group).map(|copies| copies.indexes.clone()), agents.get_or_self(group))
-            else {
-                continue;
-            };
+            // A table that overrides one copy declares no agent.
+            let Some(indexes) = self.copies.get(group).map(|copies| copies.indexes.clone()) else { continue };
+            let node = agents.get_or_self(group);
             if ["all", "user"].contains(&group.to_lowercase().as_str()) {
                 self.report(
                     Problem::new(node.key_at, format!("`{group}` is a reserved name"))
@@ -90,7 +89,7 @@ impl Resolver<'_> {
             return vec![name.clone()];
         }
         // Naming a copy that is turned off or scaled away is allowed, and an agent that was refused is already reported.
-        let is_turned_off = self.named(name, node.at).is_ok();
+        let is_turned_off = self.agents_named(name, node.at).is_ok();
         let are_agents_refused = self.raw.agents.is_none();
         if !is_turned_off
             && !are_agents_refused
@@ -101,10 +100,7 @@ impl Resolver<'_> {
                 std::iter::once(group.as_str())
                     .chain(copies.iter().map(|copy| &**copy).filter(move |copy| copy != group))
             });
-            self.report(
-                Problem::new(node.item_or_self(name).at, format!("unknown agent `{}`", one_line(name, 80)))
-                    .help(suggestion(name, known)),
-            );
+            self.report(Problem::unknown(node.item_or_self(name).at, "agent", name).help(suggestion(name, known)));
         }
         Vec::new()
     }
@@ -118,7 +114,7 @@ impl Resolver<'_> {
             "each report would set off the next; remove one",
         );
         let is_plain = |lead: &&AgentName| self.team.agents.get(*lead).is_some_and(|lead| lead.spec.kind.is_none());
-        let unfit = |(name, agent): (&AgentName, &Agent)| {
+        let bad_recipient = |(name, agent): (&AgentName, &Agent)| {
             let leads = &agent.conduct.reports_to;
             let (cause, hint) = match leads.iter().find(is_plain) {
                 Some(lead) => {
@@ -134,7 +130,7 @@ impl Resolver<'_> {
             };
             Some(Problem::new(self.place_of(name, "reports_to"), cause).hint(hint))
         };
-        for problem in self.team.agents.iter().filter_map(unfit).collect::<Vec<_>>() {
+        for problem in self.team.agents.iter().filter_map(bad_recipient).collect::<Vec<_>>() {
             self.report(problem);
         }
     }
@@ -158,34 +154,4 @@ impl Resolver<'_> {
             self.report(Problem::new(at, format!("`{key}` forms a cycle: {}", cycle.join(" -> "))).hint(hint));
         }
     }
-}
-
-/// Up to ten cycles among things that come after those at these indexes. Each ends with its first index again.
-pub fn cycles(after: &[Vec<usize>]) -> Vec<Vec<usize>> {
-    #[derive(Clone, Copy, PartialEq)]
-    enum Visit {
-        New,
-        OnPath,
-        Done,
-    }
-    let (mut visits, mut cycles) = (vec![Visit::New; after.len()], Vec::new());
-    for first in 0..after.len() {
-        // Each entry is an index, and how many of its `after` have been followed.
-        let mut path = if visits[first] == Visit::New { vec![(first, 0)] } else { Vec::new() };
-        while let Some((at, followed)) = path.last_mut() {
-            let next = after[*at].get(*followed).copied();
-            visits[*at] = if next.is_some() { Visit::OnPath } else { Visit::Done };
-            *followed += 1;
-            match next {
-                None => _ = path.pop(),
-                Some(next) if visits[next] == Visit::New => path.push((next, 0)),
-                Some(next) if visits[next] == Visit::OnPath && cycles.len() < 10 => {
-                    cycles
-                        .push(path.iter().map(|step| step.0).skip_while(|&step| step != next).chain([next]).collect());
-                }
-                Some(_) => {}
-            }
-        }
-    }
-    cycles
 }

@@ -34,7 +34,7 @@ impl<'a> Resolver<'a> {
                 self.skill_folders.insert(folder.to_owned(), skill);
             }
             let Some((name, skill)) = self.skill_folders[folder].clone() else { continue };
-            self.take_text(64 * skill.files.len(), at);
+            self.count_text(64 * skill.files.len(), at);
             if skills.insert(name.clone(), skill.clone()).is_some_and(|other| other != skill) {
                 let problem = Problem::new(at, format!("two skills are named `{name}`"));
                 self.report(problem.hint("change `name` in the SKILL.md of one"));
@@ -58,16 +58,16 @@ impl<'a> Resolver<'a> {
         })?;
         let file = self.diagnostics.add_source(&main, files.display_name(&main), text.clone());
         let stem = find::normalize(folder).file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let (name, description, text) = complete(&text, file, stem)?;
-        self.take_text(text.len(), at);
+        let (name, description, text) = with_name_and_description(&text, file, stem)?;
+        self.count_text(text.len(), at);
         let grants = grants(&text);
         let mut skill =
-            Skill { description, grants, files: [(SKILL_FILE.into(), self.keep(Content::Text(text)))].into() };
+            Skill { description, grants, files: [(SKILL_FILE.into(), self.store_content(Content::Text(text)))].into() };
 
         let listed =
             glob::Pattern::new("**/*").map_err(std::io::Error::other).and_then(|all| files.matching(folder, &all));
         let mut paths = listed.map_err(|error| unreadable(folder, ReadError::Other(error.to_string())))?;
-        paths.retain(|path| *path != main && !is_litter(path.strip_prefix(folder).unwrap_or(path)));
+        paths.retain(|path| *path != main && !is_leftover(path.strip_prefix(folder).unwrap_or(path)));
         paths.retain(|path| !is_named_like_env_file(path));
         // A teammate's clone lacks these, and they may hold secrets. A skill that is ignored as a whole keeps its files.
         let asked: Vec<&Path> = paths.iter().chain([&main]).map(PathBuf::as_path).collect();
@@ -79,26 +79,27 @@ impl<'a> Resolver<'a> {
         }
         paths.sort();
         self.watched.insert(folder.to_owned());
-        let mut room = MAX_BYTES;
+        let mut bytes_left = MAX_BYTES;
         for path in paths {
-            let bytes = read_bytes(files, &path, room).map_err(|error| unreadable(&path, error))?;
-            room -= bytes.len();
-            self.take_text(bytes.len(), at);
+            let bytes = read_bytes(files, &path, bytes_left).map_err(|error| unreadable(&path, error))?;
+            bytes_left -= bytes.len();
+            self.count_text(bytes.len(), at);
             // A checkout with other line ends has the same skill, and its scripts still run.
             let content = decode(bytes.clone()).map_or_else(|_| Content::of(bytes), Content::Text);
             self.watched.extend(path.parent().map(PathBuf::from));
             self.other_sources.insert(path.clone(), digest([content.bytes()]));
             let inside = path.strip_prefix(folder).unwrap_or(&path).to_string_lossy().into_owned();
-            skill.files.insert(inside, self.keep(content));
+            skill.files.insert(inside, self.store_content(content));
         }
         Ok((name, skill))
     }
 }
 
+/// A hash of the keys in the front matter that let a skill do more, so that a review can tell when they change.
 fn grants(text: &str) -> Option<String> {
     let lines: Vec<&str> = text.lines().skip(1).take_while(|line| line.trim_end() != "---").collect();
     let keys = lines.join("\n");
-    // What cannot be read here may still be read by a program.
+    // Front matter that does not parse here may parse in an agent's program, so all of it counts.
     let Ok(parsed) = serde_yaml::from_str::<serde_yaml::Value>(&keys) else { return Some(digest([keys])) };
     let granted = ["allowed-tools", "hooks", "<<"].map(|key| parsed.get(key));
     granted.iter().any(Option::is_some).then(|| digest([serde_yaml::to_string(&granted).unwrap_or(keys)]))
@@ -113,12 +114,12 @@ fn too_large(folder: &str, at: Span) -> Problem {
 }
 
 /// What editors and tools leave beside a skill's files. Hidden files are not listed at all.
-fn is_litter(path: &Path) -> bool {
+fn is_leftover(path: &Path) -> bool {
     path.iter().any(|part| part == "__pycache__") || path.as_os_str().as_encoded_bytes().ends_with(b"~")
 }
 
 /// The skill's name and description, and its text with both in its front matter, as Codex and Gemini need them.
-fn complete(text: &str, file: u32, folder_name: String) -> Result<(String, String, String), Problem> {
+fn with_name_and_description(text: &str, file: u32, folder_name: String) -> Result<(String, String, String), Problem> {
     let FrontMatter { keys, body, problems } = front_matter(text, file);
     let start = Span::new(file, 0..0);
     if let Some(problem) = problems.into_iter().next() {

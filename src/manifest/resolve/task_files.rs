@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 
 use super::Resolver;
-use super::tasks::{Declared, Texts};
-use super::worktrees::given_command;
+use super::tasks::{DeclaredTask, TaskTexts};
+use super::values::given_command;
 use crate::base::names::{TASK_ID_RULE, TaskId};
 use crate::manifest::diagnostic::Problem;
 use crate::manifest::front_matter::{FrontMatter, front_matter};
@@ -23,6 +23,7 @@ impl Resolver<'_> {
     pub fn task_files(&mut self, globs: &[String]) -> Vec<PathBuf> {
         let mut all = IndexSet::new();
         for text in globs {
+            // Where the folders that have no wildcard end.
             let fixed = text[..text.find(['*', '?', '[']).unwrap_or(text.len())].rfind('/').map_or(0, |at| at + 1);
             let folder: PathBuf = self.locate(&text[..fixed]).components().collect();
             let found = glob::Pattern::new(&text[fixed..])
@@ -35,7 +36,7 @@ impl Resolver<'_> {
                 Ok(files) if files.is_empty() => {
                     let problem = Problem::new(self.globs_at(), format!("`{text}` matches no file"));
                     let hint = "write a glob from the manifest's folder, such as \"tasks/*.md\"";
-                    self.report(Problem { is_warning: true, ..problem.hint(hint) });
+                    self.report(problem.hint(hint).into_warning());
                     self.apply_warnings.insert(format!("`from` under [queue]: `{text}` matches no file; {hint}"));
                 }
                 Ok(mut files) => {
@@ -50,11 +51,11 @@ impl Resolver<'_> {
         all.into_iter().collect()
     }
 
-    pub fn file_task(&mut self, path: &Path) -> Option<Declared> {
+    pub fn file_task(&mut self, path: &Path) -> Option<DeclaredTask> {
         let name = self.inputs.files.display_name(path);
         let text = match read_text(self.inputs.files, path, MAX_PROMPT) {
             _ if self.text_left == 0 => return None,
-            Ok(text) if self.take_text(text.len(), self.globs_at()) => text,
+            Ok(text) if self.count_text(text.len(), self.globs_at()) => text,
             Ok(_) => return None,
             Err(error) => {
                 let cause = if error == ReadError::TooLarge {
@@ -69,7 +70,9 @@ impl Resolver<'_> {
         let file = self.diagnostics.add_source(path, name, text.clone());
         let FrontMatter { keys: node, body, problems } = front_matter(&text, file);
         let is_broken = !problems.is_empty();
-        problems.into_iter().for_each(|problem| self.report(problem));
+        for problem in problems {
+            self.report(problem);
+        }
         let start = Span::new(file, 0..0);
         let node = node.unwrap_or(Node { value: Value::Table(Box::default()), at: start, key_at: start });
         let (keys, body) = (check::decode_task(&node, &mut self.diagnostics), &text[body..]);
@@ -86,7 +89,7 @@ impl Resolver<'_> {
         }
         let id = keys.id.as_ref().map_or(&*stem, |id| &id.0);
         let title = keys.title.as_ref().map_or(if is_broken { id } else { "" }, |title| &title.0);
-        let mut declared = self.task(Texts { id, title, prompt }, &keys, &node)?;
+        let mut declared = self.task(TaskTexts { id, title, prompt }, &keys, &node)?;
         declared.task.check = given_command(&keys.check).cloned();
         Some(declared)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Resolver;
-use super::roster::cycles;
+use super::cycles::cycles;
 use super::text::Scope;
 use crate::base::names::{TASK_ID_RULE, TaskId};
 use crate::base::text::{nearest, one_line};
@@ -13,14 +13,14 @@ use crate::manifest::tree::{Node, Span, Value};
 use crate::model::team::queue::{MAX_TASKS, TOO_MANY_TASKS, Task};
 
 /// A task, and where its id and each of its `after` are written.
-pub struct Declared {
+pub struct DeclaredTask {
     pub task: Task,
-    pub at: Span,
-    pub after_at: Vec<Span>,
+    at: Span,
+    after_at: Vec<Span>,
 }
 
 /// The texts of a task, wherever they were written.
-pub struct Texts<'t> {
+pub struct TaskTexts<'t> {
     pub id: &'t str,
     pub title: &'t str,
     pub prompt: &'t str,
@@ -46,7 +46,7 @@ impl Resolver<'_> {
         declared.into_iter().map(|declared| declared.task).collect()
     }
 
-    fn table_task(&mut self, keys: &raw::Task, node: &Node) -> Option<Declared> {
+    fn table_task(&mut self, keys: &raw::Task, node: &Node) -> Option<DeclaredTask> {
         let Some(id) = &keys.id else {
             if !self.diagnostics.has_error_in(node) {
                 self.report(Problem::new(node.at, "this task has no `id`").hint("give it one that never changes"));
@@ -58,7 +58,7 @@ impl Resolver<'_> {
         };
         let title = expand("title", keys.title.as_ref().map(|title| &title.0));
         let prompt = expand("prompt", keys.prompt.as_ref());
-        let mut declared = self.task(Texts { id: &id.0, title: &title, prompt: &prompt }, keys, node)?;
+        let mut declared = self.task(TaskTexts { id: &id.0, title: &title, prompt: &prompt }, keys, node)?;
         declared.task.check = self.optional_command(&keys.check, node.get_or_self("check").at);
         Some(declared)
     }
@@ -73,7 +73,12 @@ impl Resolver<'_> {
     }
 
     /// All of a task but its check. One with no text is reported and still returned, so that others can name it.
-    pub fn task(&mut self, Texts { id, title, prompt }: Texts<'_>, keys: &raw::Task, node: &Node) -> Option<Declared> {
+    pub fn task(
+        &mut self,
+        TaskTexts { id, title, prompt }: TaskTexts<'_>,
+        keys: &raw::Task,
+        node: &Node,
+    ) -> Option<DeclaredTask> {
         let at = node.get_or_self("id").at;
         let id = self.task_id(id, at)?;
         let mut task = Task::new(id.clone(), title, prompt).or_else(|| {
@@ -96,13 +101,13 @@ impl Resolver<'_> {
                 after_at.push(at);
             }
         }
-        Some(Declared { task, at, after_at })
+        Some(DeclaredTask { task, at, after_at })
     }
 
     /// Reports repeated ids, unknown ones, and cycles.
-    fn check_order(&mut self, declared: &[Declared], has_command: bool) {
+    fn check_order(&mut self, declared: &[DeclaredTask], has_command: bool) {
         let (mut index_of, mut by_case) = (HashMap::new(), HashMap::new());
-        for (index, Declared { task: Task { id, .. }, at, .. }) in declared.iter().enumerate() {
+        for (index, DeclaredTask { task: Task { id, .. }, at, .. }) in declared.iter().enumerate() {
             index_of.entry(&**id).or_insert(index);
             // Their branches would be one on a disk that ignores case.
             let first = &declared[*by_case.entry(id.to_lowercase()).or_insert(index)];
@@ -127,10 +132,10 @@ impl Resolver<'_> {
                     None => "if that task has landed and been removed, remove it from `after` too".into(),
                 };
                 let problem = Problem::new(*at, format!("unknown task `{id}`")).help(help);
-                self.report(Problem { is_warning: has_command, ..problem });
+                self.report(problem.warning_if(has_command));
             }
         }
-        let after = |own: &Declared| own.task.after.iter().filter_map(|id| index_of.get(&**id).copied()).collect();
+        let after = |own: &DeclaredTask| own.task.after.iter().filter_map(|id| index_of.get(&**id).copied()).collect();
         for cycle in cycles(&declared.iter().map(after).collect::<Vec<_>>()) {
             let ids: Vec<&str> = cycle.iter().map(|&index| &*declared[index].task.id).collect();
             let first = &declared[cycle[0]];

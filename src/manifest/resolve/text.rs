@@ -32,14 +32,20 @@ impl Resolver<'_> {
     }
 
     pub fn team_task(&mut self) {
-        // Mention in the task is not a use: if no text uses the task, only an `update` can show the variable's edit.
-        let used = self.team.used_values.clone();
         let task = match (&self.inputs.overrides.task, &self.raw.task) {
-            (None, Some(task)) => Some(self.expand(task, self.tree.get_or_self("task").at, Scope::default())),
+            (None, Some(task)) => Some(self.expand_untracked(task, self.tree.get_or_self("task").at)),
             (given, _) => given.clone(),
         };
-        self.team.used_values = used;
         self.team.values.extend(task.map(|task| ("task".to_owned(), task)));
+    }
+
+    /// Like `expand`, but the values that it takes are not added to the team's `used_values`. It is for text whose edit
+    /// neither restarts nor prompts anybody by itself, so that a plan shows the edit of such a value as an `update`.
+    pub fn expand_untracked(&mut self, text: &str, at: Span) -> String {
+        let used = self.team.used_values.clone();
+        let filled = self.expand(text, at, Scope::default());
+        self.team.used_values = used;
+        filled
     }
 
     /// `text` with its placeholders filled. `at` is where it was written.
@@ -71,14 +77,14 @@ impl Resolver<'_> {
             self.text_left = self.text_left.saturating_sub(filled.len());
             self.report(Problem::new(at, "this text is over the limit of 1 MiB for a prompt or any other value"));
             return String::new();
-        } else if self.take_text(filled.len(), at) && filled.contains('\0') {
+        } else if self.count_text(filled.len(), at) && filled.contains('\0') {
             self.report(Problem::new(at, "this text holds a NUL character, which no program can be given"));
         }
         filled
     }
 
     /// Counts a text against the team's limit, and returns whether it fits.
-    pub fn take_text(&mut self, bytes: usize, at: Span) -> bool {
+    pub fn count_text(&mut self, bytes: usize, at: Span) -> bool {
         self.text_left = self.text_left.saturating_sub(bytes + 32);
         if self.text_left == 0 {
             self.report(Problem::new(at, "with all their copies, the team's texts are over the limit of 32 MiB"));

@@ -1,14 +1,13 @@
 //! `[worktree]`, `[merge]`, and an agent's `worktree`.
 
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
 
 use super::text::Scope;
 use super::{Resolver, Scrutiny};
 use crate::manifest::diagnostic::Problem;
-use crate::manifest::raw::{self, OrFalse};
+use crate::manifest::raw;
 use crate::manifest::tree::{Node, Span};
-use crate::model::team::spec::{Command, Spec};
+use crate::model::team::spec::Spec;
 use crate::model::team::{Merge, Worktrees};
 
 impl Resolver<'_> {
@@ -60,7 +59,7 @@ impl Resolver<'_> {
         {
             let problem =
                 Problem::new(at, obstacle).hint("`git init` and a first commit make a repository to start from");
-            self.report(Problem { is_warning: self.inputs.scrutiny.only_warns(), ..problem });
+            self.report(problem.warning_if(self.inputs.scrutiny.only_warns()));
         }
     }
 
@@ -72,33 +71,4 @@ impl Resolver<'_> {
             (self.optional_text(&keys.into, node, "into"), self.period(&keys.timeout, node, "timeout"));
         self.team.merge = Merge { check, strategy: keys.strategy, timeout, into, on_landed };
     }
-
-    /// `None` if it is missing, `false` or empty.
-    pub fn optional_command(&mut self, value: &Option<OrFalse<Command>>, at: Span) -> Option<Command> {
-        self.expand_command(given_command(value)?, at)
-    }
-
-    /// The same for the text under `key` in a table.
-    pub fn optional_text(&mut self, value: &Option<OrFalse<String>>, table: &Node, key: &str) -> Option<String> {
-        let text = self.expand(value.as_ref()?.value()?, table.get_or_self(key).at, Scope::default());
-        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
-    }
-
-    /// The same for a duration, which cannot be 0.
-    pub fn period(&mut self, value: &Option<OrFalse<String>>, table: &Node, key: &str) -> Option<Duration> {
-        let (text, at) = (value.as_ref()?.value().filter(|text| !text.is_empty())?, table.get_or_self(key).at);
-        let period = self.duration(text, at)?;
-        if period.is_zero() {
-            self.report(Problem::new(at, format!("`{key}` must be more than 0")));
-        }
-        Some(period)
-    }
-}
-
-/// The command, unless it is missing, `false` or empty.
-pub fn given_command(value: &Option<OrFalse<Command>>) -> Option<&Command> {
-    value.as_ref()?.value().filter(|command| match command {
-        Command::Shell(line) => !line.is_empty(),
-        Command::Direct(words) => !words.is_empty(),
-    })
 }
