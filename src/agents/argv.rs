@@ -53,14 +53,24 @@ fn model_args(spec: &Spec, kind: &Kind) -> Vec<String> {
     spec.model.as_ref().map(|_| kind.model.clone().unwrap_or_else(usual)).unwrap_or_default()
 }
 
+/// The kind's `writable` arguments, once for each folder.
+pub(super) fn writable_args(kind: &Kind, folders: &[PathBuf]) -> Vec<String> {
+    let mut args = Vec::new();
+    for folder in folders {
+        let value = |name: &str| (name == "folder").then(|| folder.to_string_lossy().into_owned());
+        args.extend(kind.writable.iter().flatten().map(|word| template::fill(word, value)));
+    }
+    args
+}
+
+/// Puts the program before `args`. A shell line gets them as `"$@"`.
 fn with_program(spec: &Spec, kind: Option<&Kind>, args: Vec<String>) -> Vec<String> {
     let program: Vec<String> = match spec.command.as_ref().or(kind.and_then(|kind| kind.command.as_ref())) {
-        Some(Command::Direct(words)) => words.clone(),
-        Some(Command::Shell(line)) if args.is_empty() => vec!["/bin/sh".into(), "-c".into(), line.clone()],
-        Some(Command::Shell(line)) => {
+        Some(Command::Shell(line)) if !args.is_empty() => {
             let line = if line.contains("$@") { line.clone() } else { format!("{} \"$@\"", line.trim_end()) };
             vec!["/bin/sh".into(), "-c".into(), line, "sh".into()]
         }
+        Some(command) => command.argv(),
         None => Vec::new(),
     };
     program.into_iter().chain(args).collect()
@@ -111,10 +121,7 @@ fn kind_args(
         .chain([Some(&model[..]), permissions, trust, kind.mcp.as_deref()].into_iter().flatten().flatten());
     let mut args: Vec<String> = own.map(fill).collect();
     if spec.permissions == Some(Permissions::Edits) && !spec.role.sandbox {
-        for folder in writable {
-            let value = |name: &str| (name == "folder").then(|| folder.to_string_lossy().into_owned());
-            args.extend(kind.writable.iter().flatten().map(|word| template::fill(word, value)));
-        }
+        args.extend(writable_args(kind, writable));
     }
     (args, opening_args.iter().flatten().map(fill).collect())
 }

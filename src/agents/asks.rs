@@ -33,12 +33,12 @@ pub fn of_call(tool: &str, input: &Value) -> Asks {
         }
         _ => None,
     };
-    known().unwrap_or_else(|| Asks::Tool { name: tool.to_owned(), input: written(input, 0) })
+    known().unwrap_or_else(|| Asks::Tool { name: tool.to_owned(), input: outline(input, 0) })
 }
 
 /// A line for each field. Strings are not escaped, since a secret in one must be found.
-fn written(value: &Value, depth: usize) -> String {
-    let line = |name: &str, value: &Value| format!("\n{}{name} {}", "  ".repeat(depth), written(value, depth + 1));
+fn outline(value: &Value, depth: usize) -> String {
+    let line = |name: &str, value: &Value| format!("\n{}{name} {}", "  ".repeat(depth), outline(value, depth + 1));
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(|item| line("-", item)).collect(),
@@ -53,7 +53,7 @@ fn old_content(file: &str) -> String {
     is_small.then(|| std::fs::read_to_string(file).ok()).flatten().unwrap_or_default()
 }
 
-/// The `details` of Gemini's notification. Those of a question do not have its text.
+/// From the `details` of Gemini's notification. Those of a question lack its text, which `BeforeTool` has.
 pub fn of_details(details: &Value) -> Option<Asks> {
     let text = |key: &str| details[key].as_str().map(str::to_owned);
     match details["type"].as_str()? {

@@ -1,6 +1,7 @@
 //! A launch's journal: one line for each time that its program ran ensemble's hook.
 //!
-//! The three programs give a hook nearly the same JSON. It keeps no text of a prompt or an answer, since it may hold a secret.
+//! The three programs give a hook nearly the same JSON. The journal keeps no text of a prompt or an answer, since that
+//! may hold a secret.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -24,8 +25,8 @@ pub const AWAITS_PLANS: &str = "--await-plans";
 /// How many seconds a program gives the hook. Codex allows no more for some events.
 pub(super) const TIMEOUT: u32 = 3;
 /// How many of the newest events are read.
-const MOST_EVENTS: usize = 16;
-const MOST_BYTES: u64 = 64 << 10;
+const MAX_EVENTS: usize = 16;
+const MAX_BYTES: u64 = 64 << 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -93,6 +94,7 @@ impl Payload {
             "teammate" => Background::Teammates,
             _ => Background::Subagents,
         };
+        // A mix counts as subagents.
         let both = |one, other| if one == other { one } else { Background::Subagents };
         running.map(of_task).reduce(both).unwrap_or(Background::None)
     }
@@ -148,11 +150,11 @@ pub fn record(journal: &Path, mut input: impl Read, awaits_plans: bool) -> io::R
 /// The newest events of the program in that pane, oldest first. `None` if the launch was given no hooks.
 pub fn read(journal: &Path, pane: PaneId) -> Option<Vec<HookEvent>> {
     let mut events = Vec::new();
-    lines::backwards(&File::open(journal).ok()?, MOST_BYTES, |line| {
+    lines::backwards(&File::open(journal).ok()?, MAX_BYTES, |line| {
         // Claude's teammates have its hooks too, in panes of their own.
         let event = line.parse::<HookEvent>().filter(|event| event.pane.is_none_or(|own| own == pane))?;
         events.push(HookEvent { at: Time::of_milliseconds(event.at.0.unsigned_abs()), ..event });
-        (events.len() == MOST_EVENTS).then_some(())
+        (events.len() == MAX_EVENTS).then_some(())
     });
     events.reverse();
     Some(events)

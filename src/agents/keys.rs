@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
-
 use super::adapter;
 use crate::model::kind::Program;
 
-/// Where an agent's keybindings can be set.
+/// Where an agent's keybindings, and Codex's other settings, can be set.
 pub struct KeyPlaces<'a> {
     /// Its program's own folder.
     pub home: &'a Path,
@@ -27,18 +25,12 @@ pub fn submit_key(program: Program, places: &KeyPlaces<'_>) -> Option<String> {
     )
 }
 
-/// A file of settings, in which the programs allow comments. One that a program cannot read, it ignores too.
-pub(super) fn read_settings<T: DeserializeOwned>(file: &Path) -> Option<T> {
-    let text = std::fs::read_to_string(file).ok()?;
-    jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default()).ok()
-}
-
 /// Whether two names, such as `Option+Return` and `alt+enter`, are of the same key.
 pub(super) fn is_same(one: &str, other: &str) -> bool {
     one.split_whitespace().map(sequence).eq(other.split_whitespace().map(sequence))
 }
 
-/// For one key, such as `ctrl+j`.
+/// What a terminal sends for one key, such as `ctrl+j`.
 fn sequence(name: &str) -> Option<String> {
     const SHIFT: u8 = 1;
     const ALT: u8 = 2;

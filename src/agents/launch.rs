@@ -1,10 +1,9 @@
 //! The steps that give one launch its role and its hooks.
 
-use std::ffi::{OsStr, OsString};
 use std::io;
 
 use super::adapter;
-use super::private_file::write_private;
+use super::files::write_private;
 use super::role::{kind_args, sandbox};
 use super::setup::{Setup, cannot_honour};
 use crate::model::team::role::RoleKey;
@@ -21,14 +20,14 @@ pub fn check(setup: &Setup<'_>) -> io::Result<()> {
         if setup.sandbox_folders().iter().any(|folder| folder.to_str().is_none()) {
             return Err(cannot_honour(RoleKey::Sandbox, "the path of its folder is not UTF-8; rename that"));
         }
-        let path = setup.env.get(OsStr::new("PATH")).map(OsString::as_os_str);
-        if let Some(obstacle) = sandbox::obstacle(program, path) {
+        if let Some(obstacle) = sandbox::obstacle(program, setup.search_path()) {
             return Err(cannot_honour(RoleKey::Sandbox, format!("{}; {}", obstacle.cause, obstacle.fix)));
         }
     }
     adapter(program).check_role(setup)
 }
 
+/// Writes the launch's files, and changes its arguments and variables to match.
 pub fn carry_out(mut setup: Setup<'_>) -> io::Result<()> {
     kind_args::add(&mut setup)?;
     let Some(program) = setup.kind.program else { return Ok(()) };

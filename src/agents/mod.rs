@@ -4,13 +4,13 @@ pub mod argv;
 mod asks;
 mod claude;
 mod codex;
+mod files;
 mod gemini;
 pub mod guard;
 pub mod hooks;
 mod keys;
 pub mod launch;
 pub mod login;
-mod private_file;
 pub mod program;
 pub mod requests;
 pub mod role;
@@ -74,7 +74,7 @@ pub trait Adapter: Sync {
         None
     }
 
-    /// The same, from the files that a killed process left behind.
+    /// Like `live`, from the files that a killed process left behind.
     fn last_words(&self, _home: &Path, _process: ProcessId) -> Option<Live> {
         None
     }
@@ -84,9 +84,10 @@ pub trait Adapter: Sync {
         None
     }
 
+    /// The transcript of the conversation with that id.
     fn transcript_of(&self, home: &Path, conversation: &str) -> Option<PathBuf>;
 
-    /// When its files last showed that it had loaded this conversation, for a program that looks ready before.
+    /// When its files last showed that it had loaded this conversation, for a program that looks ready before it has.
     fn loaded_at(&self, _home: &Path, _conversation: &str, _resumed: bool) -> Option<Time> {
         None
     }
@@ -107,6 +108,7 @@ pub trait Adapter: Sync {
     /// `None` for a subagent's transcript, and for one that is known to be of another folder than `cwd`.
     fn conversation_in(&self, transcript: &Path, cwd: Option<&Path>) -> Option<String>;
 
+    /// What this record of a transcript adds to the conversation. `None` for bookkeeping.
     fn entry(&self, line: &Line<'_>) -> Option<Entry>;
 
     /// What this record says, if it is one that the program writes when a hook refuses a prompt.

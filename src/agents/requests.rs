@@ -7,15 +7,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::private_file::write_private;
-use super::transcript::entries;
+use super::files::{entries, read_json, write_atomically, write_private};
 use crate::base::names::PaneId;
 use crate::base::time::Time;
 use crate::model::dialog::request::{Asks, Request};
 
-const MOST_KEPT: usize = 16;
+const MAX_KEPT: usize = 16;
 /// Of a larger request, only what the screen shows is known.
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 const APPROVAL_CHECK: Duration = Duration::from_millis(25);
 
 /// Who asks. A teammate has a pane of its own, and a subagent an id.
@@ -46,32 +45,33 @@ impl Requests {
     /// Newest first.
     fn all(&self) -> impl Iterator<Item = Stored> {
         let files = entries(&self.0).into_iter().filter(|file| file.extension().is_some_and(|own| own == "json"));
-        files.filter_map(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok())
+        files.filter_map(|file| read_json(&file))
     }
 
-    /// Returns its id.
+    /// Stores a request, and returns its id. With `is_awaited`, the hook waits for its approval.
     pub fn add(&self, asker: Asker, asks: Asks, is_awaited: bool) -> io::Result<String> {
         let at = Time::now();
         let id = format!("{}-{}", at.0, std::process::id());
         let mut stored = Stored { asker, request: Request { id: id.clone(), at, asks, is_awaited } };
         let mut text = serde_json::to_string(&stored)?;
-        // It still tells its dialog from the one before.
-        if text.len() > MOST_BYTES {
+        // An empty request still tells its dialog from the one before.
+        if text.len() > MAX_BYTES {
             stored.request.asks = Asks::Tool { name: String::new(), input: String::new() };
             text = serde_json::to_string(&stored)?;
         }
-        let draft = self.0.join(&id);
-        write_private(&draft, &text).and_then(|()| std::fs::rename(draft, self.file(&id)))?;
-        entries(&self.0).iter().skip(MOST_KEPT).for_each(|old| _ = std::fs::remove_file(old));
+        write_atomically(&self.file(&id), &text)?;
+        for old in entries(&self.0).iter().skip(MAX_KEPT) {
+            let _ = std::fs::remove_file(old);
+        }
         Ok(id)
     }
 
-    /// The dialogs of this asker have closed.
+    /// Removes the requests of this asker, whose dialogs have closed.
     pub fn close(&self, asker: &Asker) {
         self.close_if(|own| own == asker);
     }
 
-    /// Those of its subagents have closed too.
+    /// Removes all the requests from that pane, its subagents' too.
     pub fn close_pane(&self, pane: Option<PaneId>) {
         self.close_if(|own| own.pane == pane);
     }
@@ -97,7 +97,7 @@ impl Requests {
         write_private(&self.approval(id), "")
     }
 
-    /// False once the request is closed, as after an answer in the pane.
+    /// Waits for `approve`. Returns false if the request is closed first, as by an answer in the pane.
     pub fn await_approval(&self, id: &str) -> bool {
         while self.file(id).exists() {
             if std::fs::remove_file(self.approval(id)).is_ok() {

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::private_file::{write_executable, write_private};
+use super::files::{write_executable, write_private};
 use super::role::LaunchRole;
 use super::{adapter, guard, hooks};
 use crate::base::shell;
@@ -37,17 +37,16 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// It succeeds and prints nothing even once ensemble is gone, since a hook's failure can refuse a prompt.
-    pub(super) fn hook_command(&self) -> String {
-        self.hook_command_with("")
-    }
-
-    pub(super) fn hook_command_with(&self, flags: &str) -> String {
+    /// The shell line of the journal's hook. It succeeds and prints nothing even once ensemble is gone, since a hook's
+    /// failure can refuse a prompt.
+    pub(super) fn hook_command(&self, flag: Option<&str>) -> String {
         let (ensemble, journal) = (shell::quote(self.ensemble), shell::quote(self.journal));
-        format!("{ensemble} {} {journal}{flags} 2>/dev/null || true", hooks::COMMAND)
+        let flag = flag.map(|flag| format!(" {flag}")).unwrap_or_default();
+        format!("{ensemble} {} {journal}{flag} 2>/dev/null || true", hooks::COMMAND)
     }
 
-    /// Writes the rules. Any failure of the command refuses the call, so that a rule is never passed over.
+    /// Writes the rules, and returns the guard's shell line. Any failure of that refuses the tool's call, so that a rule
+    /// is never passed over.
     pub(super) fn guard_command(&self, rules: &guard::Rules) -> io::Result<String> {
         let file = self.write(guard::FILE, serde_json::to_string(rules)?)?;
         Ok(format!("{} {} {} || exit 2", shell::quote(self.ensemble), guard::COMMAND, shell::quote(file)))
@@ -73,7 +72,12 @@ impl Setup<'_> {
         self.argv.splice(self.options_at..self.options_at, options.into_iter().map(OsString::from));
     }
 
-    /// A variable that is set, and not empty.
+    /// The agent's `PATH`.
+    pub(super) fn search_path(&self) -> Option<&OsStr> {
+        self.env.get(OsStr::new("PATH")).map(OsString::as_os_str)
+    }
+
+    /// The path in one of the agent's variables, if that is set and not empty.
     pub(super) fn path_variable(&self, key: &str) -> Option<PathBuf> {
         self.env.get(OsStr::new(key)).filter(|value| !value.is_empty()).map(|value| self.cwd.join(value))
     }
@@ -107,7 +111,7 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
     std::fs::remove_dir_all(folder)
 }
 
-/// Removes what says that this is another agent's shell, if the team was applied from one.
+/// Removes the variables that mark another agent's shell, if the team was applied from one.
 pub fn leave_parent_agent(env: &mut Variables) {
     for program in Program::all() {
         adapter(program).undo_setup(env);

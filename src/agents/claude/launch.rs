@@ -24,13 +24,13 @@ pub fn turn_off_agent_view(setup: &mut Setup<'_>) {
 /// The hooks go in a plugin, since a second `--settings` would replace one that a wrapper script passes. Claude ignores
 /// a plugin that it cannot see, as from a container.
 pub fn add_plugin(setup: &mut Setup<'_>) -> io::Result<()> {
-    let hook = json!([{"type": "command", "command": setup.hook_command(), "timeout": TIMEOUT}]);
+    let hook = json!([{"type": "command", "command": setup.hook_command(None), "timeout": TIMEOUT}]);
     let mut hooks: Map<String, Value> = EVENTS.iter().map(|&event| (event.into(), json!([{"hooks": hook}]))).collect();
     // These can go into the background, and a `done` may follow before the turn's end tells of that.
     hooks.insert("PostToolUse".into(), json!([{"matcher": "Bash|Agent", "hooks": hook}]));
-    // No row of the dialog approves a plan and goes back to accepting edits.
+    // No choice in a plan's dialog goes back to accepting edits, so there the hook waits to hand over the approval.
     if setup.argv.iter().any(|word| word == "acceptEdits") {
-        let command = setup.hook_command_with(&format!(" {AWAITS_PLANS}"));
+        let command = setup.hook_command(Some(AWAITS_PLANS));
         let hook = json!([{"type": "command", "command": command, "timeout": PLAN_TIMEOUT}]);
         hooks.insert("PermissionRequest".into(), json!([{"hooks": hook}]));
     }

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use super::files::read_settings;
 use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::Setup;
@@ -93,7 +94,7 @@ impl Adapter for Claude {
     }
 
     fn submit_keys(&self, places: &KeyPlaces<'_>) -> Vec<String> {
-        let own: Keybindings = keys::read_settings(&places.home.join("keybindings.json")).unwrap_or_default();
+        let own: Keybindings = read_settings(&places.home.join("keybindings.json")).unwrap_or_default();
         let in_chat = own.bindings.into_iter().filter(|context| context.context == "Chat");
         let mut submitting = vec!["ctrl+x enter".to_owned(), "enter".to_owned()];
         for (key, action) in in_chat.flat_map(|context| context.bindings) {

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::agents::keys::read_settings;
+use crate::agents::files::read_settings;
 use crate::agents::setup::Setup;
 use crate::model::kind::Program;
 

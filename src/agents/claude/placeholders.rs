@@ -4,11 +4,12 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 use crate::agents::setup::Setup;
-use crate::base::git;
 use crate::base::sandbox_placeholders::{IN_EACH_FOLDER, IN_ITS_FOLDER};
+use crate::base::{child, git};
 
 pub fn hide_from_git(setup: &mut Setup<'_>) -> io::Result<()> {
     let Some(top) = git::checkout(setup.cwd).worktree else { return Ok(()) };
@@ -40,8 +41,8 @@ fn pattern(folder: &Path, name: &str) -> String {
 
 fn users_ignore_file(setup: &Setup<'_>) -> Option<PathBuf> {
     let mut git = Command::new("git");
-    git.args(["config", "--path", "core.excludesFile"]).current_dir(setup.cwd).stdin(Stdio::null());
-    if let Ok(output) = git.env_clear().envs(setup.env.iter()).output()
+    git.args(["config", "--path", "core.excludesFile"]).current_dir(setup.cwd).env_clear().envs(setup.env.iter());
+    if let Ok(output) = child::query(&mut git, b"", Duration::from_secs(60))
         && output.status.success()
     {
         return Some(OsStr::from_bytes(output.stdout.trim_ascii_end()).into());

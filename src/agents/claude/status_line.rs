@@ -1,7 +1,6 @@
 //! Claude tells its cost only to its status line. Ours notes that, and passes its input on to the user's own.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -10,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::options;
-use crate::agents::private_file::write_private;
+use crate::agents::files::write_atomically;
 use crate::agents::setup::Setup;
 use crate::agents::transcript::{MAX_SEARCH_BYTES, lines};
 use crate::base::shell;
@@ -43,7 +42,7 @@ struct Cost {
     total_cost_usd: Usd,
 }
 
-/// The settings for it. `None` where they could take the place of the user's, as those that a wrapper passes.
+/// The settings that install our status line. `None` where they might replace the user's, such as a wrapper's.
 pub fn settings(setup: &Setup<'_>) -> io::Result<Option<Value>> {
     let is_possible = setup.kind.hooks != Some(false)
         && setup.folder.to_str().is_some()
@@ -64,9 +63,10 @@ pub fn settings(setup: &Setup<'_>) -> io::Result<Option<Value>> {
     Ok(Some(json!({"statusLine": line})))
 }
 
+/// Whether the program is a wrapper script that may pass a `--settings` of its own, which ours would replace.
 fn is_script_with_settings(setup: &Setup<'_>) -> bool {
-    let path = setup.env.get(OsStr::new("PATH")).map(|path| path.as_os_str());
-    let program = setup.argv.first().and_then(|program| shell::find_program(program.to_str()?, path, setup.cwd));
+    let program =
+        setup.argv.first().and_then(|program| shell::find_program(program.to_str()?, setup.search_path(), setup.cwd));
     let mut start = Vec::new();
     let _ = program.map(|program| File::open(program)?.take(SCRIPT_BYTES).read_to_end(&mut start));
     let is_shell = start.starts_with(b"#!") && !start.starts_with(b"#!/usr/bin/env node");
@@ -85,9 +85,7 @@ pub fn record(journal: &Path, input: &[u8]) -> io::Result<bool> {
     if report == before {
         return Ok(false);
     }
-    let draft = file.with_extension(std::process::id().to_string());
-    write_private(&draft, &serde_json::to_string(&report)?)?;
-    std::fs::rename(draft, file).map(|()| true)
+    write_atomically(&file, &serde_json::to_string(&report)?).map(|()| true)
 }
 
 /// A resumed conversation starts from the cost that was written at its last exit. After a kill, that is an earlier one.

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::usage::Failure;
+use crate::agents::files::{entries, file_name, read_json};
 use crate::agents::transcript::calls::Call;
 use crate::agents::transcript::content::Content;
 use crate::agents::transcript::lines::{self, Line};
-use crate::agents::transcript::{MAX_RECORDS, MAX_SEARCH_BYTES, entries, file_name};
+use crate::agents::transcript::{MAX_RECORDS, MAX_SEARCH_BYTES};
 use crate::base::time::Time;
 use crate::model::transcript::{Entry, Event, HookRefusal, Live, LiveStatus};
 
@@ -24,10 +25,10 @@ struct Session {
     prompted_at: Option<u64>,
 }
 
-/// `started` is when the process started, if it no longer runs.
+/// What the session file of that process says. `started` is given for a process that has ended, whose start can no
+/// longer be looked up.
 pub fn session(home: &Path, pid: i32, started: Option<u64>) -> Option<Live> {
-    let session: Session =
-        serde_json::from_slice(&std::fs::read(home.join(format!("sessions/{pid}.json"))).ok()?).ok()?;
+    let session: Session = read_json(&home.join(format!("sessions/{pid}.json")))?;
     // A killed Claude leaves its file behind, and a later process may get the same pid.
     let written_by =
         session.proc_start.and_then(|ticks| ticks.parse::<u64>().ok()).filter(|_| cfg!(target_os = "linux"));
@@ -49,15 +50,15 @@ pub fn session(home: &Path, pid: i32, started: Option<u64>) -> Option<Live> {
         status,
         status_since: session.status_updated_at.map(Time::of_milliseconds),
         has_background_job: session.status.as_deref() == Some("shell"),
-        teammates_rest: status == Some(LiveStatus::Busy) && super::teammates::all_rest(home, pid),
+        teammates_rest: status == Some(LiveStatus::Busy) && super::teammates::are_all_idle(home, pid),
         prompted_at: session.prompted_at.map(Time::of_milliseconds),
     })
 }
 
 /// Claude names the folder after the working folder, by UTF-16 units, and shortens long names with a hash.
 fn project(home: &Path, cwd: &str) -> PathBuf {
-    let new_message = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
-    let mut name: String = cwd.encode_utf16().map(new_message).collect();
+    let character = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let mut name: String = cwd.encode_utf16().map(character).collect();
     if name.len() > 200 {
         let hash =
             cwd.encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into())).unsigned_abs();
@@ -76,9 +77,8 @@ pub fn transcripts_for(home: &Path, cwd: &Path) -> Vec<PathBuf> {
 }
 
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
-    let files =
-        entries(&home.join("projects")).into_iter().map(|project| project.join(format!("{conversation}.jsonl")));
-    files.into_iter().find(|file| file.exists())
+    let name = format!("{conversation}.jsonl");
+    entries(&home.join("projects")).into_iter().map(|project| project.join(&name)).find(|file| file.exists())
 }
 
 /// Whether the queue was used after the newest prompt. A prompt that leaves it counts until its own record follows.
@@ -160,7 +160,7 @@ struct Attachment {
 impl Row {
     /// `failure` reads the rest of the record, if it is of a failed turn.
     pub fn entry(self, failure: impl FnOnce() -> Failure) -> Option<Entry> {
-        // The prompt with which it goes on by itself after a limit is marked like its notes to the model.
+        // `isMeta` marks Claude's own notes to the model, but also the prompt with which it goes on after a limit.
         let is_note = self.is_meta && self.turn_origin.as_deref() != Some("auto_continuation");
         let event = match (self.kind.as_str(), self.message) {
             _ if self.is_sidechain || is_note || self.is_compact_summary => return None,

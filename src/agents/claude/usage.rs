@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::agents::files::{entries, file_name};
 use crate::agents::transcript::lines::Line;
 use crate::agents::transcript::usage::model_name;
-use crate::agents::transcript::{entries, file_name};
 use crate::base::time::Time;
 use crate::model::refusal::{Limit, RefusalCause};
 use crate::model::usage::Tokens;

@@ -19,7 +19,7 @@ pub fn add_hooks(setup: &mut Setup<'_>) -> io::Result<bool> {
     }
     let of_journal = EVENTS.map(|event| {
         let approves = event == "PermissionRequest" && !role::approved(setup).is_empty();
-        let command = if approves { setup.hook_command_with(&format!(" {APPROVES}")) } else { setup.hook_command() };
+        let command = setup.hook_command(approves.then_some(APPROVES));
         Hook { event, command, timeout: TIMEOUT, gives_context: false }
     });
     let all: Vec<Hook> = of_journal.into_iter().chain(role::hooks(setup)?).collect();

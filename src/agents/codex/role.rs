@@ -20,7 +20,8 @@ use crate::model::team::spec::Permissions;
 const BY_HOOKS: [RoleKey; 4] = [RoleKey::Deny, RoleKey::Allow, RoleKey::Instructions, RoleKey::Skills];
 const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 /// It still asks about the user's own rules and servers, but never to leave the sandbox.
-const NO_WAY_OUT: &str = "approval_policy={granular={sandbox_approval=false,rules=true,mcp_elicitations=true}}";
+const NEVER_LEAVE_SANDBOX: &str =
+    "approval_policy={granular={sandbox_approval=false,rules=true,mcp_elicitations=true}}";
 
 pub fn check(setup: &Setup<'_>) -> io::Result<()> {
     let home = setup.home_of(Program::Codex).unwrap_or_default();
@@ -84,7 +85,7 @@ pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
     let mut options = Vec::new();
     if role.sandbox {
         let never_asks = setup.permissions == Some(Permissions::All);
-        settings.push(if never_asks { "approval_policy=never" } else { NO_WAY_OUT }.into());
+        settings.push(if never_asks { "approval_policy=never" } else { NEVER_LEAVE_SANDBOX }.into());
         options.push("--sandbox=workspace-write".to_owned());
         options.extend(setup.role.writable.iter().map(|folder| format!("--add-dir={}", folder.display())));
     }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::agents::files::{entries, file_name, modified};
 use crate::agents::transcript::calls::Call;
 use crate::agents::transcript::content::Content;
-use crate::agents::transcript::{MAX_SEARCH_BYTES, entries, file_name, lines, modified};
+use crate::agents::transcript::{MAX_SEARCH_BYTES, lines};
 use crate::base::time::Time;
 use crate::model::transcript::{Entry, Event, HookRefusal, Live};
 

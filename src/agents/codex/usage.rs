@@ -9,14 +9,16 @@ use jiff::tz::Offset;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::agents::files::file_name;
+use crate::agents::transcript::MAX_SEARCH_BYTES;
 use crate::agents::transcript::lines::{self, Line};
 use crate::agents::transcript::usage::model_name;
-use crate::agents::transcript::{MAX_SEARCH_BYTES, file_name};
 use crate::base::time::Time;
 use crate::model::refusal::{Limit, RefusalCause};
 use crate::model::usage::Tokens;
 use crate::model::usage::meter::{Answer, Tally};
 
+/// A record that has none of these says nothing of usage, and is not parsed.
 const WORDS: [&str; 4] = ["\"token_usage_record\"", "\"token_count\"", "\"turn_context\"", "\"spawn_agent\""];
 
 #[derive(Deserialize)]
@@ -92,7 +94,7 @@ pub fn cause(info: &Value, message: &str) -> RefusalCause {
     }
 }
 
-/// By the newest turn's windows that are full, else by the error's words.
+/// When the limit ends: the latest reset of the newest turn's full rate-limit windows, else the time in the message.
 pub fn reset_time(transcript: &Path, message: &str) -> Option<Time> {
     let file = File::open(transcript).ok()?;
     let of_turn = lines::backwards(&file, MAX_SEARCH_BYTES, |line| {

@@ -14,11 +14,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::files::{modified, read_settings};
 use super::keys::KeyPlaces;
 use super::login::Login;
 use super::setup::{Setup, Variables};
+use super::transcript::Start;
 use super::transcript::lines::Line;
-use super::transcript::{Start, modified};
 use super::{Adapter, Found, keys};
 use crate::base::time::Time;
 use crate::model::transcript::{Entry, HookRefusal};
@@ -82,7 +83,7 @@ impl Adapter for Gemini {
     }
 
     fn submit_keys(&self, places: &KeyPlaces<'_>) -> Vec<String> {
-        let own: Vec<Keybinding> = keys::read_settings(&places.home.join("keybindings.json")).unwrap_or_default();
+        let own: Vec<Keybinding> = read_settings(&places.home.join("keybindings.json")).unwrap_or_default();
         let mut submitting = vec!["enter".to_owned()];
         for Keybinding { command, key, keys: more } in own {
             // Its `meta` is the command key.

@@ -8,8 +8,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::agents::files::{entries, file_name};
 use crate::agents::setup::{Setup, Variables};
-use crate::agents::transcript::{entries, file_name};
 
 /// The overlay's name in the launch's folder.
 pub const NAME: &str = "gemini-overlay";
@@ -20,7 +20,7 @@ const ORIGIN: &str = "gemini-origin";
 /// Beside the overlay, if its settings are a changed copy of the user's, which must never take their place.
 const COPIED_SETTINGS: &str = "gemini-settings-copied";
 const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
-/// What that was before the overlay took its place.
+/// Holds the user's own value of `HOME_VARIABLE` while that points at the overlay.
 const USERS_VARIABLE: &str = "ENSEMBLE_GEMINI_HOME";
 /// Gemini reads these and writes most of them through a link, so each gets one even if the user has no such file yet.
 const FILES: [&str; 8] = [
@@ -33,7 +33,7 @@ const FILES: [&str; 8] = [
     "trusted_hooks.json",
     "installation_id",
 ];
-/// It cannot make a folder through a link, and would make these at its start anyway.
+/// These are made in the user's home first, since Gemini cannot make a folder through a dangling link.
 const FOLDERS: [&str; 2] = ["tmp", "history"];
 
 /// The folder that holds the user's `.gemini`, for a process in an overlay too.
@@ -51,7 +51,7 @@ pub fn replace_settings(setup: &Setup<'_>, settings: &serde_json::Value) -> io::
     setup.write(&format!("{NAME}/.gemini/settings.json"), settings).map(drop)
 }
 
-/// Links the user's files into the overlay, which already has the extension, and leads Gemini there.
+/// Links the user's files into the overlay, which already has the extension, and points Gemini at it.
 pub fn enter(folder: &Path, home: &Path, env: &mut Variables) -> io::Result<()> {
     let (overlay, own) = (folder.join(NAME), home.join(".gemini"));
     for name in FOLDERS {

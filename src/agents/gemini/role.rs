@@ -6,8 +6,8 @@ use std::io;
 use serde_json::{Map, Value, json};
 
 use super::{overlay, policy, sandbox, settings};
+use crate::agents::files::read_settings;
 use crate::agents::guard::{self, Rules};
-use crate::agents::keys::read_settings;
 use crate::agents::role::mcp;
 use crate::agents::setup::{Setup, cannot_honour};
 use crate::model::kind::{Pattern, Program};

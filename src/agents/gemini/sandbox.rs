@@ -20,7 +20,7 @@ pub fn shell(setup: &Setup<'_>) -> PathBuf {
 }
 
 pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
-    let path = setup.env.get(OsStr::new("PATH")).cloned().unwrap_or("/usr/bin:/bin".into());
+    let path = setup.search_path().unwrap_or(OsStr::new("/usr/bin:/bin")).to_owned();
     let find = |name| {
         let missing = || cannot_honour(RoleKey::Sandbox, format!("{name} is not on PATH"));
         find_program(name, Some(&path), setup.cwd).map(shell::quote).ok_or_else(missing)

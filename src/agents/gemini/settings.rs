@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::agents::keys::read_settings;
+use crate::agents::files::read_settings;
 use crate::agents::setup::Setup;
 use crate::model::kind::Program;
 
@@ -12,7 +12,7 @@ pub fn system_folder() -> PathBuf {
     if cfg!(target_os = "macos") { "/Library/Application Support/GeminiCli" } else { "/etc/gemini-cli" }.into()
 }
 
-/// Each outranks the next.
+/// The files of settings. Each outranks the next.
 pub fn files(setup: &Setup<'_>) -> Vec<PathBuf> {
     let of_system = |variable, name| setup.path_variable(variable).unwrap_or(system_folder().join(name));
     let mut files =

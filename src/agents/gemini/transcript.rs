@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::agents::files::{entries, file_name, modified};
 use crate::agents::transcript::content::Content;
-use crate::agents::transcript::{ProgramFiles, Start, entries, file_name, lines, modified};
+use crate::agents::transcript::{FILE_TIME_ERROR, ProgramFiles, Start, lines};
 use crate::base::digest::sha256_hex;
 use crate::base::time::Time;
 use crate::model::kind::Program;
@@ -29,6 +30,7 @@ pub fn transcripts_for(home: &Path, cwd: &Path) -> Vec<PathBuf> {
     transcripts_in(entries(&home.join("tmp")).into_iter().filter(is_for))
 }
 
+/// The files whose names have the start of that id.
 pub fn files_of(home: &Path, conversation: &str) -> Vec<PathBuf> {
     let ending = format!("-{}.jsonl", conversation.get(..8).unwrap_or(conversation));
     transcripts(home).into_iter().filter(|file| file_name(file).ends_with(&ending)).collect()
@@ -36,10 +38,10 @@ pub fn files_of(home: &Path, conversation: &str) -> Vec<PathBuf> {
 
 /// A resume can leave a second, empty file with the same id.
 pub fn transcript_of(home: &Path, conversation: &str) -> Option<PathBuf> {
-    let spoken = files_of(home, conversation)
+    let with_entries = files_of(home, conversation)
         .into_iter()
         .filter(|file| ProgramFiles(Program::Gemini).last_entry(file).is_some());
-    spoken
+    with_entries
         .filter(|file| conversation_in(file).is_some_and(|id| conversation.starts_with(&id)))
         .max_by_key(|file| modified(file))
 }
@@ -53,17 +55,18 @@ struct Header {
 }
 
 fn header(transcript: &Path) -> Option<Header> {
-    const SOON: usize = 200;
+    // `restore_header` appends it, so it need not be on the first line.
+    const MAX_LINES: usize = 200;
     let mut lines_read = 0;
     lines::forwards(&File::open(transcript).ok()?, 0, |line| {
         lines_read += 1;
         let header = line.may_contain("sessionId").then(|| line.parse()).flatten();
-        (header.is_some() || lines_read > SOON).then_some(header)
+        (header.is_some() || lines_read > MAX_LINES).then_some(header)
     })?
 }
 
 /// The minute and the start of the id, from the file's name.
-fn named(transcript: &Path) -> Option<(&str, &str)> {
+fn name_parts(transcript: &Path) -> Option<(&str, &str)> {
     file_name(transcript).strip_prefix("session-")?.strip_suffix(".jsonl")?.rsplit_once('-')
 }
 
@@ -73,7 +76,7 @@ fn named(transcript: &Path) -> Option<(&str, &str)> {
 pub fn match_rank(transcript: &Path, start: Start) -> (u8, Option<Time>) {
     let is_soon = |begun: &Time| *begun >= start.at && begun.since(start.at).as_secs() < 120;
     let end_of_minute =
-        || named(transcript)?.0.rsplit_once('-').map(|(hour, minute)| format!("{hour}:{minute}:59.999Z"));
+        || name_parts(transcript)?.0.rsplit_once('-').map(|(hour, minute)| format!("{hour}:{minute}:59.999Z"));
     let exact = header(transcript).and_then(|header| header.start_time);
     let is_exact = exact.is_some();
     match exact.or_else(end_of_minute).and_then(|text| Time::parse(&text)).filter(is_soon) {
@@ -108,7 +111,8 @@ pub fn successor(transcript: &Path, since: Time) -> Option<(String, PathBuf)> {
     let origin = clears.iter().rfind(|(_, at)| own_begin.is_some_and(|begun| led_to(*at, begun)));
     let is_ours = |logger: &String| logger.starts_with(&id) || origin.is_some_and(|(first, _)| first == logger);
     let (_, cleared) = clears.iter().rfind(|(logger, at)| is_ours(logger) && Some(*at) > own_begin)?;
-    let recent = entries(chats).into_iter().filter(|file| modified(file).is_some_and(|at| at.0 + 2000 >= cleared.0));
+    let recent =
+        entries(chats).into_iter().filter(|file| modified(file).is_some_and(|at| at >= *cleared - FILE_TIME_ERROR));
     let (_, file) = recent.filter_map(|file| Some((begun(&file).filter(|at| led_to(*cleared, *at))?, file))).min()?;
     Some((conversation_in(&file)?, file))
 }
@@ -117,7 +121,7 @@ pub fn successor(transcript: &Path, since: Time) -> Option<(String, PathBuf)> {
 pub fn conversation_in(transcript: &Path) -> Option<String> {
     match header(transcript) {
         Some(header) => header.kind.as_ref().is_none_or(|kind| kind == "main").then_some(header.session_id),
-        None => named(transcript).map(|(_, id)| id.to_owned()),
+        None => name_parts(transcript).map(|(_, id)| id.to_owned()),
     }
 }
 

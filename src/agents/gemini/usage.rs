@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::agents::files::{entries, file_name};
 use crate::agents::transcript::lines::Line;
 use crate::agents::transcript::usage::model_name;
-use crate::agents::transcript::{entries, file_name};
 use crate::base::time::{Time, parse_duration};
 use crate::model::refusal::{Limit, RefusalCause};
 use crate::model::usage::Tokens;
 use crate::model::usage::meter::{Answer, Tally};
 
-/// No record has it. Gemini CLI takes this for every `gemini-` model.
+/// The size of the context window, which no record has. Gemini CLI takes this for every `gemini-` model.
 const WINDOW: u64 = 1 << 20;
 
 #[derive(Deserialize)]
@@ -35,7 +35,7 @@ pub fn answer(line: &Line<'_>, tally: &mut Tally) -> Option<Answer> {
     Some(Answer { id: row.id, at: Time::parse(&row.timestamp)?, tokens })
 }
 
-/// They are in a folder that has the conversation's id, of which the transcript's name has the start.
+/// These are in a folder named by the conversation's id. The transcript's name ends with the start of that id.
 pub fn subagent_transcripts(transcript: &Path) -> Vec<PathBuf> {
     let id = file_name(transcript).trim_end_matches(".jsonl").rsplit('-').next().filter(|id| !id.is_empty());
     let beside = transcript.parent().map(entries).unwrap_or_default().into_iter();
@@ -43,7 +43,7 @@ pub fn subagent_transcripts(transcript: &Path) -> Vec<PathBuf> {
     folders.flat_map(|folder| entries(&folder)).filter(|file| file_name(file).ends_with(".jsonl")).collect()
 }
 
-/// Its quotas are for one model each.
+/// Why a turn was refused, by the error's message. Gemini's quotas are for one model each.
 pub fn cause(message: &str, at: Option<Time>) -> RefusalCause {
     let delay = message
         .split_once("reset after ")

@@ -24,10 +24,11 @@ pub fn denying<'a>(rules: &'a [String], text: &str) -> Option<&'a str> {
     rules.iter().map(String::as_str).find(|rule| runs(text, rule, 0))
 }
 
+/// Whether the line runs a command that the rule covers, by itself or through a shell that it starts.
 fn runs(text: &str, rule: &str, depth: usize) -> bool {
     let line = line::parse(text);
     let inner = |text: &String| depth >= MAX_DEPTH || runs(text, rule, depth + 1);
-    let does = |words: &[String]| {
+    let is_covered = |words: &[String]| {
         let Some((program, args)) = words.split_first() else { return false };
         let is_script_flag = |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
         is_named(program, args, rule)
@@ -40,7 +41,7 @@ fn runs(text: &str, rule: &str, depth: usize) -> bool {
                 _ => false,
             }
     };
-    line.is_too_deep || line.commands.iter().any(|words| starts(words).into_iter().any(|at| does(&words[at..])))
+    line.is_too_deep || line.commands.iter().any(|words| starts(words).into_iter().any(|at| is_covered(&words[at..])))
 }
 
 /// Where among these words a program's name may stand.

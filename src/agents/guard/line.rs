@@ -93,7 +93,7 @@ impl<'a> Parser<'a> {
         !self.line.is_too_deep
     }
 
-    /// After a `(`.
+    /// Reads what follows a `(`, up to its `)`.
     fn nested(&mut self) {
         self.line.has_side_effects = true;
         if self.can_descend() {
@@ -103,7 +103,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Also returns whether any of it was quoted.
+    /// Reads one word, and returns it with whether any of it was quoted.
     fn word(&mut self) -> (String, bool) {
         let (mut word, mut is_quoted) = (String::new(), false);
         while let Some(next) = self.chars.next_if(|&c| !" \t\n;&|()<>".contains(c)) {
@@ -120,7 +120,7 @@ impl<'a> Parser<'a> {
         (word, is_quoted)
     }
 
-    /// One that may begin a substitution.
+    /// Adds a character to the word, and reads the substitution that it begins, if any.
     fn character(&mut self, next: char, word: &mut String) {
         word.push(next);
         match next {

@@ -3,11 +3,12 @@
 use std::io;
 
 use super::mcp;
+use crate::agents::argv::writable_args;
 use crate::agents::setup::Setup;
 use crate::base::template;
 use crate::model::team::role::RoleKey;
 
-/// Linux takes no longer argument.
+/// The longest argument that Linux takes.
 const MAX_WORD: usize = (128 << 10) - 1;
 
 pub fn check(setup: &Setup<'_>) -> io::Result<()> {
@@ -32,10 +33,7 @@ pub fn add(setup: &mut Setup<'_>) -> io::Result<()> {
             options.extend(words.iter().map(|word| template::fill(word, value)));
         }
         if key == RoleKey::Sandbox {
-            for folder in &setup.role.writable {
-                let value = |name: &str| (name == "folder").then(|| folder.to_string_lossy().into_owned());
-                options.extend(setup.kind.writable.iter().flatten().map(|word| template::fill(word, value)));
-            }
+            options.extend(writable_args(setup.kind, &setup.role.writable));
         }
         setup.role.keys.unset(key);
     }

@@ -7,7 +7,7 @@ pub mod sandbox;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::private_file::write_executable;
+use super::files::write_executable;
 use super::program::program_path;
 use crate::model::team::Team;
 use crate::model::team::role::{Content, ContentId, Contents, McpServer, Role};
@@ -16,7 +16,7 @@ use crate::model::team::spec::Spec;
 pub struct LaunchRole<'a> {
     /// With the paths in its servers' commands resolved.
     pub keys: Role,
-    /// Also if its kind's arguments see to that, and the key is no longer among `keys`.
+    /// Whether it has `sandbox`. Unlike `keys.sandbox`, this stays true once its kind's arguments have taken that key.
     pub is_sandboxed: bool,
     /// What a sandbox must leave writable, besides the agent's folder and the temporary ones.
     pub writable: Vec<PathBuf>,

@@ -2,15 +2,18 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
-use crate::base::git;
 use crate::base::shell::find_program;
+use crate::base::{child, git};
 use crate::model::kind::Program;
 
 /// Everything is read-only but for the folders that are bound after these.
 pub(in crate::agents) const BWRAP_OPTIONS: [&str; 8] =
     ["--ro-bind", "/", "/", "--dev", "/dev", "--unshare-user", "--cap-drop", "ALL"];
+
+const TRIAL_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Obstacle {
     pub cause: String,
@@ -37,7 +40,7 @@ pub fn obstacle(program: Program, path: Option<&OsStr>) -> Option<Obstacle> {
         });
     }
     let mut trial = Command::new(find("bwrap")?);
-    let said = match trial.args(BWRAP_OPTIONS).args(["/bin/sh", "-c", ":"]).stdin(Stdio::null()).output() {
+    let said = match child::run(trial.args(BWRAP_OPTIONS).args(["/bin/sh", "-c", ":"]), b"", TRIAL_LIMIT) {
         Ok(output) if output.status.success() => return None,
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
         Err(error) => error.to_string(),

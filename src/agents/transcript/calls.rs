@@ -16,7 +16,7 @@ pub enum Call {
     Ended(String),
 }
 
-/// Newest first. `calls_in` reads one record.
+/// The calls of the newest turn that have no result, newest first. `calls_in` reads one record.
 pub fn open(adapter: &dyn Adapter, file: &File, calls_in: fn(&Value) -> Vec<Call>) -> Vec<Request> {
     let (mut open, mut ended, mut records) = (Vec::new(), HashSet::new(), 0);
     lines::backwards(file, MAX_SEARCH_BYTES, |line| {

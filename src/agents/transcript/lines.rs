@@ -46,6 +46,7 @@ impl<'a> Line<'a> {
     }
 }
 
+/// Reads a range of a file, for a line that is too long to hold in memory.
 struct Section<'a> {
     file: &'a File,
     range: Range<u64>,

@@ -15,7 +15,9 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use super::files::modified;
 use super::{Adapter, Found, adapter};
 use crate::base::time::Time;
 use crate::model::kind::Program;
@@ -26,6 +28,9 @@ use lines::Line;
 pub(super) const MAX_SEARCH_BYTES: u64 = 128 << 20;
 /// How many records back a search goes, so that its cost does not grow with the transcript.
 pub(super) const MAX_RECORDS: usize = 300;
+
+/// How much earlier than a write its file's time may be, on a file system with coarse times.
+pub(super) const FILE_TIME_ERROR: Duration = Duration::from_secs(2);
 
 /// When a process started, and when the next one of its program did in the same folder.
 #[derive(Debug, Clone, Copy)]
@@ -56,12 +61,13 @@ impl ProgramFiles {
     /// The conversation that holds a prompt with this token, among those written to since then.
     pub fn search(self, home: &Path, token: &str, since: Time) -> Option<Found> {
         let files = self.adapter().searched_transcripts(home).into_iter();
-        let recent = files.filter(|file| modified(file).is_some_and(|time| time.0 + 2000 >= since.0));
+        let recent = files.filter(|file| modified(file).is_some_and(|time| time >= since - FILE_TIME_ERROR));
         let mut holding = recent.filter(|file| self.trace(file, 0, token).taken);
         holding.find_map(|file| Some((self.adapter().conversation_in(&file, None)?, file)))
     }
 
-    /// The id and file of the conversation that a process in `cwd` most likely has, when it does not say.
+    /// The id and file of the conversation that a process in `cwd` most likely has, when it does not say. `taken` are the
+    /// transcripts of other processes. With `only_since`, one that was last written before `start` does not count.
     pub fn newest_for(
         self,
         home: &Path,
@@ -91,6 +97,7 @@ impl ProgramFiles {
     pub fn trace(self, transcript: &Path, from: u64, token: &str) -> Trace {
         let mut trace = Trace::default();
         let Ok(file) = File::open(transcript) else { return trace };
+        // Whether any entry has followed the prompt. A hook's refusal after that is of a later prompt.
         let mut has_gone_on = false;
         lines::forwards(&file, from, |line| {
             if !has_gone_on {
@@ -113,19 +120,4 @@ impl ProgramFiles {
         });
         trace
     }
-}
-
-pub(super) fn modified(file: &Path) -> Option<Time> {
-    file.metadata().and_then(|metadata| metadata.modified()).ok().map(Time::from)
-}
-
-/// The entries of a folder, last name first.
-pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort_by(|a, b| b.cmp(a));
-    paths
-}
-
-pub(super) fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

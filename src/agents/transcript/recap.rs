@@ -3,8 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::lines::{self};
-use super::{MAX_RECORDS, ProgramFiles};
+use super::{MAX_RECORDS, MAX_SEARCH_BYTES, ProgramFiles, lines};
 use crate::base::text::{without_controls, without_escapes};
 use crate::base::time::Time;
 use crate::model::snapshot::ObservedAgent;
@@ -13,6 +12,7 @@ use crate::model::transcript::{Entry, Event, Recap};
 const PREVIEW_LINES: usize = 3;
 const PREVIEW_CHARACTERS: usize = 200;
 
+/// The first lines of an answer, as plain text. `None` if it has none.
 pub fn preview(answer: &str) -> Option<String> {
     let start: String = answer.trim_start().chars().take(20 * PREVIEW_CHARACTERS).collect();
     let clean = without_controls(&without_escapes(&start)).replace('\t', " ");
@@ -20,15 +20,16 @@ pub fn preview(answer: &str) -> Option<String> {
         clean.lines().map(str::trim_end).filter(|line| !line.is_empty()).take(PREVIEW_LINES).collect();
     let text = lines.join("\n");
     let is_cut = text.chars().count() > PREVIEW_CHARACTERS;
-    Some(text.chars().take(PREVIEW_CHARACTERS - usize::from(is_cut)).chain(is_cut.then_some('…')).collect())
-        .filter(|text: &String| !text.is_empty())
+    let text = if is_cut { text.chars().take(PREVIEW_CHARACTERS - 1).chain(['…']).collect() } else { text };
+    (!text.is_empty()).then_some(text)
 }
 
 impl ProgramFiles {
+    /// The start of the last answer, and the time of any prompt that has come since.
     pub fn recap(self, transcript: &Path) -> Recap {
         let (mut recap, mut records) = (Recap::default(), 0);
         let Ok(file) = File::open(transcript) else { return recap };
-        lines::backwards(&file, super::MAX_SEARCH_BYTES, |line| {
+        lines::backwards(&file, MAX_SEARCH_BYTES, |line| {
             match self.entry(line) {
                 Some(Entry {
                     event:
@@ -48,7 +49,7 @@ impl ProgramFiles {
     pub fn recent_entries(self, transcript: &Path) -> Vec<Entry> {
         let mut entries = Vec::new();
         let Ok(file) = File::open(transcript) else { return entries };
-        lines::backwards(&file, super::MAX_SEARCH_BYTES, |line| {
+        lines::backwards(&file, MAX_SEARCH_BYTES, |line| {
             entries.push(self.entry(line).filter(|entry| entry.event != Event::Progress)?);
             (entries.len() >= MAX_RECORDS).then_some(())
         });
@@ -73,7 +74,7 @@ impl ProgramFiles {
     fn newest_since(self, transcript: &Path, time: Time, is_wanted: fn(&Event) -> bool) -> Option<Entry> {
         // Claude gives a prompt that it has queued the time at which it was typed. It was taken after the record before it.
         let (mut records, mut queued) = (0, None);
-        lines::backwards(&File::open(transcript).ok()?, super::MAX_SEARCH_BYTES, |line| {
+        lines::backwards(&File::open(transcript).ok()?, MAX_SEARCH_BYTES, |line| {
             let entry = self.entry(line).filter(|entry| entry.time.is_some())?;
             records += 1;
             if entry.time <= Some(time) {
@@ -111,17 +112,24 @@ impl ProgramFiles {
     }
 }
 
+/// The agent's program and its transcript, if that is on this computer.
+fn local_transcript(observed: &ObservedAgent) -> Option<(ProgramFiles, &Path)> {
+    let file = observed.transcript().filter(|_| observed.host.is_none())?;
+    Some((ProgramFiles(observed.kind.as_ref()?.program?), file))
+}
+
 /// From a detailed observation, else from the agent's transcript if that is on this computer.
 pub fn recap_of(observed: &ObservedAgent) -> Recap {
-    let file = observed.transcript().filter(|_| observed.host.is_none());
-    let read = || Some(ProgramFiles(observed.kind.as_ref()?.program?).recap(file?));
-    observed.detail.as_ref().map(|detail| detail.recap.clone()).or_else(read).unwrap_or_default()
+    match &observed.detail {
+        Some(detail) => detail.recap.clone(),
+        None => local_transcript(observed).map(|(program, file)| program.recap(file)).unwrap_or_default(),
+    }
 }
 
 /// From the agent's transcript if that is on this computer. Of any other, only the last answer is known.
 pub fn recent_entries_of(observed: &ObservedAgent) -> Vec<Entry> {
-    let file = observed.transcript().filter(|_| observed.host.is_none());
-    let read = || Some(ProgramFiles(observed.kind.as_ref()?.program?).recent_entries(file?));
-    let last = || recap_of(observed).preview.map(|text| Entry { time: None, event: Event::Said(text) });
-    read().unwrap_or_else(|| last().into_iter().collect())
+    match local_transcript(observed) {
+        Some((program, file)) => program.recent_entries(file),
+        None => Vec::from_iter(recap_of(observed).preview.map(|text| Entry { time: None, event: Event::Said(text) })),
+    }
 }

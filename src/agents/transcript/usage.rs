@@ -12,7 +12,7 @@ use crate::model::usage::{Tokens, Usage};
 /// Answers that are closer together than this many milliseconds go into one `Spend`.
 const SPEND_SPAN: u128 = 1000;
 /// Beyond this many spends, answers are added to the last one, so that a long transcript takes constant memory.
-const MOST_SPENDS: usize = 256;
+const MAX_SPENDS: usize = 256;
 
 impl ProgramFiles {
     /// Returns what the transcripts have gained.
@@ -76,7 +76,7 @@ fn usage(tokens: Tokens, model: Option<&str>) -> Usage {
 }
 
 fn add(spends: &mut Vec<Spend>, at: Time, usage: &Usage) {
-    let is_full = spends.len() >= MOST_SPENDS;
+    let is_full = spends.len() >= MAX_SPENDS;
     match spends.last_mut() {
         Some(last) if is_full || (last.at <= at && at.since(last.at).as_millis() < SPEND_SPAN) => {
             last.at = last.at.max(at);
