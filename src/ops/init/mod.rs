@@ -40,7 +40,7 @@ pub fn from_file(file: Option<&Path>, source: &Path) -> Result<(Written, Convert
     Ok((destination.write(&converted.text)?, converted))
 }
 
-/// `text` as a template of the manifest that gives just that text.
+/// `text` with each `{{` escaped, so that a manifest takes it as it is.
 fn literal(text: &str) -> String {
     text.replace("{{", r#"{{ "{{" }}"#)
 }

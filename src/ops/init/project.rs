@@ -9,13 +9,13 @@ use crate::base::shell::find_program;
 use crate::manifest::source::Disk;
 use crate::worktree;
 
-/// Best known first.
+/// The built-in kinds, in the order in which `init` prefers them.
 pub const KINDS: [&str; 11] =
     ["claude", "codex", "gemini", "opencode", "aider", "cline", "hermes", "copilot", "qwen", "pi", "agy"];
 
 #[derive(Default)]
 pub struct Project {
-    /// Those whose programs are installed.
+    /// The kinds whose programs are installed.
     pub kinds: Vec<&'static str>,
     pub test: Option<TestCommand>,
     /// Where the test command runs, from the repository's top.

@@ -47,7 +47,8 @@ const PYTEST_FILES: [&str; 4] = ["pytest.ini", "pytest.toml", "conftest.py", "te
 const PYTHON_FILES: [&str; 5] = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements-dev.txt", "requirements.txt"];
 
 impl Search<'_> {
-    /// A `test` target comes first, since it is the project's own word. Among several, one that can run here wins.
+    /// A `test` target of just or make comes first, since the project has declared it. Of several commands, the first
+    /// whose program is installed wins.
     pub fn find(&mut self) -> Option<TestCommand> {
         let mut found: Vec<TestCommand> = Vec::new();
         found.extend(self.target(&["justfile", "Justfile", ".justfile"], "just test", has_just_recipe));

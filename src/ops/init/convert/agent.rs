@@ -32,7 +32,7 @@ pub struct Agent {
     pub flags: Flags,
 }
 
-/// `user_shell` is the path of the shell that the pane's commands were written for.
+/// The agent that the pane runs, if any. `user_shell` is the path of the shell that the pane's commands were written for.
 pub fn recognise(pane: &Pane, user_shell: &Path, notes: &mut Notes) -> Option<Agent> {
     let lines: Vec<&Located> = pane.shell.iter().chain(&pane.commands).collect();
     let commands: Vec<(&Located, Command<'_>)> = lines
@@ -81,6 +81,7 @@ pub fn recognise(pane: &Pane, user_shell: &Path, notes: &mut Notes) -> Option<Ag
     Some(agent)
 }
 
+/// Why the command `own`, typed after those `before` it, cannot become an agent.
 fn obstacle(before: &[&Command<'_>], own: &Command<'_>) -> Option<String> {
     if own.words.iter().any(Word::is_operator) {
         Some("its line has a pipe, a redirection or the like".to_owned())

@@ -42,18 +42,19 @@ pub fn of_window(window: &Window, notes: &mut Notes) -> Layout {
     if panes == 1 {
         return Layout::Preset(Preset::Tiled);
     }
-    let (layout, loss) = match named(text, window).map(|layout| (layout, None)).map_or_else(|| custom(text, panes), Ok)
-    {
-        Ok((layout, loss)) => (layout, loss),
-        Err(cause) => (Layout::Preset(Preset::Tiled), Some(format!("{cause}, so the window is tiled"))),
-    };
+    if let Some(layout) = preset(text, window) {
+        return layout;
+    }
+    let (layout, loss) = custom(text, panes)
+        .unwrap_or_else(|cause| (Layout::Preset(Preset::Tiled), Some(format!("{cause}, so the window is tiled"))));
     if let Some(loss) = loss {
         notes.add(window.layout.line, format!("layout: {text}"), loss);
     }
     layout
 }
 
-fn named(text: &str, window: &Window) -> Option<Layout> {
+/// The layout for the name of one of tmux's presets.
+fn preset(text: &str, window: &Window) -> Option<Layout> {
     let (name, is_mirrored) = text.strip_suffix("-mirrored").map_or((text, false), |name| (name, true));
     // tmux takes any unambiguous start of a name.
     let candidates: Vec<Preset> = PRESETS.into_iter().filter(|preset| preset.name().starts_with(name)).collect();
@@ -105,7 +106,7 @@ fn custom(text: &str, panes: usize) -> Result<(Layout, Option<String>), String> 
     Ok((layout, (!groups.iter().all(is_even)).then(|| loss.to_owned())))
 }
 
-/// Each at least 1, and together 100.
+/// Each length's share in percent: at least 1, and together 100.
 fn percents(lengths: &[usize]) -> Option<Vec<u32>> {
     let total = lengths.iter().sum::<usize>().max(1);
     let mut percents: Vec<u32> =

@@ -28,7 +28,7 @@ pub struct Window {
 pub struct Pane {
     pub title: Option<Located>,
     pub folder: Folder,
-    /// Over the session's.
+    /// These outrank the session's variables.
     pub env: Environment,
     /// What runs in place of the user's shell.
     pub shell: Option<Located>,

@@ -20,7 +20,7 @@ impl Word<'_> {
 
     /// Whether it holds a pipe, a redirection, a subshell or the like.
     pub fn is_operator(&self) -> bool {
-        scan(self.typed).any(|(_, c, place)| place == Place::Bare && "|&<>()".contains(c))
+        scan(self.typed).any(|(_, c, quoting)| quoting == Quoting::Bare && "|&<>()".contains(c))
     }
 }
 
@@ -31,20 +31,22 @@ impl Command<'_> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Quoting {
     Bare,
     /// In double quotes, backquotes or `$( )`.
     Expanded,
+    /// In single quotes, or after a backslash.
     Quoted,
 }
 
-fn scan(text: &str) -> impl Iterator<Item = (usize, char, Place)> {
+/// Each character with its offset and its quoting.
+fn scan(text: &str) -> impl Iterator<Item = (usize, char, Quoting)> {
     let (mut closers, mut is_escaped, mut previous) = (Vec::new(), false, ' ');
     text.char_indices().map(move |(at, c)| {
         let open = closers.last().copied();
         let follows_dollar = std::mem::replace(&mut previous, c) == '$';
         if std::mem::take(&mut is_escaped) || (open == Some('\'') && c != '\'') {
-            return (at, c, Place::Quoted);
+            return (at, c, Quoting::Quoted);
         }
         match c {
             '\\' => is_escaped = true,
@@ -54,15 +56,15 @@ fn scan(text: &str) -> impl Iterator<Item = (usize, char, Place)> {
             '(' if follows_dollar => closers.push(')'),
             _ => {}
         }
-        (at, c, if open.is_none() && closers.is_empty() { Place::Bare } else { Place::Expanded })
+        (at, c, if open.is_none() && closers.is_empty() { Quoting::Bare } else { Quoting::Expanded })
     })
 }
 
 fn word(typed: &str) -> Word<'_> {
-    let is_expanded = |(at, c, place): (usize, char, Place)| match place {
-        Place::Bare => "$*?[{|&<>()".contains(c) || (c == '~' && (at == 0 || typed[..at].ends_with(['=', ':']))),
-        Place::Expanded => "$`".contains(c),
-        Place::Quoted => false,
+    let is_expanded = |(at, c, quoting): (usize, char, Quoting)| match quoting {
+        Quoting::Bare => "$*?[{|&<>()".contains(c) || (c == '~' && (at == 0 || typed[..at].ends_with(['=', ':']))),
+        Quoting::Expanded => "$`".contains(c),
+        Quoting::Quoted => false,
     };
     let words = shlex::split(typed).filter(|_| !scan(typed).any(is_expanded));
     Word { typed, value: words.and_then(|words| words.into_iter().next()) }
@@ -78,8 +80,8 @@ pub fn commands(line: &str) -> Vec<Command<'_>> {
         } else if rest.starts_with('#') {
             rest = rest.trim_start_matches(|c| c != '\n');
         }
-        let ends_word = |&(at, c, place): &(usize, char, Place)| {
-            place == Place::Bare && (" \t\n;".contains(c) || rest[at..].starts_with("&&"))
+        let ends_word = |&(at, c, quoting): &(usize, char, Quoting)| {
+            quoting == Quoting::Bare && (" \t\n;".contains(c) || rest[at..].starts_with("&&"))
         };
         let (typed, after) = rest.split_at(scan(rest).find(ends_word).map_or(rest.len(), |(at, ..)| at));
         if !typed.is_empty() {

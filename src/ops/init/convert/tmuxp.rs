@@ -33,7 +33,7 @@ struct Inherited {
     shell: Option<Located>,
 }
 
-/// Set by a pane or a command, and kept for the commands after that.
+/// How tmuxp types a command. A pane or a command sets these, and they hold for the commands after it.
 struct Typing {
     enter: bool,
     sleep_before: Option<Located>,
@@ -159,12 +159,12 @@ impl Reader<'_> {
 
     fn commands(&mut self, items: Vec<Node>, pane: &mut Table, has_own_shell: bool) -> Vec<Located> {
         let mut typing = Typing { enter: true, sleep_before: None, sleep_after: None };
-        self.update(&mut typing, pane, has_own_shell);
+        self.update_typing(&mut typing, pane, has_own_shell);
         let (mut commands, mut pause) = (Vec::new(), None);
         for item in items {
             let command = match item.value {
                 Value::Table(mut keys) if keys.get("cmd").is_some() => {
-                    self.update(&mut typing, &mut keys, has_own_shell);
+                    self.update_typing(&mut typing, &mut keys, has_own_shell);
                     let command = keys.take("cmd");
                     self.notes.add_rest(keys);
                     command
@@ -183,7 +183,7 @@ impl Reader<'_> {
         commands
     }
 
-    fn update(&mut self, typing: &mut Typing, keys: &mut Table, has_own_shell: bool) {
+    fn update_typing(&mut self, typing: &mut Typing, keys: &mut Table, has_own_shell: bool) {
         if let Some(enter) = keys.take("enter") {
             typing.enter = !["false", "no", "off"].contains(&enter.to_string().to_lowercase().as_str());
         }
