@@ -261,7 +261,7 @@ fn wrong_type_help(value: &Value, shape: &Shape, label: Label<'_>) -> Option<Str
     let is_duration = key == "per"
         || ["timeout", "every", "settle", "delay", "duration", "nudge_after"].iter().any(|end| key.ends_with(end));
     Some(match value {
-        _ if key == "prices" || is_price(shape) => {
+        _ if is_price(shape) || shape.get("MODEL").is_some_and(is_price) => {
             "give each model a table of its own, as in [prices.\"MODEL\"], with `input` and `output`".to_owned()
         }
         Value::List(_)

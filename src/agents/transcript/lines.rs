@@ -86,6 +86,7 @@ pub fn forwards<T>(file: &File, from: u64, mut visit: impl FnMut(&Line<'_>) -> O
     found
 }
 
+/// Stops once `is_done` says so. `None` if it never does, or the file cannot be read.
 fn visit_backwards(file: &File, reach: u64, is_done: &mut dyn FnMut(&Line<'_>) -> bool) -> Option<()> {
     let length = file.metadata().ok()?.len();
     let (mut block, mut block_end, mut line_end) = (Vec::new(), length, length);
@@ -105,6 +106,7 @@ fn visit_backwards(file: &File, reach: u64, is_done: &mut dyn FnMut(&Line<'_>) -
     None
 }
 
+/// Stops once `is_done` says so. `None` if it never does, or the file cannot be read.
 fn visit_forwards(file: &File, from: u64, is_done: &mut dyn FnMut(&Line<'_>) -> bool) -> Option<()> {
     let length = file.metadata().ok()?.len();
     let mut line_start = if from <= length { from } else { 0 };
