@@ -55,7 +55,8 @@ pub trait Adapter: Sync {
         Ok(())
     }
 
-    /// Gives the launch ensemble's hooks beside the user's. Returns false where that would take something from the user.
+    /// Gives the launch ensemble's hooks beside the user's. Returns false where that would take something from the
+    /// user.
     fn add_hooks(&self, setup: &mut Setup<'_>) -> std::io::Result<bool>;
 
     /// Takes out of inherited variables what leads into another launch's folder.

@@ -45,8 +45,8 @@ impl Setup<'_> {
         format!("{ensemble} {} {journal}{flag} 2>/dev/null || true", hooks::COMMAND)
     }
 
-    /// Writes the rules, and returns the guard's shell line. Any failure of that refuses the tool's call, so that a rule
-    /// is never passed over.
+    /// Writes the rules, and returns the guard's shell line. Any failure of that refuses the tool's call, so that a
+    /// rule is never passed over.
     pub(super) fn guard_command(&self, rules: &guard::Rules) -> io::Result<String> {
         let file = self.write(guard::FILE, serde_json::to_string(rules)?)?;
         Ok(format!("{} {} {} || exit 2", shell::quote(self.ensemble), guard::COMMAND, shell::quote(file)))

@@ -59,7 +59,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// The tree, and the file's number. After a syntax error the rest of a file cannot be trusted, so that ends the run.
+    /// The tree, and the file's number. After a syntax error the rest of a file cannot be trusted, so that ends the
+    /// run.
     fn parse_text(&mut self, path: &Path, text: String) -> Result<(Node, u32)> {
         let file = self.diagnostics.add_source(path, self.files.display_name(path), text);
         let text = self.diagnostics.text(file);

@@ -60,7 +60,8 @@ fn snake_case(event: &str) -> String {
     parts.skip(1).collect()
 }
 
-/// Of two `-c` for one key only the later counts, so either ours or the user's would be lost. A word may be a shell line.
+/// Of two `-c` for one key only the later counts, so either ours or the user's would be lost. A word may be a shell
+/// line.
 pub fn sets_hooks(argv: &[OsString]) -> bool {
     Pattern::new(r#"(?:^| )(?:-c|--config)[ ='"]*hooks *[.=]"#).is_match(&argv.join(OsStr::new(" ")).to_string_lossy())
 }

@@ -121,7 +121,8 @@ fn offset(file: &File, transcript: &Path) -> Option<Offset> {
     Offset::from_seconds(i32::try_from((seconds + STEP / 2).div_euclid(STEP) * STEP).ok()?).ok()
 }
 
-/// From "try again at 9:11 AM." on the day of `now`, or "try again at Dec 26th, 2026 12:51 AM.". It is the end of that minute.
+/// From "try again at 9:11 AM." on the day of `now`, or "try again at Dec 26th, 2026 12:51 AM.". It is the end of that
+/// minute.
 fn time_in(message: &str, offset: Offset, now: jiff::Timestamp) -> Option<Time> {
     let words = message.rsplit_once("ry again at ")?.1.trim_end().trim_end_matches('.');
     let local = match words.split_once(", ") {

@@ -19,7 +19,8 @@ const POLICY: &str = "[[rule]]\nmcpName = \"ensemble\"\ntoolName = \"*\"\ndecisi
 
 pub fn add_extension(setup: &mut Setup<'_>) -> io::Result<bool> {
     let Some(home) = overlay::users_home(&|key| setup.path_variable(key)) else { return Ok(false) };
-    let hook = json!([{"name": "ensemble", "type": "command", "command": setup.hook_command(None), "timeout": TIMEOUT * 1000}]);
+    let command = setup.hook_command(None);
+    let hook = json!([{"name": "ensemble", "type": "command", "command": command, "timeout": TIMEOUT * 1000}]);
     let mut hooks: Map<String, Value> = EVENTS.iter().map(|&event| (event.into(), json!([{"hooks": hook}]))).collect();
     // With the other trigger it fires before every request, whether or not anything is compressed.
     hooks.insert("PreCompress".into(), json!([{"matcher": "manual", "hooks": hook}]));

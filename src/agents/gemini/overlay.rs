@@ -1,5 +1,6 @@
 //! A home folder for one launch of Gemini, which takes extensions only from its home. Every entry but ensemble's
-//! extension is a link to the user's own, so settings, logins and transcripts are read and written where they always are.
+//! extension is a link to the user's own, so settings, logins and transcripts are read and written where they always
+//! are.
 
 use std::ffi::OsStr;
 use std::fs;

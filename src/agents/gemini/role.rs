@@ -131,7 +131,8 @@ fn reference(setup: &mut Setup<'_>, variable: &str) -> Value {
     format!("${{{}}}", mcp::escaped_variable(setup.env, variable, "$", "\\$")).into()
 }
 
-/// Gemini takes a word such as `@types/node` for a file to import, except in code. So such a text becomes a block of code.
+/// Gemini takes a word such as `@types/node` for a file to import, except in code. So such a text becomes a block of
+/// code.
 fn without_imports(text: &str) -> String {
     if !text.split_whitespace().any(|word| word.starts_with('@')) {
         return text.to_owned();

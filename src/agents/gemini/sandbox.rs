@@ -1,5 +1,6 @@
 //! Confines Gemini's commands with bubblewrap. In its own sandbox for tools, a worktree cannot commit. It runs each
-//! command with the first `bash` on PATH, so that one is ensemble's. Its file tools keep to the workspace by themselves.
+//! command with the first `bash` on PATH, so that one is ensemble's. Its file tools keep to the workspace by
+//! themselves.
 
 use std::ffi::{OsStr, OsString};
 use std::io;

@@ -66,8 +66,8 @@ impl ProgramFiles {
         holding.find_map(|file| Some((self.adapter().conversation_in(&file, None)?, file)))
     }
 
-    /// The id and file of the conversation that a process in `cwd` most likely has, when it does not say. `taken` are the
-    /// transcripts of other processes. With `only_since`, one that was last written before `start` does not count.
+    /// The id and file of the conversation that a process in `cwd` most likely has, when it does not say. `taken` are
+    /// the transcripts of other processes. With `only_since`, one that was last written before `start` does not count.
     pub fn newest_for(
         self,
         home: &Path,

@@ -72,7 +72,8 @@ impl ProgramFiles {
     }
 
     fn newest_since(self, transcript: &Path, time: Time, is_wanted: fn(&Event) -> bool) -> Option<Entry> {
-        // Claude gives a prompt that it has queued the time at which it was typed. It was taken after the record before it.
+        // Claude gives a prompt that it has queued the time at which it was typed. It was taken after the record before
+        // it.
         let (mut records, mut queued) = (0, None);
         lines::backwards(&File::open(transcript).ok()?, MAX_SEARCH_BYTES, |line| {
             let entry = self.entry(line).filter(|entry| entry.time.is_some())?;

@@ -259,7 +259,8 @@ impl<'a> Resolver<'a> {
         Some(text)
     }
 
-    /// The agents that `after` or `reports_to` names. If that is a default, it does not apply to those agents themselves.
+    /// The agents that `after` or `reports_to` names. If that is a default, it does not apply to those agents
+    /// themselves.
     fn linked_agents(
         &mut self,
         roster: &Roster,

@@ -54,7 +54,8 @@ impl<'a> Resolver<'a> {
         env
     }
 
-    /// For a review: each key whose value has an `{{ env.NAME }}`, with that name. Elsewhere those are filled in already.
+    /// For a review: each key whose value has an `{{ env.NAME }}`, with that name. Elsewhere those are filled in
+    /// already.
     pub fn passed_variables(&self, spec: &Spec, env: &BTreeMap<String, String>) -> BTreeSet<(String, String)> {
         let mut passed = BTreeSet::new();
         if self.inputs.scrutiny == Scrutiny::Review {

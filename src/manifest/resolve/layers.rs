@@ -45,8 +45,8 @@ impl<'a> Layers<'a> {
         Some(Layers(layers))
     }
 
-    /// The tables of a fallback: its role's, and beneath those the agent's, which then count as defaults. `None` if there
-    /// is no such role.
+    /// The tables of a fallback: its role's, and beneath those the agent's, which then count as defaults. `None` if
+    /// there is no such role.
     pub fn under_role(&self, raw: &'a raw::Manifest, tree: &'a Node, role: &str) -> Option<Layers<'a>> {
         let mut layers = role_chain(raw, tree, role);
         if layers.is_empty() {

@@ -154,7 +154,8 @@ fn is_shell_name(name: &str) -> bool {
     is_variable_name(name) && !name.contains(['.', '-'])
 }
 
-/// The hash keeps apart names that differ only in case or punctuation. The key is last, since its ending can mark a secret.
+/// The hash keeps apart names that differ only in case or punctuation. The key is last, since its ending can mark a
+/// secret.
 fn variable_for(server: &str, key: &str) -> String {
     let name = format!("ENSEMBLE_MCP_{}_{key}", &digest([server, key])[..8]);
     name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")

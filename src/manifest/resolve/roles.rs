@@ -53,7 +53,8 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Records each role, server and override, with a hash of those that no agent has, so that a plan shows their edits.
+    /// Records each role, server and override, with a hash of those that no agent has, so that a plan shows their
+    /// edits.
     pub fn record_definitions(&mut self) {
         let raw = self.raw;
         let copies = raw.agents.iter().flatten().filter(|(name, _)| self.copy_tables.contains(*name));

@@ -88,7 +88,8 @@ impl Resolver<'_> {
         if let Some((name, _)) = roster.group_of.get_key_value(name) {
             return vec![name.clone()];
         }
-        // Naming a copy that is turned off or scaled away is allowed, and an agent that was refused is already reported.
+        // Naming a copy that is turned off or scaled away is allowed, and an agent that was refused is already
+        // reported.
         let is_turned_off = self.agents_named(name, node.at).is_ok();
         let are_agents_refused = self.raw.agents.is_none();
         if !is_turned_off

@@ -69,7 +69,8 @@ impl<'a> Resolver<'a> {
         let mut paths = listed.map_err(|error| unreadable(folder, ReadError::Other(error.to_string())))?;
         paths.retain(|path| *path != main && !is_leftover(path.strip_prefix(folder).unwrap_or(path)));
         paths.retain(|path| !is_named_like_env_file(path));
-        // A teammate's clone lacks these, and they may hold secrets. A skill that is ignored as a whole keeps its files.
+        // A teammate's clone lacks these, and they may hold secrets. A skill that is ignored as a whole keeps its
+        // files.
         let asked: Vec<&Path> = paths.iter().chain([&main]).map(PathBuf::as_path).collect();
         let ignored = if paths.is_empty() { Vec::new() } else { self.inputs.computer.ignored(folder, &asked) };
         let ignored: BTreeSet<PathBuf> = ignored.into_iter().collect();

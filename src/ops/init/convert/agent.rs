@@ -32,7 +32,8 @@ pub struct Agent {
     pub flags: Flags,
 }
 
-/// The agent that the pane runs, if any. `user_shell` is the path of the shell that the pane's commands were written for.
+/// The agent that the pane runs, if any. `user_shell` is the path of the shell that the pane's commands were written
+/// for.
 pub fn recognise(pane: &Pane, user_shell: &Path, notes: &mut Notes) -> Option<Agent> {
     let lines: Vec<&Located> = pane.shell.iter().chain(&pane.commands).collect();
     let commands: Vec<(&Located, Command<'_>)> = lines

@@ -1,4 +1,5 @@
-//! tmuxinator runs its files through Ruby's ERB first. That takes Ruby and the user's arguments, so tags are only listed.
+//! tmuxinator runs its files through Ruby's ERB first. That takes Ruby and the user's arguments, so tags are only
+//! listed.
 
 use super::notes::{Notes, UNEVALUATED};
 
