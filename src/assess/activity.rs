@@ -137,13 +137,9 @@ fn read_death_notice(observed: &mut ObservedAgent) {
             ["status", status, ..] => status.parse().map_or(Ending::Unknown, Ending::Status),
             _ => Ending::Unknown,
         };
-        observed
-            .history
-            .record
-            .launch
-            .iter_mut()
-            .filter_map(|launch| launch.ended.as_mut())
-            .for_each(|ended| ended.0 = *ending);
+        if let Some(Launch { ended: Some((recorded, _)), .. }) = &mut observed.history.record.launch {
+            *recorded = *ending;
+        }
     }
     screen.text.truncate(text.len());
 }
@@ -166,7 +162,7 @@ fn plain_is_ready(observed: &mut ObservedAgent, agent: Option<&Agent>, facts: &d
 /// In its own pane, the system ignores the signal of Ctrl-Z. The program has left raw mode all the same, and waits to be
 /// continued. Codex goes on by itself.
 fn is_suspended(observed: &mut ObservedAgent, facts: &dyn Facts) -> bool {
-    let program = observed.kind.as_ref().and_then(|kind| kind.program);
+    let program = observed.program();
     let (Some(launch), Some(screen)) = (&mut observed.history.record.launch, &observed.screen) else { return false };
     if let Some(inner) = launch.inner {
         return facts.is_stopped(inner.pid);
@@ -195,7 +191,7 @@ pub fn activity(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts:
         observed.last_entry = None;
         return Activity::Unreadable;
     }
-    let sent = observed.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
+    let sent = observed.history.sent_to_launch();
     let payload = sent.map(|sent| sent.payload(kind)).unwrap_or_default();
     let pasted = Pasted(&payload);
     let is_our_exit = |input: Option<&str>| {

@@ -10,7 +10,7 @@ use crate::model::transcript::{Entry, Live, LiveStatus};
 
 /// Returns the state that the program's session file gives.
 pub fn follow(observed: &mut ObservedAgent, facts: &dyn Facts) -> Option<LiveStatus> {
-    let program = observed.kind.as_ref().and_then(|kind| kind.program);
+    let program = observed.program();
     let status = program.and_then(|program| follow_transcript(observed, facts.transcripts(program), facts));
     let launch = observed.history.record.launch.as_ref()?;
     let failed_to_resume = launch.resumed && launch.ready_at.is_none() && launch.ended.is_some();

@@ -39,22 +39,19 @@ pub fn follow_keys(observed: &mut ObservedAgent) {
 pub fn weigh(observed: &mut ObservedAgent, retries: bool, facts: &dyn Facts, now: Time) {
     weigh_newest(observed, retries, facts, now);
     // Only a transcript can still confirm a brief that messages have followed.
-    let older = observed
-        .history
-        .brief()
-        .filter(|brief| brief.stage() == Stage::Uncertain && observed.history.sent() != Some(brief));
-    let transcript = observed.transcript();
-    let (Some(brief), Some(program), Some(file)) =
-        (older, observed.kind.as_ref().and_then(|kind| kind.program), transcript)
-    else {
-        return;
-    };
-    let (token, trace) =
-        (brief.token.clone(), facts.transcripts(program).trace(file, brief.progress.transcript_length, &brief.token));
-    if trace.taken
-        && let Some(brief) = observed.history.delivery_mut(&token)
+    let history = &observed.history;
+    if let Some(brief) = history.brief()
+        && brief.stage() == Stage::Uncertain
+        && history.sent() != Some(brief)
+        && let (Some(program), Some(file)) = (observed.program(), observed.transcript())
     {
-        brief.weigh(if trace.answered { Evidence::Answered } else { Evidence::Taken }, now);
+        let token = brief.token.clone();
+        let trace = facts.transcripts(program).trace(file, brief.progress.transcript_length, &token);
+        if trace.taken
+            && let Some(brief) = observed.history.delivery_mut(&token)
+        {
+            brief.weigh(if trace.answered { Evidence::Answered } else { Evidence::Taken }, now);
+        }
     }
 }
 
@@ -88,7 +85,10 @@ fn weigh_newest(observed: &mut ObservedAgent, retries: bool, facts: &dyn Facts, 
             && (is_new || (may_use_screen && (has_spoken || kind.shows_busy(screen, Pasted(&payload)))));
         // With no transcript and no regex for a refused login, there is nothing more to wait for.
         trace.answered = trace.taken && kind.program.is_none() && kind.login_error.is_none();
-        trace = Some(signals::trace(observed, &token, now)).filter(|by_hooks| by_hooks.taken).unwrap_or(trace);
+        let by_hooks = signals::trace(observed, &token, now);
+        if by_hooks.taken {
+            trace = by_hooks;
+        }
         trace.hook_refusal = refusal_of_first_prompt(observed, facts, &token);
     }
     if sent.is_command() {
@@ -105,7 +105,7 @@ fn weigh_newest(observed: &mut ObservedAgent, retries: bool, facts: &dyn Facts, 
         progress.leftover = Some(Leftover::Gone);
     }
 
-    let refused = launch.is_some() && progress.enters > 0 && observed.refusal.as_ref().is_some_and(Refusal::is_login);
+    let refused = launch.is_some() && progress.enters > 0 && observed.is_login_refused();
     // A prompt that a limit has met is in the conversation, and is answered once that goes on.
     let is_for_good = |error: &Refusal| match error.cause {
         RefusalCause::Limit(_) => false,
@@ -133,10 +133,8 @@ fn weigh_newest(observed: &mut ObservedAgent, retries: bool, facts: &dyn Facts, 
             Evidence::Nothing { is_overdue, is_text_gone: progress.disturbed || (is_overdue && should_show) }
         }
     };
-    if let Some(error) =
-        trace.error.filter(|error| is_for_good(error) && observed.refusal.is_none() && launch.is_some())
-    {
-        observed.refusal = Some(error);
+    if observed.refusal.is_none() && launch.is_some() {
+        observed.refusal = trace.error.filter(is_for_good);
     }
     observed.hook_refusal = reason;
     let Some(delivery) = observed.history.delivery_mut(&token) else { return };
@@ -162,5 +160,5 @@ fn weigh_newest(observed: &mut ObservedAgent, retries: bool, facts: &dyn Facts, 
 fn refusal_of_first_prompt(observed: &ObservedAgent, facts: &dyn Facts, token: &str) -> Option<HookRefusal> {
     let is_ours = |signal: &Signal| matches!(signal, Signal::Prompted(Some(own)) if **own == *token);
     let file = observed.hook_events.iter().rfind(|event| is_ours(&event.signal))?.transcript.as_ref()?;
-    facts.transcripts(observed.kind.as_ref()?.program?).trace(file, 0, token).hook_refusal
+    facts.transcripts(observed.program()?).trace(file, 0, token).hook_refusal
 }

@@ -61,7 +61,7 @@ fn end_halt(observed: &mut ObservedAgent, facts: &dyn Facts) {
     let last = observed.last_entry.as_ref().filter(|last| last.time > pasted_at);
     let has_ended = last.is_some_and(|last| matches!(last.event, Event::Ended(_))) && !observed.may_be_in_turn();
     let has_prompt = || {
-        let program = facts.transcripts(observed.kind.as_ref()?.program?);
+        let program = facts.transcripts(observed.program()?);
         program.prompted_since(observed.transcript()?, halt.at)
     };
     // A later launch may be on another account, where the turn is still to be taken up.
@@ -102,7 +102,7 @@ fn add_failure(
     let Some(launch) = observed.launch() else { return };
     let (earlier, mut cause) = (observed.outage().cloned(), refusal.cause);
     if let RefusalCause::Limit(limit) = &mut cause
-        && let Some((program, file)) = observed.kind.as_ref().and_then(|kind| kind.program).zip(observed.transcript())
+        && let Some((program, file)) = observed.program().zip(observed.transcript())
     {
         limit.resets_at = limit.resets_at.or_else(|| facts.transcripts(program).reset_time(file, &refusal.message));
     }

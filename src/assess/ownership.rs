@@ -215,9 +215,7 @@ fn refresh(observed: &mut ObservedAgent, team: &Team, facts: &dyn Facts) {
         }
     }
     observed.kind = launch.kind.as_ref().and_then(|name| Kind::resolve(name, launch.kind_keys.as_ref()));
-    if let (None, Some(program), Some(pane)) =
-        (&launch.program_home, observed.kind.as_ref().and_then(|kind| kind.program), &observed.pane)
-    {
+    if let (None, Some(program), Some(pane)) = (&launch.program_home, observed.program(), &observed.pane) {
         let pid = launch.ended.is_none().then(|| launch.inner.map_or(pane.pid, |inner| inner.pid));
         launch.program_home = facts.program_home(program, pid).map(StoredPath);
     }

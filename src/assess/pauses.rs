@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::backlog::BacklogRecord;
-use crate::model::outage::Outage;
+use crate::model::outage::{Account, Outage};
 use crate::model::pause::{HaltCause, Pause};
 use crate::model::snapshot::{ObservedAgent, Snapshot};
 use crate::model::team::Team;
@@ -64,16 +64,14 @@ fn limit(
     limits: &[(&ObservedAgent, &Outage)],
     observed: &ObservedAgent,
 ) -> Option<Pause> {
-    let spec = observed.launch()?.spec.as_ref();
+    let account = observed.launch()?.spec.as_ref().map(Account::from);
     let covers = |(owner, outage): &&(&ObservedAgent, &Outage)| {
-        spec.map_or(owner.name == observed.name, |spec| outage.covers(spec))
+        account.as_ref().map_or(owner.name == observed.name, |account| outage.covers(account))
     };
     let (_, latest) = limits.iter().filter(covers).max_by_key(|(_, outage)| outage.due)?;
     let goes_first = |(owner, outage): &&(&ObservedAgent, &Outage)| {
-        let has_turn = owner.goes_on_by_itself(team, snapshot.is_run)
-            || owner.may_be_in_turn()
-            || owner.mail.waiting > 0
-            || owner.history.has_open_delivery();
+        let has_turn =
+            owner.goes_on_by_itself(team, snapshot.is_run) || owner.may_be_in_turn() || owner.has_open_prompt();
         owner.is_running() && owner.outage() == Some(outage) && has_turn && !owner.resumes_itself
     };
     let is_asked = observed.halt().is_some_and(|halt| halt.cause == HaltCause::Asked);

@@ -17,8 +17,8 @@ use crate::model::transcript::{Entry, Event, LiveStatus, Trace};
 const LAG: Duration = Duration::from_secs(2);
 
 pub fn read_hooks(observed: &mut ObservedAgent, facts: &dyn Facts) {
-    let has_adapter = observed.kind.as_ref().is_some_and(|kind| kind.program.is_some());
-    let (Some(launch), Some(pane), true) = (&observed.history.record.launch, &observed.pane, has_adapter) else {
+    let (Some(launch), Some(pane), Some(_)) = (&observed.history.record.launch, &observed.pane, observed.program())
+    else {
         return;
     };
     let events = facts.hook_events(&launch.id, pane.id);
@@ -60,7 +60,7 @@ fn is_between_turns(observed: &ObservedAgent, now: Time) -> bool {
 
 /// `of_session` is what the program's session file says. `None` leaves it to the title and the screen.
 pub fn status(observed: &ObservedAgent, of_session: Option<LiveStatus>, now: Time) -> Option<LiveStatus> {
-    let (program, launch) = (observed.kind.as_ref()?.program?, observed.launch()?);
+    let (program, launch) = (observed.program()?, observed.launch()?);
     let last = observed.last_entry.as_ref().filter(|entry| entry.time >= Some(launch.at));
     let hook = turn_event(observed);
     if of_session == Some(LiveStatus::Busy) && is_between_turns(observed, now) {
@@ -99,7 +99,7 @@ pub fn has_background_job(
     facts: &dyn Facts,
     now: Time,
 ) -> bool {
-    let (Some(program), Some(pane)) = (observed.kind.as_ref().and_then(|kind| kind.program), &observed.pane) else {
+    let (Some(program), Some(pane)) = (observed.program(), &observed.pane) else {
         return false;
     };
     let tells = |event: &HookEvent| match event.signal {

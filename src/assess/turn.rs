@@ -51,19 +51,19 @@ fn may_have_queued_prompt(observed: &ObservedAgent, facts: &dyn Facts, now: Time
 
 /// When it ended, if its last screen shows a turn.
 fn crashed_in_turn(observed: &ObservedAgent) -> Option<Time> {
-    let (_, at) = observed
-        .launch()
-        .filter(|launch| launch.stop.is_none())?
-        .ended
-        .filter(|_| observed.was_ready() && !observed.has_exited_cleanly())?;
-    matches!(observed.kind.as_ref()?.read(observed.screen.as_ref()?, Pasted("")), Reading::Busy | Reading::Blocked)
-        .then_some(at)
+    let launch = observed.launch()?;
+    let (_, ended_at) = launch.ended?;
+    if launch.stop.is_some() || !observed.was_ready() || observed.has_exited_cleanly() {
+        return None;
+    }
+    let reading = observed.kind.as_ref()?.read(observed.screen.as_ref()?, Pasted::default());
+    matches!(reading, Reading::Busy | Reading::Blocked).then_some(ended_at)
 }
 
 /// A turn that is over counts as broken until the transcript has its end, which may be written a moment later.
 fn broken_by_transcript(observed: &ObservedAgent, facts: &dyn Facts, last: &Entry) -> Option<Time> {
     let (known, launch) = (observed.history.record.broken_turn, observed.launch()?);
-    let (program, transcript) = (facts.transcripts(observed.kind.as_ref()?.program?), observed.transcript()?);
+    let (program, transcript) = (facts.transcripts(observed.program()?), observed.transcript()?);
     let since = observed.mail.done_at.unwrap_or_default().max(launch.at);
     let is_ended = |entry: &Entry| matches!(entry.event, Event::Ended(_));
     if last.time < Some(launch.at) {
@@ -117,7 +117,7 @@ fn known_start(observed: &ObservedAgent) -> Option<Time> {
 /// A transcript also tells of a turn that ended, and another that began, between two observations.
 fn by_transcript(observed: &ObservedAgent, facts: &dyn Facts, began: Time, now: Time) -> Option<Time> {
     let (done_at, last) = (observed.mail.done_at?, observed.last_entry.as_ref()?);
-    match facts.transcripts(observed.kind.as_ref()?.program?).turn_boundary_since(observed.transcript()?, done_at) {
+    match facts.transcripts(observed.program()?).turn_boundary_since(observed.transcript()?, done_at) {
         Some(Entry { event: Event::Prompt(_), time }) => time,
         Some(Entry { time, .. }) => Some(began.max(time.filter(|&end| last.is_open() || now.since(end) > SCREEN_LAG)?)),
         None => last.is_open().then_some(began.min(done_at)),

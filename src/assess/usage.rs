@@ -19,7 +19,7 @@ pub fn read(
     facts: &dyn Facts,
     now: Time,
 ) -> Option<Reading> {
-    let (program, launch) = (observed.kind.as_ref()?.program?, observed.launch()?);
+    let (program, launch) = (observed.program()?, observed.launch()?);
     let home = launch.program_home.as_ref()?;
     if observed.history.record.is_retired() && observed.pane.is_none() {
         return None;

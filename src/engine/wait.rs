@@ -100,8 +100,7 @@ impl Engine<'_> {
 /// The transcripts that are being written on this computer, if a budget counts them. Each answer is then seen as it comes.
 pub(super) fn transcripts_under_budget(snapshot: &Snapshot) -> Vec<PathBuf> {
     let at_work = snapshot.agents.values().filter(|observed| {
-        let is_counted =
-            snapshot.budgets.iter().any(|budget| budget.agent.as_ref().is_none_or(|own| *own == observed.name));
+        let is_counted = snapshot.budgets.iter().any(|budget| budget.covers(&observed.name));
         is_counted && observed.host.is_none() && (observed.may_be_in_turn() || observed.has_background_job)
     });
     let conversations =

@@ -30,14 +30,20 @@ impl State {
     pub fn word(self) -> &'static str {
         ["starting", "working", "blocked", "waiting", "idle", "error", "exited", "stopped", "unknown"][self as usize]
     }
-    /// Lower for those that need a person sooner.
+
+    /// Lower for the states that need a person sooner.
     pub fn urgency(self) -> u8 {
-        use State::*;
-        [Blocked, Waiting, Error, Working, Starting, Idle, Unknown, Exited, Stopped]
-            .iter()
-            .zip(0..)
-            .find(|(state, _)| **state == self)
-            .map_or(u8::MAX, |found| found.1)
+        match self {
+            State::Blocked => 0,
+            State::Waiting => 1,
+            State::Error => 2,
+            State::Working => 3,
+            State::Starting => 4,
+            State::Idle => 5,
+            State::Unknown => 6,
+            State::Exited => 7,
+            State::Stopped => 8,
+        }
     }
 }
 
@@ -45,7 +51,7 @@ fn is_question(entry: &Entry) -> bool {
     matches!(&entry.event, Event::ToolCall { name, .. } if QUESTION_TOOLS.contains(&name.as_str()))
 }
 
-pub fn state_by_transcript(last: Option<&Entry>, now: Time) -> State {
+fn state_by_transcript(last: Option<&Entry>, now: Time) -> State {
     let Some(entry) = last else { return State::Unknown };
     match entry.event {
         Event::Error(..) => State::Error,
@@ -102,8 +108,7 @@ impl ObservedAgent {
     /// When a turn of this launch ended, once that is on record, so that each turn has one such time.
     pub fn turn_end(&self) -> Option<Time> {
         let launch = self.launch()?;
-        let has_transcript = self.kind.as_ref().is_some_and(|kind| kind.program.is_some())
-            && launch.spec.as_ref().is_none_or(|spec| spec.command.is_none());
+        let has_transcript = self.program().is_some() && launch.spec.as_ref().is_none_or(|spec| spec.command.is_none());
         match &self.last_entry {
             Some(entry) => entry.time.filter(|time| !entry.is_open() && *time >= launch.at),
             None => launch.busy_at.filter(|_| !has_transcript),

@@ -28,8 +28,7 @@ impl ObservedAgent {
         matches!(self.presence, Presence::Running(Activity::Ready | Activity::Draft { ours: false }))
             && !self.may_be_in_turn()
             && !self.has_background_job
-            && self.mail.waiting == 0
-            && !self.history.has_open_delivery()
+            && !self.has_open_prompt()
             && self.done().is_none()
             && self.halt().is_none()
     }

@@ -34,10 +34,14 @@ impl Handover<'_> {
         parts.extend(
             self.brief.filter(|_| self.is_done).map(|brief| format!("Its brief was:\n{}", without_controls(brief))),
         );
-        let mut room = LONGEST_STORY;
-        let newest = self.entries.iter().rev().filter_map(|entry| self.line(&entry.event));
-        let mut story: Vec<String> =
-            newest.take_while(|line| room.checked_sub(line.len()).inspect(|left| room = *left).is_some()).collect();
+        let (mut story, mut length) = (Vec::new(), 0);
+        for line in self.entries.iter().rev().filter_map(|entry| self.line(&entry.event)) {
+            length += line.len();
+            if length > LONGEST_STORY {
+                break;
+            }
+            story.push(line);
+        }
         story.dedup();
         story.reverse();
         parts.extend((!story.is_empty()).then(|| format!("The end of its conversation:\n{}", story.join("\n"))));

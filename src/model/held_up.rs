@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use super::message::Rank;
-use super::outage::Outage;
+use super::outage::{Account, Outage};
+use super::pause::{Halt, HaltCause, Pause};
 use super::refusal::RefusalCause;
-use super::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
+use super::snapshot::{ObservedAgent, Presence, Snapshot};
 use super::team::Team;
 use super::team::budget::OnLimit;
-use super::team::spec::Spec;
-use crate::base::time::Time;
 
-use super::pause::{Halt, HaltCause, Pause};
+use crate::base::time::Time;
 
 /// How much of the time from `from` to `now` any of these agents has lost.
 pub fn time_lost<'a>(agents: impl Iterator<Item = &'a ObservedAgent>, from: Time, now: Time) -> Duration {
@@ -32,8 +31,8 @@ pub fn time_lost<'a>(agents: impl Iterator<Item = &'a ObservedAgent>, from: Time
 impl ObservedAgent {
     /// The outage that it has met itself, on the account that it runs on.
     pub fn outage(&self) -> Option<&Outage> {
-        let (outages, launch) = (&self.history.record.outages, self.launch()?);
-        outages.iter().find(|outage| launch.spec.as_ref().is_none_or(|spec| outage.covers(spec)))
+        let account = self.launch()?.spec.as_ref().map(Account::from);
+        self.history.record.outages.iter().find(|outage| account.as_ref().is_none_or(|account| outage.covers(account)))
     }
 
     /// The usage limit that it has met itself, unless it has had an answer since.
@@ -69,9 +68,9 @@ impl ObservedAgent {
 
     /// A turn that still gets answers runs on, whatever others on its account have met.
     pub fn limited_until(&self) -> Option<Time> {
-        let is_at_work = matches!(self.presence, Presence::Running(Activity::Busy | Activity::Blocked));
+        let is_at_work = self.is_busy_or_blocked() && !self.waits_in_turn();
         match self.pause? {
-            Pause::Limit { until, .. } if self.is_running() && (!is_at_work || self.waits_in_turn()) => Some(until),
+            Pause::Limit { until, .. } if self.is_running() && !is_at_work => Some(until),
             _ => None,
         }
     }
@@ -100,9 +99,9 @@ impl Snapshot {
             .filter(|(_, outage)| outage.cause != RefusalCause::Passing)
     }
 
-    /// Whether a launch with this spec is known to be refused now.
-    pub fn is_unusable(&self, spec: &Spec) -> bool {
-        self.account_outages().any(|(_, outage)| self.now < outage.due && outage.covers(spec))
+    /// An outage that would refuse a launch on that account now.
+    pub fn outage_of(&self, account: &Account<'_>) -> Option<&Outage> {
+        self.account_outages().map(|(_, outage)| outage).find(|outage| self.now < outage.due && outage.covers(account))
     }
 }
 

@@ -158,7 +158,9 @@ impl Label {
 
     pub fn parse(text: &str, window: WindowId, team: &TeamId) -> Option<Label> {
         let mut fields = text.split(' ');
-        (WindowId::parse(fields.next()?) == Some(window) && fields.next()? == &**team).then_some(())?;
+        if WindowId::parse(fields.next()?) != Some(window) || fields.next()? != &**team {
+            return None;
+        }
         let (name, stamp) = (WindowName::parse(fields.next()?)?, fields.next().unwrap_or_default().to_owned());
         let mut tiled = || Some(Tiled { size: fields.next()?.parse().ok()?, frame: Frame::parse(fields.next()?)? });
         Some(Label { name, stamp, tiled: tiled() })

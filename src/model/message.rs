@@ -101,7 +101,13 @@ impl Mailbox {
     }
 }
 
-impl NewMessage<'_> {
+impl<'a> NewMessage<'a> {
+    /// A message from ensemble itself to one agent.
+    pub fn to_agent(agent: &'a AgentName, sort: MessageKind, text: &'a str, key: Option<String>) -> Self {
+        let recipients = std::slice::from_ref(agent);
+        NewMessage { from: ENSEMBLE, to: agent, recipients, sort, text, key, sent_at: None, manner: Manner::Plain }
+    }
+
     pub fn rank(&self) -> Rank {
         match (self.sort, self.from) {
             (MessageKind::Nudge, _) => Rank::Nudge,

@@ -3,7 +3,7 @@
 pub mod agent_state;
 pub mod backlog;
 mod batch;
-pub mod completion;
+mod completion;
 pub mod delivery;
 pub mod dialog;
 pub mod fencing;

@@ -1,5 +1,6 @@
 //! An account that does not answer for now, and when it is tried again.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(600);
 const LONGEST_LIMIT_WAIT: Duration = Duration::from_secs(1800);
 const LOGIN_WAIT: Duration = Duration::from_secs(3600);
 /// How often a passing error is tried again. That takes nearly an hour.
-pub const MOST_RETRIES: u32 = 8;
+const MOST_RETRIES: u32 = 8;
 
 /// A series of failures with no answer between them. The next answer on that account ends it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,10 +88,22 @@ impl Outage {
         self.cause == RefusalCause::Passing && self.failures > MOST_RETRIES
     }
 
-    /// Whether a launch with this spec would meet it.
-    pub fn covers(&self, spec: &Spec) -> bool {
-        (self.model == spec.model || !self.limit().is_some_and(|limit| limit.is_for_model))
-            && self.account == spec.account()
+    /// Whether a launch on that account would meet this outage.
+    pub fn covers(&self, Account { spec, hash }: &Account<'_>) -> bool {
+        let is_for_model = self.limit().is_some_and(|limit| limit.is_for_model);
+        (!is_for_model || self.model == spec.model) && self.account == *hash.get_or_init(|| spec.account())
+    }
+}
+
+/// The account and model of a spec. The account is hashed at most once, however many outages it is compared with.
+pub struct Account<'a> {
+    spec: &'a Spec,
+    hash: OnceCell<String>,
+}
+
+impl<'a> From<&'a Spec> for Account<'a> {
+    fn from(spec: &'a Spec) -> Self {
+        Account { spec, hash: OnceCell::new() }
     }
 }
 

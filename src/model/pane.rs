@@ -10,7 +10,7 @@ use super::team::layout::Size;
 use super::window_layout::Cell;
 use crate::base::names::{PaneId, SessionId, TeamId, TeamName, WindowId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Depth {
     /// The screen, with wrapped lines joined.
     Screen,

@@ -295,17 +295,29 @@ impl History {
         self.live().filter(|delivery| delivery.stage() != Stage::Queued).max_by_key(|delivery| delivery.progress.order)
     }
 
-    /// The newest such brief.
+    /// `sent`, if that was pasted into the current launch.
+    pub fn sent_to_launch(&self) -> Option<&Delivery> {
+        let launch = self.record.launch.as_ref()?;
+        self.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id))
+    }
+
+    /// `sent`, if the model has yet to answer it. A command expects no answer.
+    pub fn unanswered_prompt(&self) -> Option<&Delivery> {
+        self.sent().filter(|sent| !sent.progress.answered && !sent.is_command())
+    }
+
+    /// The newest brief that has been pasted, or may have been.
     pub fn brief(&self) -> Option<&Delivery> {
         self.live().rfind(|delivery| delivery.is_brief() && delivery.stage() != Stage::Queued)
     }
 
     /// Messages that have not been pasted are never retired this way: they wait for the agent.
     pub fn retire(&mut self, which: impl Fn(&Delivery) -> bool) {
-        self.deliveries
-            .iter_mut()
-            .filter(|delivery| which(delivery) && (delivery.is_brief() || delivery.stage() != Stage::Queued))
-            .for_each(|delivery| delivery.progress.retired = true);
+        for delivery in &mut self.deliveries {
+            if which(delivery) && (delivery.is_brief() || delivery.stage() != Stage::Queued) {
+                delivery.progress.retired = true;
+            }
+        }
     }
 
     /// Queues a brief in place of any that is still queued.

@@ -12,7 +12,7 @@ use super::dialog::keyed::Keyed;
 use super::fencing::FencingToken;
 use super::hooks::{HookEvent, Signals};
 use super::inbox::{Envelope, InboxRecord};
-use super::kind::Kind;
+use super::kind::{Kind, Program};
 use super::labels::Labelling;
 use super::launch::Launch;
 use super::mark::{BriefMark, Claim, Label, Mark};
@@ -31,8 +31,7 @@ use super::team::layout::Size;
 use super::team_info::TeamInfo;
 use super::transcript::{Entry, Recap};
 use super::usage::log::UsageLog;
-use super::usage::meter::{Reading, Tally};
-use super::usage::shown::Consumption;
+use super::usage::meter::Reading;
 use super::window_layout::Cell;
 use crate::base::error::{Error, Exit, Result};
 use crate::base::names::{AgentName, HostName, LaunchId, Location, PaneId, SessionId, TeamId, WindowId};
@@ -190,6 +189,12 @@ pub struct OwnPane {
     pub mark: Option<Mark>,
 }
 
+impl OwnPane {
+    pub fn unmarked(id: PaneId, pid: i32) -> OwnPane {
+        OwnPane { id, pid, input_off: false, mark_text: String::new(), mark: None }
+    }
+}
+
 /// One agent that has a pane or a record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ObservedAgent {
@@ -301,26 +306,13 @@ pub enum Resumable {
 }
 
 impl Snapshot {
-    /// The agent's current transcript, as it was last counted.
-    fn tally_of(&self, observed: &ObservedAgent) -> Option<&Tally> {
-        let current = self.usage.agents.get(&observed.name)?.meter.conversations.last()?.own();
-        current.filter(|tally| Some(&tally.file) == observed.transcript())
-    }
-
-    pub fn consumption(&self, team: &Team, name: &AgentName) -> Consumption {
-        let observed = self.agents.get(name);
-        let tally = observed.and_then(|observed| self.tally_of(observed));
-        let launched = observed.and_then(|observed| observed.launch()?.spec.as_ref());
-        let declared = || launched.or(team.agents.get(name).map(|agent| &agent.spec))?.model.clone();
-        Consumption {
-            model: tally.and_then(|tally| tally.model.clone()).or_else(declared),
-            context_percent: tally.and_then(Tally::context_percent),
-            usage: self.usage.amount(Some(name), &team.prices),
-        }
-    }
-
     pub fn current_phase(&self) -> Option<&PhaseProgress> {
         self.phase_progress.as_ref().filter(|phase_progress| phase_progress.team_id == self.team_id)
+    }
+
+    /// The backlog, if the agent is one of the queue's workers or reviewers.
+    pub fn backlog_for(&self, team: &Team, agent: &AgentName) -> Option<&ObservedBacklog> {
+        self.backlog.as_ref().filter(|_| team.is_in_queue(agent))
     }
 
     pub fn tmux_state(&self, location: &Location) -> Option<&TmuxState> {
@@ -380,7 +372,6 @@ impl Snapshot {
 
 impl ObservedAgent {
     pub fn new(name: AgentName, history: History) -> ObservedAgent {
-        let (presence, resumable) = (Presence::Gone, Resumable::NotBegun);
         ObservedAgent {
             name,
             history,
@@ -393,7 +384,7 @@ impl ObservedAgent {
             holds_interrupted_prompt: false,
             stale_mark: false,
             would_cut_line: false,
-            presence,
+            presence: Presence::Gone,
             kind: None,
             screen: None,
             last_entry: None,
@@ -415,13 +406,18 @@ impl ObservedAgent {
             may_have_queued_prompt: false,
             lacks_header: false,
             has_lost_worktree: false,
-            resumable,
+            resumable: Resumable::NotBegun,
             refusal: None,
         }
     }
 
     pub fn launch(&self) -> Option<&Launch> {
         self.history.record.launch.as_ref()
+    }
+
+    /// `None` for a plain process, and for a kind that has no adapter.
+    pub fn program(&self) -> Option<Program> {
+        self.kind.as_ref()?.program
     }
 
     pub fn transcript(&self) -> Option<&StoredPath> {
@@ -453,6 +449,29 @@ impl ObservedAgent {
 
     pub fn is_running(&self) -> bool {
         matches!(self.presence, Presence::Running(_))
+    }
+
+    pub fn is_busy_or_blocked(&self) -> bool {
+        matches!(self.presence, Presence::Running(Activity::Busy | Activity::Blocked))
+    }
+
+    pub fn is_login_refused(&self) -> bool {
+        self.refusal.as_ref().is_some_and(Refusal::is_login)
+    }
+
+    /// Whether a brief or a message has yet to be pasted.
+    pub fn has_prompt_to_paste(&self) -> bool {
+        self.mail.waiting > 0 || self.history.queued().is_some()
+    }
+
+    /// Whether a brief or a message has yet to be pasted, submitted or given time for its evidence.
+    pub fn has_open_prompt(&self) -> bool {
+        self.mail.waiting > 0 || self.history.has_open_delivery()
+    }
+
+    /// Whether the last phase prompt for the agent still waits in its mailbox.
+    pub fn awaits_phase_prompt(&self) -> bool {
+        self.history.record.prompted.as_ref().is_some_and(|(_, id)| self.mail.holds_up_to(*id))
     }
 
     pub fn was_ready(&self) -> bool {
@@ -500,7 +519,6 @@ impl ObservedAgent {
 /// The mark that the pane of an agent with this history should have.
 pub fn mark_for(info: &TeamInfo, name: &AgentName, history: &History) -> Option<Mark> {
     let launch = history.record.launch.as_ref()?;
-    let sent = history.sent();
     Some(Mark {
         claim: Claim {
             team: info.name.clone(),
@@ -517,9 +535,7 @@ pub fn mark_for(info: &TeamInfo, name: &AgentName, history: &History) -> Option<
             hash: sent.progress.brief.clone(),
             proven: sent.stage() == Stage::Confirmed,
         }),
-        sent: sent
-            .filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id))
-            .map(|sent| (sent.token.clone(), sent.progress.enters)),
+        sent: history.sent_to_launch().map(|sent| (sent.token.clone(), sent.progress.enters)),
         keyed: launch.keyed.clone(),
     })
 }

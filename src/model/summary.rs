@@ -9,8 +9,7 @@ use super::backlog::view::{TaskState, TaskView};
 use super::secrets::Redacted;
 use super::usage::Amount;
 use super::usage::shown::{Consumption, Series};
-use crate::base::names::TaskId;
-use crate::base::names::{AgentName, TeamId};
+use crate::base::names::{AgentName, TaskId, TeamId};
 use crate::base::time::Time;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

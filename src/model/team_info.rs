@@ -195,14 +195,12 @@ impl TeamInfo {
 
     /// Forgets hosts without clearing them.
     pub fn abandon(&mut self, hosts: &[HostName]) -> Result<()> {
-        match hosts.iter().find(|name| !self.hosts.contains_key(*name)) {
-            Some(name) => Err(suggestion(name, self.hosts.keys().map(|name| &**name))
-                .into_iter()
-                .fold(Error::usage(format!("team {} has nothing on a host `{name}`", self.name)), Error::hint)),
-            None => {
-                self.hosts.retain(|name, _| !hosts.contains(name));
-                Ok(())
-            }
+        if let Some(name) = hosts.iter().find(|name| !self.hosts.contains_key(*name)) {
+            let mut error = Error::usage(format!("team {} has nothing on a host `{name}`", self.name));
+            error.hints.extend(suggestion(name, self.hosts.keys().map(|name| &**name)));
+            return Err(error);
         }
+        self.hosts.retain(|name, _| !hosts.contains(name));
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::backlog::BacklogPlan;
 use crate::base::names::{AgentName, Location, PaneId, Token, WindowName};
+use crate::base::time::Time;
 use crate::model::backlog::view::TaskState;
 use crate::model::dialog::form::Stroke;
 use crate::model::dialog::keyed::Keyed;
@@ -11,12 +12,15 @@ use crate::model::inbox::Item;
 use crate::model::kind::screen::TrustKey;
 use crate::model::labels::Relabel;
 use crate::model::launch::LaunchFlags;
+use crate::model::message::MessageId;
+use crate::model::pane::Helper;
 use crate::model::phase_progress::PhaseTransition;
 use crate::model::placement::{Placement, Resize};
 use crate::model::process::Ending;
 use crate::model::record::Closure;
-use crate::model::snapshot::OpenedPane;
+use crate::model::snapshot::{ObservedAgent, OpenedPane};
 use crate::model::stop::{StopPurpose, StopSignal};
+use crate::model::team::Occasion;
 use crate::model::team::change::Change;
 use crate::model::team::fallback::FallbackRoles;
 use crate::model::team::layout::Window;
@@ -54,7 +58,7 @@ pub struct Plan {
     /// The labels in tmux that are set now.
     pub relabels: Vec<(Location, Relabel)>,
     /// The message up to which the inbox need not be searched from now on.
-    pub inbox_floor: Option<crate::model::message::MessageId>,
+    pub inbox_floor: Option<MessageId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +71,7 @@ pub enum Action {
         agent: AgentName,
         is_due: bool,
     },
-    Sweep(crate::model::pane::Helper),
+    Sweep(Helper),
     Arrange(Window),
     /// `count` was added or removed, and the running agent goes on under another name.
     Rename {
@@ -209,7 +213,7 @@ pub enum Wait {
     /// The host that it is to run on does not answer.
     Unreachable,
     /// An automatic restart pauses until then.
-    Backoff(crate::base::time::Time),
+    Backoff(Time),
     /// The budget for automatic restarts is used up.
     GaveUp,
 }
@@ -227,7 +231,7 @@ pub enum Hold {
 
 impl Hold {
     /// For an agent whose activity is `Blocked`.
-    pub fn of_blocked(observed: &crate::model::snapshot::ObservedAgent) -> Hold {
+    pub fn of_blocked(observed: &ObservedAgent) -> Hold {
         if observed.is_suspended { Hold::Suspended } else { Hold::Question }
     }
 }
@@ -257,15 +261,15 @@ pub enum Step {
     /// Remember the occasion that the agent is in, tell the webhooks, and perhaps run the `[notify]` command.
     Notice {
         key: Option<String>,
-        occasion: Option<crate::model::team::Occasion>,
+        occasion: Option<Occasion>,
         notifies: bool,
     },
     /// Run the `[notify]` command, if it is asked to, for this `done`.
-    NoticeDone(crate::model::message::MessageId, crate::model::team::Occasion),
+    NoticeDone(MessageId, Occasion),
     /// Tell the webhooks of a message or a notice, and perhaps run the `[notify]` command.
     Announce {
         item: Item,
-        occasion: crate::model::team::Occasion,
+        occasion: Occasion,
         notifies: bool,
     },
     /// Tell it to go on with its halted turn, or forget that turn.
@@ -274,7 +278,7 @@ pub enum Step {
     /// Put back into the queue a prompt that its program has dropped.
     Return(Token),
     /// Remember since when it has been losing time, or that it no longer is.
-    LoseTime(Option<crate::base::time::Time>),
+    LoseTime(Option<Time>),
     Nudge,
     Stall,
     /// Remember why its launch could not be prepared.
@@ -398,6 +402,7 @@ impl Plan {
             .iter()
             .filter_map(|action| if let Action::Rename { from, to } = action { Some((from, to)) } else { None })
     }
+
     pub fn launches(&self) -> impl Iterator<Item = &Launch> {
         self.actions.iter().filter_map(|action| if let Action::Launch(launch) = action { Some(launch) } else { None })
     }
@@ -420,7 +425,7 @@ impl Plan {
         self.actions.iter().filter_map(|action| if let Action::Kill(kill) = action { Some(kill) } else { None })
     }
 
-    pub fn swept(&self) -> impl Iterator<Item = &crate::model::pane::Helper> {
+    pub fn swept(&self) -> impl Iterator<Item = &Helper> {
         self.actions.iter().filter_map(|action| if let Action::Sweep(helper) = action { Some(helper) } else { None })
     }
 

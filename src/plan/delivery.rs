@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::Kill;
-use super::{Action, Deliver, Inputs, Launch, Step, Wait, interrupt, limits, messages, phases};
+use super::{Action, Deliver, Inputs, Kill, Launch, Step, Wait, interrupt, limits, messages, phases};
 use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Leftover, Stage, brief_hash};
@@ -64,15 +63,13 @@ pub fn step(
     kill: Option<&Kill>,
 ) -> Option<Step> {
     let wanted = agent.and_then(|agent| agent.brief.as_deref()).map(brief_hash);
-    if let Some(queued) =
-        observed.history.queued_brief().filter(|queued| Some(&queued.progress.brief) != wanted.as_ref())
-    {
+    if observed.history.queued_brief().is_some_and(|queued| Some(&queued.progress.brief) != wanted.as_ref()) {
         // Queueing a changed brief withdraws this one by itself, but that may have to wait for a launch.
         let is_replaced = wanted.is_some()
             && launch.is_none()
             && kill.is_none()
             && observed.history.brief().map(|sent| &sent.progress.brief) != wanted.as_ref();
-        return (!is_replaced && queued.stage() == Stage::Queued).then_some(Step::Withdraw);
+        return (!is_replaced).then_some(Step::Withdraw);
     }
     if inputs.intent.unproven.contains(&observed.name)
         && let Some(sent) = observed.history.sent()
@@ -122,7 +119,7 @@ fn key(
     if interrupt.is_some() || observed.holds_interrupted_prompt {
         return interrupt;
     }
-    let sent = observed.history.sent().filter(|sent| sent.progress.launch.as_ref() == Some(&launch.id));
+    let sent = observed.history.sent_to_launch();
     if let Some(sent) = sent.filter(|_| observed.holds_refused_text()) {
         return clear_at(sent).filter(|&due| due <= now).map(|_| Step::Clear(sent.token.clone()));
     }
@@ -150,14 +147,12 @@ fn key(
 
 /// The next key for the one dialog that is ever answered, if the agent is at it and the manifest says to trust.
 pub fn trust_key(observed: &ObservedAgent, agent: &Agent) -> Option<TrustKey> {
-    let launch = observed
-        .launch()
-        .filter(|_| agent.conduct.trust && observed.presence == Presence::Running(Activity::Blocked))?;
-    observed
-        .kind
-        .as_ref()?
-        .trust_key(observed.screen.as_ref()?)
-        .filter(|_| launch.ready_at.is_none() && launch.trust_keys.0 < MOST_TRUST_KEYS)
+    let launch = observed.launch()?;
+    let is_at_first_dialog = observed.presence == Presence::Running(Activity::Blocked) && launch.ready_at.is_none();
+    if !agent.conduct.trust || !is_at_first_dialog || launch.trust_keys.0 >= MOST_TRUST_KEYS {
+        return None;
+    }
+    observed.kind.as_ref()?.trust_key(observed.screen.as_ref()?)
 }
 
 /// An adopted agent is left to the user's shell, which has suspended it.

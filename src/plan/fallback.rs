@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use super::action::{Fallbacks, Switch};
 use super::{Ask, Intent};
 use crate::base::names::AgentName;
-use crate::model::outage::Outage;
-use crate::model::refusal::Refusal;
+use crate::model::outage::{Account, Outage};
 use crate::model::refusal::RefusalCause;
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
 use crate::model::team::spec::Spec;
@@ -30,11 +29,7 @@ pub(super) fn choose(
 
 /// Whether what it was asked is done, so that a role which takes over must not be asked that again.
 pub(super) fn has_finished(team: &Team, observed: &ObservedAgent) -> bool {
-    !team.is_in_queue(&observed.name) && (observed.last_result().is_some() || awaits_phase_prompt(observed))
-}
-
-fn awaits_phase_prompt(observed: &ObservedAgent) -> bool {
-    observed.history.record.prompted.as_ref().is_some_and(|(_, id)| observed.mail.holds_up_to(*id))
+    !team.is_in_queue(&observed.name) && (observed.last_result().is_some() || observed.awaits_phase_prompt())
 }
 
 struct Member<'a> {
@@ -67,8 +62,10 @@ impl<'a> Member<'a> {
         if !(observed.is_running() || is_changing || record.is_dormant()) || observed.is_over_budget() {
             return (role, None);
         }
-        let is_usable =
-            |spec: &Spec| !self.snapshot.is_unusable(spec) && !self.refused_login().is_some_and(|own| own.covers(spec));
+        let is_usable = |spec: &Spec| {
+            let account = Account::from(spec);
+            self.snapshot.outage_of(&account).is_none() && !self.refused_login().is_some_and(|own| own.covers(&account))
+        };
         let others = self.agent.fallbacks.iter().map(|fallback| (Some(fallback.role.as_str()), &fallback.spec));
         let next = [(None, &self.agent.spec)].into_iter().chain(others).find(|(_, spec)| is_usable(spec));
         match (self.obstacle(spec), next) {
@@ -87,36 +84,34 @@ impl<'a> Member<'a> {
 
     /// It stands for as long as the agent's last turn shows it, since nothing tries a login again unasked.
     fn refused_login(&self) -> Option<&'a Outage> {
-        let is_shown = self.observed.refusal.as_ref().is_some_and(Refusal::is_login);
+        let is_shown = self.observed.is_login_refused();
         self.observed.outage().filter(|outage| is_shown && outage.cause == RefusalCause::Login)
     }
 
     /// What keeps it from work that it has, in the role that it runs as.
     fn obstacle(&self, spec: &Spec) -> Option<Switch> {
-        let (observed, now) = (self.observed, self.snapshot.now);
-        let mut standing = self.snapshot.account_outages().map(|(_, outage)| outage).filter(|outage| now < outage.due);
-        let outage = self.refused_login().or_else(|| standing.find(|outage| outage.covers(spec)))?;
+        let observed = self.observed;
+        let outage = self.refused_login().or_else(|| self.snapshot.outage_of(&spec.into()))?;
         let switch = if outage.cause == RefusalCause::Login { Switch::Login } else { Switch::Limit };
         let is_refused = switch == Switch::Login && observed.outage() == Some(outage);
         // A turn that still gets answers runs on.
         let is_free = is_refused || !observed.may_be_in_turn() || observed.waits_in_turn();
         let has_work = is_refused
             || observed.halt().is_some()
-            || observed.mail.waiting > 0
-            || observed.history.queued().is_some()
+            || observed.has_prompt_to_paste()
             || (self.team.is_in_queue(&observed.name) && self.is_between_tasks());
         (is_free && has_work).then_some(switch)
     }
 
     fn is_between_tasks(&self) -> bool {
         let observed = self.observed;
-        if let Some(backlog) = self.snapshot.backlog.as_ref().filter(|_| self.team.is_in_queue(&observed.name)) {
+        if let Some(backlog) = self.snapshot.backlog_for(self.team, &observed.name) {
             return !backlog.record.has_told(&observed.name);
         }
         let rests =
             matches!(observed.presence, Presence::Running(Activity::Ready) | Presence::Gone | Presence::Ended(_));
         let is_done =
-            observed.result().is_some() || awaits_phase_prompt(observed) || observed.history.record.is_dormant();
+            observed.result().is_some() || observed.awaits_phase_prompt() || observed.history.record.is_dormant();
         is_done && (observed.is_being_stopped() || (rests && !observed.has_background_job))
     }
 }

@@ -46,10 +46,7 @@ pub fn snapshot(team: Team) -> Snapshot {
         };
         for name in window.shape.panes() {
             let pane = PaneId(u32::try_from(panes.len()).unwrap_or(u32::MAX));
-            panes.insert(
-                name.clone(),
-                OwnPane { id: pane, pid: 0, input_off: false, mark_text: String::new(), mark: None },
-            );
+            panes.insert(name.clone(), OwnPane::unmarked(pane, 0));
             observed.panes.push(pane);
         }
         let tmux_state = window

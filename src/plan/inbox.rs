@@ -276,7 +276,7 @@ impl Member<'_> {
             }
             Some(_) => None,
         };
-        let backlog = self.snapshot.backlog.as_ref().filter(|_| self.team.is_in_queue(&observed.name));
+        let backlog = self.snapshot.backlog_for(self.team, &observed.name);
         if !observed.is_at_rest() || backlog.is_some_and(|backlog| !backlog.record.awaits_answer_of(&observed.name)) {
             None
         } else if observed.was_cut_short() {

@@ -66,7 +66,7 @@ pub(super) fn step(observed: &ObservedAgent, is_braked: bool, now: Time) -> Opti
 
 /// Whether a key has just ended its turn, so that nothing is pasted yet.
 pub(super) fn is_resting(observed: &ObservedAgent, now: Time) -> bool {
-    let is_claude = observed.kind.as_ref().is_some_and(|kind| kind.program == Some(Program::Claude));
+    let is_claude = observed.program() == Some(Program::Claude);
     let may_return = is_claude && !observed.has_recorded_interrupt();
     observed.keyed().is_some_and(|keyed| match keyed.stage {
         KeyStage::Interrupted if may_return => now.since(keyed.at) < REST_FOR_PROMPT,

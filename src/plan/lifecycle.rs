@@ -239,8 +239,7 @@ pub(super) fn hold(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent, n
             .sent()
             .is_some_and(|sent| sent.progress.mail.is_some() && now.since(sent.progress.pasted_at) < TURN_UNSEEN);
     // A start-up dialog guards no work. That it is one is known from a transcript, or from having watched for it.
-    let never_worked = !observed.was_ready()
-        && (observed.history.queued().is_some() || observed.kind.as_ref().is_some_and(|kind| kind.program.is_some()));
+    let never_worked = !observed.was_ready() && (observed.history.queued().is_some() || observed.program().is_some());
     match activity {
         Activity::Starting | Activity::Plain => None,
         // That was decided when the stop began.
@@ -257,7 +256,7 @@ pub(super) fn hold(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent, n
         _ if observed.done().is_some() && observed.may_be_in_turn() && activity != Activity::Blocked => None,
         _ if never_worked => None,
         // Retrying a refused login is no work, and a restart is how a new key gets in.
-        Activity::Busy if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login()) => None,
+        Activity::Busy if observed.is_login_refused() => None,
         Activity::Busy => Some(Hold::Turn),
         Activity::Ready => just_prompted.then_some(Hold::Turn),
         Activity::Blocked => Some(Hold::of_blocked(observed)),
@@ -339,13 +338,13 @@ pub fn want(
     }
     let wanted = match launch.map(|launch| (launch, &launch.wait)) {
         // An automatic restart is not remembered as asked for, which would take it out of its budget.
-        Some((launch, Some(Wait::After(_) | Wait::Stopping))) if launch.streak.is_none() => {
+        Some((launch, Some(Wait::After(_) | Wait::Stopping | Wait::Others))) if launch.streak.is_none() => {
             Some(flags(inputs, &launch.agent, observed))
         }
         Some((_, Some(Wait::GaveUp))) => {
             return observed.filter(|observed| !observed.history.record.has_given_up()).map(|_| Step::GiveUp);
         }
-        Some((launch, Some(Wait::Others))) if launch.streak.is_none() => Some(flags(inputs, &launch.agent, observed)),
+
         Some((_, None | Some(Wait::Preparing | Wait::Others))) => return None,
         _ if observed.is_some_and(ObservedAgent::is_being_stopped) => return None,
         // It has been stopped for this launch, so that is made once the host is back.

@@ -10,7 +10,7 @@ use crate::model::team::budget::{BudgetState, Level};
 /// The words for an agent that has met a limit, or has work that waits for one which another has met.
 pub fn limit_words(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent) -> Option<String> {
     let goes_on = observed.goes_on_by_itself(team, snapshot.is_run);
-    let has_waiting = observed.mail.waiting > 0 || observed.history.queued().is_some();
+    let has_waiting = observed.has_prompt_to_paste();
     let said = observed.refusal.as_ref().map(|refusal| format!("\nIt says: {}", refusal.message)).unwrap_or_default();
     match observed.pause {
         Some(pause @ Pause::Limit { .. }) if observed.limited_until().is_some() => {

@@ -11,7 +11,7 @@ use crate::model::transcript::Event;
 /// For an agent at an empty input box. It goes before any paste.
 pub(super) fn step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
     observed.halt()?;
-    let backlog = inputs.snapshot.backlog.as_ref().filter(|_| inputs.team.is_in_queue(&observed.name));
+    let backlog = inputs.snapshot.backlog_for(inputs.team, &observed.name);
     if !observed.is_on_message()
         && backlog.is_some_and(|backlog| !inputs.backlog.record_of(backlog).awaits_answer_of(&observed.name))
     {
@@ -27,7 +27,7 @@ pub(super) fn step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step
 
 /// The prompt of the halted turn, if its program has left it out of the conversation. A "go on" would then mean nothing.
 fn dropped_prompt(observed: &ObservedAgent) -> Option<&Delivery> {
-    let sent = observed.history.sent().filter(|sent| !sent.progress.answered && !sent.is_command())?;
+    let sent = observed.history.unanswered_prompt()?;
     let is_gemini = observed.kind.as_ref()?.program == Some(Program::Gemini);
     let has_failed =
         observed.last_entry.as_ref().is_some_and(|last| matches!(last.event, Event::Error(..) | Event::Interrupted));
@@ -38,11 +38,7 @@ fn dropped_prompt(observed: &ObservedAgent) -> Option<&Delivery> {
 /// Whether its program waits at a dialog about a limit that is over, or an error that is to be tried again. No key may go
 /// into that, so it is started again, and resumes its conversation.
 pub(super) fn needs_restart(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent) -> bool {
-    let has_work = || {
-        observed.goes_on_by_itself(team, snapshot.is_run)
-            || observed.mail.waiting > 0
-            || observed.history.queued().is_some()
-    };
+    let has_work = || observed.goes_on_by_itself(team, snapshot.is_run) || observed.has_prompt_to_paste();
     observed.presence == Presence::Running(Activity::Blocked)
         && observed.waits_in_turn()
         && observed.pause.is_none()

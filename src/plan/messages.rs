@@ -17,7 +17,7 @@ pub fn brake(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> 
     match observed.mail.rank {
         _ if observed.mail.waiting == 0 => None,
         _ if let Some(pause) = observed.pause => Some(Queue::Paused(pause)),
-        Rank::Peer if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login()) => Some(Queue::Login),
+        Rank::Peer if observed.is_login_refused() => Some(Queue::Login),
         Rank::Peer if lately >= most as usize => Some(Queue::Rate(most)),
         _ => None,
     }
@@ -25,8 +25,7 @@ pub fn brake(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> 
 
 /// How it stands with what has yet to be pasted for an agent, if anything has.
 pub fn waits_for(team: &Team, observed: &ObservedAgent, now: Time) -> Option<MessageStatus> {
-    let is_waiting = observed.mail.waiting > 0 || observed.history.queued().is_some();
-    is_waiting.then(|| status_at(team, Some(observed), Stage::Queued, now))
+    observed.has_prompt_to_paste().then(|| status_at(team, Some(observed), Stage::Queued, now))
 }
 
 /// `stored` is the message's stage in the ledger, which the observation may have overtaken.

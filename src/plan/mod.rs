@@ -41,6 +41,7 @@ use crate::model::phase_progress::PhaseProgress;
 use crate::model::snapshot::{ObservedAgent, Presence, Snapshot};
 use crate::model::stop::StopPurpose;
 use crate::model::team::Team;
+use crate::model::team::layout::Size;
 
 pub use action::*;
 pub use intent::{Ask, Intent, Move, Scope};
@@ -99,37 +100,39 @@ pub fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Pla
         let (observed, launch) = (inputs.observed.get(name).copied(), launches.remove(name));
         let deliver = delivery::deliver(&inputs, name, agent, launch.as_ref());
         let kill = kills.iter().find(|kill| kill.agent == *name && kill.why != Why::Double);
-        let steps = lifecycle::want(&inputs, name, observed, launch.as_ref())
-            .into_iter()
-            .chain(observed.and_then(|observed| delivery::step(&inputs, observed, Some(agent), launch.as_ref(), kill)));
-        let steps = steps.chain(observed.and_then(|observed| notices::notice(&inputs, observed)));
-        let steps = steps.chain(observed.and_then(|observed| notices::done(&inputs, observed)));
-        let steps = steps.chain(
-            observed
-                .filter(|_| launch.is_none() && deliver.is_none())
-                .and_then(|observed| watchdog::step(&inputs, observed)),
-        );
-        let steps = steps.chain(observed.and_then(|observed| limits::clock_step(&inputs, observed)));
-        let steps = steps.chain(observed.filter(|observed| observed.lacks_header).map(|_| Step::RestoreHeader));
-        plan.steps.extend(steps.map(|step| (name.clone(), step)));
-        plan.actions.extend(
-            observed
-                .filter(|observed| observed.name != *name)
-                .map(|observed| Action::Rename { from: observed.name.clone(), to: name.clone() }),
-        );
+        let mut steps = Vec::from_iter(lifecycle::want(&inputs, name, observed, launch.as_ref()));
+        if let Some(observed) = observed {
+            steps.extend(delivery::step(&inputs, observed, Some(agent), launch.as_ref(), kill));
+            steps.extend(notices::notice(&inputs, observed));
+            steps.extend(notices::done(&inputs, observed));
+            if launch.is_none() && deliver.is_none() {
+                steps.extend(watchdog::step(&inputs, observed));
+            }
+            steps.extend(limits::clock_step(&inputs, observed));
+            if observed.lacks_header {
+                steps.push(Step::RestoreHeader);
+            }
+            if observed.name != *name {
+                plan.actions.push(Action::Rename { from: observed.name.clone(), to: name.clone() });
+            }
+        }
+        plan.steps.extend(steps.into_iter().map(|step| (name.clone(), step)));
         let prompt = delivery::prompt(&inputs, name, launch.as_ref());
         plan.actions.extend(launch.map(Action::Launch).into_iter().chain(deliver.map(Action::Deliver)).chain(prompt));
     }
-    let strangers = snapshot.agents.values().filter(|observed| {
+    let adopted = snapshot.agents.values().filter(|observed| {
         observed.history.record.is_adopted()
             && observed.pane.is_some()
             && !kills.iter().any(|kill| kill.agent == observed.name)
     });
-    plan.adopted = strangers.clone().map(|observed| observed.name.clone()).collect();
-    for observed in strangers.filter(|observed| !inputs.observed.values().any(|paired| paired.name == observed.name)) {
-        let steps = [delivery::step(&inputs, observed, None, None, None), notices::notice(&inputs, observed)];
-        let steps = steps.into_iter().chain([notices::done(&inputs, observed)]).flatten();
-        plan.steps.extend(steps.map(|step| (observed.name.clone(), step)));
+    plan.adopted = adopted.clone().map(|observed| observed.name.clone()).collect();
+    for observed in adopted.filter(|observed| !inputs.observed.values().any(|paired| paired.name == observed.name)) {
+        let steps = [
+            delivery::step(&inputs, observed, None, None, None),
+            notices::notice(&inputs, observed),
+            notices::done(&inputs, observed),
+        ];
+        plan.steps.extend(steps.into_iter().flatten().map(|step| (observed.name.clone(), step)));
     }
     let sweeps = intent.closing || transition.as_ref().is_some_and(|transition| transition.from.is_some());
     let swept = snapshot.helpers.iter().filter(|_| sweeps).cloned().map(Action::Sweep);
@@ -235,7 +238,7 @@ impl Inputs<'_> {
         self.observed.get(name).is_some_and(|observed| observed.presence == Presence::Unknown)
     }
 
-    fn size(&self) -> crate::model::team::layout::Size {
+    fn size(&self) -> Size {
         self.team.grid.size.unwrap_or(self.snapshot.size)
     }
 }

@@ -11,7 +11,7 @@ use crate::model::inbox::{Body, Item, ItemId, ItemType, Remedy};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::model::team::Occasion;
 
-pub const MOST_IN_A_MINUTE: usize = 20;
+const MOST_IN_A_MINUTE: usize = 20;
 pub const MINUTE: Duration = Duration::from_secs(60);
 /// How long a dialog that is known only by its screen must stand still. It may be half drawn.
 const STILL: Duration = Duration::from_millis(100);
@@ -53,7 +53,9 @@ pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<St
         (Some(Occasion::Blocked), Some(dialog)) => {
             let follows = record.noticed.as_ref().is_some_and(|noticed| noticed.starts_with("Blocked"));
             let still = if follows && dialog.form.is_none() { STILL_AGAIN } else { STILL };
-            (!dialog.is_from_screen || inputs.now.since(dialog.since) >= still).then_some(())?;
+            if dialog.is_from_screen && inputs.now.since(dialog.since) < still {
+                return None;
+            }
             // A menu changes with each key of the person who uses it.
             if dialog.purpose == Purpose::Menu { String::new() } else { format!("{}/{}", dialog.showing, dialog.round) }
         }

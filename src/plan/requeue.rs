@@ -22,8 +22,8 @@ const HOOK_LAG: Duration = Duration::from_secs(2);
 const SHORTEST_LABEL_LAG: Duration = Duration::from_millis(250);
 const LONGEST_LABEL_LAG: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-pub const MOST_IN_A_ROW: u32 = 5;
-pub const MOST_IN_AN_HOUR: usize = 20;
+const MOST_IN_A_ROW: u32 = 5;
+const MOST_IN_AN_HOUR: usize = 20;
 pub const HOUR: Duration = Duration::from_secs(3600);
 
 /// The one answer to whether the team needs a supervisor, and what wakes that. `None` if nothing is pending.
@@ -70,7 +70,7 @@ pub fn requeue_after(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[
         let is_starting = observed.kind.is_some() && !observed.was_ready();
         let has_policy = team.agents.get(&observed.name).is_some_and(|agent| agent.conduct.restart != Restart::Never);
         // These change, choose or damage their conversation by themselves, which shows only while they run.
-        let may_move = observed.kind.as_ref().is_some_and(|kind| kind.program.is_some());
+        let may_move = observed.program().is_some();
         // Without a transcript, only observing the end of this turn tells it from a later one.
         let is_winding_up = observed.done().is_some() && observed.may_be_in_turn() && observed.last_entry.is_none();
         // Its `done` counts for the phase again once a later turn has ended.

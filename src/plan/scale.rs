@@ -37,10 +37,10 @@ pub fn copies_to_keep(team: &Team, snapshot: &Snapshot, group: &str, count: usiz
 fn stake(team: &Team, snapshot: &Snapshot, name: &AgentName) -> Stake {
     let Some(observed) = snapshot.agents.get(name) else { return Stake::NotRunning };
     let has_task = snapshot.backlog.as_ref().is_some_and(|backlog| backlog.record.task_of(name).is_some());
-    let has_prompt = observed.mail.waiting > 0 || observed.history.has_open_delivery();
+
     if hold(team, snapshot, observed, snapshot.now).is_some() {
         Stake::AtWork
-    } else if has_task || has_prompt || observed.presence == Presence::Unknown {
+    } else if has_task || observed.has_open_prompt() || observed.presence == Presence::Unknown {
         Stake::Awaited
     } else if observed.is_running() {
         Stake::Idle

@@ -84,16 +84,16 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, intent
             *standing = root;
         }
     }
-    plan.kills()
-        .filter(|kill| kill.why == Why::Stop || kill.why == Why::Undeclared)
-        .for_each(|kill| drop(findings.remove(&kill.agent)));
+    for kill in plan.kills().filter(|kill| kill.why != Why::Double) {
+        findings.remove(&kill.agent);
+    }
     let is_traced_away = |name: &AgentName| {
         team.agents[name].follows.is_some()
             && snapshot.agents.get(name).is_none_or(|observed| observed.pane.is_none())
             && !launches.contains_key(name)
     };
     findings.retain(|name, _| !team.is_dormant(plan.phase.as_deref(), name) && !is_traced_away(name));
-    plan.kills().filter(|kill| kill.why == Why::Phase).for_each(|kill| drop(findings.remove(&kill.agent)));
+
     let kept = team.agents.keys().filter_map(|name| Some((name, findings.remove(name)?)));
     let leaving = plan.kills().map(|kill| (&kill.agent, waiting(&kill.wait, Finding::Stopping)));
     let failed = intent
@@ -152,10 +152,10 @@ fn with_prompt(team: &Team, observed: &ObservedAgent, plan: &Plan, finding: Find
 
 fn waiting(wait: &Option<Wait>, due: Finding) -> Finding {
     match wait {
-        None | Some(Wait::Preparing | Wait::Stopping | Wait::Others) => due,
+        None | Some(Wait::Preparing | Wait::Stopping | Wait::Others | Wait::Backoff(_)) => due,
         Some(Wait::After(other)) => Finding::After(other.clone(), Standing::Pending),
         Some(Wait::Held(hold)) => Finding::Held(*hold),
-        Some(Wait::Backoff(_)) => due,
+
         Some(Wait::GaveUp) => Finding::CrashLoop,
         Some(Wait::NextApply) => Finding::LeftToApply,
         Some(Wait::Unreachable) => Finding::Unreachable,
@@ -203,9 +203,7 @@ fn of_agent(observed: &ObservedAgent, launched_now: bool, now: Time) -> Finding 
         }
         (None, Some(Stage::Failed)) if sent.is_some_and(|sent| sent.progress.is_taken_back) => Finding::TakenBack,
         (None, Some(Stage::Failed)) => Finding::Refused(observed.refusal.clone()),
-        _ if observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login()) => {
-            Finding::Refused(observed.refusal.clone())
-        }
+        _ if observed.is_login_refused() => Finding::Refused(observed.refusal.clone()),
         (None, Some(Stage::Uncertain)) => Finding::Uncertain,
         _ if !observed.was_ready() && activity == Activity::Blocked => Finding::Hindered(Hold::Question),
         _ if !observed.was_ready() => Finding::Starting,

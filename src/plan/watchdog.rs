@@ -32,8 +32,7 @@ fn quiet_since(observed: &ObservedAgent) -> Option<Time> {
         && observed.pause.is_none()
         && observed.halt().is_none()
         && !observed.has_background_job
-        && observed.mail.waiting == 0
-        && !observed.history.has_open_delivery();
+        && !observed.has_open_prompt();
     let launch = observed.launch().filter(|_| is_quiet)?;
     let sent = observed.history.sent().map(|sent| sent.progress.entered_at.max(sent.progress.pasted_at));
     let spoke = observed.last_entry_time();

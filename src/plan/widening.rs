@@ -71,7 +71,9 @@ pub fn widenings(old: Option<&Team>, new: &Team) -> Vec<Widening> {
                     .map(|(key, text)| (key, format!("as its fallback {}, {text}", fallback.role))),
             );
         }
-        found.into_iter().for_each(|widening| all.entry(widening).or_default().push(name.clone()));
+        for widening in found {
+            all.entry(widening).or_default().push(name.clone());
+        }
     }
     for name in old.into_iter().flat_map(|old| edited_without_copy(old, new)) {
         let text = "is not there now, so its edit is not judged, and `scale` can start it".to_owned();

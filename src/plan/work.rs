@@ -8,7 +8,7 @@ use crate::base::names::AgentName;
 use crate::base::time::Time;
 use crate::model::message::MessageId;
 use crate::model::phase_progress::PhaseState;
-use crate::model::refusal::Refusal;
+
 use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
 use crate::model::team::Team;
 
@@ -97,10 +97,8 @@ pub fn is_answering(observed: &ObservedAgent) -> bool {
 /// What keeps it from work until a person steps in, apart from its own pane.
 pub(super) fn stopped_by(team: &Team, snapshot: &Snapshot, observed: &ObservedAgent) -> Option<Work> {
     let rests = observed.presence == Presence::Running(Activity::Ready) || observed.waits_in_turn();
-    let is_held = observed.halt().is_some()
-        && !observed.goes_on_by_itself(team, snapshot.is_run)
-        && observed.mail.waiting == 0
-        && !observed.history.has_open_delivery();
+    let is_held =
+        observed.halt().is_some() && !observed.goes_on_by_itself(team, snapshot.is_run) && !observed.has_open_prompt();
     if rests && observed.is_over_budget() {
         Some(Work::OverBudget)
     } else {
@@ -126,7 +124,7 @@ pub(super) fn of_agent(
             if observed.waits_in_turn()
                 || (matches!(activity, Activity::Ready | Activity::Draft { ours: true })
                     && observed.held_up_since(now).is_some()
-                    && !observed.refusal.as_ref().is_some_and(Refusal::is_login)) =>
+                    && !observed.is_login_refused()) =>
         {
             Work::Going
         }

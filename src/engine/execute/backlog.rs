@@ -2,7 +2,7 @@
 
 use super::Executor;
 use crate::base::error::Result;
-use crate::model::message::{ENSEMBLE, MessageKind, NewMessage};
+use crate::model::message::{MessageKind, NewMessage};
 use crate::plan::backlog::{BacklogPlan, TaskPrompt};
 
 impl Executor<'_> {
@@ -30,16 +30,9 @@ impl Executor<'_> {
         TaskPrompt { task, agent, launch, key, text, manner, diff_of }: &TaskPrompt,
     ) -> Result<()> {
         let diff = diff_of.as_ref().map(|commit| format!("\n\n{}", self.ctx.dir.diff_for_review(task, commit)));
-        let message = self.ctx.ledger.add_message(&NewMessage {
-            from: ENSEMBLE,
-            to: agent,
-            recipients: std::slice::from_ref(agent),
-            sort: MessageKind::Message,
-            text: &format!("{text}{}", diff.unwrap_or_default()),
-            key: Some(key.clone()),
-            sent_at: None,
-            manner: *manner,
-        })?;
+        let text = format!("{text}{}", diff.unwrap_or_default());
+        let prompt = NewMessage::to_agent(agent, MessageKind::Message, &text, Some(key.clone()));
+        let message = self.ctx.ledger.add_message(&NewMessage { manner: *manner, ..prompt })?;
         let Some(record) = self.snapshot.backlog.as_mut().map(|backlog| &mut backlog.record) else { return Ok(()) };
         if let Some(assignment) = record.tasks.get_mut(task).and_then(|progress| progress.awaited_mut()) {
             assignment.note_told(message.id, launch.clone(), self.now);

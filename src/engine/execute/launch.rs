@@ -16,9 +16,9 @@ use crate::model::record::History;
 use crate::model::snapshot::{Activity, OpenedPane, OwnPane, Presence, mark_for};
 use crate::model::stop::StopPurpose;
 use crate::model::team::Agent;
-use crate::plan::Switch;
+
 use crate::plan::requeue::HOUR;
-use crate::plan::{self, Cause, Fresh, Opening, Plan};
+use crate::plan::{self, Cause, Fresh, Opening, Plan, Switch};
 use crate::store::environment::Environments;
 
 impl Executor<'_> {
@@ -30,8 +30,7 @@ impl Executor<'_> {
             }
         }
         for (location, OpenedPane { id, pid, .. }) in &plan.closes {
-            let pane = OwnPane { id: *id, pid: *pid, input_off: false, mark_text: String::new(), mark: None };
-            calls.entry(location.clone()).or_default().doomed.push(pane);
+            calls.entry(location.clone()).or_default().doomed.push(OwnPane::unmarked(*id, *pid));
         }
         for resize in &plan.resizes {
             calls.entry(resize.location.clone()).or_default().resizes.push(resize.clone());
@@ -73,14 +72,8 @@ impl Executor<'_> {
                 if let Some(launch) = &mut observed.history.record.launch {
                     (launch.process, launch.program_home) = (started.process, started.program_home.clone());
                 }
-                let pane = OwnPane {
-                    id: started.pane,
-                    pid: started.pid,
-                    input_off: false,
-                    mark_text: String::new(),
-                    mark: None,
-                };
-                (observed.pane, observed.presence) = (Some(pane), Presence::Running(Activity::Starting));
+                observed.pane = Some(OwnPane::unmarked(started.pane, started.pid));
+                observed.presence = Presence::Running(Activity::Starting);
                 observed.resolve_kind();
                 self.done.launched.push(name);
             }
@@ -170,23 +163,23 @@ impl Executor<'_> {
         let (now, observed) = (self.ctx.now(), self.agent_mut(&action.agent));
         // A forced restart cuts a turn short too.
         let cut_short = resumed && (observed.was_cut_short() || observed.presence == Presence::Running(Activity::Busy));
-        let prompt_waits =
-            observed.history.record.prompted.as_ref().is_some_and(|(_, id)| observed.mail.holds_up_to(*id));
+        let awaits_phase_prompt = observed.awaits_phase_prompt();
         let follows_outage = succession.is_some() || observed.halt().is_some();
         let is_asked =
             action.cause == Cause::Asked || observed.history.record.wanted().is_some_and(|flags| flags.restart);
         observed.end_turn();
         let history = &mut observed.history;
         // A restart is how a new login gets in.
-        history.record.outages.iter_mut().filter(|_| is_asked).for_each(|outage| outage.try_now(now));
+        if is_asked {
+            history.record.outages.iter_mut().for_each(|outage| outage.try_now(now));
+        }
         if !resumed {
             history.record.introduced = false;
             history.record.unanswered.clear();
             history.record.conversation = conversation.clone().map(|id| Conversation { id, ..Conversation::default() });
-            history
-                .record
-                .handover
-                .take_if(|_| action.opening != Opening::Fresh(Fresh::NoneYet) || action.cause == Cause::Task);
+            if action.opening != Opening::Fresh(Fresh::NoneYet) || action.cause == Cause::Task {
+                history.record.handover = None;
+            }
         }
         if action.opening.begins_anew() {
             history.retire(|_| true);
@@ -195,7 +188,9 @@ impl Executor<'_> {
                 history.deliveries.iter_mut().for_each(|delivery| delivery.progress.retired = true);
             }
             history.record.begin_task(last_message);
-            history.record.prompted.take_if(|_| !prompt_waits);
+            if !awaits_phase_prompt {
+                history.record.prompted = None;
+            }
         } else if history.queued_brief().map(|queued| &queued.text) != agent.brief.as_ref() {
             history.retire(|delivery| delivery.stage() == Stage::Queued);
         }
@@ -203,9 +198,8 @@ impl Executor<'_> {
         if let Some(Succession { handover, halt }) = succession {
             (record.handover, record.halt) = (handover, halt);
         }
-        let is_restart = record.stop().map_or(action.cause.is_restart(), |stop| {
-            stop.purpose == StopPurpose::Restart || action.cause.is_restart()
-        });
+        let is_restart =
+            action.cause.is_restart() || record.stop().is_some_and(|stop| stop.purpose == StopPurpose::Restart);
         record.restarts += u32::from(is_restart && !record.is_dormant());
         record.streak = action.streak.unwrap_or(0);
         record.automatic.retain(|&at| action.streak.is_some() && now.since(at) < HOUR);

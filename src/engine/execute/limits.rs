@@ -3,14 +3,13 @@
 use super::Executor;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
-use crate::model::delivery::Stage;
+use crate::model::delivery::{Delivery, Stage};
 use crate::model::handover::Handover;
-use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage};
+use crate::model::message::{Manner, MessageKind, NewMessage};
 use crate::model::pause::{Halt, HaltCause};
 use crate::model::secrets::Redacted;
 use crate::model::team::Agent;
-use crate::plan::Opening;
-use crate::plan::Switch;
+use crate::plan::{Opening, Switch};
 
 /// What a conversation that could not go on leaves to the next.
 pub(super) struct Succession {
@@ -31,16 +30,10 @@ impl Executor<'_> {
             HaltCause::Budget => "Your turn was interrupted when a budget was spent, which now has room again.",
             HaltCause::Handover => "You take over unfinished work.",
         };
-        self.ctx.ledger.add_message(&NewMessage {
-            from: ENSEMBLE,
-            to: name,
-            recipients: std::slice::from_ref(name),
-            sort: MessageKind::Nudge,
-            text: &format!("{why} Please go on from where it stopped, and do not repeat what is done."),
-            key: Some(format!("go-on/{}/{name}/{}", self.ctx.info.id, at.0)),
-            sent_at: None,
-            manner: Manner::First,
-        })?;
+        let text = format!("{why} Please go on from where it stopped, and do not repeat what is done.");
+        let key = format!("go-on/{}/{name}/{}", self.ctx.info.id, at.0);
+        let nudge = NewMessage::to_agent(name, MessageKind::Nudge, &text, Some(key));
+        self.ctx.ledger.add_message(&NewMessage { manner: Manner::First, ..nudge })?;
         Ok(())
     }
 
@@ -67,14 +60,11 @@ impl Executor<'_> {
     /// For a launch that has no conversation to resume. If a limit met the very first prompt, that goes to the new one.
     pub(super) fn begin_again(&mut self, name: &AgentName) -> Result<Option<Succession>> {
         let observed = self.agent_mut(name);
-        let (record, is_halted) = (&observed.history.record, observed.halt().is_some());
-        let Some(sent) = observed
-            .history
-            .sent()
-            .filter(|sent| is_halted && !record.is_retired() && !sent.progress.answered && !sent.is_command())
-        else {
+        let record = &observed.history.record;
+        if record.halt.is_none() || record.is_retired() {
             return Ok(None);
-        };
+        }
+        let Some(sent) = observed.history.unanswered_prompt() else { return Ok(None) };
         let (token, handover) = (sent.token.clone(), record.handover.clone());
         self.return_prompt(name, &token)?;
         Ok(Some(Succession { handover, halt: None }))
@@ -90,13 +80,9 @@ impl Executor<'_> {
     ) -> Result<Succession> {
         let (observed, now) = (self.agent_mut(name).clone(), self.now);
         let was_cut_off = observed.halt().is_some() || (switch == Switch::Login && observed.done().is_none());
-        let has_transcript = observed.kind.as_ref().is_some_and(|kind| kind.program.is_some());
-        let unanswered = observed.history.sent().filter(|sent| {
-            was_cut_off
-                && !sent.progress.answered
-                && !sent.is_command()
-                && (has_transcript || sent.stage() == Stage::Failed)
-        });
+        // Without a transcript, only a failure shows that the prompt had no answer.
+        let is_known = |sent: &Delivery| observed.program().is_some() || sent.stage() == Stage::Failed;
+        let unanswered = observed.history.unanswered_prompt().filter(|sent| was_cut_off && is_known(sent));
         if let Some(sent) = unanswered {
             self.return_prompt(name, &sent.token)?;
         }

@@ -5,9 +5,8 @@ use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::text::list;
 use crate::events::announce;
-use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage};
-use crate::model::phase_progress::PhaseState;
-use crate::model::phase_progress::PhaseTransition;
+use crate::model::message::{MessageKind, NewMessage};
+use crate::model::phase_progress::{PhaseState, PhaseTransition};
 use crate::model::snapshot::Check;
 use crate::plan::phases::prompt_key;
 use crate::plan::{Plan, Why};
@@ -41,18 +40,14 @@ impl Executor<'_> {
         if starts_check {
             return machine.start_check(self.ctx, self.team, phase_progress);
         }
-        let members = self
-            .snapshot
-            .agents
-            .values_mut()
-            .filter(|observed| *enters && self.team.is_in(&phase_progress.phase, &observed.name));
-        let members: Vec<AgentName> = members
-            .map(|observed| {
+        let mut members = Vec::new();
+        for observed in self.snapshot.agents.values_mut() {
+            if *enters && self.team.is_in(&phase_progress.phase, &observed.name) {
                 observed.history.record.begin_task(phase_progress.after_message);
                 observed.history.record.forget_launch_failure();
-                observed.name.clone()
-            })
-            .collect();
+                members.push(observed.name.clone());
+            }
+        }
         self.save(&members)
     }
 
@@ -62,17 +57,7 @@ impl Executor<'_> {
         let Some((text, key)) = text.zip(prompt_key(self.team, phase_progress, name)) else { return Ok(()) };
         // An agent that starts fresh within the phase gets it again.
         let launch = self.agent_mut(name).launch().map(|launch| launch.id.to_string()).unwrap_or_default();
-        let recipients = std::slice::from_ref(name);
-        let new_message = NewMessage {
-            from: ENSEMBLE,
-            to: name,
-            recipients,
-            sort: MessageKind::Phase,
-            text: &text,
-            key: Some(format!("{key}/{launch}")),
-            sent_at: None,
-            manner: Manner::Plain,
-        };
+        let new_message = NewMessage::to_agent(name, MessageKind::Phase, &text, Some(format!("{key}/{launch}")));
         let id = self.ctx.ledger.add_message(&new_message)?.id;
         self.agent_mut(name).history.record.prompted = Some((key, id));
         Ok(())

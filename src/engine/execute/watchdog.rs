@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::base::names::AgentName;
 use crate::base::text::count;
 use crate::base::time::show_duration;
-use crate::model::message::{ENSEMBLE, Manner, MessageKind, NewMessage};
+use crate::model::message::{MessageKind, NewMessage};
 
 const NUDGE: &str = "You have gone quiet, and have not reported that you are finished. If you are, or if you cannot go on, \
                      report it now with the ensemble tool `done`, or the command `ensemble done` (--fail for a failure). \
@@ -14,17 +14,7 @@ const NUDGE: &str = "You have gone quiet, and have not reported that you are fin
 impl Executor<'_> {
     pub(super) fn nudge(&mut self, name: &AgentName) -> Result<()> {
         let key = self.round_key("nudge", name);
-        let recipients = std::slice::from_ref(name);
-        self.ctx.ledger.add_message(&NewMessage {
-            from: ENSEMBLE,
-            to: name,
-            recipients,
-            sort: MessageKind::Nudge,
-            text: NUDGE,
-            key: Some(key),
-            sent_at: None,
-            manner: Manner::Plain,
-        })?;
+        self.ctx.ledger.add_message(&NewMessage::to_agent(name, MessageKind::Nudge, NUDGE, Some(key)))?;
         self.agent_mut(name).history.record.nudges += 1;
         Ok(())
     }
@@ -45,11 +35,8 @@ impl Executor<'_> {
 
     fn round_key(&mut self, what: &str, name: &AgentName) -> String {
         let history = &self.agent_mut(name).history;
-        let last = history.sent().map(|sent| sent.token.to_string()).or(history
-            .record
-            .launch
-            .as_ref()
-            .map(|launch| launch.id.to_string()));
+        let launch = history.record.launch.as_ref().map(|launch| &*launch.id);
+        let last = history.sent().map(|sent| &*sent.token).or(launch);
         format!("{what}/{}/{}", last.unwrap_or_default(), history.record.nudges)
     }
 }

@@ -184,6 +184,11 @@ impl BacklogRecord {
         (trouble.cause, trouble.failures, trouble.last) = (cause, trouble.failures.saturating_add(1), now);
     }
 
+    /// The failure of that subject's job, once it has recurred so often that it needs a person.
+    pub fn lasting_failure(&self, subject: &str) -> Option<&Trouble> {
+        self.troubles.get(subject).filter(|failure| failure.is_lasting())
+    }
+
     /// Each task that holds a worker.
     pub fn in_work(&self) -> impl Iterator<Item = (&TaskId, &TaskProgress)> {
         self.tasks.iter().filter(|(_, progress)| progress.holds_worker())
@@ -198,13 +203,13 @@ impl BacklogRecord {
 
     /// Whether the agent has a task or a review, and has been sent it.
     pub fn has_told(&self, agent: &AgentName) -> bool {
-        let mut parts = self.in_work().flat_map(|(_, own)| own.worker.iter().chain(own.review()));
-        parts.any(|part| part.agent == *agent && part.told.is_some())
+        let mut assignments = self.in_work().flat_map(|(_, progress)| progress.assignments());
+        assignments.any(|assignment| assignment.agent == *agent && assignment.told.is_some())
     }
 
     /// The task that the agent works on or reviews.
     pub fn task_of(&self, agent: &AgentName) -> Option<&TaskId> {
-        let has_it = |own: &TaskProgress| own.worker.iter().chain(own.review()).any(|it| it.agent == *agent);
+        let has_it = |progress: &TaskProgress| progress.assignments().any(|assignment| assignment.agent == *agent);
         self.in_work().find(|(_, progress)| has_it(progress)).map(|(id, _)| id)
     }
 

@@ -169,6 +169,16 @@ impl TaskProgress {
         if let TaskStage::Reviewing { review, .. } = &self.stage { review.as_ref() } else { None }
     }
 
+    /// The worker's assignment, and that of a review which is under way.
+    pub fn assignments(&self) -> impl Iterator<Item = &Assignment> {
+        self.worker.iter().chain(self.review())
+    }
+
+    /// Whether the task waits because `[merge] check` fails on the target itself.
+    pub fn is_held(&self) -> bool {
+        matches!(self.stage, TaskStage::Checking { held_at: Some(_), .. })
+    }
+
     /// The assignment whose agent has the next move, if any has.
     pub fn awaited(&self) -> Option<&Assignment> {
         match &self.stage {

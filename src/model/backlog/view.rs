@@ -174,7 +174,7 @@ impl Backlog<'_> {
             None => format!("{id} (no such task)"),
             Some(_) => id.to_string(),
         };
-        let is_held = progress.is_some_and(|own| matches!(own.stage(), TaskStage::Checking { held_at: Some(_), .. }));
+        let is_held = progress.is_some_and(TaskProgress::is_held);
         match state {
             _ if let Some(trouble) = self.record.troubles.get(&**id) => Some(trouble.cause.clone()),
             TaskState::Waiting => Some(format!("waits for {}", list(self.awaited(task).map(name)))),

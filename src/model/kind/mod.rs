@@ -219,9 +219,10 @@ impl Program {
 }
 
 static BUILT_IN: LazyLock<BTreeMap<String, Kind>> = LazyLock::new(|| {
-    let mut kinds: BTreeMap<String, Kind> =
-        toml::from_str(concat!(include_str!("builtin.toml"), include_str!("others.toml")))
-            .expect("these files are part of the source, and a test reads them");
+    const VALID: &str = "these files are part of the source, and a test reads them";
+    // Going through JSON keeps the compiler from making `Kind`'s large deserializer again for TOML.
+    let tables = toml::from_str(concat!(include_str!("builtin.toml"), include_str!("others.toml"))).expect(VALID);
+    let mut kinds: BTreeMap<String, Kind> = serde_json::from_value(tables).expect(VALID);
     for (name, program) in Program::ALL {
         kinds.entry(name.to_owned()).or_default().program = Some(program);
     }
@@ -249,7 +250,7 @@ impl Kind {
     }
 
     /// One of its `keys`. An empty list unsets that.
-    pub fn keys(&self, which: impl FnOnce(&KindKeys) -> &Option<Vec<String>>) -> Option<Vec<String>> {
+    pub fn keys(&self, which: fn(&KindKeys) -> &Option<Vec<String>>) -> Option<Vec<String>> {
         which(self.keys.as_ref()?).clone().filter(|keys| !keys.is_empty())
     }
 

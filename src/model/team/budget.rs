@@ -116,13 +116,18 @@ impl BudgetState {
         self.budget.percent(self.used)
     }
 
-    /// Whether it keeps that agent from working.
+    /// Whether that agent's usage counts against this budget.
+    pub fn covers(&self, agent: &AgentName) -> bool {
+        self.agent.as_ref().is_none_or(|own| own == agent)
+    }
+
+    /// Whether this budget keeps that agent from working.
     pub fn stops(&self, agent: &AgentName) -> bool {
-        self.level.stops_work() && self.agent.as_ref().is_none_or(|own| own == agent)
+        self.level.stops_work() && self.covers(agent)
     }
 
     /// Such as "1200 of 2000 tokens and $1.50 of $25.00 in 24h".
-    pub fn use_in_words(&self) -> String {
+    fn use_in_words(&self) -> String {
         let Budget { tokens, usd, per } = self.budget;
         let tokens = tokens.map(|most| format!("{} of {most} tokens", self.used.tokens));
         let amounts: Vec<String> =

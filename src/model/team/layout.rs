@@ -43,7 +43,10 @@ pub struct Window {
 
 impl Window {
     pub fn title(&self) -> String {
-        self.host.iter().fold(self.name.to_string(), |name, host| format!("{name} on {host}"))
+        match &self.host {
+            Some(host) => format!("{} on {host}", self.name),
+            None => self.name.to_string(),
+        }
     }
 }
 

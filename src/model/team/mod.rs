@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::{Kind, Pattern};
 use super::usage::Prices;
-use crate::base::names::{AgentName, HostName, TeamName};
+use crate::base::names::{AgentName, HostName, TeamName, split_copy};
 use crate::base::os_text::StoredPath;
 use crate::base::time;
 use layout::{Grid, Window};
@@ -309,6 +309,22 @@ impl Team {
     /// The keys that the manifest gives for an agent's kind.
     pub fn declared_kind(&self, spec: &Spec) -> Option<&Kind> {
         self.kinds.get(spec.kind.as_ref()?)
+    }
+
+    /// The value of `{{ key }}` in a phase's or the queue's prompt for that agent.
+    pub fn prompt_value(&self, name: &AgentName, key: &str) -> Option<String> {
+        match key {
+            "team" => Some(self.name.to_string()),
+            "agent" => Some(name.to_string()),
+            "index" => {
+                let is_copy = self.agents.get(name)?.group.is_some();
+                Some(split_copy(name).filter(|_| is_copy).map_or(1, |(_, index)| index).to_string())
+            }
+            _ if ["branch", "tree"].contains(&key) || key.starts_with("ports.") => {
+                self.tree_values.get(&format!("agents.{name}.{key}")).cloned()
+            }
+            _ => self.values.get(key).or(self.tree_values.get(key)).cloned(),
+        }
     }
 
     /// The agent of that name, or the copies of that counted group.

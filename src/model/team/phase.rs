@@ -60,20 +60,15 @@ impl Team {
         name: &AgentName,
         results: impl Fn(Option<&str>) -> String,
     ) -> Option<String> {
-        let agent = self.agents.get(name).filter(|agent| agent.spec.kind.is_some() && self.is_in(phase, name))?;
-        let index = agent.group.as_ref().and_then(|_| name.rsplit('-').next()).unwrap_or("1");
+        if self.agents.get(name)?.spec.kind.is_none() || !self.is_in(phase, name) {
+            return None;
+        }
         let text = template::fill(self.phases.get(phase)?.prompt.as_ref()?, |key| match key {
-            "team" => Some(self.name.to_string()),
-            "agent" => Some(name.to_string()),
-            "index" => Some(index.to_owned()),
             "results" => Some(results(None)),
-            _ if ["branch", "tree"].contains(&key) || key.starts_with("ports.") => {
-                self.tree_values.get(&format!("agents.{name}.{key}")).cloned()
-            }
             _ if let Some(phase) = key.strip_prefix("results.") => {
                 self.phases.contains_key(phase).then(|| results(Some(phase)))
             }
-            _ => self.values.get(key).or(self.tree_values.get(key)).cloned(),
+            _ => self.prompt_value(name, key),
         });
         Some(without_controls(&text).trim_end().to_owned())
     }

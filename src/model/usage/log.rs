@@ -122,10 +122,9 @@ impl UsageLog {
     pub fn rename(&mut self, from: &AgentName, to: &AgentName) -> bool {
         let Some(mut agent) = self.agents.remove(from) else { return false };
         if let Some(earlier) = self.agents.remove(to) {
-            agent.total = [agent.total, earlier.total]
-                .iter()
-                .flatten()
-                .fold(None, |all: Option<Usage>, own| Some(all.iter().chain([own]).sum()));
+            if let Some(total) = &earlier.total {
+                *agent.total.get_or_insert_default() += total;
+            }
             agent.timeline.extend(earlier.timeline);
             agent.timeline.sort_by_key(|slot| slot.to);
         }

@@ -175,7 +175,9 @@ impl AddAssign<&Usage> for Usage {
 impl<'a> std::iter::Sum<&'a Usage> for Usage {
     fn sum<I: Iterator<Item = &'a Usage>>(parts: I) -> Usage {
         let mut all = Usage::default();
-        parts.for_each(|part| all += part);
+        for part in parts {
+            all += part;
+        }
         all
     }
 }

@@ -5,9 +5,12 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 
 use super::log::UsageLog;
+use super::meter::Tally;
 use super::{Amount, Prices, Usage};
 use crate::base::names::{AgentName, TaskId};
 use crate::base::time::Time;
+use crate::model::snapshot::{ObservedAgent, Snapshot};
+use crate::model::team::Team;
 
 /// A chart has a line for the team, and one for each of the agents that have used most.
 const CHARTED_AGENTS: usize = 6;
@@ -29,6 +32,26 @@ pub struct Consumption {
 pub struct Series {
     pub agent: Option<AgentName>,
     pub points: Vec<(Time, Amount)>,
+}
+
+impl Snapshot {
+    pub fn consumption(&self, team: &Team, name: &AgentName) -> Consumption {
+        let observed = self.agents.get(name);
+        let tally = observed.and_then(|observed| self.tally_of(observed));
+        let launched = observed.and_then(|observed| observed.launch()?.spec.as_ref());
+        let declared = || launched.or(team.agents.get(name).map(|agent| &agent.spec))?.model.clone();
+        Consumption {
+            model: tally.and_then(|tally| tally.model.clone()).or_else(declared),
+            context_percent: tally.and_then(Tally::context_percent),
+            usage: self.usage.amount(Some(name), &team.prices),
+        }
+    }
+
+    /// The agent's current transcript, as it was last counted.
+    fn tally_of(&self, observed: &ObservedAgent) -> Option<&Tally> {
+        let current = self.usage.agents.get(&observed.name)?.meter.conversations.last()?.own();
+        current.filter(|tally| Some(&tally.file) == observed.transcript())
+    }
 }
 
 impl UsageLog {

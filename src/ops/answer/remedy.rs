@@ -103,7 +103,7 @@ fn try_now(ctx: &TeamContext, Pass { mut snapshot, .. }: Pass, agent: &str) -> R
         let mut outages = record
             .outages
             .iter_mut()
-            .filter(|outage| spec.as_ref().map_or(is_asked, |spec| outage.covers(spec)))
+            .filter(|outage| spec.as_ref().map_or(is_asked, |spec| outage.covers(&spec.into())))
             .peekable();
         if outages.peek().is_none() && !is_asked {
             continue;

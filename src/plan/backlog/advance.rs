@@ -6,7 +6,7 @@ use crate::base::names::TaskId;
 use crate::base::text::one_line;
 use crate::model::backlog::job::{Job, JobOutput, JobState, TaskJob};
 use crate::model::backlog::progress::{Outcome, Prompt, TaskProgress, TaskStage};
-use crate::model::backlog::{TargetCheck, TargetState, Trouble};
+use crate::model::backlog::{TargetCheck, TargetState};
 
 /// How much of a cause is kept, in characters.
 const CAUSE_LENGTH: usize = 16 << 10;
@@ -66,15 +66,15 @@ impl Planner<'_> {
             TaskStage::Reviewing { change, .. } if self.queue.reviewers.is_empty() => progress.await_check(change, now),
             TaskStage::Reviewing { .. } => self.follow_reviewer(id, progress),
             // The next check gives the cause again, and meanwhile other tasks can land.
-            TaskStage::Landing { change, .. } if self.record.troubles.get(&**id).is_some_and(Trouble::is_lasting) => {
+            TaskStage::Landing { change, .. } if self.record.lasting_failure(id).is_some() => {
                 progress.check_again(change)
             }
-            TaskStage::Returning(_) if self.record.troubles.get(&**id).is_some_and(Trouble::is_lasting) => {
+            TaskStage::Returning(_) if self.record.lasting_failure(id).is_some() => {
                 progress.hand_back(Prompt::Cause, now)
             }
             // Its worker may have left the worktree in a state that git refuses.
             TaskStage::Collecting(_)
-                if let Some(trouble) = self.record.troubles.get(&**id).filter(|own| own.is_lasting())
+                if let Some(trouble) = self.record.lasting_failure(id)
                     && progress
                         .worker
                         .as_ref()

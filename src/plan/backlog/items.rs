@@ -5,7 +5,7 @@ use crate::base::names::{AgentName, TaskId};
 use crate::base::text::{count, list, one_line};
 use crate::base::time::Time;
 use crate::model::backlog::job::{FOLLOWING, LISTING};
-use crate::model::backlog::progress::{Outcome, TaskProgress, TaskStage};
+use crate::model::backlog::progress::{Outcome, TaskProgress};
 use crate::model::backlog::{BacklogRecord, Trouble};
 use crate::model::inbox::{Body, Item, ItemId, ItemType, Remedy};
 use crate::model::snapshot::Snapshot;
@@ -102,9 +102,7 @@ impl Items<'_> {
 
     fn failing_target(&self) -> Option<Item> {
         let (cause, since) = self.record.target_check.as_ref()?.failure.as_ref()?;
-        let is_held =
-            |progress: &TaskProgress| matches!(progress.stage(), TaskStage::Checking { held_at: Some(_), .. });
-        self.record.in_work().find(|(_, progress)| is_held(progress))?;
+        self.record.in_work().find(|(_, progress)| progress.is_held())?;
         let words = format!(
             "{} fails its check with no task's change, so tasks wait, and use up no attempt. They go on once a commit \
              mends that. There, {cause}",

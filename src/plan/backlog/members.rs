@@ -9,7 +9,7 @@ use crate::base::time::{Time, show_duration};
 use crate::model::backlog::progress::{Assignment, Prompt, TaskStage, Told};
 use crate::model::held_up::time_lost;
 use crate::model::launch::Launch;
-use crate::model::snapshot::{Activity, ObservedAgent, Presence};
+use crate::model::snapshot::{ObservedAgent, Presence};
 use crate::plan::lifecycle::hold;
 
 /// An agent that a draft or a turn keeps from its fresh start for this long gives the task back.
@@ -37,7 +37,7 @@ pub fn is_used(observed: &ObservedAgent) -> bool {
     observed.launch().is_some_and(|launch| {
         launch.resumed
             || launch.was_found()
-            || observed.history.sent().is_some_and(|sent| sent.progress.launch.as_ref() == Some(&launch.id))
+            || observed.history.sent_to_launch().is_some()
             || observed.last_entry_time() >= Some(launch.at)
     })
 }
@@ -50,9 +50,7 @@ pub fn is_waiting(observed: &ObservedAgent, told: &Told) -> bool {
 
 /// Whether it may still be changing files.
 pub fn is_at_work(observed: &ObservedAgent) -> bool {
-    let is_busy = matches!(observed.presence, Presence::Running(Activity::Busy | Activity::Blocked));
-    let has_prompt = observed.mail.waiting > 0 || observed.history.has_open_delivery();
-    observed.is_running() && observed.done().is_none() && (is_busy || has_prompt)
+    observed.is_running() && observed.done().is_none() && (observed.is_busy_or_blocked() || observed.has_open_prompt())
 }
 
 /// Whether it is meant to run, and nothing but a command would start it.
@@ -84,19 +82,18 @@ impl Planner<'_> {
         let Some(observed) = self.snapshot.agents.get(name).filter(|own| own.was_ready() && !is_out(own)) else {
             return false;
         };
+        if self.intent.failed.contains_key(name)
+            || observed.pause.is_some()
+            || self.fallbacks.switches.contains_key(name)
+        {
+            return false;
+        }
         match observed.presence {
-            _ if self.intent.failed.contains_key(name)
-                || observed.pause.is_some()
-                || self.fallbacks.switches.contains_key(name) =>
-            {
-                false
-            }
             Presence::Running(_) => {
                 observed.stop().is_none()
                     && hold(self.team, self.snapshot, observed, self.now).is_none()
-                    && observed.mail.waiting == 0
-                    && !observed.history.has_open_delivery()
-                    && !observed.refusal.as_ref().is_some_and(|refusal| refusal.is_login())
+                    && !observed.has_open_prompt()
+                    && !observed.is_login_refused()
             }
             // Its last task has made it crash.
             Presence::Ended(_) => observed.history.record.has_given_up() && is_used(observed),

@@ -13,7 +13,7 @@ pub mod outlook;
 mod output;
 mod prompts;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Intent;
 use super::action::Fallbacks;
@@ -107,7 +107,7 @@ fn next_lists(queue: &Queue, observed: &ObservedBacklog, record: &mut BacklogRec
         _ => has_lost_command.then_some(&[][..]),
     };
     if let Some(listed) = listed {
-        let ids: std::collections::HashSet<&TaskId> = listed.iter().map(|task| &task.id).collect();
+        let ids: HashSet<&TaskId> = listed.iter().map(|task| &task.id).collect();
         let has_begun = |id: &TaskId| record.tasks.get(id).is_some_and(|own| own.began.is_some() || own.is_rerun);
         lists.listed.retain(|task| !ids.contains(&task.id) && has_begun(&task.id));
         lists.listed.extend_from_slice(listed);

@@ -2,8 +2,8 @@
 
 use super::members::is_at_work;
 use crate::base::names::AgentName;
+use crate::model::backlog::BacklogRecord;
 use crate::model::backlog::job::{Job, LISTING};
-use crate::model::backlog::{BacklogRecord, Trouble};
 use crate::model::snapshot::{Presence, Snapshot};
 use crate::model::team::Team;
 use crate::plan::lifecycle::hold;
@@ -25,7 +25,7 @@ pub struct Outlook {
 pub fn outlook(team: &Team, snapshot: &Snapshot, plan: &Plan, verdicts: &[Verdict]) -> Outlook {
     let (Some(queue), Some(observed)) = (&team.queue, &snapshot.backlog) else { return Outlook::default() };
     let (backlog, record) = (&plan.backlog, plan.backlog.record_of(observed));
-    let is_lasting = |subject: &str| record.troubles.get(subject).is_some_and(Trouble::is_lasting);
+    let is_lasting = |subject: &str| record.lasting_failure(subject).is_some();
     // A command that is only asked again does not keep a run going.
     let counts = |job: &Job| if job.subject() == LISTING { record.asked.is_none() } else { !is_lasting(job.subject()) };
     let passing = record.troubles.iter().any(|(subject, trouble)| subject != LISTING && !trouble.is_lasting());

@@ -60,9 +60,9 @@ impl BacklogPlan {
         queue: &'a Queue,
         record: &'a BacklogRecord,
     ) -> impl Iterator<Item = &'a AgentName> {
-        let workers = queue.workers.iter().take(if self.has_ready_task { usize::MAX } else { 0 });
-        let reviewers = queue.reviewers.iter().filter(|_| record.awaits_reviewer());
-        workers.chain(reviewers).filter(|name| record.task_of(name).is_none())
+        let workers = if self.has_ready_task { &queue.workers[..] } else { &[] };
+        let reviewers = if record.awaits_reviewer() { &queue.reviewers[..] } else { &[] };
+        workers.iter().chain(reviewers).filter(|name| record.task_of(name).is_none())
     }
 
     /// The record as the plan leaves it.

@@ -46,8 +46,12 @@ impl Planner<'_> {
             }
             (_, Some(task), Some(change)) => parts.extend(self.review(task, change, &assignment.agent)),
             (_, Some(task), None) => {
-                parts.extend((owed == Prompt::Edit).then(|| EDITED.to_owned()));
-                parts.extend(needs_task.then(|| self.task(task, &assignment.agent, target)).into_iter().flatten());
+                if owed == Prompt::Edit {
+                    parts.push(EDITED.to_owned());
+                }
+                if needs_task {
+                    parts.extend(self.task(task, &assignment.agent, target));
+                }
                 if let Some(cause) = progress.cause.as_ref().filter(|_| owed != Prompt::Edit) {
                     let (attempt, most) = (progress.failures + 1, self.queue.attempts);
                     parts.push(format!(
@@ -70,19 +74,12 @@ impl Planner<'_> {
 
     fn task(&self, task: &Task, worker: &AgentName, target: &TargetState) -> Vec<String> {
         let branch = target.branches.of_task(&task.id);
-        let index = self.team.agents[worker].group.as_ref().and_then(|_| worker.rsplit('-').next()).unwrap_or("1");
         let text = template::fill(self.queue.prompt.as_deref().unwrap_or("{{ item.prompt }}"), |key| match key {
             "item.id" => Some(task.id.to_string()),
             "item.title" => Some(task.title.clone()),
             "item.prompt" => Some(task.prompt.clone()),
-            "team" => Some(self.team.name.to_string()),
-            "agent" => Some(worker.to_string()),
-            "index" => Some(index.to_owned()),
             "branch" => Some(branch.clone()),
-            _ if key == "tree" || key.starts_with("ports.") => {
-                self.team.tree_values.get(&format!("agents.{worker}.{key}")).cloned()
-            }
-            _ => self.team.values.get(key).or(self.team.tree_values.get(key)).cloned(),
+            _ => self.team.prompt_value(worker, key),
         });
         let title = if text.contains(&task.title) { ".".to_owned() } else { format!(": {}", task.title) };
         let checks: Vec<String> =
