@@ -308,10 +308,17 @@ fn command(program: Program, above: &[&str]) -> Option<ShownCommand> {
     if lines.first()?.trim_start().starts_with(TOO_LONG) {
         return None;
     }
-    let is_gap = |line: &&str| line.contains("… ") && line.contains(" line") || line.contains(" hidden");
-    let part = lines.split(is_gap).map(|part| typed(&part.concat())).max_by_key(String::len).unwrap_or_default();
+
+    let part =
+        lines.split(|line| is_gap(line)).map(|part| typed(&part.concat())).max_by_key(String::len).unwrap_or_default();
     let letters = if program == Program::Codex { part.strip_prefix('$').unwrap_or(&part).to_owned() } else { part };
-    Some(ShownCommand { letters, is_cut: lines.iter().any(is_gap) })
+    // Every command contains the empty text, so that would match any request.
+    (!letters.is_empty()).then(|| ShownCommand { letters, is_cut: lines.iter().any(|line| is_gap(line)) })
+}
+
+/// Whether the line stands for lines that are left out: `… +3 lines`, or in Gemini `... first 3 lines hidden ...`.
+fn is_gap(line: &str) -> bool {
+    (line.contains("… ") && line.contains(" line")) || (line.contains("... ") && line.contains(" hidden"))
 }
 
 #[cfg(test)]
@@ -333,6 +340,22 @@ mod tests {
                 let cut = &screen[..screen.rfind("2. ").unwrap_or_default()];
                 assert!(program != Program::Gemini || DialogScreen::read(program, cut).is_half_drawn());
             }
+        }
+    }
+
+    #[test]
+    fn a_command_with_the_words_of_a_gap_passes_for_no_other() {
+        let shown = |command: &str| {
+            let screen =
+                format!("────\n Bash command\n╌╌╌╌\n {command}\n╌╌╌╌\n Do you want to proceed?\n ❯ 1. Yes\n   2. No");
+            DialogScreen::read(Program::Claude, &screen).command
+        };
+        for (own, other) in [("rm -r hidden", "ls"), ("cd docs\n rm -r hidden", "cd docs")] {
+            assert!(shown(own).is_some_and(|shown| shown.is_of(own) && !shown.is_of(other)), "{own}");
+        }
+        assert_eq!(shown("echo … one line"), None);
+        for gap in ["… +3 lines", "... last 3 lines hidden (Ctrl+O to show) ..."] {
+            assert!(shown(&format!("cd docs\n {gap}")).unwrap().is_of("cd docs\na\nb\nc"), "{gap}");
         }
     }
 

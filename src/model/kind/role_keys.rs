@@ -67,7 +67,13 @@ impl Kind {
     fn has_option(&self, spec: &Spec, pattern: &str) -> bool {
         let command = spec.command.iter().flat_map(|command| command.argv()).collect::<Vec<_>>().join(" ");
         // A wrapper's own options come before the program's name.
-        let own = command.rsplit_once(spec.kind.as_deref().unwrap_or_default()).map_or("", |(_, own)| own);
+        let name = spec.kind.as_deref().unwrap_or_default();
+        let program = command.split(' ').position(|word| !word.contains('=') && word.rsplit('/').next() == Some(name));
+        let own = match program {
+            Some(at) => command.split(' ').skip(at).collect::<Vec<_>>().join(" "),
+            // Such as `npx @openai/codex@latest`.
+            None => command.rsplit_once(name).map_or("", |(_, own)| own).to_owned(),
+        };
         let words: Vec<&str> = self.args.iter().flatten().chain(&spec.args).map(String::as_str).collect();
         Pattern::new(pattern).is_match(&format!("{own} {}", words.join(" ")))
     }
@@ -130,6 +136,8 @@ mod tests {
             ("codex", "", RoleKey::Sandbox, json!({"permissions": "ask"}), "edits"),
             ("codex", "", RoleKey::Sandbox, json!({"args": ["-s", "danger-full-access"]}), "arguments"),
             ("codex", "", RoleKey::Sandbox, json!({"command": "nice codex --yolo"}), "arguments"),
+            ("codex", "", RoleKey::Sandbox, json!({"command": "codex --yolo -c log_dir=~/.codex/log"}), "arguments"),
+            ("codex", "", RoleKey::Sandbox, json!({"command": "npx @openai/codex@latest --yolo"}), "arguments"),
             ("gemini", "", RoleKey::Effort, json!({"role": {"effort": "max"}}), "high"),
             ("gemini", "", RoleKey::Deny, json!({"command": "docker run -it image gemini"}), "through docker"),
         ] {
