@@ -83,3 +83,55 @@ fn limit(
     let is_reset_known = latest.limit().is_some_and(|limit| limit.resets_at.is_some());
     (snapshot.now < ends).then_some(Pause::Limit { until: latest.until(), ends, is_reset_known })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::kind::Kind;
+    use crate::model::usage::meter::{Reading, Spend};
+    use crate::model::usage::{Tokens, Usage};
+
+    /// The pauses of `a` and `b` once `a` has used that much.
+    fn pauses(budget: &str, usage: Usage) -> Vec<Option<Pause>> {
+        let agents = "agents.a.kind = 'claude'\nagents.b.kind = 'claude'\nprices.priced = { input = 10, output = 10 }";
+        let team = crate::testing::team(&format!("{agents}\n{budget}"));
+        let mut snapshot = Snapshot { now: Time(5000), ..Snapshot::default() };
+        for name in team.agents.keys() {
+            let observed = ObservedAgent::new(name.clone(), Default::default());
+            snapshot.agents.insert(name.clone(), ObservedAgent { kind: Kind::resolve("claude", None), ..observed });
+        }
+        let reading = Reading { spends: vec![Spend { at: Time(1000), usage }], ..Reading::default() };
+        snapshot.agents.get_mut("a").unwrap().reading = Some(reading);
+        follow(&team, &mut snapshot);
+        snapshot.agents.values().map(|observed| observed.pause).collect()
+    }
+
+    fn reported(dollars: f64) -> Usage {
+        Usage { usd: dollars.into(), ..Usage::default() }
+    }
+
+    fn tokens(model: &str, input: u64) -> Usage {
+        Usage { by_model: [(model.to_owned(), Tokens { input, ..Tokens::default() })].into(), ..Usage::default() }
+    }
+
+    const SPENT: Option<Pause> = Some(Pause::Budget(None));
+
+    #[test]
+    fn a_budget_in_dollars_is_spent_by_reported_costs_and_by_priced_tokens() {
+        for (usage, expected) in [
+            (reported(1.99), None),
+            (reported(2.0), SPENT),
+            (tokens("priced", 199_999), None),
+            (tokens("priced", 200_000), SPENT),
+            (tokens("unpriced", 1), SPENT),
+        ] {
+            assert_eq!(pauses("budget.usd = 2", usage.clone()), [expected; 2], "{usage:?}");
+        }
+    }
+
+    #[test]
+    fn an_agent_s_own_budget_pauses_only_that_agent_until_its_window_has_room() {
+        let pauses = pauses("agents.a.budget = { usd = 2, per = '1h' }", reported(2.0));
+        assert_eq!(pauses, [Some(Pause::Budget(Some(Time(1000) + Duration::from_secs(3600)))), None]);
+    }
+}

@@ -62,9 +62,10 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
             || is_for_outage
             || fresh_start.is_some()
             || is_unmade
-            || observed.map_or(intent.asked.contains_key(name) || inputs.is_woken(name, None), |observed| {
-                inputs.ask(observed).is_some()
-            });
+            || match observed {
+                Some(observed) => inputs.ask(observed).is_some(),
+                None => intent.asked.get(name).map_or(inputs.is_woken(name, None), |ask| *ask != Ask::Stop),
+            };
         let by_policy = intent.automatic
             && agent.conduct.restart != Restart::Never
             && observed.is_some_and(|observed| match observed.presence {

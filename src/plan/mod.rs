@@ -31,6 +31,8 @@ pub mod widening;
 pub mod work;
 
 #[cfg(test)]
+mod launch_tests;
+#[cfg(test)]
 mod tests;
 
 use std::collections::{HashMap, HashSet};

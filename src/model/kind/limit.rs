@@ -101,6 +101,30 @@ mod tests {
     }
 
     #[test]
+    fn claude_s_retry_within_a_turn_is_a_limit_only_on_its_spinner_s_line() {
+        let claude = |line: &str| {
+            let text = format!("❯ go\n\n{line}\n\n────\n❯\n────\n  esc to interrupt");
+            let screen = Screen { text, cursor_row: Some(5), cursor_column: 2, ..Screen::default() };
+            Kind::resolve("claude", None).unwrap().shown_limit_retry(&screen, Time(0))
+        };
+        let limit = |resets_at| {
+            let cause = RefusalCause::Limit(Limit { resets_at, is_for_model: false });
+            Some(Refusal::on_screen("Usage limit reached".into(), cause))
+        };
+        for (line, expected) in [
+            ("✻ Usage limit reached · retrying in 2h 5m (12:51am) · attempt 1/10", limit(Some(Time(7_501_000)))),
+            ("✻ Usage limit reached · retrying in 17s · attempt 1/10", limit(Some(Time(18_000)))),
+            ("✻ Usage limit reached · retrying in a while", limit(None)),
+            ("✻ Rate limit reached · retrying in 17s · attempt 1/10", None),
+            ("✻ API error · retrying in 17s · attempt 1/10", None),
+            ("● Usage limit reached · retrying in 17s", None),
+            ("● It says:\n  ✻ Usage limit reached · retrying in 17s", None),
+        ] {
+            assert_eq!(claude(line), expected, "{line}");
+        }
+    }
+
+    #[test]
     fn gemini_s_dialog_gives_its_reset_in_any_zone() {
         for (words, reset) in [
             ("11:00\u{202f}AM UTC", Some("2027-01-04T11:01:00Z")),
