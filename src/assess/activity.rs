@@ -9,7 +9,7 @@ use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Leftover, Stage};
 use crate::model::dialog::keyed::{EMPTY_BOX, KeyStage};
 use crate::model::hooks::Hooks;
-use crate::model::kind::echo::{Pasted, squeeze, typed};
+use crate::model::kind::echo::{Pasted, alphanumerics, typed};
 use crate::model::kind::screen::Reading;
 use crate::model::kind::{Kind, Program};
 use crate::model::launch::{Launch, Terminal};
@@ -47,7 +47,7 @@ pub fn screen_needed(observed: &ObservedAgent, team: &Team) -> Option<(PaneId, D
 }
 
 pub fn screen_hash(screen: &Screen) -> String {
-    digest([squeeze(&screen.text)])
+    digest([alphanumerics(&screen.text)])
 }
 
 pub fn judge(
@@ -110,7 +110,8 @@ pub fn judge(
     }
 }
 
-/// Unless it `retries`, a dialog about a passing error is left to a person.
+/// The limit or temporary error that the screen shows. Without `retries`, a dialog about a temporary error is left to a
+/// person.
 fn shown_outage(observed: &ObservedAgent, activity: Activity, retries: bool, now: Time) -> Option<Refusal> {
     let (kind, screen) = (observed.kind.as_ref()?, observed.screen.as_ref()?);
     let is_given_up = observed.outage().is_some_and(|outage| outage.is_given_up());
@@ -159,8 +160,8 @@ fn plain_is_ready(observed: &mut ObservedAgent, agent: Option<&Agent>, facts: &d
     }
 }
 
-/// In its own pane, the system ignores the signal of Ctrl-Z. The program has left raw mode all the same, and waits to be
-/// continued. Codex goes on by itself.
+/// Whether the program waits to be continued after Ctrl-Z. As a pane's own process it is not stopped by the signal, so
+/// only its leaving raw mode shows that. Codex goes on by itself.
 fn is_suspended(observed: &mut ObservedAgent, facts: &dyn Facts) -> bool {
     let program = observed.program();
     let (Some(launch), Some(screen)) = (&mut observed.history.record.launch, &observed.screen) else { return false };
@@ -293,7 +294,7 @@ fn is_placeholder(kind: &Kind, text: &str) -> bool {
 
 /// Whether these letters belong to an empty input box.
 fn is_prompt(kind: &Kind, letters: &str) -> bool {
-    letters.is_empty() || kind.ready.as_ref().is_some_and(|ready| squeeze(ready.text()).contains(letters))
+    letters.is_empty() || kind.ready.as_ref().is_some_and(|ready| alphanumerics(ready.text()).contains(letters))
 }
 
 fn is_command_with_hint(command: &str, input: &str) -> bool {
@@ -302,7 +303,7 @@ fn is_command_with_hint(command: &str, input: &str) -> bool {
         .is_some_and(|rest| rest.starts_with(['<', '[']) && rest.ends_with(['>', ']']))
 }
 
-/// `input` is the text in the input box, for a kind that can tell.
+/// Whether the draft in the input box is the pasted text. `input` is the box's text, for a kind that can tell.
 fn is_ours(sent: &Delivery, kind: &Kind, pasted: Pasted<'_>, input: Option<&str>, screen: &Screen, now: Time) -> bool {
     let progress = &sent.progress;
     match (sent.stage(), input) {

@@ -15,7 +15,7 @@ use crate::model::dialog::screen::{DialogScreen, TOO_LONG};
 use crate::model::dialog::{Choice, Dialog, Pick, Purpose};
 use crate::model::hooks::Hooks;
 use crate::model::kind::echo::typed;
-use crate::model::kind::screen::{place_in_history, still};
+use crate::model::kind::screen::{place_in_history, without_blanks_or_spinner};
 use crate::model::kind::{Kind, Program};
 use crate::model::pane::{Depth, Screen};
 use crate::model::snapshot::{Activity, ObservedAgent, Presence};
@@ -72,7 +72,7 @@ fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Fact
     let rows = pane.and_then(|pane| facts.screens(&[(pane.id, Depth::Rows)]).ok()?.remove(&pane.id));
     let state = kind.dialog_state(rows.as_ref().unwrap_or(screen)).1;
     let sent = observed.history.sent().map(|sent| sent.token.to_string()).unwrap_or_default();
-    let words = digest([&still(&screen.text), &sent]);
+    let words = digest([&without_blanks_or_spinner(&screen.text), &sent]);
     let known = || Some(observed.launch()?.dialogs.open.as_ref()?.0.clone()).filter(|open| open.starts_with(&words));
     let has_no_place = rows.as_ref().is_some_and(|rows| place_in_history(rows).is_none());
     let bare = Dialog {
@@ -139,7 +139,7 @@ fn read(observed: &ObservedAgent, kind: &Kind, screen: &Screen, facts: &dyn Fact
     (dialog, Source::Request)
 }
 
-/// Whether its hooks tell of such a dialog. Codex tells none of a question.
+/// Whether the program's hooks report such a dialog. Codex's report no questions.
 fn is_told(observed: &ObservedAgent, program: Program, shown: &DialogScreen<'_>) -> bool {
     matches!(observed.signals.hooks, Hooks::Heard(_)) && (program, shown.purpose) != (Program::Codex, Purpose::Question)
 }

@@ -1,5 +1,5 @@
-//! From the raw facts of one computer and the ledger's records to what each agent there is doing. It does no I/O of
-//! its own, and is told the time.
+//! Works out what each agent on one computer is doing, from raw facts and the ledger's records. It does no I/O of its
+//! own, and is told the time.
 //!
 //! What it learns, such as evidence for a delivery, is in the histories that it returns. The engine stores those.
 
@@ -71,7 +71,7 @@ pub fn assess(
     now: Time,
 ) -> Result<Observation> {
     let mut early = std::mem::take(&mut listing.screens);
-    let mut observation = ownership::sort_out(info, team, listing, &known.histories, facts, now);
+    let mut observation = ownership::identify_panes(info, team, listing, &known.histories, facts, now);
     let wanted: Vec<(PaneId, Depth)> =
         observation.all_mut().filter_map(|observed| activity::screen_needed(observed, team)).collect();
     let missing: Vec<(PaneId, Depth)> = wanted.iter().copied().filter(|wanted| !early.contains_key(wanted)).collect();

@@ -1,4 +1,4 @@
-//! Takes an agent's limits and errors into its record, and follows the turn that one has halted.
+//! Records an agent's usage limits and errors, and whether the turn that one has halted still needs to be resumed.
 
 use std::time::Duration;
 
@@ -130,7 +130,7 @@ fn add_failure(
     let unanswered = observed
         .history
         .sent()
-        .filter(|sent| !sent.progress.answered && sent.progress.mail.is_some_and(Batch::is_correspondence));
+        .filter(|sent| !sent.progress.answered && sent.progress.mail.is_some_and(Batch::is_plain_message));
     let token = unanswered.map(|sent| sent.token.clone());
     let record = &mut observed.history.record;
     record.unanswered.extend(token);

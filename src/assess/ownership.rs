@@ -24,9 +24,9 @@ use crate::model::team::layout::Size;
 use crate::model::team_info::TeamInfo;
 
 /// In a smaller pane, an agent's program may have no room for its input box.
-const ROOMY_PANE: Size = Size { width: 40, height: 10 };
+const SMALLEST_USABLE_PANE: Size = Size { width: 40, height: 10 };
 
-pub fn sort_out(
+pub fn identify_panes(
     info: &TeamInfo,
     team: &Team,
     listing: &Listing,
@@ -85,7 +85,7 @@ pub fn sort_out(
     let size = team.grid.size.unwrap_or(info.size);
     let is_squeezed = |pane: &Pane| {
         let is_shrunk = !pane.window_has_fixed_size && pane.window_size.is_smaller_than(size);
-        is_shrunk && attached.contains(&pane.window) && pane.size.is_smaller_than(ROOMY_PANE)
+        is_shrunk && attached.contains(&pane.window) && pane.size.is_smaller_than(SMALLEST_USABLE_PANE)
     };
     let squeezed: HashMap<PaneId, Squeeze> = own
         .iter()
@@ -184,7 +184,8 @@ fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, facts:
     observed.presence = ending.map_or(Presence::Running(Activity::Starting), Presence::Ended);
 }
 
-/// Edits that need no restart take effect at once. An agent that awaits a restart is read as what it still is.
+/// Applies the edits that need no restart to the launch's record. An agent that awaits a restart is still read as its
+/// old kind.
 fn refresh(observed: &mut ObservedAgent, team: &Team, facts: &dyn Facts) {
     if team.agents.contains_key(&observed.name) {
         observed.history.record.declare();
@@ -215,7 +216,9 @@ fn refresh(observed: &mut ObservedAgent, team: &Team, facts: &dyn Facts) {
         }
     }
     observed.kind = launch.kind.as_ref().and_then(|name| Kind::resolve(name, launch.kind_keys.as_ref()));
-    if let (None, Some(program), Some(pane)) = (&launch.program_home, observed.program(), &observed.pane) {
+    if let (None, Some(program), Some(pane)) =
+        (&launch.program_home, observed.kind.as_ref().and_then(|kind| kind.program), &observed.pane)
+    {
         let pid = launch.ended.is_none().then(|| launch.inner.map_or(pane.pid, |inner| inner.pid));
         launch.program_home = facts.program_home(program, pid).map(StoredPath);
     }

@@ -9,7 +9,7 @@ use crate::model::outage::{Account, Outage};
 use crate::model::pause::{HaltCause, Pause};
 use crate::model::snapshot::{ObservedAgent, Snapshot};
 use crate::model::team::Team;
-use crate::model::usage::log::Duty;
+use crate::model::usage::log::TaskRole;
 
 /// After a limit, one agent goes first. The others on its account wait this long for its answer.
 const FIRST_TRY: Duration = Duration::from_secs(30);
@@ -22,10 +22,10 @@ pub fn follow(team: &Team, snapshot: &mut Snapshot) {
     for (name, observed) in agents {
         let Some(reading) = observed.reading.take() else { continue };
         if !team.is_in_queue(name) && !team.agents.is_empty() {
-            usage.end_duty(name);
+            usage.leave_queue(name);
         }
-        let duty = backlog.as_ref().and_then(|backlog| duty_of(&backlog.record, name));
-        *has_new_usage |= usage.take_in(name, reading, duty, *now);
+        let role = backlog.as_ref().and_then(|backlog| task_role(&backlog.record, name));
+        *has_new_usage |= usage.take_in(name, reading, role, *now);
     }
     snapshot.budgets = team.budgets(&snapshot.usage, snapshot.now);
     let limits: Vec<_> = snapshot.account_outages().filter(|(_, outage)| outage.limit().is_some()).collect();
@@ -34,12 +34,12 @@ pub fn follow(team: &Team, snapshot: &mut Snapshot) {
     snapshot.agents.values_mut().zip(pauses).for_each(|(observed, pause)| observed.pause = pause);
 }
 
-fn duty_of<'a>(record: &'a BacklogRecord, name: &AgentName) -> Option<Duty<'a>> {
+fn task_role<'a>(record: &'a BacklogRecord, name: &AgentName) -> Option<TaskRole<'a>> {
     let task = record.task_of(name)?;
     let progress = record.tasks.get(task)?;
     let work = progress.worker.as_ref().filter(|worker| worker.agent == *name);
     let since = work.or(progress.review())?.told.as_ref().map(|told| told.at);
-    Some(Duty { task, since, is_worker: work.is_some() })
+    Some(TaskRole { task, since, is_worker: work.is_some() })
 }
 
 fn pause(

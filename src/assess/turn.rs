@@ -33,7 +33,8 @@ pub fn follow(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     observed.history.record.broken_turn = broken.filter(|&began| Some(began) > done_at);
 }
 
-/// A program takes such a prompt with no pause, so the turn that has the `done` would seem to go on.
+/// Whether a prompt may wait in the program's own queue. It would start with no pause, and look like a part of the turn
+/// that said `done`.
 fn may_have_queued_prompt(observed: &ObservedAgent, facts: &dyn Facts, now: Time) -> bool {
     let (Some(done_at), Some(kind)) = (observed.mail.done_at, &observed.kind) else { return false };
     if !observed.may_be_in_turn() {
@@ -49,7 +50,7 @@ fn may_have_queued_prompt(observed: &ObservedAgent, facts: &dyn Facts, now: Time
     may_be_behind || facts.transcripts(program).has_queued_prompt(transcript)
 }
 
-/// When it ended, if its last screen shows a turn.
+/// When the process ended, if it crashed and its last screen shows a turn.
 fn crashed_in_turn(observed: &ObservedAgent) -> Option<Time> {
     let launch = observed.launch()?;
     let (_, ended_at) = launch.ended?;
@@ -81,7 +82,8 @@ fn broken_by_transcript(observed: &ObservedAgent, facts: &dyn Facts, last: &Entr
     program.prompted_since(transcript, since).or(known)
 }
 
-/// A turn whose start nobody saw counts from now, so that in doubt the agent is not killed.
+/// Updates `Launch::turn`. A turn whose start was not observed counts from now, so that in doubt the agent is not
+/// killed.
 fn follow_current(observed: &mut ObservedAgent, facts: &dyn Facts, now: Time) {
     // What a program shows on its way out is no turn.
     let Some(launch) = observed.launch().filter(|_| observed.is_running() && !observed.is_being_stopped()) else {

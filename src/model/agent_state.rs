@@ -1,4 +1,4 @@
-//! An agent's state in the words of the contract. Live sources come first, then the transcript's last message.
+//! An agent's `state`, as `status` shows it. Live signals count first, then the transcript's last message.
 
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ fn is_question(entry: &Entry) -> bool {
     matches!(&entry.event, Event::ToolCall { name, .. } if QUESTION_TOOLS.contains(&name.as_str()))
 }
 
-fn state_by_transcript(last: Option<&Entry>, now: Time) -> State {
+pub fn state_by_transcript(last: Option<&Entry>, now: Time) -> State {
     let Some(entry) = last else { return State::Unknown };
     match entry.event {
         Event::Error(..) => State::Error,

@@ -1,4 +1,4 @@
-//! The run of messages that one delivery holds.
+//! The messages that are pasted together as one delivery.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub enum Manner {
     Command = 1,
     /// Alone, and ahead of those that wait.
     First = 2,
-    /// The same, and a turn is ended for it.
+    /// Like `First`, and the recipient's turn is interrupted for it.
     Interrupt = 3,
 }
 
@@ -44,14 +44,15 @@ pub enum Rank {
 }
 
 impl Batch {
-    /// Whether it has only what a person or an agent has written, which nobody else would send again.
-    pub fn is_correspondence(self) -> bool {
+    /// Whether it holds only messages from a person or an agent. Unlike a task or a nudge, those are never generated
+    /// again.
+    pub fn is_plain_message(self) -> bool {
         self.rank != Rank::Nudge && !self.is_new_task && !self.is_command
     }
 }
 
 impl Rank {
-    /// How many there are. One stored number holds a rank and a manner.
+    /// The number of ranks. The ledger stores a rank and a manner as one number.
     pub const COUNT: i64 = 3;
 
     pub fn number_with(self, manner: Manner) -> i64 {

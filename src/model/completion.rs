@@ -9,7 +9,7 @@ use super::transcript::Entry;
 use crate::base::time::Time;
 
 impl ObservedAgent {
-    /// Without a regex for work, a turn looks like a draft.
+    /// Whether the agent is in a turn, or could be. For a kind with no `busy` regex, a turn looks like a draft.
     pub fn may_be_in_turn(&self) -> bool {
         let shows_work = self.kind.as_ref().is_some_and(|kind| kind.busy.is_some() || kind.title_busy.is_some());
         match self.presence {
@@ -23,7 +23,7 @@ impl ObservedAgent {
         }
     }
 
-    /// It is in no turn, is not done, and nothing is on its way to it.
+    /// Whether the agent is idle and not done, with no prompt waiting for it.
     pub fn is_at_rest(&self) -> bool {
         matches!(self.presence, Presence::Running(Activity::Ready | Activity::Draft { ours: false }))
             && !self.may_be_in_turn()
@@ -46,7 +46,7 @@ impl ObservedAgent {
         open.max(self.history.record.broken_turn).filter(|&began| Some(began) > self.mail.done_at)
     }
 
-    /// Its process is ended or replaced. That leaves a turn that it was in unfinished.
+    /// To be called as the agent's process is ended or replaced. A turn that it was in is recorded as unfinished.
     pub fn end_turn(&mut self) {
         self.history.record.broken_turn = self.unfinished_turn();
         if let Some(turn) = self.history.record.launch.as_mut().and_then(|launch| launch.turn.as_mut()) {
@@ -54,7 +54,7 @@ impl ObservedAgent {
         }
     }
 
-    /// Whether it has work that came after its last `done`: on its way, in hand, or cut short by a crash.
+    /// Whether the agent has work from after its last `done`: waiting, in progress, or cut short by a crash.
     pub fn is_past_done(&self) -> bool {
         let (Some(done_at), Some(launch)) = (self.mail.done_at, self.launch()) else { return false };
         let is_in_later_turn = launch.in_turn_since().is_some_and(|began| began > done_at);
@@ -76,7 +76,7 @@ impl ObservedAgent {
         }
     }
 
-    /// Its process ended by itself, having done what it was started for, or by Ctrl-C.
+    /// Whether the process exited with status 0 after it was ready, or by Ctrl-C, and ensemble did not stop it.
     pub fn has_exited_cleanly(&self) -> bool {
         let by_itself = self.launch().is_some_and(|launch| launch.stop.is_none()) && !self.history.record.is_retired();
         by_itself
@@ -85,7 +85,7 @@ impl ObservedAgent {
                 .is_some_and(|ending| ending.is_ctrl_c() || (ending == Ending::Status(0) && self.was_ready()))
     }
 
-    /// The `done` that holds, and whether it is a failure.
+    /// The agent's `done`, unless later work has voided it, and whether it is a failure.
     pub fn done(&self) -> Option<(MessageId, bool)> {
         self.mail.done.filter(|(id, _)| *id > self.history.record.voided && !self.is_past_done())
     }
@@ -96,7 +96,8 @@ impl ObservedAgent {
         self.mail.done.filter(|(id, _)| *id > record.voided || Some(*id) == record.standing)
     }
 
-    /// What a run or a phase goes by. Unlike `done`, it stands again after a turn that the user's message began.
+    /// The `done` that counts for a run or a phase. Unlike `done()`, it counts again once a turn that the user's
+    /// message began is over.
     pub fn result(&self) -> Option<(MessageId, bool)> {
         self.last_result().filter(|_| !self.is_past_done())
     }

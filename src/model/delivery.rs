@@ -1,4 +1,4 @@
-//! One text on its way into an agent's input box, and how far it has come.
+//! One text to be pasted into an agent's input box, and how far its delivery has come.
 
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +44,7 @@ impl Stage {
         matches!(self, Stage::Queued | Stage::Pasting | Stage::Pasted | Stage::Submitted)
     }
 
-    /// How it ends if nothing follows it any further.
+    /// The final stage of a delivery that is retired at this one.
     pub fn when_retired(self) -> Stage {
         match self {
             Stage::Queued => Stage::Failed,
@@ -91,7 +91,7 @@ pub enum Evidence {
 pub struct Progress {
     /// The hash of the brief that this delivers.
     pub brief: String,
-    /// The messages that it delivers instead.
+    /// Set if this delivers messages, and no brief.
     pub mail: Option<Batch>,
     /// What follows the text, in a conversation's first delivery.
     pub introduction: Option<String>,
@@ -220,7 +220,7 @@ impl Delivery {
         };
     }
 
-    /// The only way to `Confirmed`. Returns whether this evidence is the first that confirms it.
+    /// Moves the delivery on by this evidence; nothing else sets `Confirmed`. Returns whether it is newly confirmed.
     pub fn weigh(&mut self, evidence: Evidence, now: Time) -> bool {
         use Evidence::*;
         let before = self.stage;
@@ -244,7 +244,7 @@ impl Delivery {
         is_new
     }
 
-    /// Nobody waits for its evidence any longer.
+    /// Gives up waiting for evidence, which leaves the delivery uncertain.
     pub fn stop_waiting(&mut self) {
         if matches!(self.stage, Stage::Pasted | Stage::Submitted) {
             self.stage = Stage::Uncertain;

@@ -3,9 +3,9 @@
 use super::transcript::{Entry, Event};
 use crate::base::text::{one_line, without_controls};
 
-/// How many characters of each prompt or answer are passed on, and of all together.
+/// How many characters of each prompt or answer are passed on, and how many bytes of all together.
 const LONGEST_ENTRY: usize = 4000;
-const LONGEST_STORY: usize = 16_000;
+const LONGEST_EXCERPT: usize = 16_000;
 const HEADER: &str = "[ensemble: ";
 /// It follows a first prompt, and is no part of that.
 const INTRODUCTION: &str = "[ensemble: your team";
@@ -34,17 +34,17 @@ impl Handover<'_> {
         parts.extend(
             self.brief.filter(|_| self.is_done).map(|brief| format!("Its brief was:\n{}", without_controls(brief))),
         );
-        let (mut story, mut length) = (Vec::new(), 0);
+        let (mut excerpt, mut length) = (Vec::new(), 0);
         for line in self.entries.iter().rev().filter_map(|entry| self.line(&entry.event)) {
             length += line.len();
-            if length > LONGEST_STORY {
+            if length > LONGEST_EXCERPT {
                 break;
             }
-            story.push(line);
+            excerpt.push(line);
         }
-        story.dedup();
-        story.reverse();
-        parts.extend((!story.is_empty()).then(|| format!("The end of its conversation:\n{}", story.join("\n"))));
+        excerpt.dedup();
+        excerpt.reverse();
+        parts.extend((!excerpt.is_empty()).then(|| format!("The end of its conversation:\n{}", excerpt.join("\n"))));
         parts.join("\n\n")
     }
 
@@ -92,6 +92,6 @@ mod tests {
             text.contains("Its brief was:\nFix it\nnow\n")
                 && text.ends_with("y\n- It was told: Add a test\n- It called: Edit")
         );
-        assert!(!text.contains("[ensemble") && !text.contains("xx") && text.len() < LONGEST_STORY + 1000);
+        assert!(!text.contains("[ensemble") && !text.contains("xx") && text.len() < LONGEST_EXCERPT + 1000);
     }
 }

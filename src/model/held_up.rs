@@ -1,4 +1,4 @@
-//! How limits, passing errors and budgets hold an observed agent up.
+//! How usage limits, temporary errors and budgets keep an agent from working.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::team::budget::OnLimit;
 
 use crate::base::time::Time;
 
-/// How much of the time from `from` to `now` any of these agents has lost.
+/// For how long between `from` and `now` at least one of these agents was kept from working.
 pub fn time_lost<'a>(agents: impl Iterator<Item = &'a ObservedAgent>, from: Time, now: Time) -> Duration {
     let mut spans = Vec::new();
     for observed in agents {
@@ -29,18 +29,18 @@ pub fn time_lost<'a>(agents: impl Iterator<Item = &'a ObservedAgent>, from: Time
 }
 
 impl ObservedAgent {
-    /// The outage that it has met itself, on the account that it runs on.
+    /// The outage that this agent has run into on its current account.
     pub fn outage(&self) -> Option<&Outage> {
         let account = self.launch()?.spec.as_ref().map(Account::from);
         self.history.record.outages.iter().find(|outage| account.as_ref().is_none_or(|account| outage.covers(account)))
     }
 
-    /// The usage limit that it has met itself, unless it has had an answer since.
+    /// That outage, if it is a usage limit.
     pub fn own_limit(&self) -> Option<&Outage> {
         self.outage().filter(|outage| outage.limit().is_some())
     }
 
-    /// Whether it has met a passing error that is still being tried again.
+    /// Whether the agent's last turn failed with a temporary error that is still being retried.
     pub fn is_retrying(&self) -> bool {
         self.outage().is_some_and(|outage| outage.cause == RefusalCause::Passing && !outage.is_given_up())
     }
@@ -53,20 +53,21 @@ impl ObservedAgent {
         self.history.record.halt
     }
 
-    /// Whether its newest turn is for what a person or an agent has written, or goes on with such a turn.
+    /// Whether the agent's newest turn is for a message from a person or an agent, or resumes such a turn.
     pub fn is_on_message(&self) -> bool {
         let batch = self.history.sent().and_then(|sent| sent.progress.mail);
         batch.is_some_and(|batch| {
-            batch.is_correspondence() || (batch.rank == Rank::Nudge && self.history.record.goes_on_with_message)
+            batch.is_plain_message() || (batch.rank == Rank::Nudge && self.history.record.goes_on_with_message)
         })
     }
 
-    /// Whether its program sits in a turn that only waits for a limit or an error to pass.
+    /// Whether the agent's turn is still open, but only waits for a limit or an error to pass.
     pub fn waits_in_turn(&self) -> bool {
         self.refusal.as_ref().is_some_and(|refusal| refusal.holds_turn_open())
     }
 
-    /// A turn that still gets answers runs on, whatever others on its account have met.
+    /// When the limit on the agent's account ends. `None` during a turn that still gets answers, whatever other agents
+    /// have run into.
     pub fn limited_until(&self) -> Option<Time> {
         let is_at_work = self.is_busy_or_blocked() && !self.waits_in_turn();
         match self.pause? {
@@ -83,7 +84,7 @@ impl ObservedAgent {
         since.filter(|_| self.result().is_none() && self.presence != Presence::Unknown)
     }
 
-    /// Whether its halted turn is taken up with nobody's help, once its pause is over.
+    /// Whether the agent's halted turn is resumed automatically once its pause is over.
     pub fn goes_on_by_itself(&self, team: &Team, is_run: bool) -> bool {
         let waits = || team.on_limit(&self.name, is_run) == OnLimit::Wait;
         self.halt().is_some_and(|halt| !matches!(halt.cause, HaltCause::Limit | HaltCause::Passing) || waits())

@@ -62,7 +62,7 @@ impl Claim {
     }
 }
 
-/// Enough to run the team on, without a restart or a second brief, if the ledger is lost.
+/// A pane's mark. If the ledger is lost, it has enough to go on with no restart and no second brief.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     pub claim: Claim,
@@ -84,7 +84,8 @@ pub struct BriefMark {
 }
 
 impl Mark {
-    /// The pid is part of it: a pane that the user has respawned with a command of their own is theirs.
+    /// The mark as tmux stores it. It includes the pid, so a pane that the user has respawned with another command is
+    /// no longer the team's.
     pub fn text(&self, pane: PaneId, pid: i32) -> String {
         let or_dash = |field: Option<String>| field.unwrap_or_else(|| "-".to_owned());
         format!(

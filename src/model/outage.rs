@@ -69,7 +69,7 @@ impl Outage {
         }
     }
 
-    /// A person says that the account may work again.
+    /// Makes the next try due now, as when a person says that the account works again.
     pub fn try_now(&mut self, now: Time) {
         self.due = self.due.min(now);
         self.failures = self.failures.min(1);

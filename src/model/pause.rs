@@ -9,7 +9,7 @@ use crate::base::time::Time;
 /// How many past pauses of an agent are remembered one by one.
 const MOST_SPANS: usize = 64;
 
-/// It is worked out anew in each observation. Nothing is pasted to an agent that has one.
+/// Why nothing is pasted to an agent for now. It is not stored, but derived in each observation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pause {
     /// Its account is at a usage limit, until `until`. It is looked at again at `ends`.

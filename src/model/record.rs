@@ -56,7 +56,7 @@ pub struct Record {
     /// The watchdog's nudges since its latest task, and whether it has been reported as stalled.
     pub nudges: u32,
     pub stalled: bool,
-    /// One for each account that has failed it, and has not answered it since.
+    /// One for each account that has refused the agent's turn, and has not answered since.
     pub outages: Vec<Outage>,
     pub halt: Option<Halt>,
     /// The turn that it was last told to go on with was for a message.
@@ -190,19 +190,19 @@ impl Record {
         self.lifecycle = Lifecycle::GaveUp;
     }
 
-    /// A manifest declares it.
+    /// A manifest now declares the agent, so it no longer counts as adopted.
     pub fn declare(&mut self) {
         if self.is_adopted() {
             self.lifecycle = Lifecycle::Active;
         }
     }
 
-    /// Its team is down, or has left its host, though no pass closed it.
+    /// Retires an agent that no pass closed, since its team is down or has left its host.
     pub fn retire(&mut self) {
         self.lifecycle = Lifecycle::Retired;
     }
 
-    /// Its process runs, so it is not gone, whatever was recorded.
+    /// The agent's process was found running, so it is not retired, whatever was recorded.
     pub fn found_running(&mut self) {
         if self.is_retired() {
             self.lifecycle = Lifecycle::Active;
@@ -248,7 +248,7 @@ impl Record {
         }
     }
 
-    /// It has a new task, so what it said or failed to say of the last one no longer counts.
+    /// The agent has a new task, so its earlier `done`, nudges and halted turn no longer count.
     pub fn begin_task(&mut self, last_message: MessageId) {
         (self.voided, self.standing, self.nudges, self.stalled) = (last_message, None, 0, false);
         self.halt = None;
@@ -311,7 +311,8 @@ impl History {
         self.live().rfind(|delivery| delivery.is_brief() && delivery.stage() != Stage::Queued)
     }
 
-    /// Messages that have not been pasted are never retired this way: they wait for the agent.
+    /// Retires the deliveries that `which` picks, but for messages that have not been pasted: those still wait for the
+    /// agent.
     pub fn retire(&mut self, which: impl Fn(&Delivery) -> bool) {
         for delivery in &mut self.deliveries {
             if which(delivery) && (delivery.is_brief() || delivery.stage() != Stage::Queued) {

@@ -75,7 +75,8 @@ impl Refusal {
         self.cause == RefusalCause::Login
     }
 
-    /// Its program only waits, at a dialog or between retries, so the turn holds no work.
+    /// Whether the program keeps the turn open while it waits at a dialog or between retries. Such a turn has no work
+    /// to lose.
     pub fn holds_turn_open(&self) -> bool {
         self.recorded_at.is_none() && matches!(self.cause, RefusalCause::Limit(_) | RefusalCause::Passing)
     }

@@ -40,9 +40,9 @@ use crate::base::time::Time;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    /// The time that it was judged at.
+    /// The time of the observation.
     pub now: Time,
-    /// The generation that the team runs.
+    /// The team as the last `apply` stored it.
     pub stored: Option<Arc<Team>>,
     /// The terminal's size when the team was created.
     pub size: Size,
@@ -63,7 +63,7 @@ pub struct Snapshot {
     pub next_event_at: Option<Time>,
     /// The panes in its session that `[sweep]` would close.
     pub helpers: Vec<Helper>,
-    /// The stored stage, for each recipient, of the message that the request follows.
+    /// For `Intent::message`: its stored stage for each recipient.
     pub followed: Vec<(AgentName, Stage)>,
     pub inbox: InboxRecord,
     /// With what this observation has counted, and whether that differs from what is stored.
@@ -257,7 +257,7 @@ pub struct ObservedAgent {
     pub refusal: Option<Refusal>,
     /// Its program says that it will go on once its limit is over.
     pub resumes_itself: bool,
-    /// From its computer, until the team's usage has taken that in. `None` if its usage cannot be read.
+    /// The usage that was newly counted, until `pauses::follow` adds it to the team's. `None` if it cannot be read.
     pub reading: Option<Reading>,
     #[serde(skip)]
     pub pause: Option<Pause>,

@@ -95,7 +95,7 @@ impl Stop {
         }
     }
 
-    /// A scan found these, none of which has been signalled.
+    /// Takes in the processes that a scan has found, as not yet signalled. With none, the stop is over.
     pub fn found(&mut self, members: Vec<ProcessId>) {
         if members.is_empty() {
             self.stage = StopStage::Over;

@@ -1,4 +1,4 @@
-//! Who a team is, where it runs, and whether it is up.
+//! A team's identity, where it runs, and whether it is up.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

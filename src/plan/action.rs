@@ -91,7 +91,7 @@ pub struct TaskAction {
     pub task: Task,
     /// The task as the stored team has it, if that differs.
     pub old: Option<Task>,
-    /// The manifest declares it, and the stored team lacks it.
+    /// The manifest declares the task, and the stored team does not.
     pub is_new: bool,
     pub effect: TaskEffect,
 }
@@ -277,7 +277,7 @@ pub enum Step {
     DropHalt,
     /// Put back into the queue a prompt that its program has dropped.
     Return(Token),
-    /// Remember since when it has been losing time, or that it no longer is.
+    /// Record since when a limit or a budget has kept the agent from working, or that this is over.
     LoseTime(Option<Time>),
     Nudge,
     Stall,
@@ -333,7 +333,7 @@ pub enum Switch {
 }
 
 impl Switch {
-    /// Of the role that is left.
+    /// Why the last role does not go on, as the end of a sentence about it.
     pub fn why(self) -> &'static str {
         match self {
             Switch::Limit => "is at its usage limit",

@@ -1,4 +1,4 @@
-//! The next key of a person's answer. Each key is chosen from a new observation of the very showing that they answered.
+//! The next key of a person's answer. Each key is chosen from a new observation of the same dialog that they answered.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::model::snapshot::{ObservedAgent, Presence};
 
 const MOST_KEYS: u8 = 30;
 /// Claude drops the keys that come just as a dialog opens, since those were meant for its input box.
-const DEAF_FOR: Duration = Duration::from_millis(400);
+const KEYS_IGNORED_FOR: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Debug)]
 pub struct Answer {
@@ -71,7 +71,7 @@ impl Answer {
                 return Progress::Wait;
             }
             _ if observed.pane.as_ref().is_some_and(|pane| pane.input_off) => return Progress::InputOff,
-            (Some((dialog, _)), _) if dialog.form.is_some() && now.since(dialog.seen_at) < DEAF_FOR => {
+            (Some((dialog, _)), _) if dialog.form.is_some() && now.since(dialog.seen_at) < KEYS_IGNORED_FOR => {
                 return Progress::Wait;
             }
             (Some(open), _) => open,

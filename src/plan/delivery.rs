@@ -115,7 +115,7 @@ fn key(
             .filter(|_| now.since(launch.trust_keys.1) >= TRUST_KEY_GAP)
             .map(Step::Trust);
     }
-    let interrupt = interrupt::step(observed, messages::brake(inputs.team, observed, now).is_some(), now);
+    let interrupt = interrupt::step(observed, messages::throttle(inputs.team, observed, now).is_some(), now);
     if interrupt.is_some() || observed.holds_interrupted_prompt {
         return interrupt;
     }
@@ -140,7 +140,7 @@ fn key(
     match observed.history.queued() {
         Some(queued) if observed.would_cut_line => (!queued.is_brief()).then(|| Step::Reject(queued.token.clone())),
         Some(queued) => (queued.is_brief() || is_briefed).then(|| Step::Paste(queued.token.clone())),
-        None => (observed.mail.waiting > 0 && is_briefed && messages::brake(inputs.team, observed, now).is_none())
+        None => (observed.mail.waiting > 0 && is_briefed && messages::throttle(inputs.team, observed, now).is_none())
             .then_some(Step::PasteMessages),
     }
 }

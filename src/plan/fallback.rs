@@ -20,7 +20,7 @@ pub(super) fn choose(
     let mut all = Fallbacks::default();
     for (name, agent) in team.agents.iter().filter(|(_, agent)| !agent.fallbacks.is_empty()) {
         let Some(observed) = paired.get(name) else { continue };
-        let (role, switch) = Member { team, snapshot, intent, agent, observed }.choose();
+        let (role, switch) = RoleChooser { team, snapshot, intent, agent, observed }.choose();
         all.roles.extend(role.map(|role| (name.clone(), role.to_owned())));
         all.switches.extend(switch.map(|switch| (name.clone(), switch)));
     }
@@ -32,7 +32,7 @@ pub(super) fn has_finished(team: &Team, observed: &ObservedAgent) -> bool {
     !team.is_in_queue(&observed.name) && (observed.last_result().is_some() || observed.awaits_phase_prompt())
 }
 
-struct Member<'a> {
+struct RoleChooser<'a> {
     team: &'a Team,
     snapshot: &'a Snapshot,
     intent: &'a Intent,
@@ -40,7 +40,7 @@ struct Member<'a> {
     observed: &'a ObservedAgent,
 }
 
-impl<'a> Member<'a> {
+impl<'a> RoleChooser<'a> {
     fn choose(&self) -> (Option<&'a str>, Option<Switch>) {
         let (observed, record) = (self.observed, &self.observed.history.record);
         let Some(launch) = observed.launch().filter(|_| !record.is_retired() || self.intent.flags.resume) else {
@@ -82,13 +82,14 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// It stands for as long as the agent's last turn shows it, since nothing tries a login again unasked.
+    /// The outage of the agent's refused login. It counts for as long as the last turn shows the refusal, since no
+    /// login is retried unasked.
     fn refused_login(&self) -> Option<&'a Outage> {
         let is_shown = self.observed.is_login_refused();
         self.observed.outage().filter(|outage| is_shown && outage.cause == RefusalCause::Login)
     }
 
-    /// What keeps it from work that it has, in the role that it runs as.
+    /// Why the agent must leave its current role, if it has work that this role's account refuses.
     fn obstacle(&self, spec: &Spec) -> Option<Switch> {
         let observed = self.observed;
         let outage = self.refused_login().or_else(|| self.snapshot.outage_of(&spec.into()))?;

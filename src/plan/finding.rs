@@ -23,7 +23,7 @@ pub enum Finding {
 
     Starting,
     Stopping,
-    /// It waits for another agent, and stands as that one does.
+    /// It waits for another agent, and has that one's standing.
     After(AgentName, Standing),
     QueuedBehindTurn,
     Sending,
@@ -103,7 +103,7 @@ impl Finding {
         matches!(self, Finding::AwaitsEvidence | Finding::Message(MessageStatus::AwaitsEvidence))
     }
 
-    /// The time for its evidence is up.
+    /// Turns a wait for evidence into `Uncertain`, once its time is up.
     pub fn stop_waiting(&mut self) {
         match self {
             Finding::AwaitsEvidence => *self = Finding::Uncertain,
@@ -112,7 +112,7 @@ impl Finding {
         }
     }
 
-    /// What it makes of the exit code, once the waiting is over.
+    /// The exit code for this finding, once the waiting is over.
     pub fn exit(&self) -> Exit {
         match self.standing() {
             _ if *self == Finding::AwaitsAnswer => Exit::Done,

@@ -30,7 +30,7 @@ pub fn items(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time) -> Vec<It
                 || team.agents.contains_key(&observed.name))
     });
     let mut items: Vec<Item> =
-        members.flat_map(|observed| Member { team, snapshot, plan, observed, now }.items()).collect();
+        members.flat_map(|observed| AgentItems { team, snapshot, plan, observed, now }.items()).collect();
     items.extend(snapshot.to_user.iter().map(|envelope| message(team, snapshot, envelope)));
     items.extend(halted_phase(team, snapshot));
     items.extend(limit_items::budget_items(team, snapshot));
@@ -77,7 +77,7 @@ fn halted_phase(team: &Team, snapshot: &Snapshot) -> Option<Item> {
     })
 }
 
-struct Member<'a> {
+struct AgentItems<'a> {
     team: &'a Team,
     snapshot: &'a Snapshot,
     plan: &'a Plan,
@@ -85,7 +85,7 @@ struct Member<'a> {
     now: Time,
 }
 
-impl Member<'_> {
+impl AgentItems<'_> {
     fn items(&self) -> Vec<Item> {
         let own = match self.observed.presence {
             Presence::Unknown => self.unreachable(),
@@ -269,7 +269,7 @@ impl Member<'_> {
         let observed = self.observed;
         // Whoever refuses from outside the pane does not see that the turn has ended with it.
         let was_refused = observed.keyed().is_some_and(|keyed| keyed.stage == KeyStage::Refused);
-        let last_word = match observed.last_entry.as_ref().map(|last| &last.event) {
+        let body = match observed.last_entry.as_ref().map(|last| &last.event) {
             None | Some(Event::Ended(_)) => Some(Body::LastAnswer),
             Some(Event::Interrupted) if was_refused => {
                 Some(Body::Words("you refused its request, which ended its turn, and it waits".into()))
@@ -291,7 +291,7 @@ impl Member<'_> {
             Some(Item { remedies: vec![Remedy::GoOn], ..notice })
         } else {
             let since = Some(observed.turn_end()?);
-            Some(Item { since, ..self.item(ItemType::Reply, &["reply", &self.last_turn()], last_word?) })
+            Some(Item { since, ..self.item(ItemType::Reply, &["reply", &self.last_turn()], body?) })
         }
     }
 }

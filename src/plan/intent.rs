@@ -15,7 +15,7 @@ use crate::model::team::Team;
 use crate::model::team::spec::Spec;
 
 /// How long a launch that cannot be prepared is tried again. A program is missing for a while as it updates itself.
-const PATIENCE: Duration = Duration::from_secs(40);
+const PREPARE_RETRY_LIMIT: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug, Default)]
 pub struct Intent {
@@ -26,7 +26,7 @@ pub struct Intent {
     pub given: Option<Arc<Team>>,
     /// The agents outside that team which `flags` cover. One that another command has renamed is not among them.
     pub removing: BTreeSet<AgentName>,
-    /// For a saved plan: the agents that it launches or kills. What drifts while it runs is not its business.
+    /// For a saved plan: the agents that it launches or kills. It leaves any other drift alone.
     pub only: Option<BTreeSet<AgentName>>,
     /// What `stop`, `start` or `restart` asks for.
     pub asked: BTreeMap<AgentName, Ask>,
@@ -82,7 +82,7 @@ impl Intent {
     }
 
     pub fn note_unprepared(&mut self, agent: AgentName, cause: String, now: Time) {
-        let series = self.failed_tries.get(&agent).filter(|(_, last)| now.since(*last) <= PATIENCE);
+        let series = self.failed_tries.get(&agent).filter(|(_, last)| now.since(*last) <= PREPARE_RETRY_LIMIT);
         self.failed_tries.insert(agent.clone(), (series.map_or(now, |(first, _)| *first), now));
         self.failed.insert(agent.clone(), cause);
         self.unprepared.insert(agent);
@@ -94,9 +94,9 @@ impl Intent {
         self.failed_tries.retain(|name, _| !snapshot.agents.get(name).is_some_and(is_stored));
     }
 
-    /// Whether the agent's launch has been tried for long enough.
-    pub fn is_out_of_patience(&self, agent: &AgentName) -> bool {
-        self.failed_tries.get(agent).is_some_and(|(first, last)| last.since(*first) > PATIENCE)
+    /// Whether preparing the agent's launch has failed for longer than `PREPARE_RETRY_LIMIT`.
+    pub fn has_tried_long_enough(&self, agent: &AgentName) -> bool {
+        self.failed_tries.get(agent).is_some_and(|(first, last)| last.since(*first) > PREPARE_RETRY_LIMIT)
     }
 
     /// Lets the actions that have failed be tried again.

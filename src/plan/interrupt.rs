@@ -33,8 +33,9 @@ fn is_gap_over(observed: &ObservedAgent, now: Time) -> bool {
     })
 }
 
-/// With `is_braked`, the message could not go yet anyway.
-pub(super) fn step(observed: &ObservedAgent, is_braked: bool, now: Time) -> Option<Step> {
+/// The next key of an interrupt. With `is_throttled` no turn is ended for a message, since that could not be pasted
+/// yet.
+pub(super) fn step(observed: &ObservedAgent, is_throttled: bool, now: Time) -> Option<Step> {
     let (kind, screen) = (observed.kind.as_ref()?, observed.screen.as_ref()?);
     if observed.holds_interrupted_prompt {
         let keyed = observed.keyed().filter(|keyed| keyed.stage == KeyStage::Interrupted)?;
@@ -50,7 +51,9 @@ pub(super) fn step(observed: &ObservedAgent, is_braked: bool, now: Time) -> Opti
         _ if observed.is_over_budget() => {
             (FOR_BUDGET.to_owned(), observed.keyed().map_or(0, |keyed| keyed.count.wrapping_add(1)))
         }
-        tries => (observed.mail.interrupt?.to_string(), tries.filter(|&tries| !is_braked && tries < MOST_TRIES)? + 1),
+        tries => {
+            (observed.mail.interrupt?.to_string(), tries.filter(|&tries| !is_throttled && tries < MOST_TRIES)? + 1)
+        }
     };
     let keyed = Keyed {
         count,

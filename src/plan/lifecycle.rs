@@ -27,7 +27,7 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
     let launch = |(name, agent): (&AgentName, &Agent)| {
         let observed = inputs.observed.get(name).copied();
         let fresh_start = inputs.fresh_start(name);
-        // The supervisor is between the steps of that. A command joins in only if it has asked for a launch itself.
+        // The supervisor makes the queue's fresh starts. A command joins in only if it has asked for a launch itself.
         if fresh_start.is_some()
             && !inputs.intent.is_supervisor()
             && !observed.is_some_and(|own| awaits_launch(inputs, own))
@@ -83,7 +83,7 @@ pub fn launches(inputs: &Inputs<'_>, layout: &[Window]) -> HashMap<AgentName, La
         let wait = match is_asked || by_policy || intent.covers(name) {
             _ if has_failed && !intent.covers(name) && !intent.asked.contains_key(name) => Some(Wait::NextApply),
             true if inputs.snapshot.is_unreachable(&agent.spec.host) => Some(Wait::Unreachable),
-            true => held.or(budgeted.and_then(|observed| requeue::budget(observed, inputs.now))),
+            true => held.or(budgeted.and_then(|observed| requeue::restart_wait(observed, inputs.now))),
             false => Some(Wait::NextApply),
         };
         let launch = Launch {
@@ -159,7 +159,7 @@ fn cause(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, observed: Option<
         None => (launch.fingerprint != agent.spec.fingerprint()).then(Vec::new),
     };
     // It still runs, but takes no task until it has been started anew.
-    let is_benched = inputs.team.is_in_queue(&observed.name) && observed.history.record.launch_failure().is_some();
+    let needs_relaunch = inputs.team.is_in_queue(&observed.name) && observed.history.record.launch_failure().is_some();
     match (observed.presence, edit) {
         (Presence::Gone, _) if observed.history.record.is_retired() => Some(Cause::New),
         // `start` leaves a running agent as it is.
@@ -167,7 +167,7 @@ fn cause(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, observed: Option<
             if inputs.intent.asked.get(&observed.name) == Some(&Ask::Start)
                 && !observed.history.record.is_stopped()
                 && !observed.is_being_stopped()
-                && !is_benched =>
+                && !needs_relaunch =>
         {
             None
         }
@@ -186,7 +186,7 @@ fn cause(inputs: &Inputs<'_>, name: &AgentName, agent: &Agent, observed: Option<
         (Presence::Gone, _) if launch.process.is_none() && launch.ended.is_none() => Some(Cause::Unfinished),
         (Presence::Gone, _) => Some(Cause::PaneGone),
         (Presence::Ended(ending), _) => Some(Cause::Ended(ending)),
-        (Presence::Running(_), _) if is_benched => Some(Cause::Unfinished),
+        (Presence::Running(_), _) if needs_relaunch => Some(Cause::Unfinished),
         (Presence::Running(_) | Presence::Unknown, _) => None,
     }
 }
@@ -327,8 +327,9 @@ pub fn want(
     observed: Option<&ObservedAgent>,
     launch: Option<&Launch>,
 ) -> Option<Step> {
-    // An agent that runs is none the worse, unless it is the queue's, and needs that launch for its next task.
-    let is_given_up = inputs.team.is_in_queue(name) && inputs.intent.is_out_of_patience(name);
+    // A failed preparation is not recorded for an agent that still runs, unless the queue needs that launch for its
+    // next task.
+    let is_given_up = inputs.team.is_in_queue(name) && inputs.intent.has_tried_long_enough(name);
     if let Some(cause) = inputs.intent.failed.get(name)
         && inputs.intent.unprepared.contains(name)
         && observed.is_none_or(|observed| {

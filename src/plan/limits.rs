@@ -8,7 +8,7 @@ use crate::model::snapshot::{Activity, ObservedAgent, Presence, Snapshot};
 use crate::model::team::Team;
 use crate::model::transcript::Event;
 
-/// For an agent at an empty input box. It goes before any paste.
+/// The step for a halted agent that is at an empty input box. It goes before any paste.
 pub(super) fn step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
     observed.halt()?;
     let backlog = inputs.snapshot.backlog_for(inputs.team, &observed.name);
@@ -45,7 +45,8 @@ pub(super) fn needs_restart(team: &Team, snapshot: &Snapshot, observed: &Observe
         && has_work()
 }
 
-/// Notes when an agent begins and ceases to lose time.
+/// Records when a limit or a budget begins and ceases to keep an agent from working, since timeouts leave that time
+/// out.
 pub(super) fn clock_step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
     let since = observed.held_up_since(inputs.now);
     let is_noted = since.is_some() == observed.history.record.lost_time.is_open();

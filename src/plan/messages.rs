@@ -10,8 +10,9 @@ use crate::model::team::Team;
 
 pub use super::finding::{MessageStatus, Queue};
 
-/// What keeps messages from a ready agent. Only a pause holds one from the user, which takes those of other agents along.
-pub fn brake(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> {
+/// Why messages wait though the agent is ready. A message from the user waits only for a pause, and takes other agents'
+/// messages along.
+pub fn throttle(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> {
     let most = team.watchdog.deliveries_per_minute();
     let lately = observed.history.record.peer_deliveries.iter().filter(|&&at| now.since(at) < MINUTE).count();
     match observed.mail.rank {
@@ -23,7 +24,7 @@ pub fn brake(team: &Team, observed: &ObservedAgent, now: Time) -> Option<Queue> 
     }
 }
 
-/// How it stands with what has yet to be pasted for an agent, if anything has.
+/// The status of the brief or the messages that have yet to be pasted for an agent, if there are any.
 pub fn waits_for(team: &Team, observed: &ObservedAgent, now: Time) -> Option<MessageStatus> {
     observed.has_prompt_to_paste().then(|| status_at(team, Some(observed), Stage::Queued, now))
 }
@@ -75,7 +76,7 @@ fn status_at(team: &Team, observed: Option<&ObservedAgent>, stage: Stage, now: T
             MessageStatus::InputOff
         }
         (Stage::Queued, Some((observed, _))) if interrupt::is_under_way(observed, now) => {
-            brake(team, observed, now).map_or(MessageStatus::Sending, MessageStatus::Queued)
+            throttle(team, observed, now).map_or(MessageStatus::Sending, MessageStatus::Queued)
         }
         // The keys have not ended its turn.
         (Stage::Queued, Some((observed, Activity::Busy)))
@@ -89,7 +90,7 @@ fn status_at(team: &Team, observed: Option<&ObservedAgent>, stage: Stage, now: T
             MessageStatus::Held(Hold::Draft)
         }
         (Stage::Queued, Some((observed, _))) => {
-            brake(team, observed, now).map_or(MessageStatus::Sending, MessageStatus::Queued)
+            throttle(team, observed, now).map_or(MessageStatus::Sending, MessageStatus::Queued)
         }
         (Stage::Pasting | Stage::Pasted, _) => MessageStatus::Sending,
     }

@@ -18,7 +18,7 @@ const STILL: Duration = Duration::from_millis(100);
 /// The same for one that directly follows another. It may be the same one, with a clock or with typing.
 const STILL_AGAIN: Duration = Duration::from_secs(2);
 
-/// Only the supervisor notifies, since only it lives long enough to see the command through.
+/// Only the supervisor notifies, since only it runs long enough to wait for the `[notify]` command.
 pub(super) fn notice(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step> {
     let is_watched = inputs.team.has_listeners() && inputs.intent.is_supervisor();
     let (launch, record) = (observed.launch().filter(|_| is_watched)?, &observed.history.record);

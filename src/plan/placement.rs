@@ -70,31 +70,33 @@ fn place_on(
     let ending = ending.filter(|observed| observed.host == *location);
     let closing_later = ending.flat_map(|observed| inputs.snapshot.opened_by(observed)).map(|opened| opened.id);
     let all_closing = closing.iter().copied().chain(closing_later).collect();
-    let mut world = World { location, windows, panes, placed, doomed, closing: all_closing, own, size: inputs.size() };
+    let mut current =
+        Panes { location, windows, panes, placed, doomed, closing: all_closing, own, size: inputs.size() };
 
-    let (eventual, untiled) = world.changes(layout, |name| launches.contains_key(name));
+    let (eventual, untiled) = current.changes(layout, |name| launches.contains_key(name));
     let is_waiting = |wait: &Option<Wait>| wait.as_ref().is_some_and(Wait::is_under_way);
     let staying = kills
         .iter()
         .filter(|kill| is_waiting(&kill.wait))
         .map(|kill| kill.pane)
         .chain(launches.values().filter(|launch| is_waiting(&launch.wait)).map(|launch| launch.pane));
-    let count = world.doomed.len() + world.closing.len();
-    world.closing = closing;
+    let count = current.doomed.len() + current.closing.len();
+    current.closing = closing;
     for pane in staying.flatten() {
-        world.doomed.remove(&pane);
+        current.doomed.remove(&pane);
     }
     let doomed_windows: HashSet<Option<WindowId>> = windows
         .iter()
-        .filter(|window| window.panes.iter().any(|pane| world.doomed.contains(pane)))
+        .filter(|window| window.panes.iter().any(|pane| current.doomed.contains(pane)))
         .map(|window| Some(window.id))
         .collect();
-    let mut placements =
-        if count == world.doomed.len() + world.closing.len() && launches.values().all(|launch| launch.wait.is_none()) {
-            eventual.clone()
-        } else {
-            world.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0
-        };
+    let mut placements = if count == current.doomed.len() + current.closing.len()
+        && launches.values().all(|launch| launch.wait.is_none())
+    {
+        eventual.clone()
+    } else {
+        current.changes(layout, |name| launches.get(name).is_some_and(|launch| launch.wait.is_none())).0
+    };
     // Until the stops are over, the panes that leave would count as strangers, and the new ones as missing.
     let is_changing = launches
         .values()
@@ -102,7 +104,7 @@ fn place_on(
         .chain(kills.iter().map(|kill| &kill.wait))
         .flatten()
         .any(Wait::is_under_way);
-    let has_new = |placement: &Placement| placement.shape.panes().iter().any(|name| !world.panes.contains_key(name));
+    let has_new = |placement: &Placement| placement.shape.panes().iter().any(|name| !current.panes.contains_key(name));
     let loses_pane = |placement: &Placement| doomed_windows.contains(&placement.window);
     placements.retain(|placement| {
         (inputs.intent.scope == Scope::Everything && !is_changing) || has_new(placement) || loses_pane(placement)
@@ -111,7 +113,7 @@ fn place_on(
     // A window of new panes only is part of their creation.
     let moves = |placement: &&Placement| {
         placement.shape.panes().iter().any(|name| {
-            world.panes.get(name).is_some_and(|pane| placement.tile || !world.holds(placement.window, *pane))
+            current.panes.get(name).is_some_and(|pane| placement.tile || !current.holds(placement.window, *pane))
         })
     };
     let arrange = |placement: &Placement| {
@@ -126,7 +128,7 @@ fn place_on(
     Plan { actions, windows, untiled, placements, ..Plan::default() }
 }
 
-struct World<'a> {
+struct Panes<'a> {
     location: &'a Location,
     windows: &'a [ObservedWindow],
     /// The panes of the agents that stay.
@@ -139,7 +141,7 @@ struct World<'a> {
     size: Size,
 }
 
-impl World<'_> {
+impl Panes<'_> {
     fn holds(&self, window: Option<WindowId>, pane: PaneId) -> bool {
         self.windows.iter().any(|observed| Some(observed.id) == window && observed.panes.contains(&pane))
     }
@@ -166,25 +168,25 @@ impl World<'_> {
         };
         let wanted: Vec<(WindowName, Shape)> = layout.iter().filter_map(present).collect();
         let (mut placements, mut untiled) = (Vec::new(), Vec::new());
-        for ((name, shape), home) in wanted.iter().zip(self.homes(&wanted)) {
+        for ((name, shape), target) in wanted.iter().zip(self.target_windows(&wanted)) {
             let stamp = stamp(shape, self.size);
-            let label = home.and_then(|home| home.label.as_ref());
+            let label = target.and_then(|target| target.label.as_ref());
             let members: Option<Vec<PaneId>> = shape.panes().iter().map(|name| self.panes.get(name).copied()).collect();
-            let frame = home.and_then(|home| self.frame(home));
-            let tile = home.is_none() || frame.is_some();
+            let frame = target.and_then(|target| self.frame(target));
+            let tile = target.is_none() || frame.is_some();
             let is_named = label.is_some_and(|label| label.name == *name);
-            let has_room = || match (home, &frame, &members) {
-                (Some(home), Some(frame), Some(members)) => frame.arrange(shape, members, home.size).is_some(),
-                (home, ..) => home.is_none_or(|home| shape.tiling(home.size).is_some()),
+            let has_room = || match (target, &frame, &members) {
+                (Some(target), Some(frame), Some(members)) => frame.arrange(shape, members, target.size).is_some(),
+                (target, ..) => target.is_none_or(|target| shape.tiling(target.size).is_some()),
             };
             let is_stamped =
                 label.is_some_and(|label| label.stamp == stamp || (label.stamp == cramped(&stamp) && !has_room()));
-            let is_done = match home.zip(members) {
-                Some((home, members)) if tile => {
+            let is_done = match target.zip(members) {
+                Some((target, members)) if tile => {
                     let is_ours = |pane: &&PaneId| self.placed.contains(pane) || self.doomed.contains(pane);
-                    is_named && is_stamped && home.panes.iter().filter(is_ours).eq(&members)
+                    is_named && is_stamped && target.panes.iter().filter(is_ours).eq(&members)
                 }
-                Some((home, members)) => is_named && members.iter().all(|pane| home.panes.contains(pane)),
+                Some((target, members)) => is_named && members.iter().all(|pane| target.panes.contains(pane)),
                 None => false,
             };
             if !tile && !is_stamped {
@@ -198,7 +200,7 @@ impl World<'_> {
                     location: self.location.clone(),
                     name: name.clone(),
                     shape: shape.clone(),
-                    window: home.map(|home| home.id),
+                    window: target.map(|target| target.id),
                     tile,
                     frame,
                     size: self.size,
@@ -210,8 +212,9 @@ impl World<'_> {
         (placements, untiled)
     }
 
-    /// tmux closes a window with its last pane, so a home must hold a pane of ours that stays until the others are in.
-    fn homes(&self, wanted: &[(WindowName, Shape)]) -> Vec<Option<&ObservedWindow>> {
+    /// The existing window that each wanted one becomes. tmux closes a window with its last pane, so each must hold a
+    /// pane of ours that stays until the others are in.
+    fn target_windows(&self, wanted: &[(WindowName, Shape)]) -> Vec<Option<&ObservedWindow>> {
         let usable = || self.windows.iter().filter(|window| window.in_session);
         let window_of: HashMap<PaneId, &ObservedWindow> =
             usable().flat_map(|window| window.panes.iter().map(move |&pane| (pane, window))).collect();
@@ -228,15 +231,15 @@ impl World<'_> {
                 .chain(with_leavers.iter().copied())
                 .find(|window| window.label.as_ref().is_some_and(|label| label.name == *name))
         };
-        let mut homes: Vec<Option<&ObservedWindow>> = wanted.iter().map(labelled).collect();
-        let mut taken: HashSet<WindowId> = homes.iter().flatten().map(|home| home.id).collect();
-        for (home, (_, shape)) in homes.iter_mut().zip(wanted).filter(|(home, _)| home.is_none()) {
+        let mut target_windows: Vec<Option<&ObservedWindow>> = wanted.iter().map(labelled).collect();
+        let mut taken: HashSet<WindowId> = target_windows.iter().flatten().map(|target| target.id).collect();
+        for (target, (_, shape)) in target_windows.iter_mut().zip(wanted).filter(|(target, _)| target.is_none()) {
             // A window with other panes and no label is the user's.
             let is_free = |window: &ObservedWindow| {
                 self.frame(window).is_some_and(|frame| frame.is_whole() || window.label.is_some())
             };
-            *home = with_members(shape).into_iter().find(|window| is_free(window) && taken.insert(window.id));
+            *target = with_members(shape).into_iter().find(|window| is_free(window) && taken.insert(window.id));
         }
-        homes
+        target_windows
     }
 }

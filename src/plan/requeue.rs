@@ -153,7 +153,7 @@ pub fn streak(observed: &ObservedAgent, now: Time) -> u32 {
 }
 
 /// What an automatic restart must wait for.
-pub fn budget(observed: &ObservedAgent, now: Time) -> Option<Wait> {
+pub fn restart_wait(observed: &ObservedAgent, now: Time) -> Option<Wait> {
     let streak = streak(observed, now);
     let this_hour = observed.history.record.automatic.iter().filter(|&&at| now.since(at) < HOUR).count();
     if observed.history.record.has_given_up() || streak >= MOST_IN_A_ROW || this_hour >= MOST_IN_AN_HOUR {

@@ -9,7 +9,7 @@ use crate::model::team::Team;
 
 /// What the end of a copy would cost. The copies that cost most are kept.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Stake {
+enum KillCost {
     NotRunning,
     Idle,
     /// It has a task of the queue or a prompt on its way, or its host does not answer.
@@ -25,8 +25,8 @@ pub fn copies_to_keep(team: &Team, snapshot: &Snapshot, group: &str, count: usiz
     let leaving = leaving
         .filter(|name| !team.agents.contains_key(*name) && split_copy(name).is_some_and(|(own, _)| own == group));
     let index = |name: &AgentName| split_copy(name).filter(|_| **name != *group).map_or(1, |(_, index)| index);
-    let mut present: Vec<(Stake, u32)> =
-        team.named(group).iter().chain(leaving).map(|name| (stake(team, snapshot, name), index(name))).collect();
+    let mut present: Vec<(KillCost, u32)> =
+        team.named(group).iter().chain(leaving).map(|name| (kill_cost(team, snapshot, name), index(name))).collect();
     present.sort_by(|(one, first), (other, second)| other.cmp(one).then(first.cmp(second)));
     let mut kept: BTreeSet<u32> = present.into_iter().take(count).map(|(_, index)| index).collect();
     let added: Vec<u32> = (1..).filter(|index| !kept.contains(index)).take(count - kept.len()).collect();
@@ -34,17 +34,17 @@ pub fn copies_to_keep(team: &Team, snapshot: &Snapshot, group: &str, count: usiz
     kept
 }
 
-fn stake(team: &Team, snapshot: &Snapshot, name: &AgentName) -> Stake {
-    let Some(observed) = snapshot.agents.get(name) else { return Stake::NotRunning };
+fn kill_cost(team: &Team, snapshot: &Snapshot, name: &AgentName) -> KillCost {
+    let Some(observed) = snapshot.agents.get(name) else { return KillCost::NotRunning };
     let has_task = snapshot.backlog.as_ref().is_some_and(|backlog| backlog.record.task_of(name).is_some());
 
     if hold(team, snapshot, observed, snapshot.now).is_some() {
-        Stake::AtWork
+        KillCost::AtWork
     } else if has_task || observed.has_open_prompt() || observed.presence == Presence::Unknown {
-        Stake::Awaited
+        KillCost::Awaited
     } else if observed.is_running() {
-        Stake::Idle
+        KillCost::Idle
     } else {
-        Stake::NotRunning
+        KillCost::NotRunning
     }
 }

@@ -85,8 +85,8 @@ fn wait_together(launches: &mut HashMap<AgentName, Launch>, kills: &mut [Kill]) 
     }
 }
 
-/// A worktree takes time to make. And that a launch is possible must be known before an agent is stopped for it, or
-/// where nobody is watching.
+/// A launch is prepared first if it needs a worktree, which takes time. So is one that must be known to be possible: it
+/// replaces a running agent, has failed before, or no command is there to report its failure.
 fn needs_preparation(inputs: &Inputs<'_>, agent: &Agent, launch: &Launch, observed: Option<&ObservedAgent>) -> bool {
     let replaces = observed.is_some_and(|observed| observed.is_running() && !observed.is_being_stopped());
     let is_unwatched = inputs.intent.is_supervisor() && launch.streak.is_none();

@@ -11,7 +11,7 @@ use crate::model::team::Team;
 
 /// In a run, how long the whole team is quiet before a reminder, unless the manifest says otherwise.
 const RUN_QUIET: Duration = Duration::from_secs(15);
-const USUAL_NUDGES: u32 = 3;
+const DEFAULT_NUDGES: u32 = 3;
 
 /// When `max_duration` is over.
 pub fn deadline(team: &Team, snapshot: &Snapshot) -> Option<Time> {
@@ -82,6 +82,6 @@ pub(super) fn step(inputs: &Inputs<'_>, observed: &ObservedAgent) -> Option<Step
         None if is_in_queue && is_run => (own, RUN_QUIET),
         None => (inputs.quiet_since.filter(|_| is_run)?, RUN_QUIET),
     };
-    let most = watchdog.max_nudges.unwrap_or(if is_run { 1 } else { USUAL_NUDGES });
+    let most = watchdog.max_nudges.unwrap_or(if is_run { 1 } else { DEFAULT_NUDGES });
     (inputs.now.since(since) >= after).then_some(if record.nudges < most { Step::Nudge } else { Step::Stall })
 }

@@ -85,7 +85,7 @@ pub fn work(team: &Team, snapshot: &Snapshot, verdicts: &[Verdict], now: Time) -
     others.filter_map(|name| Some((name.clone(), in_phase(name)?))).collect()
 }
 
-/// Whether it is taking up a message that came after its last word.
+/// Whether the agent is dealing with a message that came after its last `send` or `done`.
 pub fn is_answering(observed: &ObservedAgent) -> bool {
     let is_later = observed.history.sent().is_some_and(|sent| sent.progress.pasted_at > observed.mail.spoke_at);
     observed.is_running()

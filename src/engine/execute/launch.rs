@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Executor;
-use super::limits::Succession;
+use super::limits::Takeover;
 use crate::base::digest::random_uuid;
 use crate::base::error::Result;
 use crate::base::names::{AgentName, LaunchId, Location};
@@ -110,15 +110,15 @@ impl Executor<'_> {
             // A role that an edit has taken off the list is left in the same way.
             let changes_role = matches!(action.opening, Opening::Fresh(Fresh::TakesOver | Fresh::AfterTask));
             let switch = plan.fallbacks.switches.get(name).copied().or(changes_role.then_some(Switch::Back));
-            let succession = switch.map(|switch| self.hand_over(name, agent, switch, &action.opening)).transpose()?;
-            let succession = match succession.filter(|_| changes_role) {
+            let takeover = switch.map(|switch| self.hand_over(name, agent, switch, &action.opening)).transpose()?;
+            let takeover = match takeover.filter(|_| changes_role) {
                 None if action.opening == Opening::Fresh(Fresh::NoneYet) && action.cause != Cause::Task => {
                     self.begin_again(name)?
                 }
-                succession => succession,
+                takeover => takeover,
             };
             before.insert(name.clone(), self.agent_mut(name).history.clone());
-            let conversation = self.record_launch(action, agent, succession)?;
+            let conversation = self.record_launch(action, agent, takeover)?;
             if owed.contains(name) {
                 self.queue_brief(name)?;
             }
@@ -142,12 +142,7 @@ impl Executor<'_> {
     }
 
     /// Returns the id of the conversation that it is to have, or nothing.
-    fn record_launch(
-        &mut self,
-        action: &plan::Launch,
-        agent: &Agent,
-        succession: Option<Succession>,
-    ) -> Result<String> {
+    fn record_launch(&mut self, action: &plan::Launch, agent: &Agent, takeover: Option<Takeover>) -> Result<String> {
         let (spec, id) = (&agent.spec, LaunchId::random(self.ctx.dir.disk)?);
         let kind_keys = self.team.declared_kind(spec).cloned();
         let kind = spec.kind.as_ref().and_then(|name| Kind::resolve(name, kind_keys.as_ref()));
@@ -164,7 +159,7 @@ impl Executor<'_> {
         // A forced restart cuts a turn short too.
         let cut_short = resumed && (observed.was_cut_short() || observed.presence == Presence::Running(Activity::Busy));
         let awaits_phase_prompt = observed.awaits_phase_prompt();
-        let follows_outage = succession.is_some() || observed.halt().is_some();
+        let follows_outage = takeover.is_some() || observed.halt().is_some();
         let is_asked =
             action.cause == Cause::Asked || observed.history.record.wanted().is_some_and(|flags| flags.restart);
         observed.end_turn();
@@ -195,7 +190,7 @@ impl Executor<'_> {
             history.retire(|delivery| delivery.stage() == Stage::Queued);
         }
         let record = &mut history.record;
-        if let Some(Succession { handover, halt }) = succession {
+        if let Some(Takeover { handover, halt }) = takeover {
             (record.handover, record.halt) = (handover, halt);
         }
         let is_restart =

@@ -11,15 +11,16 @@ use crate::model::secrets::Redacted;
 use crate::model::team::Agent;
 use crate::plan::{Opening, Switch};
 
-/// What a conversation that could not go on leaves to the next.
-pub(super) struct Succession {
+/// What a new conversation inherits from the one that it replaces.
+pub(super) struct Takeover {
     pub handover: Option<Redacted>,
-    /// Set if nothing else that it is sent would make it go on.
+    /// Set if no brief, task or message will be sent anew, so that the agent needs a "go on".
     pub halt: Option<Halt>,
 }
 
 impl Executor<'_> {
-    /// Its key keeps a crash before the record is saved from repeating it.
+    /// Tells the agent to resume its halted turn. The message has a key, so a crash before the record is saved does not
+    /// repeat it.
     pub(super) fn go_on(&mut self, name: &AgentName) -> Result<()> {
         let observed = self.agent_mut(name);
         let Some(Halt { at, cause }) = observed.history.record.halt.take() else { return Ok(()) };
@@ -37,7 +38,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// The model has not seen it. Its messages wait again, and a brief is owed again.
+    /// Takes back a delivery that the model has not seen. Its messages wait again, and a brief is owed again.
     pub(super) fn return_prompt(&mut self, name: &AgentName, token: &Token) -> Result<()> {
         let observed = self.agent_mut(name);
         observed.history.record.unanswered.remove(token);
@@ -58,7 +59,7 @@ impl Executor<'_> {
     }
 
     /// For a launch that has no conversation to resume. If a limit met the very first prompt, that goes to the new one.
-    pub(super) fn begin_again(&mut self, name: &AgentName) -> Result<Option<Succession>> {
+    pub(super) fn begin_again(&mut self, name: &AgentName) -> Result<Option<Takeover>> {
         let observed = self.agent_mut(name);
         let record = &observed.history.record;
         if record.halt.is_none() || record.is_retired() {
@@ -67,17 +68,18 @@ impl Executor<'_> {
         let Some(sent) = observed.history.unanswered_prompt() else { return Ok(None) };
         let (token, handover) = (sent.token.clone(), record.handover.clone());
         self.return_prompt(name, &token)?;
-        Ok(Some(Succession { handover, halt: None }))
+        Ok(Some(Takeover { handover, halt: None }))
     }
 
-    /// To be called before the launch that changes the agent's role is recorded.
+    /// Returns the unanswered prompts to the queue, and writes the handover for the next role. To be called before that
+    /// role's launch is recorded.
     pub(super) fn hand_over(
         &mut self,
         name: &AgentName,
         agent: &Agent,
         switch: Switch,
         opening: &Opening,
-    ) -> Result<Succession> {
+    ) -> Result<Takeover> {
         let (observed, now) = (self.agent_mut(name).clone(), self.now);
         let was_cut_off = observed.halt().is_some() || (switch == Switch::Login && observed.done().is_none());
         // Without a transcript, only a failure shows that the prompt had no answer.
@@ -116,6 +118,6 @@ impl Executor<'_> {
         let key = observed.launch().map(|launch| format!("fallback/{}", launch.id));
         self.ctx.tell_user(key, &format!("{name} {role}{since}"))?;
         let halt = needs_go_on.then_some(Halt { at: now, cause: HaltCause::Handover });
-        Ok(Succession { handover: handover.filter(|_| has_work), halt })
+        Ok(Takeover { handover: handover.filter(|_| has_work), halt })
     }
 }

@@ -148,8 +148,8 @@ impl Executor<'_> {
         Ok(replies)
     }
 
-    /// Where the link broke, the next observation tells what was done. Where the host said why it could not, that is a
-    /// failure.
+    /// Deals with the hosts on which a call failed. If the link broke, the next observation tells what was done. If the
+    /// host answered with an error, its launches and kills have failed.
     fn report_losses(&mut self, plan: &Plan) -> Result<()> {
         for (host, error) in std::mem::take(&mut self.lost) {
             let location = Some(host.clone());

@@ -66,7 +66,8 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// After the events, since a webhook drops one that it is given twice.
+    /// Stores what was announced. This follows the events: after a crash between the two, a webhook drops the repeated
+    /// event.
     fn update_inbox(&mut self, plan: &Plan) -> Result<()> {
         let record = &mut self.snapshot.inbox;
         let before = record.clone();
@@ -81,7 +82,7 @@ impl Executor<'_> {
         if *record == before { Ok(()) } else { self.ctx.dir.store_inbox(record) }
     }
 
-    /// Returns whether the step is one of these.
+    /// Returns whether the step is one that only changes the agent's record.
     fn update_record(&mut self, name: &AgentName, step: &Step) -> Result<bool> {
         let (now, team) = (self.now, self.team);
         let history = &mut self.agent_mut(name).history;

@@ -24,7 +24,7 @@ pub enum Job {
     Task(TaskId, AgentName, TaskJob),
 }
 
-/// The agent is the one whose worktree the job is about.
+/// A job on the worktree of the agent that `Job::Task` names.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TaskJob {
     /// Put away what the worktree holds, and check out `commit`: on the task's branch, or for a review on none.
@@ -63,11 +63,11 @@ pub enum TaskJob {
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobState {
     Running,
-    /// An error is nobody's attempt: the job is run again after a pause.
+    /// An error uses up no attempt of the task: the job is run again after a pause.
     Ended(Result<JobOutput, String>),
 }
 
-/// No text in it has a secret.
+/// What a job has produced. Its texts are already redacted.
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobOutput {
     Done,
@@ -84,9 +84,9 @@ pub enum JobOutput {
     FailsMergeCheck(String),
     /// `[merge] check` has failed, and fails on the target too. With how it fails there, if it was run for this.
     TargetFails(Option<String>),
-    /// This commit has passed.
+    /// This commit has passed the checks.
     Checked(String),
-    /// With how `on_landed` failed.
+    /// The task has landed. The text says how `on_landed` failed, if it did.
     Landed(Option<String>),
     TargetMoved,
 }

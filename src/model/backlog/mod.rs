@@ -1,4 +1,5 @@
-//! The backlog as it is stored and observed. git says which tasks have landed; the record has the rest of their stories.
+//! The backlog as it is stored and observed. git says which tasks have landed, and the record has everything else about
+//! them.
 
 pub mod job;
 pub mod listing;
@@ -35,8 +36,8 @@ pub struct BacklogRecord {
     /// When the command was last asked, with a hash of it, and whether it has ever given this team a list.
     pub asked: Option<(Time, String)>,
     pub has_list: bool,
-    /// By the subject of the job that has failed.
-    pub troubles: BTreeMap<String, Trouble>,
+    /// The jobs that are failing, by `Job::subject`.
+    pub troubles: BTreeMap<String, JobFailure>,
     pub target_check: Option<TargetCheck>,
     /// The launches that have overrun the queue's timeout. They are ended whatever they are doing.
     pub overdue: BTreeMap<AgentName, LaunchId>,
@@ -53,7 +54,7 @@ pub struct TaskLists {
     pub added: Vec<Task>,
 }
 
-/// They are chosen as the team comes up.
+/// The backlog's branches, which are chosen as the team comes up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Branches {
     /// What the names of the team's branches start with.
@@ -67,7 +68,7 @@ pub struct Branches {
 
 /// A job that keeps failing for a cause that is not the worker's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct JobFailure {
     pub cause: String,
     pub since: Time,
     pub failures: u32,
@@ -79,7 +80,7 @@ pub struct Trouble {
 pub struct TargetCheck {
     /// A hash of the target's tip and of the commands.
     pub key: String,
-    /// Its cause, and since when the target has failed.
+    /// Why the check fails, and since when. `None` if it passes.
     pub failure: Option<(String, Time)>,
 }
 
@@ -128,7 +129,7 @@ impl Branches {
     }
 }
 
-impl Trouble {
+impl JobFailure {
     pub fn retry_at(&self) -> Time {
         self.last + (FIRST_RETRY * (1 << self.failures.saturating_sub(1).min(8))).min(LONGEST_RETRY)
     }
@@ -179,13 +180,13 @@ impl BacklogRecord {
     }
 
     pub fn note_failure(&mut self, subject: String, cause: String, now: Time) {
-        let trouble = Trouble { cause: String::new(), since: now, failures: 0, last: now };
+        let trouble = JobFailure { cause: String::new(), since: now, failures: 0, last: now };
         let trouble = self.troubles.entry(subject).or_insert(trouble);
         (trouble.cause, trouble.failures, trouble.last) = (cause, trouble.failures.saturating_add(1), now);
     }
 
     /// The failure of that subject's job, once it has recurred so often that it needs a person.
-    pub fn lasting_failure(&self, subject: &str) -> Option<&Trouble> {
+    pub fn lasting_failure(&self, subject: &str) -> Option<&JobFailure> {
         self.troubles.get(subject).filter(|failure| failure.is_lasting())
     }
 

@@ -1,4 +1,4 @@
-//! One task on its way to the target.
+//! The stages of one task, from the queue to the target branch.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ pub struct TaskProgress {
     pub title: String,
     /// The hash of the text that its worker has. `None` if no worker has had it.
     pub digest: Option<String>,
-    /// It stays once the task has ended, to say whose it was.
+    /// The worker's assignment. It is kept after the task has ended, to show who did it.
     pub worker: Option<Assignment>,
     /// How many attempts are used up, and why the last was.
     pub failures: u32,
@@ -61,8 +61,8 @@ pub enum TaskStage {
     },
     /// This commit of the target is being merged into the worker's tree, so that it can see the failure.
     Returning(String),
-    /// Its worker is coming to rest, and its work is being put on its branch. With the branch's commit, if that has
-    /// landed.
+    /// Its worker is being stopped, and its work is being committed to its branch. The string is the branch's commit,
+    /// if that has landed.
     Ending(Outcome, Option<String>),
     Ended(Outcome),
 }
@@ -103,7 +103,7 @@ pub struct Assignment {
     /// What is still to be sent to it, and how many prompts it has been owed.
     pub owed: Option<Prompt>,
     pub prompts: u32,
-    pub told: Option<Told>,
+    pub told: Option<SentPrompt>,
     /// How often its process has been replaced since it was first told.
     pub relaunches: u32,
 }
@@ -122,11 +122,11 @@ pub enum Prompt {
 
 /// The last prompt that an agent was sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Told {
+pub struct SentPrompt {
     pub prompt: Prompt,
     pub message: MessageId,
     pub launch: LaunchId,
-    /// Its time limit counts from here.
+    /// The queue's timeout counts from this time.
     pub at: Time,
 }
 
@@ -142,7 +142,7 @@ impl Assignment {
     }
 
     pub fn note_told(&mut self, message: MessageId, launch: LaunchId, at: Time) {
-        self.told = self.owed.take().map(|prompt| Told { prompt, message, launch, at });
+        self.told = self.owed.take().map(|prompt| SentPrompt { prompt, message, launch, at });
     }
 }
 
@@ -179,7 +179,7 @@ impl TaskProgress {
         matches!(self.stage, TaskStage::Checking { held_at: Some(_), .. })
     }
 
-    /// The assignment whose agent has the next move, if any has.
+    /// The assignment of the agent that the task is waiting for, if any.
     pub fn awaited(&self) -> Option<&Assignment> {
         match &self.stage {
             TaskStage::Working | TaskStage::Ending(..) => self.worker.as_ref(),
@@ -195,7 +195,7 @@ impl TaskProgress {
         }
     }
 
-    /// The message that the agent with the next move was last sent.
+    /// The last message to the agent that the task is waiting for.
     pub fn last_prompt(&self) -> Option<MessageId> {
         Some(self.awaited()?.told.as_ref()?.message)
     }
@@ -237,7 +237,7 @@ impl TaskProgress {
         self.enter(TaskStage::Reviewing { change, review: None, overruns: 0 }, now);
     }
 
-    /// Gives it a reviewer, or with `None` takes that away.
+    /// Assigns a reviewer, or with `None` removes the current one.
     pub fn set_review(&mut self, assignment: Option<Assignment>) {
         if let TaskStage::Reviewing { review, .. } = &mut self.stage {
             *review = assignment;
@@ -266,7 +266,7 @@ impl TaskProgress {
         self.stage = TaskStage::Landing { change, before, commit };
     }
 
-    /// The target had moved. The task keeps its place in the line.
+    /// The target moved before the task could land. `since` is kept, so the task is still the next to be checked.
     pub fn check_again(&mut self, change: Change) {
         self.stage = TaskStage::Checking { change, held_at: None };
     }
@@ -317,14 +317,14 @@ impl TaskProgress {
         }
     }
 
-    /// It starts over with all its attempts.
+    /// Puts the task back into the queue with no attempts used.
     pub fn retry(&mut self, has_landed: bool, now: Time) {
         self.end(Outcome::Requeued, now);
         (self.failures, self.cause, self.began, self.is_rerun) = (0, None, None, has_landed);
         self.candidate = None;
     }
 
-    /// Readies it for a new team. Returns whether anything of it is worth keeping.
+    /// Resets the task for a new team. Returns whether its entry must be kept.
     pub fn carry_over(&mut self) -> bool {
         match self.outcome() {
             Some(Outcome::Landed | Outcome::Cancelled) => {

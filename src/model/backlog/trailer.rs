@@ -13,7 +13,7 @@ pub fn ids(message: &str) -> impl Iterator<Item = &str> {
 /// `text`, followed by a trailer for each of these tasks and for no other.
 pub fn with_trailers<'a>(text: &str, ids: impl IntoIterator<Item = &'a str>) -> String {
     let trailers: Vec<String> = ids.into_iter().map(|id| format!("{KEY}: {id}")).collect();
-    format!("{}\n\n{}", defused(text).trim(), trailers.join("\n")).trim_end().to_owned()
+    format!("{}\n\n{}", without_trailers(text).trim(), trailers.join("\n")).trim_end().to_owned()
 }
 
 pub fn message(id: &TaskId, title: &str, said: &str) -> String {
@@ -21,7 +21,7 @@ pub fn message(id: &TaskId, title: &str, said: &str) -> String {
 }
 
 /// Text in which neither git nor a search finds the key. git also takes it in any case, and with spaces before the colon.
-fn defused(text: &str) -> String {
+fn without_trailers(text: &str) -> String {
     let mut text = without_controls(text);
     let found: Vec<usize> = text.to_ascii_lowercase().match_indices("ensemble-task").map(|(at, _)| at).collect();
     for at in found {

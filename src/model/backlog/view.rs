@@ -1,4 +1,4 @@
-//! Each task's state in the words of the contract.
+//! Each task's state, as `tasks` shows it.
 
 use std::collections::HashMap;
 

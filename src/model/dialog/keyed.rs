@@ -18,10 +18,10 @@ pub const FOR_BUDGET: &str = "budget";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Keyed {
-    /// The showing of a dialog, or the message that interrupts.
+    /// `Dialog::showing`, the id of the message that interrupts, or `FOR_BUDGET`.
     pub subject: String,
     pub round: u8,
-    /// The answer that it belongs to.
+    /// The id of the answer that the key belongs to.
     pub by: String,
     pub stage: KeyStage,
     /// How many keys that answer or interrupt has taken.

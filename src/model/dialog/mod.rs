@@ -11,14 +11,16 @@ use serde::{Deserialize, Serialize};
 use crate::base::time::Time;
 use form::Form;
 
-/// One showing of one dialog.
+/// One appearance of a dialog on an agent's screen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dialog {
-    /// It differs for the next dialog, even if that asks the same, and for this one once it asks something else.
+    /// The id of this appearance. The next dialog gets another even if it asks the same, and so does this one if its
+    /// question changes.
     pub showing: String,
-    /// How many answers it has outlasted. Each round is an item of its own, which takes one answer.
+    /// How many answers have been typed without closing it. Each round is an inbox item of its own, and takes one
+    /// answer.
     pub round: u8,
-    /// This round's answer has been typed, and is still given time.
+    /// This round's answer has been typed, and the dialog may still close in time.
     pub is_answered: bool,
     /// A hash of what the screen shows of it. Unlike `showing`, it also changes as its selection moves.
     pub state: String,

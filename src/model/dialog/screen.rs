@@ -99,7 +99,7 @@ fn is_rule(line: &str) -> bool {
     line.starts_with("──")
 }
 
-/// Its first line. If that is above the screen, all of the screen is the dialog.
+/// The index of the dialog's first line. If that has scrolled off, the whole screen is the dialog.
 fn start(program: Program, lines: &[&str]) -> usize {
     let last_row = lines.iter().rposition(|line| split_row(unframed(line)).is_some()).unwrap_or(lines.len());
     match program {
@@ -143,7 +143,7 @@ fn text_of(lines: &[&str]) -> String {
 }
 
 struct List {
-    /// The lines that it takes.
+    /// The list takes the lines `first..end`.
     first: usize,
     end: usize,
     form: Form,

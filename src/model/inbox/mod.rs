@@ -33,12 +33,12 @@ impl ItemId {
         text.len() == 10 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 
-    /// For a `done --fail`, which is announced as it is stored.
+    /// The id for a `done --fail`. Its event is sent before any pass has made the item.
     pub fn of_failure(team: &str, team_id: &str, message: MessageId) -> ItemId {
         ItemId::new(team, &["fail", team_id, &message.to_string()])
     }
 
-    /// For a phase that has halted, which is announced as it does.
+    /// The id for a phase that has halted, which its event needs too.
     pub fn of_halt(team: &str, team_id: &str, serial: u32) -> ItemId {
         ItemId::new(team, &["halt", team_id, &serial.to_string()])
     }

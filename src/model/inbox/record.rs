@@ -14,7 +14,8 @@ const MOST_REMEMBERED: usize = 1000;
 #[serde(default)]
 pub struct InboxRecord {
     pub team_id: String,
-    /// Every message up to this one is dealt with. Its time tells it from one with the same id in a later ledger.
+    /// Every message up to this id is dealt with. The time tells it from a message with the same id in a rebuilt
+    /// ledger.
     pub floor: (MessageId, Time),
     closed: Vec<(ItemId, MessageId)>,
     /// The messages and notices that `[notify]` and webhooks have been told of.

@@ -38,7 +38,7 @@ impl ShownItem {
 }
 
 impl Item {
-    /// Enough to count it and to name it.
+    /// The item without its text and choices, which is enough to count and name it.
     pub fn outline(&self) -> ShownItem {
         let sender = if let Body::Message(_, from) = &self.body { Some(from.clone()) } else { None };
         ShownItem {

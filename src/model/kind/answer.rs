@@ -1,7 +1,7 @@
 //! Cuts the answer to one prompt out of a pane's text, for a kind whose transcript is not read.
 
 use super::Pattern;
-use super::echo::squeeze;
+use super::echo::alphanumerics;
 
 /// What `screen` shows from the end of `pasted`, whose header has `token`, up to the next delivery.
 /// Without the kind's `decoration`, only the last line is taken to be the program's own.
@@ -31,10 +31,10 @@ fn echoed_lines(lines: &[&str], pasted: &str) -> usize {
     let is_own = |line: &str| pasted.lines().any(|own| !own.trim().is_empty() && line.ends_with(own.trim_end()));
     let prompted = lines.iter().take_while(|line| is_own(line.trim_end())).count();
 
-    let letters = squeeze(pasted);
+    let letters = alphanumerics(pasted);
     let mut rest = letters.as_str();
     for (count, line) in lines.iter().enumerate() {
-        match rest.strip_prefix(&squeeze(line)) {
+        match rest.strip_prefix(&alphanumerics(line)) {
             Some("") => return prompted.max(count + 1),
             Some(shorter) => rest = shorter,
             None => break,

@@ -9,7 +9,7 @@ const CONTEXT: usize = 12;
 const STAND_IN: &str = r"\[(?:Pasted |[Pp]aste #|Saved pasted |Image |\.\.\.Truncated )[^\]]*\]";
 
 /// Only the letters and digits. Input boxes wrap text, indent it and draw borders around it.
-pub fn squeeze(text: &str) -> String {
+pub fn alphanumerics(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).collect()
 }
 
@@ -28,13 +28,13 @@ fn tail(text: &str, chars: usize) -> String {
 pub struct Pasted<'a>(pub &'a str);
 
 impl Pasted<'_> {
-    /// Whether the words before `screen[found]`, and those after it, are the same as around it in the pasted text.
+    /// Whether the text before `screen[found]`, and the text after it, match what surrounds it in the pasted text.
     fn agrees(self, screen: &str, found: &Range<usize>) -> (bool, bool) {
-        let matched = squeeze(&screen[found.clone()]);
+        let matched = alphanumerics(&screen[found.clone()]);
         if matched.is_empty() || self.0.is_empty() {
             return (false, false);
         }
-        let pasted = squeeze(self.0);
+        let pasted = alphanumerics(self.0);
         let before = tail(&screen[..found.start], CONTEXT);
         let after: String = screen[found.end..].chars().filter(|c| c.is_alphanumeric()).take(CONTEXT).collect();
         let is_whole = |context: &str| context.chars().count() == CONTEXT;
@@ -102,13 +102,17 @@ impl Pasted<'_> {
 
     /// Whether an input box shows the end of the pasted text, or something in brackets: its header, or a stand-in.
     pub fn shows_in(self, input: &str) -> bool {
-        Pattern::new(r"\[[^\]]+\]").is_match(input) || squeeze(input).contains(&tail(self.0, CONTEXT))
+        Pattern::new(r"\[[^\]]+\]").is_match(input) || alphanumerics(input).contains(&tail(self.0, CONTEXT))
     }
 
     /// The letters and digits before the pasted text on its first line.
     pub fn lead_in(self, input: &str) -> String {
         let start: String = self.0.chars().take(CONTEXT).collect();
-        input.lines().find_map(|line| line.split_once(&start)).map(|(before, _)| squeeze(before)).unwrap_or_default()
+        input
+            .lines()
+            .find_map(|line| line.split_once(&start))
+            .map(|(before, _)| alphanumerics(before))
+            .unwrap_or_default()
     }
 
     fn last_line(&self) -> &str {

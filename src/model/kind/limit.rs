@@ -30,7 +30,7 @@ const ZONES: [(&str, i64); 15] = [
 ];
 
 impl Kind {
-    /// Gemini asks what to do, and records nothing meanwhile.
+    /// The limit or overload that Gemini's dialog reports. Its transcript has no record of it while the dialog is open.
     pub fn shown_quota_dialog(&self, screen: &Screen, now: Time) -> Option<Refusal> {
         let dialog = DialogScreen::read(self.program.filter(|program| *program == Program::Gemini)?, &screen.text);
         let has_stop = dialog.form.rows.iter().any(|row| row.label.starts_with("Stop"));
@@ -45,7 +45,7 @@ impl Kind {
         Some(Refusal::on_screen(message.to_owned(), cause))
     }
 
-    /// With a key or a gateway's token, Claude waits out a limit within its turn.
+    /// The limit that Claude is waiting out within its turn, as it does with an API key or a gateway's token.
     pub fn shown_limit_retry(&self, screen: &Screen, now: Time) -> Option<Refusal> {
         let above = self.input_box(screen).filter(|_| self.program == Some(Program::Claude))?.above;
         // Its answers and past prompts have other marks than its spinner, or are indented.

@@ -39,7 +39,7 @@ impl Kind {
         // It would start without the launch's files and variables, and say nothing.
         if program == Program::Gemini
             && let Some(wrapper) = spec.command.as_ref().and_then(Command::program)
-            && ELSEWHERE.contains(&wrapper.rsplit('/').next().unwrap_or_default())
+            && ISOLATING_WRAPPERS.contains(&wrapper.rsplit('/').next().unwrap_or_default())
         {
             return Some(format!(
                 "it cannot see the launch's files through {wrapper}; run it directly, or on a `host`"
@@ -80,7 +80,7 @@ impl Kind {
 }
 
 /// Programs that run a command among other files.
-const ELSEWHERE: [&str; 5] = ["docker", "podman", "nerdctl", "kubectl", "ssh"];
+const ISOLATING_WRAPPERS: [&str; 5] = ["docker", "podman", "nerdctl", "kubectl", "ssh"];
 
 const CODEX_SANDBOX_OPTIONS: &str = concat!(
     r" (?:-s|-a|--sandbox|--ask-for-approval|--approve-for-me|--yolo|--dangerously-bypass-approvals-and-sandbox)(?:[ =]|$)",

@@ -32,7 +32,7 @@ pub enum TrustKey {
 }
 
 /// A screen's text without its blanks, and without a spinner that may turn beside a dialog.
-pub fn still(text: &str) -> String {
+pub fn without_blanks_or_spinner(text: &str) -> String {
     text.chars().filter(|c| !c.is_whitespace() && !is_spinner(*c)).collect()
 }
 
@@ -41,7 +41,8 @@ pub fn is_spinner(c: char) -> bool {
 }
 
 impl Program {
-    /// Only Gemini's title says so in words. The others' may be the user's own choice.
+    /// Whether the pane's title says that the program is idle. Only Gemini's does; the others' may have been set by the
+    /// user.
     pub fn is_title_idle(self, screen: &Screen) -> bool {
         self == Program::Gemini && screen.title.starts_with('◇')
     }
@@ -61,7 +62,8 @@ impl Kind {
         input_box::find(self.program.filter(|_| !self.has_own_regexes)?, screen)
     }
 
-    /// What its regexes see. A status line under the input box takes no lines from that.
+    /// The end of the screen that the kind's regexes are matched against. A status line under the input box does not
+    /// count towards `lines`.
     fn end<'a>(&self, screen: &'a Screen) -> &'a str {
         let below = self.input_box(screen).map_or(0, |found| found.rest.lines().count().saturating_sub(USUAL_FOOTER));
         last_lines(screen.visible(), self.lines.map_or(LINES_READ, |lines| lines as usize) + below)
@@ -159,7 +161,7 @@ impl Kind {
         headings.iter().any(|heading| screen.has_line(heading))
     }
 
-    /// Whether its input box shows, which no dialog leaves it. A title or a file may still say that one is open.
+    /// Whether the input box shows, which means that no dialog is open, whatever a title or a file still says.
     pub fn shows_prompt(&self, screen: &Screen) -> bool {
         let is_dialog = |rest: &str| self.blocked.as_ref().is_some_and(|blocked| blocked.is_match(rest));
         self.input_box(screen).is_some_and(|found| self.program == Some(Program::Claude) || !is_dialog(found.rest))
@@ -188,10 +190,10 @@ impl Kind {
             return (dialog.lines, state);
         }
         let place = place_in_history(screen).unwrap_or(0);
-        (screen.visible().lines().collect(), digest([still(screen.visible()), place.to_string()]))
+        (screen.visible().lines().collect(), digest([without_blanks_or_spinner(screen.visible()), place.to_string()]))
     }
 
-    /// For the programs that have no flag or variable for trust.
+    /// The next key for a trust dialog on the screen, for a program that has no flag or variable for trust.
     pub fn trust_key(&self, screen: &Screen) -> Option<TrustKey> {
         if self.trust_dialog.as_ref().is_some_and(|dialog| dialog.is_match(self.end(screen))) {
             Some(TrustKey::Enter)

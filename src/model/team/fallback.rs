@@ -32,8 +32,8 @@ pub type FallbackRoles = BTreeMap<AgentName, String>;
 pub type FallbackValues = BTreeMap<AgentName, BTreeMap<String, BTreeMap<String, String>>>;
 
 impl Spec {
-    /// Two specs with the same are taken to use one account. In doubt they differ, since a wrong guess that they are the
-    /// same would hold up an agent that could work.
+    /// A hash of the keys that choose the account. Specs with the same hash are taken to share one. In doubt the hashes
+    /// differ, since a wrong match would pause an agent that could work.
     pub fn account(&self) -> String {
         let is_of_server =
             |key: &String| self.role.mcp.values().any(|server| server.variables().1.values().any(|own| own == key));

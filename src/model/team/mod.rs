@@ -189,7 +189,7 @@ impl Agent {
         }
     }
 
-    /// It only shows something of the team, so its own state is of no interest.
+    /// Whether this is the monitor or a trace pane, whose own state is of no interest.
     pub fn is_view(&self) -> bool {
         self.is_monitor || self.follows.is_some()
     }
@@ -288,7 +288,7 @@ impl Team {
             || webhook::Topic::of(occasion).is_some_and(is_posted)
     }
 
-    /// Unlike `==`, this heeds the order of the phases.
+    /// Like `==`, but the order of the phases counts too.
     pub fn is_same(&self, other: &Team) -> bool {
         self == other && self.phases.keys().eq(other.phases.keys())
     }

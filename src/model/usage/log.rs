@@ -56,7 +56,7 @@ pub struct Slot {
 }
 
 /// An agent's part in a task.
-pub struct Duty<'a> {
+pub struct TaskRole<'a> {
     pub task: &'a TaskId,
     /// When it was told. `None` if it has yet to be.
     pub since: Option<Time>,
@@ -82,9 +82,9 @@ impl UsageLog {
     }
 
     /// Takes in what an observation has counted. Returns whether that changes anything.
-    pub fn take_in(&mut self, name: &AgentName, reading: Reading, duty: Option<Duty<'_>>, now: Time) -> bool {
+    pub fn take_in(&mut self, name: &AgentName, reading: Reading, role: Option<TaskRole<'_>>, now: Time) -> bool {
         let agent = self.agents.entry(name.clone()).or_default();
-        let told = duty.as_ref().and_then(|duty| Some((duty.task, duty.since?)));
+        let told = role.as_ref().and_then(|role| Some((role.task, role.since?)));
         let mut is_changed = agent.meter != reading.meter || !reading.spends.is_empty() || agent.total.is_none();
         agent.meter = reading.meter;
         for Spend { at, usage } in &reading.spends {
@@ -97,7 +97,7 @@ impl UsageLog {
             agent.add((*at).min(now), usage, self.began, now);
         }
         agent.total.get_or_insert_default();
-        if let Some(Duty { task, is_worker: true, .. }) = duty.filter(|duty| agent.task.as_ref() == Some(duty.task))
+        if let Some(TaskRole { task, is_worker: true, .. }) = role.filter(|role| agent.task.as_ref() == Some(role.task))
             && let Some(own) = agent.meter.conversations.last().and_then(|current| current.own())
             && !reading.spends.is_empty()
         {
@@ -111,8 +111,8 @@ impl UsageLog {
         is_changed
     }
 
-    /// The agent has left the queue.
-    pub fn end_duty(&mut self, name: &AgentName) {
+    /// The agent is no longer in the queue, so its usage counts for no task.
+    pub fn leave_queue(&mut self, name: &AgentName) {
         if let Some(agent) = self.agents.get_mut(name) {
             agent.task = None;
         }
@@ -176,10 +176,10 @@ mod tests {
     use super::*;
     use crate::model::usage::{Prices, Tokens};
 
-    fn spend(log: &mut UsageLog, at: i64, duty: Option<Duty<'_>>) {
+    fn spend(log: &mut UsageLog, at: i64, role: Option<TaskRole<'_>>) {
         let usage = Usage { reported: Tokens { input: 1, ..Tokens::default() }, ..Usage::default() };
         let reading = Reading { spends: vec![Spend { at: Time(at), usage }], ..Reading::default() };
-        log.take_in(&AgentName::parse("a").unwrap(), reading, duty, Time(at));
+        log.take_in(&AgentName::parse("a").unwrap(), reading, role, Time(at));
     }
 
     fn tokens<'a>(all: impl IntoIterator<Item = &'a Usage>) -> u64 {
@@ -208,11 +208,11 @@ mod tests {
     #[test]
     fn an_answer_from_before_the_next_task_was_given_counts_for_the_last() {
         let (mut log, [one, two]) = (UsageLog::default(), ["one", "two"].map(|id| TaskId::parse(id).unwrap()));
-        let duty = |task, since: Option<i64>| Some(Duty { task, since: since.map(Time), is_worker: true });
-        spend(&mut log, 10, duty(&one, Some(5)));
-        spend(&mut log, 20, duty(&two, None));
-        spend(&mut log, 30, duty(&two, Some(35)));
-        spend(&mut log, 40, duty(&two, Some(35)));
+        let role = |task, since: Option<i64>| Some(TaskRole { task, since: since.map(Time), is_worker: true });
+        spend(&mut log, 10, role(&one, Some(5)));
+        spend(&mut log, 20, role(&two, None));
+        spend(&mut log, 30, role(&two, Some(35)));
+        spend(&mut log, 40, role(&two, Some(35)));
         assert_eq!([&one, &two].map(|id| tokens([&log.tasks[id].usage])), [3, 1]);
     }
 }

@@ -1,4 +1,4 @@
-//! Moves each task that is in work on by one stage, if its agent or its job has given it cause.
+//! Moves each task that is in work on by one stage, once its agent has answered or its job has ended.
 
 use super::Planner;
 use super::members::{Answer, is_at_work};
@@ -29,7 +29,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Their time limit still holds, or a reviewer that hangs would keep every other task waiting.
+    /// A review that was called off keeps its time limit, or a reviewer that hangs would keep every other task waiting.
     fn follow_called_off_reviews(&mut self) {
         let reviews = self.record.tasks.iter().filter_map(|(id, own)| Some((id.clone(), own.called_off.clone()?)));
         for (id, review) in reviews.collect::<Vec<_>>() {
@@ -49,13 +49,13 @@ impl Planner<'_> {
         if !matches!(progress.stage(), TaskStage::Landing { .. } | TaskStage::Ending(..)) {
             let has_worker = progress.worker.as_ref().is_some_and(|own| self.queue.workers.contains(&own.agent));
             if self.backlog().landed_as(id).is_some() {
-                self.say(id, "has landed by another way, so its worker stops".into());
+                self.report(id, "has landed by another way, so its worker stops".into());
                 return progress.land(None, now);
             } else if !has_worker {
                 return self.requeue_task(id, progress);
             } else if let Some(task) = self.by_id.get(id).filter(|task| progress.digest != Some(task.digest())) {
                 progress.edit(task, now);
-                return self.say(id, "has been edited, and its worker is told".into());
+                return self.report(id, "has been edited, and its worker is told".into());
             }
         }
         if let Some((job, output)) = self.output_for(id, progress, target) {
@@ -88,20 +88,20 @@ impl Planner<'_> {
         }
     }
 
-    pub fn say(&mut self, id: &TaskId, what: String) {
+    pub fn report(&mut self, id: &TaskId, what: String) {
         self.plan.lines.push(format!("task {id} {what}"));
     }
 
     fn requeue_task(&mut self, id: &TaskId, progress: &mut TaskProgress) {
         if let Some(worker) = progress.worker.as_ref().filter(|worker| worker.told.is_some()) {
-            self.say(id, format!("goes back into the queue, since {} cannot go on with it", worker.agent));
+            self.report(id, format!("goes back into the queue, since {} cannot go on with it", worker.agent));
         }
         progress.end(Outcome::Requeued, self.now);
     }
 
     fn fail(&mut self, id: &TaskId, progress: &mut TaskProgress, cause: String) {
         progress.fail_attempt(cause, 0, self.now);
-        self.say(id, format!("has failed: {}", one_line(progress.cause.as_deref().unwrap_or_default(), 300)));
+        self.report(id, format!("has failed: {}", one_line(progress.cause.as_deref().unwrap_or_default(), 300)));
     }
 
     /// Returns whether another attempt is left.
@@ -112,7 +112,10 @@ impl Planner<'_> {
             self.fail(id, progress, cause);
             return false;
         }
-        self.say(id, format!("goes back to its worker after attempt {attempt} of {most}: {}", one_line(&cause, 300)));
+        self.report(
+            id,
+            format!("goes back to its worker after attempt {attempt} of {most}: {}", one_line(&cause, 300)),
+        );
         progress.fail_attempt(cause, most, self.now)
     }
 
@@ -187,7 +190,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether the worker of a task that is ending has left off.
+    /// Whether the worker of a task that is ending has stopped working on it.
     pub fn has_come_to_rest(&self, progress: &TaskProgress) -> bool {
         let observed = progress.worker.as_ref().and_then(|worker| self.snapshot.agents.get(&worker.agent));
         let told = progress.awaited().and_then(|assignment| assignment.told.as_ref());
@@ -265,7 +268,7 @@ impl Planner<'_> {
                 self.record.hook_failure =
                     hook_failure.map(|cause| (id.clone(), cause, now)).or(self.record.hook_failure.take());
                 progress.land(Some(change.head), now);
-                self.say(id, format!("has landed on {} as {commit:.12}", target.branches.target));
+                self.report(id, format!("has landed on {} as {commit:.12}", target.branches.target));
             }
             (_, JobOutput::TargetMoved, TaskStage::Landing { change, .. }) => progress.check_again(change),
             (TaskJob::Sync { .. }, ..) => progress.hand_back(Prompt::Cause, now),
@@ -274,7 +277,8 @@ impl Planner<'_> {
         }
     }
 
-    /// It is told once, however many tasks meet it and however often the target moves meanwhile.
+    /// Records that the check fails on the target. The user is told once, however many tasks run into it and however
+    /// often the target moves.
     fn note_failing_target(&mut self, key: String, cause: Option<String>, target: &TargetState) {
         let Some(cause) = cause else { return };
         let earlier = self.record.target_check.take().and_then(|check| check.failure);

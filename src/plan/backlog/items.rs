@@ -6,7 +6,7 @@ use crate::base::text::{count, list, one_line};
 use crate::base::time::Time;
 use crate::model::backlog::job::{FOLLOWING, LISTING};
 use crate::model::backlog::progress::{Outcome, TaskProgress};
-use crate::model::backlog::{BacklogRecord, Trouble};
+use crate::model::backlog::{BacklogRecord, JobFailure};
 use crate::model::inbox::{Body, Item, ItemId, ItemType, Remedy};
 use crate::model::snapshot::Snapshot;
 use crate::model::team::Team;
@@ -23,7 +23,7 @@ struct Items<'a> {
     record: &'a BacklogRecord,
 }
 
-/// They rest on what is stored, since their ids must be the same for every observer.
+/// The items come from the stored record and not from the plan, since their ids must be the same for every observer.
 pub fn items(team: &Team, snapshot: &Snapshot, plan: &BacklogPlan) -> Vec<Item> {
     let (Some(queue), Some(observed)) = (&team.queue, &snapshot.backlog) else { return Vec::new() };
     let (record, mut found) = (&observed.record, Vec::new());
@@ -89,7 +89,7 @@ impl Items<'_> {
         }
     }
 
-    fn trouble(&self, subject: &str, Trouble { cause, since, failures, .. }: &Trouble) -> Option<Item> {
+    fn trouble(&self, subject: &str, JobFailure { cause, since, failures, .. }: &JobFailure) -> Option<Item> {
         let words = match subject {
             LISTING if self.record.has_list => format!("the queue's command {cause}\nIts last good list stays."),
             LISTING => format!("the queue's command {cause}\nIt has given no list yet, so any earlier one stays."),

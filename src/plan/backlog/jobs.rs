@@ -78,9 +78,9 @@ impl Planner<'_> {
             self.record.troubles.get(job.subject()).is_some_and(|own| (own.last..own.retry_at()).contains(&self.now))
         };
         let is_running = |job: &&Job| self.observed.jobs.contains(&((*job).clone(), JobState::Running));
-        let is_swap = |job: &&Job| matches!(job, Job::Task(_, _, TaskJob::Land { .. }));
+        let is_land = |job: &&Job| matches!(job, Job::Task(_, _, TaskJob::Land { .. }));
         let line = || jobs.iter().filter(|job| moves_target(job));
-        let first = line().find(is_swap).or(line().find(is_running)).or(line().find(|job| !is_paused(job))).cloned();
+        let first = line().find(is_land).or(line().find(is_running)).or(line().find(|job| !is_paused(job))).cloned();
         jobs.retain(|job| !is_paused(job) && (!moves_target(job) || Some(job) == first.as_ref()));
         jobs
     }

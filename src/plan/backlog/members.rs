@@ -1,4 +1,4 @@
-//! How it stands with a worker or a reviewer: whether it is free, and what has come of the prompt that it was sent.
+//! The state of a worker or a reviewer: whether it is free, and what has come of its last prompt.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{FreshStart, Planner};
 use crate::base::names::AgentName;
 use crate::base::time::{Time, show_duration};
-use crate::model::backlog::progress::{Assignment, Prompt, TaskStage, Told};
+use crate::model::backlog::progress::{Assignment, Prompt, SentPrompt, TaskStage};
 use crate::model::held_up::time_lost;
 use crate::model::launch::Launch;
 use crate::model::snapshot::{ObservedAgent, Presence};
@@ -14,7 +14,7 @@ use crate::plan::lifecycle::hold;
 
 /// An agent that a draft or a turn keeps from its fresh start for this long gives the task back.
 const HOLD_LIMIT: Duration = Duration::from_secs(5);
-/// The budget for restarts lets a slow run of crashes go on for ever.
+/// A limit for one assignment. The budget for restarts alone would let slow crashes go on for ever.
 const MOST_RELAUNCHES: u32 = 20;
 
 /// What has come of an assignment.
@@ -43,7 +43,7 @@ pub fn is_used(observed: &ObservedAgent) -> bool {
 }
 
 /// Whether the message has yet to be pasted.
-pub fn is_waiting(observed: &ObservedAgent, told: &Told) -> bool {
+pub fn is_waiting(observed: &ObservedAgent, told: &SentPrompt) -> bool {
     let queued = observed.history.queued().and_then(|queued| queued.progress.mail);
     observed.mail.holds_up_to(told.message) || queued.is_some_and(|batch| batch.first <= told.message)
 }
@@ -53,15 +53,15 @@ pub fn is_at_work(observed: &ObservedAgent) -> bool {
     observed.is_running() && observed.done().is_none() && (observed.is_busy_or_blocked() || observed.has_open_prompt())
 }
 
-/// Whether it is meant to run, and nothing but a command would start it.
-fn is_out(observed: &ObservedAgent) -> bool {
+/// Whether the agent is stopped, retired or could not be launched, so that only a command would start it.
+fn is_out_of_service(observed: &ObservedAgent) -> bool {
     let record = &observed.history.record;
     record.is_stopped() || record.is_retired() || record.launch_failure().is_some()
 }
 
 impl Planner<'_> {
-    /// The time that limits and budgets have taken from the agent does not count.
-    pub fn is_late(&self, agent: &AgentName, told: &Told) -> bool {
+    /// Whether the queue's timeout has passed since that prompt. Waits for a limit or a budget do not count.
+    pub fn is_late(&self, agent: &AgentName, told: &SentPrompt) -> bool {
         let lost = || time_lost(self.snapshot.agents.get(agent).into_iter(), told.at, self.now);
         self.queue.timeout.is_some_and(|timeout| self.now >= told.at + timeout + lost())
     }
@@ -79,7 +79,8 @@ impl Planner<'_> {
 
     /// Whether it can be given a task, if it has none.
     pub fn is_free(&self, name: &AgentName) -> bool {
-        let Some(observed) = self.snapshot.agents.get(name).filter(|own| own.was_ready() && !is_out(own)) else {
+        let Some(observed) = self.snapshot.agents.get(name).filter(|own| own.was_ready() && !is_out_of_service(own))
+        else {
             return false;
         };
         if self.intent.failed.contains_key(name)
@@ -110,7 +111,7 @@ impl Planner<'_> {
         let open = self.record.in_work().filter(|(_, progress)| !matches!(progress.stage(), TaskStage::Ending(..)));
         let assignments: Vec<&Assignment> = open.filter_map(|(_, progress)| progress.awaited()).collect();
         let start = |name: &AgentName| {
-            let observed = self.snapshot.agents.get(name).filter(|observed| !is_out(observed))?;
+            let observed = self.snapshot.agents.get(name).filter(|observed| !is_out_of_service(observed))?;
             let own = assignments.iter().find(|own| own.agent == *name && self.needs_fresh_start(own, observed));
             let (is_forced, awaits_tree) = (self.is_overdue(observed), own.is_some_and(|own| own.start.is_some()));
             // A message's turn is finished first, in the conversation that has it.
@@ -138,7 +139,7 @@ impl Planner<'_> {
             let is_kept_waiting =
                 (is_held || observed.presence == Presence::Unknown) && self.now.since(since) > HOLD_LIMIT;
             let has_died = record.has_given_up() && !is_used(observed);
-            let cannot_start = is_out(observed) || self.intent.failed.contains_key(&observed.name);
+            let cannot_start = is_out_of_service(observed) || self.intent.failed.contains_key(&observed.name);
             return if cannot_start || is_kept_waiting || has_died { Answer::Lost } else { Answer::Pending };
         };
         let is_waiting = is_waiting(observed, &told);
@@ -161,9 +162,9 @@ impl Planner<'_> {
             assignment.relaunches += u32::from(!launch.follows_outage);
             if launch.resumed && launch.follows_outage {
                 // It is told to go on.
-                assignment.told = Some(Told { launch: launch.id.clone(), ..told });
+                assignment.told = Some(SentPrompt { launch: launch.id.clone(), ..told });
             } else if is_waiting && launch.resumed {
-                assignment.told = Some(Told { launch: launch.id.clone(), at: self.now, ..told });
+                assignment.told = Some(SentPrompt { launch: launch.id.clone(), at: self.now, ..told });
             } else {
                 self.plan.withdrawals.push(told.message);
                 assignment.owe(Prompt::Task);

@@ -1,6 +1,6 @@
 //! The backlog's part of a plan: its next record, and the prompts, restarts and jobs that follow from that.
 //!
-//! Any pass takes in an edit of the tasks. Only the supervisor moves them on, since only it lives to see a job through.
+//! Any pass takes in an edit of the tasks. Only the supervisor moves them on, since only it runs long enough for a job.
 
 pub(super) mod actions;
 mod advance;
@@ -133,7 +133,7 @@ impl<'a> Planner<'a> {
         self.tasks.iter().copied().filter(move |task| self.backlog().state(task) == TaskState::Ready && is_free(task))
     }
 
-    /// Cancels the tasks that have been removed, and forgets that of one that is back.
+    /// Cancels the tasks that have been removed, and lets one that is declared again run.
     fn follow_edits(&mut self) {
         let earlier = self.snapshot.stored.as_deref().filter(|stored| !std::ptr::eq(*stored, self.team));
         for task in earlier.iter().flat_map(|stored| &stored.queue).flat_map(|queue| queue.tasks.iter()) {
@@ -162,7 +162,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A job wakes the supervisor as it ends.
+    /// When the backlog needs the next pass. A job needs no timer, since it wakes the supervisor as it ends.
     fn requeue(&self) -> Option<Requeue> {
         // The end of a pause wakes the team.
         let is_awake = |name: &AgentName| self.snapshot.agents.get(name).is_none_or(|own| own.pause.is_none());

@@ -20,7 +20,7 @@ impl Planner<'_> {
             self.record.in_work().filter_map(|(id, progress)| self.prompt(id, progress, target)).collect();
         for TaskPrompt { task, agent, diff_of, .. } in &prompts {
             if self.record.tasks[task].awaited().is_some_and(|assignment| assignment.told.is_none()) {
-                self.say(task, format!("goes to {agent}{}", if diff_of.is_some() { " for review" } else { "" }));
+                self.report(task, format!("goes to {agent}{}", if diff_of.is_some() { " for review" } else { "" }));
             }
         }
         prompts
