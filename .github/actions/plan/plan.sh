@@ -90,8 +90,8 @@ write_plan() {
   plan --against "$base" --check --format markdown >"$work/plan.md" 2>"$work/log" || code=$?
   if ((code == 0 || code == 4)); then
     if ((code == 0)); then outcome=unchanged; else outcome=changed; fi
-    # The Markdown of a large plan leaves parts out.
-    plan --against "$base" >"$work/log"
+    # The Markdown of a large plan leaves parts out, and the text never has a new agent's brief.
+    { plan --against "$base" && printf '\nThe whole plan:\n' && plan --against "$base" --json; } >"$work/log"
     return
   fi
   # A pull request that mends a broken manifest must be able to pass.
@@ -131,7 +131,7 @@ find_comment() {
 post_comment() {
   local marker comment_id run=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID
   marker="<!-- ensemble plan $(git hash-object --stdin <<<"${manifest#./}") -->"
-  printf '%s\n%s\n\nFor commit %s. The [log of its job](%s) has the whole text.\n' "$marker" "$(<"$work/plan.md")" "$head" "$run" |
+  printf '%s\n%s\n\nFor commit %s. The [log of its job](%s) has all of it.\n' "$marker" "$(<"$work/plan.md")" "$head" "$run" |
     jq --raw-input --slurp '{body: .}' >"$work/comment.json"
   find_comment || return
   if [[ $comment_id ]]; then
