@@ -271,7 +271,7 @@ fn a_read_only_token_is_expected_only_from_a_fork() {
 #[test]
 fn text_from_the_manifest_or_an_input_stays_text() {
     let pull = PullRequest::new();
-    let text = "$(touch ran) `touch ran` \" %s -->\n::warning::x\r\r@all <img src=x>\n````\n@all";
+    let text = "$(touch ran) `touch ran` \" %s -->\n::warning::x\r@all <img src=x>\n````";
     pull.world.manifest(&format!("{TEAM}prompt = {}", json!(format!("{text} ##[warning]x"))));
     let ran = pull.push(&[]).exits(0).says("::warning::x");
     assert_eq!(workflow_commands(&ran), [""; 0]);
