@@ -8,6 +8,7 @@
 //! `$HOME/TEAM.AGENT.go` appears. At `DIE` it ends before it takes the prompt. A line `EXEC command` is run by `sh`,
 //! and its output is shown. A line `NEED command` raises a dialog that `y` or `n` answers, or with `--repaint` one that
 //! is drawn again and again. With `--then COMMAND`, that runs after each prompt, which is in `$PROMPT`. Esc ends a turn.
+//! With `--transcript` it records its turns as Claude does, each with 100 tokens.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -83,6 +84,23 @@ impl Agent {
 
     fn log(&self, event: serde_json::Value) -> io::Result<()> {
         OpenOptions::new().create(true).append(true).open(&self.files)?.write_all(format!("{event}\n").as_bytes())
+    }
+
+    fn record(&self, role: &str, text: &str) -> io::Result<()> {
+        let conversation = self.value("--session").or(self.value("--resume")).filter(|_| self.has("--transcript"));
+        let Some(conversation) = conversation else { return Ok(()) };
+        let now = jiff::Timestamp::now().to_string();
+        let mut message = json!({"content": text});
+        if role == "assistant" {
+            let usage = json!({"input_tokens": 60, "output_tokens": 40});
+            message =
+                json!({"content": text, "id": now, "model": "scripted", "stop_reason": "end_turn", "usage": usage});
+        }
+        let folder = self.files.with_file_name(".claude/projects/scripted");
+        fs::create_dir_all(&folder)?;
+        let mut file =
+            OpenOptions::new().create(true).append(true).open(folder.join(format!("{conversation}.jsonl")))?;
+        file.write_all(format!("{}\n", json!({"type": role, "timestamp": now, "message": message})).as_bytes())
     }
 
     fn run(&mut self) -> io::Result<()> {
@@ -177,6 +195,7 @@ impl Agent {
             self.mode = Mode::Dialog;
         }
         self.log(json!({"prompt": text}))?;
+        self.record("user", &text)?;
         self.said.clear();
         let then = self.value("--then").cloned();
         for command in text.lines().filter_map(|line| line.strip_prefix("EXEC ")).chain(then.as_deref()) {
@@ -187,7 +206,7 @@ impl Agent {
             self.said += &String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('\n', "\r\n");
             self.mode = mode;
         }
-        Ok(())
+        self.record("assistant", "Finished.")
     }
 
     fn draw(&self) -> io::Result<()> {

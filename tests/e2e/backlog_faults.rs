@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 
 use crate::support::backlog::{TARGET, backlog, tasks};
 use crate::support::host::Host;
-use crate::support::{World, bot_program, is_alive, signal, wait_until};
+use crate::support::{World, bot_program, is_alive, setting, signal, wait_until};
 
 const RUN: &str = "run --timeout 100s";
 
@@ -124,7 +124,6 @@ fn a_worker_on_a_host_lands_tasks_and_its_failed_work_comes_home() {
 /// `BACKLOG_TASKS` and `BACKLOG_SEED` vary it.
 #[test]
 fn tasks_land_once_each_under_random_kills() {
-    let setting = |key: &str, usual: u64| std::env::var(key).map_or(usual, |text| text.parse().unwrap());
     let (count, mut random) = (setting("BACKLOG_TASKS", 30), fastrand::Rng::with_seed(setting("BACKLOG_SEED", 1)));
     let id = |number: u64| if number % 5 == 4 { format!("t{number}<t{}", number - 1) } else { format!("t{number}") };
     let ids: Vec<String> = (0..count).map(id).collect();

@@ -7,10 +7,10 @@ use super::{World, wait_until};
 
 pub const TARGET: &str = "ensemble/app/landed";
 /// What the agents run after each prompt, which they also append to `$HOME/prompts.TASK`, or `.review`.
-const THEN: &str = r#"args = ['--then', '. $HOME/work.sh']"#;
+pub const THEN: &str = r#"args = ['--then', '. $HOME/work.sh']"#;
 const PRELUDE: &str = r#"
 task=$(git branch --show-current); task=${task##*/}
-[ "$ENSEMBLE_AGENT" != critic ] || task=review
+[ "${ENSEMBLE_AGENT%-*}" != critic ] || task=review
 printf '%s\n=====\n' "$PROMPT" >>"$HOME/prompts.$task"
 try=$(grep -c ===== "$HOME/prompts.$task")
 finish() { echo "$task" >"$task.txt"; ensemble done "Did $task"; }

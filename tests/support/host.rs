@@ -2,7 +2,7 @@
 
 use std::process::{Child, Stdio};
 
-use super::{ENSEMBLE, Ran, World, wait_until};
+use super::{Ran, World, wait_until};
 
 pub struct Host {
     pub world: World,
@@ -20,7 +20,7 @@ fn sh(world: &World, line: &str) -> String {
 
 impl Host {
     fn variables(world: &World) -> Vec<String> {
-        std::os::unix::fs::symlink(ENSEMBLE, world.base().join("bin/ensemble")).unwrap();
+        std::os::unix::fs::symlink(&world.ensemble, world.base().join("bin/ensemble")).unwrap();
         world.env.iter().map(|(key, value)| format!("{key}={value}")).collect()
     }
 

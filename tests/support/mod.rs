@@ -21,6 +21,16 @@ use serde_json::Value;
 
 pub const ENSEMBLE: &str = env!("CARGO_BIN_EXE_ensemble");
 
+/// What a `World` runs: the program that `STRESS_PROGRAM` names, such as an optimised one, or else this build.
+pub fn program_under_test() -> PathBuf {
+    std::env::var_os("STRESS_PROGRAM").map_or(ENSEMBLE.into(), PathBuf::from)
+}
+
+/// A number from the environment, by which a test is made longer or varied.
+pub fn setting(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number: {text}")))
+}
+
 /// For the start of a manifest whose supervisor is to end. It stays for as long as it keeps labels current.
 pub const NO_LABELS: &str = "layout.labels = false\n";
 
@@ -30,6 +40,7 @@ pub struct World {
     /// The folder that commands run in. Its team is `app`.
     pub dir: PathBuf,
     pub env: Vec<(String, String)>,
+    pub ensemble: PathBuf,
 }
 
 #[derive(Debug)]
@@ -111,7 +122,7 @@ pub fn parts(prompt: &str) -> Vec<(String, String)> {
 }
 
 pub fn bot_program() -> PathBuf {
-    let program = Path::new(ENSEMBLE).with_file_name("examples").join("scripted-agent");
+    let program = program_under_test().with_file_name("examples").join("scripted-agent");
     assert!(program.exists(), "{} is not built: run scripts/test, or `cargo build --examples`", program.display());
     program
 }
@@ -123,6 +134,15 @@ pub fn bot_kind() -> String {
         "[kinds.bot]\ncommand = [{program:?}]\nready = 'READY>\\s*$'\nbusy = 'thinking'\nblocked = 'Allow this\\?'\nreceipt = 'GOT \\d+'\n\
          keys = {{ allow = ['y'], deny = ['n'], interrupt = ['Escape'] }}\n\
          exit = '/quit'\nstart = ['--session', '{{{{ conversation }}}}']\nresume = ['--resume', '{{{{ conversation }}}}']\n"
+    )
+}
+
+/// The table that puts the scripted agent in the place of `claude`, whose usage is counted.
+pub fn counted_kind() -> String {
+    let program = bot_program();
+    format!(
+        "[kinds.claude]\ncommand = [{program:?}]\nargs = ['--transcript']\nready = 'READY>\\s*$'\ninput = '(?s)READY>(.*)$'\n\
+         busy = 'thinking'\nexit = '/quit'\nmcp = []\nstart = ['--session', '{{{{ conversation }}}}']\n"
     )
 }
 
@@ -180,7 +200,8 @@ impl World {
             ("LANG", "C.UTF-8".into()),
             ("TERM", "xterm".into()),
         ];
-        World { root, home, dir, env: env.into_iter().map(|(key, value)| (key.to_owned(), value)).collect() }
+        let env = env.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        World { root, home, dir, env, ensemble: program_under_test() }
     }
 
     pub fn base(&self) -> PathBuf {
@@ -246,7 +267,7 @@ impl World {
 
     /// Runs ensemble. `line` is split as a shell would.
     pub fn run(&self, line: &str) -> Ran {
-        self.command(ENSEMBLE).args(shlex::split(line).unwrap()).output().unwrap().into()
+        self.command(&self.ensemble).args(shlex::split(line).unwrap()).output().unwrap().into()
     }
 
     #[track_caller]
@@ -255,7 +276,7 @@ impl World {
     }
 
     pub fn spawn(&self, line: &str) -> Child {
-        self.command(ENSEMBLE)
+        self.command(&self.ensemble)
             .args(shlex::split(line).unwrap())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -342,7 +363,7 @@ impl World {
     /// Runs a command as an agent of the team `app` would.
     pub fn run_as(&self, agent: &str, line: &str) -> Ran {
         Ran::from(
-            self.command(ENSEMBLE)
+            self.command(&self.ensemble)
                 .args(shlex::split(line).unwrap())
                 .env("ENSEMBLE_TEAM", "app")
                 .env("ENSEMBLE_AGENT", agent)
@@ -400,7 +421,7 @@ impl Drop for World {
             eprint!("{}", self.try_tmux("-L terminal capture-pane -p").out);
         }
         for team in self.state().join("teams").read_dir().into_iter().flatten().flatten() {
-            let _ = self.command(ENSEMBLE).args(["down", "--force"]).arg(team.file_name()).output();
+            let _ = self.command(&self.ensemble).args(["down", "--force"]).arg(team.file_name()).output();
         }
         let sockets = self.base().join(format!("tmp/tmux-{}", nix::unistd::getuid()));
         for socket in sockets.read_dir().into_iter().flatten().flatten() {
