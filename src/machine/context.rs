@@ -113,6 +113,7 @@ impl TeamContext {
 
     /// Like `hand_over`, for a caller that goes on.
     pub fn summon_supervisor(&self, is_pending: bool) -> Result<()> {
+        self.machine.replace_older_supervisor(self);
         if !self.machine.wake_supervisor(&self.dir) && is_pending && !self.info.is_on_host() {
             self.machine.start_supervisor(self)?;
         }

@@ -173,6 +173,9 @@ pub trait Machine: Sync {
 
     fn has_supervisor(&self, dir: &TeamDir) -> bool;
 
+    /// One that an earlier release started ends at a ledger that this one has opened for writing, and nothing restarts it.
+    fn replace_older_supervisor(&self, ctx: &TeamContext);
+
     /// Has the supervisor look at the team again. False if none runs.
     fn wake_supervisor(&self, dir: &TeamDir) -> bool;
 

@@ -247,6 +247,10 @@ impl Machine for System {
         supervisor::find(dir).is_some()
     }
 
+    fn replace_older_supervisor(&self, ctx: &TeamContext) {
+        supervisor::replace_if_older(ctx);
+    }
+
     fn wake_supervisor(&self, dir: &TeamDir) -> bool {
         supervisor::wake(dir)
     }

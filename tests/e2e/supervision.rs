@@ -152,6 +152,10 @@ fn watch_applies_saves_survives_a_bad_one_and_repairs_drift() {
 
 #[test]
 fn a_supervisor_with_no_keeper_is_replaced_before_anything_is_stored() {
+    ["send a hello", "send a hello --no-wait"].into_iter().for_each(replaces_a_bare_supervisor);
+}
+
+fn replaces_a_bare_supervisor(command: &str) {
     let world = World::new();
     world.manifest("layout.labels = false\n[agents.a]\nkind = 'bot'");
     world.ok("apply");
@@ -162,7 +166,8 @@ fn a_supervisor_with_no_keeper_is_replaced_before_anything_is_stored() {
     lock.lock().unwrap();
     let mut older = world.command(crate::support::ENSEMBLE).arg("__supervise").arg(folder).spawn().unwrap();
     wait_until("it answers", || supervisor(&world) == Some(older.id().cast_signed()));
-    let sending = world.spawn("send a hello");
+    let sending = world.spawn(command);
+    wait_until("it has ended", || older.try_wait().unwrap().is_some());
     assert_eq!(older.wait().unwrap().code(), None);
     drop(lock);
     crate::support::Ran::from(sending.wait_with_output().unwrap()).exits(0);

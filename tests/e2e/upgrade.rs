@@ -69,12 +69,12 @@ fn take_over(install: Install, first_command: &str) {
     world.ok("send lead first --id first --no-wait");
     assert_eq!(world.plan(), [""; 0]);
     wait_until("the old supervisor has gone", || !is_alive(old_supervisor));
-    assert_eq!(world.ok("apply --json").actions(), [""; 0]);
     assert!(world.panes().iter().map(|pane| pane.pid).eq(panes.iter().map(|pane| pane.pid)));
     assert_eq!((&world.agent("lead")["state"], &world.agent("lead")["waiting"]), (&json!("working"), &json!(3)));
 
     world.release("lead");
     wait_until("the lead has its messages", || world.prompts("lead").len() >= 5);
+    assert_eq!(world.ok("apply --json").actions(), [""; 0]);
     let finish = r#"EXEC "$ENSEMBLE_BIN" done built"#;
     world.ok(&format!("send worker '{finish}' --no-wait"));
     wait_until("the critic has its prompt", || !world.prompts("critic").is_empty());

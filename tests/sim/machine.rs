@@ -402,6 +402,8 @@ impl Machine for SimulatedMachine {
         with(|world| world.supervisor.is_some())
     }
 
+    fn replace_older_supervisor(&self, _: &TeamContext) {}
+
     fn wake_supervisor(&self, _: &TeamDir) -> bool {
         step();
         with(World::wake_supervisor)

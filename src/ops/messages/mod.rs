@@ -32,7 +32,9 @@ fn open(target: &Target) -> Result<(TeamContext, Arc<Team>)> {
     let team = ledger.generation()?.map(|generation| generation.team).ok_or_else(|| {
         Error::failed(format!("team {} has no stored agents", info.name)).hint("`ensemble apply` stores them")
     })?;
-    Ok((TeamContext::of_info(target.machine, dir, info, ledger), team))
+    let ctx = TeamContext::of_info(target.machine, dir, info, ledger);
+    ctx.machine.replace_older_supervisor(&ctx);
+    Ok((ctx, team))
 }
 
 /// To be called before a message is stored. A supervisor that has just been woken stays long enough to find it.

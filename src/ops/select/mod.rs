@@ -223,7 +223,11 @@ impl Target {
             tmux = self.machine.tmux_server(team.socket.as_deref());
             listing = self.machine.list_panes(&tmux, Some(&info))?;
         }
-        Ok(Some(Opened { ctx: TeamContext::new(self.machine, dir, info, tmux, ledger), team, listing }))
+        let ctx = TeamContext::new(self.machine, dir, info, tmux, ledger);
+        if lock.is_some() {
+            self.machine.replace_older_supervisor(&ctx);
+        }
+        Ok(Some(Opened { ctx, team, listing }))
     }
 
     /// Takes the lock of a team that is up and has its ledger, in order to steer it.
