@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 
 use crate::support::backlog::{TARGET, backlog, tasks};
 use crate::support::host::Host;
-use crate::support::{World, bot_program, is_alive, setting, signal, wait_until};
+use crate::support::{World, bot_program, files_under, is_alive, setting, signal, wait_until};
 
 const RUN: &str = "run --timeout 100s";
 
@@ -119,6 +119,24 @@ fn a_worker_on_a_host_lands_tasks_and_its_failed_work_comes_home() {
     world.ok("down --timeout 30s");
     assert_eq!(world.landed_on(TARGET), ["a", "b"]);
     assert_eq!(world.in_checkout(&format!("git show {TARGET}:copy ensemble/app/task/c:half")), "a\nhalf");
+}
+
+#[test]
+fn a_task_that_lands_while_its_host_is_away_leaves_nothing_there() {
+    let host = Host::by_exec("far", World::new());
+    let check = "[merge]\ncheck = 'echo $$ >$HOME/check; until test -e $HOME/go; do sleep 0.02; done'\n";
+    let world = backlog(1, &format!("{check}{}{}", host.table, tasks("a b<a")), "");
+    world.edit("count = 1", "count = 1\nhost = 'far'");
+    host.world.work_like("");
+    world.ok("apply");
+    world.pid_in("../home/check");
+    host.cut();
+    world.open_gate("go");
+    world.await_task("a", "landed");
+    world.run("apply").exits(3);
+    host.mend();
+    world.ok(RUN);
+    assert_eq!((world.landed_on(TARGET).len(), files_under(&host.world.state())), (2, Vec::new()));
 }
 
 /// `BACKLOG_TASKS` and `BACKLOG_SEED` vary it.

@@ -1,5 +1,7 @@
 //! Moves each task that is in work on by one stage, once its agent has answered or its job has ended.
 
+use std::time::Duration;
+
 use super::Planner;
 use super::members::{Answer, is_at_work};
 use crate::base::names::TaskId;
@@ -10,6 +12,9 @@ use crate::model::backlog::{TargetCheck, TargetState};
 
 /// How much of a cause is kept, in characters.
 const CAUSE_LENGTH: usize = 16 << 10;
+
+/// How long a task that has ended waits for its worker's host, to bring its branch home or let go of it there.
+const HOST_WAIT: Duration = Duration::from_secs(300);
 
 impl Planner<'_> {
     pub fn advance(&mut self, target: &TargetState) {
@@ -171,12 +176,15 @@ impl Planner<'_> {
     /// A worker that is still at work on the task is interrupted, and ended only once its time is over.
     fn follow_ending(&mut self, progress: &mut TaskProgress) {
         let is_at_rest = self.has_come_to_rest(progress);
+        // One that goes back into the queue has other workers to go to.
+        let awaits_host = progress.outcome() != Some(Outcome::Requeued) && self.now.since(progress.since) < HOST_WAIT;
         let Some(worker) = progress.worker.as_mut().filter(|worker| worker.start.is_none()) else {
             return progress.release_worker();
         };
         let observed = self.snapshot.agents.get(&worker.agent).filter(|_| self.team.is_in_queue(&worker.agent));
         match (observed, &worker.told) {
             (None, _) => progress.release_worker(),
+            (Some(observed), _) if self.snapshot.is_unreachable(&observed.host) && awaits_host => {}
             (Some(observed), _) if self.snapshot.is_unreachable(&observed.host) => progress.release_worker(),
             (Some(observed), Some(told)) if !is_at_rest && !self.is_overdue(observed) && worker.owed.is_none() => {
                 if self.is_late(&observed.name, told) {
