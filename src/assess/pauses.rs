@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::base::names::AgentName;
 use crate::base::time::Time;
-use crate::model::backlog::BacklogRecord;
+use crate::model::backlog::{BacklogRecord, LANDED_KEPT};
 use crate::model::outage::{Account, Outage};
 use crate::model::pause::{HaltCause, Pause};
 use crate::model::snapshot::{ObservedAgent, Snapshot};
@@ -26,6 +26,9 @@ pub fn follow(team: &Team, snapshot: &mut Snapshot) {
         }
         let role = backlog.as_ref().and_then(|backlog| task_role(&backlog.record, name));
         *has_new_usage |= usage.take_in(name, reading, role, *now);
+    }
+    if let Some(backlog) = backlog.as_ref().filter(|_| usage.tasks.len() > LANDED_KEPT) {
+        usage.tasks.retain(|id, _| backlog.record.tasks.contains_key(id));
     }
     snapshot.budgets = team.budgets(&snapshot.usage, snapshot.now);
     let limits: Vec<_> = snapshot.account_outages().filter(|(_, outage)| outage.limit().is_some()).collect();

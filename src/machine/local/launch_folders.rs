@@ -9,7 +9,8 @@ use crate::base::names::LaunchId;
 use crate::store::TeamDir;
 
 const STOPPED: &str = "stopped";
-const KEPT: Duration = Duration::from_secs(3600);
+/// After the last step of its stop. A queue ends two launches for each task, and each launch looks at every folder.
+const KEPT: Duration = Duration::from_secs(300);
 
 fn all(dir: &TeamDir) -> impl Iterator<Item = PathBuf> {
     dir.launches().read_dir().into_iter().flatten().flatten().map(|entry| entry.path())

@@ -20,6 +20,8 @@ use crate::base::time::Time;
 use job::{Job, JobState};
 use progress::{Outcome, TaskProgress, TaskStage};
 
+/// How many landed tasks are remembered that no manifest or command names. Every pass reads their records.
+pub const LANDED_KEPT: usize = 500;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// A job that has failed this often in a row needs a person. By then a lock that a killed git left has been removed.
@@ -162,6 +164,18 @@ impl BacklogRecord {
         let mut tasks = self.tasks;
         tasks.retain(|_, progress| progress.carry_over());
         BacklogRecord { team_id: team_id.to_owned(), tasks, ..BacklogRecord::default() }
+    }
+
+    /// The landed tasks beyond the newest `LANDED_KEPT`, of those that are not named. git still has them.
+    pub fn long_landed(&self, named: &HashSet<&TaskId>, target: &TargetState) -> HashSet<TaskId> {
+        let mut landed: Vec<(Time, &TaskId)> = Vec::new();
+        for (id, progress) in &self.tasks {
+            if self.has_ended_as(id, Outcome::Landed) && !named.contains(id) && target.commit_of(id).is_some() {
+                landed.push((progress.since, id));
+            }
+        }
+        landed.sort();
+        landed.into_iter().rev().skip(LANDED_KEPT).map(|(_, id)| id.clone()).collect()
     }
 
     /// The team is down, so nothing is in work.

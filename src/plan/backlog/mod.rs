@@ -23,7 +23,7 @@ use crate::base::time::Time;
 use crate::model::backlog::job::{Job, JobOutput, JobState, LISTING};
 use crate::model::backlog::progress::{Outcome, TaskProgress, TaskStage};
 use crate::model::backlog::view::{Backlog, TaskState};
-use crate::model::backlog::{BacklogRecord, ObservedBacklog, TaskLists};
+use crate::model::backlog::{BacklogRecord, LANDED_KEPT, ObservedBacklog, TaskLists};
 use crate::model::snapshot::Snapshot;
 use crate::model::team::Team;
 use crate::model::team::queue::{Queue, Task};
@@ -85,7 +85,7 @@ pub(super) fn plan(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent,
     BacklogPlan { record: (record != observed.record).then_some(record), lists, ..plan }
 }
 
-/// The lists, if a new team or an answer of the command changes them.
+/// The lists, if a new team, an answer of the command or their length changes them.
 fn next_lists(queue: &Queue, observed: &ObservedBacklog, record: &mut BacklogRecord, now: Time) -> Option<TaskLists> {
     let answer = observed.jobs.iter().find_map(|(job, state)| match (job, state) {
         (Job::List(command), JobState::Ended(answer)) if Some(command) == queue.command.as_ref() => Some(answer),
@@ -93,7 +93,8 @@ fn next_lists(queue: &Queue, observed: &ObservedBacklog, record: &mut BacklogRec
     });
     let is_new_team = observed.record.team_id != record.team_id;
     let has_lost_command = queue.command.is_none() && !observed.lists.listed.is_empty();
-    if answer.is_none() && !is_new_team && !has_lost_command {
+    let has_many_added = queue.command.is_none() && observed.lists.added.len() > LANDED_KEPT;
+    if answer.is_none() && !is_new_team && !has_lost_command && !has_many_added {
         return None;
     }
     let mut lists = observed.lists.clone();
@@ -104,13 +105,20 @@ fn next_lists(queue: &Queue, observed: &ObservedBacklog, record: &mut BacklogRec
     }
     let listed = match answer {
         Some(Ok(JobOutput::Listed(tasks))) => Some(&tasks[..]),
-        _ => has_lost_command.then_some(&[][..]),
+        _ => (has_lost_command || has_many_added).then_some(&[][..]),
     };
     if let Some(listed) = listed {
         let ids: HashSet<&TaskId> = listed.iter().map(|task| &task.id).collect();
         let has_begun = |id: &TaskId| record.tasks.get(id).is_some_and(|own| own.began.is_some() || own.is_rerun);
         lists.listed.retain(|task| !ids.contains(&task.id) && has_begun(&task.id));
         lists.listed.extend_from_slice(listed);
+        if let Ok(target) = &observed.target {
+            let named: HashSet<&TaskId> = queue.tasks.iter().chain(listed).map(|task| &task.id).collect();
+            let forgotten = record.long_landed(&named, target);
+            record.tasks.retain(|id, _| !forgotten.contains(id));
+            lists.listed.retain(|task| !forgotten.contains(&task.id));
+            lists.added.retain(|task| !forgotten.contains(&task.id));
+        }
     }
     if let Some(answer) = answer {
         record.asked = Some((now, jobs::command_key(queue)));
@@ -181,5 +189,60 @@ impl<'a> Planner<'a> {
         let times = retries.map(|(_, trouble)| trouble.retry_at()).chain(self.next_listing());
         let next = times.filter(|time| *time > self.now).min().map(Requeue::At);
         next.or((!self.plan.jobs.is_empty()).then_some(Requeue::Exits))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::backlog::{Branches, TargetState};
+
+    /// Tasks from 0 on that have landed in that order.
+    fn landed(count: usize) -> (Vec<Task>, ObservedBacklog) {
+        let task = |number| Task::new(TaskId::parse(&format!("t{number}")).unwrap(), "Do it", "").unwrap();
+        let (tasks, mut observed): (Vec<Task>, ObservedBacklog) = ((0..count).map(task).collect(), Default::default());
+        for (time, task) in (0..).map(Time).zip(&tasks) {
+            let progress = observed.record.tasks.entry(task.id.clone()).or_default();
+            progress.began = Some(time);
+            progress.end(Outcome::Landed, time);
+            progress.release_worker();
+        }
+        observed.target = Ok(TargetState {
+            branches: Branches { prefix: String::new(), target: String::new(), into: None, base: None },
+            tip: String::new(),
+            exists: true,
+            behind: None,
+            landed: Arc::new(tasks.iter().map(|task| (task.id.to_string(), String::new())).collect()),
+            landed_on_base: Arc::default(),
+        });
+        (tasks, observed)
+    }
+
+    fn queue(more: &str) -> Queue {
+        let text = format!("[agents.w]\nkind = 'claude'\nworktree = true\n[queue]\nworkers = 'w'\n{more}");
+        crate::testing::team(&text).queue.unwrap()
+    }
+
+    #[test]
+    fn the_oldest_added_tasks_are_forgotten_once_they_have_landed() {
+        let (tasks, mut observed) = landed(LANDED_KEPT + 3);
+        observed.lists.added.clone_from(&tasks);
+        observed.record.tasks.remove(&tasks[0].id);
+        let mut record = observed.record.clone();
+        let lists = next_lists(&queue(""), &observed, &mut record, Time(0)).unwrap();
+        assert_eq!((lists.added, record.tasks.len()), ([&tasks[..1], &tasks[3..]].concat(), LANDED_KEPT));
+    }
+
+    #[test]
+    fn the_oldest_listed_tasks_are_forgotten_unless_they_are_listed_still() {
+        let ((tasks, mut observed), queue) = (landed(LANDED_KEPT + 3), queue("command = 'list'"));
+        observed.lists.listed.clone_from(&tasks);
+        let answer = JobState::Ended(Ok(JobOutput::Listed(tasks[..1].into())));
+        observed.jobs.push((Job::List(queue.command.clone().unwrap()), answer));
+        let mut record = observed.record.clone();
+        let lists = next_lists(&queue, &observed, &mut record, Time(0)).unwrap();
+        assert_eq!((lists.listed, record.tasks.len()), ([&tasks[3..], &tasks[..1]].concat(), LANDED_KEPT + 1));
     }
 }

@@ -21,7 +21,7 @@ use crate::support::{Ran, setting};
 use rig::Rig;
 
 /// The faults between two checks.
-const STORM: u64 = 25;
+const STORM: u64 = 50;
 
 trait Team {
     fn name(&self) -> &'static str;

@@ -10,7 +10,7 @@ use crate::support::backlog::TARGET;
 pub enum Bound {
     /// A share of the early value, and this much besides.
     Flat(f64, f64),
-    /// History, which has a limit far beyond an hour's work.
+    /// It grows with the work done, and by no more than this.
     ForEachTask(f64),
     Below(f64),
 }
@@ -29,10 +29,12 @@ pub const MEASURES: [Measure; 14] = [
     Measure { name: "threads", bound: Bound::Flat(0.0, 4.0) },
     Measure { name: "cpu %", bound: Bound::Flat(0.3, 1.0) },
     Measure { name: "pass ms", bound: Bound::Flat(0.3, 2.0) },
-    Measure { name: "tmux MB", bound: Bound::Flat(0.25, 1.0) },
+    // tmux 3.3a never frees the commands of an `if-shell`, by which every key is typed.
+    Measure { name: "tmux MB", bound: Bound::ForEachTask(0.035) },
     Measure { name: "tmux descriptors", bound: Bound::Flat(0.0, 8.0) },
     Measure { name: "processes", bound: Bound::Flat(0.0, 15.0) },
-    Measure { name: "refs", bound: Bound::Flat(0.0, 8.0) },
+    // A worker stays on the branch of its last task.
+    Measure { name: "refs", bound: Bound::Flat(0.0, 26.0) },
     Measure { name: "log kB", bound: Bound::Below(70.0) },
     Measure { name: "ledger kB", bound: Bound::ForEachTask(12.0) },
     Measure { name: "records kB", bound: Bound::Below(900.0) },
