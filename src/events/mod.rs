@@ -5,7 +5,7 @@
 
 mod format;
 mod post;
-mod proxy;
+pub(crate) mod proxy;
 pub mod sender;
 
 use serde_json::{Value, json};

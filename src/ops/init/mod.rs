@@ -1,6 +1,6 @@
 //! `init`: a manifest to start from, made of an example or of another tool's file.
 
-mod convert;
+pub(crate) mod convert;
 mod destination;
 mod outline;
 mod project;
