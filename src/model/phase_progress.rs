@@ -36,6 +36,8 @@ pub struct PhaseProgress {
     pub resumes: bool,
     /// It was guessed from the panes after the ledger was lost, so its prompt may have been sent.
     pub is_guessed: bool,
+    /// A hash of the task that the team had when its phases were completed or halted. Another task begins them again.
+    pub ended_task: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,7 +83,16 @@ impl PhaseProgress {
         *self.rounds.entry(phase.to_owned()).or_default() += 1;
         self.serial += 1;
         (self.state, self.phase, self.closing) = (PhaseState::Open, phase.to_owned(), closing);
-        (self.since, self.after_message, self.is_guessed) = (now, last_message, false);
+        (self.since, self.after_message, self.is_guessed, self.ended_task) = (now, last_message, false, None);
+    }
+
+    /// Forgets the last task's rounds and results. Its rejections stay, since the worktrees still have that work.
+    pub fn forget_task(&mut self) {
+        self.rejections = self.failed_phases();
+        self.rounds.clear();
+        self.failures.clear();
+        self.results.clear();
+        self.previous = None;
     }
 
     /// How often this round's check has been started.
@@ -145,6 +156,7 @@ impl PhaseProgress {
         };
         format!("phase {}, round {}{how}", self.phase, self.round())
     }
+
     pub fn round(&self) -> u32 {
         self.rounds.get(&self.phase).copied().unwrap_or(1)
     }

@@ -21,12 +21,29 @@ struct PhasePlanner<'a> {
 }
 
 pub fn transition(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Option<PhaseTransition> {
+    let mut transition = choose_transition(team, snapshot, now, intent)?;
+    if !transition.phase_progress.is_moving() {
+        transition.phase_progress.ended_task = Some(task_hash(team));
+    }
+    Some(transition)
+}
+
+fn task_hash(team: &Team) -> String {
+    digest(team.values.get("task"))
+}
+
+fn choose_transition(team: &Team, snapshot: &Snapshot, now: Time, intent: &Intent) -> Option<PhaseTransition> {
     let (first, planner) = (team.phases.keys().next()?, PhasePlanner { team, snapshot, now });
     let Some(phase_progress) =
         snapshot.phase_progress.as_ref().filter(|phase_progress| phase_progress.team_id == snapshot.team_id)
     else {
         return Some(planner.begin(first, intent.flags.resume));
     };
+    if intent.moves.is_none() && planner.has_new_task(phase_progress) {
+        let mut phase_progress = phase_progress.clone();
+        phase_progress.forget_task();
+        return Some(planner.enter(phase_progress, first, false, "the task is new, so the phases begin again".into()));
+    }
     let Some(phase) = team.phases.get(&phase_progress.phase) else {
         return planner.reroute(phase_progress.clone());
     };
@@ -98,6 +115,15 @@ pub fn awaited<'a>(team: &Team, phase: &'a Phase) -> Vec<&'a AgentName> {
 }
 
 impl PhasePlanner<'_> {
+    /// Whether the phases have ended, and did so with another task. While they go on, an edit only sends prompts again.
+    fn has_new_task(&self, phase_progress: &PhaseProgress) -> bool {
+        // An earlier release stored no hash.
+        let ended_task = || phase_progress.ended_task.clone().or(self.snapshot.stored.as_deref().map(task_hash));
+        !phase_progress.is_moving()
+            && self.team.values.contains_key("task")
+            && ended_task().is_some_and(|ended| ended != task_hash(self.team))
+    }
+
     fn begin(&self, first: &str, resumes: bool) -> PhaseTransition {
         let PhasePlanner { team, snapshot, .. } = self;
         let running: Vec<&AgentName> = snapshot
@@ -116,6 +142,7 @@ impl PhasePlanner<'_> {
         let earlier = snapshot.phase_progress.clone().filter(|phase_progress| {
             resumes
                 && *phase_progress.state() != PhaseState::Complete
+                && !self.has_new_task(phase_progress)
                 && team.phases.contains_key(&phase_progress.phase)
         });
         let (phase, why) = match (&earlier, team.phases.keys().min_by_key(misfit)) {

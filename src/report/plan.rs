@@ -53,8 +53,8 @@ pub(super) fn notes(proposal: &Proposal) -> Vec<String> {
     local
         .chain(proposal.plan.phase.iter().map(|phase| {
             match proposal.plan.transition.as_ref().and_then(|transition| transition.from.as_ref()) {
-                Some(from) => format!("this plan is for phase {phase}, and leaves phase {from}"),
-                None => format!("this plan is for phase {phase}"),
+                Some(from) if from != phase => format!("this plan is for phase {phase}, and leaves phase {from}"),
+                _ => format!("this plan is for phase {phase}"),
             }
         }))
         .chain(overrides)

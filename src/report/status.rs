@@ -61,8 +61,12 @@ fn drift(status: &TeamStatus) -> Vec<Row> {
         Action::Task(task) => task.effect != TaskEffect::Assign || task.is_new || task.old.is_some(),
         _ => true,
     };
-    let rows = describe::rows(proposal).into_iter().zip(&proposal.plan.actions);
-    rows.filter(|(_, action)| is_drift(action))
+    let rows = describe::rows(proposal);
+    // A change of phase has a row of its own, before those of the actions.
+    let moves = std::iter::repeat_n(true, rows.len() - proposal.plan.actions.len());
+    rows.into_iter()
+        .zip(moves.chain(proposal.plan.actions.iter().map(is_drift)))
+        .filter(|(_, is_drift)| *is_drift)
         .map(|(row, _)| Row { diff: Vec::new(), same_diff_as: None, ..row })
         .collect()
 }

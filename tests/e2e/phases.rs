@@ -316,3 +316,45 @@ fn after_a_lost_ledger_an_old_checks_status_is_not_the_new_ones() {
     finish(&world, "a", 0, "v2");
     reaches(&world, "one", 1, "stopped");
 }
+
+const JOBS: &str = "task = 'job one'\n[defaults]\nkind = 'bot'\n[agents.worker]\n[agents.critic]\n\
+    [[phases]]\nname = 'build'\nagents = ['worker']\nprompt = 'do {{ task }} <{{ results }}>'\n\
+    [[phases]]\nname = 'review'\nagents = ['critic']\nprompt = 'review {{ task }}'\n";
+
+#[test]
+fn a_new_task_begins_the_phases_again_once_they_are_complete() {
+    let world = team(JOBS);
+    finish(&world, "worker", 1, "v1");
+    finish(&world, "critic", 1, "good");
+    reaches(&world, "review", 1, "complete");
+    world.ok("apply --task 'job one'").says("No changes");
+
+    world.ok("plan --task 'job two'").says("phase build, round 1 (the task is new");
+    world.ok("apply --task 'job two'");
+    assert_eq!(world.prompts("worker"), ["do job one <>", "do job two <>"]);
+    world.ok("apply --task 'job two'").says("No changes");
+    finish(&world, "worker", 2, "v2");
+    finish(&world, "critic", 2, "good");
+    reaches(&world, "review", 1, "complete");
+    world.ok("apply --task 'job two'").says("No changes");
+    world.edit("review {{", "judge {{");
+    world.ok("apply").says("`ensemble phase build` begins them again");
+    assert_eq!(world.prompts("critic"), ["review job one", "review job two"]);
+}
+
+#[test]
+fn a_task_edited_in_the_file_begins_stopped_phases_again_and_only_prompts_running_ones() {
+    let world = team(JOBS);
+    finish(&world, "worker", 1, "v1");
+    wait_until("the critic has its prompt", || world.prompts("critic").len() == 1);
+    world.edit("job one", "job 1");
+    world.ok("apply");
+    finish(&world, "critic", 2, "--fail bad");
+    reaches(&world, "review", 1, "stopped");
+    assert!(world.plan().is_empty());
+
+    world.edit("job 1", "job two");
+    world.ok("status").says("the task is new").says("critic");
+    world.ok("apply");
+    assert_eq!(world.prompts("worker"), ["do job one <>", "do job two <>"]);
+}

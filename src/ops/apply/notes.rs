@@ -52,6 +52,7 @@ pub fn of_pass(ctx: &TeamContext, running: Option<&TeamInfo>, pass: &Pass, socke
             format!("{} has {waiting} waiting, which only an agent of that name with a kind can get", observed.name)
         }));
     }
+    notes.extend(edit_after_phases(pass));
     let stays = pass.plan.fallbacks.roles.iter().filter(|(name, _)| !pass.plan.fallbacks.switches.contains_key(*name));
     notes.extend(stays.map(|(name, role)| {
         format!("{name} runs as its fallback {role}, and goes back at a task's end once its own role works")
@@ -63,4 +64,13 @@ pub fn of_pass(ctx: &TeamContext, running: Option<&TeamInfo>, pass: &Pass, socke
         );
     }
     notes
+}
+
+/// Once the phases have ended, only a new task begins them again.
+fn edit_after_phases(Pass { team, snapshot, plan, .. }: &Pass) -> Option<String> {
+    let (first, stored) = (team.phases.keys().next()?, snapshot.stored.as_ref()?);
+    let progress = plan.transition.as_ref().map(|transition| &transition.phase_progress).or(snapshot.current_phase())?;
+    (!progress.is_moving() && (stored.phases != team.phases || stored.values != team.values)).then(|| {
+        format!("the phases have ended, so none of their prompts is sent; `ensemble phase {first}` begins them again")
+    })
 }

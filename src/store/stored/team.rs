@@ -92,6 +92,8 @@ stored! {
         closing: Vec<AgentName>,
         resumes: bool,
         is_guessed: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        ended_task: Option<String>,
     } with {
         state: StoredPhaseState,
     }
