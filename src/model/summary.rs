@@ -81,7 +81,29 @@ impl Outcome {
     }
 }
 
+impl AgentSummary {
+    pub fn close(&mut self) {
+        if self.outcome == Outcome::Running {
+            self.outcome = Outcome::Stopped;
+        }
+    }
+}
+
 impl Summary {
+    /// It is taken before `down` closes anything. This is how it stands afterwards, when nothing is under way.
+    pub fn after_down(mut self) -> Summary {
+        self.agents.iter_mut().for_each(AgentSummary::close);
+        for state in self.phases.iter_mut().filter_map(|phase| phase.state.as_mut()) {
+            if state != "complete" {
+                "stopped".clone_into(state);
+            }
+        }
+        for task in self.tasks.iter_mut().filter(|task| task.state.is_in_work()) {
+            task.state = TaskState::Ready;
+        }
+        self
+    }
+
     pub fn tokens(&self) -> Option<u64> {
         self.agents.iter().filter_map(|agent| agent.tokens).reduce(u64::saturating_add)
     }

@@ -125,7 +125,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
     }
     let mut worktrees = Vec::new();
     if outcome.exit() == Exit::Done {
-        announce(&ctx, &team, &Event::Finished(&summary))?;
+        announce(&ctx, &team, &Event::Finished(&summary.after_down()))?;
         if let Err(error) = sender::last_attempt(&ctx) {
             watcher.warn(&error.message);
         }

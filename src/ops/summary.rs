@@ -33,7 +33,7 @@ pub fn report(target: &Target, watcher: &mut dyn Watcher) -> Result<Report> {
     let ledger = Ledger::read_messages(&dir)?;
     let (summary, ledger) = match look(target, Detail::Activity, watcher)? {
         Some((ctx, pass)) => (Some(summarise(&ctx, &pass.team, &pass.snapshot)?), ctx.ledger),
-        None => (ledger.summary()?, ledger),
+        None => (ledger.summary()?.map(Summary::after_down), ledger),
     };
     let summary = summary.filter(|summary| summary.team_id == info.id).ok_or_else(|| {
         Error::failed(format!("team {} went down without a summary", info.name))
@@ -62,7 +62,9 @@ pub fn summarise(ctx: &TeamContext, team: &Team, snapshot: &Snapshot) -> Result<
         if observed.is_some_and(|observed| observed.history.record.is_retired())
             && let Some(known) = earlier.iter().flat_map(|summary| &summary.agents).find(|known| known.name == *name)
         {
-            return Ok(known.clone());
+            let mut known = known.clone();
+            known.close();
+            return Ok(known);
         }
         let observed = observed.filter(|observed| {
             observed.launch().is_some_and(|launch| observed.pane.is_some() || launch.at >= ctx.info.began)

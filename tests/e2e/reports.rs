@@ -49,3 +49,20 @@ fn a_report_tells_the_same_during_a_run_and_after_it_and_holds_no_secret_or_mark
     world.ok("apply");
     assert_eq!(world.ok("report --json").json()["messages"], json!([]));
 }
+
+#[test]
+fn after_down_a_report_shows_nothing_as_running() {
+    let world = World::new();
+    world.manifest(
+        "[agents.a]\nkind = 'bot'\n[agents.server]\ncommand = 'cat'\n[[phases]]\nname = 'build'\nagents = ['a']",
+    );
+    let states = || {
+        let report = world.ok("report --json").json();
+        [report["agents"][1]["outcome"].clone(), report["phases"][0]["state"].clone()]
+    };
+    world.ok("apply");
+    assert_eq!(states(), ["running", "running"]);
+    world.ok("down");
+    assert_eq!(states(), ["stopped", "stopped"]);
+    assert!(!world.ok("report").out.contains("running"));
+}
