@@ -143,7 +143,8 @@ fn free_pane(ctx: &TeamContext, listing: &Listing, given: &str) -> Result<Pane> 
             pane.id, claim.agent, claim.team
         ))
         .hint("only a pane that no team owns can be adopted")),
-        None if pane.dead => Err(Error::usage(format!("the process of pane {} has ended", pane.id))),
+        None if pane.dead => Err(Error::usage(format!("the process of pane {} has ended", pane.id))
+            .hint("start the program in it again, then adopt it")),
         None => Ok(pane.clone()),
     }
 }

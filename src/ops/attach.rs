@@ -36,7 +36,8 @@ pub fn attach(target: &Target, agent: Option<&str>, watcher: &mut dyn Watcher) -
     if place.is_in_same_server() {
         place.switch(&target)
     } else if std::io::stdin().is_terminal() {
-        Err(Error::failed(format!("cannot start the client: {}", place.client(&target).exec())))
+        Err(Error::failed(format!("cannot start the client: {}", place.client(&target).exec()))
+            .hint("`ensemble doctor` checks tmux, and ssh for a host"))
     } else {
         Err(Error::usage("attach needs a terminal").hint("`ensemble status` works without one"))
     }

@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::Watcher;
-use super::select::Target;
+use super::select::{self, Target};
 use crate::agents::transcript::ProgramFiles;
-use crate::base::error::{Class, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::base::names::AgentName;
 use crate::base::os_text::StoredPath;
-use crate::base::text::{list, suggestion};
+use crate::base::text::list;
 use crate::base::time::Time;
 use crate::engine::{Engine, Goal, Next, Pace, Round};
 use crate::machine::context::TeamContext;
@@ -88,7 +88,7 @@ pub struct ReadLog {
     observed: ObservedAgent,
     cursor: Cursor,
     goes_on: bool,
-    /// Only this many items from the end are wanted.
+    /// Only this many items from the end are wanted. The cursor still moves to the end.
     last: Option<usize>,
     /// What its pane held when it was closed.
     last_output: String,
@@ -114,7 +114,9 @@ impl ReadLog {
         let program = observed.launch().and_then(|launch| Program::named(launch.kind.as_ref()?));
         let screen = match (program, observed.transcript().filter(|file| file.exists()), &observed.pane) {
             (Some(program), Some(file), _) if let Some(count) = *last => {
-                return Ok(transcript_tail(program, file, count, secrets).into_iter().all(show));
+                let items;
+                (items, *cursor) = transcript_tail(program, file, count, secrets);
+                return Ok(items.into_iter().all(show));
             }
             (Some(program), Some(file), _) => return Ok(cursor.read_transcript(program, file, secrets, show)),
             // Its screen is a user interface, and there is no conversation yet.
@@ -122,19 +124,29 @@ impl ReadLog {
             (.., Some(pane)) => tmux.capture(None, &[(pane.id, Depth::All)])?.remove(&pane.id).unwrap_or_default(),
             (.., None) => Screen { text: std::mem::take(last_output), ..Screen::default() },
         };
-        Ok(cursor.read_output(observed, &screen, *goes_on, secrets, show))
+        Ok(cursor.read_output(observed, &screen, *goes_on, *last, secrets, show))
     }
 }
 
-/// `show` returns false to stop following.
+/// With `last`, it begins that many items before the end. `show` returns false to stop following.
 pub fn logs(
     target: &Target,
     who: &str,
     follow: bool,
+    last: Option<usize>,
     watcher: &mut dyn Watcher,
     show: &mut dyn FnMut(Item) -> bool,
 ) -> Result<()> {
-    read(target, Reader { who, follow, last: None, cursor: Cursor::default(), show }, watcher)
+    let mut reader = Reader { who, follow, last, cursor: Cursor::default(), show };
+    if super::status::watch(target, Some(who), watcher, |_, _| Ok(&mut reader))? == Some(Followed::ToItsEnd) {
+        return Ok(());
+    }
+    let (dir, info) = target.info()?;
+    let mut ledger = Ledger::read(&dir)?;
+    let (team, mut histories) = (ledger.generation()?.ok_or_else(|| target.not_running())?.team, ledger.histories()?);
+    let name = one_of(who, histories.keys().cloned().collect(), &target.name)?;
+    let observed = ObservedAgent::new(name.clone(), histories.remove(&name).unwrap_or_default());
+    reader.read(&mut TeamContext::of_info(target.machine, dir, info, ledger), &team, observed, false).map(drop)
 }
 
 /// The end of a log.
@@ -150,22 +162,9 @@ pub fn tail(target: &Target, who: &str, count: usize, watcher: &mut dyn Watcher)
         items.push(item);
         true
     };
-    read(target, Reader { who, follow: false, last: Some(count + 1), cursor: Cursor::default(), show }, watcher)?;
+    logs(target, who, false, Some(count + 1), watcher, show)?;
     let earlier = items.len().saturating_sub(count);
     Ok(Tail { items: items.split_off(earlier), has_earlier: earlier > 0 })
-}
-
-fn read(target: &Target, mut reader: Reader<'_>, watcher: &mut dyn Watcher) -> Result<()> {
-    let who = reader.who;
-    if super::status::watch(target, Some(who), watcher, |_, _| Ok(&mut reader))? == Some(Followed::ToItsEnd) {
-        return Ok(());
-    }
-    let (dir, info) = target.info()?;
-    let mut ledger = Ledger::read(&dir)?;
-    let (team, mut histories) = (ledger.generation()?.ok_or_else(|| target.not_running())?.team, ledger.histories()?);
-    let name = one_of(who, histories.keys().cloned().collect(), &target.name)?;
-    let observed = ObservedAgent::new(name.clone(), histories.remove(&name).unwrap_or_default());
-    reader.read(&mut TeamContext::of_info(target.machine, dir, info, ledger), &team, observed, false).map(drop)
 }
 
 struct Reader<'a> {
@@ -207,8 +206,13 @@ impl Reader<'_> {
         let is_all_here =
             observed.pane.is_none() && observed.transcript().is_none() && observed.presence != Presence::Unknown;
         let host = observed.launch().map_or(observed.host.clone(), |launch| launch.host.clone());
-        let mut call =
-            ReadLog { observed, cursor: std::mem::take(&mut self.cursor), goes_on, last: self.last, last_output };
+        let mut call = ReadLog {
+            observed,
+            cursor: std::mem::take(&mut self.cursor),
+            goes_on,
+            last: self.last.take(),
+            last_output,
+        };
         let secrets =
             if Environments::were_removed(&ctx.dir) { secrets_after_down(&ctx.info) } else { ctx.dir.secrets() };
         let wants_more;
@@ -244,17 +248,15 @@ pub(super) fn one_of(who: &str, mut names: Vec<AgentName>, team: &str) -> Result
         .collect();
     match (names.iter().find(|name| &***name == who), &copies[..]) {
         (Some(name), _) | (None, &[name]) => Ok(name.clone()),
-        (None, []) => Err(suggestion(who, names.iter().map(|name| &**name))
-            .into_iter()
-            .fold(Error::usage(format!("team {team} has no agent `{who}`")).of(Class::Missing), Error::hint)),
+        (None, []) => Err(select::no_such_agent(team, who, names.iter().map(|name| &**name))),
         (None, copies) => {
             Err(Error::usage(format!("`{who}` is several agents")).hint(format!("name one: {}", list(copies))))
         }
     }
 }
 
-/// The last `count` items of a transcript.
-fn transcript_tail(program: Program, file: &StoredPath, count: usize, secrets: &Secrets) -> VecDeque<Item> {
+/// The last `count` items of a transcript, and the place after them.
+fn transcript_tail(program: Program, file: &StoredPath, count: usize, secrets: &Secrets) -> (VecDeque<Item>, Cursor) {
     let (length, mut bytes) = (file.metadata().map_or(0, |metadata| metadata.len()), FIRST_TAIL_BYTES);
     loop {
         let from = length.saturating_sub(bytes);
@@ -267,7 +269,7 @@ fn transcript_tail(program: Program, file: &StoredPath, count: usize, secrets: &
         });
         // The first item may be from half a line, or repeat the one before it.
         if has_dropped || from == 0 {
-            return items;
+            return (items, cursor);
         }
         bytes = bytes.saturating_mul(4);
     }
@@ -302,6 +304,7 @@ impl Cursor {
         observed: &ObservedAgent,
         screen: &Screen,
         goes_on: bool,
+        last: Option<usize>,
         secrets: &Secrets,
         show: &mut dyn FnMut(Item) -> bool,
     ) -> bool {
@@ -313,6 +316,7 @@ impl Cursor {
         let launch = observed.launch().map(|launch| launch.id.to_string()).unwrap_or_default();
         let shown = if self.lines.0 == launch { overlap(&self.lines.1, &lines) } else { 0 };
         let has_gap = self.lines.0 == launch && shown == 0 && !self.lines.1.is_empty() && lines.len() > A_SCREENFUL;
+        let shown = shown.max(last.map_or(0, |count| lines.len().saturating_sub(count)));
         let mut show = |source, text| show(Item { source, time: None, text });
         let wants_more = (!has_gap || show(Source::Gap, Redacted::default()))
             && lines[shown..].iter().all(|line| show(Source::Output, line.clone()));
@@ -342,7 +346,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, (1..=20).map(line).collect::<String>()).unwrap();
         let numbers = |count| -> Vec<usize> {
-            let tail = transcript_tail(Program::Claude, &StoredPath(file.path().into()), count, &Secrets::new([]));
+            let (tail, _) = transcript_tail(Program::Claude, &StoredPath(file.path().into()), count, &Secrets::new([]));
             tail.iter().map(|item| item.text.split(' ').next().unwrap().parse().unwrap()).collect()
         };
         assert_eq!(numbers(2), [19, 20]);

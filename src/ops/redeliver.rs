@@ -3,7 +3,7 @@
 use super::Watcher;
 use super::select::{self, Opened, Target};
 use crate::base::error::{Error, Result};
-use crate::base::names::{AgentName, Token};
+use crate::base::names::Token;
 use crate::engine::Pass;
 use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::machine::context::TeamContext;
@@ -12,10 +12,10 @@ use crate::model::snapshot::{Activity, ObservedAgent, Presence};
 use crate::plan::Intent;
 use crate::store::Lock;
 
-/// `who` is an agent, a counted group, or `all` for those whose briefs are unproven.
+/// Each of `who` is an agent, a counted group, or `all` for those whose briefs are unproven.
 pub fn redeliver(
     target: &Target,
-    who: &str,
+    who: &[&str],
     wait_policy: WaitPolicy,
     watcher: &mut dyn Watcher,
 ) -> Result<(TeamContext, Outcome)> {
@@ -28,7 +28,7 @@ pub fn redeliver(
 pub fn under_lock(
     (mut ctx, lock): (TeamContext, Lock),
     Pass { team, mut snapshot, .. }: Pass,
-    who: &str,
+    who: &[&str],
     wait_policy: WaitPolicy,
     watcher: &mut dyn Watcher,
 ) -> Result<(TeamContext, Outcome)> {
@@ -37,19 +37,19 @@ pub fn under_lock(
         observed.history.queued_brief().is_some()
             || observed.history.brief().is_none_or(|sent| sent.stage() != Stage::Confirmed)
     };
-    let agents: Vec<AgentName> = match who {
+    let agents = select::all_of(who, |name| match name {
         "all" => {
             let briefed = team.agents.iter().filter(|(_, agent)| agent.brief.is_some());
-            briefed
+            Ok(briefed
                 .map(|(name, _)| name)
                 .filter(|&name| {
                     snapshot.agents.get(name).is_some_and(|observed| observed.is_running() && is_unproven(observed))
                 })
                 .cloned()
-                .collect()
+                .collect())
         }
-        name => select::agents(&team, name)?,
-    };
+        name => select::agents(&team, name),
+    })?;
     for name in &agents {
         let brief = team.agents.get(name).and_then(|agent| agent.brief.as_ref());
         let brief = brief.ok_or_else(|| {

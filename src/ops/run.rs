@@ -136,6 +136,11 @@ impl Ran {
     }
 }
 
+/// The plan that a run would begin with.
+pub fn dry_run(options: &apply::Options, watcher: &mut dyn Watcher) -> Result<apply::Proposal> {
+    apply::dry_run(&apply::Options { is_run: true, ..options.clone() }, watcher)
+}
+
 pub fn start(options: &Options, watcher: &mut dyn Watcher) -> Result<Running> {
     let started = Time::now();
     let apply = apply::Options { is_run: true, wait_policy: WaitPolicy::None, ..options.apply.clone() };

@@ -8,7 +8,6 @@ use super::select::{self, Target};
 use super::status::{self, Detail};
 use crate::base::error::{Error, Result};
 use crate::base::names::split_copy;
-use crate::base::text::suggestion;
 use crate::manifest::MAX_AGENTS;
 use crate::model::team::Team;
 use crate::plan::scale::copies_to_keep;
@@ -41,8 +40,7 @@ fn check(team: &Team, group: &str, count: u32) -> Result<()> {
     if let Some((own, _)) = split_copy(group).filter(|(own, _)| groups.contains(own) && !groups.contains(group)) {
         Err(Error::usage(format!("{group} is one copy of {own}")).hint(format!("write {own}={count}")))
     } else if !groups.contains(group) {
-        let error = Error::usage(format!("team {} has no agent `{group}`", team.name));
-        Err(suggestion(group, groups).into_iter().fold(error, Error::hint))
+        Err(select::no_such_agent(&team.name, group, groups))
     } else if count > 1 && team.agents.get(group).is_some_and(|agent| agent.spec.worktree.as_deref() == Some(group)) {
         let cause = format!("{group} has no `count`, so its first copy would start anew in another worktree");
         Err(Error::usage(cause).hint(format!("merge its work, then add `count = {count}` to [agents.{group}]")))

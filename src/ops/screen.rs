@@ -14,6 +14,9 @@ pub fn screen(target: &Target, who: &str, watcher: &mut dyn Watcher) -> Result<O
     let name = logs::one_of(who, names, &pass.team.name)?;
     pass.snapshot.fault_of(&name).map_or(Ok(()), Err)?;
     let place = pass.snapshot.agents.get(&name).and_then(|observed| Place::of(&ctx.info, &pass.snapshot, observed));
-    let unreadable = || Error::failed(format!("the screen of {name} could not be read"));
+    let unreadable = || {
+        Error::failed(format!("the screen of {name} could not be read"))
+            .hint("`ensemble status` shows whether it still runs")
+    };
     place.map(|place| place.screen(&ctx.dir.secrets()).ok_or_else(unreadable)).transpose()
 }

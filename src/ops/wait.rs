@@ -53,24 +53,25 @@ struct Await<'a> {
 
 pub fn wait(
     target: &Target,
-    who: &str,
+    who: &[&str],
     until: Until,
     timeout: Option<Duration>,
     watcher: &mut dyn Watcher,
 ) -> Result<Vec<Reached>> {
     let started = target.dir()?.disk.now();
     let goal = |pass: &Pass, watcher| {
-        let agents = match pass.snapshot.agents.get(who) {
-            _ if who == "all" && until == Until::Done => pass.team.with_kinds().cloned().collect(),
-            _ if who == "all" => pass.team.agents.keys().cloned().collect(),
-            Some(observed) if observed.pane.is_some() => vec![observed.name.clone()],
-            _ => select::agents(&pass.team, who)?,
-        };
+        let agents = select::all_of(who, |name| match pass.snapshot.agents.get(name) {
+            _ if name == "all" && until == Until::Done => Ok(pass.team.with_kinds().cloned().collect()),
+            _ if name == "all" => Ok(pass.team.agents.keys().cloned().collect()),
+            Some(observed) if observed.pane.is_some() => Ok(vec![observed.name.clone()]),
+            _ => select::agents(&pass.team, name),
+        })?;
         let open = agents.into_iter().map(|name| (name.clone(), launch_of(pass, &name))).collect();
         let timeout = timeout.map(|timeout| (timeout, started + timeout));
         Ok(Await { until, open, reached: Vec::new(), timeout, watcher, has_warned: false })
     };
-    super::status::watch(target, Some(who), watcher, goal)?.ok_or_else(|| target.not_running())
+    let only = if let [only] = who { Some(*only) } else { None };
+    super::status::watch(target, only, watcher, goal)?.ok_or_else(|| target.not_running())
 }
 
 impl Goal for Await<'_> {
@@ -104,6 +105,7 @@ impl Goal for Await<'_> {
             (None, _) => Ok(Next::Finish(std::mem::take(&mut self.reached))),
             (Some((late, _)), Some((timeout, deadline))) if now >= deadline => {
                 Err(Error::failed(format!("{late} is still {state} after {}", show_duration(timeout)))
+                    .hint(format!("`ensemble logs {late} -n 5` shows what it is doing"))
                     .with_exit(Exit::TimedOut))
             }
             (_, timeout) => Ok(Next::Wait(Requeue::Screens, timeout.map(|(_, deadline)| deadline))),

@@ -3,7 +3,9 @@
 mod chart;
 pub mod content_diffs;
 mod describe;
+pub mod doctor;
 pub mod feed;
+pub mod gc;
 pub mod html;
 pub mod inbox;
 pub mod landing;

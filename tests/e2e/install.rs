@@ -5,7 +5,7 @@ use crate::support::{ENSEMBLE, Ran, World, wait_until};
 #[test]
 fn the_help_has_groups_and_examples_and_the_manual_has_every_command() {
     let world = World::new();
-    world.ok("--help").says("Run a team:\n  plan ");
+    world.ok("--help").says("Daily commands:\n  init ");
     world.ok("help send").says("Example:\n  ensemble send lead");
     world.run("aply").exits(2).says("'apply'");
     world.ok("man").says(".TH ensemble 1").says("ENSEMBLE WEBHOOKS").says(r"\-\-resend");

@@ -16,6 +16,7 @@ mod backlog_git;
 mod backlog_sources;
 mod boundary;
 mod chaos;
+mod command_line;
 mod crashes;
 mod delivery;
 mod edits;

@@ -90,3 +90,54 @@ fn inside_a_teams_tree_commands_find_that_team() {
     inside("merge").exits(0).says("merged into main");
     assert!(as_agent(&world, "a", "ensemble down --dry-run").contains("the team goes down"));
 }
+
+/// `team.toml`, which is not running, and `review.toml`.
+fn with_review() -> World {
+    let world = World::new();
+    world.manifest("[agents.lead]\nkind = 'bot'");
+    world.write("review.toml", world.read("team.toml"));
+    world
+}
+
+#[test]
+fn with_the_nearby_team_stopped_commands_mean_the_one_that_runs_beside_it() {
+    let world = with_review();
+    world.ok("apply");
+    world.ok("down");
+    world.ok("apply review.toml");
+    world.ok("send lead hello").says("team app-review of review.toml is meant");
+    world.ok("feed").says("hello");
+    assert_eq!(world.ok("status --json").json()["team"], "app-review");
+    world.run("send lead hello --team team.toml").exits(2).says("`--team app-review`");
+    world.ok("down").says("Team app is not running").says("`--team app-review`");
+    assert_eq!(sessions(&world), "app-review");
+}
+
+#[test]
+fn a_team_that_has_just_gone_down_is_still_the_one_to_report_on() {
+    let world = with_review();
+    world.ok("apply review.toml");
+    world.ok("apply");
+    world.ok("down");
+    assert_eq!(world.ok("report --json").says("`--team app-review`").json()["team"], "app");
+    assert_eq!(world.ok("send lead hello --json").json()["team"], "app-review");
+}
+
+#[test]
+fn with_several_teams_beside_a_stopped_one_the_error_names_them() {
+    let world = with_review();
+    world.ok("apply review.toml");
+    world.ok("apply review.toml --name second");
+    world.run("send lead hello").exits(2).says("`--team app-review`").says("`--team second`");
+}
+
+#[test]
+fn the_commands_on_a_manifest_find_it_by_its_team() {
+    let world = with_review();
+    assert_eq!(world.ok("run --team app --dry-run --json").actions()[0], "create lead");
+    world.ok("apply review.toml --name second");
+    world.ok("apply --team second").says("No changes");
+    world.ok("validate --team second").says("review.toml is valid: team second");
+    world.run("plan --team third").exits(2).says("--name");
+    assert_eq!(sessions(&world), "second");
+}

@@ -280,7 +280,7 @@ fn perform(command: Command, manifest: &Manifest) -> Result<Report> {
         Command::Steer { ask, who, force } => {
             let flags = LaunchFlags { force, ..LaunchFlags::default() };
             let options = start_stop::Options { ask, flags, forget: false, wait_policy };
-            let changed = start_stop::steer(&target, &who, &options, &mut Terminal)?;
+            let changed = start_stop::steer(&target, &[&who], &options, &mut Terminal)?;
             if changed.outcome.exit() == Exit::Done {
                 let team = &changed.proposal.team;
                 let names =
@@ -320,7 +320,8 @@ fn perform(command: Command, manifest: &Manifest) -> Result<Report> {
         }
         Command::Status => status::look(&target, status::Detail::States, &mut Terminal).map(|_| done)?,
         Command::Wait { who } => {
-            wait::wait(&target, &who, wait::Until::Ready, Some(Duration::from_secs(2)), &mut Terminal).map(|_| done)?
+            wait::wait(&target, &[&who], wait::Until::Ready, Some(Duration::from_secs(2)), &mut Terminal)
+                .map(|_| done)?
         }
     })
 }

@@ -1,8 +1,10 @@
 //! The front for `apply`.
 
-use super::args;
+use std::path::PathBuf;
+
 use super::console::{Console, eprint, print, print_error, print_json};
 use super::saved_plan::{self, SavedPlan};
+use super::{args, selection};
 use crate::base::error::{Error, Exit, Result};
 use crate::base::shell;
 use crate::base::text::{count, one_line};
@@ -22,7 +24,8 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
     console.choose_format(review.format)?;
     let proposal = match &review.against {
         Some(against) => {
-            review::against(&find::manifest(args.file.as_deref())?, against, &from_flags(&args.overrides))?
+            let (file, overrides) = from_flags(&args.manifest, &args.overrides)?;
+            review::against(&find::manifest(file.as_deref())?, against, &overrides)?
         }
         None => {
             let options = plan_options(args, console)?;
@@ -31,26 +34,23 @@ pub fn plan(args: &args::Plan, review: &args::Review, console: &mut Console) -> 
             proposal
         }
     };
-    print_plan(&proposal, console);
+    let exit = show_plan(&proposal, console);
     if let Some(file) = &review.out {
         eprint(format!("Saved. `ensemble apply --plan {}` carries out exactly this.", shell::quote(file)));
     }
-    proposal.faults.iter().for_each(print_error);
-    Ok(if !proposal.faults.is_empty() {
-        Exit::Unproven
-    } else if review.check && !proposal.plan.actions.is_empty() {
-        Exit::Changes
-    } else {
-        Exit::Done
-    })
+    let has_changes = review.check && !proposal.plan.actions.is_empty();
+    Ok(if has_changes { exit.max(Exit::Changes) } else { exit })
 }
 
-fn print_plan(proposal: &Proposal, console: &Console) {
+/// The result of any dry run.
+pub fn show_plan(proposal: &Proposal, console: &Console) -> Exit {
     match (console.json, console.markdown) {
         (true, _) => print_json(&report::plan::wire(proposal)),
         (_, true) => print(report::markdown::plan(proposal)),
         _ => print(report::plan::text(proposal, true)),
     }
+    proposal.faults.iter().for_each(print_error);
+    if proposal.faults.is_empty() { Exit::Done } else { Exit::Unproven }
 }
 
 pub fn scale(target: &Target, args: &args::Scale, console: &mut Console) -> Result<Exit> {
@@ -59,13 +59,10 @@ pub fn scale(target: &Target, args: &args::Scale, console: &mut Console) -> Resu
         wait_policy: args.wait.wait_policy(),
         ..scale::options(target, &args.counts, console)?
     };
-    if !args.dry_run {
-        return Ok(show(&apply::apply(&options, console)?, console));
+    if args.dry_run {
+        return Ok(show_plan(&apply::dry_run(&options, console)?, console));
     }
-    let proposal = apply::dry_run(&options, console)?;
-    print_plan(&proposal, console);
-    proposal.faults.iter().for_each(print_error);
-    Ok(if proposal.faults.is_empty() { Exit::Done } else { Exit::Unproven })
+    Ok(show(&apply::apply(&options, console)?, console))
 }
 
 pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
@@ -79,7 +76,7 @@ pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
     console.choose_format(review.format)?;
     let options = match &args.saved {
         Some(file) => SavedPlan::read(file)?
-            .options(args.plan.file.as_deref().map(|file| find::manifest(Some(file))).transpose()?),
+            .options(args.plan.manifest.file.as_deref().map(|file| find::manifest(Some(file))).transpose()?),
         None => plan_options(&args.plan, console)?,
     };
     let options = Options { wait_policy: args.wait.wait_policy(), ..options };
@@ -169,14 +166,15 @@ fn plan_options(args: &args::Plan, console: &mut Console) -> Result<Options> {
         abandon: args.abandon.clone(),
         reset: args.reset,
         flags,
-        ..options(args.file.as_deref(), &args.overrides, console)?
+        ..options(&args.manifest, &args.overrides, console)?
     })
 }
 
-pub fn options(file: Option<&std::path::Path>, overrides: &args::Overrides, console: &mut Console) -> Result<Options> {
+pub fn options(manifest: &args::Manifest, overrides: &args::Overrides, console: &mut Console) -> Result<Options> {
     let terminal = terminal_size::terminal_size_of(std::io::stdout())
         .and_then(|(width, height)| format!("{}x{}", width.0, height.0).parse::<Size>().ok());
-    let overrides = from_flags(overrides).over(from_variables(console)?);
+    let (file, overrides) = from_flags(manifest, overrides)?;
+    let overrides = overrides.over(from_variables(console)?);
     if file.is_none()
         && overrides.name.is_none()
         && let Some(info) = select::enclosing_info()?
@@ -185,20 +183,23 @@ pub fn options(file: Option<&std::path::Path>, overrides: &args::Overrides, cons
         let own = Options::of_info(&info);
         return Ok(Options { overrides: overrides.over(own.overrides), terminal, ..own });
     }
-    Ok(Options { manifest: find::manifest(file)?, overrides, terminal, ..Options::default() })
+    Ok(Options { manifest: find::manifest(file.as_deref())?, overrides, terminal, ..Options::default() })
 }
 
-pub fn from_flags(args: &args::Overrides) -> Overrides {
+/// The manifest that the command line names, if any, and its overrides.
+pub fn from_flags(manifest: &args::Manifest, args: &args::Overrides) -> Result<(Option<PathBuf>, Overrides)> {
+    let (file, team_name) = selection::manifest(manifest)?;
     let args::Overrides { name, task, vars, min_cols, min_rows, max_columns } = args;
-    Overrides {
-        name: name.clone(),
+    let overrides = Overrides {
+        name: name.clone().or(team_name),
         task: task.clone(),
         vars: vars.iter().cloned().collect(),
         min_cols: *min_cols,
         min_rows: *min_rows,
         max_columns: *max_columns,
         ..Overrides::default()
-    }
+    };
+    Ok((file, overrides))
 }
 
 fn from_variables(console: &mut Console) -> Result<Overrides> {

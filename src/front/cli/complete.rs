@@ -15,8 +15,9 @@ const VARIABLE: &str = "ENSEMBLE_COMPLETE";
 
 pub fn script(shell: &str) -> Result<String> {
     let (shells, mut script) = (Shells::builtins(), Vec::new());
-    let completer =
-        shells.completer(shell).ok_or_else(|| Error::usage(format!("there is no completion for {shell}")))?;
+    let completer = shells
+        .completer(shell)
+        .ok_or_else(|| Error::usage(format!("there is no completion for {shell}")).hint("choose bash, zsh or fish"))?;
     completer
         .write_registration(VARIABLE, "ensemble", "ensemble", "ensemble", &mut script)
         .context(|| "write the script".into())?;
@@ -57,8 +58,8 @@ fn with_names(command: &str, arg: Arg) -> Arg {
         ("phase", "to") => || of_team(|team| team.phases.keys().cloned().collect(), &["next"]),
         ("scale", "counts") => || of_team(groups, &[]),
         ("send", "to") => || of_team(agents, &["all", "user"]),
-        ("stop" | "start" | "restart" | "wait", "name") | ("redeliver", "agent") => || of_team(agents, &["all"]),
-        (_, "agent") => || of_team(agents, &[]),
+        ("stop" | "start" | "restart" | "wait" | "redeliver", "agents") => || of_team(agents, &["all"]),
+        (_, "agent" | "agents") => || of_team(agents, &[]),
         _ => return arg,
     };
     arg.add(ArgValueCandidates::new(move || names().into_iter().map(CompletionCandidate::new).collect::<Vec<_>>()))

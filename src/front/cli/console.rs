@@ -117,10 +117,23 @@ pub fn wants_colour() -> bool {
 }
 
 pub fn print_error(error: &Error) {
-    let hints: String =
-        error.hints.iter().map(|hint| format!("\n  {} {}", paint(BOLD, "hint:"), without_controls(hint))).collect();
+    let general = error.hints.is_empty().then(|| general_hint(error));
+    let hints = error.hints.iter().map(String::as_str).chain(general);
+    let hints: String = hints.map(|hint| format!("\n  {} {}", paint(BOLD, "hint:"), without_controls(hint))).collect();
     let detail = error.detail.as_ref().map_or("", |detail| &detail.text);
     eprint(format!("{detail}{} {}{hints}", paint(RED.bold(), "error:"), without_controls(&error.message)));
+}
+
+/// The next step for an error whose source knows none, such as a failure of the system.
+fn general_hint(error: &Error) -> &'static str {
+    match error.exit {
+        _ if error.detail.is_some() => "mend what is marked above; `ensemble validate` checks the manifest again",
+        Exit::Usage => "check the command's arguments; `ensemble help COMMAND` describes them",
+        Exit::Interrupted => "run the command again to finish it",
+        _ => {
+            "`ensemble status` shows how the team stands, `ensemble doctor` checks this machine, and -v traces a command"
+        }
+    }
 }
 
 pub fn format_conflict() -> Error {

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use super::args;
 use super::console::{Console, eprint, print, print_error, print_json};
 use super::messages::text_of;
+use super::{args, selection};
 use crate::base::error::{Exit, Result};
-use crate::engine::converge::WaitPolicy;
 use crate::front::output;
 use crate::model::inbox::Reply;
 use crate::ops::select::{Purpose, Target};
@@ -15,7 +14,7 @@ use crate::ops::{answer, inbox};
 use crate::report;
 
 pub fn inbox(given: Option<&Path>, all: bool, console: &mut Console) -> Result<Exit> {
-    let target = if all { None } else { Target::nearby(given, Purpose::Here)? };
+    let target = if all { None } else { selection::team_nearby(given, console)? };
     let teams = match &target {
         Some(target) => vec![inbox::of_team(target, console)?],
         None => inbox::all(console)?,
@@ -31,9 +30,10 @@ pub fn inbox(given: Option<&Path>, all: bool, console: &mut Console) -> Result<E
 }
 
 pub fn answer(args: &args::Answer, console: &mut Console) -> Result<Exit> {
+    let text = || text_of(&args.more.after(args.deny.iter().chain(&args.text)));
     let reply = match args {
-        args::Answer { text: Some(text), .. } => Reply::Text(text_of(text)?),
-        args::Answer { deny: Some(reason), .. } => Reply::Deny(text_of(reason)?),
+        args::Answer { deny: Some(_), .. } => Reply::Deny(text()?),
+        args::Answer { text: Some(_), .. } => Reply::Text(text()?),
         args::Answer { choice: Some(number), .. } => Reply::Choice(*number),
         args::Answer { allow: true, .. } => Reply::Allow,
         _ => Reply::Dismiss,
@@ -43,7 +43,7 @@ pub fn answer(args: &args::Answer, console: &mut Console) -> Result<Exit> {
         None => answer::team_of(&args.id, console)?,
     };
     output::include_team(&target);
-    let wait_policy = if args.no_wait { WaitPolicy::None } else { WaitPolicy::Usual };
+    let wait_policy = args::wait_policy(args.no_wait, args.timeout);
     let options = answer::Options { id: &args.id, reply, is_from_user: false, wait_policy };
     let answered = answer::answer(&target, &options, &mut console.warnings_only())?;
     match answered.exit {

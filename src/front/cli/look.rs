@@ -6,23 +6,22 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::args::StatusFormat;
-use super::console::{Console, print, print_error, print_json, print_json_line, wants_colour};
+use super::console::{Console, print, print_error, print_json, print_json_line, try_print, wants_colour};
+use super::selection::{self, TALK};
 use crate::base::error::{Exit, Result};
 use crate::base::text::{without_controls, without_escapes};
 use crate::front::monitor;
-use crate::front::output;
 use crate::model::message::MessageKind;
-
 use crate::ops::list;
 use crate::ops::logs::{self, Item, Source};
-use crate::ops::select::{Purpose, Target};
+use crate::ops::select::Target;
 use crate::ops::status::{self, Detail, TeamStatus};
 use crate::ops::wait::{self, Reached, Until};
 use crate::report::{self, BOLD, CYAN, GREEN, GREY, JSON_FORMAT, RED, paint};
 
-pub fn status(given: Option<&Path>, format: Option<StatusFormat>, console: &mut Console) -> Result<Exit> {
+pub fn status(given: Option<&Path>, all: bool, format: Option<StatusFormat>, console: &mut Console) -> Result<Exit> {
     let format = format.unwrap_or(if console.json { StatusFormat::Json } else { StatusFormat::Text });
-    let target = Target::nearby(given, Purpose::Here)?.inspect(output::include_team).inspect(super::refresh_link);
+    let target = if all { None } else { selection::team_nearby(given, console)?.inspect(selection::refresh_link) };
     let teams = match &target {
         Some(target) => vec![status::status(
             target,
@@ -58,16 +57,16 @@ pub fn list(console: &Console) -> Result<Exit> {
 }
 
 /// With no team to be found, it shows all agents.
-pub fn monitor(team: Option<&Path>, all: bool, is_inbox: bool) -> Result<Exit> {
+pub fn monitor(team: Option<&Path>, all: bool, is_inbox: bool, console: &mut Console) -> Result<Exit> {
     let target = match team {
         None if all || is_inbox => None,
-        Some(_) => Some(Target::choose(team, Purpose::Own)?),
-        None => Target::choose(None, Purpose::Own).ok(),
+        Some(_) => Some(selection::team(team, TALK, console)?),
+        None => selection::team(None, TALK, console).ok(),
     };
     monitor::run(target, is_inbox, wants_colour()).map(|()| Exit::Done)
 }
 
-pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -> Result<Exit> {
+pub fn logs(target: &Target, agent: &str, follow: bool, tail: Option<u32>, console: &mut Console) -> Result<Exit> {
     let json = console.json;
     let mut show = |item: Item| {
         let who = item.source.word();
@@ -77,15 +76,18 @@ pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -
             Source::Error => RED,
             Source::Output | Source::Gap | Source::Tool | Source::Interruption => GREY,
         };
-        let text = if who == "gap" { "in the output: it outran tmux's history-limit" } else { &item.text };
+        let text =
+            if let Source::Gap = item.source { "in the output: it outran tmux's history-limit" } else { &item.text };
         let time = item.time;
         if json {
             return print_json_line(&json!({"time": time.map(|time| time.to_string()), "from": who, "text": text}));
         }
         let clean = without_controls(&without_escapes(text));
-        let line = match who {
-            "output" => clean,
-            "tool" | "interrupted" | "gap" => paint(style, format!("({})\n", format!("{who} {clean}").trim_end())),
+        let line = match item.source {
+            Source::Output => clean,
+            Source::Tool | Source::Interruption | Source::Gap => {
+                paint(style, format!("({})\n", format!("{who} {clean}").trim_end()))
+            }
             _ => format!(
                 "{} {}\n{}\n",
                 paint(style.effects(BOLD.get_effects()), who),
@@ -94,14 +96,14 @@ pub fn logs(target: &Target, agent: &str, follow: bool, console: &mut Console) -
             ),
         };
         // Stop following once the reader, such as `head`, has closed the pipe.
-        super::console::try_print(line)
+        try_print(line)
     };
-    logs::logs(target, agent, follow, console, &mut show).map(|()| Exit::Done)
+    logs::logs(target, agent, follow, tail.map(|count| count as usize), console, &mut show).map(|()| Exit::Done)
 }
 
 pub fn wait(
     target: &Target,
-    who: &str,
+    who: &[&str],
     until: Until,
     timeout: Option<Duration>,
     console: &mut Console,

@@ -1,20 +1,19 @@
 //! The fronts for the commands about the manifest itself.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use super::console::{Console, eprint, print, print_json};
+use super::{apply, args};
 use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::manifest::find;
-use crate::model::team::Overrides;
 use crate::ops::review;
 use crate::report::JSON_FORMAT;
 
-pub fn validate(file: Option<&Path>, overrides: &Overrides, console: &mut Console) -> Result<Exit> {
-    let path = find::manifest(file)?;
-    let result = review::validate(&path, overrides);
+pub fn validate(manifest: &args::Manifest, overrides: &args::Overrides, console: &mut Console) -> Result<Exit> {
+    let (file, overrides) = apply::from_flags(manifest, overrides)?;
+    let path = find::manifest(file.as_deref())?;
+    let result = review::validate(&path, &overrides);
     let detail = result.as_ref().map_or_else(|error| error.detail.as_deref(), |resolved| resolved.warnings.as_ref());
     if console.json {
         let unplaced = result

@@ -8,7 +8,7 @@ use super::apply::show_outcome;
 use super::args;
 use super::console::{Console, eprint, print, print_json, print_json_line, try_print};
 use crate::base::error::{Context, Error, Exit, Result};
-use crate::engine::converge::{Listener, WaitPolicy};
+use crate::engine::converge::Listener;
 use crate::model::message::{MAX_MESSAGE, Manner, USER};
 use crate::model::team_info::TeamInfo;
 use crate::ops::messages::feed::{Feed, Item};
@@ -43,12 +43,12 @@ pub fn send(target: &Target, args: &args::Send, console: &mut Console) -> Result
     if args.reply {
         TeamInfo::read(&TeamDir::of(&target.name)?)?.map(TeamInfo::refuse_on_host).transpose()?;
     }
-    let wait_policy =
-        if args.no_wait { WaitPolicy::None } else { args.timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout) };
-    let (manner, text) = match &args.command {
-        Some(line) => (Manner::Command, line.trim().to_owned()),
-        None if args.interrupt => (Manner::Interrupt, text_of(args.text.as_deref().unwrap_or_default())?),
-        None => (Manner::Plain, text_of(args.text.as_deref().unwrap_or_default())?),
+    let wait_policy = args::wait_policy(args.no_wait, args.timeout);
+    let words = args.more.after(args.command.iter().chain(&args.text));
+    let (manner, text) = match args.command {
+        Some(_) => (Manner::Command, words.trim().to_owned()),
+        None if args.interrupt => (Manner::Interrupt, text_of(&words)?),
+        None => (Manner::Plain, text_of(&words)?),
     };
     let options = send::Options { to, text: &text, manner, key: args.id.as_deref(), wait_policy, is_from_user: false };
     let started = std::time::Instant::now();
@@ -109,8 +109,11 @@ pub fn feed_lines(item: &Item<'_>) -> String {
     }
 }
 
-pub fn feed(target: &Target, since: i64, follow: bool, console: &mut Console) -> Result<Exit> {
+pub fn feed(target: &Target, since: i64, tail: Option<u32>, follow: bool, console: &mut Console) -> Result<Exit> {
     let mut feed = Feed::open(target, since)?;
+    if let Some(count) = tail {
+        feed.keep_last(count)?;
+    }
     // A reader that has gone, such as `head`, ends the following.
     let mut show = |item: Item<'_>| match item {
         Item::New(message) if console.json => print_json_line(&feed::wire(message)),

@@ -4,59 +4,47 @@ mod apply;
 mod args;
 mod complete;
 mod console;
+mod diff;
+mod each;
 mod help;
 mod housekeeping;
 mod inbox;
 mod init;
 mod look;
 mod manifest;
+mod manual;
 mod messages;
+mod phase;
 mod publish;
 mod run;
 mod saved_plan;
-mod stages;
+mod selection;
 mod tasks;
 mod team;
+#[cfg(test)]
+mod tests;
+mod usage;
+mod verbose;
 mod worktrees;
 
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
-use tracing::level_filters::LevelFilter;
-
 use crate::base::error::{Context, Exit, Result};
-use crate::engine::converge::WaitPolicy;
-use crate::front::output;
-use crate::machine::local::program_link;
-use crate::model::launch::LaunchFlags;
-use crate::ops::select::{Purpose, Target};
-use crate::ops::webhooks::Handling;
-use crate::ops::{attach, down, phase, start_stop};
-use crate::plan::Ask;
-use crate::store::TeamDir;
+use crate::ops::attach;
+use crate::ops::select::Target;
 use args::{Cli, Command};
 use console::Console;
+use selection::{EDIT_STORED, END_AGENTS, NEVER_GUESS, READ, READ_MESSAGES, Rule, STEER, TALK};
 
 pub fn main() -> ExitCode {
     complete::answer_a_shell();
-    let exit = match Cli::try_parse() {
+    let words: Vec<_> = std::env::args_os().collect();
+    let exit = match usage::parse(&words) {
         Ok(cli) => start(cli),
-        Err(error) => show_usage(&help::command().try_get_matches().err().unwrap_or(error)),
+        Err(error) => usage::show(error, &words),
     };
     ExitCode::from(console::finish(exit).code())
-}
-
-/// The parser gives help and the version as errors too. Those go to standard output.
-fn show_usage(error: &clap::Error) -> Exit {
-    let text = error.render().ansi().to_string();
-    let text = text.strip_suffix('\n').unwrap_or(&text);
-    if error.use_stderr() {
-        console::eprint(text);
-        return Exit::Usage;
-    }
-    console::print(text);
-    Exit::Done
 }
 
 fn start(cli: Cli) -> Exit {
@@ -67,7 +55,7 @@ fn start(cli: Cli) -> Exit {
     } else if cli.no_color || is_review {
         anstream::ColorChoice::Never.write_global();
     }
-    let mut console = Console::new(cli.json, start_tracing(cli.verbose));
+    let mut console = Console::new(cli.json, verbose::start_tracing(cli.verbose));
     run(cli.command, &mut console).unwrap_or_else(|error| {
         console.clear();
         console::print_error(&error);
@@ -77,172 +65,109 @@ fn start(cli: Cli) -> Exit {
 
 fn run(command: Command, console: &mut Console) -> Result<Exit> {
     let is_dry_run = is_dry_run(&command);
-    let find = |given: Option<&Path>, purpose: Purpose| -> Result<Target> {
-        let target = Target::choose(given, purpose)?;
-        output::include_team(&target);
+    let find = |given: Option<&Path>, rule: Rule, console: &mut Console| -> Result<Target> {
+        let target = selection::team(given, rule, console)?;
         if !is_dry_run {
-            refresh_link(&target);
+            selection::refresh_link(&target);
         }
         Ok(target)
     };
-    let choose = |team: args::Team| find(team.team.as_deref(), Purpose::Here);
-    let to_talk = |team: &args::Team| find(team.team.as_deref(), Purpose::Own);
-    let to_end = |team: &args::Team| find(team.team.as_deref(), Purpose::End);
     match command {
-        Command::Apply(args) => apply::apply(&args, console),
-        Command::Plan { plan, review } => apply::plan(&plan, &review, console),
         Command::Init { file, from: Some(source), .. } => init::from_file(file.as_deref(), &source, console),
         Command::Init { file, template, from: None } => init::from_template(file.as_deref(), &template, console),
-        Command::Skill { team } => Ok(init::skill(team.as_ref(), console)),
-        Command::Validate { file, overrides } => {
-            manifest::validate(file.as_deref(), &apply::from_flags(&overrides), console)
-        }
+        Command::Validate { manifest, overrides } => manifest::validate(&manifest, &overrides, console),
         Command::Schema => {
             console::print_json(&crate::manifest::schema());
             Ok(Exit::Done)
         }
+        Command::Skill { team } => Ok(init::skill(team.as_ref(), console)),
+
+        Command::Plan { plan, review } => apply::plan(&plan, &review, console),
+        Command::Apply(args) => apply::apply(&args, console),
+        Command::Run(args) => run::run(&args, console),
+        Command::Down(args) => team::down(&find(args.team.given(), NEVER_GUESS, console)?, &args, console),
+
+        Command::Status { team, all, format } => look::status(team.given(), all, format, console),
+        Command::List => look::list(console),
+        Command::Monitor { team, all, inbox } => look::monitor(team.given(), all, inbox, console),
+        Command::Logs { agent, team, follow, tail } => {
+            look::logs(&find(team.given(), READ, console)?, &agent, follow, tail, console)
+        }
+        Command::Wait { agents, until, timeout } => {
+            look::wait(&find(agents.team.given(), STEER, console)?, &agents.names(), until, timeout, console)
+        }
+        Command::Attach { agent, team } => {
+            attach::attach(&find(team.given(), STEER, console)?, agent.as_deref(), console).map(|()| Exit::Done)
+        }
+        Command::Inbox { team, all } => inbox::inbox(team.given(), all, console),
+        Command::Answer(args) => inbox::answer(&args, console),
+
+        Command::Send(args) => messages::send(&find(args.team.given(), TALK, console)?, &args, console),
+        Command::Done { text, more, fail, team } => {
+            messages::done(&find(team.given(), TALK, console)?, &more.after(&text), fail, console)
+        }
+        Command::Feed { team, follow, since, tail } => {
+            messages::feed(&find(team.given(), READ_MESSAGES, console)?, since, tail, follow, console)
+        }
+        Command::Redeliver { agents, wait } => {
+            team::redeliver(&find(agents.team.given(), STEER, console)?, &agents.names(), wait.wait_policy(), console)
+        }
+
+        Command::Stop(args) => team::stop(&find(args.agents.team.given(), END_AGENTS, console)?, &args, console),
+        Command::Start(args) => team::start(&find(args.agents.team.given(), STEER, console)?, &args, console),
+        Command::Restart(args) => team::restart(&find(args.agents.team.given(), END_AGENTS, console)?, &args, console),
+        Command::Scale(args) => apply::scale(&find(args.team.given(), END_AGENTS, console)?, &args, console),
+        Command::Adopt { pane, agent, kind, team } => {
+            team::adopt(&find(team.given(), STEER, console)?, &pane, &agent, kind.as_deref(), console)
+        }
+        Command::Phase(args) => match &args.to {
+            None => phase::show(&find(args.team.given(), STEER, console)?, console),
+            Some(to) => phase::go(&find(args.team.given(), END_AGENTS, console)?, to, &args, console),
+        },
+
+        Command::Tasks { command, team } => {
+            let rule = if command.is_some() { EDIT_STORED } else { READ };
+            tasks::tasks(&find(team.as_deref(), rule, console)?, command.as_ref(), console)
+        }
+        Command::Diff(args) => diff::diff(&find(args.worktrees.team.given(), READ, console)?, &args, console),
+        Command::Merge(args) => {
+            worktrees::merge(&find(args.worktrees.team.given(), NEVER_GUESS, console)?, &args, console)
+        }
+        Command::Sync { worktrees, dry_run } => {
+            worktrees::sync(&find(worktrees.team.given(), NEVER_GUESS, console)?, &worktrees, dry_run, console)
+        }
+        Command::Discard { agents, team, dry_run } => {
+            worktrees::discard(&find(team.given(), NEVER_GUESS, console)?, &agents, dry_run, console)
+        }
+
+        Command::Mcp { team } => crate::front::mcp::serve(team.given().map(Path::to_path_buf)).map(|()| Exit::Done),
+        Command::Serve(args) => publish::serve(args, console),
+        Command::Report { team, format } => publish::report(&find(team.given(), READ, console)?, format, console),
+        Command::Webhooks(args) => publish::webhooks(&find(args.team.given(), EDIT_STORED, console)?, &args, console),
+
+        Command::Doctor { manifest, probe } => housekeeping::doctor(&manifest, probe, console),
+        Command::Gc { force, dry_run } => housekeeping::gc(force && !dry_run, console),
+        Command::Sweep { titles, list } => housekeeping::sweep(&titles, list, console),
         Command::Completions { shell } => complete::script(&shell).map(console::print).map(|()| Exit::Done),
         Command::Man { markdown } => {
-            let text = if markdown { Ok(help::markdown()) } else { help::manual() };
+            let text = if markdown { Ok(manual::markdown()) } else { manual::roff() };
             text.map(console::print).map(|()| Exit::Done).context(|| "write the manual".into())
-        }
-        Command::Status { target, team, format } => look::status(target.or(team.team).as_deref(), format, console),
-        Command::List => look::list(console),
-        Command::Inbox { team, all } => inbox::inbox(team.team.as_deref(), all, console),
-        Command::Answer(args) => inbox::answer(&args, console),
-        Command::Monitor { team, all, inbox } => look::monitor(team.team.as_deref(), all, inbox),
-        Command::Logs { agent, team, follow } => look::logs(&choose(team)?, &agent, follow, console),
-        Command::Wait { agent, until, timeout } => {
-            look::wait(&choose(agent.team)?, &agent.name, until, timeout, console)
-        }
-        Command::Send(args) => messages::send(&to_talk(&args.team)?, &args, console),
-        Command::Done { text, fail, team } => {
-            messages::done(&to_talk(&team)?, &text.unwrap_or_default(), fail, console)
-        }
-        Command::Feed { team, follow, since } => messages::feed(&to_talk(&team)?, since, follow, console),
-        Command::Mcp { team } => crate::front::mcp::serve(team.team).map(|()| Exit::Done),
-        Command::Serve(args) => publish::serve(args, console),
-        Command::Report { team, format } => publish::report(&choose(team)?, format, console),
-        Command::Webhooks { team, resend, to, drop } => {
-            let handle = if resend {
-                Handling::Resend(to)
-            } else if drop {
-                Handling::Drop
-            } else {
-                Handling::List
-            };
-            publish::webhooks(&choose(team)?, handle, console)
-        }
-        Command::Run(args) => run::run(&args, console),
-        Command::Phase { to: None, team, .. } => stages::show_phase(&choose(team)?, console),
-        Command::Phase { to: Some(to), team, dry_run, force, wait } => stages::move_phase(
-            &to_end(&team)?,
-            &phase::Options { to: &to, from: None, dry_run, force, wait_policy: wait.wait_policy() },
-            console,
-        ),
-        Command::Tasks { command, team } => tasks::tasks(&choose(args::Team { team })?, command.as_ref(), console),
-        Command::Diff(args) => worktrees::diff(&choose(args.worktrees.team.clone())?, &args, console),
-        Command::Merge(args) => worktrees::merge(&to_end(&args.worktrees.team)?, &args, console),
-        Command::Sync { worktrees, dry_run } => {
-            worktrees::sync(&to_end(&worktrees.team)?, &worktrees, dry_run, console)
-        }
-        Command::Discard { agent, team, dry_run } => worktrees::discard(&to_end(&team)?, &agent, dry_run, console),
-        Command::Sweep { titles, list } => stages::sweep(&titles, list, console),
-        Command::Attach { agent, team } => {
-            attach::attach(&choose(team)?, agent.as_deref(), console).map(|()| Exit::Done)
-        }
-        Command::Redeliver { agent, team, wait } => {
-            team::redeliver(&choose(team)?, &agent, wait.wait_policy(), console)
-        }
-        Command::Stop { agent, forget, force, timeout } => {
-            let (flags, wait_policy) = (
-                LaunchFlags { force, ..LaunchFlags::default() },
-                timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout),
-            );
-            team::steer(
-                &to_end(&agent.team)?,
-                &agent.name,
-                &start_stop::Options { ask: Ask::Stop, flags, forget, wait_policy },
-                console,
-            )
-        }
-        Command::Start { agent, fresh, wait } => {
-            let options = start_stop::Options {
-                ask: Ask::Start,
-                flags: LaunchFlags { fresh, ..LaunchFlags::default() },
-                forget: false,
-                wait_policy: wait.wait_policy(),
-            };
-            team::steer(&choose(agent.team)?, &agent.name, &options, console)
-        }
-        Command::Restart { agent, fresh, force, wait } => {
-            let options = start_stop::Options {
-                ask: Ask::Restart,
-                flags: LaunchFlags { fresh, force, ..LaunchFlags::default() },
-                forget: false,
-                wait_policy: wait.wait_policy(),
-            };
-            team::steer(&to_end(&agent.team)?, &agent.name, &options, console)
-        }
-        Command::Scale(args) => apply::scale(&to_end(&args.team)?, &args, console),
-        Command::Adopt { pane, agent, kind, team } => {
-            team::adopt(&choose(team)?, &pane, &agent, kind.as_deref(), console)
-        }
-        Command::Doctor { file, probe } => housekeeping::doctor(file.as_deref(), probe, console),
-        Command::Gc { force } => housekeeping::gc(force, console),
-        Command::Down { target, team, force, abandon, dry_run, timeout } => {
-            let options = down::Options {
-                force,
-                abandon,
-                dry_run,
-                wait_policy: timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout),
-            };
-            team::down(&find(target.or(team.team).as_deref(), Purpose::End)?, &options, console)
         }
     }
 }
 
 /// Among the commands that work on a running team.
 fn is_dry_run(command: &Command) -> bool {
-    match command {
-        Command::Phase { dry_run, .. }
-        | Command::Sync { dry_run, .. }
-        | Command::Discard { dry_run, .. }
-        | Command::Down { dry_run, .. } => *dry_run,
-        Command::Merge(args) => args.dry_run,
-        Command::Scale(args) => args.dry_run,
-        _ => false,
-    }
-}
-
-/// After an upgrade, this gives the team's agents the new ensemble.
-fn refresh_link(target: &Target) {
-    if let Ok(dir) = TeamDir::of(&target.name) {
-        program_link::refresh(&dir);
-    }
-}
-
-/// Returns whether tracing is on.
-fn start_tracing(verbose: u8) -> bool {
-    let from_variable = std::env::var("ENSEMBLE_LOG").ok().filter(|level| !level.is_empty());
-    let named = |level: String| {
-        level
-            .rsplit('=')
-            .next()
-            .filter(|level| *level != "1")
-            .and_then(|level| level.parse().ok())
-            .unwrap_or(LevelFilter::DEBUG)
-    };
-    let level = match verbose {
-        0 => from_variable.map_or(LevelFilter::OFF, named),
-        1 => LevelFilter::DEBUG,
-        _ => LevelFilter::TRACE,
-    };
-    level != LevelFilter::OFF
-        && tracing_subscriber::fmt()
-            .with_max_level(level)
-            .with_writer(|| console::TraceWriter)
-            .with_target(false)
-            .try_init()
-            .is_ok()
+    matches!(
+        command,
+        Command::Down(args::Down { dry_run: true, .. })
+            | Command::Stop(args::Stop { dry_run: true, .. })
+            | Command::Start(args::Start { dry_run: true, .. })
+            | Command::Restart(args::Restart { dry_run: true, .. })
+            | Command::Scale(args::Scale { dry_run: true, .. })
+            | Command::Phase(args::Phase { dry_run: true, .. })
+            | Command::Merge(args::Merge { dry_run: true, .. })
+            | Command::Sync { dry_run: true, .. }
+            | Command::Discard { dry_run: true, .. }
+    )
 }

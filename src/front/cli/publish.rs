@@ -53,7 +53,12 @@ pub fn report(target: &Target, format: Option<ReportFormat>, console: &mut Conso
     Ok(Exit::Done)
 }
 
-pub fn webhooks(target: &Target, handle: Handling, console: &Console) -> Result<Exit> {
+pub fn webhooks(target: &Target, args: &args::Webhooks, console: &Console) -> Result<Exit> {
+    let handle = match args {
+        args::Webhooks { resend: true, to, .. } => Handling::Resend(*to),
+        args::Webhooks { drop: true, .. } => Handling::Drop,
+        _ => Handling::List,
+    };
     let Handled { closed, unsent } = webhooks::handle(target, handle)?;
     if console.json {
         let (sent, dropped) = if handle == Handling::Drop { (0, closed) } else { (closed, 0) };

@@ -16,7 +16,10 @@ use crate::sys::process::Interrupt;
 
 pub fn run(args: &args::Run, console: &mut Console) -> Result<Exit> {
     let is_attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-    let options = apply::options(args.file.as_deref(), &args.overrides, console)?;
+    let options = apply::options(&args.manifest, &args.overrides, console)?;
+    if args.dry_run {
+        return Ok(apply::show_plan(&run::dry_run(&options, console)?, console));
+    }
     let options = run::Options { apply: options, timeout: args.timeout, is_attended };
     let interrupt = Interrupt::catch();
     let running = run::start(&options, &mut console.warnings_only())?;

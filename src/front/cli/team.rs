@@ -2,21 +2,23 @@
 
 use serde_json::json;
 
-use super::apply::show_outcome;
+use super::apply::{show_outcome, show_plan};
+use super::args;
 use super::console::{Console, eprint, print, print_error, print_json};
 use crate::base::error::{Exit, Result};
 use crate::base::text::count;
 use crate::engine::converge::WaitPolicy;
 use crate::model::inbox::ItemType;
+use crate::model::launch::LaunchFlags;
 use crate::model::outbox::unsent_warning;
 use crate::model::snapshot::Resumable;
 use crate::ops::down::{self, Closed};
 use crate::ops::select::Target;
 use crate::ops::{Listener, adopt, redeliver, start_stop};
-use crate::plan::Kill;
+use crate::plan::{Ask, Kill};
 use crate::report::{self, JSON_FORMAT};
 
-pub fn redeliver(target: &Target, who: &str, wait_policy: WaitPolicy, console: &mut Console) -> Result<Exit> {
+pub fn redeliver(target: &Target, who: &[&str], wait_policy: WaitPolicy, console: &mut Console) -> Result<Exit> {
     let (ctx, outcome) = redeliver::redeliver(target, who, wait_policy, console)?;
     show_outcome(&outcome, &ctx, false, || json!({"format": JSON_FORMAT, "team": target.name}), console);
     match (outcome.waited, outcome.last.verdicts.is_empty()) {
@@ -28,7 +30,35 @@ pub fn redeliver(target: &Target, who: &str, wait_policy: WaitPolicy, console: &
     Ok(outcome.exit())
 }
 
-pub fn steer(target: &Target, who: &str, options: &start_stop::Options, console: &mut Console) -> Result<Exit> {
+pub fn stop(target: &Target, args: &args::Stop, console: &mut Console) -> Result<Exit> {
+    let flags = LaunchFlags { force: args.force, ..LaunchFlags::default() };
+    let wait_policy = args::wait_policy(false, args.timeout);
+    let options = start_stop::Options { ask: Ask::Stop, flags, forget: args.forget, wait_policy };
+    steer(target, &args.agents.names(), &options, args.dry_run, console)
+}
+
+pub fn start(target: &Target, args: &args::Start, console: &mut Console) -> Result<Exit> {
+    let flags = LaunchFlags { fresh: args.fresh, ..LaunchFlags::default() };
+    let options = start_stop::Options { ask: Ask::Start, flags, forget: false, wait_policy: args.wait.wait_policy() };
+    steer(target, &args.agents.names(), &options, args.dry_run, console)
+}
+
+pub fn restart(target: &Target, args: &args::Restart, console: &mut Console) -> Result<Exit> {
+    let flags = LaunchFlags { fresh: args.fresh, force: args.force, ..LaunchFlags::default() };
+    let options = start_stop::Options { ask: Ask::Restart, flags, forget: false, wait_policy: args.wait.wait_policy() };
+    steer(target, &args.agents.names(), &options, args.dry_run, console)
+}
+
+fn steer(
+    target: &Target,
+    who: &[&str],
+    options: &start_stop::Options,
+    dry_run: bool,
+    console: &mut Console,
+) -> Result<Exit> {
+    if dry_run {
+        return Ok(show_plan(&start_stop::dry_run(target, who, options, console)?, console));
+    }
     let start_stop::Changed { ctx, proposal, outcome } = start_stop::steer(target, who, options, console)?;
     show_outcome(&outcome, &ctx, false, || report::plan::wire(&proposal), console);
     if !outcome.waited && !console.json {
@@ -60,9 +90,11 @@ pub fn adopt(target: &Target, pane: &str, agent: &str, kind: Option<&str>, conso
     Ok(Exit::Done)
 }
 
-pub fn down(target: &Target, options: &down::Options, console: &mut Console) -> Result<Exit> {
+pub fn down(target: &Target, args: &args::Down, console: &mut Console) -> Result<Exit> {
+    let (abandon, wait_policy) = (args.abandon.clone(), args::wait_policy(false, args.timeout));
+    let options = down::Options { force: args.force, dry_run: args.dry_run, abandon, wait_policy };
     let team = &target.name;
-    let Some(closed) = down::down(target, options, console)? else {
+    let Some(closed) = down::down(target, &options, console)? else {
         if console.json {
             print_json(&report::plan::down_wire(team, None))
         } else {

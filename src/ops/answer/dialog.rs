@@ -41,8 +41,7 @@ pub fn answer(
     let pass = Pass::of(pass.team, pass.snapshot, &intent);
     let reason =
         if let Reply::Deny(reason) = reply { Some(reason.as_str()).filter(|own| !own.is_empty()) } else { None };
-    let waits = !matches!(wait_policy, WaitPolicy::None);
-    let mut goal = Answering { item, reason, waits, last_key: (0, now), has_answered: false, still_asks: false };
+    let mut goal = Answering { item, reason, wait_policy, last_key: (0, now), has_answered: false, still_asks: false };
     let progress = Engine::acting(ctx, intent).run(Some((Some(lock), pass)), &mut goal)?;
     ctx.hand_over(true)?;
     let (id, part) = (&item.id, if goal.last_key.0 > 0 { "the answer was not submitted" } else { "nothing was typed" });
@@ -51,7 +50,9 @@ pub fn answer(
             Ok((Exit::Done, format!("{did}; it shows a dialog again, see `ensemble inbox`")))
         }
         Progress::Taken => Ok((Exit::Done, format!("{did}, and its dialog has closed"))),
-        Progress::Wait if goal.has_answered && !waits => Ok((Exit::Done, format!("{did}; nothing is proven"))),
+        Progress::Wait if goal.has_answered && matches!(wait_policy, WaitPolicy::None) => {
+            Ok((Exit::Done, format!("{did}; nothing is proven")))
+        }
         Progress::Unknown => {
             Ok((Exit::Unproven, "its host cannot be reached, and the answer may not have arrived".into()))
         }
@@ -80,7 +81,7 @@ struct Answering<'a> {
     item: &'a Item,
     /// It follows a refusal as a message, once that has been typed.
     reason: Option<&'a str>,
-    waits: bool,
+    wait_policy: WaitPolicy,
     /// How many keys the pane's mark has shown, and since when.
     last_key: (u8, Time),
     has_answered: bool,
@@ -127,11 +128,15 @@ impl Goal for Answering<'_> {
                 manner: Manner::First,
             })?;
         }
-        Ok(match progress {
-            Progress::Wait if self.has_answered && !self.waits => Next::Finish(progress),
-            Progress::Wait | Progress::Type(..) if !is_overdue => Next::Wait(Requeue::Screens, None),
-            progress => Next::Finish(progress),
-        })
+        let goes_on = match (&progress, self.wait_policy) {
+            (Progress::Wait, WaitPolicy::None) if self.has_answered => false,
+            (Progress::Wait | Progress::NoEffect, WaitPolicy::Timeout(timeout)) if self.has_answered => {
+                now.since(self.last_key.1) < timeout
+            }
+            (Progress::Wait | Progress::Type(..), _) => !is_overdue,
+            _ => false,
+        };
+        Ok(if goes_on { Next::Wait(Requeue::Screens, None) } else { Next::Finish(progress) })
     }
 
     fn files(&self, _: &crate::store::TeamDir) -> Vec<std::path::PathBuf> {

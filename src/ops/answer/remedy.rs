@@ -70,9 +70,10 @@ pub fn answer(
         phase::go(target, &options, watcher).map(|(_, _, outcome)| outcome)
     };
     let (outcome, did) = match remedy {
-        Remedy::Redeliver => {
-            (Some(redeliver::under_lock((ctx, lock), pass, agent, wait_policy, watcher)?.1), "its brief was sent again")
-        }
+        Remedy::Redeliver => (
+            Some(redeliver::under_lock((ctx, lock), pass, &[agent], wait_policy, watcher)?.1),
+            "its brief was sent again",
+        ),
         Remedy::RetryPhase(serial, name) => {
             drop(lock);
             (go(name, *serial)?, "its phase has begun again")
@@ -85,7 +86,7 @@ pub fn answer(
             drop(lock);
             let options =
                 start_stop::Options { ask: Ask::Start, flags: Default::default(), forget: false, wait_policy };
-            (Some(start_stop::steer(target, agent, &options, watcher)?.outcome), "it was started again")
+            (Some(start_stop::steer(target, &[agent], &options, watcher)?.outcome), "it was started again")
         }
     };
     Ok(match outcome.as_ref().map_or(Exit::Done, Outcome::exit) {

@@ -148,6 +148,7 @@ pub fn dry_run(options: &Options, watcher: &mut dyn Watcher) -> Result<Proposal>
 }
 
 pub fn dry_run_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher) -> Result<Proposal> {
+    check_run_can_end(options, &loaded)?;
     connect(&loaded)?;
     let listed = backlog::run_command(options, &loaded);
     Ok(prepare(options, loaded, listed, None, watcher)?.proposal)
@@ -162,11 +163,7 @@ pub fn apply(options: &Options, watcher: &mut dyn Watcher) -> Result<Applied> {
 }
 
 pub fn apply_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher) -> Result<Applied> {
-    let can_end = |team: Team| team.with_kinds().next().is_some() || !team.phases.is_empty();
-    if options.is_run && !can_end(loaded.resolved.team("")) {
-        return Err(Error::usage("no agent has a `kind`, so nobody can say `done`")
-            .hint("use `ensemble apply` for plain processes"));
-    }
+    check_run_can_end(options, &loaded)?;
     connect(&loaded)?;
     let listed = backlog::run_command(options, &loaded);
     let lock = loaded.machine.team_dir(&loaded.name)?.lock()?;
@@ -210,6 +207,15 @@ pub fn apply_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher
     Ok(Applied { proposal, outcome, ctx })
 }
 
+fn check_run_can_end(options: &Options, loaded: &Loaded) -> Result<()> {
+    let can_end = |team: Team| team.with_kinds().next().is_some() || !team.phases.is_empty();
+    if options.is_run && !can_end(loaded.resolved.team("")) {
+        return Err(Error::usage("no agent has a `kind`, so nobody can say `done`")
+            .hint("use `ensemble apply` for plain processes"));
+    }
+    Ok(())
+}
+
 fn intent(options: &Options) -> Intent {
     Intent { flags: options.flags, ..Intent::default() }
 }
@@ -233,7 +239,7 @@ fn prepare(
         }
         if options.is_run && !backlog::is_cut_short(&loaded, &dir, info, &listing) {
             return Err(Error::usage(format!("team {} is already up", info.name)).hint(format!(
-                "`run` takes its team down at the end; use --name for another, or `ensemble down {}`",
+                "`ensemble apply --task TEXT` gives it a new task; to `run`, use --name for another team, or `ensemble down {}`",
                 info.name
             )));
         }

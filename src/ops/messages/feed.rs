@@ -64,7 +64,7 @@ impl Feed {
 
     /// Leaves only the last `count` messages to be read.
     pub fn keep_last(&mut self, count: u32) -> Result<()> {
-        self.since = self.since.max(self.ledger.last_message()? - MessageId::from(count));
+        self.since = self.since.max(self.start_before(MessageId::MAX, count)?);
         Ok(())
     }
 

@@ -178,9 +178,10 @@ fn in_transcript(
             last = Some(entry);
         }
     });
+    let see_logs = format!("`ensemble logs {name} -n 5` shows how far it got");
     Some(match last.filter(|last| is_past || (*is_at_rest && !last.is_open())).map(|last| last.event) {
-        Some(Event::Error(cause, _)) => Err(Error::failed(format!("{name}'s turn failed: {cause}"))),
-        Some(Event::Interrupted) => Err(Error::failed(format!("{name}'s turn was interrupted"))),
+        Some(Event::Error(cause, _)) => Err(Error::failed(format!("{name}'s turn failed: {cause}")).hint(see_logs)),
+        Some(Event::Interrupted) => Err(Error::failed(format!("{name}'s turn was interrupted")).hint(see_logs)),
         ended => Ok(ended.map(|_| said)),
     })
 }

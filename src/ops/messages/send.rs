@@ -1,15 +1,16 @@
 //! `send` and `done`. A message is stored first. Whoever next runs the loop delivers it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::caller::Caller;
 use super::{hand_over, open, recipients};
 use crate::base::error::{Class, Error, Exit, Result};
-use crate::base::names::{AgentName, HostName, Location};
+use crate::base::names::{AgentName, HostName};
 use crate::base::text::without_controls;
 use crate::engine::Pass;
 use crate::engine::converge::{Converge, Outcome, WaitPolicy};
-use crate::engine::taken_down;
+use crate::engine::{lost_ledger, taken_down};
 use crate::machine::context::TeamContext;
 use crate::model::message::{Added, MAX_MESSAGE, Manner, Message, MessageKind, NewMessage, USER};
 use crate::model::snapshot::ObserveOptions;
@@ -42,11 +43,10 @@ pub struct Options<'a> {
 /// A message that is in the ledger, and has yet to be followed.
 pub struct Stored {
     ctx: TeamContext,
-    /// Where its recipients are. Empty for a message to the user.
-    locations: BTreeSet<Location>,
     added: Added,
-    /// A budget that keeps it from a recipient, as usage was last stored.
-    spent: Option<BudgetState>,
+    team: Arc<Team>,
+    /// Empty for a message to the user.
+    recipients: Vec<AgentName>,
 }
 
 pub struct Sent {
@@ -82,7 +82,9 @@ pub fn store(target: &Target, options: &Options<'_>) -> Result<Stored> {
         return Err(Error::usage("the message is empty")
             .hint("give its text; the command reads it from standard input for `-`"));
     } else if key.is_some_and(|key| key.is_empty() || key.len() > MAX_KEY) {
-        return Err(Error::usage(format!("a message's key must have 1 to {MAX_KEY} bytes")));
+        return Err(
+            Error::usage(format!("a message's key must have 1 to {MAX_KEY} bytes")).hint("give another with --id")
+        );
     }
     let (mut ctx, team) = open(target)?;
     let caller = if is_from_user { Caller::User } else { Caller::find(&ctx, &team)? };
@@ -110,23 +112,19 @@ pub fn store(target: &Target, options: &Options<'_>) -> Result<Stored> {
             .hint("give each message a key of its own; nothing was stored")
             .of(Class::Conflict));
     }
-    Ok(Stored {
-        spent: spent_budget(&ctx, &team, &recipients),
-        locations: recipients.iter().map(|name| team.location_of(name)).collect(),
-        ctx,
-        added: posted,
-    })
+    Ok(Stored { ctx, added: posted, team, recipients })
 }
 
+/// A budget that keeps a message from a recipient, as usage was last stored.
 fn spent_budget(ctx: &TeamContext, team: &Team, recipients: &[AgentName]) -> Option<BudgetState> {
     let log = team.has_budgets().then(|| ctx.dir.usage().ok())??.for_team(&ctx.info.id, ctx.info.began, false);
     team.budgets(&log, ctx.now()).into_iter().find(|budget| recipients.iter().any(|name| budget.stops(name)))
 }
 
 pub fn deliver(stored: Stored, options: &Options<'_>, watcher: &mut dyn Watcher) -> Result<Sent> {
-    let (Stored { mut ctx, locations, added: posted, spent }, Options { text, wait_policy, .. }) = (stored, *options);
+    let (Stored { mut ctx, added: posted, team, recipients }, Options { text, wait_policy, .. }) = (stored, *options);
     let outcome = match wait_policy {
-        _ if locations.is_empty() => {
+        _ if recipients.is_empty() => {
             // For the labels and the events.
             ctx.machine.wake_supervisor(&ctx.dir);
             None
@@ -138,7 +136,7 @@ pub fn deliver(stored: Stored, options: &Options<'_>, watcher: &mut dyn Watcher)
             None
         }
         _ => {
-            let hosts: BTreeSet<HostName> = locations.into_iter().flatten().collect();
+            let hosts: BTreeSet<HostName> = recipients.iter().filter_map(|name| team.location_of(name)).collect();
             ctx.machine.connect(&ctx.info.hosts_where(|name, _| hosts.contains(name)));
             let observe_options = ObserveOptions { only: Some(hosts), ..ObserveOptions::default() };
             let intent =
@@ -156,7 +154,9 @@ pub fn deliver(stored: Stored, options: &Options<'_>, watcher: &mut dyn Watcher)
             verdict.finding = Finding::Message(MessageStatus::Withdrawn);
         }
     }
-    if let Some(budget) = spent.as_ref().filter(|_| outcome.is_none()) {
+    // An outcome already tells of a budget.
+    let spent = if outcome.is_none() { spent_budget(&ctx, &team, &recipients) } else { None };
+    if let Some(budget) = &spent {
         watcher.warn(&format!("the message is stored and waits, since {}", budget.line()));
     }
     warn_of_damage(&ctx.ledger, watcher);
@@ -181,7 +181,7 @@ fn follow(
     if !ctx.ledger.is_current() {
         ctx.ledger = Ledger::for_messages(&ctx.dir)?;
     }
-    let team = ctx.ledger.generation()?.ok_or_else(|| Error::failed("the team's ledger was emptied meanwhile"))?.team;
+    let team = ctx.ledger.generation()?.ok_or_else(|| lost_ledger(&ctx.info.name))?.team;
     match TeamInfo::read(&ctx.dir)? {
         Some(info) if info.is_up() && info.id == ctx.info.id => ctx.set_info(info),
         Some(_) => return Err(taken_down(&ctx.info.name)),
@@ -220,7 +220,9 @@ pub fn done(target: &Target, text: &str, fail: bool, watcher: &mut dyn Watcher) 
 }
 
 fn read_back(ctx: &TeamContext, id: i64) -> Result<Message> {
-    ctx.ledger.message(id)?.ok_or_else(|| Error::failed(format!("message {id} has gone from the ledger")))
+    ctx.ledger.message(id)?.ok_or_else(|| {
+        Error::failed(format!("message {id} has gone from the ledger")).hint("`ensemble feed` shows what is stored")
+    })
 }
 
 pub fn too_long() -> Error {

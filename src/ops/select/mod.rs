@@ -1,10 +1,13 @@
 //! Finds the team that a command is about. None of this needs the manifest to be valid, or to exist.
 
+mod beside;
 mod place;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use indexmap::IndexSet;
 
 use super::Watcher;
 use crate::base::error::{Class, Error, Result};
@@ -22,7 +25,11 @@ use crate::ops::manifest_inputs::local_inputs;
 use crate::store::{self, Ledger, Lock, TeamDir, TeamInfoFile};
 use crate::sys::tmux::Tmux;
 
+pub use beside::IfStopped;
 pub use place::{Purpose, calling_team, enclosing_info, moved_to, with_worktrees_of};
+
+/// How many running teams an error names.
+const MOST_OTHERS_NAMED: usize = 5;
 
 /// The team that the user means. It need not be up.
 #[derive(Clone)]
@@ -60,6 +67,15 @@ pub fn running() -> Result<BTreeSet<TeamName>> {
     Ok(team_infos()?.into_iter().map(|info| info.name).chain(marked).collect())
 }
 
+pub fn from_variable() -> Option<PathBuf> {
+    std::env::var_os("ENSEMBLE_TEAM").filter(|name| !name.is_empty()).map(PathBuf::from)
+}
+
+/// The name that a manifest gives its team, even if it cannot be read.
+pub fn declared_name(path: &Path) -> TeamName {
+    Manifest::load(path, &Disk, Local::Merge).map_or_else(|_| find::default_name(path), |manifest| manifest.name())
+}
+
 impl Target {
     pub fn named(name: TeamName) -> Target {
         Target { machine: &System, name, manifest: None, socket: None }
@@ -82,7 +98,7 @@ impl Target {
 
     /// `given` is a team's name or a manifest. Without it: `ENSEMBLE_TEAM`, else the manifest nearby.
     pub fn nearby(given: Option<&Path>, purpose: Purpose) -> Result<Option<Target>> {
-        let from_variable = std::env::var_os("ENSEMBLE_TEAM").filter(|name| !name.is_empty()).map(PathBuf::from);
+        let from_variable = from_variable();
         if given.is_none()
             && let Some(other) = place::instead_of_own(purpose)?
         {
@@ -143,7 +159,7 @@ impl Target {
         let mut names = running()?;
         match (names.len(), names.first()) {
             (2.., _) => Err(Error::usage(format!("several teams run: {}", list(&names)))
-                .hint("name one, or go to its manifest's folder")),
+                .hint("choose one with --team, or go to its manifest's folder")),
             _ => names.pop_first().map(Target::named).ok_or_else(|| {
                 Error::usage("no team runs, and there is no manifest here or above")
                     .hint("`ensemble apply team.toml` starts one")
@@ -170,11 +186,11 @@ impl Target {
         }
         if names.is_empty() && !path.exists() && !TeamDir::of(&declared)?.path().exists() {
             return Err(Error::usage(format!("there is no {}, and no team runs from it", find::shown(&path)))
-                .hint("`ensemble status` in another folder lists the teams"));
+                .hint("`ensemble status --all` lists the teams"));
         }
         if names.len() > 1 && !names.contains(&declared) {
             return Err(Error::usage(format!("{} runs as several teams: {}", find::shown(&path), list(&names)))
-                .hint("name one"));
+                .hint("choose one with --team"));
         }
         let name = if names.len() == 1 { names.pop_first().unwrap_or(declared) } else { declared };
         Ok(Target { machine: &System, name, manifest: Some(path), socket })
@@ -254,12 +270,15 @@ impl Target {
     }
 
     pub fn not_running(&self) -> Error {
-        let dirs = self.machine.team_dirs().unwrap_or_default();
-        let names: Vec<TeamName> = running_in(&dirs).into_iter().map(|info| info.name).collect();
-        let other = suggestion(&self.name, names.iter().map(|name| &**name)).filter(|_| self.manifest.is_none());
-        Error::usage(format!("team {} is not running", self.name))
-            .of(Class::Missing)
-            .hint(other.unwrap_or("`ensemble apply` starts it".into()))
+        let error = Error::usage(format!("team {} is not running", self.name)).of(Class::Missing);
+        let running = running_in(&self.machine.team_dirs().unwrap_or_default());
+        match suggestion(&self.name, running.iter().map(|info| &*info.name)) {
+            Some(other) if self.manifest.is_none() => error.hint(other),
+            _ => {
+                let others = running.iter().take(MOST_OTHERS_NAMED).map(beside::how_to_choose);
+                others.fold(error.hint("`ensemble apply` starts it"), Error::hint)
+            }
+        }
     }
 }
 
@@ -277,8 +296,20 @@ fn read_team(manifest: &Path, overrides: &Overrides) -> Option<Team> {
 
 /// The agents that `name` stands for: one, or a counted group.
 pub fn agents(team: &Team, name: &str) -> Result<Vec<AgentName>> {
-    Some(team.named(name)).filter(|agents| !agents.is_empty()).ok_or_else(|| {
-        let error = Error::usage(format!("team {} has no agent `{name}`", team.name)).of(Class::Missing);
-        suggestion(name, team.agents.keys().map(|name| &**name)).into_iter().fold(error, Error::hint)
-    })
+    let agents = Some(team.named(name)).filter(|agents| !agents.is_empty());
+    agents.ok_or_else(|| no_such_agent(&team.name, name, team.agents.keys().map(|name| &**name)))
+}
+
+/// The agents that all the names stand for, each once. One unknown name fails the whole, before anything is done.
+pub fn all_of(names: &[&str], mut agents_of: impl FnMut(&str) -> Result<Vec<AgentName>>) -> Result<Vec<AgentName>> {
+    let mut agents = IndexSet::new();
+    for name in names {
+        agents.extend(agents_of(name)?);
+    }
+    Ok(agents.into_iter().collect())
+}
+
+pub fn no_such_agent<'a>(team: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    let hint = suggestion(name, known).unwrap_or("add it to the manifest, then run `ensemble apply`".into());
+    Error::usage(format!("team {team} has no agent `{name}`")).of(Class::Missing).hint(hint)
 }

@@ -1,41 +1,15 @@
-//! Arguments that several commands share, and those of the commands that have many.
+//! The arguments of the commands that have many.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 
-use crate::base::names::{HostName, NAME_RULE, TeamName};
+use super::shared::{Agents, Manifest, OVERRIDES, Overrides, TEAM, Team, TeamOrFile, Wait};
+use super::values::{agent_count, host, message_number, no_flag, site_name};
+use super::words::MoreWords;
+use crate::base::names::HostName;
 use crate::base::time::parse_duration;
-use crate::engine::converge::WaitPolicy;
-
-#[derive(Args, Clone)]
-pub struct Team {
-    /// The team's name [default: ENSEMBLE_TEAM, else the manifest nearby, else the only team running]
-    #[arg(long, value_name = "NAME")]
-    pub team: Option<PathBuf>,
-}
-
-#[derive(Args)]
-#[group(skip)]
-pub struct Agent {
-    /// An agent, a counted group, or `all`
-    #[arg(value_name = "AGENT")]
-    pub name: String,
-    #[command(flatten)]
-    pub team: Team,
-}
-
-#[derive(Args)]
-#[group(skip)]
-pub struct Wait {
-    /// Return once the panes exist, with nothing proven
-    #[arg(long)]
-    pub no_wait: bool,
-    /// How long to wait [default: 2m, but only 3s for a dialog, a draft or a held-back kill]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    pub timeout: Option<Duration>,
-}
 
 #[derive(Args)]
 #[group(skip)]
@@ -43,14 +17,16 @@ pub struct Send {
     /// An agent, a counted group, `all` or `user`
     #[arg(required_unless_present = "cancel")]
     pub to: Option<String>,
-    /// The message, as one argument; `-` reads it from standard input
+    /// The message, in one word or several; `-` reads it from standard input
     #[arg(allow_hyphen_values = true, value_parser = no_flag, required_unless_present_any = ["command", "cancel"])]
     pub text: Option<String>,
+    #[command(flatten)]
+    pub more: MoreWords,
     /// End the agent's turn, then deliver this ahead of what waits
     #[arg(long, conflicts_with = "command")]
     pub interrupt: bool,
     /// Send one line as the program's own command, such as /compact
-    #[arg(long, value_name = "LINE", conflicts_with_all = ["text", "reply"])]
+    #[arg(long, value_name = "LINE", conflicts_with = "reply")]
     pub command: Option<String>,
     /// Withdraw a message that still waits
     #[arg(long, value_name = "ID", value_parser = message_number)]
@@ -74,46 +50,54 @@ pub struct Send {
 
 #[derive(Args)]
 #[group(skip)]
-#[command(group = clap::ArgGroup::new("reply").required(true))]
+#[command(group = clap::ArgGroup::new("reply").required(true).multiple(true))]
 pub struct Answer {
     /// The item, as `inbox` lists it
     pub id: String,
-    /// The answer to a question, or a reply; `-` reads it from standard input
+    /// The answer to a question, or a reply, in one word or several; `-` reads it from standard input
     #[arg(group = "reply", allow_hyphen_values = true, value_parser = no_flag)]
     pub text: Option<String>,
+    #[command(flatten)]
+    pub more: MoreWords,
     /// Allow it this once
-    #[arg(long, group = "reply")]
+    #[arg(long, group = "reply", conflicts_with_all = ["text", "deny", "choice", "dismiss"])]
     pub allow: bool,
     /// Refuse it, and tell the agent why
     #[arg(long, group = "reply", value_name = "TEXT", num_args = 0..=1, default_missing_value = "")]
     pub deny: Option<String>,
     /// Pick exactly this one of its choices, counted from 1
-    #[arg(long, group = "reply", value_name = "N")]
+    #[arg(long, group = "reply", value_name = "N", conflicts_with_all = ["text", "deny", "dismiss"])]
     pub choice: Option<usize>,
     /// Take it off the list, and type nothing
-    #[arg(long, group = "reply")]
+    #[arg(long, group = "reply", conflicts_with_all = ["text", "deny"])]
     pub dismiss: bool,
-    /// The team's name [default: the one that has the item]
-    #[arg(long, value_name = "NAME")]
+    /// A team's name or its manifest [default: the one that has the item]
+    #[arg(long, value_name = TEAM)]
     pub team: Option<PathBuf>,
     /// Return once the answer is given, with nothing proven
     #[arg(long)]
     pub no_wait: bool,
+    /// How long to wait for evidence that the answer has worked
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Args)]
 #[group(skip)]
 pub struct Run {
-    /// The manifest [default: team.toml, team.yaml or team.yml, here or above]
-    pub file: Option<PathBuf>,
     #[command(flatten)]
-    pub overrides: Overrides,
+    pub manifest: Manifest,
     /// Exit 124 after this long [default: no limit]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
     /// Leave the team up at the end
     #[arg(long)]
     pub keep: bool,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub overrides: Overrides,
 }
 
 #[derive(Args)]
@@ -137,8 +121,9 @@ pub struct Scale {
 #[derive(Args)]
 #[group(skip)]
 pub struct WorktreeSelection {
-    /// An agent, a counted group or a shared worktree [default: all]
-    pub agent: Option<String>,
+    /// Agents, counted groups or shared worktrees [default: all]
+    #[arg(value_name = "AGENT")]
+    pub agents: Vec<String>,
     #[command(flatten)]
     pub team: Team,
     /// The target branch [default: `into` under [merge], else the one that the checkout is on]
@@ -175,19 +160,13 @@ pub struct Merge {
     pub dry_run: bool,
 }
 
-impl Wait {
-    pub fn wait_policy(&self) -> WaitPolicy {
-        if self.no_wait { WaitPolicy::None } else { self.timeout.map_or(WaitPolicy::Usual, WaitPolicy::Timeout) }
-    }
-}
-
 #[derive(Args)]
 pub struct Apply {
     /// Show the plan, and change nothing
     #[arg(long)]
     pub dry_run: bool,
     /// Carry out a plan from `plan --out`, or refuse if it is stale
-    #[arg(long = "plan", value_name = "FILE", conflicts_with_all = ["dry_run", "force", "fresh", "resume", "reset", "abandon", "Overrides"])]
+    #[arg(long = "plan", value_name = "FILE", conflicts_with_all = ["dry_run", "force", "fresh", "resume", "reset", "abandon", "team", "Overrides"])]
     pub saved: Option<PathBuf>,
     /// Stay in the foreground: apply each save of the manifest and its files, and repair drift
     #[arg(long, conflicts_with_all = ["dry_run", "saved"])]
@@ -258,8 +237,8 @@ pub struct Review {
 #[derive(Args)]
 #[group(skip)]
 pub struct Plan {
-    /// The manifest [default: team.toml, team.yaml or team.yml, here or above]
-    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub manifest: Manifest,
     /// Also restart or kill agents that are in a turn, at a question or holding a draft
     #[arg(long)]
     pub force: bool,
@@ -279,65 +258,115 @@ pub struct Plan {
     pub reset: bool,
 }
 
-const OVERRIDES: &str = "Overrides, which stay with the team until `down` or --reset";
+#[derive(Args)]
+#[group(skip)]
+pub struct Stop {
+    #[command(flatten)]
+    pub agents: Agents,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Drop its conversation from the team, so that it starts fresh
+    #[arg(long)]
+    pub forget: bool,
+    /// Stop it even in a turn, at a question or with a draft
+    #[arg(long)]
+    pub force: bool,
+    /// Wait this long for it to finish its turn
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+}
 
 #[derive(Args)]
-#[command(next_help_heading = OVERRIDES)]
-pub struct Overrides {
-    /// The team's name
-    #[arg(long, value_parser = team_name)]
-    pub name: Option<TeamName>,
-    /// The text for {{ task }}
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub task: Option<String>,
-    /// The text for {{ vars.NAME }}
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
-    pub vars: Vec<(String, String)>,
-    /// The least width of a grid column [also: ENSEMBLE_MIN_COLS]
-    #[arg(long, value_name = "N")]
-    pub min_cols: Option<u32>,
-    /// The least height of a stacked grid pane [also: ENSEMBLE_MIN_ROWS]
-    #[arg(long, value_name = "N")]
-    pub min_rows: Option<u32>,
-    /// The most columns in a grid window [also: ENSEMBLE_MAX_COLUMNS]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_columns: Option<u32>,
+#[group(skip)]
+pub struct Start {
+    #[command(flatten)]
+    pub agents: Agents,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Begin a new conversation, with its brief
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub wait: Wait,
 }
 
-pub(super) fn team_name(text: &str) -> Result<TeamName, &'static str> {
-    TeamName::parse(text).ok_or(NAME_RULE)
+#[derive(Args)]
+#[group(skip)]
+pub struct Restart {
+    #[command(flatten)]
+    pub agents: Agents,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Begin a new conversation, with its brief
+    #[arg(long)]
+    pub fresh: bool,
+    /// Restart it even in a turn, at a question or with a draft
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub wait: Wait,
 }
 
-pub(super) fn host(text: &str) -> Result<HostName, &'static str> {
-    HostName::parse(text).ok_or(NAME_RULE)
+#[derive(Args)]
+#[group(skip)]
+pub struct Down {
+    #[command(flatten)]
+    pub team: TeamOrFile,
+    /// Also end agents that are in a turn, at a question or holding a draft
+    #[arg(long)]
+    pub force: bool,
+    /// Forget a host that is gone for good, and whatever runs there
+    #[arg(long, value_name = "HOST", value_parser = host)]
+    pub abandon: Vec<HostName>,
+    /// List what would be closed, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Wait this long for agents to finish their turns
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
 }
 
-fn site_name(text: &str) -> Result<String, &'static str> {
-    let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
-    is_name.then(|| text.to_owned()).ok_or("give the name alone, with no scheme, port or path")
+#[derive(Args)]
+#[group(skip)]
+pub struct Phase {
+    /// The phase to move to
+    #[arg(value_name = "next|NAME")]
+    pub to: Option<String>,
+    #[command(flatten)]
+    pub team: Team,
+    /// Show what the move would do, and change nothing
+    #[arg(long, requires = "to")]
+    pub dry_run: bool,
+    /// Close the last phase's agents even in a turn, at a question or with a draft
+    #[arg(long, requires = "to")]
+    pub force: bool,
+    #[command(flatten)]
+    pub wait: Wait,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+#[derive(Args)]
+#[group(skip)]
+pub struct Webhooks {
+    #[command(flatten)]
+    pub team: TeamOrFile,
+    /// Send them now, with addresses and headers from this command's environment
+    #[arg(long)]
+    pub resend: bool,
+    /// Send those whose address has left the manifest to its Nth webhook
+    #[arg(long, value_name = "N", requires = "resend")]
+    pub to: Option<usize>,
+    /// Give them up
+    #[arg(long, conflicts_with = "resend")]
+    pub drop: bool,
 }
 
-fn agent_count(text: &str) -> Result<(String, u32), &'static str> {
-    let pair = assignment(text).ok().and_then(|(name, count)| Some((name, count.trim().parse().ok()?)));
-    pair.ok_or("write an agent's name and a whole number, as in worker=3")
-}
-
-fn message_number(text: &str) -> Result<i64, String> {
-    let number = text.strip_prefix('#').unwrap_or(text).parse().ok().filter(|number| *number > 0);
-    number.ok_or_else(|| "give the message's number, as `ensemble feed` shows it".into())
-}
-
-/// A text may start with a dash, as a list does. A misspelt flag must not pass for one.
-pub(super) fn no_flag(text: &str) -> Result<String, String> {
-    let is_flag = text.strip_prefix("--").is_some_and(crate::base::names::is_name);
-    if is_flag {
-        Err("there is no such flag; to send that as text, give it on standard input".into())
-    } else {
-        Ok(text.to_owned())
-    }
+#[derive(Args)]
+#[group(skip)]
+pub struct TaskIds {
+    /// The tasks, as `tasks` lists them
+    #[arg(value_name = "ID", required = true)]
+    pub ids: Vec<String>,
 }

@@ -1,6 +1,9 @@
 //! The command line. Its doc comments are the help.
 
 mod groups;
+mod shared;
+mod values;
+pub mod words;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,6 +14,12 @@ use crate::base::time::parse_duration;
 use crate::ops::init::TEMPLATES;
 
 pub use groups::*;
+pub use shared::*;
+use values::{no_flag, team_name, title_glob};
+use words::MoreWords;
+
+/// The flags that every command has come after its own.
+const GLOBAL: usize = 100;
 
 /// Run a team of AI coding agents in tmux, as a team.toml declares it.
 #[derive(Parser)]
@@ -22,16 +31,16 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// Trace what ensemble does on standard error; twice for more [also: ENSEMBLE_LOG=debug|trace]
-    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    #[arg(short, long, global = true, display_order = GLOBAL, action = clap::ArgAction::Count)]
     pub verbose: u8,
     /// Print no colours or other escape codes [also: NO_COLOR]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = GLOBAL)]
     pub no_color: bool,
     /// Print colours even into a pipe, or for --against
-    #[arg(long, global = true, conflicts_with = "no_color")]
+    #[arg(long, global = true, display_order = GLOBAL, conflicts_with = "no_color")]
     pub color: bool,
     /// Print the result as JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = GLOBAL)]
     pub json: bool,
 }
 
@@ -47,9 +56,9 @@ pub enum Command {
         #[command(flatten)]
         review: Review,
     },
-    /// Apply, wait until every agent or task is done, print the results, and take the team down
+    /// Apply, wait until the work is done, print the results, and go down
     Run(Run),
-    /// Write a manifest for this project and the agents on PATH, or convert one
+    /// Write a manifest for this project, or convert another tool's file
     Init {
         /// Where to write it [default: team.toml]
         file: Option<PathBuf>,
@@ -62,8 +71,8 @@ pub enum Command {
     },
     /// Report every problem in a manifest
     Validate {
-        /// The manifest [default: team.toml, team.yaml or team.yml, here or above]
-        file: Option<PathBuf>,
+        #[command(flatten)]
+        manifest: Manifest,
         #[command(flatten)]
         overrides: Overrides,
     },
@@ -75,8 +84,9 @@ pub enum Command {
         #[arg(long, value_name = "NAME", value_parser = team_name)]
         team: Option<crate::base::names::TeamName>,
     },
-    /// Print a shell's completion script, which offers team and agent names too
+    /// Print a shell's completion script, with team and agent names
     Completions {
+        /// The shell
         #[arg(value_parser = ["bash", "zsh", "fish"])]
         shell: String,
     },
@@ -88,11 +98,11 @@ pub enum Command {
     },
     /// Show a team's agents; without a team, list the teams
     Status {
-        /// A manifest or a team's name [default: ENSEMBLE_TEAM, else the manifest nearby]
-        #[arg(value_name = "TEAM|FILE", conflicts_with = "team")]
-        target: Option<PathBuf>,
         #[command(flatten)]
-        team: Team,
+        team: TeamOrFile,
+        /// List every team that runs [default where there is no team]
+        #[arg(long, conflicts_with_all = ["team", "target"])]
+        all: bool,
         /// `tmux` gives one short line for the status bar [default: text]
         #[arg(long)]
         format: Option<StatusFormat>,
@@ -100,9 +110,9 @@ pub enum Command {
     /// List what needs you: dialogs, messages, failures and replies
     Inbox {
         #[command(flatten)]
-        team: Team,
+        team: TeamOrFile,
         /// Of every team that runs [default where there is no team]
-        #[arg(long, conflicts_with = "team")]
+        #[arg(long, conflicts_with_all = ["team", "target"])]
         all: bool,
     },
     /// Allow, refuse, reply to or dismiss an item of the inbox
@@ -113,9 +123,9 @@ pub enum Command {
     /// Watch a team, or all agents, full-screen
     Monitor {
         #[command(flatten)]
-        team: Team,
+        team: TeamOrFile,
         /// Every agent of this user, as in `list` [default where there is no team]
-        #[arg(long, conflicts_with = "team")]
+        #[arg(long, conflicts_with_all = ["team", "target"])]
         all: bool,
         /// Only the inbox, of every team unless --team names one
         #[arg(long, conflicts_with = "all")]
@@ -123,17 +133,21 @@ pub enum Command {
     },
     /// Print an agent's conversation, or a plain process's output
     Logs {
+        /// The agent
         agent: String,
         #[command(flatten)]
         team: Team,
         /// Go on printing until the agent ends
         #[arg(short, long)]
         follow: bool,
+        /// Only the last N entries, or lines of a plain process
+        #[arg(short = 'n', long, alias = "lines", value_name = "N")]
+        tail: Option<u32>,
     },
-    /// Wait until an agent is ready or done, or has ended
+    /// Wait until agents are ready or done, or have ended
     Wait {
         #[command(flatten)]
-        agent: Agent,
+        agents: Agents,
         /// What to wait for
         #[arg(long = "for", value_name = "WHAT", default_value = "ready")]
         until: crate::ops::wait::Until,
@@ -146,83 +160,62 @@ pub enum Command {
     /// Print the team's messages, and how far each has come
     Feed {
         #[command(flatten)]
-        team: Team,
+        team: TeamOrFile,
         /// Go on printing until the team is down
         #[arg(short, long)]
         follow: bool,
         /// Only the messages after this one
         #[arg(long, value_name = "ID", default_value_t = 0, value_parser = clap::value_parser!(i64).range(0..))]
         since: i64,
+        /// Only the last N messages
+        #[arg(short = 'n', long, alias = "lines", value_name = "N")]
+        tail: Option<u32>,
     },
     /// As an agent: report that your task is finished
     Done {
-        /// Your result; `-` reads it from standard input
+        /// Your result, in one word or several; `-` reads it from standard input
         #[arg(allow_hyphen_values = true, value_parser = no_flag)]
         text: Option<String>,
+        #[command(flatten)]
+        more: MoreWords,
         /// You could not do the task
         #[arg(long)]
         fail: bool,
         #[command(flatten)]
         team: Team,
     },
-    /// Serve the team's messages, status and tasks over MCP, on standard input and output
+    /// Serve the team's messages, status and tasks over MCP, on stdio
     Mcp {
         #[command(flatten)]
-        team: Team,
+        team: TeamOrFile,
     },
     /// Serve the HTTP API and the web page, on loopback
     Serve(Serve),
     /// Print a record of a team's work, during a run or after it
     Report {
         #[command(flatten)]
-        team: Team,
-        /// [default: markdown]
+        team: TeamOrFile,
+        /// How to print it [default: markdown]
         #[arg(long)]
         format: Option<ReportFormat>,
     },
-    /// List the events that have not reached their webhooks, or send them again
-    Webhooks {
-        #[command(flatten)]
-        team: Team,
-        /// Send them now, with addresses and headers from this command's environment
-        #[arg(long)]
-        resend: bool,
-        /// Send those whose address has left the manifest to its Nth webhook
-        #[arg(long, value_name = "N", requires = "resend")]
-        to: Option<usize>,
-        /// Give them up
-        #[arg(long, conflicts_with = "resend")]
-        drop: bool,
-    },
+    /// List the events that have not reached a webhook, or resend them
+    Webhooks(Webhooks),
     /// Show the team's phase, or move it to another
-    Phase {
-        #[arg(value_name = "next|NAME")]
-        to: Option<String>,
-        #[command(flatten)]
-        team: Team,
-        /// Show what the move would do, and change nothing
-        #[arg(long, requires = "to")]
-        dry_run: bool,
-        /// Close the last phase's agents even in a turn, at a question or with a draft
-        #[arg(long, requires = "to")]
-        force: bool,
-        #[command(flatten)]
-        wait: Wait,
-    },
+    Phase(Phase),
     /// List the queue's tasks, or add, retry or cancel one
     #[command(disable_help_subcommand = true)]
     Tasks {
         #[command(subcommand)]
         command: Option<TaskCommand>,
-        /// The team's name [default: ENSEMBLE_TEAM, else the manifest nearby, else the only team running]
-        #[arg(long, value_name = "NAME", global = true)]
+        #[arg(long, value_name = TEAM, help = TEAM_HELP, global = true)]
         team: Option<PathBuf>,
     },
     /// Show what merge would bring, uncommitted work included
     Diff(Diff),
     /// Land the work of finished agents, behind the manifest's check
     Merge(Merge),
-    /// Merge the target branch into worktrees at rest; a conflict goes to the worktree's agent
+    /// Merge the target branch into worktrees; agents get the conflicts
     Sync {
         #[command(flatten)]
         worktrees: WorktreeSelection,
@@ -232,8 +225,9 @@ pub enum Command {
     },
     /// Save a worktree's work under a ref, and start the worktree afresh
     Discard {
-        /// An agent, a counted group or a shared worktree
-        agent: String,
+        /// Agents, counted groups or shared worktrees
+        #[arg(value_name = "AGENT", required = true)]
+        agents: Vec<String>,
         #[command(flatten)]
         team: Team,
         /// Say what would be saved, and change nothing
@@ -243,7 +237,7 @@ pub enum Command {
     /// Close other tools' helper panes in this tmux session, by title
     Sweep {
         /// The titles to close; may be given more than once
-        #[arg(long = "title", value_name = "GLOB", required = true, value_parser = |text: &str| crate::model::tmux_names::title_glob(text).map(|_| text.to_owned()))]
+        #[arg(long = "title", value_name = "GLOB", required = true, value_parser = title_glob)]
         titles: Vec<String>,
         /// Print each pane's id and title, and close nothing
         #[arg(long, visible_alias = "dry-run")]
@@ -251,57 +245,25 @@ pub enum Command {
     },
     /// Go to the team's tmux session, or to one agent
     Attach {
+        /// The agent whose pane to go to
         agent: Option<String>,
         #[command(flatten)]
         team: Team,
     },
-    /// Send an agent its brief again; `all` sends only the unproven briefs
+    /// Send agents their briefs again; `all` sends only unproven ones
     Redeliver {
-        #[arg(value_name = "AGENT|all")]
-        agent: String,
         #[command(flatten)]
-        team: Team,
+        agents: Agents,
         #[command(flatten)]
         wait: Wait,
     },
-    /// Stop an agent until `start`; its conversation is kept
-    Stop {
-        #[command(flatten)]
-        agent: Agent,
-        /// Drop its conversation from the team, so that it starts fresh
-        #[arg(long)]
-        forget: bool,
-        /// Stop it even in a turn, at a question or with a draft
-        #[arg(long)]
-        force: bool,
-        /// Wait this long for it to finish its turn
-        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-        timeout: Option<Duration>,
-    },
-    /// Start an agent that is stopped, finished or has failed
-    Start {
-        #[command(flatten)]
-        agent: Agent,
-        /// Begin a new conversation, with its brief
-        #[arg(long)]
-        fresh: bool,
-        #[command(flatten)]
-        wait: Wait,
-    },
-    /// Stop an agent and start it again
-    Restart {
-        #[command(flatten)]
-        agent: Agent,
-        /// Begin a new conversation, with its brief
-        #[arg(long)]
-        fresh: bool,
-        /// Restart it even in a turn, at a question or with a draft
-        #[arg(long)]
-        force: bool,
-        #[command(flatten)]
-        wait: Wait,
-    },
-    /// Change how many copies an agent has; scaling down takes idle ones, and keeps their work
+    /// Stop agents until `start`; their conversations are kept
+    Stop(Stop),
+    /// Start agents that are stopped, have finished or have failed
+    Start(Start),
+    /// Stop agents and start them again
+    Restart(Restart),
+    /// Change how many copies an agent has; idle ones go first
     Scale(Scale),
     /// Take a running pane into the team, without restarting it
     Adopt {
@@ -318,8 +280,8 @@ pub enum Command {
     },
     /// Check this machine, and say how to mend each fault
     Doctor {
-        /// The manifest whose programs to check [default: the one nearby, if any]
-        file: Option<PathBuf>,
+        #[command(flatten)]
+        manifest: Manifest,
         /// Also ask each kind one question, which uses its account
         #[arg(long)]
         probe: bool,
@@ -329,27 +291,12 @@ pub enum Command {
         /// Clear it: processes first, then files
         #[arg(long)]
         force: bool,
-    },
-    /// End a team, and every process that it started
-    Down {
-        /// A manifest or a team's name [default: ENSEMBLE_TEAM, else the manifest nearby]
-        #[arg(value_name = "TEAM|FILE", conflicts_with = "team")]
-        target: Option<PathBuf>,
-        #[command(flatten)]
-        team: Team,
-        /// Also end agents that are in a turn, at a question or holding a draft
-        #[arg(long)]
-        force: bool,
-        /// Forget a host that is gone for good, and whatever runs there
-        #[arg(long, value_name = "HOST", value_parser = host)]
-        abandon: Vec<crate::base::names::HostName>,
-        /// List what would be closed, and change nothing
+        /// Only list it, as without --force
         #[arg(long)]
         dry_run: bool,
-        /// Wait this long for agents to finish their turns
-        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-        timeout: Option<Duration>,
     },
+    /// End a team, and every process that it started
+    Down(Down),
 }
 
 #[derive(Subcommand)]
@@ -359,6 +306,8 @@ pub enum TaskCommand {
         /// What is to be done, with its title as the first line; `-` reads it from standard input
         #[arg(allow_hyphen_values = true, value_parser = no_flag)]
         text: String,
+        #[command(flatten)]
+        more: MoreWords,
         /// Its id [default: made from its title]
         #[arg(long)]
         id: Option<String>,
@@ -366,8 +315,8 @@ pub enum TaskCommand {
         #[arg(long, value_name = "ID")]
         after: Vec<String>,
     },
-    /// Run a task again that has failed, was cancelled or has landed
-    Retry { id: String },
-    /// Give a task up, and keep its branch
-    Cancel { id: String },
+    /// Run tasks again that have failed, were cancelled or have landed
+    Retry(TaskIds),
+    /// Give tasks up, and keep their branches
+    Cancel(TaskIds),
 }

@@ -110,7 +110,7 @@ async fn steer(
     let (target, agent) = target_and(path)?;
     let what = format!("{agent} is not proven to be {}", if ask == Ask::Stop { "stopped" } else { "started" });
     let options = start_stop::Options { ask, flags, forget: false, wait_policy };
-    let changed = blocking(move || start_stop::steer(&target, &agent, &options, &mut UntilStopped(server)));
+    let changed = blocking(move || start_stop::steer(&target, &[&agent], &options, &mut UntilStopped(server)));
     let start_stop::Changed { ctx, proposal, outcome } = changed.await.map_err(as_conflict)?;
     require_waited(&outcome, wait_policy)?;
     proven(what, report::outcome::wire(report::plan::wire(&proposal), &outcome, &ctx), &outcome)
