@@ -7,7 +7,6 @@ use crate::base::names::{AgentName, LaunchId, PaneId, WindowId};
 use crate::base::os_text::StoredPath;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Progress, Stage, brief_hash};
-use crate::model::kind::Kind;
 use crate::model::launch::{ADOPTED, Conversation, Launch};
 use crate::model::mark::{Claim, Label, session_mark};
 use crate::model::pane::{Listing, Pane};
@@ -202,7 +201,7 @@ fn refresh(observed: &mut ObservedAgent, team: &Team, facts: &dyn Facts) {
             && launch.fingerprint != agent.spec.fingerprint()
         {
             (launch.spec, launch.fallback) = (Some(fallback.spec.clone()), Some(fallback.role.clone()));
-            launch.kind_keys = team.declared_kind(&fallback.spec).cloned();
+            launch.kind_keys = team.declared_kind(&fallback.spec).cloned().map(Box::new);
         }
         if launch.spec.is_none() && launch.fingerprint == agent.spec.fingerprint() {
             launch.spec = Some(agent.spec.clone());
@@ -212,10 +211,10 @@ fn refresh(observed: &mut ObservedAgent, team: &Team, facts: &dyn Facts) {
             .as_ref()
             .is_some_and(|spec| (&spec.kind, &spec.command) == (&agent.spec.kind, &agent.spec.command))
         {
-            launch.kind_keys = team.declared_kind(&agent.spec).cloned();
+            launch.kind_keys = team.declared_kind(&agent.spec).cloned().map(Box::new);
         }
     }
-    observed.kind = launch.kind.as_ref().and_then(|name| Kind::resolve(name, launch.kind_keys.as_ref()));
+    observed.kind = launch.resolved_kind();
     if let (None, Some(program), Some(pane)) =
         (&launch.program_home, observed.kind.as_ref().and_then(|kind| kind.program), &observed.pane)
     {
@@ -232,12 +231,12 @@ fn recover(team: &Team, pane: &Pane, claim: &Claim, now: Time) -> History {
         None => agent.map_or(("-".to_owned(), None), |agent| (agent.spec.fingerprint(), agent.spec.kind.clone())),
     };
     let mut launch = Launch::new(claim.launch.clone(), fingerprint, kind, Time(0));
-    launch.kind_keys = launch.kind.as_ref().and_then(|kind| team.kinds.get(kind)).cloned();
+    launch.kind_keys = launch.kind.as_ref().and_then(|kind| team.kinds.get(kind)).cloned().map(Box::new);
     let mark = pane.mark.as_ref();
     let brief = mark.and_then(|mark| mark.brief.as_ref());
     // What a plain process printed when it became ready may be long gone from its screen.
     launch.ready_at = (brief.is_some() || launch.kind.is_none()).then_some(now);
-    let kind = launch.kind.as_ref().and_then(|name| Kind::resolve(name, launch.kind_keys.as_ref()));
+    let kind = launch.resolved_kind();
     let delivery = brief.map(|brief| {
         let enters = mark
             .and_then(|mark| mark.sent.as_ref())

@@ -101,7 +101,9 @@ mod tests {
         let mut snapshot = Snapshot { now: Time(5000), ..Snapshot::default() };
         for name in team.agents.keys() {
             let observed = ObservedAgent::new(name.clone(), Default::default());
-            snapshot.agents.insert(name.clone(), ObservedAgent { kind: Kind::resolve("claude", None), ..observed });
+            snapshot
+                .agents
+                .insert(name.clone(), ObservedAgent { kind: Kind::resolve("claude", None).map(Box::new), ..observed });
         }
         let reading = Reading { spends: vec![Spend { at: Time(1000), usage }], ..Reading::default() };
         snapshot.agents.get_mut("a").unwrap().reading = Some(reading);

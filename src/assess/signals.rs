@@ -169,7 +169,7 @@ mod tests {
             pane: None,
         };
         ObservedAgent {
-            kind: Kind::resolve(kind, None),
+            kind: Kind::resolve(kind, None).map(Box::new),
             hook_events: signals.iter().map(event).collect(),
             last_entry: last.map(|event| Entry { time: Some(Time(11_000)), event }),
             screen: Some(Screen { title: title.into(), ..Screen::default() }),

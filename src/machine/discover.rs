@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::local::facts::LocalFacts;
-use crate::agents::transcript::ProgramFiles;
-use crate::agents::transcript::Start;
+use crate::agents::transcript::{ProgramFiles, Start};
 use crate::assess::{activity, conversation};
 use crate::base::error::{Context, Result};
 use crate::base::names::{AgentName, LaunchId, PaneId};
@@ -155,7 +154,7 @@ fn describe(candidate: Candidate) -> Option<(Discovered, Candidate, Variables)> 
         named_conversation(&candidate.argv).map(|id| Conversation { id, ..Conversation::default() });
     history.record.launch = Some(launch);
     let observed = ObservedAgent {
-        kind: Some(kind),
+        kind: Some(Box::new(kind)),
         presence: Presence::Running(Activity::Unreadable),
         ..ObservedAgent::new(AgentName::parse(&candidate.kind)?, history)
     };

@@ -191,6 +191,12 @@ pub trait Machine: Sync {
     /// Called before a command stores anything for the supervisor.
     fn guard(&self, ctx: &TeamContext) -> Option<Box<dyn Guard>>;
 
+    /// Does two things that do not depend on each other, at the same time if it can.
+    fn side_by_side(&self, first: &mut (dyn FnMut() + Send), second: &mut dyn FnMut()) {
+        first();
+        second();
+    }
+
     /// Sleeps until an alarm goes off. Returns whether a command woke the supervisor.
     fn wait(&self, alarms: &Alarms<'_>) -> bool;
 }

@@ -273,6 +273,13 @@ impl Machine for System {
         Some(Box::new(guard?))
     }
 
+    fn side_by_side(&self, first: &mut (dyn FnMut() + Send), second: &mut dyn FnMut()) {
+        std::thread::scope(|scope| {
+            scope.spawn(first);
+            second();
+        });
+    }
+
     fn wait(&self, alarms: &Alarms<'_>) -> bool {
         sleep::sleep(alarms)
     }

@@ -40,7 +40,7 @@ pub struct Launch {
     pub host: Location,
     pub kind: Option<String>,
     /// The manifest's keys for that kind. They are needed to read and stop the agent after it has left the manifest.
-    pub kind_keys: Option<Kind>,
+    pub kind_keys: Option<Box<Kind>>,
     #[serde(with = "time::as_text")]
     pub stop_timeout: Duration,
     /// Where its program keeps transcripts.
@@ -106,6 +106,11 @@ pub struct Turn {
 }
 
 impl Launch {
+    /// Boxed, since a kind is large and a pass moves each agent's state several times.
+    pub fn resolved_kind(&self) -> Option<Box<Kind>> {
+        Kind::resolve(self.kind.as_ref()?, self.kind_keys.as_deref()).map(Box::new)
+    }
+
     /// When its latest turn began, unless that is over.
     pub fn in_turn_since(&self) -> Option<Time> {
         self.turn.filter(|turn| !turn.is_over).map(|turn| turn.began)

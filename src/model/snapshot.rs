@@ -220,7 +220,7 @@ pub struct ObservedAgent {
     pub presence: Presence,
     /// The kind that it was launched as.
     #[serde(skip)]
-    pub kind: Option<Kind>,
+    pub kind: Option<Box<Kind>>,
     pub screen: Option<Screen>,
     /// The last thing that happened in its conversation.
     pub last_entry: Option<Entry>,
@@ -436,7 +436,7 @@ impl ObservedAgent {
     }
 
     pub fn resolve_kind(&mut self) {
-        self.kind = self.launch().and_then(|launch| Kind::resolve(launch.kind.as_ref()?, launch.kind_keys.as_ref()));
+        self.kind = self.launch().and_then(Launch::resolved_kind);
     }
 
     pub fn stop(&self) -> Option<&Stop> {
@@ -481,7 +481,7 @@ impl ObservedAgent {
     /// Whether it can call ensemble's MCP tools, and need not be told of the commands.
     pub fn has_tools(&self) -> bool {
         let was_given_them = self.launch().is_some_and(|launch| !launch.was_found());
-        self.signals.has_tools || (was_given_them && self.kind.as_ref().is_some_and(Kind::has_mcp))
+        self.signals.has_tools || (was_given_them && self.kind.as_deref().is_some_and(Kind::has_mcp))
     }
 
     /// The last key that went into one of its dialogs or turns.

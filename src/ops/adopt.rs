@@ -70,7 +70,7 @@ pub fn adopt(
     let kind = choose_kind(&agent, kind, declared, &Resolver::new(kinds), &pane)?;
 
     let mut launch = Launch::new(LaunchId::random(&SystemClock)?, ADOPTED.to_owned(), kind.clone(), Time(0));
-    launch.kind_keys = kind.as_ref().and_then(|kind| kinds.get(kind)).cloned();
+    launch.kind_keys = kind.as_ref().and_then(|kind| kinds.get(kind)).cloned().map(Box::new);
     launch.process = process::inspect(pane.pid).map(|process| process.id);
     // Usually the pane's own process is the user's shell.
     let is_program = |pid: &i32| {

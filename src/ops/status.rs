@@ -31,8 +31,7 @@ use crate::model::team::budget::BudgetState;
 use crate::model::team_info::TeamInfo;
 use crate::model::usage::Amount;
 use crate::model::usage::shown::Consumption;
-use crate::plan::messages::Queue;
-use crate::plan::messages::{MessageStatus, waits_for};
+use crate::plan::messages::{MessageStatus, Queue, waits_for};
 use crate::plan::{Intent, Wait, plan};
 use crate::store::{Ledger, TeamDir, TeamInfoFile};
 
@@ -388,7 +387,7 @@ fn agent_status(name: &AgentName, team: &Team, observed: Option<&ObservedAgent>)
         item: None,
         signals: observed
             .filter(|observed| observed.is_running())
-            .and_then(|observed| Some((observed.kind.clone()?, observed.signals))),
+            .and_then(|observed| Some((*observed.kind.clone()?, observed.signals))),
         notes: observed.map(|observed| notes(team, observed)).unwrap_or_default(),
         output: Vec::new(),
     }

@@ -180,7 +180,8 @@ impl Contract {
     fn a_key_for_a_dialog_needs_that_dialog(&mut self) {
         let (pane, observed) = (self.pane("typist"), self.agent("typist"));
         let launch = observed.launch().unwrap();
-        let (kind, hooks) = (("bot".to_owned(), launch.kind_keys.clone()), (launch.id.clone(), observed.signals.hooks));
+        let (kind, hooks) =
+            (("bot".to_owned(), launch.kind_keys.as_deref().cloned()), (launch.id.clone(), observed.signals.hooks));
         let sight = Box::new(Sight { kind, dialog: Some("of another screen".into()), input: String::new(), hooks });
         let mark = Mark { sent: None, ..pane.mark.clone().unwrap() };
         self.type_into(&pane, Keys::Stroke(Stroke::key("y"), sight), Some(mark));

@@ -192,7 +192,7 @@ fn intend_stroke(observed: &mut ObservedAgent, stroke: &Stroke, keyed: &Keyed) -
     let launch = observed.history.record.launch.as_mut()?;
     launch.keyed = Some(keyed.clone());
     let sight = Sight {
-        kind: (launch.kind.clone()?, launch.kind_keys.clone()),
+        kind: (launch.kind.clone()?, launch.kind_keys.as_deref().cloned()),
         dialog: (!is_for_turn).then(|| keyed.state.clone()),
         input,
         hooks: (launch.id.clone(), observed.signals.hooks),

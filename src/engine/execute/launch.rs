@@ -202,7 +202,7 @@ impl Executor<'_> {
         record.start(Launch {
             spec: Some(spec.clone()),
             host: spec.host.clone(),
-            kind_keys,
+            kind_keys: kind_keys.map(Box::new),
             stop_timeout: agent.conduct.stop_timeout,
             resumed,
             cut_short: cut_short && !follows_outage,

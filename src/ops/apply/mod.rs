@@ -34,7 +34,7 @@ use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
 use crate::plan::{Action, Intent, Plan};
 use crate::store::environment::{Environments, Variables};
-use crate::store::{Ledger, Lock, TeamInfoFile};
+use crate::store::{Ledger, Lock, TeamDir, TeamInfoFile};
 use crate::worktree::prepare::{Preparation, WorktreeSteps};
 use load::{add_ports, connect, load};
 
@@ -229,8 +229,7 @@ fn prepare(
 ) -> Result<Prepared> {
     let machine = loaded.machine;
     let (dir, path) = (loaded.machine.team_dir(&loaded.name)?, &options.manifest);
-    let Found { info: old, tmux, listing } =
-        context::find(machine, &dir, &loaded.name, Some(path), loaded.socket.as_deref())?;
+    let (Found { info: old, tmux, listing }, opened) = find_and_open(&loaded, &dir, path, lock)?;
     let is_other = |info: &TeamInfo| *info.manifest != *path && info.manifest.exists();
     let running = old.as_ref().filter(|info| info.is_up());
     if let Some(info) = running {
@@ -272,10 +271,11 @@ fn prepare(
     super::hosts::warn_of_abandoned(&options.abandon, watcher);
     info.add_hosts(&team, &machine.host_name());
     let is_takeover = old.as_ref().is_some_and(is_other);
-    let mut ledger = match lock {
-        Some(lock) => Ledger::open(&dir, lock)?,
-        None if is_takeover => Ledger::absent(),
-        None => Ledger::read(&dir)?,
+    let mut ledger = match (opened, lock) {
+        (Some(ledger), _) => ledger,
+        (None, Some(lock)) => Ledger::open(&dir, lock)?,
+        (None, None) if is_takeover => Ledger::absent(),
+        (None, None) => Ledger::read(&dir)?,
     };
     if is_takeover {
         ledger.forget_agents()?;
@@ -342,6 +342,17 @@ fn prepare(
         preparation,
         ports_lock,
     })
+}
+
+/// Looks for the team in tmux. If it runs from this manifest, its ledger is opened while tmux answers.
+fn find_and_open(loaded: &Loaded, dir: &TeamDir, path: &Path, lock: Option<&Lock>) -> Result<(Found, Option<Ledger>)> {
+    let find = || context::find(loaded.machine, dir, &loaded.name, Some(path), loaded.socket.as_deref());
+    let is_running = TeamInfo::read(dir)?.is_some_and(|info| info.is_up() && *info.manifest == *path);
+    let (mut found, mut opened) = (None, None);
+    if let Some(lock) = lock.filter(|_| is_running) {
+        loaded.machine.side_by_side(&mut || found = Some(find()), &mut || opened = Some(Ledger::open(dir, lock)));
+    }
+    Ok((found.unwrap_or_else(find)?, opened.transpose()?))
 }
 
 fn earlier_contents(ledger: &Ledger, pass: &Pass) -> Contents {

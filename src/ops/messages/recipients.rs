@@ -52,7 +52,7 @@ pub fn find(ctx: &TeamContext, team: &Team, to: &str, caller: &Caller) -> Result
 fn adopted(ctx: &TeamContext, team: &Team) -> Result<Vec<Recipient>> {
     let recipient = |(name, History { record, .. }): (AgentName, History)| {
         let launch = record.launch.clone().filter(|_| record.is_adopted() && !team.agents.contains_key(&name))?;
-        Some(Recipient { name, kind: launch.kind.map(|kind| (kind, launch.kind_keys)) })
+        Some(Recipient { name, kind: launch.kind.map(|kind| (kind, launch.kind_keys.map(|keys| *keys))) })
     };
     Ok(ctx.ledger.histories()?.into_iter().filter_map(recipient).collect())
 }

@@ -112,7 +112,7 @@ stored! {
         #[serde(default)]
         host: Location,
         kind: Option<String>,
-        kind_keys: Option<Kind>,
+        kind_keys: Option<Box<Kind>>,
         #[serde(with = "time::as_text")]
         stop_timeout: Duration,
         program_home: Option<StoredPath>,

@@ -1,5 +1,7 @@
 //! A mock, on loopback, of the part of GitHub's API that has the comments of pull request 7 of `owner/app`.
 
+#![expect(clippy::disallowed_types, reason = "a mock has nothing to redact")]
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
