@@ -38,7 +38,7 @@ jobs:
             exit 1
           fi
       - name: Package
-        run: scripts/package release dist
+        run: scripts/package lto dist
       - name: Install and run the tarball and the .deb
         if: runner.os == 'Linux'
         run: sudo scripts/check-package dist/*.tar.gz dist/*.deb

@@ -1,11 +1,12 @@
 //! `apply`: cold, with nothing to do, and with real agents.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::measure::{Sample, compare, median, ms_since, run};
 use crate::support::host::Host;
 use crate::support::lab::{KINDS, trio};
-use crate::support::{ENSEMBLE, World, wait_until};
+use crate::support::{World, wait_until};
 
 pub fn sleepers(count: usize) -> World {
     let world = World::new();
@@ -56,7 +57,7 @@ fn bring_up(contender: &str, count: usize) -> (Sample, f64) {
     };
     let start = Instant::now();
     let sample =
-        run(world.command(if contender == "ensemble" { ENSEMBLE } else { contender }).args(line.split(' ')), 0);
+        run(world.command(if contender == "ensemble" { &world.ensemble } else { Path::new(contender) }).args(line.split(' ')), 0);
     await_sleepers(&world, count);
     (sample, ms_since(start))
 }
@@ -89,7 +90,7 @@ pub fn down() {
                 world.ok("apply");
                 let panes = world.panes();
                 let sample =
-                    run(world.command(if line == "down" { ENSEMBLE } else { "tmux" }).args(line.split(' ')), 0);
+                    run(world.command(if line == "down" { &world.ensemble } else { Path::new("tmux") }).args(line.split(' ')), 0);
                 wait_until("they have gone", || world.panes().is_empty() && !crate::support::is_alive(panes[63].pid));
                 sample
             })
@@ -101,7 +102,7 @@ pub fn down() {
 pub fn scale() {
     let life = |count: usize| {
         let world = sleepers(count);
-        let command = |line: &str| run(world.command(ENSEMBLE).args(line.split(' ')), 0);
+        let command = |line: &str| run(world.command(&world.ensemble).args(line.split(' ')), 0);
         let cold = command("apply --no-wait");
         await_sleepers(&world, count);
         world.ok("apply");
@@ -123,7 +124,7 @@ pub fn no_op() {
     let nine = "#{pane_id} #{pane_pid} #{pane_dead} #{pane_width} #{pane_height} #{window_id} #{window_name} #{session_id} #{session_name}";
     compare("apply with no change, 64 panes", "list-panes", 101, || {
         (
-            run(world.command(ENSEMBLE).arg("apply"), 0),
+            run(world.command(&world.ensemble).arg("apply"), 0),
             run(world.command("tmux").args(["list-panes", "-a", "-F", nine]), 0),
         )
     });
@@ -170,7 +171,7 @@ pub fn real() {
         world.edit("[defaults]", &format!("[defaults]\ncwd = {:?}", std::env::var("LAB_WORK").unwrap()));
         let start = Instant::now();
         let (ours, up) = std::thread::scope(|scope| {
-            let applying = scope.spawn(|| run(world.command(ENSEMBLE).arg("apply"), 0));
+            let applying = scope.spawn(|| run(world.command(&world.ensemble).arg("apply"), 0));
             await_input_boxes(&world);
             let up = ms_since(start);
             (applying.join().unwrap(), up)
@@ -198,7 +199,7 @@ pub fn hosts() {
     for (baseline, flags) in [("8 of `ssh true` at once", ""), ("the same over shared connections", &shared)] {
         let line = names.iter().map(|name| format!("ssh {flags} {name} true & ")).collect::<String>() + "wait";
         compare("no-op apply over 8 hosts", baseline, 15, || {
-            (run(world.command(ENSEMBLE).arg("apply"), 0), run(world.command("sh").args(["-c", &line]), 0))
+            (run(world.command(&world.ensemble).arg("apply"), 0), run(world.command("sh").args(["-c", &line]), 0))
         });
     }
     assert!(world.plan().is_empty());

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::measure::{Sample, compare, run};
 use crate::support::backlog::{TARGET, backlog, tasks};
-use crate::support::{ENSEMBLE, World};
+use crate::support::{World};
 
 fn ids(count: usize) -> String {
     (0..count).map(|number| format!("t{number} ")).collect()
@@ -14,7 +14,7 @@ fn ids(count: usize) -> String {
 pub fn land() {
     compare("run, 24 tasks of 2 s on 4 workers", "6 sleeps of 2 s", 3, || {
         let world = backlog(4, &tasks(&ids(24)), "t*) sleep 2; finish;;");
-        let ours = run(world.command(ENSEMBLE).arg("run"), 0);
+        let ours = run(world.command(&world.ensemble).arg("run"), 0);
         assert_eq!(world.landed_on(TARGET).len(), 24);
         (ours, run(world.command("sh").args(["-c", "for task in 1 2 3 4 5 6; do sleep 2; done"]), 0))
     });
@@ -45,7 +45,7 @@ fn large(count: usize, as_files: bool) -> World {
 pub fn plan() {
     for (what, as_files) in [("[[tasks]]", false), ("files", true)] {
         let (small, big) = (large(1000, as_files), large(10_000, as_files));
-        let plan = |world: &World| -> Sample { run(world.command(ENSEMBLE).arg("plan"), 0) };
+        let plan = |world: &World| -> Sample { run(world.command(&world.ensemble).arg("plan"), 0) };
         compare(&format!("plan, 10,000 {what} on 100,000 commits"), "a tenth of each", 7, || {
             (plan(&big), plan(&small))
         });

@@ -40,7 +40,7 @@ pub fn list() {
     for (name, size) in [("1 KB", 300), ("1 GB", 1 << 30)] {
         write_transcripts(size);
         compare(&format!("list, 50 agents among 1,000 processes, {name} transcripts"), "ps ax", 21, || {
-            (run(world.command(ENSEMBLE).arg("list"), 0), run(world.command("ps").arg("ax"), 0))
+            (run(world.command(&world.ensemble).arg("list"), 0), run(world.command("ps").arg("ax"), 0))
         });
     }
     children.into_iter().for_each(|mut child| _ = child.kill().and_then(|()| child.wait()));

@@ -1,7 +1,7 @@
 //! Planning a large team, and refusing a hostile manifest.
 
 use crate::measure::{compare, run};
-use crate::support::{ENSEMBLE, World};
+use crate::support::{World};
 
 /// Every agent has a table of its own, and every tenth is edited.
 fn large(agents: usize) -> World {
@@ -21,7 +21,7 @@ fn large(agents: usize) -> World {
 
 pub fn plan() {
     let (small, big) = (large(100), large(1000));
-    let plan = |world: &World| run(world.command(ENSEMBLE).args(["plan", "--against", "old.toml"]), 0);
+    let plan = |world: &World| run(world.command(&world.ensemble).args(["plan", "--against", "old.toml"]), 0);
     compare("plan --against, 1,000 agents", "100 agents", 21, || (plan(&big), plan(&small)));
 }
 
@@ -45,7 +45,7 @@ pub fn refusal() {
     for file in
         ["bomb.yaml", "wide.yaml", "flood.yaml", "agents.yaml", "agents.toml", "flood.toml", "copies.toml", "huge.toml"]
     {
-        let validate = |file: &str| run(world.command(ENSEMBLE).args(["validate", file]), 2);
+        let validate = |file: &str| run(world.command(&world.ensemble).args(["validate", file]), 2);
         compare(file, "a one-line manifest", 5, || (validate(file), validate("small.toml")));
     }
 }

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::measure::{Sample, compare, ms_since, run};
-use crate::support::{ENSEMBLE, World, bot_program, wait_until};
+use crate::support::{World, bot_program, wait_until};
 
 fn team() -> World {
     let mut world = World::new();
@@ -41,7 +41,7 @@ pub fn send() {
     for (event, what) in [("paste", "has the text"), ("prompt", "has its Enter too")] {
         compare(&format!("send, until an agent of 4 {what}"), "tmux send-keys", 101, || {
             (
-                until(event, &world, "a-1", world.command(ENSEMBLE).args(["send", "a-1", "hello"])),
+                until(event, &world, "a-1", world.command(&world.ensemble).args(["send", "a-1", "hello"])),
                 until(
                     "prompt",
                     &world,
@@ -85,7 +85,7 @@ pub fn answer() {
         round += 2;
         ask(&world, &pane, round);
         let id = world.await_item("a-1", &format!("$ job-{round}")).0;
-        let ours = until("answer", &world, "a-1", world.command(ENSEMBLE).args(["answer", &id, "--allow"]));
+        let ours = until("answer", &world, "a-1", world.command(&world.ensemble).args(["answer", &id, "--allow"]));
         ask(&world, &pane, round + 1);
         (ours, until("answer", &world, "a-1", world.command("tmux").args(["send-keys", "-t", &pane, "y"])))
     });
@@ -99,7 +99,7 @@ pub fn store() {
         let start = Instant::now();
         std::thread::scope(|scope| {
             (0..SENDERS).for_each(|_| {
-                drop(scope.spawn(|| (0..EACH).for_each(|_| _ = run(world.command(ENSEMBLE).args(args), 0))))
+                drop(scope.spawn(|| (0..EACH).for_each(|_| _ = run(world.command(&world.ensemble).args(args), 0))))
             })
         });
         Sample { ms: ms_since(start), mb: 0.0 }
@@ -131,7 +131,7 @@ fn with_messages(count: u32) -> World {
 
 pub fn feed() {
     let (short, long) = (with_messages(1000), with_messages(1_000_000));
-    let last = |world: &World, since: &str| run(world.command(ENSEMBLE).args(["feed", "--since", since]), 0);
+    let last = |world: &World, since: &str| run(world.command(&world.ensemble).args(["feed", "--since", since]), 0);
     compare("feed --since, the last 100 of 1,000,000", "of 1,000", 101, || {
         (last(&long, "999900"), last(&short, "900"))
     });
