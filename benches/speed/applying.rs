@@ -56,8 +56,12 @@ fn bring_up(contender: &str, count: usize) -> (Sample, f64) {
         &line
     };
     let start = Instant::now();
-    let sample =
-        run(world.command(if contender == "ensemble" { &world.ensemble } else { Path::new(contender) }).args(line.split(' ')), 0);
+    let sample = run(
+        world
+            .command(if contender == "ensemble" { &world.ensemble } else { Path::new(contender) })
+            .args(line.split(' ')),
+        0,
+    );
     await_sleepers(&world, count);
     (sample, ms_since(start))
 }
@@ -89,8 +93,12 @@ pub fn down() {
                 let world = sleepers(64);
                 world.ok("apply");
                 let panes = world.panes();
-                let sample =
-                    run(world.command(if line == "down" { &world.ensemble } else { Path::new("tmux") }).args(line.split(' ')), 0);
+                let sample = run(
+                    world
+                        .command(if line == "down" { &world.ensemble } else { Path::new("tmux") })
+                        .args(line.split(' ')),
+                    0,
+                );
                 wait_until("they have gone", || world.panes().is_empty() && !crate::support::is_alive(panes[63].pid));
                 sample
             })

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use crate::measure::{Sample, compare, run};
+use crate::support::World;
 use crate::support::backlog::{TARGET, backlog, tasks};
-use crate::support::{World};
 
 fn ids(count: usize) -> String {
     (0..count).map(|number| format!("t{number} ")).collect()

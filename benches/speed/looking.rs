@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::measure::{Sample, compare, ms_since, run};
-use crate::support::{ENSEMBLE, World, wait_until};
+use crate::support::{World, wait_until};
 
 /// Stand-ins with Claude's name, session file and transcript. The large transcripts are sparse up to their last records.
 pub fn list() {
@@ -50,7 +50,7 @@ pub fn monitor() {
     let world = World::new();
     world.manifest("[agents.a]\nkind = 'bot'\ncount = 12");
     world.ok("apply");
-    world.tmux(&format!("new-session -d -s view -x 80 -y 30 {ENSEMBLE} monitor"));
+    world.tmux(&format!("new-session -d -s view -x 80 -y 30 {} monitor", world.ensemble.display()));
     let pane = world.pane("a-7").id;
     let mut slowest: f64 = 0.0;
     let mut round = 0;

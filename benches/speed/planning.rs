@@ -1,7 +1,7 @@
 //! Planning a large team, and refusing a hostile manifest.
 
 use crate::measure::{compare, run};
-use crate::support::{World};
+use crate::support::World;
 
 /// Every agent has a table of its own, and every tenth is edited.
 fn large(agents: usize) -> World {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use crate::measure::{Sample, compare, ms_since, run};
-use crate::support::{ENSEMBLE, World, signal};
+use crate::support::{World, signal};
 
 fn team() -> World {
     let world = World::new();
@@ -51,7 +51,7 @@ pub fn hook() {
     let shell = |line: &str| {
         std::thread::sleep(Duration::from_millis(20));
         let input = std::fs::File::open(&event).unwrap();
-        run(world.command("sh").args(["-c", line, ENSEMBLE]).arg(&journal).stdin(input), 0)
+        run(world.command("sh").args(["-c", line]).arg(&world.ensemble).arg(&journal).stdin(input), 0)
     };
     compare("a hook for a prompt of 10 KB", "a shell that runs cat", ROUNDS, || {
         (shell(r#""$0" __hook "$1" 2>/dev/null || true"#), shell("cat || true"))
