@@ -36,7 +36,9 @@ pub fn copies_to_keep(team: &Team, snapshot: &Snapshot, group: &str, count: usiz
 
 fn kill_cost(team: &Team, snapshot: &Snapshot, name: &AgentName) -> KillCost {
     let Some(observed) = snapshot.agents.get(name) else { return KillCost::NotRunning };
-    let has_task = snapshot.backlog.as_ref().is_some_and(|backlog| backlog.record.task_of(name).is_some());
+    // A task that has ended keeps its worker for a moment longer.
+    let task = snapshot.backlog.as_ref().and_then(|backlog| backlog.record.tasks.get(backlog.record.task_of(name)?));
+    let has_task = task.is_some_and(|task| task.outcome().is_none());
 
     if hold(team, snapshot, observed, snapshot.now).is_some() {
         KillCost::AtWork
