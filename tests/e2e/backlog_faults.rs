@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 
 use crate::support::backlog::{TARGET, backlog, tasks};
 use crate::support::host::Host;
-use crate::support::{World, bot_program, files_under, is_alive, setting, signal, wait_until};
+use crate::support::{Ran, World, bot_program, files_under, is_alive, setting, signal, wait_until};
 
 const RUN: &str = "run --timeout 100s";
 
@@ -128,14 +128,14 @@ fn a_task_that_lands_while_its_host_is_away_leaves_nothing_there() {
     let world = backlog(1, &format!("{check}{}{}", host.table, tasks("a b<a")), "");
     world.edit("count = 1", "count = 1\nhost = 'far'");
     host.world.work_like("");
-    world.ok("apply");
+    let run = world.spawn(RUN);
     world.pid_in("../home/check");
     host.cut();
     world.open_gate("go");
     world.await_task("a", "landed");
-    world.run("apply").exits(3);
+    world.run("status").exits(3);
     host.mend();
-    world.ok(RUN);
+    Ran::from(run.wait_with_output().unwrap()).exits(0);
     assert_eq!((world.landed_on(TARGET).len(), files_under(&host.world.state())), (2, Vec::new()));
 }
 
