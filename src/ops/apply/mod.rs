@@ -344,13 +344,14 @@ fn prepare(
     })
 }
 
-/// Looks for the team in tmux. If it runs from this manifest, its ledger is opened while tmux answers.
+/// Looks for the team in tmux. If it runs from this manifest, its ledger is read while tmux answers.
 fn find_and_open(loaded: &Loaded, dir: &TeamDir, path: &Path, lock: Option<&Lock>) -> Result<(Found, Option<Ledger>)> {
     let find = || context::find(loaded.machine, dir, &loaded.name, Some(path), loaded.socket.as_deref());
     let is_running = TeamInfo::read(dir)?.is_some_and(|info| info.is_up() && *info.manifest == *path);
     let (mut found, mut opened) = (None, None);
     if let Some(lock) = lock.filter(|_| is_running) {
-        loaded.machine.side_by_side(&mut || found = Some(find()), &mut || opened = Some(Ledger::open(dir, lock)));
+        let mut open = || opened.insert(Ledger::open(dir, lock)).iter_mut().for_each(Ledger::read_ahead);
+        loaded.machine.side_by_side(&mut || found = Some(find()), &mut open);
     }
     Ok((found.unwrap_or_else(find)?, opened.transpose()?))
 }

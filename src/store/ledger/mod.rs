@@ -306,9 +306,24 @@ impl Ledger {
     }
 
     pub fn histories(&self) -> Result<BTreeMap<AgentName, History>> {
-        let mut histories = self.with(histories)?;
+        let mut histories = self.take_read_ahead().map_or_else(|| self.with(histories), Ok)?;
         histories.extend(self.unsaved.borrow().clone());
         Ok(histories)
+    }
+
+    /// Does the work of the next `histories` now, for a caller that waits for something else. A failure is left to that.
+    pub fn read_ahead(&mut self) {
+        if let Some(database) = self.database.get_mut().as_mut().filter(|database| !database.is_older) {
+            database.read_ahead = database.version().zip(histories(&database.db).ok());
+        }
+    }
+
+    fn take_read_ahead(&self) -> Option<BTreeMap<AgentName, History>> {
+        // Inside a transaction, the connection is borrowed.
+        let mut database = self.database.try_borrow_mut().ok()?;
+        let database = database.as_mut()?;
+        let (version, histories) = database.read_ahead.take()?;
+        (database.version()? == version).then_some(histories)
     }
 
     /// Stores records and deliveries, all or none.

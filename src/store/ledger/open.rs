@@ -1,5 +1,7 @@
 //! Opens a ledger, whether it is missing, damaged or of another format.
 
+use std::collections::BTreeMap;
+
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
@@ -7,6 +9,8 @@ use super::connection::{open_database, use_log};
 use super::schema::{FORMAT, format, migrate};
 use super::{Access, Fault, Ledger, repair};
 use crate::base::error::{Error, Result};
+use crate::base::names::AgentName;
+use crate::model::record::History;
 use crate::store::team_info::newer_format;
 use crate::store::{Lock, TeamDir};
 
@@ -18,6 +22,17 @@ pub(super) struct Database {
     pub inode: Option<u64>,
     /// It had an earlier format when it was opened, and was left so.
     pub is_older: bool,
+    /// What `Ledger::read_ahead` has found.
+    pub read_ahead: Option<(Version, BTreeMap<AgentName, History>)>,
+}
+
+/// It differs once this connection or another has written.
+pub(super) type Version = (u64, i64);
+
+impl Database {
+    pub fn version(&self) -> Option<Version> {
+        Some((self.db.total_changes(), self.db.pragma_query_value(None, "data_version", |row| row.get(0)).ok()?))
+    }
 }
 
 impl Ledger {
@@ -118,7 +133,7 @@ impl Ledger {
         // A text that is redacted must not stay behind in a free page.
         db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")?;
         let is_older = found < FORMAT && !self.access.writes();
-        self.database.replace(Some(Database { db, inode: before, is_older }));
+        self.database.replace(Some(Database { db, inode: before, is_older, read_ahead: None }));
         Ok(())
     }
 }

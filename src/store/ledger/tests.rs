@@ -293,3 +293,17 @@ fn connections_that_are_open_during_a_repair_lose_no_write_and_repair_once() {
         assert_eq!((count("new ") - count("a new one"), count("is damaged"), folder.is_sound()), (400, 1, true));
     }
 }
+
+#[test]
+fn what_was_read_ahead_does_not_hide_a_later_write() {
+    let folder = Folder::filled();
+    let (mut ledger, other) = (folder.open(), folder.open());
+    ledger.read_ahead();
+    assert_eq!(ledger.histories().unwrap(), other.histories().unwrap());
+    ledger.read_ahead();
+    other.save([(&name("c"), &History::default())]).unwrap();
+    assert_eq!(ledger.histories().unwrap().len(), 3);
+    ledger.read_ahead();
+    ledger.save([(&name("d"), &History::default())]).unwrap();
+    assert_eq!(ledger.histories().unwrap().len(), 4);
+}
