@@ -114,12 +114,7 @@ pub fn down(target: &Target, options: &Options, watcher: &mut dyn Watcher) -> Re
         }
         let _lock = ctx.dir.lock()?;
         if TeamInfo::read(&ctx.dir)?.is_some_and(|info| info.is_closing()) {
-            outcome.faults.extend(super::hosts::leave_unused(
-                &mut ctx,
-                &outcome.last.team,
-                &outcome.last.snapshot,
-                watcher,
-            )?);
+            super::hosts::leave_unused(&mut ctx, &mut outcome, watcher)?;
         }
         super::hosts::add_way_out(&mut outcome);
     }

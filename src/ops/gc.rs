@@ -8,8 +8,7 @@ use super::{Watcher, worktrees};
 use crate::base::error::{Context, Result};
 use crate::base::names::TeamId;
 use crate::base::time::Time;
-use crate::machine::local::launch_folders;
-use crate::machine::local::supervisor;
+use crate::machine::local::{launch_folders, supervisor};
 use crate::machine::{Machine, System};
 use crate::model::process::{Family, ProcessId};
 use crate::model::team::DEFAULT_STOP_TIMEOUT;
@@ -41,6 +40,13 @@ pub struct Leftover {
     pub survivors: Vec<i32>,
 }
 
+impl Leftover {
+    /// Whether it has anything that `--force` acts on.
+    pub fn can_be_cleared(&self) -> bool {
+        !self.processes.is_empty() || self.has_secrets || self.old_folder.is_some() || !self.worktrees.is_empty()
+    }
+}
+
 pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
     let dirs = store::team_dirs()?;
     let known: Vec<TeamId> = dirs.iter().filter_map(|dir| Some(TeamInfo::read(dir).ok()??.id)).collect();
@@ -54,18 +60,11 @@ pub fn gc(force: bool, watcher: &mut dyn Watcher) -> Result<Vec<Leftover>> {
             Err(error) => watcher.warn(&format!("{} is left alone: {error}", dir.path().display())),
         }
     }
-    leftovers.retain(|leftover| {
-        !leftover.processes.is_empty()
-            || leftover.has_secrets
-            || leftover.old_folder.is_some()
-            || !leftover.worktrees.is_empty()
-            || !leftover.saved.is_empty()
-            || leftover.unsent > 0
-    });
+    leftovers.retain(|leftover| leftover.can_be_cleared() || !leftover.saved.is_empty() || leftover.unsent > 0);
     Ok(leftovers)
 }
 
-pub fn whole_team(id: &TeamId) -> Family {
+fn whole_team(id: &TeamId) -> Family {
     Family::marked(format!("{id}/"))
 }
 

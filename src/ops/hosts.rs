@@ -9,17 +9,12 @@ use crate::machine::Calls;
 use crate::machine::calls::LeaveHost;
 use crate::machine::context::TeamContext;
 use crate::model::snapshot::Snapshot;
-use crate::model::team::Team;
 use crate::model::team_info::TeamInfo;
 use crate::store::TeamInfoFile;
 
-/// Cleans up each host that the team no longer uses, and returns the errors. The caller holds the lock.
-pub fn leave_unused(
-    ctx: &mut TeamContext,
-    team: &Team,
-    snapshot: &Snapshot,
-    watcher: &mut dyn super::Watcher,
-) -> Result<Vec<Error>> {
+/// Cleans up each host that the team no longer uses, and adds the errors to the outcome. The caller holds the lock.
+pub fn leave_unused(ctx: &mut TeamContext, outcome: &mut Outcome, watcher: &mut dyn super::Watcher) -> Result<()> {
+    let Pass { team, snapshot, .. } = &outcome.last;
     let in_use = team.hosts_in_use();
     let unused = ctx.info.hosts.keys().filter(|host| !in_use.contains(host)).filter_map(|host| {
         let tmux_state = snapshot.tmux_state(&Some(host.clone())).filter(|tmux_state| tmux_state.windows.is_empty())?;
@@ -30,10 +25,9 @@ pub fn leave_unused(
     });
     let calls: Calls<LeaveHost> = unused.collect();
     if calls.is_empty() {
-        return Ok(Vec::new());
+        return Ok(());
     }
     let replies = ctx.machine.leave_hosts(ctx, team, calls);
-    let mut faults = Vec::new();
     for (name, reply) in replies {
         match reply {
             Ok((kept, _)) => {
@@ -42,10 +36,10 @@ pub fn leave_unused(
                 }
                 ctx.info.hosts.retain(|host, _| Some(host) != name.as_ref())
             }
-            Err(error) => faults.push(error),
+            Err(error) => outcome.faults.push(error),
         }
     }
-    ctx.info.write(&ctx.dir).map(|()| faults)
+    ctx.info.write(&ctx.dir)
 }
 
 /// A new address is taken only if it leads to the same machine. Otherwise the agents at the old one would be forgotten.

@@ -10,8 +10,7 @@ use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::engine::{Pass, revive_supervisor};
 use crate::machine::context::TeamContext;
 use crate::model::phase_progress::{PhaseProgress, PhaseState};
-use crate::plan::Move;
-use crate::plan::{Intent, Wait, Why};
+use crate::plan::{Intent, Move, Wait, Why};
 use crate::store::Ledger;
 
 pub struct Options<'a> {

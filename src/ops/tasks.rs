@@ -72,6 +72,10 @@ impl StoredBacklog {
             .views(secrets)
     }
 
+    fn into_tasks(self, target: &Target, is_up: bool, tasks: Vec<TaskView>) -> Tasks {
+        Tasks { team: target.name.clone(), is_up, target: self.target.map(|own| own.branches.target), tasks }
+    }
+
     /// Fails if git cannot be asked, since nothing then says whether the task has landed.
     fn find(&self, id: &str) -> Result<(Task, TaskState)> {
         let (tasks, target) = (self.lists.all(&self.queue), Some(self.target.as_ref().map_err(Error::clone)?));
@@ -172,12 +176,7 @@ pub fn list(target: &Target) -> Result<Tasks> {
         let ctx = TeamContext::of_info(target.machine, dir, info.clone(), Ledger::absent());
         let _ = target.machine.start_supervisor(&ctx);
     }
-    Ok(Tasks {
-        team: target.name.clone(),
-        is_up: info.is_some(),
-        target: backlog.target.map(|own| own.branches.target),
-        tasks,
-    })
+    Ok(backlog.into_tasks(target, info.is_some(), tasks))
 }
 
 /// For a team that is up, or on its way down. It is empty without a queue.
@@ -265,10 +264,5 @@ pub fn steer_under_lock(target: &Target, lock: Lock, request: &Request<'_>) -> R
     drop(lock);
     ctx.iter_mut().try_for_each(|ctx| ctx.hand_over(true))?;
     let tasks = backlog.views(&dir.secrets_or_own()).into_iter().filter(|task| *task.id == *id).collect();
-    Ok(Tasks {
-        team: target.name.clone(),
-        is_up: info.is_some(),
-        target: backlog.target.map(|own| own.branches.target),
-        tasks,
-    })
+    Ok(backlog.into_tasks(target, info.is_some(), tasks))
 }

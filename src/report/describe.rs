@@ -171,15 +171,13 @@ pub fn sweep(helper: &Helper) -> Row {
 }
 
 fn is_copy_or_self(agent: &AgentName, group: &str) -> bool {
-    agent
-        .strip_prefix(group)
-        .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(|index| index.parse::<u32>().is_ok()))
+    **agent == *group || split_copy(agent).is_some_and(|(own, _)| own == group)
 }
 
 fn wait(wait: &Option<Wait>) -> Option<String> {
     match wait.as_ref()? {
         Wait::After(other) => Some(format!("after {other}")),
-        Wait::Held(why) => Some(format!("held back without --force, since {}", why)),
+        Wait::Held(why) => Some(format!("held back without --force, since {why}")),
         Wait::Backoff(_) => Some("after a pause".into()),
         Wait::GaveUp => Some("not done, since it keeps crashing".into()),
         Wait::NextApply | Wait::Preparing | Wait::Stopping | Wait::Others => None,

@@ -27,15 +27,9 @@ pub fn text(leftovers: &[Leftover], is_cleared: bool) -> String {
         let row = |item| vec![(BOLD, one_line(&leftover.team, 64)), (PLAIN, item)];
         rows.extend(items(leftover, is_cleared).into_iter().map(row));
     }
-    let can_be_cleared = |leftover: &Leftover| {
-        !leftover.processes.is_empty()
-            || leftover.has_secrets
-            || leftover.old_folder.is_some()
-            || !leftover.worktrees.is_empty()
-    };
     let end = if leftovers.is_empty() {
         "Dead teams have left nothing."
-    } else if !leftovers.iter().any(can_be_cleared) {
+    } else if !leftovers.iter().any(Leftover::can_be_cleared) {
         "There is nothing else."
     } else if is_cleared {
         "Cleared. Recent history and unmerged work are kept."

@@ -79,9 +79,19 @@ pub fn ending(end: End) -> Option<&'static str> {
 }
 
 pub fn json(team: &str, ran: &Ran) -> Value {
-    let agent = |AgentResult { name, work, text, screen }: &AgentResult| json!({"name": name, "outcome": word(work).1, "result": text, "detail": detail(work), "screen": screen});
-    json!({"format": JSON_FORMAT, "team": team, "exit": ran.exit().code(), "phase": ran.phase_progress.as_ref().map(|phase_progress| &phase_progress.phase), "cause": ran.phase_progress.as_ref().and_then(PhaseProgress::halt_cause), "agents": ran.agents.iter().map(agent).collect::<Vec<_>>(),
+    let agent = |AgentResult { name, work, text, screen }: &AgentResult| {
+        let (outcome, detail) = (word(work).1, detail(work));
+        json!({"name": name, "outcome": outcome, "result": text, "detail": detail, "screen": screen})
+    };
+    json!({
+        "format": JSON_FORMAT,
+        "team": team,
+        "exit": ran.exit().code(),
+        "phase": ran.phase_progress.as_ref().map(|phase_progress| &phase_progress.phase),
+        "cause": ran.phase_progress.as_ref().and_then(PhaseProgress::halt_cause),
+        "agents": ran.agents.iter().map(agent).collect::<Vec<_>>(),
         "tasks": ran.backlog.as_ref().map(|backlog| tasks::tasks_wire(&backlog.tasks, Time::now())),
         "spent_budgets": ran.spent.iter().map(usage::budget_wire).collect::<Vec<_>>(),
-        "troubles": ran.backlog.as_ref().map(|backlog| &backlog.troubles)})
+        "troubles": ran.backlog.as_ref().map(|backlog| &backlog.troubles),
+    })
 }

@@ -9,7 +9,6 @@ use super::args::StatusFormat;
 use super::console::{Console, print, print_error, print_json, print_json_line, try_print, wants_colour};
 use super::selection::{self, TALK};
 use crate::base::error::{Exit, Result};
-use crate::base::text::{without_controls, without_escapes};
 use crate::front::monitor;
 use crate::model::message::MessageKind;
 use crate::ops::list;
@@ -82,7 +81,7 @@ pub fn logs(target: &Target, agent: &str, follow: bool, tail: Option<u32>, conso
         if json {
             return print_json_line(&json!({"time": time.map(|time| time.to_string()), "from": who, "text": text}));
         }
-        let clean = without_controls(&without_escapes(text));
+        let clean = report::feed::clean(text);
         let line = match item.source {
             Source::Output => clean,
             Source::Tool | Source::Interruption | Source::Gap => {

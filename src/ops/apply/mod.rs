@@ -195,12 +195,7 @@ pub fn apply_loaded(options: &Options, loaded: Loaded, watcher: &mut dyn Watcher
         if let Some(info) = TeamInfo::read(&ctx.dir)?.filter(|info| is_newest && info.is_up() && info.id == ctx.info.id)
         {
             ctx.info = info;
-            outcome.faults.extend(super::hosts::leave_unused(
-                &mut ctx,
-                &outcome.last.team,
-                &outcome.last.snapshot,
-                watcher,
-            )?);
+            super::hosts::leave_unused(&mut ctx, &mut outcome, watcher)?;
         }
         super::hosts::add_way_out(&mut outcome);
     }

@@ -23,8 +23,7 @@ use crate::ops::warn_of_damage;
 use crate::plan::messages::MessageStatus;
 use crate::plan::verdict::Finding;
 use crate::plan::{Intent, Scope};
-use crate::store::Ledger;
-use crate::store::TeamInfoFile;
+use crate::store::{Ledger, TeamInfoFile};
 
 const MAX_KEY: usize = 200;
 
