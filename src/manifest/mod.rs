@@ -75,8 +75,12 @@ pub struct Manifest {
 impl Manifest {
     pub fn load(path: &Path, files: &dyn Files, local: Local) -> Result<Manifest> {
         let mut loader = Loader::new(files, path);
-        let missing =
-            || Error::usage(format!("there is no manifest at {}", files.display_name(path))).hint(find::INIT_HINT);
+        let missing = || {
+            let is_sentence = path.extension().is_none()
+                && path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b' '));
+            let hint = if is_sentence { "a task goes after --task" } else { find::INIT_HINT };
+            Error::usage(format!("there is no manifest at {}", files.display_name(path))).hint(hint)
+        };
         let mut tree = loader.parse(path)?.ok_or_else(missing)?;
         let mut merged = None;
         if local == Local::Merge {

@@ -30,6 +30,8 @@ pub struct TeamInfo {
     /// The terminal's size when the team was created.
     pub size: Size,
     pub overrides: Overrides,
+    /// Those that it had when it went down, for `--resume`.
+    pub last_overrides: Option<Overrides>,
     pub ports: Ports,
     state: TeamState,
     /// When it came up.
@@ -83,6 +85,7 @@ impl TeamInfo {
             last_session: None,
             size: Size::default(),
             overrides: Overrides::default(),
+            last_overrides: None,
             ports: Ports::new(),
             state: TeamState::Up,
             began,
@@ -129,7 +132,11 @@ impl TeamInfo {
     }
 
     pub fn finish_closing(&mut self) {
-        (self.state, self.server, self.overrides) = (TeamState::Down, None, Overrides::default());
+        let overrides = Overrides { name: None, ..std::mem::take(&mut self.overrides) };
+        if overrides != Overrides::default() {
+            self.last_overrides = Some(overrides);
+        }
+        (self.state, self.server) = (TeamState::Down, None);
         self.ports.clear();
         if let Some(last) = &mut self.last_session {
             last.server = None;

@@ -131,3 +131,12 @@ fn every_error_has_a_next_step() {
         world.run(line).exits(2).says(&format!("Example: ensemble {command} "));
     }
 }
+
+#[test]
+fn a_first_guess_at_a_command_is_shown_the_right_form() {
+    let world = World::new();
+    world.manifest("agents.a.kind = 'bot'");
+    world.run("run 'Add a --lines option'").exits(2).says("a task goes after --task");
+    world.run("run --task fix the bug").exits(2).says("needs quotes");
+    world.run("up").exits(2).says("Example: ensemble apply");
+}

@@ -167,3 +167,16 @@ fn status_and_down_work_with_a_broken_or_missing_manifest() {
     world.ok("down team.toml").says("3 agents closed");
     world.ok("down app").says("not running");
 }
+
+#[test]
+fn a_team_that_is_resumed_keeps_its_task_and_a_fresh_one_does_not() {
+    let world = World::new();
+    world.manifest(TEAM);
+    world.ok("apply --task lex --var base=dev");
+    world.ok("down");
+    world.ok("apply --resume");
+    assert_eq!(world.prompts("lead"), ["lead: lex on dev"]);
+    world.ok("down");
+    world.ok("apply");
+    assert_eq!(world.prompts("lead"), ["lead: lex on dev", "lead: parse on main"]);
+}

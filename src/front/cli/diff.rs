@@ -54,7 +54,7 @@ pub fn diff(target: &Target, args: &args::Diff, console: &mut Console) -> Result
         let pager = if is_terminal { worktree.pager()? } else { None };
         page(diffs.into_iter().map(|(_, diff)| diff), pager.as_deref(), has_colours)?;
     } else if failures.is_empty() {
-        print(format!("Team {team} has no branches."));
+        print(format!("Team {team} has no branches. An agent without a `worktree` changes its folder directly."));
     }
     for (branch, error) in &failures {
         print_failure(branch, "cannot be shown", error);

@@ -23,7 +23,9 @@ pub fn from_template(file: Option<&Path>, template: &str, console: &mut Console)
             .push(format!("no agent program was found on PATH; install one that {name} names, or change its kinds"));
     }
     match (fitted.worktrees, &project.worktree_obstacle) {
-        (Worktrees::LeftOut, Some(cause)) => warnings.push(format!("{cause}, so the agents share one folder")),
+        (Worktrees::LeftOut, Some(cause)) => warnings.push(format!(
+            "{cause}, so the agents share one folder; in a repository with a commit, set `worktree = true` to keep them apart"
+        )),
         (Worktrees::Needed, Some(cause)) => {
             warnings.push(format!("{cause}; before the backlog can run, use `git init` if need be, and make a commit"));
         }
@@ -57,9 +59,10 @@ pub fn from_template(file: Option<&Path>, template: &str, console: &mut Console)
         Some(test) => {
             format!("The test command is `{}`, from {}.", test.command, project.test_folder.join(test.source).display())
         }
-        None => "No test command was found.".to_owned(),
+        None => "No test command was found. Name yours as `check` under [merge], and only work that passes it lands."
+            .to_owned(),
     });
-    let edit = if fitted.work == Work::Queue { "" } else { "set `task` in it, " };
+    let edit = if fitted.work == Work::Queue { "" } else { "set `task` in it or pass --task, " };
     print_ending(&written, edit, if fitted.work == Work::Briefs { "apply" } else { "run" });
     Ok(Exit::Done)
 }

@@ -47,6 +47,9 @@ pub fn run(args: &args::Run, console: &mut Console) -> Result<Exit> {
         let closed = running.close(&ran, &mut console.warnings_only());
         closed.map_err(|error| if ran.end == End::Settled { error } else { error.with_exit(ran.exit()) })?;
         eprint(format!("Team {team} is down."));
+        if ran.exit() == Exit::Unproven {
+            eprint("With --keep, a run leaves its team up, and `ensemble inbox` shows what it waits for.");
+        }
     }
     Ok(ran.exit())
 }

@@ -35,7 +35,12 @@ pub fn show(error: clap::Error, line: &[OsString]) -> Exit {
         return Exit::Done;
     }
     console::eprint(text);
-    if let Some(example) = words.first().and_then(|name| help::example_of(name)) {
+    if error.kind() == ErrorKind::UnknownArgument && line.iter().any(|word| word == "--task") {
+        console::eprint("A task of several words needs quotes: --task 'Fix the bug'");
+    }
+    // Other tools call it `up`.
+    let command = words.first().map(|name| if *name == "up" { "apply" } else { name });
+    if let Some(example) = command.and_then(help::example_of) {
         console::eprint(format!("Example: ensemble {example}"));
     }
     Exit::Usage

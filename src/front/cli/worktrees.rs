@@ -46,7 +46,10 @@ pub fn merge(target: &Target, args: &args::Merge, console: &mut Console) -> Resu
     if json {
         print_json(&landing::merge_json(&merges, dry_run));
     } else if merges.outcomes.is_empty() {
-        print(format!("Team {} has no branches.", merges.team));
+        print(format!(
+            "Team {} has no branches. An agent without a `worktree` changes its folder directly.",
+            merges.team
+        ));
     }
     Ok(merges.exit().max(exit))
 }
@@ -90,7 +93,10 @@ pub fn sync(
     if console.json {
         print_json(&landing::sync_json(&syncs, dry_run));
     } else if syncs.outcomes.is_empty() {
-        print(format!("Team {} has no branches.", syncs.team));
+        print(format!(
+            "Team {} has no branches. An agent without a `worktree` changes its folder directly.",
+            syncs.team
+        ));
     }
     for (worktree, outcome) in &syncs.outcomes {
         match outcome {

@@ -46,6 +46,12 @@ pub fn load(options: &Options, kept: Option<(&Overrides, &Ports)>) -> Result<Loa
     let is_first_try = kept.is_none();
     let kept = kept.or(info.as_ref().map(|info| (&info.overrides, &info.ports)));
     let (mut kept, ports) = kept.map(|(overrides, ports)| (overrides.clone(), ports.clone())).unwrap_or_default();
+    if options.flags.resume && info.is_none() && is_first_try {
+        // The conversations that go on would otherwise be sent the manifest's own task.
+        let dir = TeamDir::of(&options.overrides.name.clone().unwrap_or_else(|| manifest.name()))?;
+        let earlier = TeamInfo::read(&dir)?.filter(|earlier| *earlier.manifest == manifest.path);
+        kept = earlier.and_then(|earlier| earlier.last_overrides).unwrap_or_default();
+    }
     // Of a `scale` and a `--var` for the same count, the later holds.
     kept.scale.retain(|agent, _| !options.overrides.vars.keys().any(|name| manifest.is_counted_by(agent, name)));
     kept.name = kept.name.or(info.as_ref().and_then(|info| info.overrides.name.clone()));

@@ -156,7 +156,11 @@ impl AllDone<'_> {
         self.told.retain(|name| with(Work::Blocked).any(|blocked| blocked == name));
         for name in with(Work::Blocked) {
             if is_stuck && self.options.is_attended && self.told.insert(name.clone()) {
-                self.watcher.warn(&format!("{name} needs you: `ensemble attach {name} --team {}`", ctx.info.name));
+                let team = &ctx.info.name;
+                self.watcher.warn(&format!(
+                    "{name} needs you: in another terminal, `ensemble inbox --team {team}` shows why, and \
+                     `ensemble attach {name} --team {team}` goes there"
+                ));
             }
         }
         let faults = pass.snapshot.faults();

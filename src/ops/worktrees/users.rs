@@ -201,8 +201,13 @@ impl Users {
                 let reason =
                     format!("{agent} is not finished{}", if is_left_so { ": its last turn was cut short" } else { "" });
                 if !is_named {
-                    let hint = is_left_so
-                        .then(|| "have it go on, or stop it and name it to land its files as they are".into());
+                    let hint = Some(if is_left_so {
+                        "have it go on, or stop it and name it to land its files as they are".into()
+                    } else {
+                        format!(
+                            "it has not said `done` since its last prompt; name it to land its commits now: `ensemble merge {agent}`"
+                        )
+                    });
                     return Progress::Unfinished(Skipped { agent, reason, hint, exit: Exit::Done });
                 }
                 progress = Progress::OnlyCommits(reason);

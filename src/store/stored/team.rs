@@ -25,6 +25,8 @@ stored! {
         last_session: Option<LastSession>,
         size: Size,
         overrides: Overrides,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        last_overrides: Option<Overrides>,
         #[serde(default, skip_serializing_if = "Ports::is_empty")]
         ports: Ports,
         #[serde(default = "Time::now")]
