@@ -3,6 +3,7 @@
 use super::select::Target;
 use crate::base::error::{Error, Result};
 use crate::events::sender;
+use crate::machine::context::TeamContext;
 use crate::machine::local::supervisor;
 use crate::model::outbox::PendingEvent;
 use crate::store::Ledger;
@@ -22,9 +23,13 @@ pub struct Handled {
 }
 
 pub fn handle(target: &Target, handle: Handling) -> Result<Handled> {
-    let (dir, _) = target.info()?;
+    let (dir, info) = target.info()?;
     let mut ledger =
         if matches!(handle, Handling::List) { Ledger::read_messages(&dir)? } else { Ledger::for_messages(&dir)? };
+    if handle != Handling::List {
+        let ctx = TeamContext::of_info(target.machine, dir.clone(), info, Ledger::absent());
+        target.machine.replace_older_supervisor(&ctx);
+    }
     let mut before = ledger.unsent()?;
     match handle {
         Handling::List => return Ok(Handled { closed: 0, unsent: before }),

@@ -19,6 +19,7 @@ use crate::base::digest::random_hex;
 use crate::base::error::{Context, Error, Result};
 use crate::base::os_text::StoredPath;
 use crate::base::text::list;
+use crate::base::url::address;
 use crate::base::{child, shell};
 use crate::model::kind::{Kind, Program};
 use crate::store::{self, write_private};
@@ -94,9 +95,9 @@ fn run_inside(tmux: &Tmux, trials: &[Trial]) -> Result<Results> {
 
 fn needs(program: Program) -> (Vec<Trial>, Vec<Trial>) {
     let Login { host, url_variable, .. } = adapter(program).login();
-    let url = std::env::var(url_variable).unwrap_or_default();
-    let own_host =
-        url.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit('@').next()?.split(':').next());
+    let url = std::env::var(url_variable).ok().and_then(|url| address(&url));
+    // A URL has an IPv6 address in brackets.
+    let own_host = url.as_ref().and_then(|url| url.host()).map(|host| host.trim_matches(['[', ']']));
     let file = login_file(program).map(|file| Trial::File(StoredPath(file)));
     (vec![Trial::Host(own_host.unwrap_or(host).to_owned())], file.into_iter().collect())
 }
