@@ -25,7 +25,7 @@ use crate::base::names::{AgentName, PaneId};
 use crate::base::time::Time;
 use crate::model::delivery::Delivery;
 use crate::model::pane::{Depth, Listing};
-use crate::model::process::Family;
+use crate::model::process::{Family, ProcessId};
 use crate::model::record::History;
 use crate::model::snapshot::{ObservedAgent, OwnPane, TmuxState, mark_for};
 use crate::model::team::Team;
@@ -103,22 +103,47 @@ pub fn assess(
         observed.stale_mark = observed.is_running() && !observed.pane.as_ref().is_some_and(is_marked);
     }
     follow_stops(info, &mut observation, facts)?;
+    if info.is_on_host() {
+        find_unrecorded_processes(info, &mut observation, facts)?;
+    }
     Ok(observation)
 }
 
-/// A stop is over only when a new scan finds no process of its launch. One scan serves every agent.
+/// A host may have made a launch whose reply was lost, and then have lost its pane too.
+fn find_unrecorded_processes(info: &TeamInfo, observation: &mut Observation, facts: &dyn Facts) -> Result<()> {
+    let is_unrecorded = |observed: &&mut ObservedAgent| {
+        observed.pane.is_none()
+            && observed.launch().is_some_and(|launch| launch.process.is_none() && launch.stop.is_none())
+    };
+    let agents = observation.agents.values_mut().filter(is_unrecorded).collect();
+    for (observed, members) in with_members(agents, info, facts)? {
+        observed.has_unrecorded_processes = !members.is_empty();
+    }
+    Ok(())
+}
+
+/// Each agent with the processes of its launch, from one scan. Each must have a launch.
+fn with_members<'a>(
+    agents: Vec<&'a mut ObservedAgent>,
+    info: &TeamInfo,
+    facts: &dyn Facts,
+) -> Result<Vec<(&'a mut ObservedAgent, Vec<ProcessId>)>> {
+    let mut families: Vec<Family> = agents.iter().filter_map(|observed| observed.family(&info.id)).collect();
+    facts.list_members(&mut families)?;
+    Ok(agents.into_iter().zip(families.into_iter().map(|family| family.members)).collect())
+}
+
+/// A stop is over only when a new scan finds no process of its launch.
 fn follow_stops(info: &TeamInfo, observation: &mut Observation, facts: &dyn Facts) -> Result<()> {
     // Once the root has ended, the next pass must see its pane dead before anything is done with that.
     let may_be_over = |observed: &&mut ObservedAgent| {
         let stop = observed.stop().filter(|stop| stop.is_under_way() && !observed.is_running());
         stop.is_some_and(|stop| !stop.members.iter().any(|member| facts.is_alive(*member)))
     };
-    let agents: Vec<&mut ObservedAgent> = observation.agents.values_mut().filter(may_be_over).collect();
-    let mut families: Vec<Family> = agents.iter().filter_map(|observed| observed.family(&info.id)).collect();
-    facts.list_members(&mut families)?;
-    for (observed, family) in agents.into_iter().zip(families) {
+    let agents = observation.agents.values_mut().filter(may_be_over).collect();
+    for (observed, members) in with_members(agents, info, facts)? {
         if let Some(stop) = observed.history.record.stop_mut() {
-            stop.found(family.members);
+            stop.found(members);
         }
     }
     Ok(())

@@ -252,6 +252,9 @@ pub struct ObservedAgent {
     /// The worktree that it was started in has been deleted.
     #[serde(default)]
     pub has_lost_worktree: bool,
+    /// Its launch has no pane and no process on record, and yet processes with its marker live.
+    #[serde(default)]
+    pub has_unrecorded_processes: bool,
     pub resumable: Resumable,
     /// What it said when its model refused a turn.
     pub refusal: Option<Refusal>,
@@ -406,6 +409,7 @@ impl ObservedAgent {
             may_have_queued_prompt: false,
             lacks_header: false,
             has_lost_worktree: false,
+            has_unrecorded_processes: false,
             resumable: Resumable::NotBegun,
             refusal: None,
         }

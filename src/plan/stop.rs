@@ -105,7 +105,7 @@ fn needs_stop(observed: &ObservedAgent) -> bool {
             && observed.host.is_some()
             && observed.launch().is_some_and(|launch| launch.process.is_none()) =>
         {
-            false
+            observed.has_unrecorded_processes
         }
         None => record.launch.is_some() && (observed.pane.is_some() || !(record.is_retired() || record.is_stopped())),
     }

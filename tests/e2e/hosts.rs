@@ -243,3 +243,24 @@ fn the_monitor_shows_a_remote_screen_and_attach_goes_there() {
     world.tmux(&format!("kill-pane -t {}", monitor.id));
     wait_until("the monitor has ended with its terminal", || !is_alive(monitor.pid));
 }
+
+#[test]
+fn what_a_launch_has_left_on_a_host_is_ended_though_its_reply_and_its_pane_were_lost() {
+    let (host, world) = (Host::by_exec("far", World::new()), World::new());
+    let command = "nohup sleep 9999 >/dev/null 2>&1 & echo $! >$HOME/stray; exec sleep 9999";
+    world.manifest(&format!("[agents.a]\nhost = 'far'\ncommand = '{command}'\n{}", host.table));
+    world.ok("apply");
+    let stray = host.world.pid_in("../home/stray");
+    host.cut();
+    world.run("status").exits(3);
+    host.world.tmux("kill-server");
+    let ledger = rusqlite::Connection::open(world.state().join("teams/app/ledger.db")).unwrap();
+    let lock = std::fs::File::open(world.state().join("teams/app/lock")).unwrap();
+    lock.lock().unwrap();
+    ledger.execute("UPDATE agents SET record = json_set(record, '$.launch.process', NULL)", []).unwrap();
+    drop(lock);
+    assert!(is_alive(stray));
+    host.mend();
+    world.ok("apply");
+    assert!(!is_alive(stray) && host.world.panes().len() == 1);
+}

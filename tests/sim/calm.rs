@@ -156,6 +156,7 @@ fn check_convergence(scheduler: &mut Scheduler, manifest: &Manifest) {
     with(|world| {
         check_plan_was_true(world, &planned, applied.phase.clone(), began);
         check_team(world, manifest, &applied);
+        check_replaced_launches_are_over(world);
     });
     let before = with(|world| world.programs.len());
     let again = run(scheduler, apply, manifest);
@@ -238,6 +239,20 @@ fn check_team(world: &mut World, manifest: &Manifest, applied: &Report) {
         problems.push("it fails".into());
     }
     problems.into_iter().for_each(|problem| world.breaks("apply converges", problem));
+}
+
+/// What an agent's earlier launch has left does not live on beside its new one, until `down`.
+fn check_replaced_launches_are_over(world: &mut World) {
+    let Some(db) = world.files.ledger().filter(|_| world.audit.ledger_lost_at.is_none()) else { return };
+    let is_replaced = |marker: &str| {
+        let sql = "SELECT 1 FROM agents WHERE record ->> '$.launch.id' = ?";
+        !marker.is_empty() && db.query_row(sql, [marker.rsplit('/').next()], |_| Ok(())).is_err()
+    };
+    let left = world.programs.iter().find(|(_, program)| program.ending.is_none() && is_replaced(&program.marker));
+    if let Some((&pid, _)) = left {
+        let how = format!("{} is of a launch that has been replaced", world.describe(pid));
+        world.breaks("6 nothing left behind", how);
+    }
 }
 
 fn check_ledger_has_no_secret() {

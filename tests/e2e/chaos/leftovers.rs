@@ -53,16 +53,33 @@ fn living(rig: &mut Rig) -> usize {
     living.len()
 }
 
+/// Each living process, with whose it is.
+fn described(rig: &Rig) -> String {
+    let line = |pid: &i32| {
+        let variables = std::fs::read_to_string(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let is_telling =
+            |pair: &&str| ["TEAM", "AGENT", "LAUNCH"].iter().any(|key| pair.starts_with(&format!("ENSEMBLE_{key}=")));
+        format!("  {pid} {}\n", variables.split('\0').filter(is_telling).collect::<Vec<_>>().join(" "))
+    };
+    rig.leftovers.living.iter().map(line).collect()
+}
+
 fn team_panes(rig: &Rig) -> usize {
     rig.machines().iter().map(|world| world.panes().len()).sum::<usize>() - rig.leftovers.foreign.len()
 }
 
 pub fn check(rig: &mut Rig) {
     check_foreign_panes(rig);
+    let mut last = (0, 0);
     rig.wait_until("each agent has a pane and two processes, and there is no other", |rig| {
         let agents = rig.teams.iter().flat_map(|team| rig.list(team, "status", "agents"));
         let running = agents.filter(|agent| agent["pane"].is_string()).count();
-        team_panes(rig) == running && living(rig) == 2 * running
+        let found = (team_panes(rig), living(rig));
+        let is_right = found == (running, 2 * running);
+        if !is_right && std::mem::replace(&mut last, found) != found {
+            eprintln!("{running} agents run, and (panes, processes) are {found:?}:\n{}", described(rig));
+        }
+        is_right
     });
 }
 
