@@ -127,10 +127,11 @@ fn add_failure(
         RefusalCause::Passing => Some(HaltCause::Passing),
         RefusalCause::Login | RefusalCause::Other => None,
     };
+    let is_irreplaceable = |batch: Batch| batch.is_plain_message() || batch.has_plain_message;
     let unanswered = observed
         .history
         .sent()
-        .filter(|sent| !sent.progress.answered && sent.progress.mail.is_some_and(Batch::is_plain_message));
+        .filter(|sent| !sent.progress.answered && sent.progress.mail.is_some_and(is_irreplaceable));
     let token = unanswered.map(|sent| sent.token.clone());
     let record = &mut observed.history.record;
     record.unanswered.extend(token);

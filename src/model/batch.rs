@@ -16,6 +16,9 @@ pub struct Batch {
     /// It is one line for the agent's program, and has no header.
     #[serde(default)]
     pub is_command: bool,
+    /// One of them is from a person or an agent, whatever the others are.
+    #[serde(default)]
+    pub has_plain_message: bool,
 }
 
 /// How a message is delivered. The numbers are stored.

@@ -155,8 +155,16 @@ impl<'a> Batcher<'a> {
         } else {
             append_message(&mut self.text, self.token, id, from, text);
         }
-        let batch = self.batch.get_or_insert(Batch { first: id, last: id, rank, is_new_task: false, is_command });
+        let batch = self.batch.get_or_insert(Batch {
+            first: id,
+            last: id,
+            rank,
+            is_new_task: false,
+            is_command,
+            has_plain_message: false,
+        });
         batch.is_new_task |= from == ENSEMBLE && rank == Rank::Task;
+        batch.has_plain_message |= from != ENSEMBLE && !is_command;
         (batch.last, batch.rank, self.is_closed) = (id, batch.rank.max(rank), goes_alone);
         true
     }

@@ -52,7 +52,13 @@ pub fn verdicts(team: &Team, snapshot: &Snapshot, plan: &Plan, now: Time, intent
     let finding = |name: &AgentName| match (intent.failed.get(name), launches.get(name), snapshot.agents.get(name)) {
         (Some(cause), ..) => Finding::ActionFailed(cause.clone()),
         (_, _, Some(observed)) if observed.presence == Presence::Unknown => Finding::Unreachable,
-        (_, None, _) if plan.backlog.restarts.contains_key(name) => Finding::BetweenTasks,
+        (_, None, observed) if plan.backlog.restarts.contains_key(name) => {
+            if observed.is_some_and(|observed| is_superseded(intent, observed)) {
+                Finding::Superseded
+            } else {
+                Finding::BetweenTasks
+            }
+        }
         _ if let Some(death) = intent.died.get(name) => death.clone(),
         (_, Some(Launch { wait: Some(Wait::NextApply), .. }), Some(observed))
             if let Some(cause) = observed.history.record.launch_failure() =>

@@ -111,6 +111,8 @@ impl World {
         self.set_state(pid, State::Idle);
         let (night, now) = (self.night.as_mut().unwrap(), self.now);
         night.halts.insert(agent.name.to_string(), Halt::Refused);
+        // An error that follows another with no answer between is waited out for longer.
+        let is_first = night.refused.insert(pid) && is_first;
         let is_only = night.walls.len() == 1 && night.answers.last().is_none_or(|at| now - at < FIRST_RETRY);
         if cause == RefusalCause::Passing
             && is_first
@@ -135,6 +137,7 @@ impl World {
         night.awaiting_answer.values_mut().for_each(|messages| messages.retain(|text| !heard.contains(text)));
         night.answers.push(now);
         night.unanswered.remove(&pid);
+        night.refused.remove(&pid);
         let left = *night.requests_left.entry(pid).and_modify(|left| *left -= 1).or_default();
         match (left, night.settings.has_phase) {
             (1.., _) => self.request(pid),

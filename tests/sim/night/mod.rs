@@ -22,6 +22,8 @@ pub struct Night {
     halts: BTreeMap<String, Halt>,
     /// The processes whose newest prompt has had no answer.
     unanswered: BTreeSet<i32>,
+    /// The agents that have been refused since their last answer.
+    refused: BTreeSet<i32>,
     /// The messages that each conversation has taken, and that no model has had since.
     awaiting_answer: BTreeMap<String, BTreeSet<String>>,
     /// How many more requests each process's turn takes.

@@ -54,6 +54,7 @@ fn plan_night(world: &mut World) -> i64 {
         answers: Vec::new(),
         halts: Default::default(),
         unanswered: Default::default(),
+        refused: Default::default(),
         requests_left: Default::default(),
         awaiting_answer: Default::default(),
         waits: 0,
