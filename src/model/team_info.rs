@@ -132,11 +132,11 @@ impl TeamInfo {
     }
 
     pub fn finish_closing(&mut self) {
-        let overrides = Overrides { name: None, ..std::mem::take(&mut self.overrides) };
+        let overrides = Overrides { name: None, ..self.overrides.clone() };
         if overrides != Overrides::default() {
             self.last_overrides = Some(overrides);
         }
-        (self.state, self.server) = (TeamState::Down, None);
+        (self.state, self.server, self.overrides) = (TeamState::Down, None, Overrides::default());
         self.ports.clear();
         if let Some(last) = &mut self.last_session {
             last.server = None;
