@@ -142,7 +142,7 @@ pub fn no_op() {
 /// Until each of the three programs has shown its input box. They are in the first three panes of their server.
 fn await_input_boxes(world: &World) {
     let start = Instant::now();
-    for (pane, ready) in ["for shortcuts", "mock-model", "Type your message"].into_iter().enumerate() {
+    for (pane, ready) in ["manual mode on", "mock-model", "Type your message"].into_iter().enumerate() {
         while !world.try_tmux(&format!("capture-pane -p -t %{pane}")).out.contains(ready) {
             assert!(start.elapsed() < Duration::from_secs(90), "{} did not start", KINDS[pane]);
             std::thread::sleep(Duration::from_millis(25));
