@@ -43,7 +43,10 @@ pub fn follow(observed: &mut ObservedAgent, status: Option<LiveStatus>, facts: &
         }
         Source::Nothing => now.since(first_seen) >= SCREEN_LAG,
     };
-    let count = if source == Source::Request { String::new() } else { launch.dialogs.closed.to_string() };
+    // Gemini clears the screen and draws a start-up dialog anew for each notice that it puts above it.
+    let is_at_start = launch.ready_at.is_none() && dialog.purpose == Purpose::Menu && source == Source::Screen;
+    let count =
+        if source == Source::Request || is_at_start { String::new() } else { launch.dialogs.closed.to_string() };
     dialog.showing = digest([&*launch.id, &dialog.showing, &count]);
     dialog.seen_at = first_seen;
     if source != Source::Request {

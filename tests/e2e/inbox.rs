@@ -42,6 +42,23 @@ fn a_dialog_is_an_item_and_each_way_to_answer_types_its_keys() {
 }
 
 #[test]
+fn a_start_up_dialog_keeps_its_id_when_it_is_drawn_anew() {
+    let world = World::new();
+    let dialog = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/screens/gemini/blocked-trust.txt");
+    world.program("gemini", &format!("cat {dialog}; read _; printf '\\033[2J\\033[H'; read _; cat {dialog}; read _"));
+    world.manifest("[agents.a]\nkind = 'gemini'");
+    world.ok("apply --no-wait");
+    let id = world.await_item("a", "Do you trust").0;
+    // Each `apply` stores what it has seen.
+    world.ok("apply --no-wait");
+    press(&world, "a", "Enter");
+    wait_until("the screen is clear", || !world.screen("%0").contains("trust"));
+    world.ok("apply --no-wait");
+    press(&world, "a", "Enter");
+    assert_eq!(world.await_item("a", "Do you trust").0, id);
+}
+
+#[test]
 fn an_answer_to_a_dialog_that_has_gone_types_nothing_though_the_next_looks_the_same() {
     for more in ["", "args = ['--repaint']", "[layout]\nlabels = false"] {
         let world = team(more);

@@ -224,11 +224,6 @@ fn with_no_hooks_and_at_a_start_up_dialog_the_answers_work_too() {
     let kinds: String = KINDS.iter().map(|kind| format!("[kinds.{kind}]\nhooks = false\n")).collect();
     world.edit("[defaults]\ntrust = true", &format!("{kinds}[defaults]"));
     world.ok("apply --no-wait");
-    // Gemini draws its dialog anew to put its warnings above it, which can give the item a new id.
-    wait_until("Gemini has drawn all", || {
-        let screen = world.screen(&world.pane("gemini").id);
-        screen.split_once("True color").is_some_and(|(_, below)| below.contains("Don't trust"))
-    });
     for kind in KINDS {
         let (id, item) = world.await_item(kind, "rust");
         let is_yes = |choice: &Value| ["Yes", "Trust"].iter().any(|yes| choice.as_str().unwrap().starts_with(yes));

@@ -65,9 +65,12 @@ pub fn answer(target: &Target, options: &Options<'_>, watcher: &mut dyn Watcher)
     let (lock, mut ctx, pass, item) = loop {
         let (lock, Opened { mut ctx, team, listing }) = target.lock(watcher).map_err(missing)?;
         let pass = Pass::take(&mut ctx, team, Some(listing), &Intent::requested())?;
-        let is_asking = |observed: &ObservedAgent| observed.presence == Presence::Running(Activity::Blocked);
+        let may_be_asking = |observed: &ObservedAgent| {
+            observed.presence == Presence::Running(Activity::Blocked)
+                || (observed.is_running() && !observed.was_ready())
+        };
         let item = pass.plan.items.iter().find(|item| *item.id == *options.id).cloned();
-        if item.is_some() || !pass.snapshot.all().any(is_asking) || more_looks.next().is_none() {
+        if item.is_some() || !pass.snapshot.all().any(may_be_asking) || more_looks.next().is_none() {
             break (lock, ctx, pass, item);
         }
         drop(lock);
