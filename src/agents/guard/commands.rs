@@ -34,6 +34,9 @@ fn runs(text: &str, rule: &str, depth: usize) -> bool {
         is_named(program, args, rule)
             || match name_of(program) {
                 "eval" => inner(&args.join(" ")),
+                "env" => values_of(args, 'S', "--split-string").iter().any(inner),
+                "flock" | "runuser" | "script" | "su" => values_of(args, 'c', "--command").iter().any(inner),
+                "watch" => args.iter().any(inner),
                 name if SHELLS.contains(&name) => match args.iter().position(is_script_flag) {
                     Some(at) => args[at + 1..].iter().find(|word| !word.starts_with('-')).is_some_and(inner),
                     None => line.inputs.iter().any(inner),
@@ -42,6 +45,18 @@ fn runs(text: &str, rule: &str, depth: usize) -> bool {
             }
     };
     line.is_too_deep || line.commands.iter().any(|words| starts(words).into_iter().any(|at| is_covered(&words[at..])))
+}
+
+/// What an option is given: the rest of its own word, or else the next.
+fn values_of(args: &[String], short: char, long: &str) -> Vec<String> {
+    let value = |(at, word): (usize, &String)| {
+        let rest = match word.strip_prefix(long) {
+            Some(rest) => rest.trim_start_matches('='),
+            None => word.strip_prefix('-').filter(|flags| !flags.starts_with('-'))?.split_once(short)?.1,
+        };
+        if rest.is_empty() { args.get(at + 1).cloned() } else { Some(rest.to_owned()) }
+    };
+    args.iter().enumerate().filter_map(value).collect()
 }
 
 /// Where among these words a program's name may stand.
@@ -120,6 +135,12 @@ mod tests {
             "sh -c 'git push'",
             "sudo bash -lc \"true && sh -c 'git push'\"",
             "eval 'git push'",
+            "env -S 'git push'",
+            "env -iS'git push'",
+            "su - me -c 'git push'",
+            "flock a.lock --command='git push'",
+            "script -qc 'git push' /dev/null",
+            "watch -n 5 'git push'",
             "find . -exec git push ';'",
             "bash <<'END'\ngit push\nEND",
             "cat <<END\n$(git push)\nEND",
@@ -136,6 +157,7 @@ mod tests {
             "git pushx",
             "git stash push",
             "echo git push",
+            "env git commit -m 'git push'",
             "echo 'a && git push'",
             "echo '$(git push)'",
             "true # git push",
