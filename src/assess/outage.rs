@@ -127,7 +127,8 @@ fn add_failure(
         RefusalCause::Passing => Some(HaltCause::Passing),
         RefusalCause::Login | RefusalCause::Other => None,
     };
-    let is_irreplaceable = |batch: Batch| batch.is_plain_message() || batch.has_plain_message;
+    // A batch that an earlier release stored lacks `has_plain_message`.
+    let is_irreplaceable = |batch: Batch| batch.has_only_plain_messages() || batch.has_plain_message;
     let unanswered = observed
         .history
         .sent()

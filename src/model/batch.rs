@@ -49,7 +49,7 @@ pub enum Rank {
 impl Batch {
     /// Whether it holds only messages from a person or an agent. Unlike a task or a nudge, those are never generated
     /// again.
-    pub fn is_plain_message(self) -> bool {
+    pub fn has_only_plain_messages(self) -> bool {
         self.rank != Rank::Nudge && !self.is_new_task && !self.is_command
     }
 }

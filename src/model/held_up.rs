@@ -57,7 +57,7 @@ impl ObservedAgent {
     pub fn is_on_message(&self) -> bool {
         let batch = self.history.sent().and_then(|sent| sent.progress.mail);
         batch.is_some_and(|batch| {
-            batch.is_plain_message() || (batch.rank == Rank::Nudge && self.history.record.goes_on_with_message)
+            batch.has_only_plain_messages() || (batch.rank == Rank::Nudge && self.history.record.goes_on_with_message)
         })
     }
 

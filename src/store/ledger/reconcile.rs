@@ -2,8 +2,9 @@
 
 use rusqlite::{Connection, params};
 
+use super::records::{histories, newest_generation, write_phase_progress};
 use super::salvage::Losses;
-use super::{histories, newest_generation, to_json, write_phase_progress};
+use super::to_json;
 use crate::base::names::Token;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Progress, Stage, brief_hash};
