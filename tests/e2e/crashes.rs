@@ -230,3 +230,18 @@ fn a_full_disk_is_named_and_kills_nobody_and_down_still_works() {
     assert!(!panes.iter().any(|pane| is_alive(pane.pid)));
     root("umount $ENSEMBLE_STATE_DIR").exits(0);
 }
+
+#[test]
+fn a_send_that_is_killed_while_a_users_hook_holds_up_its_paste_is_delivered_once() {
+    for scope in ["-g", "-t app"] {
+        let world = World::new();
+        world.manifest("[agents.a]\nkind = 'bot'");
+        world.ok("apply");
+        let hook = world.program("hook", "kill -9 $(cat ~/sender) && rm ~/sender && sleep 0.2; true");
+        world.tmux(&format!("set-hook {scope} after-paste-buffer 'run-shell {}'", hook.display()));
+        let send = format!("echo $$ >~/sender; exec {ENSEMBLE} send a hello");
+        assert_eq!(world.command("sh").args(["-c", &send]).output().unwrap().status.signal(), Some(9));
+        world.ok("send a later");
+        assert_eq!(world.prompts("a"), ["hello", "later"], "{scope}");
+    }
+}

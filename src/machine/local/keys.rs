@@ -57,8 +57,9 @@ impl HostCall for SendKeys {
             private_text(&input.keys).map_or(Ok(()), |text| write_private(&file(&input.pane), text.as_bytes()))
         });
         self.relabels.iter().for_each(|relabel| script.line(labels::relabel(relabel)));
+        let panes: Vec<PaneId> = self.inputs.iter().map(|input| input.pane.id).collect();
         // What tmux complains of here, such as a pane that has just closed, is what the next pass observes.
-        let sent = written.and_then(|()| ctx.tmux.run(&script));
+        let sent = written.and_then(|()| ctx.tmux.run_keys(&script, &panes));
         for input in self.inputs.iter().filter(|input| private_text(&input.keys).is_some()) {
             let _ = std::fs::remove_file(file(&input.pane));
         }

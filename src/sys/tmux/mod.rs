@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 
 use crate::base::child;
 use crate::base::error::{Error, Result};
+use crate::base::names::PaneId;
 use crate::base::text::one_line;
 use crate::model::pane::Listing;
 use script::Script;
@@ -80,6 +81,8 @@ enum Access {
     /// It is the program that is asked, and no server.
     None,
     Read,
+    /// Changes that the server makes without a pause, so that it makes none in part if the caller dies.
+    Step,
     Change,
 }
 
@@ -155,28 +158,26 @@ impl Tmux {
     }
 
     fn call(&self, args: &[&str], script: Option<&Script>, access: Access) -> Result<Reply> {
-        let mut command = self.command();
-        // Without -u, a C locale turns everything but ASCII into `_`.
-        command.arg("-u").args(args).env_remove("TMUX").env_remove("TMUX_PANE");
-        let mut limit = self.timeout + script.map_or(Duration::ZERO, Script::extra_time);
-        if let Some(folder) = script.and_then(Script::new_session_in) {
-            command.env_clear().envs(ordinary_variables());
-            command.current_dir(if folder.is_dir() { folder } else { Path::new("/") });
-            limit += START_TIMEOUT - TIMEOUT;
-        }
-        let started = Instant::now();
-        let text = script.map(Script::text).unwrap_or_default();
-        // A sandbox may forbid the file and still allow the socket.
-        let announced = if access == Access::Change { running_call::announce(&self.socket).ok() } else { None };
-        let output = match &announced {
-            Some(file) => child::query_with_error_file(&mut command, text.as_bytes(), limit, file.as_file()),
-            None if access == Access::Read
-                && let Some(output) = self.query_socket(args, &text, limit) =>
-            {
-                output
+        let session_folder = script.and_then(Script::new_session_in);
+        let limit = self.timeout
+            + script.map_or(Duration::ZERO, Script::extra_time)
+            + session_folder.map_or(Duration::ZERO, |_| START_TIMEOUT - TIMEOUT);
+        let (started, text) = (Instant::now(), script.map(Script::text).unwrap_or_default());
+        let output = self.call_socket(args, &text, limit, access).unwrap_or_else(|| {
+            let mut command = self.command();
+            // Without -u, a C locale turns everything but ASCII into `_`.
+            command.arg("-u").args(args).env_remove("TMUX").env_remove("TMUX_PANE");
+            if let Some(folder) = session_folder {
+                command.env_clear().envs(ordinary_variables());
+                command.current_dir(if folder.is_dir() { folder } else { Path::new("/") });
             }
-            None => child::query(&mut command, text.as_bytes(), limit),
-        };
+            let changes = matches!(access, Access::Step | Access::Change);
+            // A sandbox may forbid the file and still allow the socket.
+            match changes.then(|| running_call::announce(&self.socket)) {
+                Some(Ok(file)) => child::query_with_error_file(&mut command, text.as_bytes(), limit, file.as_file()),
+                _ => child::query(&mut command, text.as_bytes(), limit),
+            }
+        });
         let output = output.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => not_installed(),
             io::ErrorKind::TimedOut => {
@@ -201,15 +202,24 @@ impl Tmux {
 
     /// `None` if the program must be asked.
     #[cfg(target_os = "linux")]
-    fn query_socket(&self, args: &[&str], input: &str, limit: Duration) -> Option<io::Result<Output>> {
+    fn call_socket(&self, args: &[&str], input: &str, limit: Duration, access: Access) -> Option<io::Result<Output>> {
+        use std::os::unix::process::ExitStatusExt;
+        if !matches!(access, Access::Read | Access::Step) {
+            return None;
+        }
         match socket::query(&shim::real_program()?, &self.socket, args, input.as_bytes(), limit) {
+            // A change is never repeated. This is what the program says in that case.
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted && access == Access::Step => {
+                let status = ExitStatusExt::from_raw(1 << 8);
+                Some(Ok(Output { status, stdout: Vec::new(), stderr: b"server exited unexpectedly".into() }))
+            }
             Err(error) if error.kind() != io::ErrorKind::TimedOut => None,
             output => Some(output),
         }
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn query_socket(&self, _: &[&str], _: &str, _: Duration) -> Option<io::Result<Output>> {
+    fn call_socket(&self, _: &[&str], _: &str, _: Duration, _: Access) -> Option<io::Result<Output>> {
         None
     }
 
@@ -260,6 +270,26 @@ impl Tmux {
         self.source(script, Access::Change)
     }
 
+    /// Like `run`, and quicker, for a script that only types into these panes and sets options.
+    ///
+    /// A hook of the user's can hold a script up between a key and its mark. Only a client of tmux's own then sees it
+    /// through if ensemble is killed.
+    pub fn run_keys(&self, script: &Script, panes: &[PaneId]) -> Result<Reply> {
+        let is_one_step = !panes.is_empty() && !script.is_empty() && self.has_no_command_hooks(panes);
+        self.source(script, if is_one_step { Access::Step } else { Access::Change })
+    }
+
+    /// False too if only the program could tell.
+    fn has_no_command_hooks(&self, panes: &[PaneId]) -> bool {
+        let targets: Vec<String> = panes.iter().map(ToString::to_string).collect();
+        let of_sessions = targets.iter().flat_map(|pane| [";", "show-hooks", "-t", pane]);
+        let args: Vec<&str> = ["show-hooks", "-g"].into_iter().chain(of_sessions).collect();
+        let Some(Ok(shown)) = self.call_socket(&args, "", self.timeout, Access::Read) else { return false };
+        // A hook that is set has an index.
+        let is_set = |line: &str| line.starts_with("after-") && line.contains('[');
+        shown.status.success() && !String::from_utf8_lossy(&shown.stdout).lines().any(is_set)
+    }
+
     /// For a script that changes nothing.
     pub fn query(&self, script: &Script) -> Result<Reply> {
         self.source(script, Access::Read)
@@ -281,11 +311,11 @@ impl Tmux {
     }
 
     /// The pane that a target such as `work:1.0` names.
-    pub fn pane_named(&self, target: &str) -> Result<Option<crate::base::names::PaneId>> {
+    pub fn pane_named(&self, target: &str) -> Result<Option<PaneId>> {
         if target.is_empty() {
             return Ok(None);
         }
-        Ok(crate::base::names::PaneId::parse(&self.expand(target, "#{pane_id}")?))
+        Ok(PaneId::parse(&self.expand(target, "#{pane_id}")?))
     }
 
     /// The value of a format for a target. It is empty if there is no such target.

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// `word` as one word of a tmux script. Only octal escapes in double quotes survive its parser whatever they hold.
+/// `word` as one word of a tmux script. In double quotes, tmux expands `$` and `~`, and drops blanks and comments after a
+/// line break. Octal escapes survive whatever they hold, but make a nested command several times as long.
 pub fn quote(word: impl AsRef<OsStr>) -> String {
     let mut out = String::from('"');
     for &byte in word.as_ref().as_bytes() {
-        if byte.is_ascii_alphanumeric() || b" -_.,:=/@%+".contains(&byte) {
+        if (b' '..b'~').contains(&byte) && !b"\"\\$".contains(&byte) {
             out.push(char::from(byte));
         } else {
             let _ = write!(out, "\\{byte:03o}");

@@ -2,12 +2,13 @@
 //!
 //! Control mode is no use for this: it needs an attached client, which the user's hooks and `session_attached` see.
 //!
-//! The protocol is tmux's own affair, so this is only a short cut. It is taken for queries alone, which can be asked
-//! again, and whatever is unexpected leaves the query to the program. Changes always go through the program, which
-//! finishes its script even if ensemble is killed.
+//! The protocol is tmux's own affair, so this is only a short cut. It is taken for queries, and for keys. Whatever is
+//! unexpected leaves the call to the program, unless the server may already have acted on it.
 
+use std::ffi::OsStr;
 use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
@@ -41,12 +42,14 @@ const WRITE_READY: u32 = 305;
 /// What `tmux -u` sets.
 const UTF8_FLAG: u32 = 0x10000;
 
-/// What `program -u ARGS` would give with this input. Any error but `TimedOut` means that the program must be asked.
+/// What `program -u ARGS` would give with this input. The error is `ConnectionAborted` if the server had begun to read
+/// the input, and so may have run it.
 pub fn query(program: &Path, socket: &Path, args: &[&str], input: &[u8], limit: Duration) -> io::Result<Output> {
-    let mut connection =
-        Connection { stream: BufReader::new(connect(program, socket)?), deadline: Instant::now() + limit };
+    let stream = BufReader::new(connect(program, socket)?);
+    let mut connection = Connection { stream, deadline: Instant::now() + limit, has_sent_input: false };
     connection.exchange(args, input).map_err(|error| match error.kind() {
-        io::ErrorKind::WouldBlock => io::ErrorKind::TimedOut.into(),
+        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => io::ErrorKind::TimedOut.into(),
+        _ if connection.has_sent_input => io::ErrorKind::ConnectionAborted.into(),
         _ => error,
     })
 }
@@ -69,6 +72,7 @@ fn connect(program: &Path, path: &Path) -> io::Result<UnixStream> {
 struct Connection {
     stream: BufReader<UnixStream>,
     deadline: Instant,
+    has_sent_input: bool,
 }
 
 impl Connection {
@@ -90,8 +94,18 @@ impl Connection {
             let (number, rest) = body.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
             match (kind, u32::from_ne_bytes(*number)) {
                 (READ_OPEN, stream) if rest.starts_with(&[0; 4]) => {
-                    let parts = input.chunks(LONGEST_MESSAGE / 2).map(|part| message(READ, &[stream], part));
-                    self.send(&parts.chain([message(READ_DONE, &[stream, 0], b"")]).collect::<io::Result<Vec<_>>>()?)?;
+                    self.has_sent_input = true;
+                    self.send_content(stream, input)?;
+                }
+                // For `load-buffer`. The path follows a descriptor of -1.
+                (READ_OPEN, stream) if let [0xff, 0xff, 0xff, 0xff, path @ .., 0] = rest => {
+                    match std::fs::read(OsStr::from_bytes(path)) {
+                        Ok(content) => self.send_content(stream, &content)?,
+                        Err(error) => {
+                            let code = error.raw_os_error().unwrap_or(libc::EIO).cast_unsigned();
+                            self.send(&[message(READ_DONE, &[stream, code], b"")?])?;
+                        }
+                    }
                 }
                 (WRITE_OPEN, stream @ (1 | 2)) => self.send(&[message(WRITE_READY, &[stream, 0], b"")?])?,
                 (WRITE, 1) => stdout.extend_from_slice(rest),
@@ -102,6 +116,11 @@ impl Connection {
                 _ => return Err(io::ErrorKind::InvalidData.into()),
             }
         }
+    }
+
+    fn send_content(&mut self, stream: u32, content: &[u8]) -> io::Result<()> {
+        let parts = content.chunks(LONGEST_MESSAGE / 2).map(|part| message(READ, &[stream], part));
+        self.send(&parts.chain([message(READ_DONE, &[stream, 0], b"")]).collect::<io::Result<Vec<_>>>()?)
     }
 
     fn time_left(&self) -> io::Result<Option<Duration>> {
@@ -115,16 +134,22 @@ impl Connection {
     }
 
     fn receive(&mut self) -> io::Result<(u32, Vec<u8>)> {
-        self.stream.get_ref().set_read_timeout(self.time_left()?)?;
         let mut header = [[0; 4]; 4];
-        self.stream.read_exact(header.as_flattened_mut())?;
+        self.read(header.as_flattened_mut())?;
         let [kind, length, version, _] = header.map(u32::from_ne_bytes);
         if !(HEADER..=LONGEST_MESSAGE).contains(&(length as usize)) || version != PROTOCOL_VERSION {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let mut body = vec![0; length as usize - HEADER];
-        self.stream.read_exact(&mut body)?;
+        self.read(&mut body)?;
         Ok((kind, body))
+    }
+
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<()> {
+        if self.stream.buffer().len() < bytes.len() {
+            self.stream.get_ref().set_read_timeout(self.time_left()?)?;
+        }
+        self.stream.read_exact(bytes)
     }
 }
 
@@ -147,6 +172,7 @@ mod tests {
 
     use super::*;
     use crate::base::child;
+    use crate::sys::tmux::script;
 
     const LIMIT: Duration = Duration::from_secs(60);
 
@@ -193,9 +219,14 @@ mod tests {
     fn it_gets_what_the_program_gets() {
         let (server, source) = (Server::start(), ["source-file", "-"]);
         let long = "display-message -p '#{session_name} #{pane_id} #{session_attached}'\n".repeat(3000);
+        let file = server.home.path().join("text");
+        std::fs::write(&file, &long).unwrap();
+        let load = format!("load-buffer -b own {} ; list-buffers ; delete-buffer -b own\n", file.display());
         for (args, input) in [
             (&["display-message", "-p", "#{pid}", ";", "list-panes", "-a", "-F", "#{session_name}"][..], ""),
             (&source, &long),
+            (&source, &load),
+            (&source, "load-buffer /no/such/file\n"),
             (&source, "capture-pane -p -t %9\ndisplay-message -p after\n"),
             (&source, "no-such-command\n"),
         ] {
@@ -203,6 +234,32 @@ mod tests {
             assert!(!output.stdout.is_empty() || !output.stderr.is_empty());
             assert_eq!(output, server.by_program(args, input));
         }
+    }
+
+    #[test]
+    fn every_byte_survives_quoting_in_nested_commands() {
+        let server = Server::start();
+        let tricky = ["~", "$HOME", ";", "a;", "#{pid}", "\n # a", "%if", "{", "}", "'", "a=b", "\\"];
+        let words = (1..=255).map(|byte| vec![byte]).chain(tricky.map(|word| word.into())).chain([(1..=255).collect()]);
+        for word in words {
+            let set = script::words(["set-buffer", "-b", "own", "--"]).with([OsStr::from_bytes(&word)]);
+            let nested = || set.clone().only_if("%0", &[("pane_id", "%0")], None);
+            for line in [set.clone(), nested(), nested().only_if("%0", &[("pane_id", "%0")], None)] {
+                let mut script = script::Script::for_server(None);
+                script.line(line);
+                script.line(script::words(["save-buffer", "-b", "own", "-"]));
+                script.line(script::words(["delete-buffer", "-b", "own"]));
+                assert_eq!(server.by_program(&["source-file", "-"], &script.text()).stdout, word);
+            }
+        }
+    }
+
+    #[test]
+    fn a_script_that_may_have_run_is_told_from_one_that_was_never_sent() {
+        let server = Server::start();
+        let kill = || server.by_socket(&["source-file", "-"], "run-shell 'kill -9 #{pid}'\n").unwrap_err().kind();
+        assert_eq!(kill(), io::ErrorKind::ConnectionAborted);
+        assert_ne!(kill(), io::ErrorKind::ConnectionAborted);
     }
 
     #[test]
