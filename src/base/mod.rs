@@ -17,3 +17,8 @@ pub mod url;
 
 /// The number in every JSON document. It changes only if a field is removed or changes its meaning.
 pub const JSON_FORMAT: u32 = 1;
+
+/// For `skip_serializing_if`, where every pass reads what is stored.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,8 +1,10 @@
 //! The supervisor's process, and the one that starts it for a command that has died.
 
+use std::cell::Cell;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
 
 use crate::base::error::{Class, Context, Result};
 use crate::engine::Pass;
@@ -13,22 +15,34 @@ use crate::machine::local::program_link;
 use crate::machine::local::{notify, supervisor};
 use crate::store::TeamDir;
 use crate::store::environment::Environments;
+use crate::sys::heap;
 use crate::sys::process::launch;
 
-struct Process<'a>(&'a TeamDir);
+/// How often the memory that passes have freed is given back.
+const RELEASE_GAP: Duration = Duration::from_secs(10);
+
+struct Process<'a> {
+    dir: &'a TeamDir,
+    released_at: Cell<Instant>,
+}
 
 impl Sideline for Process<'_> {
     fn on_call(&self) {
-        follow_upgrade(self.0);
+        follow_upgrade(self.dir);
     }
 
     fn after_pass(&self, ctx: &mut TeamContext, pass: &Pass) {
         super::queries::answer_hosts(ctx, pass);
+        if self.released_at.get().elapsed() >= RELEASE_GAP {
+            heap::release_free_pages();
+            self.released_at.set(Instant::now());
+        }
     }
 }
 
 /// Any exit code but 0 makes its keeper start it again.
 pub fn run(folder: &Path) -> ExitCode {
+    heap::prepare_for_a_service();
     let dir = TeamDir::at(folder);
     let _ = nix::unistd::setsid();
     let _ = std::env::set_current_dir("/");
@@ -37,7 +51,7 @@ pub fn run(folder: &Path) -> ExitCode {
         // SAFETY: the process has no other thread yet.
         unsafe { std::env::set_var("ENSEMBLE_STATE_DIR", root) };
     }
-    let end = supervise::supervise(&System, &dir, &Process(&dir));
+    let end = supervise::supervise(&System, &dir, &Process { dir: &dir, released_at: Cell::new(Instant::now()) });
     notify::finish();
     match end.and_then(|end| if end == End::Expired { take_down(&dir) } else { Ok(()) }) {
         Ok(()) => ExitCode::SUCCESS,

@@ -10,6 +10,8 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::is_default;
+
 const NANOS: f64 = 1e9;
 
 /// Whole billionths of a dollar, so that sums are exact and a stored amount reads back the same.
@@ -115,7 +117,9 @@ impl Prices {
 #[serde(default)]
 pub struct Usage {
     /// The tokens of programs that report their cost, and that cost.
+    #[serde(skip_serializing_if = "is_default")]
     pub reported: Tokens,
+    #[serde(skip_serializing_if = "is_default")]
     pub usd: Usd,
     /// The other tokens.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

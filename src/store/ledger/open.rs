@@ -131,7 +131,8 @@ impl Ledger {
         }
         // NORMAL survives any crash of a process. A loss of power, which ends the agents too, may undo the last writes.
         // A text that is redacted must not stay behind in a free page.
-        db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")?;
+        // The cache holds what a pass reads, so that a supervisor's memory does not grow with the ledger.
+        db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -512")?;
         let is_older = found < FORMAT && !self.access.writes();
         self.database.replace(Some(Database { db, inode: before, is_older, read_ahead: None }));
         Ok(())

@@ -1,9 +1,12 @@
 //! The stored forms of an agent's record and of its deliveries.
+//!
+//! Every pass reads all records, so they leave out the defaults that no release needs to read them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::stored;
+use crate::base::is_default;
 use crate::base::names::{LaunchId, Location, Token};
 use crate::base::os_text::StoredPath;
 use crate::base::time::{self, Time};
@@ -25,38 +28,70 @@ stored! {
     #[derive(Default)]
     #[serde(default)]
     StoredRecord for Record {
+        #[serde(skip_serializing_if = "Option::is_none")]
         closed_at: Option<Time>,
+        #[serde(skip_serializing_if = "is_default")]
         restarts: u32,
+        #[serde(skip_serializing_if = "is_default")]
         streak: u32,
+        #[serde(skip_serializing_if = "is_default")]
         automatic: Vec<Time>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         noticed: Option<String>,
+        #[serde(skip_serializing_if = "is_default")]
         notices: Vec<Time>,
+        #[serde(skip_serializing_if = "is_default")]
         noticed_done: MessageId,
+        #[serde(skip_serializing_if = "is_default")]
         voided: MessageId,
+        #[serde(skip_serializing_if = "Option::is_none")]
         standing: Option<MessageId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         broken_turn: Option<Time>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         failed_at: Option<Time>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         prompted: Option<(String, MessageId)>,
+        #[serde(skip_serializing_if = "is_default")]
         introduced: bool,
+        #[serde(skip_serializing_if = "is_default")]
         posted as peer_deliveries: Vec<Time>,
+        #[serde(skip_serializing_if = "is_default")]
         nudges: u32,
+        #[serde(skip_serializing_if = "is_default")]
         stalled: bool,
+        #[serde(skip_serializing_if = "is_default")]
         outages: Vec<Outage>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         halt: Option<Halt>,
+        #[serde(skip_serializing_if = "is_default")]
         goes_on_with_message: bool,
+        #[serde(skip_serializing_if = "is_default")]
         lost_time: LostTime,
+        #[serde(skip_serializing_if = "Option::is_none")]
         handover: Option<Redacted>,
+        #[serde(skip_serializing_if = "is_default")]
         unanswered: BTreeSet<Token>,
     } with {
+        #[serde(skip_serializing_if = "Option::is_none")]
         launch: Option<StoredLaunch>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         conversation: Option<StoredConversation>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         wanted: Option<LaunchFlags>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         wanted_fingerprint: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         launch_failure: Option<Redacted>,
+        #[serde(skip_serializing_if = "is_default")]
         retired: bool,
+        #[serde(skip_serializing_if = "is_default")]
         stopped: bool,
+        #[serde(skip_serializing_if = "is_default")]
         dormant: bool,
+        #[serde(skip_serializing_if = "is_default")]
         adopted: bool,
+        #[serde(skip_serializing_if = "is_default")]
         gave_up: bool,
     }
 }
@@ -107,45 +142,57 @@ impl From<StoredRecord> for Record {
 stored! {
     StoredLaunch for Launch {
         id: LaunchId,
+        #[serde(skip_serializing_if = "Option::is_none")]
         spec: Option<Spec>,
         fingerprint: String,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         host: Location,
+        #[serde(skip_serializing_if = "Option::is_none")]
         kind: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         kind_keys: Option<Box<Kind>>,
         #[serde(with = "time::as_text")]
         stop_timeout: Duration,
+        #[serde(skip_serializing_if = "Option::is_none")]
         program_home: Option<StoredPath>,
         resumed: bool,
         at: Time,
+        #[serde(skip_serializing_if = "Option::is_none")]
         process: Option<ProcessId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         pane: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         inner: Option<ProcessId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         ready_at: Option<Time>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         looks_ready_since: Option<Time>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         busy_at: Option<Time>,
         in_turn: bool,
-        #[serde(default)]
+        #[serde(skip_serializing_if = "Option::is_none")]
         turn: Option<Turn>,
         cut_short: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
         ended: Option<(Ending, Time)>,
         trust_keys: (u8, Time),
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         terminal: Terminal,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         hooks_followed: Time,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         dialogs: DialogCount,
-        #[serde(default)]
+        #[serde(skip_serializing_if = "Option::is_none")]
         keyed: Option<Keyed>,
-        #[serde(default)]
+        #[serde(skip_serializing_if = "Option::is_none")]
         fallback: Option<String>,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
         follows_outage: bool,
     } with {
         /// The members of a stop. An older ledger has nothing more of it.
+        #[serde(skip_serializing_if = "Option::is_none")]
         stopping: Option<Vec<ProcessId>>,
-        #[serde(default)]
+        #[serde(skip_serializing_if = "Option::is_none")]
         stop: Option<StoredStop>,
     }
 }
