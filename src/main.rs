@@ -6,6 +6,11 @@ fn main() -> std::process::ExitCode {
     ensemble::front::main()
 }
 
+// Loading libgcc_s for its unwinder takes a tenth of each start, so that is linked in.
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "+whole-archive")]
+unsafe extern "C" {}
+
 /// A static glibc would load the modules that /etc/nsswitch.conf names, and it crashes in systemd's.
 ///
 /// This is here because scripts/package turns `crt-static` on for this file alone.

@@ -10,7 +10,7 @@ use crate::model::delivery::{Delivery, Progress, Stage, brief_hash};
 use crate::model::launch::{ADOPTED, Conversation, Launch};
 use crate::model::mark::{Claim, Label, session_mark};
 use crate::model::pane::{Listing, Pane};
-use crate::model::process::Ending;
+use crate::model::process::{Ending, ProcessId};
 use crate::model::record::{History, Record};
 use crate::model::session::vacated_session;
 use crate::model::snapshot::{
@@ -91,7 +91,7 @@ pub fn identify_panes(
         .filter(|(pane, _)| is_squeezed(pane))
         .map(|(pane, _)| (pane.id, Squeeze { window: pane.window_size, pane: pane.size }))
         .collect();
-    let (mut agents, doubles) = pair(team, own, histories, facts, now);
+    let (mut agents, doubles) = pair(team, own, &listing.alive, histories, facts, now);
     for observed in agents.values_mut().filter(|observed| observed.kind.is_some() && observed.is_running()) {
         observed.squeeze = observed.pane.as_ref().and_then(|pane| squeezed.get(&pane.id).copied());
     }
@@ -110,14 +110,16 @@ pub fn identify_panes(
 fn pair(
     team: &Team,
     own: Vec<(&Pane, Claim)>,
+    alive: &HashSet<ProcessId>,
     histories: &BTreeMap<AgentName, History>,
     facts: &dyn Facts,
     now: Time,
 ) -> (BTreeMap<AgentName, ObservedAgent>, Vec<ObservedAgent>) {
-    let mut agents: BTreeMap<AgentName, ObservedAgent> = histories
-        .iter()
-        .map(|(name, history)| (name.clone(), ObservedAgent::new(name.clone(), history.clone())))
-        .collect();
+    // `collect` would sort these large values in two more copies.
+    let mut agents = BTreeMap::new();
+    for (name, history) in histories {
+        agents.insert(name.clone(), ObservedAgent::new(name.clone(), history.clone()));
+    }
     let by_launch: HashMap<&LaunchId, &AgentName> =
         histories.iter().filter_map(|(name, history)| Some((&history.record.launch.as_ref()?.id, name))).collect();
     let (known, mut unknown): (Vec<_>, Vec<_>) =
@@ -132,11 +134,11 @@ fn pair(
             agents.entry(name.clone()).or_insert_with(|| ObservedAgent::new(name.clone(), History::default()));
         if observed.pane.is_some() {
             let mut double = ObservedAgent::new(name.clone(), recover(team, pane, &claim, now));
-            attach(&mut double, pane, true, facts, now);
+            attach(&mut double, pane, true, alive, facts, now);
             doubles.push(double);
         } else if recorded.is_none() && pane.dead && observed.launch().is_some_and(|launch| launch.process.is_none()) {
             // A restart was stored and then cut short. The dead pane is the last launch's.
-            attach(observed, pane, false, facts, now);
+            attach(observed, pane, false, alive, facts, now);
         } else {
             if recorded.is_none() {
                 observed.history.retire(|_| true);
@@ -144,14 +146,21 @@ fn pair(
                 observed.history.record = recovered.record;
                 observed.history.deliveries.extend(recovered.deliveries);
             }
-            attach(observed, pane, true, facts, now);
+            attach(observed, pane, true, alive, facts, now);
         }
     }
     agents.values_mut().chain(&mut doubles).for_each(|observed| refresh(observed, team, facts));
     (agents, doubles)
 }
 
-fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, facts: &dyn Facts, now: Time) {
+fn attach(
+    observed: &mut ObservedAgent,
+    pane: &Pane,
+    is_its_launch: bool,
+    alive: &HashSet<ProcessId>,
+    facts: &dyn Facts,
+    now: Time,
+) {
     let (id, pid, input_off) = (pane.id, pane.pid, pane.input_off);
     observed.pane = Some(OwnPane { id, pid, input_off, mark_text: pane.mark_text.clone(), mark: pane.mark.clone() });
     observed.shown_state.clone_from(&pane.shown_state);
@@ -163,6 +172,11 @@ fn attach(observed: &mut ObservedAgent, pane: &Pane, is_its_launch: bool, facts:
         return;
     }
     launch.pane = launch.kind.as_ref().map(|_| id.0);
+    if !pane.dead && launch.inner.is_none() && launch.process.is_some_and(|own| own.pid == pid && alive.contains(&own))
+    {
+        (launch.ended, observed.presence) = (None, Presence::Running(Activity::Starting));
+        return;
+    }
     let process = facts.process(pid).filter(|process| launch.process.is_none_or(|known| known == process.id));
     if !pane.dead {
         launch.process = launch.process.or(process.as_ref().map(|process| process.id));

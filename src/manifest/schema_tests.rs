@@ -5,6 +5,8 @@ use serde_json::{Value as Json, json};
 use super::memory::Memory;
 use super::{Local, Manifest, raw, shape};
 
+const PUBLISHED: &str = include_str!("../../schema/team.schema.json");
+
 /// One step from a table or list to a value in it.
 #[derive(Clone, Debug)]
 enum Step {
@@ -87,14 +89,29 @@ fn decode(name: &str, text: &str) -> Vec<String> {
     problems(manifest.diagnostics.render().as_ref())
 }
 
+/// A manifest's own key by that name has a schema as its value, and stays.
+fn remove_descriptions(schema: &mut Json) {
+    match schema {
+        Json::Object(keys) => {
+            keys.retain(|key, value| key != "description" || value.is_object());
+            keys.values_mut().for_each(remove_descriptions);
+        }
+        Json::Array(items) => items.iter_mut().for_each(remove_descriptions),
+        _ => {}
+    }
+}
+
 #[test]
 fn the_compiled_in_schema_is_that_of_the_raw_types() {
-    assert!(serde_json::from_str::<Json>(shape::PUBLISHED).unwrap() == raw::schema(), "stale: run scripts/generate");
+    let mut schema = raw::schema();
+    assert!(serde_json::from_str::<Json>(PUBLISHED).unwrap() == schema, "stale: run scripts/generate");
+    remove_descriptions(&mut schema);
+    assert!(serde_json::from_str::<Json>(shape::RULES).unwrap() == schema, "stale: run scripts/generate");
 }
 
 #[test]
 fn validation_and_the_published_schema_agree_in_toml_and_yaml() {
-    let schema: Json = serde_json::from_str(shape::PUBLISHED).unwrap();
+    let schema: Json = serde_json::from_str(PUBLISHED).unwrap();
     let validator = jsonschema::validator_for(&schema).unwrap();
     let mut ways = vec![Vec::new()];
     places(&schema, &[], &mut ways);

@@ -1,22 +1,26 @@
 //! The published JSON Schema, read as the rules that `check` applies.
 //!
-//! The schema is generated from `raw` by `scripts/generate`, and a new key is accepted only once that has run. The
-//! file is compiled in because parsing it is faster than generating it, and most commands load a manifest.
+//! The schema is generated from `raw` by `scripts/generate`, and a new key is accepted only once that has run. Most
+//! commands load a manifest, so what is compiled in is the quickest to read: `rules.json`, the schema without its texts.
 
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use indexmap::IndexMap;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
-pub const PUBLISHED: &str = include_str!("../../schema/team.schema.json");
+pub const RULES: &str = include_str!("rules.json");
 
-pub static MANIFEST: LazyLock<Shape> =
-    LazyLock::new(|| serde_json::from_str(PUBLISHED).expect("this file is part of the source, and a test reads it"));
+pub static MANIFEST: LazyLock<Shape> = LazyLock::new(|| parse(RULES));
 
-/// What one value may be. A schema keyword that is not listed here fails every test, so none is ignored by accident.
+fn parse(schema: &'static str) -> Shape {
+    serde_json::from_str(schema).expect("the schema is part of the source, and a test reads every part of it")
+}
+
+/// What one value may be. A schema keyword that is not listed here fails the tests, so none is ignored by accident.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", bound(deserialize = "'de: 'static"))]
 pub struct Shape {
@@ -31,7 +35,7 @@ pub struct Shape {
     pub minimum: Option<i64>,
     pub maximum: Option<i64>,
     pub items: Option<Box<Shape>>,
-    properties: IndexMap<&'static str, Shape>,
+    properties: IndexMap<&'static str, LazyShape>,
     /// Each pattern is `^PREFIX`.
     pattern_properties: IndexMap<&'static str, IgnoredAny>,
     additional_properties: OtherKeys,
@@ -50,7 +54,6 @@ pub struct Shape {
     #[serde(rename = "$schema")]
     dialect: IgnoredAny,
     title: IgnoredAny,
-    description: IgnoredAny,
     default: IgnoredAny,
     examples: IgnoredAny,
     format: IgnoredAny,
@@ -90,7 +93,7 @@ impl Shape {
 
     /// The shape of the value under `key`, or `None` if this table takes no such key.
     pub fn get(&self, key: &str) -> Option<&Shape> {
-        self.properties.get(key).or(self.additional_properties.0.as_deref())
+        self.properties.get(key).map(LazyShape::get).or(self.additional_properties.0.as_deref())
     }
 
     /// Whether this table takes any value under `key`, and gives it no meaning.
@@ -102,6 +105,21 @@ impl Shape {
     /// The keys that this table has by name.
     pub fn keys(&self) -> Vec<&'static str> {
         self.properties.keys().copied().chain(self.any_of.iter().flat_map(Shape::keys)).collect()
+    }
+}
+
+/// The shape under a key, which is parsed once a manifest has that key.
+#[derive(Deserialize)]
+#[serde(transparent, bound(deserialize = "'de: 'static"))]
+struct LazyShape {
+    text: &'static RawValue,
+    #[serde(skip)]
+    parsed: OnceLock<Box<Shape>>,
+}
+
+impl LazyShape {
+    fn get(&self) -> &Shape {
+        self.parsed.get_or_init(|| Box::new(parse(self.text.get())))
     }
 }
 

@@ -1,11 +1,12 @@
 //! Panes and their screens, as tmux describes them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::labels::Labelling;
 use super::mark::{self, Claim, Mark};
+use super::process::ProcessId;
 use super::team::layout::Size;
 use super::window_layout::Cell;
 use crate::base::names::{PaneId, SessionId, TeamId, TeamName, WindowId};
@@ -67,6 +68,8 @@ pub struct Listing {
     pub panes: Vec<Pane>,
     /// Screens that were read in the same call.
     pub screens: HashMap<(PaneId, Depth), Screen>,
+    /// Processes that were found alive while tmux answered. Any other may be alive too.
+    pub alive: HashSet<ProcessId>,
 }
 
 #[derive(Clone, Debug)]

@@ -83,7 +83,11 @@ pub fn apply(args: &args::Apply, console: &mut Console) -> Result<Exit> {
     if args.watch {
         return watch(&options, console);
     }
-    Ok(show(&apply::apply(&options, console)?, console))
+    let applied = apply::apply(&options, console)?;
+    let exit = show(&applied, console);
+    // The process ends now, which frees these sooner than dropping them does.
+    std::mem::forget((applied.proposal, applied.outcome));
+    Ok(exit)
 }
 
 fn watch(options: &Options, console: &mut Console) -> Result<Exit> {

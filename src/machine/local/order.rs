@@ -1,5 +1,6 @@
 //! On the machine that an agent is to run on: its worktree, its environment, and the private order for its launcher.
 
+use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -18,7 +19,7 @@ use crate::model::team::spec::Spec;
 use crate::model::team::{Agent, Team};
 use crate::store::environment::{Environments, Variables, home_of};
 use crate::sys::process::launch::{LAUNCH_VARIABLE, Order};
-use crate::sys::tmux::shim;
+use crate::sys::tmux::shim::Shim;
 use crate::worktree::setup::{SETUP_VARIABLE, Setup};
 use crate::worktree::{self, Worktree};
 
@@ -27,6 +28,9 @@ pub struct Orders<'a> {
     team: &'a Team,
     ensemble: &'a Path,
     environments: Environments,
+    /// The team's link to ensemble and its shim, which the first order makes.
+    link: OnceCell<Option<PathBuf>>,
+    shim: OnceCell<Option<Shim>>,
 }
 
 struct Draft<'a> {
@@ -42,7 +46,7 @@ struct Draft<'a> {
 impl<'a> Orders<'a> {
     pub fn new(ctx: &'a TeamContext, team: &'a Team, ensemble: &'a Path) -> Self {
         let environments = if ctx.info.is_on_host() { Environments::own() } else { Environments::read(&ctx.dir) };
-        Orders { ctx, team, ensemble, environments }
+        Orders { ctx, team, ensemble, environments, link: OnceCell::new(), shim: OnceCell::new() }
     }
 
     /// Writes the files that the launch needs beside its order. Also returns where its program keeps transcripts.
@@ -116,7 +120,7 @@ impl<'a> Orders<'a> {
         let opening = if start.resumes { Opening::Resume } else { Opening::Start };
         let writable = tree.as_ref().map(Worktree::commit_folders).unwrap_or_default();
         let worktree = tree.as_ref().map(|tree| tree.path.to_path_buf());
-        let link = super::program_link::ensure(&ctx.dir);
+        let link = self.link.get_or_init(|| super::program_link::ensure(&ctx.dir));
         // Arguments are text, and the state folder's name need not be.
         let ensemble = link.as_deref().filter(|link| link.to_str().is_some()).unwrap_or(self.ensemble);
         let Argv { words: argv, options_end } =
@@ -161,8 +165,9 @@ impl<'a> Orders<'a> {
         // What the monitor opens, a person has asked for.
         if !agent.is_monitor
             && let Some(link) = link.and_then(|link| link.strip_prefix(self.ctx.dir.path()).ok())
+            && let Some(shim) = self.shim.get_or_init(|| Shim::make(self.ctx.dir.path(), link))
         {
-            shim::put_first(self.ctx.dir.path(), link, env);
+            shim.put_first(env);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `apply`, and its dry run.
 
 mod backlog;
+mod find;
 mod load;
 mod notes;
 mod ports;
@@ -19,7 +20,7 @@ use crate::base::text::list_paths;
 use crate::engine::Pass;
 use crate::engine::converge::{Converge, Outcome, WaitPolicy};
 use crate::events::{Event, announce};
-use crate::machine::context::{self, Found, TeamContext};
+use crate::machine::context::{Found, TeamContext};
 use crate::manifest::source::Disk;
 use crate::manifest::{Local, Manifest, Resolved};
 use crate::model::backlog::job::{Job, JobState};
@@ -34,8 +35,9 @@ use crate::model::team::{Overrides, Team};
 use crate::model::team_info::TeamInfo;
 use crate::plan::{Action, Intent, Plan};
 use crate::store::environment::{Environments, Variables};
-use crate::store::{Ledger, Lock, TeamDir, TeamInfoFile};
+use crate::store::{Ledger, Lock, TeamInfoFile};
 use crate::worktree::prepare::{Preparation, WorktreeSteps};
+use find::find_and_open;
 use load::{add_ports, connect, load};
 
 #[derive(Clone, Default)]
@@ -337,18 +339,6 @@ fn prepare(
         preparation,
         ports_lock,
     })
-}
-
-/// Looks for the team in tmux. If it runs from this manifest, its ledger is read while tmux answers.
-fn find_and_open(loaded: &Loaded, dir: &TeamDir, path: &Path, lock: Option<&Lock>) -> Result<(Found, Option<Ledger>)> {
-    let find = || context::find(loaded.machine, dir, &loaded.name, Some(path), loaded.socket.as_deref());
-    let is_running = TeamInfo::read(dir)?.is_some_and(|info| info.is_up() && *info.manifest == *path);
-    let (mut found, mut opened) = (None, None);
-    if let Some(lock) = lock.filter(|_| is_running) {
-        let mut open = || opened.insert(Ledger::open(dir, lock)).iter_mut().for_each(Ledger::read_ahead);
-        loaded.machine.side_by_side(&mut || found = Some(find()), &mut open);
-    }
-    Ok((found.unwrap_or_else(find)?, opened.transpose()?))
 }
 
 fn earlier_contents(ledger: &Ledger, pass: &Pass) -> Contents {

@@ -17,26 +17,40 @@ fn is_shim_folder(folder: &Path) -> bool {
     folder.ends_with(FOLDER) && folder.ancestors().nth(2).is_some_and(|teams| teams.ends_with("teams"))
 }
 
-/// Makes the team's shim, and puts it first on the PATH in `env`, in place of any other team's. `link` is the team's
-/// link to ensemble, relative to the team's folder.
-pub fn put_first(team_dir: &Path, link: &Path, env: &mut BTreeMap<OsString, OsString>) {
-    let folder = team_dir.join(FOLDER);
-    // They may exist already.
-    let _ = std::fs::DirBuilder::new().mode(0o700).create(&folder);
-    let _ = std::os::unix::fs::symlink(Path::new("..").join(link), folder.join(NAME));
-    let Some(path) = env.get_mut(OsStr::new("PATH")).filter(|_| folder.join(NAME).exists()) else { return };
-    let others = std::env::split_paths(path).filter(|folder| !is_shim_folder(folder));
-    let Ok(with_shim) = std::env::join_paths([folder.clone()].into_iter().chain(others)) else { return };
-    *path = with_shim;
+pub struct Shim {
+    folder: PathBuf,
+    /// The file for `BASH_ENV`.
+    after_login: Option<PathBuf>,
+}
 
-    let script = folder.join("login.bash");
-    let is_users = |file: &OsString| !Path::new(file).parent().is_some_and(is_shim_folder);
-    // Bash expands the variable's value.
-    let is_plain = !script.as_os_str().as_encoded_bytes().iter().any(|byte| b"$`\\\"".contains(byte));
-    let created = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&script);
-    let _ = created.and_then(|mut file| file.write_all(AFTER_LOGIN.as_bytes()));
-    if is_plain && !env.get(OsStr::new("BASH_ENV")).is_some_and(is_users) && script.exists() {
-        env.insert("BASH_ENV".into(), script.into());
+impl Shim {
+    /// `link` is the team's link to ensemble, relative to the team's folder.
+    pub fn make(team_dir: &Path, link: &Path) -> Option<Shim> {
+        let folder = team_dir.join(FOLDER);
+        let script = folder.join("login.bash");
+        // They may exist already.
+        let _ = std::fs::DirBuilder::new().mode(0o700).create(&folder);
+        let _ = std::os::unix::fs::symlink(Path::new("..").join(link), folder.join(NAME));
+        let created = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&script);
+        let _ = created.and_then(|mut file| file.write_all(AFTER_LOGIN.as_bytes()));
+        // Bash expands the variable's value.
+        let is_plain = !script.as_os_str().as_encoded_bytes().iter().any(|byte| b"$`\\\"".contains(byte));
+        let after_login = (is_plain && script.exists()).then_some(script);
+        folder.join(NAME).exists().then_some(Shim { folder, after_login })
+    }
+
+    /// Puts it first on the PATH in `env`, in place of any other team's.
+    pub fn put_first(&self, env: &mut BTreeMap<OsString, OsString>) {
+        let Some(path) = env.get_mut(OsStr::new("PATH")) else { return };
+        let others = std::env::split_paths(path).filter(|folder| !is_shim_folder(folder));
+        let Ok(with_shim) = std::env::join_paths([self.folder.clone()].into_iter().chain(others)) else { return };
+        *path = with_shim;
+        let is_users = |file: &OsString| !Path::new(file).parent().is_some_and(is_shim_folder);
+        if let Some(script) = &self.after_login
+            && !env.get(OsStr::new("BASH_ENV")).is_some_and(is_users)
+        {
+            env.insert("BASH_ENV".into(), script.into());
+        }
     }
 }
 
