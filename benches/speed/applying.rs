@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::measure::{Sample, compare, median, ms_since, run};
 use crate::support::host::Host;
 use crate::support::lab::{KINDS, trio};
-use crate::support::{World, wait_until};
+use crate::support::{World, is_alive, wait_until};
 
 pub fn sleepers(count: usize) -> World {
     let world = World::new();
@@ -63,7 +63,13 @@ fn bring_up(contender: &str, count: usize) -> (Sample, f64) {
         0,
     );
     await_sleepers(&world, count);
-    (sample, ms_since(start))
+    let until_running = ms_since(start);
+    // `kill-server` returns at once, and the server's end would take the processors from the next contender.
+    let server = world.tmux("display-message -p '#{pid}'").parse().unwrap();
+    let processes: Vec<i32> = world.panes().iter().map(|pane| pane.pid).chain([server]).collect();
+    drop(world);
+    wait_until("they have ended", || !processes.iter().any(|pid| is_alive(*pid)));
+    (sample, until_running)
 }
 
 pub fn cold() {
@@ -99,7 +105,7 @@ pub fn down() {
                         .args(line.split(' ')),
                     0,
                 );
-                wait_until("they have gone", || world.panes().is_empty() && !crate::support::is_alive(panes[63].pid));
+                wait_until("they have gone", || world.panes().is_empty() && !is_alive(panes[63].pid));
                 sample
             })
             .into()
@@ -165,7 +171,7 @@ fn own_start_up() -> Sample {
     let ms = ms_since(start);
     let panes = world.panes();
     world.tmux("kill-server");
-    wait_until("they have ended", || !panes.iter().any(|pane| crate::support::is_alive(pane.pid)));
+    wait_until("they have ended", || !panes.iter().any(|pane| is_alive(pane.pid)));
     Sample { ms, mb: 0.0 }
 }
 
