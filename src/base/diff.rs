@@ -1,7 +1,8 @@
 //! The difference between two texts, in the lines of a unified diff.
 
+use std::ops::Range;
+
 use similar::algorithms::{Capture, Compact, Replace, myers};
-use similar::udiff::UnifiedHunkHeader;
 
 /// A hunk that shows all of the old text has no `@@` header. Too large a change is all removals, then all additions.
 pub fn diff(old: &str, new: &str) -> Vec<String> {
@@ -20,11 +21,22 @@ pub fn diff(old: &str, new: &str) -> Vec<String> {
     let Ok(()) = myers::diff(&mut steps, &old, 0..old.len(), &new, 0..new.len());
     let mut lines = Vec::new();
     for hunk in similar::group_diff_ops(steps.into_inner().into_inner().into_ops(), 3) {
-        if hunk.iter().map(|step| step.old_range().len()).sum::<usize>() < old.len() {
-            lines.push(UnifiedHunkHeader::new(&hunk).to_string());
+        let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
+        let from = first.old_range().start..last.old_range().end;
+        if from.len() < old.len() {
+            lines.push(format!("@@ -{} +{} @@", place(from), place(first.new_range().start..last.new_range().end)));
         }
         let changes = hunk.iter().flat_map(|step| step.iter_changes(&old, &new));
         lines.extend(changes.map(|change| format!("{}{}", change.tag(), change.value())));
     }
     lines
+}
+
+/// A hunk's lines as its header has them. An empty range names the line before it.
+fn place(lines: Range<usize>) -> String {
+    match lines.len() {
+        0 => format!("{},0", lines.start),
+        1 => format!("{}", lines.start + 1),
+        count => format!("{},{count}", lines.start + 1),
+    }
 }

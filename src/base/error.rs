@@ -75,6 +75,12 @@ impl Error {
         Self::failed(message).with_exit(Exit::Usage)
     }
 
+    /// For what a build without that cargo feature lacks.
+    pub fn left_out(feature: &str) -> Self {
+        Self::usage(format!("this ensemble was built without its `{feature}` feature"))
+            .hint("install it with the default features: `cargo install --locked --path .` in its source")
+    }
+
     pub fn with_exit(self, exit: Exit) -> Self {
         Self { exit, ..self }
     }
@@ -87,6 +93,11 @@ impl Error {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
         self
+    }
+
+    /// As one line, for a prompt or a log.
+    pub fn with_hints(&self) -> String {
+        self.hints.iter().fold(self.message.clone(), |all, hint| all + "; " + hint)
     }
 }
 

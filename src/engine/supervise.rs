@@ -199,7 +199,7 @@ impl Supervise<'_> {
 
     fn note_error(&mut self, ctx: &TeamContext, error: Error) {
         if self.last_error.as_ref() != Some(&error.message) {
-            ctx.dir.note(&error.hints.iter().fold(error.message.clone(), |line, hint| format!("{line}; {hint}")));
+            ctx.dir.note(&error.with_hints());
         }
         self.last_error = Some(error.message);
     }

@@ -1,11 +1,9 @@
 //! One attempt to post one event. Its secrets come from this process's environment, and are in no result.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::config::Config;
 use ureq::http::Uri;
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::typestate::WithBody;
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{Connector, DefaultConnector};
@@ -13,6 +11,7 @@ use ureq::{Agent, Proxy, ProxyProtocol, RequestBuilder};
 
 use super::format::{Payload, payload};
 use super::proxy::{self, Forwarding};
+use crate::base::error::Error;
 use crate::base::template;
 use crate::base::text::one_line;
 use crate::base::time::Time;
@@ -51,6 +50,9 @@ pub fn post(pending: &PendingEvent) -> Result<(), Failure> {
     let secrets = Secrets::new(hook.variables().map(value).collect::<Result<Vec<_>, _>>()?);
     let fill = |text: &str| template::fill(text, |name| value(name.strip_prefix("env.")?).ok());
     let url = address(&fill(&hook.url)).ok_or_else(|| Failure::permanent("its address is not valid".into()))?;
+    if cfg!(not(feature = "https")) && url.scheme_str() == Some("https") {
+        return Err(Failure::permanent(Error::left_out("https").with_hints()));
+    }
     let Payload { body, mut headers } = payload(pending, &url);
     headers.extend([("Idempotency-Key", pending.id.clone()), ("Ensemble-Event", pending.topic.word().into())]);
     headers.extend(basic_authorization(&url).map(|value| ("Authorization", value)));
@@ -103,6 +105,23 @@ fn open(url: &Uri, headers: &mut Vec<(&str, String)>) -> Result<RequestBuilder<W
 
 /// A redirect is not followed, since it would take the headers to another address.
 fn config(proxy: Option<Proxy>) -> Result<Config, Failure> {
+    let config = Agent::config_builder()
+        .proxy(proxy)
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_global(Some(TIMEOUT))
+        .user_agent(concat!("ensemble/", env!("CARGO_PKG_VERSION")));
+    #[cfg(feature = "https")]
+    let config = config.tls_config(tls_config()?);
+    Ok(config.build())
+}
+
+#[cfg(feature = "https")]
+fn tls_config() -> Result<ureq::tls::TlsConfig, Failure> {
+    use std::sync::Arc;
+
+    use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
     #[allow(deprecated, reason = "the other provider is a large C library, which every install would have to build")]
     let provider = rustls::crypto::ring::default_provider();
     let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(provider));
@@ -113,14 +132,7 @@ fn config(proxy: Option<Proxy>) -> Result<Config, Failure> {
             |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
         tls = tls.root_certs(RootCerts::new_with_certs(&parse_pem(&pem).filter_map(certificate).collect::<Vec<_>>()));
     }
-    let config = Agent::config_builder()
-        .proxy(proxy)
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .timeout_global(Some(TIMEOUT))
-        .user_agent(concat!("ensemble/", env!("CARGO_PKG_VERSION")))
-        .tls_config(tls.build());
-    Ok(config.build())
+    Ok(tls.build())
 }
 
 /// Seconds, or a date.

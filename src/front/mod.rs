@@ -6,11 +6,13 @@ mod hook;
 pub mod host_server;
 pub mod launcher;
 pub mod mcp;
+#[cfg(feature = "monitor")]
 pub mod monitor;
 mod opened_pane;
 mod output;
 mod queries;
 mod ready_watcher;
+#[cfg(feature = "serve")]
 pub mod serve;
 pub mod supervisor;
 

@@ -13,6 +13,8 @@ use crate::base::error::{Context, Result};
 use crate::model::process::ProcessId;
 use crate::sys::process::{self, ProcessIdExt};
 
+pub const USUAL_PORT: u16 = 7373;
+
 #[derive(Serialize, Deserialize)]
 pub struct ServerInfo {
     pub port: u16,

@@ -47,7 +47,6 @@ use git::Git;
 pub use history::Signing;
 pub use make::provide;
 pub use record::Worktree;
-pub use task::cause_and_hints;
 
 pub fn usual_branch(team: &str, worktree: &str) -> String {
     format!("ensemble/{team}/{worktree}")

@@ -28,11 +28,6 @@ fn is_task_branch(branch: &str) -> bool {
     }
 }
 
-/// An error as one line, for a prompt or a log.
-pub fn cause_and_hints(error: &Error) -> String {
-    error.hints.iter().fold(error.to_string(), |all, hint| all + "; " + hint)
-}
-
 impl Git<'_> {
     /// A branch's tip, and the working folder that has it checked out.
     pub(super) fn tip_and_holder(self, branch: &str) -> Result<Option<(String, Option<PathBuf>)>> {
@@ -232,11 +227,11 @@ impl Worktree {
         let content =
             on_branch.content(Extent::WithUncommitted)?.ok_or_else(|| Error::failed("its worktree is gone"))?;
         if let Some(obstacle) = &content.obstacle {
-            return Ok(Err(cause_and_hints(obstacle)));
+            return Ok(Err(obstacle.with_hints()));
         }
         let work = on_branch.work_for(content, target, Message::default(), Signing::Never)?;
         if let Some(obstacle) = &work.content.obstacle {
-            return Ok(Err(cause_and_hints(obstacle)));
+            return Ok(Err(obstacle.with_hints()));
         }
         on_branch.catch_up(&work)?;
         Ok(Ok(work.commit))
@@ -251,7 +246,7 @@ impl Worktree {
         let source = self.source()?;
         match submodules::transfers(self.repository().within(&source), &self.path, &change.parent, &change.commit) {
             Ok(transfers) => transfers.iter().try_for_each(submodules::Transfer::fetch).map(|()| None),
-            Err(obstacle) => Ok(Some(cause_and_hints(&obstacle))),
+            Err(obstacle) => Ok(Some(obstacle.with_hints())),
         }
     }
 

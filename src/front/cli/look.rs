@@ -7,9 +7,8 @@ use serde_json::json;
 
 use super::args::StatusFormat;
 use super::console::{Console, print, print_error, print_json, print_json_line, try_print, wants_colour};
-use super::selection::{self, TALK};
+use super::selection;
 use crate::base::error::{Exit, Result};
-use crate::front::monitor;
 use crate::model::message::MessageKind;
 use crate::ops::list;
 use crate::ops::logs::{self, Item, Source};
@@ -56,13 +55,14 @@ pub fn list(console: &Console) -> Result<Exit> {
 }
 
 /// With no team to be found, it shows all agents.
+#[cfg(feature = "monitor")]
 pub fn monitor(team: Option<&Path>, all: bool, is_inbox: bool, console: &mut Console) -> Result<Exit> {
     let target = match team {
         None if all || is_inbox => None,
-        Some(_) => Some(selection::team(team, TALK, console)?),
-        None => selection::team(None, TALK, console).ok(),
+        Some(_) => Some(selection::team(team, selection::TALK, console)?),
+        None => selection::team(None, selection::TALK, console).ok(),
     };
-    monitor::run(target, is_inbox, wants_colour()).map(|()| Exit::Done)
+    crate::front::monitor::run(target, is_inbox, wants_colour()).map(|()| Exit::Done)
 }
 
 pub fn logs(target: &Target, agent: &str, follow: bool, tail: Option<u32>, console: &mut Console) -> Result<Exit> {

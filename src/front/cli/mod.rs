@@ -19,6 +19,8 @@ mod publish;
 mod run;
 mod saved_plan;
 mod selection;
+#[cfg(feature = "serve")]
+mod serve;
 mod tasks;
 mod team;
 #[cfg(test)]
@@ -33,6 +35,7 @@ use std::process::ExitCode;
 use crate::base::error::{Context, Exit, Result};
 use crate::ops::attach;
 use crate::ops::select::Target;
+use crate::sys::heap;
 use args::{Cli, Command};
 use console::Console;
 use selection::{EDIT_STORED, END_AGENTS, NEVER_GUESS, READ, READ_MESSAGES, Rule, STEER, TALK};
@@ -40,6 +43,9 @@ use selection::{EDIT_STORED, END_AGENTS, NEVER_GUESS, READ, READ_MESSAGES, Rule,
 pub fn main() -> ExitCode {
     complete::answer_a_shell();
     let words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|command| ["apply", "plan", "send", "status"].iter().any(|name| command == name)) {
+        heap::prepare_for_a_command();
+    }
     let exit = match usage::parse(&words) {
         Ok(cli) => start(cli),
         Err(error) => usage::show(error, &words),
@@ -89,7 +95,10 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
 
         Command::Status { team, all, format } => look::status(team.given(), all, format, console),
         Command::List => look::list(console),
+        #[cfg(feature = "monitor")]
         Command::Monitor { team, all, inbox } => look::monitor(team.given(), all, inbox, console),
+        #[cfg(not(feature = "monitor"))]
+        Command::Monitor { .. } => Err(crate::base::error::Error::left_out("monitor")),
         Command::Logs { agent, team, follow, tail } => {
             look::logs(&find(team.given(), READ, console)?, &agent, follow, tail, console)
         }
@@ -141,7 +150,10 @@ fn run(command: Command, console: &mut Console) -> Result<Exit> {
         }
 
         Command::Mcp { team } => crate::front::mcp::serve(team.given().map(Path::to_path_buf)).map(|()| Exit::Done),
-        Command::Serve(args) => publish::serve(args, console),
+        #[cfg(feature = "serve")]
+        Command::Serve(args) => serve::serve(args, console),
+        #[cfg(not(feature = "serve"))]
+        Command::Serve(_) => Err(crate::base::error::Error::left_out("serve")),
         Command::Report { team, format } => publish::report(&find(team.given(), READ, console)?, format, console),
         Command::Webhooks(args) => publish::webhooks(&find(args.team.given(), EDIT_STORED, console)?, &args, console),
 

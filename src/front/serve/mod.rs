@@ -29,7 +29,6 @@ use crate::base::digest::random_hex;
 use crate::base::error::{Context, Error, Result};
 use crate::store::server::{self, ServerInfo};
 
-pub const USUAL_PORT: u16 = 7373;
 /// How long running requests get to finish after TERM. The next apply repairs whatever an interrupted one leaves.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(1500);
 

@@ -152,7 +152,7 @@ pub(super) fn document(prefix: &str, routes: impl IntoIterator<Item = Route>) ->
     json!({
         "openapi": "3.1.0",
         "info": {"title": "ensemble", "version": "1", "description": "Teams of AI coding agents in tmux. Fields may be added to any answer."},
-        "servers": [{"url": format!("http://127.0.0.1:{}", super::USUAL_PORT)}],
+        "servers": [{"url": format!("http://127.0.0.1:{}", crate::store::server::USUAL_PORT)}],
         "security": [{"token": []}],
         "paths": paths,
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}, "schemas": schemas.take_definitions(true)},

@@ -17,7 +17,6 @@ use crate::model::backlog::job::{Job, JobOutput, JobState};
 use crate::model::backlog::{BacklogRecord, Branches};
 use crate::model::team::Team;
 use crate::store::Ledger;
-use crate::worktree::cause_and_hints;
 use jobs::JobRunner;
 
 static JOBS: Mutex<Vec<StartedJob>> = Mutex::new(Vec::new());
@@ -70,7 +69,7 @@ fn start(ctx: &TeamContext, team: Team, branches: Option<Branches>, job: &Job) -
         let dir = ctx.dir.clone();
         let output = JobRunner::new(ctx, &team, branches.as_ref(), is_cancelled).and_then(|runner| runner.run(&job));
 
-        let _ = result.set(output.map_err(|error| dir.secrets_or_own().redact(&cause_and_hints(&error)).into()));
+        let _ = result.set(output.map_err(|error| dir.secrets_or_own().redact(&error.with_hints()).into()));
         supervisor::hint(&dir);
     });
     if let Err(error) = spawned {

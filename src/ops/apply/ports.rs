@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use tokio::net::TcpSocket;
+use socket2::{Domain, Socket, Type};
 
 use crate::base::error::{Error, Result};
 use crate::machine::Machine;
@@ -37,12 +37,9 @@ pub fn add_missing(machine: &dyn Machine, dir: &TeamDir, wanted: &BTreeSet<Strin
 
 /// Binding to every address fails if any has the port. Nothing listens, so nothing can connect meanwhile.
 fn is_free(port: u16) -> bool {
-    let binds = [
-        (TcpSocket::new_v4 as fn() -> _, SocketAddr::from((Ipv4Addr::UNSPECIFIED, port))),
-        (TcpSocket::new_v6, SocketAddr::from((Ipv6Addr::UNSPECIFIED, port))),
-    ];
+    let addresses = [SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)), SocketAddr::from((Ipv6Addr::UNSPECIFIED, port))];
+    let bind =
+        |address: SocketAddr| Socket::new(Domain::for_address(address), Type::STREAM, None)?.bind(&address.into());
     // Any other error says that the system lacks this kind of address.
-    !binds.into_iter().any(|(open, address)| {
-        open().and_then(|socket| socket.bind(address)).is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
-    })
+    !addresses.into_iter().any(|address| bind(address).is_err_and(|error| error.kind() == ErrorKind::AddrInUse))
 }

@@ -204,7 +204,7 @@ pub enum ReportFormat {
 #[group(skip)]
 pub struct Serve {
     /// The port on 127.0.0.1; 0 takes any free one
-    #[arg(long, value_name = "N", default_value_t = crate::front::serve::USUAL_PORT)]
+    #[arg(long, value_name = "N", default_value_t = crate::store::server::USUAL_PORT)]
     pub port: u16,
     /// Requests a minute, apart from feed reads, event streams and health; 0 for no limit
     #[arg(long, value_name = "N", default_value_t = 100)]
