@@ -179,6 +179,10 @@ fn attach(
     }
     let process = facts.process(pid).filter(|process| launch.process.is_none_or(|known| known == process.id));
     if !pane.dead {
+        // It passed for a restart that was cut short, and the call that makes it has now reached its host.
+        if launch.process.is_none() && launch.stop == Some(Stop::past(Vec::new())) {
+            launch.stop = None;
+        }
         launch.process = launch.process.or(process.as_ref().map(|process| process.id));
     }
     let ending = match (pane.status, &pane.signal, process) {

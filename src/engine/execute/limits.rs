@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::base::names::{AgentName, Token};
 use crate::model::delivery::{Delivery, Stage};
 use crate::model::handover::Handover;
-use crate::model::message::{Manner, MessageKind, NewMessage};
+use crate::model::message::{Batch, Manner, MessageKind, NewMessage, Rank};
 use crate::model::pause::{Halt, HaltCause};
 use crate::model::secrets::Redacted;
 use crate::model::team::Agent;
@@ -84,7 +84,11 @@ impl Executor<'_> {
         let was_cut_off = observed.halt().is_some() || (switch == Switch::Login && observed.done().is_none());
         // Without a transcript, only a failure shows that the prompt had no answer.
         let is_known = |sent: &Delivery| observed.program().is_some() || sent.stage() == Stage::Failed;
-        let unanswered = observed.history.unanswered_prompt().filter(|sent| was_cut_off && is_known(sent));
+        // A nudge or a "go on" is about the conversation that ends here.
+        let is_nudge = |batch: Batch| batch.rank == Rank::Nudge && !batch.has_plain_message;
+        let unanswered = observed.history.unanswered_prompt();
+        let unanswered =
+            unanswered.filter(|sent| was_cut_off && is_known(sent) && !sent.progress.mail.is_some_and(is_nudge));
         if let Some(sent) = unanswered {
             self.return_prompt(name, &sent.token)?;
         }
