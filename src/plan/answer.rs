@@ -42,6 +42,8 @@ pub enum Progress {
     InputOff,
     /// The dialog does not follow the keys.
     NoEffect,
+    /// Its pane is gone, and with it the mark that tells whether a key was typed.
+    PaneGone,
     /// Its host does not answer.
     Unknown,
 }
@@ -59,6 +61,7 @@ impl Answer {
         let is_taken = |keyed: &Keyed| (&keyed.subject, keyed.round) == (&self.showing, self.round);
         let (dialog, kind) = match (dialog.zip(observed.kind.as_ref()), own) {
             _ if observed.presence == Presence::Unknown => return Progress::Unknown,
+            (_, Some(_)) if observed.pane.is_none() => return Progress::PaneGone,
             (None, Some(own)) if own.stage.ends_answer() => return Progress::Taken,
             (_, None) if observed.keyed().is_some_and(is_taken) => return Progress::Second,
             (_, Some(own)) if now.since(own.at) > KEY_WAIT || own.count > MOST_KEYS => return Progress::NoEffect,

@@ -56,6 +56,7 @@ pub fn answer(
         Progress::Unknown => {
             Ok((Exit::Unproven, "its host cannot be reached, and the answer may not have arrived".into()))
         }
+        Progress::PaneGone => Ok((Exit::Unproven, "its pane has gone, and the answer may not have arrived".into())),
         _ if goal.has_answered => Ok((Exit::Unproven, format!("{did}, but its dialog is still open"))),
         Progress::Gone => Err(held_back(format!("item {id} is gone or has changed, so {part}"))),
         Progress::Second => Err(held_back(format!("item {id} has had another answer, so {part}"))),
