@@ -36,7 +36,7 @@ fn runs(text: &str, rule: &str, depth: usize) -> bool {
                 "eval" => inner(&args.join(" ")),
                 "env" => values_of(args, 'S', "--split-string").iter().any(inner),
                 "flock" | "runuser" | "script" | "su" => values_of(args, 'c', "--command").iter().any(inner),
-                "watch" => args.iter().any(inner),
+                "watch" => args.iter().filter(|word| word.contains(char::is_whitespace)).any(inner),
                 name if SHELLS.contains(&name) => match args.iter().position(is_script_flag) {
                     Some(at) => args[at + 1..].iter().find(|word| !word.starts_with('-')).is_some_and(inner),
                     None => line.inputs.iter().any(inner),
