@@ -8,7 +8,7 @@ use crate::base::names::PaneId;
 use crate::base::time::Time;
 use crate::model::delivery::{Delivery, Leftover, Stage};
 use crate::model::dialog::keyed::{EMPTY_BOX, KeyStage};
-use crate::model::hooks::Hooks;
+use crate::model::hooks::{HookEvent, Hooks, Signal};
 use crate::model::kind::echo::{Pasted, alphanumerics, typed};
 use crate::model::kind::screen::Reading;
 use crate::model::kind::{Kind, Program};
@@ -31,6 +31,9 @@ const PROMPT_RETURN: Duration = Duration::from_secs(15);
 
 /// How long a first prompt waits for the agent to fetch its MCP tools. A policy or a container may keep it from that.
 const TOOLS_WAIT: Duration = Duration::from_secs(5);
+
+/// How long a prompt waits for the hook that ends a `/clear`.
+const CLEAR_WAIT: Duration = Duration::from_secs(15);
 
 /// Plain processes that are up need no reading, which keeps a pass over them to one call of tmux.
 pub fn screen_needed(observed: &ObservedAgent, team: &Team) -> Option<(PaneId, Depth)> {
@@ -72,6 +75,8 @@ pub fn judge(
         Presence::Running(_) => {
             let activity = activity(observed, status, facts, now);
             let activity = once_loaded(observed, activity, facts, now);
+            let activity =
+                if activity == Activity::Ready && is_clearing(observed, now) { Activity::Starting } else { activity };
             observed.is_suspended = is_suspended(observed, facts);
             let activity = if observed.is_suspended { Activity::Blocked } else { activity };
             observed.refusal = shown_outage(observed, activity, retries, now).or(observed.refusal.take());
@@ -280,6 +285,19 @@ fn once_loaded(observed: &mut ObservedAgent, activity: Activity, facts: &dyn Fac
     } else {
         Activity::Starting
     }
+}
+
+/// Gemini shows an empty input box while `/clear` is still at work, and drops a prompt that it gets meanwhile.
+fn is_clearing(observed: &ObservedAgent, now: Time) -> bool {
+    let is_clear = |sent: &&Delivery| {
+        sent.is_command() && ["/clear", "/new"].contains(&sent.text.trim()) && sent.progress.enters > 0
+    };
+    let Some(sent) = observed.history.sent_to_launch().filter(is_clear) else { return false };
+    let is_over = |event: &HookEvent| matches!(event.signal, Signal::Cleared) && event.at >= sent.progress.pasted_at;
+    let limit = if matches!(observed.signals.hooks, Hooks::Heard(_)) { CLEAR_WAIT } else { SCREEN_LAG };
+    observed.program() == Some(Program::Gemini)
+        && now.since(sent.progress.entered_at) < limit
+        && !observed.hook_events.iter().any(is_over)
 }
 
 fn would_cut_line(observed: &ObservedAgent, facts: &dyn Facts) -> bool {
