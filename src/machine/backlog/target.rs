@@ -21,15 +21,18 @@ static CACHE: Mutex<BTreeMap<PathBuf, CachedTarget>> = Mutex::new(BTreeMap::new(
 #[derive(Clone)]
 struct CachedTarget {
     state: TargetState,
+    searched: Searched,
     /// The files that held its refs then.
     files: Vec<(PathBuf, Option<Stamp>)>,
 }
 
-/// The tasks that one commit reaches. That never changes, so the supervisor leaves it in a file for other processes.
-#[derive(Serialize, Deserialize)]
-struct TrailerCache {
+/// What one commit reaches. That never changes, so the supervisor leaves it in a file for other processes.
+#[derive(Clone, Serialize, Deserialize)]
+struct Searched {
     tip: String,
     landed: Arc<HashMap<String, String>>,
+    /// The base's tip, if it was found among them. git would walk over every task to find it again.
+    base: Option<String>,
 }
 
 fn cache() -> MutexGuard<'static, BTreeMap<PathBuf, CachedTarget>> {
@@ -41,7 +44,7 @@ pub fn read(dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<T
     let into = team.queue.as_ref().ok_or_else(|| Error::failed("the team has no queue"))?.into.as_deref();
     let branches = branches.filter(|branches| branches.into.as_deref() == into);
     let known = cache().get(dir.path()).cloned();
-    if let Some(CachedTarget { state, files }) = &known
+    if let Some(CachedTarget { state, files, .. }) = &known
         && state.exists
         && Some(&state.branches) == branches
         && !files.is_empty()
@@ -56,8 +59,7 @@ pub fn read(dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<T
     let Tips { target, remote, base, taken } = repository.tips(&branches)?;
     let exists = target.is_some();
     let tip = target.or(remote).or(base.clone()).map_or_else(|| repository.commit("HEAD"), Ok)?;
-    let earlier = known.map(|CachedTarget { state, .. }| TrailerCache { tip: state.tip, landed: state.landed });
-    let landed = search(dir, &repository, &tip, earlier)?;
+    let searched = search(dir, &repository, &tip, base.as_deref(), known.map(|known| known.searched))?;
     let (mut behind, mut on_base) = (None, Vec::new());
     // Whether the base no longer has the last of its commits that the target took in, as after a rebase.
     let has_dropped = |base: &str| match &taken {
@@ -65,37 +67,43 @@ pub fn read(dir: &TeamDir, team: &Team, branches: Option<&Branches>) -> Result<T
         _ => Ok(false),
     };
     if let Some(base) = base
-        && (!repository.is_ancestor(&base, &tip)? || has_dropped(&base)?)
+        && (searched.base.is_none() || has_dropped(&base)?)
     {
         on_base = repository.tasks_between(Some(&tip), &base)?;
         behind = Some(base);
     }
     let landed_on_base = Arc::new(on_base.into_iter().rev().collect());
-    let state = TargetState { branches, tip, exists, behind, landed, landed_on_base };
-    cache().insert(dir.path().to_owned(), CachedTarget { state: state.clone(), files });
+    let state = TargetState { branches, tip, exists, behind, landed: searched.landed.clone(), landed_on_base };
+    cache().insert(dir.path().to_owned(), CachedTarget { state: state.clone(), searched, files });
     Ok(state)
 }
 
-/// Each task that `tip` has landed, with its commit.
+/// Each task that `tip` has landed, with its commit, and whether it has `base`.
 fn search(
     dir: &TeamDir,
     repository: &Repository,
     tip: &str,
-    earlier: Option<TrailerCache>,
-) -> Result<Arc<HashMap<String, String>>> {
+    base: Option<&str>,
+    earlier: Option<Searched>,
+) -> Result<Searched> {
     let file = dir.path().join("trailers.json");
     let earlier = earlier.or_else(|| serde_json::from_slice(&dir.disk.read(&file).ok()?).ok());
     // Its commit may have been pruned, or be another repository's.
-    let earlier = earlier.filter(|earlier: &TrailerCache| repository.is_ancestor(&earlier.tip, tip).unwrap_or(false));
-    if let Some(same) = earlier.as_ref().filter(|earlier| earlier.tip == tip) {
-        return Ok(same.landed.clone());
+    let earlier = earlier.filter(|earlier: &Searched| repository.is_ancestor(&earlier.tip, tip).unwrap_or(false));
+    let known_base = earlier.as_ref().and_then(|earlier| earlier.base.as_deref());
+    let base = match base {
+        Some(base) if known_base == Some(base) || repository.is_ancestor(base, tip)? => Some(base.to_owned()),
+        _ => None,
+    };
+    if let Some(same) = earlier.as_ref().filter(|earlier| earlier.tip == tip && earlier.base == base) {
+        return Ok(same.clone());
     }
     let new = repository.tasks_between(earlier.as_ref().map(|earlier| &*earlier.tip), tip)?;
     let mut landed = earlier.map(|earlier| earlier.landed).unwrap_or_default();
     Arc::make_mut(&mut landed).extend(new.into_iter().rev());
+    let searched = Searched { tip: tip.to_owned(), landed, base };
     if supervisor::is_this_process(dir) {
-        let searched = TrailerCache { tip: tip.to_owned(), landed: landed.clone() };
         let _ = dir.disk.replace(&file, &serde_json::to_vec(&searched).unwrap_or_default());
     }
-    Ok(landed)
+    Ok(searched)
 }
