@@ -6,6 +6,7 @@ use std::path::Path;
 use super::target::Repository;
 use super::{files, repository_of};
 use crate::base::error::{Context, Error, Result};
+use crate::model::team::host::RECEIVED_REFS;
 use crate::model::team::spec::{Spec, locate};
 use crate::store::TeamDir;
 
@@ -71,8 +72,11 @@ impl Repository {
     pub fn has_work_in(dir: &TeamDir) -> Result<bool> {
         let own = Repository::of_team(dir);
         let refs = || own.git().call("for-each-ref --count=1 refs/heads refs/stash refs/ensemble/saved").text();
+        // A task that has gone to another worker may have left a branch with nothing but what the host was sent.
+        let sent = format!("--glob={RECEIVED_REFS}/*");
+        let own_commits = || own.git().call("rev-list --max-count=1 --all --reflog --not").arg(&sent).text();
         Ok(!files::entries(&dir.saved())?.is_empty()
             || super::find::has_any_folder(dir)?
-            || (own.exists() && !refs()?.is_empty()))
+            || (own.exists() && !refs()?.is_empty() && !own_commits()?.is_empty()))
     }
 }

@@ -139,6 +139,24 @@ fn a_task_that_lands_while_its_host_is_away_leaves_nothing_there() {
     assert_eq!((world.landed_on(TARGET).len(), files_under(&host.world.state())), (2, Vec::new()));
 }
 
+#[test]
+fn a_branch_that_is_left_on_a_host_stays_only_if_it_has_a_commit_of_its_own() {
+    let own = "$(git -c user.name=a -c user.email=a@localhost commit-tree -m own $sent^{tree} -p $sent)";
+    for (tip, stays) in [("$sent", false), (own, true)] {
+        let host = Host::by_exec("far", World::new());
+        let world = backlog(1, &format!("{}{}", host.table, tasks("a")), "");
+        world.edit("count = 1", "count = 1\nhost = 'far'");
+        host.world.work_like("");
+        world.ok("apply");
+        world.await_task("a", "landed");
+        let script =
+            format!("cd guests/*/teams/app/repository; sent=refs/ensemble/received/app; git branch left {tip}");
+        host.world.shell(&host.world.state(), &script);
+        world.ok("down --timeout 30s");
+        assert_eq!(!files_under(&host.world.state()).is_empty(), stays, "{tip}");
+    }
+}
+
 /// `BACKLOG_TASKS` and `BACKLOG_SEED` vary it.
 #[test]
 fn tasks_land_once_each_under_random_kills() {

@@ -57,7 +57,9 @@ impl Team {
     }
 }
 
+pub const RECEIVED_REFS: &str = "refs/ensemble/received";
+
 /// On a host: the last commit that it was sent. A worktree there is made from that.
 pub fn received_ref(team: &TeamName) -> String {
-    format!("refs/ensemble/received/{team}")
+    format!("{RECEIVED_REFS}/{team}")
 }
