@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::support::{Ran, World, files_under, is_alive};
+use crate::support::{Ran, World, files_under, is_alive, wait_until};
 
 /// A team whose server has died, leaving one process. Returns its pid.
 fn dead_team(world: &World, name: &str) -> i32 {
@@ -12,6 +12,9 @@ fn dead_team(world: &World, name: &str) -> i32 {
     );
     world.ok(&format!("apply {name}"));
     let pid = world.pid_in(&format!("{name}/pid"));
+    // Until nohup has become its program, the hangup may end it.
+    let program = || Ran::from(world.command("ps").args(["-o", "comm=", "-p", &pid.to_string()]).output().unwrap()).out;
+    wait_until("it ignores hangups", || program().trim_end().ends_with("sleep"));
     world.tmux(&format!("-L {name} kill-server"));
     pid
 }
@@ -34,11 +37,8 @@ fn gc_lists_and_then_clears_only_what_dead_teams_left() {
         .says(&format!("process {recent} (sleep)"))
         .says(&format!("process {homeless}"))
         .says("unused for over 30 days");
-    assert!(
-        [alive, recent, old, homeless].into_iter().all(is_alive)
-            && !listed.out.contains(&format!("process {alive} "))
-            && folder("old").exists()
-    );
+    assert_eq!([alive, recent, old, homeless].map(is_alive), [true; 4]);
+    assert!(!listed.out.contains(&format!("process {alive} ")) && folder("old").exists(), "{}", listed.out);
 
     world.ok("gc --force");
     assert!(is_alive(alive) && ![recent, old, homeless].into_iter().any(is_alive) && !folder("old").exists());
