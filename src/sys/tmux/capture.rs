@@ -98,7 +98,8 @@ pub(super) fn parse(block: &str) -> Option<(PaneId, Screen)> {
     let (facts, screen) = block.split_once('\n')?;
     let mut facts = facts.splitn(4, ' ');
     let (pane, mut numbers) = (PaneId::parse(facts.next()?)?, facts.next()?.split(','));
-    let (cursor_column, cursor_row) = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok());
+    let (cursor_column, cursor_row) =
+        (numbers.next()?.parse().ok()?, numbers.next()?.parse::<u16>().ok().map(usize::from));
     let scrolled = numbers.next()?.parse().ok()?;
     let tty = facts.next()?.to_owned();
     let mut style = Style::default();
